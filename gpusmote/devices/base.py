@@ -1,0 +1,192 @@
+"""What the layers above may ask of a device.
+
+Algorithms are written once over ``device.xp`` (NumPy or CuPy). The primitives declared here exist
+twice, as a kernel and as its NumPy twin, and give the same bits.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+#: A NumPy or CuPy array.
+Array = Any
+T = TypeVar("T")
+
+
+class Block(NamedTuple):
+    """A 2-D array of one number type.
+
+    ``kind`` is the type's name. It differs from the array's own only for bfloat16, which travels
+    as uint16.
+    """
+
+    data: Array
+    kind: str
+
+
+class Parents(NamedTuple):
+    """For each of some output rows: its parents, its step and its seed's slot (-1: original)."""
+
+    seed: Array
+    neighbor: Array
+    step: Array
+    slot: Array
+
+    def part(self, rows: slice) -> Parents:
+        return Parents(self.seed[rows], self.neighbor[rows], self.step[rows], self.slot[rows])
+
+
+class Lottery(NamedTuple):
+    """The tables from which the parents of any output row are drawn.
+
+    A row of ``broods`` is (first output row, key, first slot, slots, k, first turn, turns, turn
+    offset). A slot is a row of ``seeds``, ``neighbors`` and ``reach``; a pick is a flat index into
+    the last two. Where ``picks`` and ``steps`` are given, they replace the draws.
+    """
+
+    broods: Array
+    seeds: Array
+    neighbors: Array
+    reach: Array | None
+    turns: Array | None
+    picks: Array | None
+    steps: Array | None
+
+
+class Features(NamedTuple):
+    """Rows in the form in which their exact distance is defined.
+
+    That distance adds up, from left to right in float64: the squared differences of ``values``;
+    for each column of ``codes``, half the squared L1 distance between the two rows of ``profiles``
+    that the codes name; and ``penalty`` times the number of codes that differ.
+    """
+
+    values: Array
+    codes: Array | None = None
+    profiles: Array | None = None
+    penalty: float = 0.0
+
+
+@dataclass(frozen=True)
+class Device(ABC):
+    """A place to compute, with the caller's wishes about threads and progress."""
+
+    threads: int = 1
+    progress: bool = False
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """``"cpu"`` or ``"cuda:N"``."""
+
+    @property
+    @abstractmethod
+    def xp(self) -> Any:
+        """The array module."""
+
+    @property
+    @abstractmethod
+    def tile(self) -> int:
+        """How many numbers one step of tiled work should hold."""
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.name != "cpu"
+
+    def slices(self, n: int, width: int) -> list[slice]:
+        """Cut ``n`` rows, each of ``width`` numbers, into tiles."""
+        size = max(1, self.tile // max(1, width))
+        return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+    @abstractmethod
+    def scope(self) -> Any:
+        """A context manager inside which this device's work runs."""
+
+    @abstractmethod
+    def map(self, task: Callable[[Any], T], items: Sequence[Any], label: str = "") -> list[T]:
+        """``task`` of each item, in parallel where that helps. A label allows a progress bar."""
+
+    @abstractmethod
+    def free_bytes(self) -> int:
+        """The most memory that could be allocated now."""
+
+    @abstractmethod
+    def upload(self, array: np.ndarray) -> Array:
+        """A host array on this device."""
+
+    @abstractmethod
+    def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
+        """An array of this device on the host."""
+
+    def upload_all(self, fields: Iterable[Any]) -> list[Any]:
+        """Upload the arrays among ``fields``, and keep the rest."""
+        return [self.upload(f) if isinstance(f, np.ndarray) else f for f in fields]
+
+    @abstractmethod
+    def gather(self, block: Block, rows: Array) -> Array:
+        """The given rows as float64, or as float32 where that is exact and the device likes it."""
+
+    @abstractmethod
+    def distances(self, features: Features, queries: Array, ids: Array) -> Array:
+        """Exact distances from ``queries[i]`` to ``ids[i, :]``; infinite where an id is -1."""
+
+    @abstractmethod
+    def smallest(self, distances: Array, ids: Array, k: int) -> tuple[Array, Array]:
+        """Each row's first ``k`` (distance, id) pairs in order, padded with (infinity, -1).
+
+        An infinite distance must come with the id -1.
+        """
+
+    @abstractmethod
+    def draw(self, lottery: Lottery, rows: range | Array) -> Parents:
+        """The parents of the given output rows."""
+
+    @abstractmethod
+    def interpolate(self, block: Block, parents: Parents, out: Array) -> None:
+        """Write ``seed + step * (neighbour - seed)``; a row that is its own neighbour is copied."""
+
+    @abstractmethod
+    def adjust(
+        self, block: Block, parents: Parents, factor: Array | None, shift: Array | None, out: Array
+    ) -> None:
+        """Interpolate in float64, then multiply by a factor a row or add a shift a cell.
+
+        A factor or shift of zero gives the seed's value.
+        """
+
+    @abstractmethod
+    def stretch(self, block: Block, parents: Parents) -> Array:
+        """Factors that give blends a length between their parents'; zero where there is none."""
+
+    @abstractmethod
+    def vote(self, codes: Array, voters: Array) -> Array:
+        """For each row of ``voters`` and each column, the first voter with the commonest code."""
+
+    @abstractmethod
+    def adopt(self, data: Array, columns: Array, donors: Array, slot: Array, out: Array) -> None:
+        """Give each new row of ``out`` its donors' values in ``columns``."""
+
+
+def fixed_sum(array: Array) -> Array:
+    """Sum over the first axis in an order that depends on nothing but its length."""
+    while len(array) > 1:
+        half = len(array) // 2
+        folded = array[:half] + array[half : 2 * half]
+        if len(array) % 2:
+            folded[0] += array[-1]
+        array = folded
+    return array[0]
+
+
+def size_text(n_bytes: float) -> str:
+    """A number of bytes as people read it."""
+    for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
+        if n_bytes < 1024:
+            return f"{n_bytes:.4g} {unit}"
+        n_bytes /= 1024
+    return f"{n_bytes:,.1f} PiB"

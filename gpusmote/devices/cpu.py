@@ -1,0 +1,149 @@
+"""The NumPy twin of each kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpusmote.devices import lottery, numbers, threads
+from gpusmote.devices.base import Array, Block, Device, Features, Lottery, Parents
+
+T = TypeVar("T")
+
+
+def take_rows(data: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """``data[rows]``. ``take`` is faster, but would first copy all of a strided array."""
+    return data.take(rows, axis=0) if data.flags.c_contiguous else data[rows]
+
+
+def _ordered_sums(terms: np.ndarray) -> np.ndarray:
+    """Row sums, added from left to right. NumPy adds pairwise only along the adjacent axis."""
+    if len(terms) == 1:
+        return terms.cumsum(axis=1)[:, -1]
+    return np.add.reduce(np.ascontiguousarray(terms.T), axis=0)
+
+
+@dataclass(frozen=True)
+class Cpu(Device):
+    """The host: tiles that fit a core's cache, spread over threads."""
+
+    name = "cpu"
+    xp = np
+    tile = 1 << 17
+
+    def scope(self) -> Any:
+        return threads.serial_blas()
+
+    def map(self, task: Callable[[Any], T], items: Sequence[Any], label: str = "") -> list[T]:
+        return threads.run(task, items, self.threads, label if self.progress else "")
+
+    def free_bytes(self) -> int:
+        return threads.host_memory()
+
+    def upload(self, array: np.ndarray) -> Array:
+        return array
+
+    def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
+        if out is not None:
+            out[...] = array
+        return array
+
+    def gather(self, block: Block, rows: Array) -> Array:
+        return numbers.widen(take_rows(block.data, rows), block.kind)
+
+    def distances(self, features: Features, queries: Array, ids: Array) -> Array:
+        out = np.full(ids.shape, np.inf)
+        pairs = np.flatnonzero(ids >= 0)
+        first, second = queries[pairs // ids.shape[1]], ids.take(pairs)
+        width = sum(a.shape[1] for a in features[:3] if a is not None)
+        for part in self.slices(len(pairs), 2 * width):
+            out.put(pairs[part], _pair_distances(features, first[part], second[part]))
+        return out
+
+    def smallest(self, distances: Array, ids: Array, k: int) -> tuple[Array, Array]:
+        m = ids.shape[1]
+        pairs = np.empty((len(ids), max(m, k)), np.complex128)  # which sort by real, then imaginary
+        pairs.real[:, :m], pairs.imag[:, :m] = distances, ids
+        pairs[:, m:] = complex(np.inf, -1)
+        if m > 4 * k:
+            pairs.partition(k - 1, axis=1)
+            pairs = pairs[:, :k]
+        pairs.sort(axis=1)
+        return pairs.real[:, :k].copy(), pairs.imag[:, :k].astype(np.int64)
+
+    def draw(self, tables: Lottery, rows: range | Array) -> Parents:
+        return lottery.draw(tables, rows)
+
+    def interpolate(self, block: Block, parents: Parents, out: Array) -> None:
+        seed = take_rows(block.data, parents.seed)
+        moved = np.flatnonzero(parents.seed != parents.neighbor)
+        if len(moved) == len(seed):
+            neighbor = take_rows(block.data, parents.neighbor)
+            numbers.blend(seed, neighbor, parents.step[:, None], block.kind, out)
+            return
+        out[...] = seed
+        if len(moved):
+            neighbor = take_rows(block.data, parents.neighbor[moved])
+            child = np.empty_like(neighbor)
+            numbers.blend(seed[moved], neighbor, parents.step[moved, None], block.kind, child)
+            out[moved] = child
+
+    def adjust(
+        self, block: Block, parents: Parents, factor: Array | None, shift: Array | None, out: Array
+    ) -> None:
+        seed, neighbor = self._wide_parents(block, parents)
+        child = np.empty_like(seed)
+        numbers.blend(seed, neighbor, parents.step[:, None], "float64", child)
+        change = shift if factor is None else factor[:, None]
+        with np.errstate(all="ignore"):  # rows that are only copied may hold anything
+            child = child + change if factor is None else child * change
+            out[...] = numbers.narrow(child, block.kind)
+        np.copyto(out, take_rows(block.data, parents.seed), where=change == 0)
+
+    def stretch(self, block: Block, parents: Parents) -> Array:
+        a, b = self._wide_parents(block, parents)
+        with np.errstate(all="ignore"):
+            unit = np.maximum(np.abs(a), np.abs(b)).max(axis=1, keepdims=True)
+            a, b = a / unit, b / unit
+            child = a + parents.step[:, None] * (b - a)
+            start, end, found = (np.sqrt(_ordered_sums(v * v)) for v in (a, b, child))
+            length = start + parents.step * (end - start)
+            usable = (parents.seed != parents.neighbor) & (found > 0) & (length > 0)
+            return np.where(usable, length / found, 0.0)
+
+    def vote(self, codes: Array, voters: Array) -> Array:
+        k = voters.shape[1]
+        donors = np.empty((len(voters), codes.shape[1]), np.int64)
+
+        def count(part: slice) -> None:
+            ballots = codes[voters[part].T]
+            votes = np.stack([(ballots[a:] == ballots[a]).sum(axis=0) for a in range(k)])
+            donors[part] = np.take_along_axis(voters[part], votes.argmax(axis=0), axis=1)
+
+        self.map(count, self.slices(len(voters), k * codes.shape[1]))
+        return donors
+
+    def adopt(self, data: Array, columns: Array, donors: Array, slot: Array, out: Array) -> None:
+        new = np.flatnonzero(slot >= 0)
+        out[new[:, None], columns] = data[donors[slot[new]], columns]
+
+    def _wide_parents(self, block: Block, parents: Parents) -> list[np.ndarray]:
+        return [self.gather(block, rows).astype(np.float64, copy=False) for rows in parents[:2]]
+
+
+def _pair_distances(features: Features, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    values, codes, profiles, penalty = features
+    terms = np.subtract(values.take(first, 0), values.take(second, 0), dtype=np.float64)
+    terms *= terms
+    total = _ordered_sums(terms) if values.shape[1] else np.zeros(len(first))
+    if codes is None:
+        return total
+    a, b = codes.take(first, 0), codes.take(second, 0)
+    if profiles is not None:
+        for u, v in zip(a.T, b.T, strict=True):
+            gap = _ordered_sums(np.abs(profiles.take(u, 0) - profiles.take(v, 0)))
+            total += gap * gap * 0.5
+    return total + penalty * np.count_nonzero(a != b, axis=1)

@@ -1,0 +1,154 @@
+"""Launches the kernels in ``gpusmote.kernels`` through CuPy, on the current stream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpusmote.devices import kernels, threads
+from gpusmote.devices.base import Array, Block, Device, Features, Lottery, Parents
+
+T = TypeVar("T")
+THREADS = 256  # as in kernels/common.cuh
+_WARP = 32
+_PACKS_PER_BLOCK = 4 * THREADS
+
+
+@dataclass(frozen=True)
+class Cuda(Device):
+    """One GPU. Its methods must be called inside :meth:`scope`."""
+
+    ordinal: int = 0
+    tile: int = 1 << 24
+
+    @property
+    def name(self) -> str:
+        return f"cuda:{self.ordinal}"
+
+    @property
+    def xp(self) -> Any:
+        import cupy
+
+        return cupy
+
+    def scope(self) -> Any:
+        return self.xp.cuda.Device(self.ordinal)
+
+    def map(self, task: Callable[[Any], T], items: Sequence[Any], label: str = "") -> list[T]:
+        return threads.run(task, items, 1, label if self.progress else "")
+
+    def free_bytes(self) -> int:
+        pool = self.xp.get_default_memory_pool()
+        free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        limit = pool.get_limit()
+        return int(min(free, limit - pool.used_bytes()) if limit else free)
+
+    def upload(self, array: np.ndarray) -> Array:
+        return self.xp.asarray(array, order="C")
+
+    def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
+        return array.get(out=out)
+
+    def launch(self, name: str, grid: tuple[int, ...], *args: Any) -> None:
+        """Launch a kernel. Python ints arrive as 64-bit integers, and floats as doubles."""
+        if all(grid):
+            exact = {int: np.int64, float: np.float64}
+            values = tuple(exact[type(a)](a) if type(a) in exact else a for a in args)
+            kernels.kernel(name, self.ordinal)(grid, (THREADS,), values)
+
+    def _each(self, name: str, n_threads: int, *args: Any) -> None:
+        self.launch(name, (-(-n_threads // THREADS),), *args)
+
+    def gather(self, block: Block, rows: Array) -> Array:
+        out = self.xp.empty((len(rows), block.data.shape[1]), np.float64)
+        self._each(_typed("gather", block), out.size, *_layout(block.data), rows, len(rows), out)
+        return out
+
+    def distances(self, features: Features, queries: Array, ids: Array) -> Array:
+        values, codes, profiles, penalty = features
+        out = self.xp.empty(ids.shape, np.float64)
+        self._each(
+            "distances",
+            ids.size,
+            *(*_with_width(values), *_with_width(codes), float(penalty), *_with_width(profiles)),
+            *(queries, self.xp.ascontiguousarray(ids), *ids.shape, out),
+        )
+        return out
+
+    def smallest(self, distances: Array, ids: Array, k: int) -> tuple[Array, Array]:
+        xp = self.xp
+        given = xp.ascontiguousarray(distances), xp.ascontiguousarray(ids)
+        out = xp.empty((len(ids), k), np.float64), xp.empty((len(ids), k), np.int64)
+        self._each("smallest", len(ids) * _WARP, *given, *ids.shape, k, *out)
+        return out
+
+    def draw(self, tables: Lottery, rows: range | Array) -> Parents:
+        n = len(rows)
+        out = Parents(*(self.xp.empty(n, t) for t in (np.int64, np.int64, np.float64, np.int64)))
+        self._each(
+            "draw",
+            n,
+            *((None, rows.start) if isinstance(rows, range) else (rows, 0)),
+            *(n, tables.broods, np.int32(len(tables.broods)), tables.seeds),
+            *(*_with_width(tables.neighbors), *tables[3:], *out),
+        )
+        return out
+
+    def interpolate(self, block: Block, parents: Parents, out: Array) -> None:
+        data, row_stride, column_stride, width = _layout(block.data)
+        sizes = (data.data.ptr, out.data.ptr, row_stride * out.itemsize, width * out.itemsize)
+        pack = next(
+            n
+            for n in kernels.pack_sizes(block.kind)
+            if n == 1 or (column_stride == 1 and not any(s % (n * out.itemsize) for s in sizes))
+        )
+        block_rows = max(1, _PACKS_PER_BLOCK * pack // width)
+        self.launch(
+            f"interpolate<{kernels.C_TYPES[block.kind]}, {pack}>",
+            (-(-len(out) // block_rows),),
+            *(data, row_stride, column_stride, np.int32(width // pack)),
+            *(*parents[:3], len(out), np.int32(block_rows), out),
+        )
+
+    def adjust(
+        self, block: Block, parents: Parents, factor: Array | None, shift: Array | None, out: Array
+    ) -> None:
+        args = *_layout(block.data), *parents[:3], len(out), factor, shift, out
+        self._each(_typed("adjust", block), out.size, *args)
+
+    def stretch(self, block: Block, parents: Parents) -> Array:
+        n = len(parents.seed)
+        factor = self.xp.empty(n, np.float64)
+        self._each(_typed("stretch", block), n, *_layout(block.data), *parents[:3], n, factor)
+        return factor
+
+    def vote(self, codes: Array, voters: Array) -> Array:
+        n, k = voters.shape
+        donors = self.xp.empty((n, codes.shape[1]), np.int64)
+        self._each("vote", donors.size, *_with_width(codes), voters, n, np.int32(k), donors)
+        return donors
+
+    def adopt(self, data: Array, columns: Array, donors: Array, slot: Array, out: Array) -> None:
+        bits = f"u{out.itemsize}"
+        self._each(
+            f"adopt<u{8 * out.itemsize}>",
+            len(out) * len(columns),
+            *(*_layout(data.view(bits)), columns, len(columns), donors, slot),
+            *(len(out), out.view(bits)),
+        )
+
+
+def _typed(name: str, block: Block) -> str:
+    return f"{name}<{kernels.C_TYPES[block.kind]}>"
+
+
+def _layout(data: Array) -> tuple[Array, int, int, int]:
+    """The array, its two strides in elements, and its width."""
+    return data, data.strides[0] // data.itemsize, data.strides[1] // data.itemsize, data.shape[1]
+
+
+def _with_width(array: Array | None) -> tuple[Array | None, int]:
+    return array, 0 if array is None else array.shape[1]

@@ -1,0 +1,117 @@
+"""Finds out whether a GPU can be used, and picks the device for a job."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+
+from gpusmote.devices.base import Block, Device
+from gpusmote.devices.cpu import Cpu
+from gpusmote.devices.cuda import Cuda
+
+#: Multiply-adds of search a CPU thread that take about as long as starting CUDA, a second or so.
+WORTH_A_TRIP = 3e10
+_DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg", r"C:\Windows\System32\nvcuda.dll")
+_WORK_ARRAYS = 16  # a tile's float64 arrays that may be alive at once, with room to spare
+
+
+def check_name(device: Any) -> None:
+    """Raise unless ``device`` is one of the accepted names."""
+    if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {device!r}.")
+
+
+def gpu_present() -> bool:
+    """Whether the machine shows this process an NVIDIA driver. Starts no CUDA."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not hidden and any(os.path.exists(path) for path in _DRIVER_FILES)
+
+
+@functools.cache
+def _first_user() -> int:
+    """The process that first used CUDA through this module."""
+    return os.getpid()
+
+
+@functools.cache
+def _probe(ordinal: int | None) -> str | None:
+    try:
+        import cupy
+    except ImportError as error:
+        return f"CuPy cannot be imported ({error})"
+    except Exception as error:
+        return f"CuPy fails to start ({error}); is CUPY_CACHE_DIR writable?"
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+        if (ordinal or 0) >= count:
+            return f"CUDA finds {count} GPU(s), so there is no cuda:{ordinal or 0}"
+        device = Cuda(ordinal=cupy.cuda.Device().id if ordinal is None else ordinal)
+        with device.scope():
+            one = Block(device.upload(np.ones((1, 1), np.float32)), "float32")
+            device.download(device.gather(one, device.upload(np.zeros(1, np.int64))))
+    except Exception as error:
+        return f"CUDA does not work here ({type(error).__name__}: {error})"
+    return None
+
+
+def gpu_problem(ordinal: int | None = None) -> str | None:
+    """Why that GPU (default: the current one) cannot be used, or None if it can."""
+    problem = _probe(ordinal)
+    if problem is None and _first_user() != os.getpid():
+        return "CUDA does not survive a fork; start worker processes with 'spawn'"
+    return problem
+
+
+def open_gpu(ordinal: int | None, host: Device) -> Cuda:
+    """That GPU (default: the current one), with tiles sized from its free memory."""
+    if problem := gpu_problem(ordinal):
+        raise RuntimeError(
+            f"The GPU cannot be used: {problem}. Run `gpusmote doctor` to see what to install, "
+            "or pass host data with device='cpu'."
+        )
+    import cupy
+
+    device = Cuda(host.threads, host.progress, cupy.cuda.Device().id if ordinal is None else ordinal)
+    with device.scope():
+        tile = device.free_bytes() // (8 * _WORK_ARRAYS)
+    return dataclasses.replace(device, tile=max(1 << 10, min(tile, 1 << 26)))
+
+
+@functools.cache
+def _warn_once(problem: str) -> None:
+    warnings.warn(
+        f"This machine has a GPU, but gpusmote is using the CPU: {problem}. "
+        "Run `gpusmote doctor`, or pass device='cpu'.",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+
+
+def named_device(name: str, home: Device) -> Device | None:
+    """The device that ``name`` and the data's ``home`` decide; None if it depends on the job."""
+    if name == "cpu":
+        return Cpu(home.threads, home.progress)
+    ordinal = int(name[5:]) if name.startswith("cuda:") else None
+    if isinstance(home, Cuda):
+        if ordinal not in (None, home.ordinal):
+            raise ValueError(
+                f"X is on {home.name} but device={name!r}. Move X, or pass device='auto'."
+            )
+        return home
+    return None if name == "auto" else open_gpu(ordinal, home)
+
+
+def device_for(work: float, host: Device) -> Device:
+    """A GPU if there is one and ``work`` multiply-adds repay the trip, else the host."""
+    if work < WORTH_A_TRIP * host.threads or not gpu_present():
+        return host
+    if problem := gpu_problem():
+        _warn_once(problem)
+        return host
+    return open_gpu(None, host)

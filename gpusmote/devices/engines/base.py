@@ -1,0 +1,113 @@
+"""What the search asks of an engine: approximate shortlists, with a bound on their error."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusmote.devices.base import Array, Device
+
+#: Points are scaled so that no coordinate exceeds 2 to this power, which suits float16 too.
+RANGE_BITS = 14
+
+
+class Points(NamedTuple):
+    """Centred, scaled and rounded rows, padded with zeros, and their squared lengths."""
+
+    coords: Array
+    norms: Array
+    dims: int
+
+
+class Jobs(NamedTuple):
+    """Which points to compare with which, as host arrays of positions among the points.
+
+    Job ``j`` compares ``queries[edges[j]:edges[j + 1]]`` with the (start, stop) ranges in
+    ``spans[span_edges[j]:span_edges[j + 1]]``. No job is without queries or spans.
+    """
+
+    queries: np.ndarray
+    edges: np.ndarray
+    spans: np.ndarray
+    span_edges: np.ndarray
+
+    def each(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Each job's slice of the queries, and its spans."""
+        edges, span_edges = self.edges.tolist(), self.span_edges.tolist()
+        for j in range(len(edges) - 1):
+            yield slice(edges[j], edges[j + 1]), self.spans[span_edges[j] : span_edges[j + 1]]
+
+
+def ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """The numbers from each start to its stop, one range after another."""
+    sizes = stops - starts
+    return np.arange(sizes.sum()) + np.repeat(stops - sizes.cumsum(), sizes)
+
+
+def cut(edges: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cut the runs between ``edges`` into even pieces of at most ``size``.
+
+    Returns the new edges and the run that each piece came from.
+    """
+    lengths = np.diff(edges)
+    counts = -(-lengths // size)
+    run = np.repeat(np.arange(len(counts)), counts)
+    within = ranges(np.zeros_like(counts), counts)
+    return np.append(edges[run] + within * lengths[run] // counts[run], edges[-1]), run
+
+
+class Engine(ABC):
+    """Shortlists neighbours in one precision, on one device."""
+
+    #: What ``engine_`` reports.
+    name = "native"
+    #: Candidates listed beyond those wanted, so that most rows are certified at once.
+    spare = 3
+    #: Queries that share one list of groups, and rows in a group; 0 if pruning never pays.
+    block_rows = group_rows = 0
+    #: The cost of a pair when a pool is searched against itself, relative to any other pair.
+    self_cost = 1.0
+
+    def __init__(self, device: Device, dtype: Any) -> None:
+        self.device = device
+        self.dtype = np.dtype(dtype)
+        self.sum_dtype = np.promote_types(dtype, np.float32)
+
+    def width(self, dims: int) -> int:
+        """The columns that points of ``dims`` coordinates are padded to."""
+        return dims
+
+    def error(self, radius: Array, length: Array, dims: int) -> Array:
+        """How far the squared distance that this engine reports may exceed ``radius ** 2``.
+
+        It holds for a query of the given ``length`` and any row within ``radius`` of it, so the two
+        lengths add up to at most ``span``. Rounding the coordinates moves the distance by ρ·span,
+        and underflow by α. The sum |q|² + |y|² - 2q·y then errs by γ·span², in whatever order it
+        is added; γ also covers the rounding of the exact distance itself.
+        """
+        rho = float(np.finfo(self.dtype).eps) / 2 + 2.0**-52
+        alpha = 2 * dims**0.5 * self._underflow()
+        unit = self._sum_rounding() + 2.0**-51
+        gamma = np.expm1((dims + 8) * unit)
+        span = (2 * length + radius) * (1 + 4 * rho) + 2 * alpha
+        moved = rho * span + alpha
+        return moved * (2 * radius + moved) + gamma * span * span
+
+    def _sum_rounding(self) -> float:
+        """The relative error of one addition."""
+        return float(np.finfo(self.sum_dtype).eps) / 2
+
+    def _underflow(self) -> float:
+        """A coordinate so small that it, or its square, may be flushed to zero."""
+        return max(float(np.finfo(self.dtype).tiny), 2 * float(np.finfo(self.sum_dtype).tiny) ** 0.5)
+
+    @abstractmethod
+    def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:
+        """Each query's ``m`` least approximate squared distances in order, and their positions.
+
+        Candidates at or over a query's ``ceiling`` may be left out. Lists are padded with
+        (infinity, -1).
+        """

@@ -1,0 +1,192 @@
+"""Shortlists by tiled matrix products on the CPU: the twin of ``kernels/shortlist.cu``.
+
+Two extra columns fold the norms into the product, so that BLAS writes finished distances. A tile
+is then only compared with each query's current bar, and the few values under it are sorted in
+later. When a pool is searched against itself, a tile serves both its rows and its columns.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpusmote.devices.engines.base import Engine, Jobs, Points, cut, ranges
+
+_SIDE = 512  # a float32 tile of 512 x 512 stays in a core's cache
+_TILES_PER_TASK = 16
+
+
+class _Lists:
+    """The best ``m`` candidates so far of each of a block of queries, kept in the output."""
+
+    def __init__(self, values: np.ndarray, ids: np.ndarray, bar: np.ndarray) -> None:
+        self.values, self.ids, self.bar = values, ids, bar
+        self._found: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._count = 0
+        self._lock = threading.Lock()
+
+    def offer(self, tile: np.ndarray, ids: np.ndarray, axis: int) -> None:
+        """Take a contiguous tile of distances to the candidates ``ids``, which lie on ``axis``."""
+        shape = (1, -1) if axis == 0 else (-1, 1)
+        bar = self.bar
+        under = tile < bar.reshape(shape)
+        if np.count_nonzero(under) > 2 * self.ids.size:
+            bar = np.minimum(bar, self._bound(tile if axis == 0 else tile.T))
+            np.less(tile, bar.reshape(shape), out=under)
+        hits = under.ravel().nonzero()[0]
+        if not len(hits):
+            return
+        row = hits // tile.shape[1]
+        column = hits - row * tile.shape[1]
+        query, candidate = (column, row) if axis == 0 else (row, column)
+        found = query, tile.take(hits), ids.take(candidate)
+        with self._lock:
+            self._found.append(found)
+            self._count += len(hits)
+            if self._count >= self.ids.size:
+                self.settle()
+
+    def _bound(self, tile: np.ndarray) -> np.ndarray:
+        """Just over a value that ``m`` of each column reach: the m-th least of some run minima."""
+        m = self.ids.shape[1]
+        run = max(1, len(tile) // (4 * m))
+        minima = tile[: len(tile) // run * run].reshape(run, -1, tile.shape[1]).min(axis=0)
+        minima = minima.T.copy()
+        minima.sort(axis=1)
+        return np.nextafter(minima[:, m - 1], np.inf)
+
+    def settle(self) -> None:
+        """Sort the candidates found since the last call into the lists, and lower the bar."""
+        if not self._found:
+            return
+        n, m = self.ids.shape
+        kept = np.repeat(np.arange(n), m), self.values.ravel(), self.ids.ravel()
+        query, values, ids = map(np.concatenate, zip(kept, *self._found, strict=True))
+        self._found, self._count = [], 0
+        np.maximum(values, 0, out=values)
+        sizes = np.bincount(query)
+        best = _order(query, values)[(sizes.cumsum() - sizes)[:, None] + np.arange(m)]
+        self.values[...], self.ids[...] = values.take(best), ids.take(best)
+        self.bar = np.minimum(self.bar, self.values[:, -1])
+
+
+def _order(query: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The order by query (under 1,024), then by value (not negative)."""
+    if values.dtype == np.float64 or len(values) > 1 << 22:
+        by_value = values.argsort()
+        return by_value[query.astype(np.uint16)[by_value].argsort(kind="stable")]
+    keys = query << 53
+    keys |= (values.view(np.int32) & 0x7FFFFFFF).astype(np.int64) << 22
+    keys |= np.arange(len(keys))
+    keys.sort()
+    keys &= (1 << 22) - 1
+    return keys
+
+
+class Blas(Engine):
+    """The native CPU engine in more than a few dimensions."""
+
+    block_rows, group_rows = 256, 400
+    self_cost = 0.55
+
+    def width(self, dims: int) -> int:
+        return dims + 2
+
+    def _prepare(self, points: Points) -> None:
+        points.coords[:, -2], points.coords[:, -1] = points.norms, 1
+
+    def _against(self, points: Points, queries: np.ndarray) -> Callable[[Any], np.ndarray]:
+        """A function from candidates to their tile of distances, one column a query."""
+        folded = points.coords.take(queries, axis=0)
+        folded *= -2
+        folded[:, -2], folded[:, -1] = 1, points.norms[queries]
+
+        def product(candidates: np.ndarray) -> np.ndarray:
+            first, last = candidates[0], candidates[-1]
+            if last - first + 1 == len(candidates):
+                return points.coords[first : last + 1] @ folded.T
+            return points.coords.take(candidates, axis=0) @ folded.T
+
+        return product
+
+    def shortlist(
+        self, points: Points, jobs: Jobs, m: int, ceiling: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        self._prepare(points)
+        values = np.full((len(jobs.queries), m), np.inf, self.dtype)
+        ids = np.full(values.shape, -1)
+        bar = ceiling.astype(self.dtype)
+        side = max(32, min(_SIDE, (1 << 20) // m))
+        edges, job_of = cut(jobs.edges, side)
+        parts = [slice(a, b) for a, b in zip(edges.tolist(), edges[1:].tolist(), strict=False)]
+        lists = [_Lists(values[part], ids[part], bar[part]) for part in parts]
+
+        def one_way(block: int, spans: np.ndarray) -> None:
+            product = self._against(points, jobs.queries[parts[block]])
+            candidates = ranges(*spans.T)
+            step = max(_SIDE**2 // len(lists[block].ids), m)
+            for start in range(0, len(candidates), step):
+                some = candidates[start : start + step]
+                lists[block].offer(product(some), some, 0)
+
+        def both_ways(block: int, others: range) -> None:
+            own = jobs.queries[parts[block]]
+            product = self._against(points, own)
+            for other in others:
+                some = jobs.queries[parts[other]]
+                tile = product(some)
+                lists[block].offer(tile, some, 0)
+                if other != block:
+                    lists[other].offer(tile, own, 1)
+
+        first: list[Callable[[], None]] = []
+        then: list[Callable[[], None]] = []
+        block_edges = job_of.searchsorted(np.arange(len(jobs.edges))).tolist()
+        for j, (part, spans) in enumerate(jobs.each()):
+            blocks = range(block_edges[j], block_edges[j + 1])
+            if len(blocks) == 1 or not _is_self_join(jobs.queries[part], spans):
+                first += [functools.partial(one_way, block, spans) for block in blocks]
+                continue
+            for block in blocks:  # its own tile comes first, to set the bar
+                first.append(functools.partial(both_ways, block, range(block, block + 1)))
+                later = range(block + 1, blocks.stop)
+                then += [
+                    functools.partial(both_ways, block, later[i : i + _TILES_PER_TASK])
+                    for i in range(0, len(later), _TILES_PER_TASK)
+                ]
+        self.device.map(lambda task: task(), first + then, "neighbours")
+        self.device.map(_Lists.settle, lists)
+        return values.astype(np.float64, copy=False), ids
+
+
+def _is_self_join(queries: np.ndarray, spans: np.ndarray) -> bool:
+    start, stop = spans[0]
+    return (
+        len(spans) == 1
+        and stop - start == len(queries)
+        and np.array_equal(queries, np.arange(start, stop))
+    )
+
+
+class SparseBlas(Blas):
+    """The same tiles from SciPy's sparse product; the points are a CSR array."""
+
+    block_rows = group_rows = 0
+
+    def _prepare(self, points: Points) -> None:
+        pass
+
+    def _against(self, points: Points, queries: np.ndarray) -> Callable[[Any], np.ndarray]:
+        folded = (points.coords[queries] * -2).T.tocsr()
+
+        def product(candidates: np.ndarray) -> np.ndarray:
+            tile = (points.coords[candidates] @ folded).toarray()
+            tile += points.norms[candidates, None]
+            tile += points.norms[queries]
+            return tile
+
+        return product
