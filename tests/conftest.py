@@ -1,0 +1,111 @@
+"""A test sees a GPU only if it asks for the `cupy` fixture: the real one, or else the emulator."""
+
+import functools
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+import pytest
+
+from . import emulator
+from .emulator.machine import cuda_error
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail unless a real GPU is present")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: uses the `cupy` fixture (added automatically)")
+    if config.getoption("--require-gpu") and not _real_gpu():
+        pytest.exit("--require-gpu: CuPy is missing or finds no GPU", returncode=1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cupy" in getattr(item, "fixturenames", ()):
+            item.add_marker("gpu")
+
+
+@functools.cache
+def _real_gpu():
+    if importlib.util.find_spec("cupy") is None:
+        return False
+    runtime = importlib.import_module("cupy").cuda.runtime
+    try:
+        return runtime.getDeviceCount() > 0
+    except runtime.CUDARuntimeError:
+        return False
+
+
+def _forget_devices():
+    """Drop what the product remembers about this process's GPUs."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("gpusmote.devices") and module:
+            for member in list(vars(module).values()):
+                if hasattr(member, "cache_clear"):
+                    member.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def _gpu_on_request_only(request):
+    """Hide a real GPU from a test, and its subprocesses, unless the test asks for `cupy`."""
+
+    def no_device():
+        raise cuda_error(100)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if _real_gpu() and "cupy" not in request.fixturenames:
+            patch.setattr("cupy.cuda.runtime.getDeviceCount", no_device)
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
+@pytest.fixture
+def cupy(request, monkeypatch):
+    """CuPy on a real GPU if there is one, and otherwise the stand-in, with FAISS's beside it."""
+    if not _real_gpu() and not emulator.SUPPORTED:
+        pytest.skip("needs a GPU, or x86-64 Linux for the emulator")
+    if not _real_gpu():
+        request.addfinalizer(emulator.install())
+    _forget_devices()
+    request.addfinalizer(_forget_devices)
+    # Finalizers run last to first: the test's own patches, of `sys.modules` for one, go first.
+    request.addfinalizer(monkeypatch.undo)
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def emulated(cupy):
+    """The stand-in's settings and logs: see `emulator.machine.Machine`."""
+    if _real_gpu():
+        pytest.skip("needs the emulator, and a real GPU is present")
+    return emulator.machine
+
+
+@pytest.fixture
+def gpu_subprocesses(cupy, monkeypatch):
+    """Python processes that the test starts see the same kind of GPU as the test."""
+    if not _real_gpu():
+        monkeypatch.setenv("PYTHONPATH", emulator.environment()["PYTHONPATH"])
+
+
+@pytest.fixture
+def faiss(request):
+    """FAISS. In a test that also asks for `cupy`, its GPU classes go with that CuPy."""
+    if "cupy" in request.fixturenames:
+        request.getfixturevalue("cupy")
+    if importlib.util.find_spec("faiss") is None:
+        pytest.skip("FAISS is not installed")
+    return importlib.import_module("faiss")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real data sets beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent")
+    return folder

@@ -1,0 +1,94 @@
+"""Device memory: aligned, poisoned, guarded on both sides and counted.
+
+An allocation lives as long as any NumPy view of its buffer does.
+"""
+
+import ctypes
+import math
+import weakref
+from collections import namedtuple
+
+import numpy as np
+
+from . import asan
+from .machine import machine
+
+_ALIGNMENT = 512  # CuPy's pool rounds addresses and sizes to this
+_GUARD = 256
+_POISON = 0x7FF5  # the same bytes as POISON in host/block.h
+_live = {}
+
+
+class Allocation(namedtuple("Allocation", "ptr nbytes dtype device buffer")):
+    def guards(self):
+        return self.ptr - _GUARD, self.ptr + self.nbytes
+
+    def overrun(self):
+        """Whether something wrote just outside. The sanitizer, when on, reports that itself."""
+        fresh = _POISON.to_bytes(2, "little") * _GUARD
+        return not asan.ENABLED and any(
+            ctypes.string_at(at, _GUARD) != fresh[at % 2 :][:_GUARD] for at in self.guards()
+        )
+
+    def view(self, ptr, shape, dtype, strides=None, order=None):
+        buffer = self.buffer()
+        return np.ndarray(shape, dtype, buffer, ptr - buffer.ctypes.data, strides, order)
+
+
+def check_dtype(dtype):
+    dtype = np.dtype(dtype)
+    if not dtype.isnative or (dtype.char not in "?bhilqBHILQefdFD" and dtype.name != "bfloat16"):
+        raise ValueError(f"Unsupported dtype {dtype}")
+    return dtype
+
+
+def allocate(shape, dtype, order="C"):
+    """A NumPy array over new memory of the current device."""
+    dtype, device = check_dtype(dtype), machine.device
+    shape = np.broadcast_shapes(shape)
+    nbytes = math.prod(shape) * dtype.itemsize
+    charge = -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+    _reserve(device, charge)
+    buffer = np.full((nbytes + 2 * _GUARD + _ALIGNMENT) // 2 + 1, _POISON, np.uint16)
+    start = buffer.ctypes.data + _GUARD
+    allocation = Allocation(start + -start % _ALIGNMENT, nbytes, dtype, device, weakref.ref(buffer))
+    _live[id(buffer)] = allocation
+    weakref.finalize(buffer, _free, id(buffer), charge).atexit = False
+    for guard in allocation.guards():
+        asan.forbid(guard, _GUARD)
+    return allocation.view(allocation.ptr, shape, dtype, order=order)
+
+
+def _reserve(device, size):
+    with machine.lock:
+        used, limit = machine.used_bytes[device], machine.pool_limit[device]
+        if used + size > min(machine.memory_size, limit or math.inf):
+            from cupy.cuda.memory import OutOfMemoryError
+
+            raise OutOfMemoryError(size, used, limit)
+        machine.used_bytes[device] += size
+        for high_water in (machine.peak_bytes, machine.pool_bytes):
+            high_water[device] = max(high_water[device], used + size)
+
+
+def _free(key, charge):
+    allocation = _live.pop(key)
+    for guard in allocation.guards():
+        asan.allow(guard, _GUARD)
+    with machine.lock:
+        machine.used_bytes[allocation.device] -= charge
+
+
+def owner(array):
+    """The allocation that a NumPy array is a view of, or None."""
+    while array is not None and id(array) not in _live:
+        array = getattr(array, "base", None)
+    return _live.get(id(array))
+
+
+def containing(ptr, nbytes):
+    """The live allocation that holds this whole range, or None."""
+    for allocation in _live.copy().values():
+        if allocation.ptr <= ptr and ptr + nbytes <= allocation.ptr + allocation.nbytes:
+            return allocation
+    return None

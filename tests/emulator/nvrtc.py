@@ -1,0 +1,59 @@
+"""Compiles CUDA source for a real architecture, which needs no GPU."""
+
+import re
+from collections import namedtuple
+
+from cuda.bindings import nvrtc
+
+# What CuPy appends to a RawModule's options.
+CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
+
+Compiled = namedtuple("Compiled", "ptx registers spilled_bytes stack_bytes shared_bytes")
+
+
+def _checked(result):
+    status, *values = result
+    if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise RuntimeError(status)
+    return values[0] if values else None
+
+
+def _read(program, what):
+    text = bytearray(_checked(getattr(nvrtc, f"nvrtcGet{what}Size")(program)))
+    _checked(getattr(nvrtc, f"nvrtcGet{what}")(program, text))
+    return text.rstrip(b"\0").decode()
+
+
+def compile_kernels(source, name_expressions, arch, options=()):
+    """Each kernel's PTX and ptxas's report on it, by name expression. `arch` is 75, 80, ..."""
+    # A result from the driver's cache would come without the report.
+    report = (
+        "--ptxas-options=-v",
+        *(["--no-cache"] if nvrtc.nvrtcVersion()[1:] >= (12, 9) else []),
+    )
+    flags = [flag.encode() for flag in (*options, *CUPY_OPTIONS, f"-arch=sm_{arch}", *report)]
+    program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
+    try:
+        for name in name_expressions:
+            _checked(nvrtc.nvrtcAddNameExpression(program, name.encode()))
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        log = _read(program, "ProgramLog")
+        assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log
+        ptx = _read(program, "PTX")
+        return {
+            name: _kernel(_checked(nvrtc.nvrtcGetLoweredName(program, name.encode())), ptx, log)
+            for name in name_expressions
+        }
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _kernel(symbol, ptx, log):
+    symbol = symbol.decode()
+    report = log.split(f"Compiling entry function '{symbol}'")[1].split("Compiling entry")[0]
+
+    def total(unit):
+        return sum(map(int, re.findall(rf"(\d+) {unit}", report)))
+
+    code = ptx.split(f".entry {symbol}(")[1].split(".entry ")[0]
+    return Compiled(code, *map(total, ("registers", "bytes spill", "bytes stack", "bytes smem")))
