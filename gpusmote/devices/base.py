@@ -95,6 +95,11 @@ class Device(ABC):
         """How many numbers one step of tiled work should hold."""
 
     @property
+    @abstractmethod
+    def draw_rows(self) -> int:
+        """How many rows to draw parents for at once, so that they stay in the cache."""
+
+    @property
     def is_gpu(self) -> bool:
         return self.name != "cpu"
 

@@ -33,6 +33,7 @@ class Cpu(Device):
     name = "cpu"
     xp = np
     tile = 1 << 17
+    draw_rows = 1 << 14
 
     def scope(self) -> Any:
         return threads.serial_blas()
@@ -107,12 +108,9 @@ class Cpu(Device):
         a, b = self._wide_parents(block, parents)
         with np.errstate(all="ignore"):
             unit = np.maximum(np.abs(a), np.abs(b)).max(axis=1, keepdims=True)
-            a, b = a / unit, b / unit
-            child = a + parents.step[:, None] * (b - a)
-            start, end, found = (np.sqrt(_ordered_sums(v * v)) for v in (a, b, child))
-            length = start + parents.step * (end - start)
-            usable = (parents.seed != parents.neighbor) & (found > 0) & (length > 0)
-            return np.where(usable, length / found, 0.0)
+            step = parents.step
+            factor = numbers.length_factors(a / unit, b / unit, step, step[:, None], _ordered_sums)
+        return factor * (parents.seed != parents.neighbor)
 
     def vote(self, codes: Array, voters: Array) -> Array:
         k = voters.shape[1]

@@ -23,6 +23,7 @@ class Cuda(Device):
 
     ordinal: int = 0
     tile: int = 1 << 24
+    draw_rows = 1 << 20
 
     @property
     def name(self) -> str:

@@ -77,7 +77,9 @@ def open_gpu(ordinal: int | None, host: Device) -> Cuda:
         )
     import cupy
 
-    device = Cuda(host.threads, host.progress, cupy.cuda.Device().id if ordinal is None else ordinal)
+    device = Cuda(
+        host.threads, host.progress, cupy.cuda.Device().id if ordinal is None else ordinal
+    )
     with device.scope():
         tile = device.free_bytes() // (8 * _WORK_ARRAYS)
     return dataclasses.replace(device, tile=max(1 << 10, min(tile, 1 << 26)))

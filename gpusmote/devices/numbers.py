@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -49,6 +51,20 @@ def blend(
         _blend_long_integers(seed, neighbor, step, out)
 
 
+def length_factors(
+    seed: np.ndarray,
+    neighbor: np.ndarray,
+    row_step: np.ndarray,
+    cell_step: np.ndarray,
+    row_sums: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """What gives each blend a length between its parents' lengths; zero where nothing does."""
+    child = seed + cell_step * (neighbor - seed)
+    start, end, found = (np.sqrt(row_sums(v * v)) for v in (seed, neighbor, child))
+    length = start + row_step * (end - start)
+    return np.where((found > 0) & (length > 0), length / found, 0.0)
+
+
 def _limits(kind: str) -> tuple[int, int]:
     return (0, 1) if kind == "bool" else (np.iinfo(kind).min, np.iinfo(kind).max)
 
@@ -59,7 +75,9 @@ def _is_short(seed: np.ndarray, neighbor: np.ndarray, step: np.ndarray) -> bool:
     return largest * (1 + 2 * float(np.abs(step).max())) < 2**52
 
 
-def _blend_floats(seed: np.ndarray, neighbor: np.ndarray, step: np.ndarray, out: np.ndarray) -> None:
+def _blend_floats(
+    seed: np.ndarray, neighbor: np.ndarray, step: np.ndarray, out: np.ndarray
+) -> None:
     step = step.astype(out.dtype, copy=False)
     overflows = []
     with np.errstate(all="ignore", over="call", call=lambda *_: overflows.append(True)):

@@ -10,9 +10,10 @@ from gpusmote.devices.engines.base import RANGE_BITS, Engine, Jobs, Points, cut,
 from gpusmote.devices.engines.blas import Blas, SparseBlas
 from gpusmote.devices.engines.faiss import MOST_NEIGHBORS, Faiss, faiss_problem
 from gpusmote.devices.engines.fused import Fused, TensorCores
+from gpusmote.devices.engines.ivf import Ivf
 from gpusmote.devices.engines.tree import Tree
 
-__all__ = ["NAMES", "RANGE_BITS", "Engine", "Jobs", "Points", "cut", "ladder", "ranges"]
+__all__ = ["NAMES", "RANGE_BITS", "Engine", "Ivf", "Jobs", "Points", "cut", "ladder", "ranges"]
 
 NAMES = ("auto", "faiss", "native", "tensor", "ivf")
 _TREE_DIMS = 6
@@ -46,7 +47,7 @@ def ladder(
     if not problem and k + Faiss.spare > MOST_NEIGHBORS:
         problem = f"FAISS finds at most {MOST_NEIGHBORS - Faiss.spare - 1} neighbours"
     if not problem:
-        return [Faiss(device), native[-1]]
+        return [Ivf(device), *native] if name == "ivf" else [Faiss(device), native[-1]]
     if name == "auto":
         return native
     raise RuntimeError(

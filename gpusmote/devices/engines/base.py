@@ -68,7 +68,7 @@ class Engine(ABC):
     spare = 3
     #: Queries that share one list of groups, and rows in a group; 0 if pruning never pays.
     block_rows = group_rows = 0
-    #: The cost of a pair when a pool is searched against itself, relative to any other pair.
+    #: The cost of a pair of two queries, relative to any other pair, when nothing is pruned.
     self_cost = 1.0
 
     def __init__(self, device: Device, dtype: Any) -> None:
@@ -102,7 +102,9 @@ class Engine(ABC):
 
     def _underflow(self) -> float:
         """A coordinate so small that it, or its square, may be flushed to zero."""
-        return max(float(np.finfo(self.dtype).tiny), 2 * float(np.finfo(self.sum_dtype).tiny) ** 0.5)
+        return max(
+            float(np.finfo(self.dtype).tiny), 2 * float(np.finfo(self.sum_dtype).tiny) ** 0.5
+        )
 
     @abstractmethod
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 Two extra columns fold the norms into the product, so that BLAS writes finished distances. A tile
 is then only compared with each query's current bar, and the few values under it are sorted in
-later. When a pool is searched against itself, a tile serves both its rows and its columns.
+later. Among queries that are candidates too, a tile serves its rows and its columns.
 """
 
 from __future__ import annotations
@@ -125,12 +125,12 @@ class Blas(Engine):
         parts = [slice(a, b) for a, b in zip(edges.tolist(), edges[1:].tolist(), strict=False)]
         lists = [_Lists(values[part], ids[part], bar[part]) for part in parts]
 
-        def one_way(block: int, spans: np.ndarray) -> None:
+        def one_way(block: int, candidates: Callable[[], np.ndarray]) -> None:
             product = self._against(points, jobs.queries[parts[block]])
-            candidates = ranges(*spans.T)
+            rows = candidates()
             step = max(_SIDE**2 // len(lists[block].ids), m)
-            for start in range(0, len(candidates), step):
-                some = candidates[start : start + step]
+            for start in range(0, len(rows), step):
+                some = rows[start : start + step]
                 lists[block].offer(product(some), some, 0)
 
         def both_ways(block: int, others: range) -> None:
@@ -148,9 +148,13 @@ class Blas(Engine):
         block_edges = job_of.searchsorted(np.arange(len(jobs.edges))).tolist()
         for j, (part, spans) in enumerate(jobs.each()):
             blocks = range(block_edges[j], block_edges[j + 1])
-            if len(blocks) == 1 or not _is_self_join(jobs.queries[part], spans):
-                first += [functools.partial(one_way, block, spans) for block in blocks]
+            rest = _without(spans, jobs.queries[part]) if len(blocks) > 1 else None
+            if rest is None:
+                every = functools.partial(ranges, *spans.T)
+                first += [functools.partial(one_way, block, every) for block in blocks]
                 continue
+            if len(rest):
+                then += [functools.partial(one_way, block, rest.view) for block in blocks]
             for block in blocks:  # its own tile comes first, to set the bar
                 first.append(functools.partial(both_ways, block, range(block, block + 1)))
                 later = range(block + 1, blocks.stop)
@@ -163,13 +167,14 @@ class Blas(Engine):
         return values.astype(np.float64, copy=False), ids
 
 
-def _is_self_join(queries: np.ndarray, spans: np.ndarray) -> bool:
+def _without(spans: np.ndarray, queries: np.ndarray) -> np.ndarray | None:
+    """The other candidates, if the queries are in order and all among those of a single span."""
     start, stop = spans[0]
-    return (
-        len(spans) == 1
-        and stop - start == len(queries)
-        and np.array_equal(queries, np.arange(start, stop))
-    )
+    if len(spans) > 1 or queries[0] < start or queries[-1] >= stop or (np.diff(queries) <= 0).any():
+        return None
+    other = np.ones(stop - start, bool)
+    other[queries - start] = False
+    return start + np.flatnonzero(other)
 
 
 class SparseBlas(Blas):

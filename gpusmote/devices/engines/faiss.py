@@ -125,19 +125,20 @@ class Faiss(Engine):
         device, xp = self.device, self.device.xp
         values = xp.empty((len(jobs.queries), m), np.float32)
         ids = xp.empty(values.shape, np.int64)
-        with (
-            gpu_resources(device, points.coords.nbytes)
-            if isinstance(device, Cuda)
-            else contextlib.nullcontext()
-        ) as resources:
+        with self._resources(points) as resources:
             for part, spans in jobs.each():
                 candidates = device.upload(ranges(*spans.T))
                 queries = points.coords[device.upload(jobs.queries[part])]
                 index = self._index(resources, points.coords[candidates])
-                self._search(index, queries, values[part], ids[part])
+                self._search(index, 1, queries, values[part], ids[part])
                 ids[part] = xp.where(ids[part] < 0, -1, candidates[ids[part]])
                 del index  # while the resources are still ours
         return xp.where(ids < 0, np.inf, values.astype(np.float64)), ids
+
+    def _resources(self, points: Points) -> Any:
+        if isinstance(self.device, Cuda):
+            return gpu_resources(self.device, points.coords.nbytes)
+        return contextlib.nullcontext()
 
     def _index(self, resources: Any, rows: Array) -> Any:
         import faiss
@@ -151,9 +152,11 @@ class Faiss(Engine):
         index.add_c(len(rows), pointer(rows))
         return index
 
-    def _search(self, index: Any, queries: Array, values: Array, ids: Array) -> None:
-        work = _WORK_PER_CALL[self.device.is_gpu] / (index.ntotal * queries.shape[1])
-        size = max(256, min(int(work), -(-len(queries) // self._workers())))
+    def _search(self, index: Any, share: float, queries: Array, values: Array, ids: Array) -> None:
+        """Search an index, of which a query reads that ``share``, in calls of bounded length."""
+        size = _WORK_PER_CALL[self.device.is_gpu] / (share * index.ntotal * queries.shape[1])
+        workers = 1 if self.device.is_gpu else self.device.threads
+        size = max(256, min(int(size), -(-len(queries) // workers)))
 
         def search(start: int) -> None:
             some, out_values, out_ids = (a[start : start + size] for a in (queries, values, ids))
@@ -163,6 +166,3 @@ class Faiss(Engine):
                 )
 
         self.device.map(search, range(0, len(queries), size), "neighbours")
-
-    def _workers(self) -> int:
-        return 1 if self.device.is_gpu else self.device.threads

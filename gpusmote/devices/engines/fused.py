@@ -30,7 +30,9 @@ class Fused(Engine):
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:
         device, xp = self.device, self.device.xp
         edges, job = cut(jobs.edges, _TILE)
-        blocks = np.stack([edges[:-1], edges[1:], jobs.span_edges[job], jobs.span_edges[job + 1]], 1)
+        blocks = np.stack(
+            [edges[:-1], edges[1:], jobs.span_edges[job], jobs.span_edges[job + 1]], 1
+        )
         sizes = np.add.reduceat(jobs.spans[:, 1] - jobs.spans[:, 0], jobs.span_edges[:-1])[job]
         most_tiles = int(sizes.max()) // _TILE
         splits = max(1, min(_BLOCKS_TO_FILL // len(blocks), _MOST_MERGED // m, most_tiles // 4))

@@ -1,0 +1,65 @@
+"""Makes new rows of a CSR array, with the dense arithmetic on the cells that a parent stores."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusmote.devices import numbers
+from gpusmote.devices.base import Block, Device, Parents
+
+
+def interpolate(device: Device, block: Block, parents: Parents, cosine: bool) -> Any:
+    """The CSR array of the rows that ``parents`` describe."""
+    matrix = block.data
+    padded = np.append(np.zeros(1, matrix.dtype), matrix.data)
+    # Adding two rows of these cell numbers, one as imaginary, aligns the parents' cells.
+    cells = sparse.csr_array(
+        (np.arange(1.0, len(padded)), matrix.indices, matrix.indptr), matrix.shape
+    )
+
+    def make(part: slice) -> Any:
+        seed, neighbor, step, _ = parents.part(part)
+        both = cells[seed] + cells[neighbor] * 1j
+        start, end = (
+            padded.take(side.astype(np.int64)) for side in (both.data.real, both.data.imag)
+        )
+        row = np.repeat(np.arange(len(seed)), np.diff(both.indptr))
+        moved = seed != neighbor
+        child = np.empty_like(start)
+        if len(row) and cosine:
+            moved = _stretched(start, end, row, step, block.kind, child) & moved
+        elif len(row):
+            numbers.blend(start, end, step[row], block.kind, child)
+        np.copyto(child, start, where=~moved[row])
+        return sparse.csr_array((child, both.indices, both.indptr), both.shape)
+
+    parts = device.slices(len(parents.seed), matrix.nnz // matrix.shape[0] + 1)
+    return sparse.vstack(device.map(make, parts, "new rows"), format="csr")
+
+
+def _stretched(
+    start: np.ndarray,
+    end: np.ndarray,
+    row: np.ndarray,
+    step: np.ndarray,
+    kind: str,
+    out: np.ndarray,
+) -> np.ndarray:
+    """Write blends with lengths between their parents'; return which rows have such a length."""
+    start, end = start.astype(np.float64), end.astype(np.float64)
+    unit, child = np.zeros(len(step)), np.empty_like(start)
+    numbers.blend(start, end, step[row], "float64", child)
+    with np.errstate(all="ignore"):  # rows that are only copied may hold anything
+        np.maximum.at(unit, row, np.maximum(np.abs(start), np.abs(end)))
+        factor = numbers.length_factors(
+            start / unit[row],
+            end / unit[row],
+            step,
+            step[row],
+            lambda v: np.bincount(row, v, len(step)),
+        )
+        out[...] = numbers.narrow(child * factor[row], kind)
+    return factor > 0

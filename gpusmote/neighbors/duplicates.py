@@ -1,0 +1,96 @@
+"""Searches each distinct row once. Copies would tie with each other and defeat the certificate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpusmote import draws
+from gpusmote.devices import Array
+from gpusmote.devices.engines import ranges
+from gpusmote.neighbors.query import Query
+from gpusmote.neighbors.space import Space
+
+_FEW_ROWS = 128  # whose copies cost less than looking for them
+_CELLS_PER_STEP = 1 << 20
+
+
+def without_copies(
+    space: Space, query: Query, search: Callable[[Space, Query], tuple[Array, Array]]
+) -> tuple[Array, Array]:
+    """The result of ``search(space, query)``, found from the distinct rows alone."""
+    first = _first_copies(space, query) if len(space) > _FEW_ROWS else None
+    if first is None:
+        return search(space, query)
+
+    is_first = first == np.arange(len(first))
+    distinct, number = np.flatnonzero(is_first), (is_first.cumsum() - 1)[first]
+    asked = np.zeros(len(distinct), bool)
+    asked[number[query.rows]] = True
+    smaller = query._replace(rows=np.flatnonzero(asked), edges=distinct.searchsorted(query.edges))
+    distances, ids = search(space.take(distinct), smaller)
+
+    device, xp = space.device, space.device.xp
+    # Equal distances get equal tiers, so the distances themselves can stay on their device.
+    rises = xp.zeros(ids.shape, bool)
+    rises[:, 1:] = distances[:, 1:] != distances[:, :-1]
+    rows, column = _expand(device.download(ids), device.download(rises), number)
+    answer = (asked.cumsum() - 1)[number[query.rows]]
+    cells = answer[:, None] * query.k + column.take(answer, axis=0)
+    return distances.ravel()[device.upload(cells)], device.upload(rows.take(answer, axis=0))
+
+
+def _first_copies(space: Space, query: Query) -> np.ndarray | None:
+    """For each row, the first equal row of its segment; None if all are distinct."""
+    device, n = space.device, len(space)
+    low_bits = np.uint64((1 << n.bit_length()) - 1)
+    salts = np.repeat(draws.words(0, np.arange(len(query.pools))), np.diff(query.edges))
+    tagged = (space.fingerprints() + device.upload(salts)) & ~low_bits
+    tagged = device.xp.sort(tagged | device.xp.arange(n, dtype=np.uint64))
+    repeats = (tagged[1:] ^ tagged[:-1]) <= low_bits
+    if not repeats.any():
+        return None
+    order = device.download(tagged & low_bits).view(np.int64)
+    later = np.flatnonzero(device.download(repeats)) + 1
+    head = np.arange(n)
+    head[later] = 0
+    rows, firsts = order[later], order[np.maximum.accumulate(head)[later]]
+    same = space.equal(rows, firsts) & (query.segments(rows) == query.segments(firsts))
+    first = np.arange(n)
+    first[rows[same]] = firsts[same]
+    return first
+
+
+def _expand(
+    ids: np.ndarray, rises: np.ndarray, number: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Turn the k nearest distinct rows into the k nearest rows.
+
+    ``number`` maps rows to distinct rows, and ``rises`` marks each id that is further than the one
+    before. Returns the rows, and for each a column of ``ids`` that has its distance.
+    """
+    k, n = ids.shape[1], len(number)
+    members = np.sort(number * n + np.arange(n)) % n
+    sizes = np.append(np.bincount(number), 0)  # so that id -1 has no members
+    starts = sizes.cumsum() - sizes
+    rows = np.append(members, -1)[starts[ids]]
+    column = np.tile(np.arange(k), (len(ids), 1))
+
+    mixed = np.flatnonzero((sizes[ids] > 1).any(axis=1))
+    step = max(1, _CELLS_PER_STEP // k)
+    for which in (mixed[i : i + step] for i in range(0, len(mixed), step)):
+        found = ids[which]
+        tier = np.maximum.accumulate(rises[which] * np.arange(k), axis=1)
+        nearer = np.take_along_axis(sizes[found].cumsum(axis=1) - sizes[found], tier, axis=1)
+        counts = np.clip(k - nearer, 0, sizes[found])
+        begin = starts[found].ravel()
+        keys = np.repeat((np.arange(len(which))[:, None] * k + tier).ravel(), counts.ravel()) * n
+        keys += members[ranges(begin, begin + counts.ravel())]
+        keys.sort()
+        totals = counts.sum(axis=1, keepdims=True)
+        best = keys.take((totals.cumsum()[:, None] - totals) + np.arange(k), mode="clip")
+        present = np.arange(k) < totals
+        rows[which] = np.where(present, best % n, -1)
+        column[which] = np.where(present, best // n % k, k - 1)
+    return rows, column

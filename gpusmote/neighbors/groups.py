@@ -1,0 +1,173 @@
+"""Exact pruning: rows are grouped by nearest centre, and far groups are skipped.
+
+A row of group b is no nearer to centre a than to centre b, so it lies beyond the plane halfway
+between them. A query q of group a is (|q - b|² - |q - a|²) / (2 |a - b|) from that plane, and if
+this exceeds the radius within which its neighbours are known to lie, group b holds none of them.
+All of this is float64 with its rounding allowed for. How good the centres are affects only speed.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpusmote.devices import Array
+from gpusmote.devices.engines import Engine, Jobs, cut
+from gpusmote.neighbors.space import Space
+
+_MOST_GROUPS = 1024
+_SAMPLE_PER_GROUP = 12
+_ROUNDS = 3
+_BLOCK_WASTE = 1.4  # pairs computed for a block of queries, over those that each needs alone
+_GROUP_COST = 10  # of grouping, in pairs for each row and group
+_QUERY_COST = 600  # of a second pass, in pairs a query
+
+
+class Centres:
+    """k-means centres of a sample of the first ``size`` rows, relative to ``origin``."""
+
+    def __init__(self, space: Space, origin: Array, size: int, count: int) -> None:
+        self.space, self.origin, self.size = space, origin, size
+        device, xp = space.device, space.device.xp
+        picks = np.random.default_rng(0).choice(size, min(size, count * _SAMPLE_PER_GROUP), False)
+        sample = space.coordinates(device.upload(picks), origin)
+        self._move_to(sample[:count])
+        for _ in range(_ROUNDS):
+            group = self.assign(picks)
+            sizes = np.bincount(group)
+            sizes = sizes[sizes > 0]
+            sums = sample[device.upload(group.argsort())].cumsum(axis=0)
+            sums = sums[device.upload(sizes.cumsum() - 1)]
+            sums[1:] = sums[1:] - sums[:-1]
+            enough = device.upload(np.flatnonzero(sizes >= min(3, sizes.max())))
+            self._move_to((sums / device.upload(sizes)[:, None])[enough])
+        #: The share of the rows in each group, as estimated from the sample.
+        self.shares = np.bincount(self.assign(picks), minlength=len(self)) / len(picks)
+
+        self._gamma = (space.dims + 8) * 2.0**-51
+        self._longest = xp.sqrt(self._norms.max())
+        squares = self._scores(self._centres) + self._norms[:, None]
+        self._twice_apart = 2 * xp.sqrt(squares + (4 * self._gamma * self._longest**2 + 1e-300))
+
+    def __len__(self) -> int:
+        return len(self._centres)
+
+    def _move_to(self, centres: Array) -> None:
+        self._centres, self._norms = centres, (centres * centres).sum(axis=1)
+        self._folded = centres.T * -2
+
+    def _scores(self, coordinates: Array) -> Array:
+        """Squared distances to the centres, less the rows' own squared lengths."""
+        scores = coordinates @ self._folded
+        scores += self._norms
+        return scores
+
+    def slices(self, n: int) -> list[slice]:
+        return self.space.device.slices(n, (len(self) + self.space.dims) // 2)
+
+    def assign(self, rows: np.ndarray) -> np.ndarray:
+        """The nearest centre of each row."""
+        device = self.space.device
+
+        def nearest(part: slice) -> np.ndarray:
+            coordinates = self.space.coordinates(device.upload(rows[part]), self.origin)
+            return device.download(self._scores(coordinates).argmin(axis=1))
+
+        return np.concatenate(device.map(nearest, self.slices(len(rows)), "groups"))
+
+    def needed(self, rows: np.ndarray, own: np.ndarray, radius: Array) -> Array:
+        """Which groups, but its ``own``, may hold a row within ``radius`` of each of these."""
+        device, xp = self.space.device, self.space.device.xp
+        coordinates = self.space.coordinates(device.upload(rows), self.origin)
+        own_cells = xp.arange(len(rows)), device.upload(own)
+        scores = self._scores(coordinates)
+        span = xp.sqrt((coordinates * coordinates).sum(axis=1)) + radius + self._longest
+        # Four scores decide, two for the query and two for a row, and each errs by γ·span².
+        limits = self._twice_apart[own_cells[1]]
+        limits *= (radius * (1 + self._gamma))[:, None]
+        limits += (scores[own_cells] + 4 * self._gamma * span * span)[:, None]
+        needed = scores <= limits
+        needed[own_cells] = False
+        return needed
+
+
+class Groups:
+    """Every row's group, and an ``order`` of the rows in which each group is one span."""
+
+    def __init__(self, centres: Centres, block_rows: int) -> None:
+        self._centres, self._block_rows = centres, block_rows
+        n, size = len(centres.space), centres.size
+        self._group = centres.assign(np.arange(n))
+        in_pool = self._group[:size]
+        self.order = np.append(in_pool.astype(np.uint16).argsort(kind="stable"), np.arange(size, n))
+        self._position = np.empty(n, np.int64)
+        self._position[self.order] = np.arange(n)
+        self._edges = np.append(0, np.bincount(in_pool, minlength=len(centres)).cumsum())
+
+    def _by_group(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The order of these rows by group, and the edges of each group in it."""
+        group = self._group[rows].astype(np.uint16)
+        counts = np.bincount(group, minlength=len(self._centres))
+        return group.argsort(kind="stable"), np.append(0, counts.cumsum())
+
+    def own_jobs(self, rows: np.ndarray) -> tuple[np.ndarray, Jobs]:
+        """Jobs that search each row's own group, and which of ``rows`` their queries are."""
+        which, edges = self._by_group(rows)
+        return self._jobs(rows, which, np.diff(edges), np.eye(len(self._centres), dtype=bool))
+
+    def other_jobs(self, rows: np.ndarray, radius: Array) -> tuple[np.ndarray, Jobs]:
+        """The same for the other groups that may hold a row within each one's ``radius``.
+
+        A block of queries searches all groups that any of them needs, so within a group those
+        that need few go together.
+        """
+        centres, device = self._centres, self._centres.space.device
+        by_group, edges = self._by_group(rows)
+        edges, _ = cut(edges, self._block_rows)
+        step = max(1, 4 * centres.slices(len(rows))[0].stop // self._block_rows)
+
+        def plan(first: int) -> tuple[np.ndarray, np.ndarray]:
+            bounds = edges[first : first + step + 1]
+            which = by_group[bounds[0] : bounds[-1]]
+            own = self._group[rows[which]]
+            needed = centres.needed(rows[which], own, radius[device.upload(which)])
+            order = np.argsort(own * len(centres) + device.download(needed.sum(axis=1)))
+            bounds = bounds - bounds[0]
+            longest = np.arange(np.diff(bounds).max())
+            members = order[np.minimum(bounds[:-1, None] + longest, bounds[1:, None] - 1)]
+            return which[order], device.download(needed[device.upload(members)].any(axis=1))
+
+        planned = device.map(plan, range(0, len(edges) - 1, step), "groups")
+        which, needed = map(np.concatenate, zip(*planned, strict=True))
+        return self._jobs(rows, which, np.diff(edges), needed)
+
+    def _jobs(
+        self, rows: np.ndarray, which: np.ndarray, sizes: np.ndarray, needed: np.ndarray
+    ) -> tuple[np.ndarray, Jobs]:
+        """Jobs for consecutive blocks of ``rows[which]``, each with its row of ``needed``."""
+        needed = needed & (np.diff(self._edges) > 0)
+        busy = needed.any(axis=1) & (sizes > 0)
+        which = which[np.repeat(busy, sizes)]
+        # A span starts and stops where a block's row of `needed` changes.
+        block, change = np.nonzero(np.diff(needed[busy], axis=1, prepend=False, append=False))
+        return which, Jobs(
+            queries=self._position[rows[which]],
+            edges=np.append(0, sizes[busy].cumsum()),
+            spans=self._edges[change].reshape(-1, 2),
+            span_edges=block[::2].searchsorted(np.arange(busy.sum() + 1)),
+        )
+
+
+def groups_if_they_pay(
+    space: Space, engine: Engine, size: int, n_queries: int, sample: np.ndarray, radius: Array
+) -> Groups | None:
+    """Groups of the first ``size`` rows, unless the ``sample`` queries show too few pairs saved."""
+    count = min(size // engine.group_rows, _MOST_GROUPS, n_queries // (4 * _GROUP_COST))
+    if count < 4:
+        return None
+    centres = Centres(space, space.centre(np.arange(size)), size, count)
+    own = centres.assign(sample)
+    needed = space.device.download(centres.needed(sample, own, radius))
+    share = (needed @ centres.shares).mean() * _BLOCK_WASTE + centres.shares[own].mean()
+    pruned = n_queries * (share * size + _QUERY_COST) + _GROUP_COST * len(centres) * len(space)
+    whole = n_queries * (size - (1 - engine.self_cost) * min(n_queries, size))
+    return Groups(centres, engine.block_rows) if pruned < whole else None

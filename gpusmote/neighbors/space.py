@@ -1,0 +1,150 @@
+"""The rows of a search: their exact distance, and coordinates whose distance never exceeds it."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from gpusmote import draws
+from gpusmote.devices import Array, Device, Features
+from gpusmote.devices.engines import RANGE_BITS, Engine, Points
+
+#: A category column is one-hot in at most this many coordinates; further levels share them.
+_MOST_INDICATORS = 16
+_CENTRE_ROWS = 31
+
+
+class Space:
+    """Dense rows on one device.
+
+    ``spread`` is half the widest range of a column of values, and ``levels`` counts the levels of
+    each column of codes.
+    """
+
+    sparse = False
+
+    def __init__(
+        self, device: Device, features: Features, spread: float, levels: tuple[int, ...] = ()
+    ) -> None:
+        self.device, self.features = device, features
+        self._indicators = np.minimum(np.array(levels, np.int64), _MOST_INDICATORS)
+        self.dims = features.values.shape[1]
+        #: Whether the coordinates' distance is the exact one, but for rounding.
+        self.tight = True
+        if features.profiles is not None:
+            self.dims += len(levels) * features.profiles.shape[1]
+            self.tight = features.profiles.shape[1] <= 2
+            spread = max(spread, 0.5)
+        elif levels:
+            self.dims += int(self._indicators.sum())
+            self.tight = max(levels) <= _MOST_INDICATORS
+            spread = max(spread, features.penalty**0.5)
+        #: The power of two that brings centred coordinates into every engine's range.
+        self.scale = 2.0 ** (RANGE_BITS - 1 - math.frexp(spread)[1])
+
+    def __len__(self) -> int:
+        return self.features.values.shape[0]
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The space of some of these rows."""
+        index = self.device.upload(rows)
+        values, codes = (None if a is None else a[index] for a in self.features[:2])
+        part = copy.copy(self)
+        part.features = self.features._replace(values=values, codes=codes)
+        return part
+
+    def on(self, device: Device) -> Self:
+        """This space on another device."""
+        if device.name == self.device.name:
+            return self
+        moved = copy.copy(self)
+        moved.device = device
+        host = [self.device.download(f) if hasattr(f, "shape") else f for f in self.features]
+        host[0] = host[0].astype(np.float64, copy=False)
+        moved.features = Features(*device.upload_all(host))
+        return moved
+
+    def distances(self, queries: Array, ids: Array) -> Array:
+        """Exact squared distances from ``queries[i]`` to ``ids[i, :]``; infinite for id -1."""
+        return self.device.distances(self.features, queries, ids)
+
+    def coordinates(self, rows: Array | slice, centre: Array | float = 0.0) -> Array:
+        """Float64 coordinates of some rows, less ``centre``."""
+        xp, values = self.device.xp, self.features.values[rows]
+        if self.features.codes is not None:
+            values = xp.concatenate([values, self._embed(self.features.codes[rows])], axis=1)
+        return xp.subtract(values, centre, dtype=np.float64)
+
+    def _embed(self, codes: Array) -> Array:
+        xp, (_, _, profiles, penalty) = self.device.xp, self.features
+        if profiles is not None:  # two profiles have equal sums, so L1² / 2 is at least L2²
+            return profiles[codes].reshape(len(codes), -1)
+        starts = self._indicators.cumsum() - self._indicators
+        column = codes % self.device.upload(self._indicators) + self.device.upload(starts)
+        out = xp.zeros((len(codes), int(self._indicators.sum())))
+        out[xp.arange(len(codes))[:, None], column] = (penalty / 2) ** 0.5
+        return out
+
+    def centre(self, rows: np.ndarray) -> Array:
+        """The column medians of a few of these rows: rounding errors grow with the way from it."""
+        some = rows[:: max(1, len(rows) // _CENTRE_ROWS)]
+        return self.device.xp.sort(self.coordinates(self.device.upload(some)), axis=0)[
+            len(some) // 2
+        ]
+
+    def points(self, engine: Engine, centre: Array, order: np.ndarray | None) -> Points:
+        """All rows, or ``order``'s, as the engine takes them."""
+        device, xp, dims = self.device, self.device.xp, self.dims
+        coords = xp.zeros((len(self), engine.width(dims)), engine.dtype)
+        norms = xp.empty(len(self), engine.sum_dtype)
+
+        def place(part: slice) -> None:
+            wide = self.coordinates(part if order is None else device.upload(order[part]), centre)
+            wide *= self.scale
+            coords[part, :dims] = wide
+            wide[...] = coords[part, :dims]
+            wide *= wide
+            norms[part] = wide.sum(axis=1)
+
+        device.map(place, device.slices(len(self), dims))
+        return Points(coords, norms, dims)
+
+    def fingerprints(self) -> Array:
+        """A 64-bit hash of each row."""
+        device = self.device
+        out = device.xp.zeros(len(self), np.uint64)
+        for key, array in enumerate(self.features[:2]):
+            if array is not None and array.shape[1]:
+                self._add_hashes(array, key, out)
+        return out
+
+    def _add_hashes(self, array: Array, key: int, out: Array) -> None:
+        device, halves = self.device, array.shape[1] * array.itemsize // 4
+        weights = device.upload(draws.words(key, np.arange(halves)) | 1)
+
+        def add(part: slice) -> None:
+            cells = device.xp.ascontiguousarray(array[part] + 0)  # which turns -0.0 into 0.0
+            out[part] += (cells.view(np.uint32) * weights).sum(axis=1)
+
+        device.map(add, device.slices(len(self), halves))
+
+    def equal(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Whether the rows of each pair are the same."""
+        device = self.device
+
+        def compare(part: slice) -> np.ndarray:
+            a, b = device.upload(first[part]), device.upload(second[part])
+            values, codes = self.features[:2]
+            same = self._equal_values(values[a], values[b])
+            return device.download(same if codes is None else same & (codes[a] == codes[b]).all(1))
+
+        return np.concatenate(device.map(compare, device.slices(len(first), self._row_size())))
+
+    def _equal_values(self, first: Any, second: Any) -> Array:
+        return (first == second).all(axis=1)
+
+    def _row_size(self) -> int:
+        return self.dims
