@@ -1,0 +1,60 @@
+"""SMOTE and its family on the GPU, with the same bits on a CPU.
+
+Names load on first use, so that importing the package is instant and starts no CUDA.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "ADASYN": "samplers.adasyn",
+    "BorderlineSMOTE": "samplers.borderline",
+    "EditedNearestNeighbours": "samplers.enn",
+    "KMeansSMOTE": "samplers.kmeans",
+    "Provenance": "plan",
+    "RandomOverSampler": "samplers.random_over",
+    "RandomUnderSampler": "samplers.random_under",
+    "ResampledClassifier": "classifier",
+    "SMOTE": "samplers.smote",
+    "SMOTEENN": "samplers.combined",
+    "SMOTEN": "samplers.smoten",
+    "SMOTENC": "samplers.smotenc",
+    "SMOTETomek": "samplers.combined",
+    "SVMSMOTE": "samplers.svm",
+    "TomekLinks": "samplers.tomek",
+    "compare": "comparison",
+    "report": "reporting",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from gpusmote.classifier import ResampledClassifier as ResampledClassifier
+    from gpusmote.comparison import compare as compare
+    from gpusmote.plan import Provenance as Provenance
+    from gpusmote.reporting import report as report
+    from gpusmote.samplers.adasyn import ADASYN as ADASYN
+    from gpusmote.samplers.borderline import BorderlineSMOTE as BorderlineSMOTE
+    from gpusmote.samplers.combined import SMOTEENN as SMOTEENN
+    from gpusmote.samplers.combined import SMOTETomek as SMOTETomek
+    from gpusmote.samplers.enn import EditedNearestNeighbours as EditedNearestNeighbours
+    from gpusmote.samplers.kmeans import KMeansSMOTE as KMeansSMOTE
+    from gpusmote.samplers.random_over import RandomOverSampler as RandomOverSampler
+    from gpusmote.samplers.random_under import RandomUnderSampler as RandomUnderSampler
+    from gpusmote.samplers.smote import SMOTE as SMOTE
+    from gpusmote.samplers.smoten import SMOTEN as SMOTEN
+    from gpusmote.samplers.smotenc import SMOTENC as SMOTENC
+    from gpusmote.samplers.svm import SVMSMOTE as SVMSMOTE
+    from gpusmote.samplers.tomek import TomekLinks as TomekLinks
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gpusmote' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"gpusmote.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,244 @@
+"""The scikit-learn estimator that every sampler is: containers in, a plan, containers out."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import InputTags, Tags, TargetTags
+
+from gpusmote import strategy
+from gpusmote.containers import Table, as_table
+from gpusmote.data import Data
+from gpusmote.devices import Cpu
+from gpusmote.devices.base import size_text
+from gpusmote.devices.threads import thread_count
+from gpusmote.executor import Executor
+from gpusmote.finder import Finder
+from gpusmote.labels import Labels
+from gpusmote.measure import Measure, Metric
+from gpusmote.params import check_params
+from gpusmote.plan import Brood, Plan, Provenance, Selection
+from gpusmote.planner import make_plan
+
+MOST_ROWS = 2**31 - 2**12  # kernels number the rows of a search in 32 bits
+
+
+# The tags that imbalanced-learn's own tools look for.
+@dataclasses.dataclass
+class _InputTags(InputTags):
+    dataframe: bool = True
+
+
+@dataclasses.dataclass
+class _SamplerTags:
+    sample_indices: bool = False
+
+
+@dataclasses.dataclass
+class _Tags(Tags):
+    sampler_tags: _SamplerTags | None = None
+
+
+class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
+    """What all samplers share. A parameter that a method lacks keeps the default set here."""
+
+    _sampling_type: ClassVar[str]
+    #: Whether the method only moves whole rows, so that any value may be in them.
+    _moves_rows_only = False
+    #: Whether the method takes category columns.
+    _takes_text = False
+    _has_sample_indices = False
+
+    _trace: Plan | Selection
+
+    sampling_strategy: Any
+    random_state: Any = None
+    device = "auto"
+    engine = "auto"
+    scale: str | None = None
+    metric = "euclidean"
+    small_classes = "raise"
+    n_jobs: int | None = None
+    progress = False
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Check the parameters and the data, and set ``sampling_strategy_``.
+
+        Parameters
+        ----------
+        X, y
+            As for :meth:`fit_resample`, which is what makes rows.
+        """
+        with self._open(X, y):
+            return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Resample the data.
+
+        Parameters
+        ----------
+        X : array, tensor, frame, sparse matrix or list of shape (n_samples, ...)
+            The rows. They are never written to.
+        y : array, tensor, series or list of shape (n_samples,), or one-hot
+            The class of each row.
+
+        Returns
+        -------
+        X_resampled, y_resampled
+            In the containers and dtypes, and on the devices, that came in.
+        """
+        with self._open(X, y) as (data, targets):
+            return self._resample(data, targets)
+
+    @property
+    def provenance_(self) -> Provenance:
+        """The parents of each row of the last output, worked out when asked for."""
+        if "_trace" not in vars(self):
+            raise NotFittedError(f"Call {type(self).__name__}.fit_resample before provenance_.")
+        return self._trace.provenance()
+
+    def _resample(self, data: Data, targets: dict[int, int]) -> tuple[Any, Any]:
+        raise NotImplementedError
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments, unchecked, under their own names."""
+        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+
+    def _begin(self) -> None:
+        """Check the parameters, and forget the last fit."""
+        check_params(self)
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_trace"]:
+            delattr(self, name)
+
+    def _metric(self, table: Table) -> Metric:
+        """Declare the table's category columns, and choose the distance."""
+        if not self._moves_rows_only:
+            table.declare((), type(self).__name__)
+        return Metric(self.scale, self.metric == "cosine")
+
+    def _cleaning_metric(self, table: Table) -> Metric:
+        """The same for cleaning this sampler's output."""
+        return self._metric(table)
+
+    @contextlib.contextmanager
+    def _open(self, X: Any, y: Any, metric: Any = None) -> Iterator[tuple[Data, dict[int, int]]]:
+        """Check everything that is cheap to check; yield the data and each class's target.
+
+        ``metric`` may replace :meth:`_metric`.
+        """
+        self._begin()
+        host = Cpu(thread_count(self.n_jobs), bool(self.progress))
+        table, target = as_table(X, host, "X"), as_table(y, host, "y")
+        _check_shapes(table, target)
+        with target.scope():
+            labels = Labels(target)
+        targets = strategy.targets(self.sampling_strategy, labels, self._sampling_type)
+        with table.scope():
+            measure = Measure(table, labels, (metric or self._metric)(table))
+            finder = Finder(measure, self.device, self.engine)
+            self.n_features_in_ = table.n_features
+            if table.names is not None and all(isinstance(name, str) for name in table.names):
+                self.feature_names_in_ = np.array(table.names, object)
+            self.sampling_strategy_ = OrderedDict(
+                (labels.classes[code], count) for code, count in targets.items()
+            )
+            yield Data(finder, self.random_state, self.small_classes == "shrink"), targets
+        self.device_, self.engine_ = finder.device.name, finder.searcher.engine
+        if self.engine == "ivf":
+            self.recall_ = finder.searcher.recall
+
+    def __sklearn_tags__(self) -> Tags:
+        return _Tags(
+            estimator_type="sampler",
+            target_tags=TargetTags(required=True),
+            input_tags=_InputTags(
+                three_d_array=True,
+                sparse=True,
+                string=self._takes_text or self._moves_rows_only,
+                allow_nan=self._moves_rows_only,
+            ),
+            sampler_tags=_SamplerTags(self._has_sample_indices),
+        )
+
+
+def _check_shapes(table: Table, target: Table) -> None:
+    if len(table.shape) and not table.n_rows:
+        raise ValueError("X is empty: it has no rows.")
+    if len(table.shape) < 2:
+        raise ValueError(
+            f"X must have a row of features for each sample, but has shape {table.shape}. For one "
+            "feature, pass X.reshape(-1, 1)."
+        )
+    if not table.n_features:
+        raise ValueError("X is empty: it has no columns.")
+    if target.shape[:1] != (table.n_rows,):
+        raise ValueError(f"X has {table.n_rows:,} rows, but y has shape {target.shape}.")
+    if table.n_rows > MOST_ROWS:
+        raise ValueError(f"X has {table.n_rows:,} rows, and at most {MOST_ROWS:,} are supported.")
+
+
+class OverSampler(Sampler):
+    """A method that keeps every row and adds more. Its rule is :meth:`_broods`."""
+
+    _sampling_type = strategy.OVER
+
+    @abstractmethod
+    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterable[Brood]:
+        """The broods that give ``wanted[code]`` new rows to each class."""
+
+    def _plan(self, data: Data, targets: dict[int, int], every_seed: bool = False) -> Plan:
+        wanted = {code: count for code, count in targets.items() if count}
+        return make_plan(data, list(self._broods(data, wanted)), every_seed)
+
+    def _resample(self, data: Data, targets: dict[int, int]) -> tuple[Any, Any]:
+        table, labels = data.table, data.labels
+        _check_room(table, labels.table, table.n_rows + sum(targets.values()))
+        plan = self._plan(data, targets)
+        X = Executor(table, plan).whole(data.finder.device)
+        with labels.table.scope():
+            examples = np.array([labels.rows(code)[0] for code in plan.codes.tolist()], np.int64)
+            y = labels.table.extend(examples, plan.counts)
+        self._trace = plan
+        return X, y
+
+    def _turns(self, data: Data, code: int) -> np.ndarray | None:
+        """Under a percentage, the rows of a class take turns as seeds; else they are drawn."""
+        if not strategy.is_percentage(self.sampling_strategy):
+            return None
+        return data.shuffled(code, int(data.labels.counts[code]))
+
+
+def _check_room(table: Table, target: Table, n_rows: int) -> None:
+    size, free = n_rows * (table.row_bytes() + target.row_bytes()), table.home.free_bytes()
+    if size > free:
+        raise MemoryError(
+            f"The output would have {n_rows:,} rows and take {size_text(size)}, but "
+            f"{table.home.name} has room for {size_text(free)}. Ask for fewer rows in "
+            "sampling_strategy, or use batches(), which stores none."
+        )
+
+
+class UnderSampler(Sampler):
+    """A method that only removes rows. Its rule is :meth:`_keep`."""
+
+    _has_sample_indices = True
+
+    @abstractmethod
+    def _keep(self, data: Data, targets: dict[int, int]) -> np.ndarray:
+        """The rows of the output, in order."""
+
+    def _resample(self, data: Data, targets: dict[int, int]) -> tuple[Any, Any]:
+        rows = self._keep(data, targets)
+        X = data.table.take(rows)
+        with data.labels.table.scope():
+            y = data.labels.table.take(rows)
+        self.sample_indices_, self._trace = rows, Selection(rows)
+        return X, y

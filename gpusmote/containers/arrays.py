@@ -1,0 +1,110 @@
+"""NumPy and CuPy arrays, and whatever can be viewed as one."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from gpusmote.containers.base import Columns, Lineage, Table
+from gpusmote.containers.levels import factorize
+from gpusmote.devices import Array, Block, Device
+from gpusmote.devices.cpu import take_rows
+from gpusmote.devices.kernels import C_TYPES
+
+_NAT = np.iinfo(np.int64).min
+
+
+class ArrayTable(Table):
+    """An array of any shape, whose trailing axes are a row's features.
+
+    ``kind`` names the number type where the array's own does not: bfloat16 held as uint16.
+    """
+
+    def __init__(self, array: Array, home: Device, kind: str | None = None) -> None:
+        self.array, self.home, self.shape = array, home, array.shape
+        self.kind = kind or ("int64" if array.dtype.kind in "mM" else array.dtype.name)
+
+    def restore(self, array: Array) -> Any:
+        """The user's kind of container around an array of their dtype and trailing shape."""
+        return array
+
+    def text_columns(self) -> list[int]:
+        return list(range(self.n_features)) if self.array.dtype.kind in "OSUT" else []
+
+    @functools.cached_property
+    def _flat(self) -> Array:
+        return self.array.reshape(self.n_rows, self.n_features)
+
+    @functools.cached_property
+    def columns(self) -> list[Columns]:
+        if self.text_columns():
+            return []
+        if self.kind not in C_TYPES:
+            raise TypeError(
+                f"X has dtype {self.array.dtype}, which cannot be interpolated. Use floats of up "
+                "to 64 bits, integers, booleans or timestamps."
+            )
+        data = self._flat
+        if not data.dtype.isnative:
+            data = data.astype(data.dtype.newbyteorder())
+        data = data.view(np.uint16 if self.kind == "bfloat16" else self.kind)
+        missing = data == _NAT if self.array.dtype.kind in "mM" else None
+        return [Columns(Block(data, self.kind), range(self.n_features), missing)]
+
+    def codes(self, position: int) -> tuple[Array, int]:
+        home, column = self.home, self._flat[:, position]
+        if not home.is_gpu:
+            levels, codes = factorize(column, home)
+            return codes, len(levels)
+        # Bits are compared, since CuPy's float32 comparisons flush subnormals.
+        block = Block(self.columns[0].block.data[:, position : position + 1], self.kind)
+        if column.dtype.kind == "f" or self.kind == "bfloat16":
+            wide = home.gather(block, home.xp.arange(self.n_rows)).ravel()
+            column = home.xp.where(wide != wide, np.nan, wide + 0.0).view(np.int64)
+        levels, codes = home.xp.unique(column, return_inverse=True)
+        return codes, len(levels)
+
+    def label_values(self) -> Array:
+        if self.kind != "bfloat16":
+            return self.array
+        return self.gather(np.arange(self.n_rows)).reshape(self.shape)
+
+    def take(self, rows: np.ndarray | Array) -> Any:
+        home = self.home
+        if home.is_gpu:
+            return self.restore(self.array[home.xp.asarray(rows)])
+        parts = home.slices(len(rows), self.n_features // 4)
+        if len(parts) <= 1 or not self.array.flags.c_contiguous:
+            return self.restore(take_rows(self.array, rows))
+        out = np.empty((len(rows), *self.shape[1:]), self.array.dtype)
+        home.map(lambda part: self.array.take(rows[part], 0, out[part], mode="clip"), parts)
+        return self.restore(out)
+
+    def extend(self, rows: np.ndarray, counts: np.ndarray) -> Any:
+        edges = (self.n_rows + np.append(0, counts.cumsum())).tolist()
+        out = self.home.xp.empty((edges[-1], *self.shape[1:]), self.array.dtype)
+        out[: self.n_rows] = self.array
+        for row, start, stop in zip(rows.tolist(), edges, edges[1:], strict=False):
+            out[start:stop] = self.array[row : row + 1]
+        return self.restore(out)
+
+    def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
+        if not blocks:
+            out = np.stack([self._flat[lineage.donor_rows(j), j] for j in self.categorical], axis=1)
+        elif self.array.dtype.isnative:
+            out = blocks[0].view(self.array.dtype)
+        else:
+            out = blocks[0].byteswap(inplace=True).view(self.array.dtype)
+        return self.restore(out.reshape(len(out), *self.shape[1:]))
+
+    def row_bytes(self) -> int:
+        return self.array.itemsize * self.n_features
+
+
+class ListTable(ArrayTable):
+    """Nested lists of one type."""
+
+    def restore(self, array: Array) -> Any:
+        return array.tolist()

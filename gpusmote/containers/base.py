@@ -1,0 +1,177 @@
+"""What the layers above may ask of a user's container."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusmote.devices import Array, Block, Device, Parents
+
+
+class Columns(NamedTuple):
+    """Columns of one number type: their values, their positions in X, and their nulls, if any."""
+
+    block: Block
+    positions: Sequence[int]
+    missing: Array | None = None
+
+
+@dataclass
+class Lineage:
+    """Where some output rows come from. Its arrays are on the table's device."""
+
+    #: Draws the rows' parents, which not every container needs.
+    draw: Callable[[], Parents]
+    #: For each slot and category column, the row that gives its value.
+    donors: Array | None
+    #: Whether new rows were rescaled to a length between their parents'.
+    cosine: bool
+    xp: Any
+
+    @functools.cached_property
+    def parents(self) -> Parents:
+        return self.draw()
+
+    def donor_rows(self, j: int) -> Array:
+        """For each output row, the row of X that has its value of the j-th category column."""
+        seed, _, _, slot = self.parents
+        return seed if self.donors is None else self.xp.where(slot < 0, seed, self.donors[slot, j])
+
+
+class Table(ABC):
+    """X or y, seen as rows of columns. The user's data is never written to.
+
+    Methods that touch data must be called inside :meth:`scope`.
+    """
+
+    #: Where the data is, and where output goes.
+    home: Device
+    #: As the user sees it: one entry for a series, two or more otherwise.
+    shape: tuple[int, ...]
+    names: list[Any] | None = None
+    #: Whether the one block is a SciPy CSR array with sorted indices.
+    sparse = False
+    #: The positions of the category columns, ascending, as set by :meth:`declare`.
+    categorical: Sequence[int] = ()
+
+    @property
+    def n_rows(self) -> int:
+        return self.shape[0]
+
+    @functools.cached_property
+    def n_features(self) -> int:
+        return int(np.prod(self.shape[1:]))
+
+    def scope(self) -> Any:
+        """A context in which work is ordered after the caller's, on the caller's stream."""
+        return self.home.scope()
+
+    def column_name(self, position: int) -> str:
+        return str(position) if self.names is None else repr(self.names[position])
+
+    def text_columns(self) -> list[int]:
+        """The positions of the columns that cannot be interpolated: text, categories, objects."""
+        return []
+
+    def positions(self, selection: Any) -> list[int]:
+        """The ascending positions that "auto", or some positions, names or booleans, select."""
+        if isinstance(selection, str) and selection == "auto":
+            return self.text_columns()
+        try:
+            chosen = [
+                c.item() if isinstance(c, np.generic) else c for c in np.array(selection, object)
+            ]
+        except TypeError:
+            raise ValueError(
+                "categorical_features must be 'auto', or a list of column positions, names or "
+                f"booleans; got {selection!r}."
+            ) from None
+        n = self.n_features
+        if chosen and all(isinstance(flag, bool) for flag in chosen):
+            if len(chosen) != n:
+                raise ValueError(f"categorical_features has {len(chosen)} flags for {n} columns.")
+            return np.flatnonzero(chosen).tolist()
+        by_name = {name: position for position, name in enumerate(self.names or ())}
+        found = [c % n if isinstance(c, int) and -n <= c < n else by_name.get(c) for c in chosen]
+        if unknown := [c for c, position in zip(chosen, found, strict=True) if position is None]:
+            has = (
+                f"has {n} columns with no names" if self.names is None else f"has {self.names[:50]}"
+            )
+            raise ValueError(f"categorical_features names {unknown}, but X {has}.")
+        return sorted({position for position in found if position is not None})
+
+    def declare(self, categorical: Sequence[int], method: str) -> None:
+        """Say which columns ``method`` takes as categories, before any column is read."""
+        self.categorical = categorical
+        if stray := sorted(set(self.text_columns()) - set(categorical)):
+            listed = ", ".join(map(self.column_name, stray[:10])) + ", ..." * (len(stray) > 10)
+            remedy = (
+                "Add it to categorical_features."
+                if len(categorical)
+                else "Use SMOTENC for numbers and categories, or SMOTEN for categories alone."
+            )
+            raise TypeError(
+                f"{method} cannot treat text or categories as numbers, and X has them in "
+                f"column {listed}. {remedy}"
+            )
+
+    @property
+    def numeric(self) -> np.ndarray:
+        """The positions of the columns that are not categories."""
+        return np.delete(np.arange(self.n_features), np.array(self.categorical, np.int64))
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[Columns]:
+        """The number columns, by type.
+
+        A lone block that spans all of X may hold category columns too, if they are numbers.
+        """
+
+    def gather(self, rows: np.ndarray) -> Array:
+        """The number columns of some rows as floats, with NaN for a null."""
+        home, index = self.home, self.home.upload(rows)
+        parts = []
+        for block, _, missing in self.columns:
+            part = home.gather(block, index)
+            parts.append(part if missing is None else home.xp.where(missing[index], np.nan, part))
+        if len(parts) == 1 and parts[0].shape[1] == self.n_features - len(self.categorical):
+            return parts[0]
+        if not parts:
+            return home.xp.empty((len(rows), 0))
+        positions = np.concatenate([columns.positions for columns in self.columns])
+        order = positions.argsort()
+        order = order[np.isin(positions[order], self.numeric)]
+        return home.xp.take(home.xp.concatenate(parts, axis=1), home.upload(order), axis=1)
+
+    @abstractmethod
+    def codes(self, position: int) -> tuple[Array, int]:
+        """A category column as codes from 0 on this device, and their number. Null is a level."""
+
+    @abstractmethod
+    def label_values(self) -> Array:
+        """The values of a ``y``, with a row for each row: on this device, or on the host."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray | Array) -> Any:
+        """The user's kind of container, with these rows (a host array, or one of this device)."""
+
+    def extend(self, rows: np.ndarray, counts: np.ndarray) -> Any:
+        """The user's kind of container, with every row and then ``counts[i]`` times ``rows[i]``."""
+        return self.take(np.append(np.arange(self.n_rows), np.repeat(rows, counts)))
+
+    @abstractmethod
+    def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
+        """The user's kind of container, from a filled array for each entry of :attr:`columns`.
+
+        Category columns that are in no block take their values from the lineage's donors.
+        """
+
+    def row_bytes(self) -> int:
+        """About how much memory a row of output takes."""
+        return 8 * self.n_features

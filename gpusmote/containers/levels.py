@@ -1,0 +1,71 @@
+"""Turns labels and categories into codes."""
+
+from __future__ import annotations
+
+import contextlib
+
+import numpy as np
+
+from gpusmote.devices import Array, Device
+
+_SAMPLE = 1024
+
+
+def factorize(values: Array, device: Device) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values of a 1-D array in order, and each entry's index among them, on the host.
+
+    NaNs make one level. Objects that cannot be ordered stay in order of appearance.
+    """
+    if not isinstance(values, np.ndarray) or values.dtype.kind in "iub":
+        if values.dtype.kind in "iub":
+            low, high = int(values.min()), int(values.max())
+            if high - low < 1 << 16:
+                return _small_integers(values, low, high, device)
+        values = values if isinstance(values, np.ndarray) else device.download(values)
+    return _objects(values) if values.dtype.kind in "OT" else _sortable(values)
+
+
+def _code_type(count: int) -> np.dtype:
+    return np.min_scalar_type(count - 1)
+
+
+def _small_integers(
+    values: Array, low: int, high: int, device: Device
+) -> tuple[np.ndarray, np.ndarray]:
+    dtype = _code_type(high - low + 1)
+    codes = values.astype(dtype)  # which wraps, as does the subtraction
+    if low:
+        codes -= dtype.type(low % (1 << 8 * dtype.itemsize))
+    codes = codes if isinstance(codes, np.ndarray) else device.download(codes)
+    present = np.ones(high - low + 1, bool) if high - low < 2 else np.bincount(codes) > 0
+    if not present.all():
+        codes = (present.cumsum() - 1).astype(dtype).take(codes)
+    return np.array([low + i for i in np.flatnonzero(present).tolist()], values.dtype), codes
+
+
+def _sortable(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorts a sample and what it missed, rather than every value."""
+    levels = np.unique(values[:: max(1, len(values) // _SAMPLE)])
+    codes = levels.searchsorted(values)
+    missed = levels.take(codes, mode="clip") != values
+    if missed.any():
+        levels = np.union1d(levels, values[missed])
+        codes = levels.searchsorted(values)
+    return levels, codes.astype(_code_type(len(levels)))
+
+
+def _objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    items = values.tolist()
+    distinct = dict.fromkeys(items)
+    present = [value for value in distinct if not is_missing(value)]
+    with contextlib.suppress(TypeError):
+        present = sorted(present)
+    index = dict.fromkeys(distinct, len(present)) | {value: i for i, value in enumerate(present)}
+    levels = np.fromiter(present + [None] * (len(present) < len(distinct)), object)
+    return levels, np.fromiter(map(index.__getitem__, items), _code_type(len(levels)), len(items))
+
+
+def is_missing(value: object) -> bool:
+    """Whether a value is None, NaN, NaT or pandas' NA."""
+    unequal = value != value
+    return value is None or not isinstance(unequal, (bool, np.bool_)) or bool(unequal)

@@ -1,0 +1,78 @@
+"""SciPy sparse matrices and arrays, which stay sparse throughout."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusmote.containers.base import Columns, Lineage, Table
+from gpusmote.containers.levels import factorize
+from gpusmote.devices import Array, Block, Device
+from gpusmote.devices.kernels import C_TYPES
+
+
+class SparseTable(Table):
+    """Any SciPy format, read as CSR and returned as it came."""
+
+    sparse = True
+
+    def __init__(self, matrix: Any, home: Device) -> None:
+        self.home, self.shape = home, matrix.shape
+        self._type = type(matrix)
+        self._csr = sparse.csr_array(matrix)
+        if not self._csr.has_canonical_format:
+            self._csr = self._csr.copy()
+            self._csr.sum_duplicates()
+
+    def restore(self, csr: Any) -> Any:
+        """The user's kind of container around a CSR array."""
+        return self._type(csr)
+
+    @functools.cached_property
+    def columns(self) -> list[Columns]:
+        if self._csr.dtype.name not in C_TYPES:
+            raise TypeError(f"X has dtype {self._csr.dtype}, which cannot be interpolated.")
+        return [Columns(Block(self._csr, self._csr.dtype.name), range(self.n_features))]
+
+    def gather(self, rows: np.ndarray) -> Array:
+        some = self.columns[0].block.data[rows].astype(np.float64, copy=False)
+        return some[:, self.numeric] if len(self.categorical) else some
+
+    @functools.cached_property
+    def _categories(self) -> Any:
+        cells = self.n_rows * len(self.categorical)
+        if cells > max(1 << 24, 16 * self._csr.nnz):
+            raise ValueError(
+                f"Reading {len(self.categorical):,} sparse columns as categories would make "
+                f"{cells:,} dense cells. Give each category as one column of codes."
+            )
+        return self._csr[:, np.array(self.categorical)].toarray()
+
+    def codes(self, position: int) -> tuple[Array, int]:
+        column = self._categories[:, np.searchsorted(self.categorical, position)]
+        levels, codes = factorize(column, self.home)
+        return codes, len(levels)
+
+    def label_values(self) -> Array:
+        return self._csr.toarray()
+
+    def take(self, rows: np.ndarray) -> Any:
+        return self.restore(self._csr[rows])
+
+    def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
+        out = blocks[0]
+        if lineage.donors is not None:
+            chosen = np.array(self.categorical)
+            cells = [self._categories[lineage.donor_rows(j), j] for j in range(len(chosen))]
+            voted = sparse.csr_array(np.stack(cells, axis=1))
+            out.data[np.isin(out.indices, chosen)] = 0
+            out = out + sparse.csr_array(
+                (voted.data, chosen[voted.indices], voted.indptr), out.shape
+            )
+        return self.restore(out)
+
+    def row_bytes(self) -> int:
+        return 8 + (self._csr.dtype.itemsize + 4) * self._csr.nnz // self.n_rows

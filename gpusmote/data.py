@@ -1,0 +1,83 @@
+"""What a sampler's rule may look at."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from typing import Any
+
+import numpy as np
+
+from gpusmote import draws, statistics
+from gpusmote.containers import Table
+from gpusmote.finder import Finder, Request, neighbor_count
+from gpusmote.labels import Labels
+
+
+class Data:
+    """One X and y, with a distance and a source of randomness. Row numbers are host arrays."""
+
+    def __init__(self, finder: Finder, random_state: Any, shrink: bool) -> None:
+        self.finder, self.random_state, self._shrink = finder, random_state, shrink
+        self.table: Table = finder.measure.table
+        self.labels: Labels = finder.measure.labels
+
+    @functools.cached_property
+    def key(self) -> int:
+        """The key of all draws of this call."""
+        return draws.key_from(self.random_state)
+
+    @property
+    def estimator_seed(self) -> int:
+        """A ``random_state`` for scikit-learn's estimators."""
+        given = self.random_state
+        return int(given if isinstance(given, numbers.Integral) else self.key) % 2**32
+
+    def shuffled(self, code: int, n: int, count: int | None = None) -> np.ndarray:
+        """The first ``count`` of a random order of ``range(n)``, independent for each class."""
+        return draws.permutation(draws.subkey(self.key, 1, code), n, count)
+
+    def drawn(self, code: int, n: int, count: int) -> np.ndarray:
+        """``count`` numbers below ``n``, with replacement."""
+        return draws.below(draws.words(draws.subkey(self.key, 1, code), np.arange(count)), n)
+
+    def rows_of(self, codes: Any) -> np.ndarray:
+        """The rows of all these classes, ascending."""
+        wanted = np.zeros(len(self.labels.classes), bool)
+        wanted[list(codes)] = True
+        return np.flatnonzero(wanted.take(self.labels.codes))
+
+    def require_rows(self, codes: Any, parameter: str, neighbors: Any) -> None:
+        """Raise unless each of these classes has enough rows for that many neighbours."""
+        k, counts = neighbor_count(neighbors), self.labels.counts
+        small = [code for code in codes if counts[code] <= k]
+        if small and not self._shrink:
+            sizes = ", ".join(f"class {self.labels.name(c)} has {counts[c]}" for c in small)
+            raise ValueError(
+                f"{parameter}={k} needs at least {k + 1} rows in each class that gets new rows, "
+                f"but {sizes}. Lower {parameter}, pass small_classes='shrink', or leave such "
+                "classes out of sampling_strategy."
+            )
+
+    def nearest(self, rows: np.ndarray, parameter: str, neighbors: Any) -> np.ndarray:
+        """The nearest others, of any class, of each of some ascending rows."""
+        k, n = neighbor_count(neighbors), self.table.n_rows
+        if n <= k and not self._shrink:
+            raise ValueError(f"{parameter}={k} needs more than {k} rows, but X has {n}. Lower it.")
+        if not len(rows):
+            return np.empty((0, k), np.int64)
+        return self.finder.nearest([Request(rows, np.arange(n), neighbors)])[0]
+
+    def strangers(self, rows: np.ndarray, parameter: str, neighbors: Any) -> tuple[np.ndarray, int]:
+        """How many of each row's k nearest are of another class, and that k."""
+        codes, found = self.labels.codes, self.nearest(rows, parameter, neighbors)
+        return (codes.take(found) != codes[rows, None]).sum(axis=1), found.shape[1]
+
+    def mean_distance(self, rows: np.ndarray, most: int) -> float:
+        """The mean distance between two of these rows, over at most ``most`` evenly spaced ones."""
+        from sklearn.metrics import pairwise_distances
+
+        some = self.finder.host_values(rows[statistics.evenly(len(rows), most)])
+        # Dense "minkowski" is SciPy's loop: no BLAS, so the same bits for any number of threads.
+        found = pairwise_distances(some, metric="euclidean" if self.table.sparse else "minkowski")
+        return float(found.sum() / (found.size - len(found)))

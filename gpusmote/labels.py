@@ -1,0 +1,85 @@
+"""Reads y as classes."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from typing import Any
+
+import numpy as np
+
+from gpusmote.containers import Table
+from gpusmote.containers.levels import factorize, is_missing
+
+_ACCEPTED = "y must hold one class label a row (numbers, text or booleans), or be one-hot."
+_FEW_CLASSES = 8  # for which a pass over y for each beats one sort
+
+
+class Labels:
+    """The classes of ``y`` in ascending order, and each row's index among them (its *code*).
+
+    The label of a one-hot row is the number of its column. All arrays are on the host.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        if not 1 <= len(table.shape) <= 2:
+            raise ValueError(f"y has shape {table.shape}. {_ACCEPTED}")
+        values = table.label_values()
+        values = _one_hot_columns(values) if table.n_features != 1 else values.reshape(-1)
+        self.classes, self.codes = factorize(values, table.home)
+        self._check_classes()
+        self.counts = (
+            np.array([np.count_nonzero(self.codes == code) for code in range(len(self.classes))])
+            if len(self.classes) <= _FEW_CLASSES
+            else np.bincount(self.codes)
+        )
+        self._rows: dict[int, np.ndarray] = {}
+
+    def _check_classes(self) -> None:
+        classes = self.classes.tolist()
+        if is_missing(classes[-1]):
+            row = int(np.argmax(self.codes == len(classes) - 1))
+            raise ValueError(f"y has no label in row {row}. Drop such rows, or give them a label.")
+        if self.classes.dtype.kind in "fO":
+            for label in classes:
+                if isinstance(label, numbers.Real) and label % 1 != 0:
+                    raise ValueError(
+                        f"Unknown label type: y is continuous (it holds {label}). {_ACCEPTED}"
+                    )
+        if len(classes) < 2:
+            raise ValueError(
+                f"y has only one class ({classes[0]!r}); resampling needs at least two."
+            )
+
+    def name(self, code: int) -> str:
+        """How messages spell a class."""
+        return repr(self.classes[code : code + 1].tolist()[0])
+
+    def code_of(self, label: Any) -> int | None:
+        """The code of a label, or None if y does not have it."""
+        return self._code_of.get(label)
+
+    @functools.cached_property
+    def _code_of(self) -> dict[Any, int]:
+        return {label: code for code, label in enumerate(self.classes)}
+
+    def rows(self, code: int) -> np.ndarray:
+        """The rows of one class, ascending."""
+        if not self._rows and len(self.classes) > _FEW_CLASSES:
+            order = self.codes.argsort(kind="stable")
+            self._rows = dict(enumerate(np.split(order, self.counts.cumsum()[:-1])))
+        if code not in self._rows:
+            self._rows[code] = np.flatnonzero(self.codes == code)
+        return self._rows[code]
+
+
+def _one_hot_columns(values: Any) -> Any:
+    if values.dtype.kind in "biuf":
+        ones = values == 1
+        if (ones | (values == 0)).all() and (ones.sum(axis=1) == 1).all():
+            return ones.argmax(axis=1)
+    raise ValueError(
+        f"Multilabel and multioutput targets are not supported. y has {values.shape[1]} columns, "
+        f"and not every row is a single 1 among 0s. {_ACCEPTED}"
+    )

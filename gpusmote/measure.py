@@ -1,0 +1,196 @@
+"""Turns rows of a table into the space in which their distance is measured."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusmote import statistics
+from gpusmote.containers import Table
+from gpusmote.devices import Array, Features, fixed_sum
+from gpusmote.labels import Labels
+from gpusmote.neighbors import Space
+
+# Differences outside this range are rescaled, since their squares might vanish or overflow.
+_TINY, _HUGE = 2.0**-200, 2.0**480
+
+
+class Metric(NamedTuple):
+    """A sampler's choice of distance."""
+
+    scale: str | None = None
+    cosine: bool = False
+    #: Whether categories differ by the value difference metric, rather than by a fixed amount.
+    value_difference: bool = False
+    #: That amount, for searches that name none of their own.
+    mismatch: float = 0.0
+
+
+class Measure:
+    """One metric on one table. Its arrays are on the table's device."""
+
+    def __init__(self, table: Table, labels: Labels, metric: Metric) -> None:
+        self.table, self.labels, self.metric, self.home = table, labels, metric, table.home
+
+    def values(self, rows: np.ndarray) -> Any:
+        """The number columns of some rows as the metric sees them. Raises unless all are finite."""
+        return self._values(rows)[0]
+
+    def deviations(self, rows: np.ndarray) -> np.ndarray:
+        """The standard deviation of each of those columns, on the host."""
+        return self.home.download(statistics.spreads(self.values(rows), "standard", self.home))
+
+    def space(self, rows: np.ndarray, edges: np.ndarray, mismatch: float | None) -> Space | None:
+        """The space of ``rows``, which ``edges`` cut into pools.
+
+        A pool of extreme values is rescaled by a power of two of its own. If there is such a pool
+        among others, the result is None and each must be asked for alone.
+        """
+        mismatch = self.metric.mismatch if mismatch is None else mismatch
+        values, spread = self._values(rows)
+        spread = max(spread, mismatch)
+        if len(edges) > 2:
+            if spread > _HUGE or self._has_tiny_pool(values, edges):
+                return None
+        elif spread > _HUGE or 0 < spread < _TINY:
+            exponent = math.frexp(_HUGE / 2 if spread > _HUGE else 1.0)[1] - math.frexp(spread)[1]
+            values = self._rescaled(values, exponent)
+            spread, mismatch = math.ldexp(spread, exponent), math.ldexp(mismatch, exponent)
+
+        features, levels = Features(values), ()
+        if len(self.table.categorical):
+            codes, levels, profiles = self._categories
+            features = Features(values, codes[self.home.upload(rows)], profiles, mismatch**2)
+        if self.table.sparse:
+            from gpusmote.neighbors.sparse import SparseSpace
+
+            return SparseSpace(self.home, features, spread, levels)
+        return Space(self.home, features, spread, levels)
+
+    @property
+    def codes(self) -> Array:
+        """The category columns of all rows, as codes that are equal where the values are."""
+        return self._codes[0]
+
+    def _values(self, rows: np.ndarray) -> tuple[Any, float]:
+        values = self.table.gather(rows)
+        spread = self._spread(values)
+        if not math.isfinite(spread):
+            self._refuse_missing(values, rows)
+        if not values.shape[1] or not (self.metric.scale or self.metric.cosine):
+            return values, spread
+        values = values.astype(np.float64, copy=False)
+        if self.metric.scale and self.table.sparse:
+            values.data /= self._scales[values.indices]
+        elif self.metric.scale:
+            values /= self._scales
+        if self.metric.cosine:
+            self._normalise(values, rows)
+        spread = self._spread(values)
+        if not math.isfinite(spread):
+            raise ValueError(f"X overflows float64 under scale={self.metric.scale!r}.")
+        return values, spread
+
+    def _spread(self, values: Any) -> float:
+        """Half the widest range of a column; not finite if some value is not."""
+        if self.table.sparse:
+            return float(np.abs(values.data).max(initial=0))
+        if not values.shape[1]:
+            return 0.0
+        xp, n = self.home.xp, len(values)
+        # Side by side, several short rows make one long one, which NumPy reduces much faster.
+        abreast = max(1, min(n, 256 // values.shape[1]))
+        wide, rest = values[: n - n % abreast].reshape(n // abreast, -1), values[n - n % abreast :]
+        ends = [end.reshape(abreast, -1) for end in (wide.min(axis=0), wide.max(axis=0))]
+        ends = xp.concatenate([*ends, rest]).astype(np.float64, copy=False)
+        low, high = ends.min(axis=0), ends.max(axis=0)
+        with np.errstate(invalid="ignore"):
+            return float((high / 2 - low / 2 + (high != low) * 5e-324).max())
+
+    def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
+        if self.table.sparse:
+            cell = int(np.isfinite(values.data).argmin())
+            row, column = values.indptr.searchsorted(cell, "right") - 1, values.indices[cell]
+        else:
+            row, column = divmod(int(self.home.xp.isfinite(values).argmin()), values.shape[1])
+        raise ValueError(
+            f"X has NaN, infinity or a missing value in row {rows[row]}, column "
+            f"{self.table.column_name(self.table.numeric[column])}, which this method must "
+            "measure. Impute or drop such rows first."
+        )
+
+    @functools.cached_property
+    def _scales(self) -> Array:
+        table = self.table
+        sample = table.gather(statistics.scale_sample(table.n_rows, len(table.numeric)))
+        found = statistics.spreads(sample, self.metric.scale or "standard", self.home)
+        return self.home.xp.where(found > 0, found, 1.0)
+
+    def _normalise(self, values: Any, rows: np.ndarray) -> None:
+        """Give each row unit length, in place."""
+        xp = self.home.xp
+        largest = abs(values).max(axis=1)
+        largest = largest.toarray().ravel() if self.table.sparse else largest
+        if not largest.all():
+            raise ValueError(
+                f"Row {rows[int(largest.argmin())]} of X is all zeros, so it has no direction for "
+                "metric='cosine'. Drop such rows, or use metric='euclidean'."
+            )
+        if self.table.sparse:
+            row = np.repeat(np.arange(len(rows)), np.diff(values.indptr))
+            values.data /= largest[row]
+            values.data /= np.sqrt(np.bincount(row, values.data**2))[row]
+            return
+
+        def normalise(part: slice) -> None:
+            some = values[part]
+            some /= largest[part, None]
+            some /= xp.sqrt(fixed_sum((some * some).T))[:, None]
+
+        self.home.map(normalise, self.home.slices(*values.shape))
+
+    def _has_tiny_pool(self, values: Any, edges: np.ndarray) -> bool:
+        if values.dtype != np.float64 or not values.shape[1]:
+            return False
+        home = self.home
+        suspects = np.arange(len(edges) - 1)
+        if not self.table.sparse:  # a pool's first and last rows nearly always settle it
+            first, last = values[home.upload(edges[:-1])], values[home.upload(edges[1:] - 1)]
+            suspects = suspects[home.download(abs(first - last).max(axis=1) < 2 * _TINY)]
+        return any(0 < self._spread(values[edges[p] : edges[p + 1]]) < _TINY for p in suspects)
+
+    def _rescaled(self, values: Any, exponent: int) -> Any:
+        if not self.table.sparse:  # a constant column adds nothing, but might overflow
+            values = values * (values != values[0]).any(axis=0)
+        return values * 2.0 ** (exponent // 2) * 2.0 ** (exponent - exponent // 2)
+
+    @functools.cached_property
+    def _codes(self) -> tuple[Array, tuple[int, ...]]:
+        columns, levels = zip(*map(self.table.codes, self.table.categorical), strict=True)
+        return self.home.xp.stack([column.astype(np.int32) for column in columns], axis=1), levels
+
+    @functools.cached_property
+    def _categories(self) -> tuple[Array, Any, Array | None]:
+        """Codes, their levels, and for the value difference metric the profiles that they name.
+
+        A level's profile is the share of each class among its rows. Levels with one profile are
+        at no distance, so they get one code, and their rows are seen to be duplicates.
+        """
+        codes, levels = self._codes
+        if not self.metric.value_difference:
+            return codes, levels, None
+        home, xp, n_classes = self.home, self.home.xp, len(self.labels.classes)
+        classes = home.upload(self.labels.codes)
+        columns, profiles, offset = [], [], 0
+        for column, count in zip(codes.T, levels, strict=True):
+            cell = column.astype(np.int64) * n_classes + classes
+            tally = home.download(xp.bincount(cell, minlength=count * n_classes)).reshape(count, -1)
+            shares = tally / np.maximum(tally.sum(axis=1, keepdims=True), 1)
+            distinct, number = np.unique(shares, axis=0, return_inverse=True)
+            columns.append(home.upload((number.ravel() + offset).astype(np.int32))[column])
+            profiles.append(distinct)
+            offset += len(distinct)
+        return xp.stack(columns, axis=1), levels, home.upload(np.concatenate(profiles))

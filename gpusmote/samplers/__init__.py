@@ -1,0 +1,1 @@
+"""One file a method: its rule for a plan, and nothing else."""

@@ -1,0 +1,167 @@
+"""Over-sampling followed by cleaning (Batista, Prati and Monard, 2004)."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+from gpusmote import strategy
+from gpusmote.base import OverSampler, Sampler
+from gpusmote.params import check_params
+from gpusmote.plan import Selection
+from gpusmote.samplers.enn import EditedNearestNeighbours
+from gpusmote.samplers.smote import SMOTE
+from gpusmote.samplers.tomek import TomekLinks
+
+_SHARED = ("device", "engine", "scale", "metric", "n_jobs", "progress")
+
+
+class _Combined(Sampler):
+    """Runs ``smote``, then the cleaner named by ``_cleaner``: its parameter and its class."""
+
+    _sampling_type = strategy.OVER
+    _cleaner: ClassVar[tuple[str, Any]]
+    smote: Any
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._adopt(self._steps()[0].fit(X, y))
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        smote, cleaner = self._steps()
+        X, y = smote.fit_resample(X, y)
+        mixed = smote._takes_text
+        with cleaner._open(X, y, smote._cleaning_metric if mixed else None) as (data, targets):
+            X, y = cleaner._resample(data, targets)
+        self._adopt(smote)
+        setattr(self, self._cleaner[0] + "_", cleaner)
+        self.device_, self.engine_ = cleaner.device_, cleaner.engine_
+        if recalls := [step.recall_ for step in (smote, cleaner) if hasattr(step, "recall_")]:
+            self.recall_ = min(recalls)
+        self._trace = Selection(cleaner.sample_indices_, smote._trace)
+        return X, y
+
+    def _steps(self) -> tuple[Any, Any]:
+        from sklearn.base import clone
+
+        self._begin()
+        name, kind = self._cleaner
+        for parameter, wanted in (("smote", OverSampler), (name, kind)):
+            if not isinstance(getattr(self, parameter), (wanted, type(None))):
+                raise TypeError(
+                    f"The {parameter!r} parameter must be None or a gpusmote {wanted.__name__}; "
+                    f"got {getattr(self, parameter)!r}."
+                )
+        shared = {parameter: getattr(self, parameter) for parameter in _SHARED}
+        if self.smote is None:
+            own = ("sampling_strategy", "random_state", "small_classes")
+            smote = SMOTE(**shared, **{parameter: getattr(self, parameter) for parameter in own})
+        else:
+            smote = clone(self.smote)
+            shared |= {"scale": self.scale or smote.scale}
+            shared |= {"metric": smote.metric if self.metric == "euclidean" else self.metric}
+        given = getattr(self, name)
+        cleaner = kind(sampling_strategy="all", **shared) if given is None else clone(given)
+        check_params(cleaner)
+        return smote, cleaner
+
+    def _adopt(self, smote: Any) -> None:
+        self.smote_ = smote
+        for name in ("sampling_strategy_", "n_features_in_", "feature_names_in_"):
+            if hasattr(smote, name):
+                setattr(self, name, getattr(smote, name))
+
+
+class SMOTEENN(_Combined):
+    """Over-sample, then remove the rows whose neighbours disagree from all classes.
+
+    Parameters
+    ----------
+    smote : over-sampler or None, default=None
+        Replaces the default ``SMOTE``, and with it ``sampling_strategy``, ``random_state`` and
+        ``small_classes``. With ``SMOTENC`` or ``SMOTEN``, cleaning uses their kind of distance.
+    enn : EditedNearestNeighbours or None, default=None
+        Replaces the default, which cleans all classes with the over-sampler's distance.
+
+    Other parameters are :class:`SMOTE`'s, and go to the default steps.
+
+    Attributes
+    ----------
+    smote_, enn_ : sampler
+        The fitted steps.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> sampler = SMOTEENN(random_state=0)
+    >>> X_res, y_res = sampler.fit_resample(X, y)
+    >>> bool((y[sampler.provenance_.seed] == y_res).all())
+    True
+    """
+
+    _cleaner = "enn", EditedNearestNeighbours
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        smote: Any = None,
+        enn: Any = None,
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        metric: str = "euclidean",
+        small_classes: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self._store(locals())
+
+
+class SMOTETomek(_Combined):
+    """Over-sample, then remove Tomek links from all classes.
+
+    Parameters
+    ----------
+    smote : over-sampler or None, default=None
+        Replaces the default ``SMOTE``, and with it ``sampling_strategy``, ``random_state`` and
+        ``small_classes``. With ``SMOTENC`` or ``SMOTEN``, cleaning uses their kind of distance.
+    tomek : TomekLinks or None, default=None
+        Replaces the default, which cleans all classes with the over-sampler's distance.
+
+    Other parameters are :class:`SMOTE`'s, and go to the default steps.
+
+    Attributes
+    ----------
+    smote_, tomek_ : sampler
+        The fitted steps.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> sampler = SMOTETomek(random_state=0)
+    >>> X_res, y_res = sampler.fit_resample(X, y)
+    >>> bool((y[sampler.provenance_.seed] == y_res).all())
+    True
+    """
+
+    _cleaner = "tomek", TomekLinks
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        smote: Any = None,
+        tomek: Any = None,
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        metric: str = "euclidean",
+        small_classes: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self._store(locals())

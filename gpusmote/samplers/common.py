@@ -1,0 +1,49 @@
+"""Small pieces that several methods share."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from gpusmote.data import Data
+
+
+def warn_all_seeds(sampler: Any, data: Data, code: int, lacking: str) -> None:
+    """Say that a method's rule chose no seed, and so fell back on the whole class."""
+    warnings.warn(
+        f"{type(sampler).__name__} found no {lacking} in class {data.labels.name(code)}, so every "
+        "row of that class is a seed.",
+        UserWarning,
+        stacklevel=6,
+    )
+
+
+def neighbors_view(parameter: str) -> Any:
+    """imbalanced-learn's fitted attribute for a neighbours parameter, made when it is read."""
+
+    def view(sampler: Any) -> Any:
+        from sklearn.neighbors import NearestNeighbors
+
+        check_is_fitted(sampler, "sampling_strategy_")
+        given = getattr(sampler, parameter)
+        if hasattr(given, "kneighbors"):
+            return clone(given, safe=False)
+        return NearestNeighbors(n_neighbors=given + 1)
+
+    return property(view)
+
+
+def encoder_view(default: str) -> Any:
+    """The same for ``categorical_encoder``, with the name of scikit-learn's default class."""
+
+    def view(sampler: Any) -> Any:
+        from sklearn import preprocessing
+
+        check_is_fitted(sampler, "sampling_strategy_")
+        given = sampler.categorical_encoder
+        return getattr(preprocessing, default)() if given is None else clone(given)
+
+    return property(view)

@@ -1,0 +1,70 @@
+"""Random under-sampling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpusmote import strategy
+from gpusmote.base import UnderSampler
+from gpusmote.data import Data
+
+
+class RandomUnderSampler(UnderSampler):
+    """Keep a random part of each class. Rows may hold text and missing values.
+
+    The output is in order of class.
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable, default="auto"
+        "auto" and "not minority", "majority", "not majority" and "all" bring those classes down to
+        the smallest. A float is the ratio of minority to majority rows afterwards (two classes
+        only). A dict, or a function of y that returns one, gives final counts.
+    replacement : bool, default=False
+        Whether a row may be drawn more than once.
+
+    Other parameters are :class:`SMOTE`'s.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of int
+        The rows that were kept.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> X_res, y_res = RandomUnderSampler(random_state=0).fit_resample(X, y)
+    >>> np.bincount(y_res).tolist()
+    [20, 20]
+    """
+
+    _sampling_type = strategy.UNDER
+    _moves_rows_only = True
+    replacement: bool
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        replacement: bool = False,
+        device: str = "auto",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _keep(self, data: Data, targets: dict[int, int]) -> np.ndarray:
+        kept = [data.labels.rows(code) for code in range(len(data.labels.classes))]
+        for code, count in targets.items():
+            n = len(kept[code])
+            if isinstance(self.random_state, np.random.RandomState):
+                chosen = self.random_state.choice(n, count, self.replacement)
+            else:
+                chosen = (data.drawn if self.replacement else data.shuffled)(code, n, count)
+            kept[code] = kept[code][chosen]
+        return np.concatenate(kept)

@@ -1,0 +1,96 @@
+"""SMOTE (Chawla, Bowyer, Hall and Kegelmeyer, 2002)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from gpusmote.base import OverSampler
+from gpusmote.data import Data
+from gpusmote.plan import Brood
+from gpusmote.samplers.common import neighbors_view
+
+
+class SMOTE(OverSampler):
+    """Add rows on the segments between a class's rows and their nearest neighbours in that class.
+
+    A new row is ``seed + step * (neighbour - seed)``, with one step in (0, 1) for the whole row.
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable, default="auto"
+        Which classes grow, and by how much. "auto" and "not majority", "minority", "not minority"
+        and "all" bring those classes up to the largest. A float is the ratio of minority to
+        majority rows afterwards (two classes only). A dict, or a function of y that returns one,
+        gives final counts. "200%" lets each row of each non-majority class seed two new rows.
+    random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default=None
+        One value gives the same bits on every device. A ``RandomState`` instance is drawn from in
+        imbalanced-learn's order, and so gives its rows to rounding.
+    k_neighbors : int or neighbours object, default=5
+        How many neighbours a seed may move towards. An object such as
+        ``NearestNeighbors(n_neighbors=6)``, which counts the row itself, searches on the host.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+        "auto" leaves GPU data on its GPU, and sends host data to one if the job repays the trip.
+    engine : {"auto", "faiss", "native", "tensor", "ivf"}, default="auto"
+        Who shortlists neighbours. Only "ivf", which is approximate, can change the result.
+    scale : {None, "standard", "robust"}, default=None
+        Divides columns by their standard deviation or interquartile range, for the search only.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" finds neighbours by angle, and gives a new row a length between its parents'.
+    small_classes : {"raise", "shrink"}, default="raise"
+        "shrink" gives a class of too few rows all its other rows as neighbours, and repeats a
+        lone row.
+    n_jobs : int or None, default=None
+        CPU threads. None and -1 mean all that the process may use.
+    progress : bool, default=False
+        Shows a bar for steps that take over a second.
+
+    Attributes
+    ----------
+    sampling_strategy_ : dict
+        The number of new rows of each class.
+    provenance_ : Provenance
+        The ``seed``, ``neighbor``, ``step`` and ``synthetic`` flag of each output row.
+    device_, engine_ : str
+        What ran. ``engine_`` is None if no search of ours was needed.
+    recall_ : float
+        With ``engine="ivf"``, the lowest recall that was measured for a class.
+    nn_k_ : estimator
+        An unfitted neighbours object that describes the search.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> X_res, y_res = SMOTE(random_state=0).fit_resample(X, y)
+    >>> np.bincount(y_res).tolist()
+    [180, 180]
+    """
+
+    k_neighbors: Any
+    nn_k_ = neighbors_view("k_neighbors")
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        k_neighbors: Any = 5,
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        metric: str = "euclidean",
+        small_classes: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
+        data.require_rows(wanted, "k_neighbors", self.k_neighbors)
+        for code, count in wanted.items():
+            rows = data.labels.rows(code)
+            yield Brood(code, count, rows, rows, self.k_neighbors, self._turns(data, code))

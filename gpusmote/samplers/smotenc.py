@@ -1,0 +1,99 @@
+"""SMOTE-NC, for numbers and categories (Chawla, Bowyer, Hall and Kegelmeyer, 2002)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpusmote.containers import Table
+from gpusmote.data import Data
+from gpusmote.measure import Metric
+from gpusmote.plan import Brood
+from gpusmote.samplers.common import encoder_view
+from gpusmote.samplers.smote import SMOTE
+
+
+class SMOTENC(SMOTE):
+    """SMOTE for a table of numbers and categories.
+
+    Two different categories are as far apart as the median standard deviation of the class's
+    number columns (1 if that is zero). A new row takes the commonest category among its seed's
+    neighbours, and in a tie the nearest neighbour's. A missing category is a level of its own.
+
+    Parameters
+    ----------
+    categorical_features : "auto", or array-like of positions, names or booleans
+        The category columns. "auto" takes the text and category columns of a frame.
+    categorical_encoder : estimator or None, default=None
+        Accepted as in imbalanced-learn. It never changes the result, since no column is encoded.
+
+    Other parameters are :class:`SMOTE`'s, but ``k_neighbors`` cannot be an object.
+
+    Attributes
+    ----------
+    categorical_features_, continuous_features_ : ndarray of int
+        The positions of the two kinds of column.
+    median_std_ : dict
+        The median standard deviation of each class that got new rows.
+    categorical_encoder_ : estimator
+        An unfitted copy of ``categorical_encoder``, or a ``OneHotEncoder``.
+    n_features_ : int
+
+    Examples
+    --------
+    >>> X = [[1, 0], [2, 7], [3, 7], [4, 7], [5, 1], [6, 1], [7, 0]]
+    >>> y = [0, 1, 1, 1, 0, 0, 0]
+    >>> X_res, y_res = SMOTENC([1], k_neighbors=2, random_state=0).fit_resample(X, y)
+    >>> X_res[-1][1]
+    7
+    """
+
+    _takes_text = True
+    categorical_features: Any
+    categorical_encoder_ = encoder_view("OneHotEncoder")
+
+    def __init__(
+        self,
+        categorical_features: Any,
+        *,
+        categorical_encoder: Any = None,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        k_neighbors: Any = 5,
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        small_classes: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _metric(self, table: Table) -> Metric:
+        chosen = table.positions(self.categorical_features)
+        if not chosen:
+            raise ValueError(
+                "SMOTENC needs some category columns, but categorical_features="
+                f"{self.categorical_features!r} selects none. Use SMOTE for numbers alone."
+            )
+        if len(chosen) == table.n_features:
+            raise ValueError("SMOTENC needs some number columns. Use SMOTEN for categories alone.")
+        table.declare(chosen, "SMOTENC")
+        self.categorical_features_, self.continuous_features_ = np.array(chosen), table.numeric
+        self.n_features_ = table.n_features
+        return Metric(self.scale)
+
+    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
+        self.median_std_ = {}
+        for brood in super()._broods(data, wanted):
+            median = float(np.median(data.finder.measure.deviations(brood.seeds)))
+            self.median_std_[data.labels.classes[brood.code]] = median
+            brood.mismatch = median or 1.0
+            yield brood
+
+    def _cleaning_metric(self, table: Table) -> Metric:
+        table.declare(self.categorical_features_.tolist(), "SMOTENC")
+        medians = [median or 1.0 for median in self.median_std_.values()] or [1.0]
+        return Metric(self.scale, mismatch=float(np.median(medians)))

@@ -1,0 +1,105 @@
+"""SVM-SMOTE (Nguyen, Cooper and Kamei, 2011)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpusmote.base import OverSampler
+from gpusmote.data import Data
+from gpusmote.plan import Brood
+from gpusmote.samplers.common import neighbors_view, warn_all_seeds
+
+
+class SVMSMOTE(OverSampler):
+    """SMOTE from a class's support vectors, which share the new rows evenly.
+
+    One with mostly neighbours of its own class steps away from a neighbour, to widen the class;
+    any other steps towards one. Those with no neighbour of their class are noise and are left out.
+    If none is left, all rows of the class are seeds, and a warning says so.
+
+    The SVM is fitted once, on the host: this step copies GPU data there.
+
+    Parameters
+    ----------
+    m_neighbors : int or neighbours object, default=10
+        How many neighbours, of any class, judge a support vector.
+    svm_estimator : estimator or None, default=None
+        Must have ``support_`` once fitted. The default is scikit-learn's ``SVC``.
+    out_step : float from 0 to 1, default=0.5
+        The longest step away, as a share of the distance to the neighbour.
+
+    Other parameters are :class:`SMOTE`'s.
+
+    Attributes
+    ----------
+    svm_estimator_ : estimator
+        The SVM, fitted on class codes from 0.
+    nn_k_, nn_m_ : estimator
+        Unfitted neighbours objects that describe the searches.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> X_res, y_res = SVMSMOTE(random_state=0).fit_resample(X, y)
+    >>> np.bincount(y_res).tolist()
+    [180, 180]
+    """
+
+    k_neighbors: Any
+    m_neighbors: Any
+    svm_estimator: Any
+    out_step: float
+    nn_k_ = neighbors_view("k_neighbors")
+    nn_m_ = neighbors_view("m_neighbors")
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        k_neighbors: Any = 5,
+        m_neighbors: Any = 10,
+        svm_estimator: Any = None,
+        out_step: float = 0.5,
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        metric: str = "euclidean",
+        small_classes: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
+        data.require_rows(wanted, "k_neighbors", self.k_neighbors)
+        rows = np.intersect1d(self._support(data), data.rows_of(wanted))
+        strangers, m = data.strangers(rows, "m_neighbors", self.m_neighbors)
+        usable, reach = np.zeros(data.table.n_rows, bool), np.ones(data.table.n_rows)
+        usable[rows] = strangers < m
+        reach[rows[2 * strangers < m]] = -self.out_step
+        for code, count in wanted.items():
+            own = data.labels.rows(code)
+            seeds = own[usable[own]]
+            if not len(seeds):
+                warn_all_seeds(self, data, code, "support vector that is not noise")
+                seeds = own
+            turns = data.shuffled(code, len(seeds))
+            yield Brood(code, count, seeds, own, self.k_neighbors, turns, lambda s, _: reach[s])
+
+    def _support(self, data: Data) -> np.ndarray:
+        from sklearn.base import clone
+        from sklearn.svm import SVC
+
+        svm = SVC() if self.svm_estimator is None else clone(self.svm_estimator)
+        y = np.array(data.labels.classes.tolist())[data.labels.codes]
+        svm.fit(data.finder.host_values(np.arange(data.table.n_rows)), y)
+        if not hasattr(svm, "support_"):
+            raise TypeError(f"svm_estimator needs a fitted support_, which {svm!r} does not have.")
+        self.svm_estimator_ = svm
+        return np.asarray(svm.support_, np.int64)

@@ -1,0 +1,121 @@
+"""Turns ``sampling_strategy`` into a number of rows for each class."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from gpusmote.labels import Labels
+
+OVER, UNDER, CLEAN = "over-sampling", "under-sampling", "clean-sampling"
+_PERCENTAGE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*")
+_FORMS = {
+    OVER: "'auto', 'minority', 'not minority', 'not majority', 'all', a percentage such as "
+    "'200%', a ratio in (0, 1], a dict of final counts or a function of y",
+    UNDER: "'auto', 'majority', 'not minority', 'not majority', 'all', a ratio in (0, 1], a dict "
+    "of final counts or a function of y",
+    CLEAN: "'auto', 'majority', 'not minority', 'not majority', 'all', a list of classes or a "
+    "function of y",
+}
+
+
+def is_percentage(strategy: Any) -> bool:
+    return isinstance(strategy, str) and _PERCENTAGE.fullmatch(strategy) is not None
+
+
+def targets(strategy: Any, labels: Labels, kind: str) -> dict[int, int]:
+    """By ascending class code: the rows to add (over-sampling) or to keep (under-sampling).
+
+    For cleaning, only the keys matter.
+    """
+    if callable(strategy):
+        strategy = strategy(labels.classes[labels.codes])
+        if kind == CLEAN and isinstance(strategy, Mapping):
+            strategy = list(strategy)
+    counts = labels.counts.tolist()
+    final: dict[int, int] | None = None
+    if isinstance(strategy, str):
+        final = _from_text(strategy, counts, kind)
+    elif kind == CLEAN:
+        if isinstance(strategy, (list, tuple, set, np.ndarray)):
+            final = dict.fromkeys(_codes(strategy, labels), min(counts))
+    elif isinstance(strategy, Mapping):
+        final = dict(zip(_codes(strategy, labels), strategy.values(), strict=True))
+    elif isinstance(strategy, numbers.Real) and not isinstance(strategy, bool):
+        final = _from_ratio(strategy, counts, kind)
+    if final is None:
+        raise ValueError(f"sampling_strategy for {kind} must be {_FORMS[kind]}; got {strategy!r}.")
+
+    for code, count in final.items():
+        _check_count(count, counts[code], labels, code, kind)
+    return {code: int(final[code]) - counts[code] * (kind == OVER) for code in sorted(final)}
+
+
+def _codes(wanted: Iterable[Any], labels: Labels) -> list[int]:
+    codes = [labels.code_of(label) for label in wanted]
+    if unknown := [label for label, code in zip(wanted, codes, strict=True) if code is None]:
+        raise ValueError(
+            f"sampling_strategy names classes that are not present in y: {unknown}. "
+            f"y has {labels.classes[:20].tolist()}."
+        )
+    return [code for code in codes if code is not None]
+
+
+def _from_text(text: str, counts: list[int], kind: str) -> dict[int, int] | None:
+    every = set(range(len(counts)))
+    majority, minority = {counts.index(max(counts))}, {counts.index(min(counts))}
+    if kind == OVER and (match := _PERCENTAGE.fullmatch(text)):
+        growth = 1 + Fraction(match[1]) / 100
+        return {code: math.floor(counts[code] * growth) for code in every - majority}
+    named = {"all": every, "not majority": every - majority, "not minority": every - minority}
+    if kind == OVER:
+        named |= {"auto": every - majority, "minority": minority}
+    else:
+        named |= {"auto": every - minority, "majority": majority}
+    size = max(counts) if kind == OVER else min(counts)
+    return dict.fromkeys(named[text], size) if text in named else None
+
+
+def _from_ratio(ratio: Any, counts: list[int], kind: str) -> dict[int, int] | None:
+    if not 0 < ratio <= 1:
+        return None
+    if len(counts) != 2:
+        raise ValueError(
+            f"sampling_strategy can be a ratio only for two classes, and y has {len(counts)}. "
+            "Pass a dict of final counts."
+        )
+    # The nudge undoes the ratio's own rounding: 0.29 of 100 is 29.
+    nudge = 1 + 4 * float(np.finfo(ratio.dtype if isinstance(ratio, np.floating) else float).eps)
+    if kind == OVER:
+        return {1 - counts.index(max(counts)): math.floor(max(counts) * float(ratio) * nudge)}
+    return {1 - counts.index(min(counts)): math.floor(min(counts) / float(ratio) * nudge)}
+
+
+def _check_count(count: Any, present: int, labels: Labels, code: int, kind: str) -> None:
+    if not isinstance(count, numbers.Real) or count < 0 or count % 1 != 0:
+        fault = "a count must be a whole number, and not negative"
+    elif kind == OVER and count < present:
+        fault = f"it already has {present:,} and over-sampling only adds rows; ask for more"
+    elif kind == UNDER and count > present:
+        fault = f"it has only {present:,} and under-sampling only removes rows; ask for fewer"
+    else:
+        return
+    raise ValueError(
+        f"sampling_strategy asks for {count!r} rows of class {labels.name(code)}, but {fault}."
+    )
+
+
+def apportion(count: int, weights: np.ndarray, tie_order: np.ndarray) -> np.ndarray:
+    """Whole shares of ``count`` in proportion to integer ``weights``, by largest remainder."""
+    total = int(weights.sum())
+    whole, rest = divmod(count, total)
+    shares, remainders = np.divmod(weights * rest, total)
+    shares += weights * whole
+    shares[np.lexsort((tie_order, -remainders))[: count - int(shares.sum())]] += 1
+    return shares
