@@ -5,7 +5,7 @@
 // A block fills `block_rows` whole rows of `out`, neighbouring threads taking neighbouring packs
 // of N values. N > 1 needs adjacent columns and rows aligned to a pack.
 template <class T, int N>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 1)
 interpolate(const T* __restrict__ X, i64 row_stride, i64 column_stride, int packs,
             const i64* __restrict__ seed, const i64* __restrict__ neighbor,
             const double* __restrict__ step, i64 count, int block_rows, T* __restrict__ out) {

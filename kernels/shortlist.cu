@@ -67,8 +67,6 @@ shortlist(const typename Product::Element* __restrict__ points, int steps,
     // A thread fetches one piece of two queries and of two candidates, a step ahead of their use.
     // Rows past the end repeat the last one.
     const int row = t / PIECES, piece = t % PIECES;
-    const int query_row[2] = {queries[min(block[0] + row, block[1] - 1)],
-                              queries[min(block[0] + row + TILE / 2, block[1] - 1)]};
     Tiles tiles = {spans, 0, block[3], 0, 0};
     tiles.enter(block[2]);
     tiles.skip(blockIdx.y);
@@ -77,8 +75,9 @@ shortlist(const typename Product::Element* __restrict__ points, int steps,
         const Piece* const pieces = (const Piece*)points + step * PIECES + piece;
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
+            const int query = queries[min(block[0] + row + half * TILE / 2, block[1] - 1)];
             const int candidate = min(tiles.start + row + half * TILE / 2, tiles.stop - 1);
-            next_query[half] = pieces[(i64)query_row[half] * steps * PIECES];
+            next_query[half] = pieces[(i64)query * steps * PIECES];
             next_candidate[half] = pieces[(i64)candidate * steps * PIECES];
         }
     };

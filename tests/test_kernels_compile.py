@@ -28,6 +28,21 @@ def test_compiles_without_spills(file_name, arch):
     assert {name: k.spilled_bytes for name, k in kernels.items() if k.spilled_bytes} == {}
 
 
+@pytest.mark.parametrize("arch", [75, 80, 90])
+def test_rows_move_sixteen_bytes_at_a_time(arch):
+    wide = r"\.global(\.nc)?\.(v4\.[fub]32|v2\.[fub]64)"
+    for kernel in compiled("shortlist.cu", arch).values():
+        assert re.search("ld" + wide, kernel.ptx)
+    for name in ("interpolate<float, 4>", "interpolate<double, 2>", "interpolate<f16, 8>"):
+        ptx = compiled("interpolate.cu", arch)[name].ptx
+        assert re.search("ld" + wide, ptx) and re.search("st" + wide, ptx), name
+
+
+@pytest.mark.parametrize(("arch", "shape"), [(75, "m16n8k8"), (80, "m16n8k16"), (90, "m16n8k16")])
+def test_the_tensor_kernel_has_the_matrix_instruction(arch, shape):
+    assert f"mma.sync.aligned.{shape}" in compiled("shortlist.cu", arch)["shortlist<Tensor>"].ptx
+
+
 def test_every_kernel_is_listed():
     declaration = r"__global__\s+void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\s*\("
     defined = set()
