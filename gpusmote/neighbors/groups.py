@@ -161,13 +161,22 @@ def groups_if_they_pay(
     space: Space, engine: Engine, size: int, n_queries: int, sample: np.ndarray, radius: Array
 ) -> Groups | None:
     """Groups of the first ``size`` rows, unless the ``sample`` queries show too few pairs saved."""
-    count = min(size // engine.group_rows, _MOST_GROUPS, n_queries // (4 * _GROUP_COST))
+    count = _count(engine, size, n_queries)
     if count < 4:
         return None
     centres = Centres(space, space.centre(np.arange(size)), size, count)
     own = centres.assign(sample)
     needed = space.device.download(centres.needed(sample, own, radius))
     share = (needed @ centres.shares).mean() * _BLOCK_WASTE + centres.shares[own].mean()
-    pruned = n_queries * (share * size + _QUERY_COST) + _GROUP_COST * len(centres) * len(space)
-    whole = n_queries * (size - (1 - engine.self_cost) * min(n_queries, size))
-    return Groups(centres, engine.block_rows) if pruned < whole else None
+    return Groups(centres, engine.block_rows) if _pays(engine, centres, n_queries, share) else None
+
+
+def _count(engine: Engine, size: int, n_queries: int) -> int:
+    return min(size // engine.group_rows, _MOST_GROUPS, n_queries // (4 * _GROUP_COST))
+
+
+def _pays(engine: Engine, centres: Centres, n_queries: int, share: float) -> bool:
+    """Whether searching that ``share`` of the pairs, in groups, costs less than searching all."""
+    size = centres.size
+    pruned = n_queries * (share * size + _QUERY_COST) + _GROUP_COST * len(centres) * size
+    return pruned < n_queries * (size - (1 - engine.self_cost) * min(n_queries, size))

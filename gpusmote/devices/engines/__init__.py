@@ -13,7 +13,18 @@ from gpusmote.devices.engines.fused import Fused, TensorCores
 from gpusmote.devices.engines.ivf import Ivf
 from gpusmote.devices.engines.tree import Tree
 
-__all__ = ["NAMES", "RANGE_BITS", "Engine", "Ivf", "Jobs", "Points", "cut", "ladder", "ranges"]
+__all__ = [
+    "NAMES",
+    "RANGE_BITS",
+    "Blas",
+    "Engine",
+    "Ivf",
+    "Jobs",
+    "Points",
+    "cut",
+    "ladder",
+    "ranges",
+]
 
 NAMES = ("auto", "faiss", "native", "tensor", "ivf")
 _TREE_DIMS = 6

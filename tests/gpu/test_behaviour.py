@@ -1,0 +1,186 @@
+"""What the CUDA path does besides computing: transfers, streams, memory and refusals."""
+
+import os
+import subprocess
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from gpusmote import SMOTE
+from gpusmote.devices import discovery
+from gpusmote.devices.engines.fused import Fused
+
+from ..emulator.asan import run_under_asan
+from ..reference import awkward, imbalanced, same_bits
+
+
+def on_cpu(X, y, **params):
+    return SMOTE(random_state=0, device="cpu", **params).fit_resample(X, y)[0]
+
+
+@pytest.mark.parametrize("params", [{}, {"scale": "robust", "metric": "cosine"}])
+@pytest.mark.parametrize("engine", ["native", "faiss"])
+def test_no_feature_passes_through_the_host(cupy, emulated, faiss, engine, params):
+    y = np.arange(500) % 3 == 0
+    X = cupy.asarray(awkward("duplicates", 500, 40))
+    discovery.gpu_problem(0)
+    emulated.clear()
+    SMOTE(engine=engine, **params).fit_resample(X, cupy.asarray(y))
+    assert emulated.transferred("to_host", kinds="f") <= 16  # the spread, before and after scaling
+    assert emulated.transferred("to_device", kinds="f") == 0
+    assert 0 < emulated.transferred("to_host", kinds="iub") < 200 * y.sum()
+
+
+def test_a_hundred_classes_cost_the_round_trips_of_twenty(cupy, emulated):
+    costs = []
+    for classes in (20, 20, 100):
+        X, y = map(cupy.asarray, imbalanced((30, *[8] * classes)))
+        emulated.clear()
+        SMOTE(random_state=0).fit_resample(X, y)
+        costs.append((len(emulated.syncs), len(emulated.transfers), len(emulated.launches)))
+    assert costs[2] == costs[1]
+
+
+@pytest.mark.parametrize("engine", ["native", "faiss"])
+def test_work_runs_on_the_callers_device_and_stream(cupy, emulated, faiss, engine):
+    X, y = imbalanced()
+    with cupy.cuda.Device(1):
+        there, stream = cupy.asarray(X), cupy.cuda.Stream(non_blocking=True)
+        with stream:
+            emulated.clear()
+            found, _ = SMOTE(random_state=0, engine=engine).fit_resample(there, y)
+    assert {(w.stream, w.device) for w in emulated.launches + emulated.operations} == {
+        (stream.ptr, 1)
+    }
+    assert found.device.id == 1
+    sampler = SMOTE(engine=engine)
+    assert sampler.fit_resample(there, y)[0].device.id == 1
+    assert sampler.device_ == "cuda:1" and cupy.cuda.Device().id == 0
+    with pytest.raises(ValueError, match="X is on cuda:1"):
+        SMOTE(device="cuda:0").fit_resample(there, y)
+
+
+def test_host_data_larger_than_the_gpu_is_searched_in_tiles(emulated):
+    X, y = imbalanced((9000, 700), d=24)
+    X[y == 1] = awkward("duplicates", 700, 24)
+    emulated.memory_size = 1_200_000
+    found, _ = SMOTE(random_state=0, device="cuda").fit_resample(X, y)
+    assert X.nbytes > emulated.memory_size and same_bits(found, on_cpu(X, y))
+    names = [launch.name.split("<")[0] for launch in emulated.launches]
+    assert names.count("shortlist") >= 4 and names.count("interpolate") > 1
+
+
+def test_only_the_rows_that_are_needed_go_to_the_gpu(emulated):
+    X, y = imbalanced((5000, 50), d=24)
+    SMOTE(device="cuda").fit_resample(X, y)
+    assert emulated.transferred("to_device", kinds="f") < 3 * X[y == 1].nbytes
+
+
+def test_an_output_that_cannot_fit_is_refused_with_the_sizes(cupy, emulated):
+    X, y = imbalanced()
+    emulated.memory_size = 4 << 20
+    with pytest.raises(MemoryError, match=r"take 5\d\.\d+ MiB, but cuda:0 has room for 3\.\d+ MiB"):
+        SMOTE(sampling_strategy={1: 10**6}).fit_resample(cupy.asarray(X), y)
+
+
+def test_a_kernel_that_misses_neighbours_is_an_error(cupy, monkeypatch):
+    shortlist = Fused.shortlist
+
+    def dropping_the_nearest(self, points, jobs, m, ceiling):
+        distances, ids = shortlist(self, points, jobs, m + 2, ceiling)
+        return distances[:, 2:], ids[:, 2:]
+
+    monkeypatch.setattr(Fused, "shortlist", dropping_the_nearest)
+    with pytest.raises(RuntimeError, match="'native' engine on cuda:0 missed a neighbour"):
+        SMOTE(engine="native").fit_resample(*map(cupy.asarray, imbalanced()))
+
+
+def test_auto_prefers_faiss_and_does_without(cupy, emulated, faiss):
+    X, y = map(cupy.asarray, imbalanced())
+    sampler = SMOTE()
+    sampler.fit_resample(X, y)
+    assert sampler.engine_ == "faiss"
+    emulated.memory_size = 100 << 20
+    sampler.fit_resample(X, y)
+    assert sampler.engine_ == "native"
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "message"),
+    [
+        ("faiss_gpu", False, "CPU build"),
+        ("compute_capability", "61", "not built for this GPU"),
+        ("memory_size", 100 << 20, "FAISS needs 1.5 GiB"),
+    ],
+)
+def test_faiss_is_refused_where_it_would_abort(emulated, faiss, setting, value, message):
+    setattr(emulated, setting, value)
+    with pytest.raises(RuntimeError, match=message):
+        SMOTE(device="cuda", engine="faiss").fit_resample(*imbalanced())
+
+
+def test_faiss_is_refused_more_neighbours_than_it_returns(cupy, faiss):
+    with pytest.raises(RuntimeError, match="FAISS finds at most"):
+        sampler = SMOTE(device="cuda", engine="faiss", k_neighbors=2048)
+        sampler.fit_resample(*imbalanced((2200, 2100)))
+
+
+@pytest.mark.parametrize("engine", ["native", "faiss"])
+def test_several_threads_at_once(cupy, faiss, engine):
+    X, y = imbalanced((200, 60))
+
+    def call(_):
+        return SMOTE(random_state=0, engine=engine).fit_resample(cupy.asarray(X), y)[0].get()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(same_bits(found, on_cpu(X, y)) for found in pool.map(call, range(8)))
+
+
+def test_a_forked_child_is_told_so(emulated, monkeypatch):
+    SMOTE(device="cuda").fit_resample(*imbalanced())
+    monkeypatch.setattr(discovery.os, "getpid", os.getppid)
+    with pytest.raises(RuntimeError, match="does not survive a fork"):
+        SMOTE(device="cuda").fit_resample(*imbalanced())
+
+
+def test_auto_takes_host_data_to_the_gpu_only_for_a_large_job(emulated, monkeypatch):
+    sampler = SMOTE()
+    sampler.fit_resample(*imbalanced())
+    assert sampler.device_ == "cpu" and not emulated.started
+    monkeypatch.setattr(discovery, "WORTH_A_TRIP", 1)
+    sampler.fit_resample(*imbalanced())
+    assert sampler.device_ == "cuda:0"
+
+
+def test_auto_warns_once_of_a_gpu_that_it_cannot_use(emulated, monkeypatch):
+    monkeypatch.setattr(discovery, "WORTH_A_TRIP", 1)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(2):
+            SMOTE().fit_resample(*imbalanced())
+    assert ["CuPy cannot be imported" in str(w.message) for w in caught] == [True]
+
+
+@pytest.mark.parametrize("params", [{"device": "cuda"}, {"engine": "tensor"}])
+def test_cuda_with_no_gpu_is_an_error(params):
+    with pytest.raises(RuntimeError, match=r"GPU cannot be used.*gpusmote doctor"):
+        SMOTE(**params).fit_resample(*imbalanced())
+
+
+def test_the_cpu_path_imports_no_gpu_library_or_framework():
+    script = """
+import sys, gpusmote
+assert "numpy" not in sys.modules
+gpusmote.SMOTE(k_neighbors=1).fit_resample([[0.0], [1], [2], [3], [4]], [0, 0, 0, 1, 1])
+print(*sorted({"cupy", "faiss", "torch", "jax", "dask"} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_kernels_under_the_address_sanitizer(emulated):
+    chosen = "not test_rows or float32 or int8-3 or bfloat16-8"
+    assert " passed" in run_under_asan("tests/gpu/test_primitives.py", "-k", chosen)

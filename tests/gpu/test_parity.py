@@ -1,0 +1,154 @@
+"""CPU against CUDA, bit for bit: on a real GPU if there is one, and otherwise under emulation."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpusmote import SMOTE
+from gpusmote.neighbors import certified, groups
+
+from .. import reference
+from ..reference import imbalanced, same_bits
+from ..searching import search
+
+
+@pytest.fixture(params=["native", "tensor", "faiss"])
+def engine(request, cupy):
+    if request.param == "faiss":
+        request.getfixturevalue("faiss")
+    return request.param
+
+
+def assert_parity(cupy, X, y, engine="native", state=lambda: 0, **params):
+    on_cpu = SMOTE(device="cpu", random_state=state(), **params)
+    on_gpu = SMOTE(engine=engine, random_state=state(), **params)
+    expected, found = on_cpu.fit_resample(X, y), on_gpu.fit_resample(*map(cupy.asarray, (X, y)))
+    assert (on_gpu.device_, on_gpu.engine_) == ("cuda:0", engine)
+    for host, device in zip(expected, found, strict=True):
+        assert isinstance(device, cupy.ndarray)
+        assert same_bits(device.get(), host)
+    assert_array_equal(on_gpu.provenance_, on_cpu.provenance_)
+
+
+@pytest.mark.parametrize("name", reference.AWKWARD)
+def test_awkward_data(cupy, engine, name):
+    X = reference.awkward(name, 300, 19)
+    assert_array_equal(search(cupy.asarray(X), 5, engine=engine), reference.nearest(X, 5))
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(2, 1, 1), (127, 1, 5), (129, 33, 1), (257, 70, 20), (200, 3, 199)]
+)
+def test_odd_shapes(cupy, engine, n, d, k):
+    X = reference.awkward("noise", n, d)
+    assert_array_equal(search(cupy.asarray(X), k, engine=engine), reference.nearest(X, k))
+
+
+def test_few_queries_against_many_rows(cupy, engine):
+    X, rows = reference.awkward("noise", 5000, 8), np.array([0, 17, 4999])
+    found = search(cupy.asarray(X), 5, rows, engine=engine)
+    assert_array_equal(found, reference.nearest(X, 5, rows))
+
+
+@pytest.mark.parametrize("name", ["clusters", "grid", "far clusters"])
+def test_pruned(cupy, engine, name, monkeypatch):
+    monkeypatch.setattr(certified, "_TRIAL_PAIRS", 0)
+    monkeypatch.setattr(groups, "_count", lambda *_: 6)
+    monkeypatch.setattr(groups, "_pays", lambda *_: True)
+    X = reference.awkward(name, 800, 9)
+    assert_array_equal(search(cupy.asarray(X), 5, engine=engine), reference.nearest(X, 5))
+
+
+def test_many_classes(cupy, engine):
+    X, y = imbalanced((150, 1, 3, 6, 140, 20), d=8, dtype=np.float32)
+    assert_parity(cupy, X, y, engine, small_classes="shrink")
+
+
+@pytest.mark.parametrize("d", [5, 16])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u1", "i4", "i8", "u8", "?"])
+def test_number_types(cupy, dtype, d):
+    X, y = imbalanced((90, 20), d)
+    assert_parity(cupy, X > 0 if dtype == "?" else np.abs(X * 20).astype(dtype), y)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"scale": "standard"},
+        {"scale": "robust"},
+        {"metric": "cosine"},
+        {"metric": "cosine", "scale": "standard"},
+        {"sampling_strategy": "250%"},
+        {"sampling_strategy": {1: 45}},
+        {"state": lambda: np.random.RandomState(0)},
+        {"state": lambda: np.random.default_rng(0)},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("size", [1, 1e-40])
+def test_parameters(cupy, params, size):
+    X, y = imbalanced((200, 40, 30), d=12)
+    X[np.argmax(y == 0)] = np.nan
+    assert_parity(cupy, (X * size).astype(np.float32), y, **params)
+
+
+@pytest.mark.parametrize("exponent", [-1000, 1020])
+def test_extreme_magnitudes(cupy, exponent):
+    X, y = imbalanced((90, 20, 20))
+    assert_parity(cupy, np.ldexp(X, exponent), y)
+
+
+def test_trailing_shape_and_one_hot_labels(cupy):
+    X, y = imbalanced((90, 20), d=12)
+    assert_parity(cupy, X.reshape(-1, 4, 3), np.eye(3, dtype=np.float32)[y])
+
+
+def test_strided_input(cupy):
+    X, y = imbalanced((90, 20), d=9, dtype=np.float32)
+    for view in (
+        lambda a: a[:, 1:],
+        lambda a: a[:, ::2],
+        lambda a: a[:, ::-1],
+        lambda a: a.T.copy().T,
+    ):
+        found, _ = SMOTE(random_state=0, engine="native").fit_resample(view(cupy.asarray(X)), y)
+        assert same_bits(found.get(), SMOTE(random_state=0).fit_resample(view(X), y)[0])
+
+
+def test_host_data_on_the_gpu_and_gpu_data_on_the_host(cupy, engine):
+    X, y = imbalanced((300, 40, 50), dtype=np.float32)
+    expected, _ = SMOTE(random_state=0, device="cpu").fit_resample(X, y)
+    sampler = SMOTE(random_state=0, device="cuda", engine=engine)
+    assert same_bits(sampler.fit_resample(X, y)[0], expected)
+    assert sampler.device_ == "cuda:0"
+    found, _ = SMOTE(random_state=0, device="cpu").fit_resample(cupy.asarray(X), y)
+    assert same_bits(found.get(), expected)
+
+
+def test_a_stream_of_the_callers(cupy, engine):
+    with cupy.cuda.Stream(non_blocking=True):
+        assert_parity(cupy, *imbalanced(dtype=np.float32), engine)
+
+
+def test_a_fitted_sampler_pickles_without_cupy(cupy):
+    sampler = SMOTE(random_state=0)
+    sampler.fit_resample(*map(cupy.asarray, imbalanced()))
+    stored = pickle.dumps(sampler)
+    assert b"cupy" not in stored and b"emulator" not in stored
+    assert_array_equal(pickle.loads(stored).provenance_, sampler.provenance_)
+
+
+def test_ivf(cupy, faiss):
+    X = reference.awkward("clusters", 2200, 6)
+    found = search(cupy.asarray(X), 5, engine="ivf")
+    assert (found[:, :, None] == search(X, 5, device="cpu")[:, None]).any(axis=2).mean() >= 0.95
+
+
+@pytest.mark.parametrize("name", ["noise", "clusters", "duplicates"])
+def test_at_a_size_that_fills_a_real_gpu(cupy, engine, name, request):
+    if not request.config.getoption("--require-gpu"):
+        pytest.skip("too large to emulate")
+    X = reference.awkward(name, 150_000, 40).astype(np.float32)
+    assert_parity(cupy, X, np.arange(len(X)) % 5 < 2, engine, sampling_strategy="400%")

@@ -1,0 +1,156 @@
+"""Each kernel alone against its NumPy twin, on odd shapes and arbitrary bits."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpusmote.devices import Block, Cpu, Features, Lottery, Parents, numbers
+from gpusmote.devices.discovery import open_gpu
+from gpusmote.devices.engines import Blas, Jobs
+from gpusmote.devices.engines.fused import Fused, TensorCores
+from gpusmote.devices.kernels import C_TYPES
+from gpusmote.neighbors import Space
+
+from ..reference import same_bits
+
+CPU = Cpu()
+
+
+@pytest.fixture
+def gpu(cupy):
+    device = open_gpu(None, CPU)
+    with device.scope():
+        yield device
+
+
+def arbitrary(kind, shape, rng):
+    """Finite values from all over the type's range."""
+    dtype = np.dtype("uint16" if kind == "bfloat16" else kind)
+    if kind == "bool":
+        return rng.random(shape) < 0.5
+    data = (
+        np.frombuffer(rng.bytes(dtype.itemsize * shape[0] * shape[1]), dtype).reshape(shape).copy()
+    )
+    with np.errstate(invalid="ignore"):
+        data[~np.isfinite(numbers.widen(data, kind))] = 1
+    data[:6] = numbers.narrow(rng.choice([-1e308, 1e308, 1e-39, -3e-40, 3, 0], (6, shape[1])), kind)
+    return data
+
+
+@pytest.mark.parametrize("width", [1, 3, 8, 48])
+@pytest.mark.parametrize("kind", C_TYPES)
+def test_rows(gpu, kind, width):
+    rng, n = np.random.default_rng(width), 301
+    block = Block(arbitrary(kind, (14, width), rng), kind)
+    steps = (2 * rng.integers(0, 2**23, n) + 1) / 2**24 * rng.choice([1, 1, -0.7], n)
+    steps[:20] = 0.5
+    parents = Parents(rng.integers(0, 14, n), rng.integers(0, 14, n), steps, np.zeros(n, int))
+    shift = rng.normal(size=(n, width)) * rng.choice([0, 1, 1e30], (n, 1))
+
+    def run(device):
+        there = Block(device.upload(block.data), kind), Parents(*device.upload_all(parents))
+        outs = [device.xp.empty((n, width), block.data.dtype) for _ in range(3)]
+        factor = device.stretch(*there)
+        device.interpolate(*there, outs[0])
+        device.adjust(*there, factor, None, outs[1])
+        device.adjust(*there, None, device.upload(shift), outs[2])
+        wide = device.download(device.gather(there[0], there[1].seed)).astype(float)
+        return [wide, *map(device.download, [factor, *outs])]
+
+    for found, expected in zip(run(gpu), run(CPU), strict=True):
+        assert same_bits(found, expected)
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_draw(gpu, given):
+    rng = np.random.default_rng(0)
+    broods = np.array(
+        [[50, -5, 0, 7, 3, 0, 0, 0], [300, 9, 7, 5, 2, 0, 4, 3], [301, 1, 7, 5, 4, 4, 5, 0]]
+    )
+    script = (rng.integers(0, 48, 650), rng.random(650)) if given else (None, None)
+    arrays = rng.integers(0, 9, 12), rng.integers(0, 9, (12, 4)), rng.normal(size=(12, 4))
+    tables = Lottery(broods, *arrays, rng.integers(0, 5, 9), *script)
+    far = rng.integers(0, 700 if given else 2**40, 30)
+    for rows in (range(3, 700), np.append(rng.permutation(700), far)):
+        found = gpu.draw(Lottery(*gpu.upload_all(tables)), *gpu.upload_all([rows]))
+        assert_array_equal([gpu.download(a) for a in found], CPU.draw(tables, rows))
+
+
+@pytest.mark.parametrize("profiled", [False, True])
+@pytest.mark.parametrize("width", [0, 1, 37])
+def test_distances(gpu, width, profiled):
+    rng = np.random.default_rng(0)
+    values, codes = rng.normal(size=(20, width)), rng.integers(0, 3, (20, 4), np.int32)
+    features = Features(values, codes, rng.random((3, 11)) if profiled else None, 0.3)
+    pairs = rng.integers(0, 20, 41), rng.integers(-1, 20, (41, 7))
+    found = gpu.distances(Features(*gpu.upload_all(features)), *gpu.upload_all(pairs))
+    assert same_bits(gpu.download(found), CPU.distances(features, *pairs))
+
+
+@pytest.mark.parametrize(("m", "k"), [(1, 1), (3, 5), (33, 6), (200, 40)])
+def test_smallest(gpu, m, k):
+    rng = np.random.default_rng(0)
+    ids = rng.permuted(np.tile(np.arange(m), (19, 1)), axis=1)
+    ids[rng.random(ids.shape) < 0.3] = -1
+    distances = np.where(ids < 0, np.inf, rng.integers(-1, 5, ids.shape))
+    rows = [
+        sorted(zip(*row, strict=True)) + [(np.inf, -1)] * k
+        for row in zip(distances, ids, strict=True)
+    ]
+    expected = np.array([row[:k] for row in rows]).transpose(2, 0, 1)
+    for device in (CPU, gpu):
+        found = device.smallest(*device.upload_all([distances, ids]), k)
+        assert_array_equal([device.download(a) for a in found], expected)
+
+
+@pytest.mark.parametrize("k", [1, 4, 9])
+def test_vote(gpu, k):
+    rng = np.random.default_rng(k)
+    codes, voters = rng.integers(0, 3, (30, 5), np.int32), rng.integers(0, 30, (70, k))
+    expected = [
+        [max(row, key=lambda v: (column[row] == column[v]).sum()) for column in codes.T]
+        for row in voters
+    ]
+    for device in (CPU, gpu):
+        assert_array_equal(
+            device.download(device.vote(*device.upload_all([codes, voters]))), expected
+        )
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "f8"])
+def test_adopt(gpu, dtype):
+    rng = np.random.default_rng(0)
+    data = rng.integers(1, 99, (30, 6)).astype(dtype)
+    args = data, np.array([1, 5]), rng.integers(0, 30, (8, 2)), rng.integers(-1, 8, 200)
+    expected, found = np.zeros((200, 6), dtype), gpu.xp.zeros((200, 6), dtype)
+    CPU.adopt(*args, expected)
+    gpu.adopt(*gpu.upload_all(args), found)
+    assert expected.any() and same_bits(gpu.download(found), expected)
+
+
+@pytest.mark.parametrize(("d", "m"), [(5, 3), (40, 16), (70, 17)])
+@pytest.mark.parametrize("make", ["blas", "float32", "float64", "tensor"])
+def test_shortlist_is_the_nearest_within_its_error_bound(gpu, make, d, m):
+    """The search would hide a poor shortlist behind its later rounds, so it is checked here."""
+    rng = np.random.default_rng(d)
+    X = rng.normal(size=(1500, d))
+    X[:700] = X[:700][np.argsort(-((X[:700] - X[0]) ** 2).sum(axis=1))]  # each beats the last
+    engine = {"blas": Blas(CPU, "f4"), "tensor": TensorCores(gpu)}.get(make) or Fused(gpu, make)
+    device = engine.device
+    space = Space(device, Features(device.upload(X)), 5.0)
+    points = space.points(engine, 0.0, None)
+    spans = np.array([[0, 700], [701, 702], [900, 1500], [10, 12]])
+    jobs = Jobs(np.arange(699, 560, -1), np.array([0, 130, 139]), spans, np.array([0, 3, 4]))
+    listed, ids = map(
+        device.download, engine.shortlist(points, jobs, m, device.xp.full(139, np.inf))
+    )
+
+    X *= space.scale
+    for part, ranges in jobs.each():
+        pool = np.concatenate([np.arange(*span) for span in ranges])
+        for query, values, found in zip(jobs.queries[part], listed[part], ids[part], strict=True):
+            exact, size = ((X - X[query]) ** 2).sum(axis=1), min(m, len(pool))
+            assert len(set(found[:size]) & set(pool)) == size and (found[size:] == -1).all()
+            for true in (exact[found[:size]], np.sort(exact[pool])[:size]):
+                bound = engine.error(np.sqrt(true), np.linalg.norm(X[query]), d)
+                assert (np.abs(values[:size] - true) <= bound).all()

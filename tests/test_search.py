@@ -1,0 +1,157 @@
+"""The search on the CPU gives the brute-force answer, whatever the engine and the data."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpusmote import SMOTE
+from gpusmote.devices.engines import Blas
+from gpusmote.finder import Request
+from gpusmote.neighbors import certified, groups
+
+from . import reference
+from .searching import finder, search
+
+
+@pytest.fixture(params=["native", "faiss"])
+def engine(request):
+    if request.param == "faiss":
+        request.getfixturevalue("faiss")
+    return request.param
+
+
+@pytest.fixture
+def pairs(monkeypatch):
+    """How many pairs each call gave the BLAS engine."""
+    counts, shortlist = [], Blas.shortlist
+
+    def counting(self, points, jobs, m, ceiling):
+        counts.append(sum((p.stop - p.start) * np.diff(s).sum() for p, s in jobs.each()))
+        return shortlist(self, points, jobs, m, ceiling)
+
+    monkeypatch.setattr(Blas, "shortlist", counting)
+    return counts
+
+
+@pytest.mark.parametrize("d", [3, 20])
+@pytest.mark.parametrize("name", reference.AWKWARD)
+def test_awkward_data(name, d, engine):
+    X = reference.awkward(name, 1100, d)
+    rows = np.arange(0, len(X), 5)
+    assert_array_equal(search(X, 5, engine=engine)[rows], reference.nearest(X, 5, rows))
+
+
+@pytest.mark.parametrize("name", reference.AWKWARD)
+def test_awkward_data_when_pruned(name, engine, monkeypatch):
+    monkeypatch.setattr(certified, "_TRIAL_PAIRS", 0)
+    monkeypatch.setattr(groups, "_count", lambda *_: 14)
+    monkeypatch.setattr(groups, "_pays", lambda *_: True)
+    X = reference.awkward(name, 900, 9)
+    rows = np.arange(0, len(X), 2)
+    assert_array_equal(search(X, 5, rows, engine=engine), reference.nearest(X, 5, rows))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_shapes_and_queries(seed, engine):
+    rng = np.random.default_rng(seed)
+    n, d = int(rng.integers(7, 700)), int(rng.choice([1, 2, 7, 8, 33]))
+    k = int(min(n - 1, rng.choice([1, 2, 5, 30, 100])))
+    X = reference.awkward(rng.choice(reference.AWKWARD), n, d, seed)
+    rows = np.sort(rng.choice(n, rng.integers(1, n + 1), replace=False))
+    found = search(X, k, rows, engine=engine, threads=seed % 3 + 1)
+    assert_array_equal(found, reference.nearest(X, k, rows))
+
+
+@pytest.mark.parametrize("exponent", [-1000, -600, 600, 1020])
+def test_extreme_magnitudes_have_the_neighbours_of_ordinary_ones(exponent, engine):
+    X = reference.awkward("noise", 300, 10).astype(float)
+    assert_array_equal(search(np.ldexp(X, exponent), 5, engine=engine), reference.nearest(X, 5))
+
+
+def test_pools_searched_together_keep_their_own_scale_and_rows(engine):
+    base = reference.awkward("duplicates", 90, 10)
+    X = np.vstack([base, base, np.ldexp(base, -700), base[:3], np.ldexp(base, 900)])
+    pools = np.split(np.arange(len(X)), [90, 180, 270, 273])
+    for some in (pools, pools[:2] + pools[3:4]):
+        found = finder(X, engine).nearest([Request(pool, pool, 5) for pool in some])
+        for pool, ids in zip(some, found, strict=True):
+            assert_array_equal(ids - pool[0], reference.nearest(base[: len(pool)], 5))
+
+
+def _real_data(name, folder):
+    if name == "mammography":
+        return np.loadtxt(folder / "mammography.csv", delimiter=",", usecols=range(6))
+    if name == "satimage":
+        return np.loadtxt(folder / "sat.trn", skiprows=1)[:, :-1]
+    pd = pytest.importorskip("pandas")
+    frame = pd.read_csv(folder / "adult.data", header=None, skipinitialspace=True)
+    return pd.get_dummies(frame[frame[14] == ">50K"].iloc[:, :14]).to_numpy(float)
+
+
+@pytest.mark.parametrize("name", ["adult", "mammography", "satimage"])
+def test_real_data(name, engine, shared_data):
+    X = _real_data(name, shared_data)
+    rows = np.arange(0, len(X), len(X) // 150)
+    assert_array_equal(search(X, 5, engine=engine)[rows], reference.nearest(X, 5, rows))
+
+
+def test_clusters_are_searched_without_most_pairs(pairs):
+    X = reference.awkward("clusters", 20_000, 16)
+    rows = np.arange(0, len(X), 200)
+    assert_array_equal(search(X, 5)[rows], reference.nearest(X, 5, rows))
+    assert sum(pairs) < 0.2 * len(X) ** 2
+
+
+def test_noise_is_searched_once_and_not_pruned(pairs):
+    X = reference.awkward("noise", 9000, 32)
+    search(X, 5)
+    assert max(pairs) == len(X) ** 2
+    assert sum(pairs) < 1.02 * len(X) ** 2
+
+
+def test_copies_are_searched_once(pairs):
+    X = reference.awkward("noise", 50, 10)[np.arange(30_000) % 50]
+    found = search(X, 5)
+    assert_array_equal(found[[0, 50, 29_999]], reference.nearest(X, 5, [0, 50, 29_999]))
+    assert sum(pairs) <= 2 * 50**2
+
+
+def test_only_rows_that_become_seeds_are_searched(pairs):
+    X, y = reference.imbalanced((2000, 1000), d=10)
+    SMOTE(sampling_strategy={1: 1010}, random_state=0).fit_resample(X, y)
+    assert sum(pairs) <= 10 * 1000
+
+
+def test_an_engine_that_overstates_distances_is_an_error(monkeypatch):
+    shortlist = Blas.shortlist
+
+    def overstating(*args):
+        distances, ids = shortlist(*args)
+        return distances * 1.01, ids
+
+    monkeypatch.setattr(Blas, "shortlist", overstating)
+    with pytest.raises(RuntimeError, match="'native' engine on cpu reported a distance beyond"):
+        search(reference.awkward("noise", 200, 10), 5)
+
+
+@pytest.mark.parametrize("name", ["clusters", "noise", "far clusters"])
+def test_ivf_meets_and_reports_its_recall(name, faiss):
+    X = reference.awkward(name, 6000, 12)
+    searching, pool = finder(X, "ivf"), np.arange(len(X))
+    (found,) = searching.nearest([Request(pool, pool, 5)])
+    recall = (found[:, :, None] == search(X, 5)[:, None, :]).any(axis=2).mean()
+    assert recall >= 0.95
+    assert searching.searcher.recall == pytest.approx(recall, abs=0.015)
+    assert (found != pool[:, None]).all()
+    assert (np.diff(np.sort(found, axis=1), axis=1) > 0).all()
+
+
+def test_ivf_neighbours_are_of_the_class(faiss):
+    X, y = reference.imbalanced((6000, 2500, 30), d=12)
+    sampler = SMOTE(engine="ivf", random_state=0)
+    _, y_res = sampler.fit_resample(X, y)
+    trace = sampler.provenance_
+    assert sampler.engine_ == "ivf"
+    assert 0.95 <= sampler.recall_ < 1
+    assert_array_equal(y[trace.neighbor], y_res)
+    assert_array_equal(trace.neighbor != trace.seed, trace.synthetic)
