@@ -1,1 +1,49 @@
-"""Shows what a sampler generated."""
+"""Shows what a sampler makes of some data, and where its assumptions fail."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+from gpusmote.base import Sampler
+from gpusmote.reporting.result import Report
+from gpusmote.reporting.study import study
+from gpusmote.reporting.trial import run_trial
+
+__all__ = ["Report", "report"]
+
+
+def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Report:
+    """Try a copy of a sampler on the data, and describe the rows that it makes.
+
+    Parameters
+    ----------
+    sampler : gpusmote sampler
+        It is neither fitted nor changed.
+    X, y
+        As for the sampler's ``fit_resample``.
+    max_rows : int or None, default=None
+        The sampler is tried on a random sample of about this many rows if X has more. None chooses
+        as many as take seconds. The report says what was sampled.
+
+    Returns
+    -------
+    Report
+        Print it, display it in a notebook, or call ``to_dict``, ``to_html`` or ``plot``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from gpusmote import SMOTE
+    >>> found = report(SMOTE(random_state=0), *load_breast_cancer(return_X_y=True)).to_dict()
+    >>> [(c["label"], c["before"], c["after"]) for c in found["classes"]]
+    [(0, 212, 357), (1, 357, 357)]
+    >>> list(found["classes"][0]["dominant_columns"])
+    [23, 3]
+    """
+    if not isinstance(sampler, Sampler):
+        raise TypeError(f"sampler must be a gpusmote sampler, such as SMOTE(); got {sampler!r}.")
+    if max_rows is not None and not (isinstance(max_rows, numbers.Integral) and max_rows >= 100):
+        raise ValueError(f"max_rows must be None or an int of at least 100; got {max_rows!r}.")
+    with run_trial(sampler, X, y, max_rows) as trial:
+        return Report(sampler, *study(trial))

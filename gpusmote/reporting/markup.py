@@ -1,0 +1,145 @@
+"""A document as a list of blocks, written as plain text or as HTML.
+
+All text is escaped here, so blocks may hold users' names and labels as they are.
+"""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+_WIDTH, _BAR, _CELL = 96, 24, 40
+# Colours are inherited or translucent, so that they suit the page's theme, whichever it is.
+_STYLE = """
+.gpusmote{font:14px/1.45 system-ui,sans-serif;max-width:60em;overflow-wrap:anywhere}
+.gpusmote h3{font-size:1.1em;margin:1.3em 0 .3em}
+.gpusmote p{margin:.4em 0}
+.gpusmote .note{opacity:.75;font-size:.92em}
+.gpusmote .finding{border-left:3px solid #e8801a;background:#e8801a18;padding:.35em .7em}
+.gpusmote .grid{overflow-x:auto}
+.gpusmote table{border-collapse:collapse;margin:.3em 0;color:inherit;font:inherit;
+table-layout:auto;font-variant-numeric:tabular-nums}
+.gpusmote th,.gpusmote td{padding:.2em .7em;text-align:right;white-space:nowrap;
+border-bottom:1px solid #8884}
+.gpusmote tr>:first-child{text-align:left;padding-left:0}
+.gpusmote .bar{width:14em}
+.gpusmote .bar div{height:.55em;margin:2px 0}
+.gpusmote svg{width:100%;max-width:640px;height:auto}
+.gpusmote svg text{fill:currentColor;font-size:12px}
+"""
+
+
+class Text(NamedTuple):
+    """``kind`` is "heading", "line", "note" or "finding"."""
+
+    kind: str
+    text: str
+
+
+class Bars(NamedTuple):
+    """A cell with a bar for before and one for after, as shares of the longest."""
+
+    before: float
+    after: float
+    colour: str
+
+
+class Grid(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Bars]]
+
+
+class Drawing(NamedTuple):
+    """Finished SVG, which the text form leaves out."""
+
+    svg: str
+
+
+Block = Text | Grid | Drawing
+
+
+def shown(value: Any, most: int = _CELL) -> str:
+    """A name, label or cell on one short line, with control characters spelt out."""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    text = "missing" if value is None else str(value)
+    text = text if len(text) <= most else text[: most - 1] + "…"
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def as_text(blocks: Sequence[Block]) -> str:
+    lines = []
+    for block in blocks:
+        if isinstance(block, Grid):
+            lines += _text_grid(block)
+        elif isinstance(block, Text) and block.kind == "heading":
+            lines += ["", block.text]
+        elif isinstance(block, Text):
+            first, rest = ("  ! ", "    ") if block.kind == "finding" else ("  ", "  ")
+            lines += textwrap.wrap(block.text, _WIDTH, initial_indent=first, subsequent_indent=rest)
+    return "\n".join(lines).lstrip("\n")
+
+
+def _text_grid(grid: Grid) -> list[str]:
+    def cell(value: str | Bars) -> str:
+        if isinstance(value, str):
+            return value
+        before, after = (max(share > 0, round(share * _BAR)) for share in value[:2])
+        change = "+" * (after - before) + "-" * (before - after)
+        return ("#" * min(before, after) + change).ljust(_BAR)
+
+    rows = [[cell(value) for value in row] for row in (grid.header, *grid.rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [
+        "  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip()
+        for row in rows
+    ]
+
+
+def as_html(blocks: Sequence[Block]) -> str:
+    """A fragment, for a notebook."""
+    body = "\n".join(map(_html_block, blocks))
+    return f'<div class="gpusmote"><style>{_STYLE}</style>\n{body}\n</div>'
+
+
+def as_page(title: str, blocks: Sequence[Block]) -> str:
+    """A whole page that loads nothing. It is ASCII, so any encoding can write it."""
+    page = (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width,initial-scale=1">'
+        f'<meta name="color-scheme" content="light dark"><title>{escape(title)}</title></head>\n'
+        f'<body style="margin:1em 1.5em">{as_html(blocks)}</body></html>\n'
+    )
+    return page.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _html_block(block: Block) -> str:
+    if isinstance(block, Drawing):
+        return block.svg
+    if isinstance(block, Text):
+        tag = "h3" if block.kind == "heading" else "p"
+        return f'<{tag} class="{block.kind}">{html_text(block.text)}</{tag}>'
+    header = "".join(f"<th>{html_text(name)}</th>" for name in block.header)
+    rows = "".join(f"<tr>{''.join(map(_html_cell, row))}</tr>" for row in block.rows)
+    return (
+        f'<div class="grid"><table><thead><tr>{header}</tr></thead>'
+        f"<tbody>{rows}</tbody></table></div>"
+    )
+
+
+def html_text(text: str) -> str:
+    """Escaped, and with each dollar sign apart, since notebooks read a pair of them as TeX."""
+    return escape(text).replace("$", "<span>$</span>")
+
+
+def _html_cell(value: str | Bars) -> str:
+    if isinstance(value, str):
+        return f"<td>{html_text(value)}</td>"
+    bars = (("before", value.before, "#8888"), ("after", value.after, value.colour))
+    drawn = "".join(
+        f'<div title="{name}" style="width:{share:.1%};min-width:1px;background:{colour}"></div>'
+        for name, share, colour in bars
+    )
+    return f'<td class="bar">{drawn}</td>'
