@@ -1,1 +1,46 @@
-"""The command line."""
+"""The ``gpusmote`` command. Nothing heavy is imported until the arguments are understood."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gpusmote.cli.arguments import parser
+from gpusmote.cli.console import explain, say
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A failure is one line on standard error."""
+    options = parser().parse_args(argv)
+    try:
+        with _stoppable(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {explain(message)}")
+            return importlib.import_module(f"gpusmote.cli.{options.command}").run(options)
+    except KeyboardInterrupt as stop:
+        number = signal.Signals(stop.args[0] if stop.args else signal.SIGINT)
+        say(f"error: stopped by {number.name}")
+        return 128 + number
+    except Exception as error:
+        if os.environ.get("GPUSMOTE_TRACEBACK"):
+            raise
+        say(f"error: {explain(error)}")
+        return 1
+
+
+@contextlib.contextmanager
+def _stoppable() -> Iterator[None]:
+    """Unwind on SIGTERM as on Ctrl-C. As process 1 of a container, we would otherwise ignore it."""
+
+    def stop(number: int, _: Any) -> None:
+        raise KeyboardInterrupt(number)
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, stop))
+        yield

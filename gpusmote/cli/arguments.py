@@ -1,0 +1,124 @@
+"""The commands and their options."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any, NoReturn
+
+from gpusmote import __version__
+
+#: Each method's class, and the parameters that its name fixes.
+METHODS: dict[str, tuple[str, dict[str, Any]]] = {
+    "smote": ("SMOTE", {}),
+    "smotenc": ("SMOTENC", {}),
+    "smoten": ("SMOTEN", {}),
+    "borderline": ("BorderlineSMOTE", {}),
+    "borderline2": ("BorderlineSMOTE", {"kind": "borderline-2"}),
+    "svm": ("SVMSMOTE", {}),
+    "kmeans": ("KMeansSMOTE", {}),
+    "adasyn": ("ADASYN", {}),
+    "smoteenn": ("SMOTEENN", {}),
+    "smotetomek": ("SMOTETomek", {}),
+    "random-over": ("RandomOverSampler", {}),
+    "random-under": ("RandomUnderSampler", {}),
+    "enn": ("EditedNearestNeighbours", {}),
+    "tomek": ("TomekLinks", {}),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"gpusmote: error: {message} (see `{self.prog} --help`)\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    main = _Parser(prog="gpusmote", description="Rebalance a data set with SMOTE and its family.")
+    main.add_argument("--version", action="version", version=f"gpusmote {__version__}")
+    commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    resample = command("resample", "read a data set and write the rebalanced one")
+    _add_input(resample)
+    resample.add_argument(
+        "output", metavar="OUTPUT", help="a file of those kinds, or a folder for Parquet parts"
+    )
+    add = resample.add_argument_group("output").add_argument
+    add("--provenance", action="store_true", help="add columns that name each row's parents")
+    add("--only-new", action="store_true", help="leave the original rows out")
+    add("--overwrite", action="store_true", help="replace OUTPUT if it exists")
+    add("--json", action="store_true", help="print a summary as JSON")
+    add(
+        "--labels-output",
+        metavar="FILE",
+        help="for a .npy OUTPUT, where the labels go (default: NAME.labels.npy beside it)",
+    )
+    add(
+        "--formulas",
+        choices=["refuse", "keep", "escape"],
+        default="refuse",
+        help="for a CSV OUTPUT, the fate of text that a spreadsheet would run (default: refuse)",
+    )
+
+    report = command("report", "write a page that shows what resampling does to a data set")
+    _add_input(report)
+    add = report.add_argument_group("output").add_argument
+    add("-o", "--output", default="report.html", metavar="FILE", help="default: report.html")
+    add("--overwrite", action="store_true", help="replace that file if it exists")
+
+    add = command("doctor", "check the GPU, CuPy and FAISS, and say what to install").add_argument
+    add("--require-gpu", action="store_true", help="fail unless a GPU passes the checks")
+    add("--json", action="store_true", help="print the findings as JSON")
+    return main
+
+
+def _add_input(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("input", metavar="INPUT", help="a .parquet, .csv, .tsv or .npy file, or a Parquet folder")
+    add(
+        "--target",
+        required=True,
+        metavar="COLUMN",
+        help="the column of class labels; for a .npy INPUT, the .npy file that holds them",
+    )
+    columns: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
+    add("--categorical", **columns, help="columns to treat as categories, as text columns are")
+    add("--exclude", **columns, help="columns to keep out of the distance and copy from the seed")
+
+    add = command.add_argument_group("sampling").add_argument
+    add(
+        "--method",
+        type=_method,
+        choices=METHODS,
+        metavar="NAME",
+        help=f"{', '.join(METHODS)} (default: smote, or smotenc if there are categories)",
+    )
+    add(
+        "--strategy",
+        default="auto",
+        help="auto (the default), minority, all, a ratio such as 0.5, an amount such as 200%%, "
+        "or final counts such as fraud=5000,error=800",
+    )
+    add("--k", type=int, help="the number of neighbours (default: the method's, 5 for SMOTE)")
+    add("--seed", type=int, help="makes the run repeatable (default: a random one, which is shown)")
+    add("--scale", choices=["standard", "robust"], help="scale columns for the search only")
+    add("--metric", choices=["euclidean", "cosine"], help="default: euclidean")
+    add("--small-classes", choices=["raise", "shrink"], help="shrink: lower k for a tiny class")
+    add("--device", help="auto (the default), cpu, cuda or cuda:N")
+    add("--engine", help="auto (the default), faiss, native, tensor or ivf")
+
+    add = command.add_argument_group("CSV input").add_argument
+    add("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8", type=str.lower)
+    add("--decimal", choices=["point", "comma"], help="the decimal mark, where it is ambiguous")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where it is ambiguous")
+    add("--numeric", **columns, help="columns that are numbers although they have leading zeros")
+
+
+def _method(text: str) -> str:
+    """A method may be given by its class's name too, and in any letter case."""
+    plain = text.lower().replace("-", "").replace("_", "")
+    for name, (kind, _) in METHODS.items():
+        if plain in (name.replace("-", ""), kind.lower()):
+            return name
+    return text

@@ -1,0 +1,71 @@
+"""The checks of ``gpusmote doctor``. Each runs in a process of its own, which FAISS may abort.
+
+``python -m gpusmote.cli.checks NAME [DEVICE]`` prints one line of JSON.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpusmote.devices import Cpu, discovery
+from gpusmote.devices.engines.faiss import faiss_problem
+
+LEAST_RECALL = 0.9
+
+
+def probe() -> dict[str, Any]:
+    """What can be used, and why the rest cannot."""
+    problem = discovery.gpu_problem()
+    device = Cpu() if problem else discovery.open_gpu(None, Cpu())
+    return {
+        "driver": discovery.gpu_present(),
+        "gpu": None if problem else _describe(device),
+        "gpu_problem": problem,
+        "faiss_problem": faiss_problem(device),
+    }
+
+
+def _describe(device: Any) -> dict[str, Any]:
+    runtime = device.xp.cuda.runtime
+    found = runtime.getDeviceProperties(device.ordinal)
+    return {
+        "device": device.name,
+        "name": found["name"].decode(),
+        "architecture": found["major"] * 10 + found["minor"],
+        "memory_gib": round(found["totalGlobalMem"] / 2**30, 1),
+        "count": runtime.getDeviceCount(),
+        "driver_cuda": "{}.{}".format(*divmod(runtime.driverGetVersion() // 10, 100)),
+    }
+
+
+def check(engine: str, device: str) -> dict[str, Any]:
+    """Compare an engine with the CPU's own, and that with a plain scan."""
+    from gpusmote import SMOTE
+
+    rng, n, k = np.random.default_rng(0), 600, 5
+    X = rng.normal(size=(3 * n, 16)) + 4 * rng.normal(size=(8, 16))[rng.integers(8, size=3 * n)]
+    X, y = X.astype(np.float32), (np.arange(3 * n) >= n).astype(np.int64)
+    sampler = SMOTE(random_state=0, k_neighbors=k, device=device, engine=engine)
+    given = X if device == "cpu" else discovery.open_gpu(None, Cpu()).upload(X)
+    rows = sampler.fit_resample(given, y)[0]
+    rows = rows if device == "cpu" else rows.get()
+
+    seed, neighbor = (column[len(X) :] for column in sampler.provenance_[:2])
+    distances = np.array([((X[:n].astype(np.float64) - row) ** 2).sum(axis=1) for row in X[seed]])
+    nearest = distances.argsort(axis=1)[:, 1 : k + 1]
+    recall = float((nearest == neighbor[:, None]).any(axis=1).mean())
+    if engine == "ivf":
+        return {"ok": recall >= LEAST_RECALL, "detail": f"recall {recall:.3f}"}
+    expected = SMOTE(random_state=0, k_neighbors=k, device="cpu").fit_resample(X, y)[0]
+    if recall < 1 or rows.tobytes() != expected.tobytes():
+        return {"ok": False, "detail": "its rows differ from the CPU's, or from a plain scan's"}
+    same = "" if device == "cpu" else ", and the same bits as the CPU"
+    return {"ok": True, "detail": f"exact neighbours{same}"}
+
+
+if __name__ == "__main__":
+    print(json.dumps(probe() if sys.argv[1] == "probe" else check(*sys.argv[1:])))

@@ -1,0 +1,182 @@
+"""Reads CSV. DuckDB finds the separator and splits the cells, which stay text until asked for."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import glob
+import io
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusmote.cli import duck
+from gpusmote.cli.console import Refusal, listed, progress, say
+from gpusmote.cli.source import Source, batch_rows, fold, matches
+from gpusmote.cli.spelling import TEXT, Number, Spelling
+from gpusmote.cli.survey import Survey
+
+_MOST_TITLE_LINES = 50
+#: Quotes are those of RFC 4180 and there are no comments: a wrong guess at either loses data.
+_DIALECT = """$path, skip=$skip, encoding=$encoding, quote='"', escape='"', comment=''"""
+_SNIFF = f"""SELECT Delimiter, Columns FROM sniff_csv({_DIALECT}, header=true, all_varchar=true,
+    ignore_errors=true, strict_mode=false, sample_size=2048)"""
+_READ = f"""FROM read_csv({_DIALECT}, delim=$separator, columns=$columns, header=false,
+    auto_detect=false, hive_partitioning=false, allow_quoted_nulls=false)"""
+
+
+class CsvSource(Source):
+    """If ``verbatim``, the output is CSV too, so columns that are only copied need no type."""
+
+    is_text = True
+
+    def __init__(self, path: Path, options: argparse.Namespace, verbatim: bool) -> None:
+        self.path, self.files = path, [path]
+        pattern = glob.escape(str(path.absolute()))
+        self._settings: dict[str, Any] = {"path": pattern, "encoding": options.encoding}
+        with self._connect() as connection:
+            found = connection.execute("FROM glob(?)", [pattern]).fetchall()
+            if [Path(name) for (name,) in found] != [path.absolute()]:
+                raise Refusal(f"{path} has both a backslash and *, ? or [ in its name; rename it")
+            self._find_header(connection, options.target)
+        with contextlib.closing(self._cells()) as cells:
+            #: The header's cells. A column that has none is named by its position.
+            self.header = [column[0].as_py() or "" for column in next(cells).columns]
+        unnamed = {i: f"column{i}" for i, name in enumerate(self.header) if not name.strip()}
+        names = [unnamed.get(i, name) for i, name in enumerate(self.header)]
+        self.schema = pa.schema([(name, pa.string()) for name in names])
+        self._assign(options.target, options.categorical, [*options.exclude, *unnamed.values()])
+        self.spellings = self._survey(options, verbatim)
+
+    @contextlib.contextmanager
+    def _connect(self) -> Iterator[Any]:
+        try:
+            with duck.connect() as connection:
+                yield connection
+        except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
+            raise Refusal(f"{self.path}: {_cause(error, self._settings['encoding'])}") from None
+
+    def _find_header(self, connection: Any, target: str) -> None:
+        """The header is the first line that has the target among other cells."""
+        with io.TextIOWrapper(pa.input_stream(self.path), self._settings["encoding"]) as text:
+            top = [text.readline(1 << 20) for _ in range(_MOST_TITLE_LINES)]
+        filled = [i for i, line in enumerate(top) if line.strip("\ufeff,;|\t \n")]
+        if not filled:
+            raise Refusal(f"{self.path} is empty")
+        self.has_bom = top[0].startswith("\ufeff")
+        named = [i for i in filled if fold(target) in fold(top[i].replace('""', '"'))]
+        headers = []
+        for skip in sorted({filled[0], *named}):
+            self._settings["skip"] = skip
+            self.separator, columns = connection.execute(_SNIFF, self._settings).fetchone()
+            names = [c["name"] for c in columns if not re.fullmatch(r"column\d+", c["name"])]
+            self._width = len(columns)
+            if len(names) > 1 and matches(target, names):
+                if skip > filled[0]:
+                    say(f"the header is line {skip + 1}; what is above it is left out")
+                return
+            headers.append(names)
+        raise Refusal(
+            f"{self.path} has no header with {target!r} and other columns, separated by commas, "
+            f"semicolons, tabs or bars; it starts with {listed(max(headers, key=len), 40)}"
+        )
+
+    def _cells(self) -> Iterator[pa.Table]:
+        """The header and all below it, but for empty rows."""
+        columns = {f"c{i}": "VARCHAR" for i in range(self._width)}
+        settings = self._settings | {"separator": self.separator, "columns": columns}
+        size = batch_rows(pa.schema([(name, pa.string()) for name in columns]))
+        with self._connect() as connection:
+            for batch in _stream(connection, settings, size):
+                empty = pa.repeat(True, len(batch))
+                for column in batch.columns:
+                    blank = pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True)
+                    if not (empty := pc.and_(empty, blank)).true_count:
+                        break
+                yield pa.table(batch.filter(pc.invert(empty)) if empty.true_count else batch)
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        for number, table in enumerate(self._cells()):
+            rows = table.slice(0 if number else 1).rename_columns(self.schema.names)
+            if len(rows):
+                yield rows.select(columns) if columns else rows
+
+    def _survey(self, options: argparse.Namespace, verbatim: bool) -> dict[str, Spelling]:
+        """Read the whole file once, to count its rows and find each column's type."""
+        marks = {"point": ".", "comma": ",", None: ".,"}[options.decimal]
+        declared = {*self.roles.categorical, *self.roles.excluded}
+        names = [name for name in self.schema.names if not (verbatim and name in declared)]
+        surveys = [Survey(name, marks, options.date_format) for name in names]
+        self.n_rows = 0
+        with progress("checking", None) as count, ThreadPoolExecutor(pa.cpu_count()) as pool:
+            for batch in self.batches():
+                cells = [batch[name] for name in names]
+                list(pool.map(Survey.add, surveys, cells, itertools.repeat(self.n_rows)))
+                self.n_rows += len(batch)
+                count(len(batch))
+
+        measured = [survey for survey in surveys if survey.name not in declared]
+        marks_seen = {survey.mark for survey in measured if survey.mark}
+        orders = {first for s in measured if len(s.day_first) == 1 for first in s.day_first}
+        numeric = self._columns("--numeric", options.numeric)
+        spellings = dict.fromkeys(self.schema.names, TEXT)
+        for survey in surveys:
+            name = survey.name
+            # With nothing else to go by, 1.234 is a decimal, unless semicolons hint otherwise.
+            usual = set() if survey.has_commas or self.separator == ";" else {"."}
+            if survey.fitting is None and name in self.features:
+                self.roles.excluded.append(name)
+            try:
+                spelling = survey.decide(marks_seen or usual, orders, name in numeric)
+            except Refusal:
+                if name in declared or name == self.roles.target:
+                    continue
+                raise
+            if name not in self.roles.categorical or spelling == Number(whole=True):
+                spellings[name] = spelling
+            if survey.is_code and spelling == TEXT and name in set(self.features) - declared:
+                say(f"{name!r} has leading zeros, so it is a category; --numeric overrules that")
+        return spellings
+
+    def typed(self, table: pa.Table) -> pa.Table:
+        return pa.table(
+            {name: self.spellings[name].read(table[name]) for name in table.column_names}
+        )
+
+    def stored(self, table: pa.Table) -> pa.Table:
+        return pa.table(
+            {name: self.spellings[name].write(table[name]) for name in table.column_names}
+        )
+
+    def measured(self, table: pa.Table) -> pa.Table:
+        """Categories that differ only in the spaces around them take the first one's spelling."""
+        columns = {}
+        for name, column in zip(table.column_names, self.typed(table).columns, strict=True):
+            if self.spellings[name] == TEXT:
+                trimmed = pc.utf8_trim_whitespace(column).fill_null("")
+                column = column.take(pc.index_in(trimmed, trimmed))
+            columns[name] = column
+        return pa.table(columns)
+
+
+def _stream(connection: Any, settings: dict[str, Any], size: int) -> Any:
+    """Settings go in as variables, since a query with parameters is run to its end at once."""
+    for name, value in settings.items():
+        connection.execute(f'SET VARIABLE "{name}" = ?', [value])
+    return connection.sql(re.sub(r"\$(\w+)", r"getvariable('\1')", _READ)).to_arrow_reader(size)
+
+
+def _cause(error: Exception, encoding: str) -> str:
+    """DuckDB's account of a fault, without its advice on options that only it has."""
+    text = re.split(r"Possible (?:fixes|Solution)|The search space|\n\s*file = ", str(error))[0]
+    if isinstance(error, UnicodeError) or "encoded" in text:
+        return f"the text is not {encoding}; pass --encoding, or save the file as CSV UTF-8"
+    text = re.sub(r"Invalid Input Error: |Original Line: .*", "", text)
+    return "; ".join(line.strip() for line in text.splitlines() if line.strip())

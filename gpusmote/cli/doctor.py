@@ -1,0 +1,114 @@
+"""``gpusmote doctor``. This process starts no CUDA, so it survives whatever it finds."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import subprocess
+import sys
+from typing import Any
+
+from gpusmote.cli.versions import versions
+
+_SECONDS = 300  # a first run compiles kernels
+_TENSOR_ARCHITECTURE = 75
+
+
+def run(options: argparse.Namespace) -> int:
+    installed, found = versions(), _in_subprocess("probe")
+    broken = "gpu" not in found
+    if broken:
+        crash = f"the probe failed: {found['detail']}"
+        found = {"driver": False, "gpu": None, "gpu_problem": crash, "faiss_problem": crash}
+    gpu = found["gpu"]
+    device = gpu["device"] if gpu else "cpu"
+    engines = ["native"] + ["faiss", "ivf"] * (not found["faiss_problem"])
+    engines += ["tensor"] * bool(gpu and gpu["architecture"] >= _TENSOR_ARCHITECTURE)
+    findings = {"versions": installed, **found, "advice": _advice(found, installed)}
+    if not options.json:
+        _print_findings(findings)
+    checks = []
+    for engine in engines:
+        checks.append(
+            check := {"engine": engine, "device": device} | _in_subprocess(engine, device)
+        )
+        if not options.json:
+            _line(engine, f"{'ok' if check['ok'] else 'FAILED'} on {device}: {check['detail']}")
+    if failed := [check["engine"] for check in checks if not check["ok"]]:
+        working = "device='cpu'" if "native" in failed else "engine='native'"
+        findings["advice"].append(
+            f"{', '.join(failed)} failed: pass {working} until that is mended."
+        )
+
+    needs_gpu = options.require_gpu or found["driver"]
+    ok = not (broken or failed or (needs_gpu and not gpu))
+    if options.json:
+        print(json.dumps(findings | {"checks": checks, "ok": ok}, indent=2))
+    else:
+        print("", *findings["advice"] or ["Everything works."], sep="\n")
+    return 0 if ok else 1
+
+
+def _in_subprocess(*arguments: str) -> dict[str, Any]:
+    # -P keeps the working folder off the path, so that no script there is taken for a library.
+    command = [sys.executable, "-P", "-m", "gpusmote.cli.checks", *arguments]
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return {"ok": False, "detail": f"no answer in {_SECONDS} s"}
+    if not done.returncode:
+        return json.loads(done.stdout.splitlines()[-1])
+    last = done.stderr.strip().rpartition("\n")[2]
+    ending = f"killed by signal {-done.returncode}. " if done.returncode < 0 else ""
+    return {"ok": False, "detail": f"{ending}{last}".strip()}
+
+
+def _advice(found: dict[str, Any], installed: dict[str, str]) -> list[str]:
+    advice = []
+    cupys = [name for name in installed if name.startswith("cupy")]
+    install = "pip install 'gpusmote[gpu]' (CUDA 13 drivers) or 'gpusmote[gpu-cuda12]' (CUDA 12)"
+    if len(cupys) > 1:
+        advice.append(f"{' and '.join(cupys)} clash: uninstall them, then {install}.")
+    if found["gpu"]:
+        if problem := found["faiss_problem"]:
+            remedy = "pip install faiss-gpu" if "import" in problem else "mend that"
+            advice.append(
+                f"The native engine needs no FAISS. For engine='faiss' or 'ivf', {remedy}."
+            )
+    elif not found["driver"]:
+        advice.append(
+            "No NVIDIA driver is visible, so gpusmote runs on the CPU, with the same results. If "
+            "there is a GPU, check CUDA_VISIBLE_DEVICES, and start a container with --gpus all."
+        )
+        advice += [f"For a GPU, also {install}."] * (not cupys)
+    else:
+        advice.append(f"The GPU cannot be used. Match CuPy to the driver: {install}.")
+    if {"faiss-cpu", "faiss-gpu"} <= installed.keys():
+        advice.append("faiss-cpu overwrites faiss-gpu: uninstall both, then pip install faiss-gpu.")
+    if not {"pyarrow", "duckdb"} <= installed.keys():
+        advice.append("To resample files, pip install 'gpusmote[cli]'.")
+    return advice
+
+
+def _print_findings(findings: dict[str, Any]) -> None:
+    installed, gpu = findings["versions"], findings["gpu"]
+
+    def named(prefix: str) -> str:
+        found = [
+            f"{name} {version}" for name, version in installed.items() if name.startswith(prefix)
+        ]
+        return ", ".join(found) or "not installed"
+
+    others = [f"{n} {v}" for n, v in installed.items() if not n.startswith(("cupy", "faiss"))]
+    _line("Versions", ", ".join(others))
+    _line("CuPy", named("cupy"))
+    problem = findings["faiss_problem"]
+    _line("FAISS", named("faiss") + (f"; not usable: {problem}" if problem else ""))
+    about = "{name}, sm_{architecture}, {memory_gib} GiB, CUDA {driver_cuda} ({device} of {count})"
+    _line("GPU", about.format(**gpu) if gpu else f"none usable: {findings['gpu_problem']}")
+
+
+def _line(label: str, text: str) -> None:
+    print(f"{label:<9}{text}", flush=True)

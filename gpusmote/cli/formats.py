@@ -1,0 +1,82 @@
+"""Chooses a reader and a writer by extension."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+
+from gpusmote.cli.console import Refusal, listed, say
+from gpusmote.cli.sink import Sink
+from gpusmote.cli.source import Source
+from gpusmote.cli.staging import Staging
+
+_KINDS = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".csv.gz": "csv",
+    ".tsv.gz": "csv",
+    ".npy": "npy",
+}
+
+
+def kind_of(name: str) -> str:
+    path = Path(name)
+    if path.is_dir() or name.endswith(("/", os.sep)) or not (path.suffix or path.exists()):
+        return "folder"
+    for ending, kind in _KINDS.items():
+        if path.name.lower().endswith(ending):
+            return kind
+    raise Refusal(f"{name} must be a folder or end in one of {', '.join(_KINDS)}")
+
+
+def inputs(options: argparse.Namespace) -> list[Path]:
+    """What will be read, once it is known to be there."""
+    path = Path(options.input)
+    if not path.is_file() and not path.is_dir():
+        raise Refusal(f"{path} {'is not a plain file' if path.exists() else 'does not exist'}")
+    labels = Path(options.target)
+    return [path, labels] if kind_of(options.input) == "npy" and labels.is_file() else [path]
+
+
+def open_source(options: argparse.Namespace, output_kind: str) -> Source:
+    path, kind = Path(options.input), kind_of(options.input)
+    source: Source
+    if kind == "csv":
+        from gpusmote.cli.csv_source import CsvSource
+
+        source = CsvSource(path, options, verbatim=output_kind == "csv")
+    elif kind == "npy":
+        from gpusmote.cli.npy import NpySource
+
+        source = NpySource(path, options, packed=output_kind == "npy")
+    else:
+        from gpusmote.cli.parquet import ParquetSource
+
+        source = ParquetSource(path, options)
+    if not source.n_rows:
+        raise Refusal(f"{path} has no rows")
+    if not source.features:
+        raise Refusal(f"{path} has no columns left to resample")
+    if source.roles.excluded:
+        say(f"copied from the seed row, and not measured: {listed(source.roles.excluded)}")
+    return source
+
+
+def open_sink(options: argparse.Namespace, staging: Staging) -> Sink:
+    path, kind = Path(options.output), kind_of(options.output)
+    if kind == "npy":
+        from gpusmote.cli.npy import NpySink
+
+        return NpySink(staging, path, options)
+    if options.labels_output:
+        raise Refusal("--labels-output is only for a .npy OUTPUT; a table holds its own labels")
+    if kind == "csv":
+        from gpusmote.cli.csv_sink import CsvSink
+
+        return CsvSink(staging, path, options.formulas)
+    from gpusmote.cli.parquet import ParquetSink
+
+    return ParquetSink(staging, path, folder=kind == "folder")

@@ -1,0 +1,137 @@
+"""The two ways to resample a file: streaming, or with all rows in memory.
+
+SMOTE and SMOTENC look only at the classes that they expand, and a new row depends on its class's
+code and rows, not on where those lie. So a plan made for just these rows gives the same new rows.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import clone
+
+from gpusmote import statistics, strategy
+from gpusmote.cli.classes import Classes
+from gpusmote.cli.console import progress
+from gpusmote.cli.methods import as_columns, as_input, categories, in_file_terms
+from gpusmote.cli.source import Source, batch_rows
+from gpusmote.containers import as_table
+from gpusmote.executor import Executor
+from gpusmote.measure import Measure
+from gpusmote.plan import Provenance
+
+
+class Rows(NamedTuple):
+    """A batch of output, either all original or all new."""
+
+    #: Stored cells. For new rows they are the seed's, and need not include the features.
+    stored: pa.Table
+    #: The values of the features, where they are not the seed's.
+    values: pa.Table | None
+    provenance: Provenance
+
+
+def numbered(source: Source) -> Iterator[tuple[np.ndarray, pa.Table]]:
+    """Each batch, after its row numbers."""
+    start = 0
+    for batch in source.batches():
+        yield np.arange(start, start + len(batch)), batch
+        start += len(batch)
+
+
+def read_all(source: Source) -> pa.Table:
+    batches = []
+    with progress("reading", source.n_rows) as count:
+        for batch in source.batches():
+            batches.append(batch)
+            count(len(batch))
+    return pa.concat_tables(batches).combine_chunks()
+
+
+class Streaming:
+    """Holds the expanded classes, and the sample from which ``scale`` takes its statistics."""
+
+    def __init__(self, source: Source, classes: Classes, sampler: Any, only_new: bool) -> None:
+        self._source, self._only_new = source, only_new
+        targets = strategy.targets(sampler.sampling_strategy, classes.labels, strategy.OVER)
+        added = np.array([targets.get(code, 0) for code in range(len(classes.first_rows))])
+        self.counts = added + classes.labels.counts * (not only_new)
+        self.n_new = int(added.sum())
+
+        wanted = (added > 0)[classes.codes]
+        wanted[classes.first_rows] = True  # so that every class keeps its code
+        self._rows = np.flatnonzero(wanted)
+        width = source.width - len(categories(source))
+        sample = statistics.scale_sample(source.n_rows * bool(sampler.scale), width)
+        held, sampled = self._read(self._rows, sample)
+        self._copied = held.drop_columns(source.features).combine_chunks()
+        X, y = as_input(source, held), classes.labels.classes[classes.codes[self._rows]]
+
+        # The targets come from the whole file, so the sampler that opens these rows has none.
+        opener = clone(sampler).set_params(sampling_strategy={})
+        with in_file_terms(self._rows), opener._open(X, y) as (data, _):
+            if sampler.scale:
+                table, measure = (
+                    as_table(as_input(source, sampled), data.table.home, "X"),
+                    data.finder.measure,
+                )
+                measure._scales = Measure(table, data.labels, opener._metric(table))._scales
+            self._plan = sampler._plan(data, targets)
+            self._executor = Executor(data.table, self._plan)
+        self.device, self.engine = opener.device_, opener.engine_
+
+    def _read(self, *selections: np.ndarray) -> list[pa.Table]:
+        """The rows of each ascending selection, in one pass."""
+        kept: list[list[pa.Table]] = [[] for _ in selections]
+        with progress("reading", self._source.n_rows) as count:
+            for numbers, batch in numbered(self._source):
+                for rows, tables in zip(selections, kept, strict=True):
+                    first, last = rows.searchsorted([numbers[0], numbers[-1] + 1])
+                    tables.append(batch.take(rows[first:last] - numbers[0]))
+                count(len(batch))
+        return [pa.concat_tables(tables) for tables in kept]
+
+    def output(self) -> Iterator[Rows]:
+        for numbers, batch in () if self._only_new else numbered(self._source):
+            none = np.zeros(len(batch))
+            yield Rows(batch, None, Provenance(numbers, numbers, none, none > 0))
+        size, new = batch_rows(self._source.schema), range(self._plan.n_rows, len(self._plan))
+        for start in range(0, len(new), size):
+            rows = new[start : start + size]
+            with self._executor.table.scope():
+                parents = self._executor.parents(rows)
+                values = as_columns(self._source, self._executor.take(rows, parents))
+            seed, neighbor = self._rows[parents.seed], self._rows[parents.neighbor]
+            provenance = Provenance(seed, neighbor, parents.step, np.ones(len(rows), bool))
+            yield Rows(self._copied.take(parents.seed), values, provenance)
+
+
+class InMemory:
+    """Holds all rows and the output, for the methods that look across classes."""
+
+    def __init__(self, source: Source, classes: Classes, sampler: Any, only_new: bool) -> None:
+        self._source, self._stored = source, read_all(source)
+        X, y = as_input(source, self._stored), classes.labels.classes[classes.codes]
+        with in_file_terms(range(source.n_rows)):
+            X, _ = sampler.fit_resample(X, y)
+        self._values = None if sampler._moves_rows_only else as_columns(source, X)
+        self._provenance, self._only_new = sampler.provenance_, only_new
+        seed, _, _, synthetic = self._provenance
+        written = classes.codes[seed[synthetic] if only_new else seed]
+        self.counts = np.bincount(written, minlength=len(classes.first_rows))
+        self.n_new = int(synthetic.sum())
+        self.device, self.engine = sampler.device_, sampler.engine_
+
+    def output(self) -> Iterator[Rows]:
+        synthetic, size = self._provenance.synthetic, batch_rows(self._source.schema)
+        edges = {*range(0, len(synthetic), size), *np.flatnonzero(np.diff(synthetic)) + 1}
+        for start, stop in itertools.pairwise([*sorted(edges), len(synthetic)]):
+            if synthetic[start] or not self._only_new:
+                provenance = Provenance(*(column[start:stop] for column in self._provenance))
+                values = self._values if synthetic[start] else None
+                values = None if values is None else values[start:stop]
+                yield Rows(self._stored.take(provenance.seed), values, provenance)

@@ -1,0 +1,128 @@
+"""Makes the sampler that the options describe, and its input."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import inspect
+import re
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+import gpusmote
+from gpusmote.cli.arguments import METHODS
+from gpusmote.cli.console import Refusal, explain, listed, say
+from gpusmote.cli.npy import NpySource, pack, unpack
+from gpusmote.cli.source import Source, matches
+from gpusmote.containers import as_table
+from gpusmote.devices import Cpu
+from gpusmote.labels import Labels
+from gpusmote.params import check_params
+
+
+def categories(source: Source) -> list[str]:
+    """The features that are text, or that the user named."""
+    names, text = source.features, []
+    if not isinstance(source, NpySource):
+        empty = source.typed(source.schema.empty_table().select(names))
+        text = [names[i] for i in as_table(empty, Cpu(), "X").text_columns()]
+        if nested := [name for name in text if pa.types.is_nested(empty[name].type)]:
+            raise Refusal(f"{listed(nested)} holds lists or records; name it in --exclude")
+    named = {*text, *source.roles.categorical}
+    return [name for name in names if name in named]
+
+
+def make_sampler(options: argparse.Namespace, source: Source, labels: Labels) -> Any:
+    """Also settles ``options.method`` and ``options.seed``."""
+    text = categories(source)
+    mixed = "smoten" if len(text) == len(source.features) else "smotenc"
+    if options.method is None:
+        options.method = mixed if text else "smote"
+        if text:
+            say(f"using {mixed.upper()}, with these columns as categories: {listed(text)}")
+    if options.seed is None:
+        options.seed = secrets.randbelow(2**32)
+    name, given = options.method, _parameters(options, labels)
+    if name in ("smoteenn", "smotetomek"):  # the cleaner follows the over-sampler's distance
+        smote = _build(mixed if text else "smote", given, text)
+        shared = {option: given[option] for option in ("--device", "--engine") if option in given}
+        return _build(name, shared, []).set_params(smote=smote)
+    return _build(name, given, text)
+
+
+def _parameters(options: argparse.Namespace, labels: Labels) -> dict[str, tuple[list[str], Any]]:
+    """By option that was given: the parameters that it may stand for, and its value."""
+    same = ("device", "engine", "scale", "metric", "small_classes")
+    every = {f"--{name.replace('_', '-')}": ([name], getattr(options, name)) for name in same} | {
+        "--k": (["k_neighbors", "n_neighbors"], options.k),
+        "--seed": (["random_state"], options.seed),
+        "--strategy": (["sampling_strategy"], _strategy(options.strategy, labels)),
+    }
+    return {option: entry for option, entry in every.items() if entry[1] is not None}
+
+
+def _build(name: str, given: dict[str, tuple[list[str], Any]], text: list[str]) -> Any:
+    kind, arguments = getattr(gpusmote, METHODS[name][0]), dict(METHODS[name][1])
+    accepted = inspect.signature(kind).parameters
+    for option, (parameters, value) in given.items():
+        if known := [parameter for parameter in parameters if parameter in accepted]:
+            arguments[known[0]] = value
+        elif option != "--seed":  # a method that draws nothing is repeatable anyway
+            raise Refusal(f"{option} does not apply to {name}")
+    if name == "smotenc":
+        arguments["categorical_features"] = text
+    elif text and not (kind._takes_text or kind._moves_rows_only):
+        raise Refusal(
+            f"{name} needs numbers, and these columns are categories: {listed(text)}. Name them "
+            "in --exclude, or use --method smotenc."
+        )
+    sampler = kind(**arguments)
+    check_params(sampler)
+    return sampler
+
+
+def _strategy(text: str, labels: Labels) -> Any:
+    with contextlib.suppress(ValueError):
+        return float(text)
+    if "=" not in text:
+        return text.lower().replace("-", " ").replace("_", " ")
+    pair = r"\s*(.+?)\s*=\s*(\d+)\s*(?:,|$)"
+    if re.sub(pair, "", text):
+        raise Refusal(f"--strategy takes counts as LABEL=COUNT,LABEL=COUNT; got {text!r}")
+    classes = {str(label): label for label in labels.classes.tolist()}
+    counts = {}
+    for label, count in re.findall(pair, text):
+        if len(found := matches(label, list(classes))) != 1:
+            raise Refusal(f"--strategy names {label!r}, but the classes are {listed(classes, 20)}")
+        counts[classes[found[0]]] = int(count)
+    return counts
+
+
+def as_input(source: Source, stored: pa.Table) -> Any:
+    """The features of some stored rows as a sampler's X."""
+    table = source.measured(stored.select(source.features))
+    return unpack(table[0]) if pa.types.is_fixed_size_list(table[0].type) else table
+
+
+def as_columns(source: Source, X: Any) -> pa.Table:
+    """The reverse, for what a sampler made: values, by column."""
+    return pa.table({source.features[0]: pack(X)}) if isinstance(X, np.ndarray) else X
+
+
+@contextlib.contextmanager
+def in_file_terms(rows: np.ndarray | range) -> Iterator[None]:
+    """Let errors about a row of X, which holds these ``rows``, count the file's rows from 1."""
+    try:
+        yield
+    except ValueError as error:
+        raise Refusal(
+            re.sub(
+                r"(in |^)[Rr]ow (\d+)(?=, column| of )",
+                lambda match: f"{match[1]}data row {rows[int(match[2])] + 1:,}",
+                explain(error),
+            )
+        ) from error

@@ -1,0 +1,150 @@
+"""Reads and writes Parquet, as one file or as a folder of them."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gpusmote.cli.console import Refusal, listed
+from gpusmote.cli.sink import Sink
+from gpusmote.cli.source import BATCH_BYTES, Source, batch_rows
+from gpusmote.cli.staging import Staging
+
+PART_BYTES = 1 << 30
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+class ParquetSource(Source):
+    """A folder's files are read in order of their paths, and ``key=value`` folders are columns."""
+
+    def __init__(self, path: Path, options: argparse.Namespace) -> None:
+        self.path, self.files = path, sorted(_parts(path)) if path.is_dir() else [path]
+        if not self.files:
+            raise Refusal(f"the folder {path} has no Parquet files")
+        schemas, self.n_rows = [], 0
+        for file in self.files:
+            with _open(file) as reader:
+                schemas.append(reader.schema_arrow)
+                self.n_rows += reader.metadata.num_rows
+            if odd := set(schemas[0].names) ^ set(schemas[-1].names):
+                raise Refusal(f"only one of {self.files[0]} and {file} has {listed(sorted(odd))}")
+        try:
+            stored = pa.unify_schemas(schemas) if len(schemas) > 1 else schemas[0]
+        except pa.ArrowException as error:
+            raise Refusal(f"the files in {path} differ in their column types: {error}") from None
+        self._keys = {k: v for k, v in self._partitions().items() if k not in stored.names}
+        keys = [pa.field(key, values.type) for key, values in self._keys.items()]
+        self.schema = pa.schema([*stored, *keys], stored.metadata)
+        index = (stored.pandas_metadata or {}).get("index_columns", [])
+        index = [name for name in index if name in stored.names and name != options.target]
+        self._assign(options.target, options.categorical, options.exclude + index)
+
+    def _partitions(self) -> dict[str, pa.Array]:
+        """Each key's value for each file: integers if that loses nothing, else text."""
+        found = [
+            dict(unquote(p).split("=", 1) for p in f.relative_to(self.path).parts[:-1] if "=" in p)
+            for f in self.files
+        ]
+        columns = {}
+        for key in dict.fromkeys(key for keys in found for key in keys):
+            values = [keys.get(key, _NULL_PARTITION) for keys in found]
+            columns[key] = text = pa.array([None if v == _NULL_PARTITION else v for v in values])
+            with contextlib.suppress(pa.ArrowInvalid):
+                if text.cast(pa.int64()).cast(pa.string()) == text:
+                    columns[key] = text.cast(pa.int64())
+        return columns
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        schema = pa.schema([self.schema.field(name) for name in columns or self.schema.names])
+        inside = [name for name in schema.names if name not in self._keys]
+        for number, file in enumerate(self.files):
+            with _open(file) as reader:
+                for batch in reader.iter_batches(_rows(reader, schema), columns=inside):
+                    arrays = [
+                        batch[name]
+                        if name not in self._keys
+                        else pa.repeat(self._keys[name][number], len(batch))
+                        for name in schema.names
+                    ]
+                    if len(batch):
+                        yield pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _parts(folder: Path) -> Iterator[Path]:
+    """Every file below a folder but markers and checksums, whose names start with _ or a dot."""
+    for path in folder.iterdir():
+        if not path.name.startswith((".", "_")) or "=" in path.name:
+            yield from _parts(path) if path.is_dir() else [path]
+
+
+@contextlib.contextmanager
+def _open(path: Path) -> Iterator[pq.ParquetFile]:
+    """A reader that holds a few pages at a time, however large a row group is."""
+    with pa.OSFile(os.fspath(path)) as file:
+        try:
+            yield pq.ParquetFile(
+                file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+            )
+        except (pa.ArrowException, OSError) as error:
+            raise Refusal(f"{path} cannot be read as Parquet: {str(error).strip()}") from None
+
+
+def _rows(reader: pq.ParquetFile, schema: pa.Schema) -> int:
+    """The rows of a batch: fewer than the types suggest, where cells are long."""
+    about = reader.metadata
+    size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+    return max(1, min(batch_rows(schema), BATCH_BYTES * about.num_rows // max(1, size)))
+
+
+class ParquetSink(Sink):
+    """One file, or a folder of parts of about ``PART_BYTES``."""
+
+    def __init__(self, staging: Staging, path: Path, folder: bool) -> None:
+        self._staging, self._output, self._folder = staging, staging.claim(path, folder), folder
+        self._writer: Any = None
+        self._parts = 0
+        self._waiting: list[pa.Table] = []
+        self._waiting_bytes = 0
+
+    def start(self, source: Source, schema: pa.Schema) -> None:
+        self._schema = schema
+        self._next_file()
+
+    def _next_file(self) -> None:
+        self.close()
+        part = f"part-{self._parts:05}.parquet" if self._folder else ""
+        self._file = self._staging.open(self._output, part)
+        self._parts += 1
+        # Interpolated floats are all distinct, so building a dictionary of them is wasted time.
+        repeating = [f.name for f in self._schema if not pa.types.is_floating(f.type)]
+        self._writer = pq.ParquetWriter(self._file, self._schema, use_dictionary=repeating)
+
+    def write(self, table: pa.Table) -> None:
+        self._waiting.append(table)
+        self._waiting_bytes += table.nbytes
+        if self._waiting_bytes >= 2 * BATCH_BYTES:
+            self.finish()
+
+    def finish(self) -> None:
+        """Write what is waiting as one row group."""
+        if self._waiting:
+            if self._folder and self._file.tell() >= PART_BYTES:
+                self._next_file()
+            self._writer.write_table(pa.concat_tables(self._waiting))
+            self._waiting, self._waiting_bytes = [], 0
+
+    def close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            try:
+                writer.close()
+            finally:
+                writer.is_open = False  # or a failure is repeated when it is collected

@@ -1,0 +1,29 @@
+"""``gpusmote report``."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import gpusmote
+from gpusmote.cli import formats
+from gpusmote.cli.classes import read_classes
+from gpusmote.cli.console import say
+from gpusmote.cli.jobs import read_all
+from gpusmote.cli.methods import as_input, in_file_terms, make_sampler
+from gpusmote.cli.staging import Staging
+
+
+def run(options: argparse.Namespace) -> int:
+    with Staging(formats.inputs(options), options.overwrite) as staging:
+        page = staging.open(staging.claim(Path(options.output)))
+        source = formats.open_source(options, "html")
+        staging.watch(source.files)
+        classes = read_classes(source)
+        sampler = make_sampler(options, source, classes.labels)
+        X, y = as_input(source, read_all(source)), classes.labels.classes[classes.codes]
+        with in_file_terms(range(source.n_rows)):
+            page.write(gpusmote.report(sampler, X, y).to_html().encode())
+        staging.publish()
+    say(f"wrote {options.output}, with seed {options.seed}")
+    return 0

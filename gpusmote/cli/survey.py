@@ -1,0 +1,153 @@
+"""Decides how a CSV column is spelled, from every one of its cells, and refuses to guess."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusmote.cli.console import Refusal
+from gpusmote.cli.spelling import TEXT, Moment, Number, Spelling, present, spellings
+
+_NUMBER_LIKE = r"(?i)^([^\pL\d<>]*|[a-z]{3} )\d[\d.,' \pZ]*(e[-+]?\d+)?([^\pL\d+]*| \pL{1,3})$"
+#: The first cell that matches each of these is remembered.
+_TRAITS = {
+    ".": r"\.",
+    ",": ",",
+    "exponent": "[eEfF]",
+    "zero": r"^[-+]?0\d+$",
+    "long": r"^[-+]?\d{16,}$",
+}
+
+
+class Survey:
+    """What has been seen of one column. ``marks`` are the decimal marks that it may have."""
+
+    def __init__(self, name: str, marks: str, date_format: str | None) -> None:
+        self.name, self._marks, self._date_format = name, marks, date_format
+        #: The spellings that fit every cell so far, or None until there is a value.
+        self.fitting: list[Spelling] | None = None
+        self._example = ""
+        self._misfit: tuple[int, str] = (0, "")
+        self._traits: dict[str, str] = {}
+        self._lengths: set[int] = set()
+        self._dated = self._overflows = False
+        #: Distinct cells that look like numbers, less those that do not.
+        self._lead = 0
+
+    def add(self, text: Any, first_row: int) -> None:
+        if self.fitting == [Number()] and "." in self._traits:
+            with contextlib.suppress(pa.ArrowInvalid):  # the usual case, at a fraction of the cost
+                self._lead += len(text.cast(pa.float64()))
+                return
+        cells = present(text.unique()).drop_null()
+        if not len(cells):
+            return
+        if self.fitting is None:
+            self._example = cells[0].as_py()
+            self.fitting = spellings(self._example, self._marks, self._date_format)
+            self._dated = isinstance(self.fitting[0], Moment)
+        misfits = {s: cells.filter(pc.invert(s.fits(cells))) for s in self.fitting}
+        self.fitting = [spelling for spelling, odd in misfits.items() if not len(odd)]
+        if self.fitting:
+            self._lead += len(cells)
+            self._note_traits(cells)
+            return
+        self._lead += 2 * pc.match_substring_regex(cells, _NUMBER_LIKE).true_count - len(cells)
+        if misfits:
+            cell = min(misfits.values(), key=len)[0]
+            self._misfit = first_row + pc.index(present(text), cell).as_py(), cell.as_py()
+
+    def _note_traits(self, cells: Any) -> None:
+        for trait in _TRAITS.keys() - self._traits.keys():
+            if len(found := cells.filter(pc.match_substring_regex(cells, _TRAITS[trait]))):
+                self._traits[trait] = found[0].as_py()
+        self._lengths.update(pc.binary_length(cells).unique().to_pylist())
+        if "long" in self._traits:
+            try:
+                Number(whole=True).read(
+                    cells.filter(pc.match_substring_regex(cells, _TRAITS["long"]))
+                )
+            except pa.ArrowInvalid:
+                self._overflows = True
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, if this column leaves no doubt of it."""
+        only = self.fitting[0] if self.fitting and len(self.fitting) == 1 else None
+        return only.mark if isinstance(only, Number) else None
+
+    @property
+    def is_code(self) -> bool:
+        """Whether these are digits with leading zeros, as postcodes are."""
+        return bool(self.fitting) and self._traits.keys() - {"long"} == {"zero"} and not self._dated
+
+    def decide(self, file_marks: set[str], day_first: set[bool], numeric: bool) -> Spelling:
+        """The one spelling, given what other columns show and whether ``--numeric`` names this."""
+        if self.fitting is None:
+            return TEXT
+        if not self.fitting:
+            if self._lead >= 0 or self._dated or numeric:
+                row, cell = self._misfit
+                raise self._doubt(
+                    f"looks like {'dates' if self._dated else 'numbers'}, but has {cell!r} in "
+                    f"data row {row + 1:,}",
+                    "Correct that cell",
+                )
+            return TEXT
+        numbers = [s for s in self.fitting if isinstance(s, Number)]
+        if numbers:
+            return self._number(numbers, file_marks, numeric)
+        if len(self.day_first) < 2:
+            return self.fitting[0]
+        if len(day_first) == 1:
+            return next(s for s in self.fitting if {_day_first(s)} == day_first)
+        forms = " or ".join(repr(s.form) for s in self.fitting if isinstance(s, Moment))
+        raise self._doubt(
+            f"has dates such as {self._example!r}, where day or month could come first",
+            f"Pass --date-format {forms}",
+        )
+
+    @property
+    def day_first(self) -> set[bool]:
+        """Whether days come before months, in each spelling that fits and has that choice."""
+        return {first for first in map(_day_first, self.fitting or ()) if first is not None}
+
+    def _number(self, numbers: list[Number], file_marks: set[str], numeric: bool) -> Spelling:
+        marked = self._traits.get(".") or self._traits.get(",")
+        if len(numbers) > 1 and marked:
+            numbers = [number for number in numbers if {number.mark} == file_marks]
+            if not numbers:
+                raise self._doubt(
+                    f"has {marked!r}, which could be a decimal or thousands",
+                    "Pass --decimal point or --decimal comma",
+                )
+        whole = not self._traits.keys() & {numbers[0].mark, "exponent"}
+        if self.is_code and not numeric:
+            if len(self._lengths) == 1:
+                return TEXT
+            raise self._doubt(
+                f"has {self._traits['zero']!r}, which could be a code or a number",
+                "Name it in --numeric",
+            )
+        if whole and self._overflows:
+            raise self._doubt("has whole numbers beyond 64 bits", "Shorten them")
+        return dataclasses.replace(numbers[0], whole=whole)
+
+    @property
+    def has_commas(self) -> bool:
+        return "," in self._traits
+
+    def _doubt(self, fact: str, remedy: str) -> Refusal:
+        return Refusal(
+            f"column {self.name!r} {fact}. {remedy}, or name the column in --categorical or "
+            "--exclude."
+        )
+
+
+def _day_first(spelling: Spelling) -> bool | None:
+    form = spelling.form if isinstance(spelling, Moment) else ""
+    return {"%d/%m": True, "%d-%m": True, "%m/%d": False, "%m-%d": False}.get(form[:5])
