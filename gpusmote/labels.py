@@ -25,9 +25,11 @@ class Labels:
         self.table = table
         if not 1 <= len(table.shape) <= 2:
             raise ValueError(f"y has shape {table.shape}. {_ACCEPTED}")
-        values = table.label_values()
-        values = _one_hot_columns(values) if table.n_features != 1 else values.reshape(-1)
-        self.classes, self.codes = factorize(values, table.home)
+        self.classes, self.codes = (
+            table.label_codes()
+            if table.n_features == 1
+            else factorize(_one_hot_columns(table.label_values()), table.home)
+        )
         self._check_classes()
         self.counts = (
             np.array([np.count_nonzero(self.codes == code) for code in range(len(self.classes))])

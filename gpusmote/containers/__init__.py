@@ -12,10 +12,15 @@ import numpy as np
 
 from gpusmote.containers.arrays import ArrayTable, ListTable
 from gpusmote.containers.base import Columns, Lineage, Table
+from gpusmote.containers.levels import exact_array
+from gpusmote.containers.objects import ObjectTable
 from gpusmote.devices import Device
 from gpusmote.devices.discovery import open_gpu
 
 __all__ = ["Columns", "Lineage", "Table", "as_table", "is_instance", "is_lazy"]
+
+_ARROW = ("Table", "RecordBatch", "ChunkedArray", "Array")
+_ROWS = (list, tuple, np.ndarray)
 
 
 def is_instance(data: Any, module: str, name: str) -> bool:
@@ -30,6 +35,8 @@ def is_lazy(data: Any) -> bool:
 
 def as_table(data: Any, host: Device, role: str) -> Table:
     """The table around ``data``, which errors call ``role``."""
+    if type(data) is np.ndarray:
+        return _array_table(data, host)
     if is_instance(data, "torch", "Tensor") or is_instance(data, "jax", "Array"):
         from gpusmote.containers.tensors import tensor_table
 
@@ -47,16 +54,62 @@ def as_table(data: Any, host: Device, role: str) -> Table:
         from gpusmote.containers.sparse import SparseTable
 
         return SparseTable(data, host)
-    if np.ma.is_masked(data):
-        raise ValueError(f"{role} has masked values. Fill them in, or drop their rows.")
     if isinstance(data, (list, tuple, range)):
-        try:
-            return ListTable(np.asarray(data), host)
-        except ValueError as error:
-            raise ValueError(f"The rows of {role} are not all of one length.") from error
+        return _list_table(data, host, role)
+    if (frame := _frame_table(data, host, role)) is not None:
+        return frame
+    if np.ma.isMaskedArray(data) and np.ma.is_masked(data):
+        raise ValueError(f"{role} has masked values. Fill them in, or drop their rows.")
     if hasattr(data, "__array__"):
-        return ArrayTable(np.asarray(data), host)
+        return _array_table(np.asarray(data), host)
     raise TypeError(
         f"{role} must be an array, a tensor, a frame, a sparse matrix or a list; "
         f"got {type(data).__name__}."
     )
+
+
+def _array_table(array: np.ndarray, host: Device) -> Table:
+    return ObjectTable(array, host) if array.dtype == object else ArrayTable(array, host)
+
+
+def _list_table(data: Any, host: Device, role: str) -> Table:
+    """``np.asarray`` alone would turn mixed cells into text, and large integers into floats."""
+    ragged = f"The rows of {role} are not all of one length."
+    alike = all(isinstance(row, np.ndarray) and row.dtype == data[0].dtype for row in data)
+    try:
+        array = np.array(data, None if alike else object)
+    except ValueError as error:
+        raise ValueError(ragged) from error
+    if array.dtype == object:
+        array = exact_array(array)
+    if array.dtype != object:
+        return ListTable(array, host)
+    if array.ndim == 1 and any(issubclass(t, _ROWS) for t in set(map(type, array))):
+        raise ValueError(ragged)
+    return ObjectTable(array, host, as_list=True)
+
+
+def _frame_table(data: Any, host: Device, role: str) -> Table | None:
+    from narwhals import dependencies as frames
+
+    if frames.is_pandas_dataframe(data) or frames.is_pandas_series(data):
+        from gpusmote.containers.pandas import PandasTable
+        from gpusmote.containers.pandas_sparse import SparseFrameTable, is_mostly_sparse
+
+        table = PandasTable(data, host)
+        return SparseFrameTable(data, host) if role != "y" and is_mostly_sparse(table) else table
+    if frames.is_polars_dataframe(data) or frames.is_polars_series(data):
+        from gpusmote.containers.polars import PolarsTable
+
+        return PolarsTable(data, host)
+    if any(is_instance(data, "pyarrow", name) for name in _ARROW):
+        from gpusmote.containers.arrow import ArrowTable
+
+        return ArrowTable(data, host)
+    if frames.is_cudf_dataframe(data) or frames.is_cudf_series(data):
+        from gpusmote.containers.cudf import CudfTable
+
+        return CudfTable(data, open_gpu(None, host))
+    if frames.is_polars_lazyframe(data):
+        raise TypeError(f"{role} is a LazyFrame. Call .collect() on it first.")
+    return None

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusmote.containers.levels import factorize
 from gpusmote.devices import Array, Block, Device, Parents
 
 
@@ -83,9 +84,10 @@ class Table(ABC):
         if isinstance(selection, str) and selection == "auto":
             return self.text_columns()
         try:
-            chosen = [
-                c.item() if isinstance(c, np.generic) else c for c in np.array(selection, object)
-            ]
+            # Iterating over a list keeps tuples whole: they name the columns of a MultiIndex.
+            given = selection if isinstance(selection, list) else np.array(selection, object)
+            chosen = [c.item() if isinstance(c, np.generic) else c for c in given]
+            hash(tuple(chosen))
         except TypeError:
             raise ValueError(
                 "categorical_features must be 'auto', or a list of column positions, names or "
@@ -103,7 +105,9 @@ class Table(ABC):
                 f"has {n} columns with no names" if self.names is None else f"has {self.names[:50]}"
             )
             raise ValueError(f"categorical_features names {unknown}, but X {has}.")
-        return sorted({position for position in found if position is not None})
+        named = {c for c in chosen if not (isinstance(c, int) and -n <= c < n)}
+        namesakes = [position for position, name in enumerate(self.names or ()) if name in named]
+        return sorted({position for position in found + namesakes if position is not None})
 
     def declare(self, categorical: Sequence[int], method: str) -> None:
         """Say which columns ``method`` takes as categories, before any column is read."""
@@ -156,6 +160,14 @@ class Table(ABC):
     @abstractmethod
     def label_values(self) -> Array:
         """The values of a ``y``, with a row for each row: on this device, or on the host."""
+
+    def label_codes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ascending labels of a one-column ``y``, and each row's index there, on the host."""
+        return factorize(self.label_values().reshape(-1), self.home)
+
+    def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
+        """Give ``outputs``, which hold these rows, their labels in this table's index, if any."""
+        return None
 
     @abstractmethod
     def take(self, rows: np.ndarray | Array) -> Any:

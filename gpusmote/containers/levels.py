@@ -9,6 +9,7 @@ import numpy as np
 from gpusmote.devices import Array, Device
 
 _SAMPLE = 1024
+_SCALARS = (np.number, np.bool_)
 
 
 def factorize(values: Array, device: Device) -> tuple[np.ndarray, np.ndarray]:
@@ -16,12 +17,11 @@ def factorize(values: Array, device: Device) -> tuple[np.ndarray, np.ndarray]:
 
     NaNs make one level. Objects that cannot be ordered stay in order of appearance.
     """
-    if not isinstance(values, np.ndarray) or values.dtype.kind in "iub":
-        if values.dtype.kind in "iub":
-            low, high = int(values.min()), int(values.max())
-            if high - low < 1 << 16:
-                return _small_integers(values, low, high, device)
-        values = values if isinstance(values, np.ndarray) else device.download(values)
+    if values.dtype.kind in "iub":
+        low, high = int(values.min()), int(values.max())
+        if high - low < 1 << 16:
+            return _small_integers(values, low, high, device)
+    values = values if isinstance(values, np.ndarray) else device.download(values)
     return _objects(values) if values.dtype.kind in "OT" else _sortable(values)
 
 
@@ -68,4 +68,17 @@ def _objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def is_missing(value: object) -> bool:
     """Whether a value is None, NaN, NaT or pandas' NA."""
     unequal = value != value
-    return value is None or not isinstance(unequal, (bool, np.bool_)) or bool(unequal)
+    if isinstance(unequal, (bool, np.bool_)):
+        return value is None or bool(unequal)
+    return unequal is value
+
+
+def exact_array(cells: np.ndarray) -> np.ndarray:
+    """An object array as numbers if all its cells are of one number type that holds them."""
+    types = set(map(type, cells.ravel()))
+    only = types.pop() if len(types) == 1 else object
+    if only in (int, float, bool) or (only is not np.timedelta64 and issubclass(only, _SCALARS)):
+        for dtype in (np.int64, np.uint64) if only is int else (only,):
+            with contextlib.suppress(OverflowError):
+                return cells.astype(dtype)
+    return cells

@@ -14,6 +14,12 @@ from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.kernels import C_TYPES
 
 
+def check_dense_cells(cells: int, stored: int, action: str, remedy: str) -> None:
+    """Refuse an action that would make far more cells than a sparse table stores."""
+    if cells > max(1 << 24, 16 * stored):
+        raise ValueError(f"{action} would make {cells:,} dense cells. {remedy}")
+
+
 class SparseTable(Table):
     """Any SciPy format, read as CSR and returned as it came."""
 
@@ -26,6 +32,9 @@ class SparseTable(Table):
         if not self._csr.has_canonical_format:
             self._csr = self._csr.copy()
             self._csr.sum_duplicates()
+        if max(self._csr.nnz, *self.shape) < 2**31:  # scikit-learn refuses 64-bit indices
+            self._csr.indices = self._csr.indices.astype(np.int32, copy=False)
+            self._csr.indptr = self._csr.indptr.astype(np.int32, copy=False)
 
     def restore(self, csr: Any) -> Any:
         """The user's kind of container around a CSR array."""
@@ -43,12 +52,12 @@ class SparseTable(Table):
 
     @functools.cached_property
     def _categories(self) -> Any:
-        cells = self.n_rows * len(self.categorical)
-        if cells > max(1 << 24, 16 * self._csr.nnz):
-            raise ValueError(
-                f"Reading {len(self.categorical):,} sparse columns as categories would make "
-                f"{cells:,} dense cells. Give each category as one column of codes."
-            )
+        check_dense_cells(
+            self.n_rows * len(self.categorical),
+            self._csr.nnz,
+            "Reading sparse columns as categories",
+            "Give each category as one column of codes.",
+        )
         return self._csr[:, np.array(self.categorical)].toarray()
 
     def codes(self, position: int) -> tuple[Array, int]:

@@ -14,7 +14,7 @@ from gpusmote.data import Data
 class RandomUnderSampler(UnderSampler):
     """Keep a random part of each class. Rows may hold text and missing values.
 
-    The output is in order of class.
+    The output is in order of class. A pandas or cuDF frame keeps its index labels.
 
     Parameters
     ----------
@@ -57,6 +57,11 @@ class RandomUnderSampler(UnderSampler):
         progress: bool = False,
     ) -> None:
         self._store(locals())
+
+    def _resample(self, data: Data, targets: dict[int, int]) -> tuple[Any, Any]:
+        X, y = super()._resample(data, targets)
+        data.table.carry_index(self.sample_indices_, X, y)
+        return X, y
 
     def _keep(self, data: Data, targets: dict[int, int]) -> np.ndarray:
         kept = [data.labels.rows(code) for code in range(len(data.labels.classes))]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.base import OverSampler
+from gpusmote.containers.levels import exact_array
 from gpusmote.data import Data
 from gpusmote.plan import Brood
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
@@ -36,7 +37,7 @@ class SVMSMOTE(OverSampler):
     Attributes
     ----------
     svm_estimator_ : estimator
-        The SVM, fitted on class codes from 0.
+        The fitted SVM.
     nn_k_, nn_m_ : estimator
         Unfitted neighbours objects that describe the searches.
 
@@ -97,8 +98,12 @@ class SVMSMOTE(OverSampler):
         from sklearn.svm import SVC
 
         svm = SVC() if self.svm_estimator is None else clone(self.svm_estimator)
-        y = np.array(data.labels.classes.tolist())[data.labels.codes]
-        svm.fit(data.finder.host_values(np.arange(data.table.n_rows)), y)
+        classes = data.labels.classes  # kept where scikit-learn takes them, for class_weight
+        if classes.dtype == object:
+            classes = exact_array(classes)
+        if classes.dtype.kind not in "biufU" and not all(isinstance(c, str) for c in classes):
+            classes = np.arange(len(classes))
+        svm.fit(data.finder.host_values(np.arange(data.table.n_rows)), classes[data.labels.codes])
         if not hasattr(svm, "support_"):
             raise TypeError(f"svm_estimator needs a fitted support_, which {svm!r} does not have.")
         self.svm_estimator_ = svm

@@ -1,0 +1,124 @@
+"""pyarrow tables, record batches and arrays. pandas' Arrow columns share the column functions."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusmote.containers.frames import FrameTable, decimal_range
+from gpusmote.devices import Array, Device
+
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+@functools.lru_cache(256)
+def _kind(dtype: Any) -> str:
+    if pa.types.is_temporal(dtype):
+        return "int32" if pa.types.is_date(dtype) else f"int{dtype.bit_width}"
+    return "float64" if pa.types.is_decimal(dtype) else np.dtype(dtype.to_pandas_dtype()).name
+
+
+def kind(dtype: Any) -> str | None:
+    """The number type in which an Arrow type is interpolated. Dates count whole days."""
+    types = pa.types
+    if types.is_floating(dtype) or types.is_integer(dtype) or types.is_boolean(dtype):
+        return _kind(dtype)
+    if types.is_decimal(dtype) or (types.is_temporal(dtype) and not types.is_interval(dtype)):
+        return _kind(dtype)
+    return None
+
+
+def is_rounded(dtype: Any) -> bool:
+    return pa.types.is_decimal(dtype) or pa.types.is_date64(dtype)
+
+
+def read(column: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    dtype = column.type
+    if pa.types.is_date64(dtype):
+        column = column.cast(pa.date32(), safe=False)
+    if pa.types.is_temporal(dtype) or pa.types.is_decimal(dtype):
+        column = column.cast(_kind(dtype))
+    if not column.null_count:
+        return column.to_numpy(zero_copy_only=False), None
+    nulls, values = column.is_null().to_numpy(zero_copy_only=False), column.drop_null()
+    filled = np.zeros(len(column), _kind(dtype))
+    filled[~nulls] = values.to_numpy(zero_copy_only=False)
+    return filled, nulls
+
+
+def write(values: np.ndarray, dtype: Any) -> Any:
+    if pa.types.is_decimal(dtype):
+        return pa.array(values.clip(*decimal_range(dtype.precision, dtype.scale))).cast(dtype)
+    if pa.types.is_date64(dtype):
+        return write(values, pa.date32()).cast(dtype)
+    if pa.types.is_boolean(dtype):
+        return pa.array(values)
+    if pa.types.is_time(dtype):
+        values = values.clip(0, 86_400 * _TICKS[dtype.unit] - 1)
+    return pa.Array.from_buffers(dtype, len(values), [None, pa.py_buffer(values)])
+
+
+class ArrowTable(FrameTable):
+    """The schema comes back as it was, with its metadata."""
+
+    def __init__(self, data: Any, home: Device) -> None:
+        self.data, self.home = data, home
+        if isinstance(data, (pa.Table, pa.RecordBatch)):
+            self.shape, self.names, self._columns = data.shape, data.schema.names, data.columns
+        else:
+            self.shape, self._columns = (len(data),), [data]
+        self.dtypes = [column.type for column in self._columns]
+
+    def column(self, position: int) -> Any:
+        return self._columns[position]
+
+    def kind(self, position: int) -> str | None:
+        return kind(self.dtypes[position])
+
+    def is_rounded(self, position: int) -> bool:
+        return is_rounded(self.dtypes[position])
+
+    def is_temporal(self, position: int) -> bool:
+        return pa.types.is_temporal(self.dtypes[position])
+
+    def read(self, position: int) -> tuple[Array, Array | None]:
+        return read(self._columns[position])
+
+    def write(self, position: int, values: Array) -> Any:
+        return write(values, self.dtypes[position])
+
+    def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
+        if column.type in _VIEWS:  # which pyarrow cannot take from
+            return column.cast(_VIEWS[column.type]).take(rows).cast(column.type)
+        if extra is None:
+            return column.take(rows)
+        return pa.concat_arrays([*getattr(column, "chunks", [column]), extra]).take(rows)
+
+    def items(self, column: Any) -> list[Any]:
+        return column.to_pylist()
+
+    def join(self, columns: list[Any]) -> Any:
+        if len(self.shape) == 2:
+            return type(self.data).from_arrays(columns, schema=self.data.schema)
+        return columns[0]
+
+    def codes(self, position: int) -> tuple[Array, int]:
+        column = self._columns[position]
+        if pa.types.is_dictionary(column.type):  # whose chunks may differ, and entries repeat
+            column = column.cast(column.type.value_type)
+        if pa.types.is_floating(column.type):  # so that -0.0 is 0.0, and NaN is null
+            column = pc.add(column.cast(pa.float64()), 0.0)
+            column = pc.if_else(pc.is_nan(column), None, column)
+        chunks = pa.chunked_array(getattr(column, "chunks", [column]))
+        encoded = pc.dictionary_encode(chunks, null_encoding="encode")
+        codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
+        return codes, len(encoded.chunks[-1].dictionary)
+
+    def take(self, rows: np.ndarray) -> Any:
+        index = pa.array(rows)
+        return self.join([self.pick(column, index) for column in self._columns])

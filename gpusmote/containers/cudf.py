@@ -1,0 +1,107 @@
+"""cuDF frames and series. Their features stay on the GPU."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpusmote.containers.base import Columns
+from gpusmote.containers.frames import FrameTable, decimal_range
+from gpusmote.devices import Array, Block, Device
+
+
+def _is_decimal(dtype: Any) -> bool:
+    return hasattr(dtype, "precision") and hasattr(dtype, "scale")
+
+
+class CudfTable(FrameTable):
+    """Output has a fresh range index."""
+
+    def __init__(self, data: Any, home: Device) -> None:
+        self.data, self.home, self.shape = data, home, data.shape
+        self.names = data.columns.tolist() if data.ndim == 2 else None
+        self._columns = [data] if self.names is None else [data[name] for name in self.names]
+        self.dtypes = [column.dtype for column in self._columns]
+
+    @property
+    def _cudf(self) -> Any:
+        return sys.modules["cudf"]
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """cuDF works on the default stream, whatever CuPy's current one is."""
+        with self.home.scope(), self.home.xp.cuda.Stream.null as stream:
+            yield
+            stream.synchronize()
+
+    def column(self, position: int) -> Any:
+        return self._columns[position]
+
+    def kind(self, position: int) -> str | None:
+        dtype = self.dtypes[position]
+        if _is_decimal(dtype):
+            return "float64"
+        if self.is_temporal(position):
+            return "int64"
+        stored = getattr(dtype, "numpy_dtype", dtype)
+        return stored.name if isinstance(stored, np.dtype) and stored.kind in "biuf" else None
+
+    def is_rounded(self, position: int) -> bool:
+        return _is_decimal(self.dtypes[position])
+
+    def read(self, position: int) -> tuple[Array, Array | None]:
+        column, kind = self._columns[position], self.kinds[position]
+        if getattr(column.dtype, "tz", None):
+            column = column.dt.tz_convert(None)
+        column = column.astype(kind)
+        if not column.null_count:
+            return column.to_cupy(), None
+        return column.fillna(np.dtype(kind).type(0)).to_cupy(), column.isna().to_cupy()
+
+    def read_block(self, positions: list[int]) -> Columns:
+        is_plain = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in self.dtypes)
+        is_whole = is_plain and len(positions) == self.n_features > 1
+        if is_whole and not any(column.null_count for column in self._columns):
+            return Columns(Block(self.data.to_cupy(), str(self.kinds[0])), positions)
+        return super().read_block(positions)
+
+    def write(self, position: int, values: Array) -> Any:
+        dtype = self.dtypes[position]
+        if _is_decimal(dtype):  # the cast drops digits, so add half of the last one
+            half = self.home.xp.copysign(0.5 * 10.0**-dtype.scale, values)
+            low, high = decimal_range(dtype.precision, dtype.scale)
+            values = (values + half).clip(low, high)
+        column = self._cudf.Series(values, nan_as_null=False)
+        if getattr(dtype, "tz", None):
+            return column.astype(dtype.base).dt.tz_localize("UTC").dt.tz_convert(str(dtype.tz))
+        return column.astype(dtype)
+
+    def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
+        if extra is not None and len(extra):
+            column = self._cudf.concat([column, extra], ignore_index=True)
+        return column.reset_index(drop=True).take(rows).reset_index(drop=True)
+
+    def items(self, column: Any) -> list[Any]:
+        return column.to_arrow().to_pylist()
+
+    def join(self, columns: list[Any]) -> Any:
+        frame = self._cudf.DataFrame(dict(enumerate(columns)))
+        frame.columns = self.data.columns
+        return frame
+
+    def codes(self, position: int) -> tuple[Array, int]:
+        codes, levels = self._columns[position].factorize()
+        return codes.astype(np.int32) + 1, len(levels) + 1  # the first is for nulls
+
+    def take(self, rows: np.ndarray | Array) -> Any:
+        return self.data.take(self.home.xp.asarray(rows)).reset_index(drop=True)
+
+    def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
+        index = self.data.index.take(self.home.upload(rows))
+        for output in outputs:
+            if isinstance(output, (self._cudf.DataFrame, self._cudf.Series)):
+                output.index = index

@@ -1,0 +1,163 @@
+"""Tables whose columns each have a type of their own.
+
+Number columns are read into one block for each storage type, and written back from the filled
+blocks. Whatever a block cannot hold (text, a null, a decimal's last digits) is never rebuilt: it is
+picked from the user's own column, which keeps its type, its levels and its bits. A subclass
+supplies only the few operations on its library's columns.
+"""
+
+from __future__ import annotations
+
+import functools
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpusmote.containers.base import Columns, Lineage, Table
+from gpusmote.containers.levels import exact_array, factorize
+from gpusmote.devices import Array, Block
+
+
+class FrameTable(Table):
+    """A frame, or a series as a frame of one column."""
+
+    #: Each column's type, in its library's terms.
+    dtypes: Sequence[Any]
+
+    @abstractmethod
+    def column(self, position: int) -> Any:
+        """The library's own column."""
+
+    @abstractmethod
+    def kind(self, position: int) -> str | None:
+        """The number type in which a column is interpolated; None for text and categories."""
+
+    @abstractmethod
+    def read(self, position: int) -> tuple[Array, Array | None]:
+        """A number column's values, with anything for a null, and its nulls if it has some."""
+
+    @abstractmethod
+    def write(self, position: int, values: Array) -> Any:
+        """The reverse of :meth:`read`, with no nulls."""
+
+    @abstractmethod
+    def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
+        """Some rows of a column. Row numbers run on into ``extra``, a column of the same type."""
+
+    @abstractmethod
+    def join(self, columns: list[Any]) -> Any:
+        """The user's kind of container around a column for each position."""
+
+    def items(self, column: Any) -> list[Any]:
+        """A column's Python values."""
+        return column.tolist()
+
+    def is_rounded(self, position: int) -> bool:
+        """Whether :meth:`write` may fail to give back what :meth:`read` was given."""
+        return False
+
+    def is_temporal(self, position: int) -> bool:
+        return getattr(self.dtypes[position], "kind", "") in ("m", "M")
+
+    def family(self, position: int) -> Hashable:
+        """Columns share a block if they agree in this."""
+        return self.kinds[position]
+
+    @functools.cached_property
+    def kinds(self) -> list[str | None]:
+        return [self.kind(position) for position in range(self.n_features)]
+
+    def text_columns(self) -> list[int]:
+        return [position for position, kind in enumerate(self.kinds) if kind is None]
+
+    def families(self) -> list[list[int]]:
+        """The positions of the number columns, block by block."""
+        found: dict[Hashable, list[int]] = {}
+        for position in self.numeric.tolist():
+            found.setdefault(self.family(position), []).append(position)
+        return list(found.values())
+
+    @functools.cached_property
+    def columns(self) -> list[Columns]:
+        return [self.read_block(positions) for positions in self.families()]
+
+    def read_block(self, positions: list[int]) -> Columns:
+        """Some columns of one family."""
+        xp, kind, shape = self.home.xp, str(self.kinds[positions[0]]), (len(positions), self.n_rows)
+        data, missing = xp.empty(shape, kind), None
+        for j, position in enumerate(positions):
+            data[j], nulls = self.read(position)
+            if nulls is not None:
+                missing = xp.zeros(shape, bool) if missing is None else missing
+                missing[j] = nulls
+        return Columns(Block(data.T, kind), positions, None if missing is None else missing.T)
+
+    def write_block(self, columns: Columns, block: Array, lineage: Lineage) -> dict[int, Any]:
+        """The library's columns, by position, from a filled block."""
+        (data, _), positions, missing = columns
+        made = {}
+        for j, (position, values) in enumerate(
+            zip(positions, self._transposed(block), strict=True)
+        ):
+            if missing is None and not self.is_rounded(position):
+                made[position] = self.write(position, values)
+            else:
+                made[position] = self.patch(position, data[:, j], values, lineage.parents.seed)
+        return made
+
+    def patch(self, position: int, given: Array, values: Array, seed: Array) -> Any:
+        """A column of ``values``, with the seed's own cell wherever a value is still the seed's."""
+        xp, bits = self.home.xp, f"u{values.itemsize}"
+        changed = values.view(bits) != given[seed].view(bits)
+        rows = xp.where(changed, changed.cumsum() + (self.n_rows - 1), seed)
+        return self.pick(self.column(position), rows, self.write(position, values[changed]))
+
+    def voted(self, lineage: Lineage) -> dict[int, Any]:
+        """The category columns of some output rows, by position."""
+        return {
+            position: self.pick(self.column(position), lineage.donor_rows(j))
+            for j, position in enumerate(self.categorical)
+        }
+
+    def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
+        made = self.voted(lineage)
+        for columns, block in zip(self.columns, blocks, strict=True):
+            made |= self.write_block(columns, block, lineage)
+        return self.join([made[position] for position in range(self.n_features)])
+
+    def _transposed(self, block: Array) -> Array:
+        home = self.home
+        if home.is_gpu or block.shape[1] == 1:
+            return home.xp.ascontiguousarray(block.T)
+        out = np.empty(block.shape[::-1], block.dtype)
+        home.map(lambda part: np.copyto(out[:, part], block[part].T), home.slices(*block.shape))
+        return out
+
+    def label_values(self) -> Array:
+        if not self.n_features or self.text_columns():
+            return np.empty((self.n_rows, self.n_features), object)
+        if len(self.columns) == 1 and self.columns[0].missing is None:
+            return self.columns[0].block.data
+        return self.gather(np.arange(self.n_rows))
+
+    def label_codes(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.kind(0) and not (self.is_rounded(0) or self.is_temporal(0)):
+            values, nulls = self.read(0)
+            if nulls is None:
+                return factorize(values, self.home)
+        # The library tells the labels apart, so that only one of each becomes a Python object.
+        codes, count = self.codes(0)
+        codes, example = self.home.download(codes), np.full(count, -1)
+        example[codes] = np.arange(len(codes))
+        used = example >= 0
+        labels = self.items(self.pick(self.column(0), self.home.upload(example[used])))
+        classes, ranks = factorize(exact_array(np.fromiter(labels, object)), self.home)
+        return classes, ranks.take(used.cumsum() - 1).take(codes)
+
+
+def decimal_range(precision: int, scale: int) -> tuple[float, float]:
+    """The floats that can be cast to a decimal type without overflow."""
+    top = (10**precision - 1) / 10**scale * (1 - 2**-50)
+    return -top, top

@@ -1,0 +1,189 @@
+"""pandas frames and series. Columns go by position, so names may repeat or be of any type."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusmote.containers.base import Columns, Lineage
+from gpusmote.containers.frames import FrameTable
+from gpusmote.containers.objects import as_numbers
+from gpusmote.devices import Array, Block, Device
+from gpusmote.devices.kernels import C_TYPES
+
+try:
+    from pandas.api.internals import create_dataframe_from_blocks
+except ImportError:  # before pandas 3
+    create_dataframe_from_blocks = None
+
+_MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+_TWO_DIMENSIONAL = (pd.DatetimeTZDtype, pd.PeriodDtype)
+_NAT = np.iinfo(np.int64).min
+
+
+def _arrow() -> Any:
+    return importlib.import_module("gpusmote.containers.arrow")
+
+
+@functools.lru_cache(64)
+def _numpy_kind(dtype: np.dtype) -> str | None:
+    name = "int64" if dtype.kind in "mM" else dtype.name
+    return name if name in C_TYPES else None
+
+
+def _is_plain(dtype: Any) -> bool:
+    """Whether pandas holds such columns side by side, in one NumPy array of numbers."""
+    return isinstance(dtype, np.dtype) and dtype.kind != "O" and dtype.isnative
+
+
+class PandasTable(FrameTable):
+    """Output has a fresh range index. NumPy columns of one dtype are read and returned as views."""
+
+    def __init__(self, data: Any, home: Device) -> None:
+        self.data, self.home, self.shape = data, home, data.shape
+        self.dtypes = data.dtypes.tolist() if data.ndim == 2 else [data.dtype]
+        self.names = data.columns.tolist() if data.ndim == 2 else None
+        self._objects: dict[int, Any] = {}
+
+    def column(self, position: int) -> Any:
+        series = self.data.iloc[:, position] if self.data.ndim == 2 else self.data
+        return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+    def kind(self, position: int) -> str | None:
+        dtype = self.dtypes[position]
+        if isinstance(dtype, np.dtype):
+            if dtype.kind != "O":
+                return _numpy_kind(dtype)
+            found = self._objects[position] = as_numbers(self.column(position))
+            return found.values.dtype.name if found else None
+        if isinstance(dtype, pd.SparseDtype):
+            return _numpy_kind(dtype.subtype) if dtype.kind in "biuf" else None
+        if isinstance(dtype, pd.ArrowDtype):
+            return _arrow().kind(dtype.pyarrow_dtype)
+        if isinstance(dtype, (pd.DatetimeTZDtype, pd.PeriodDtype)):
+            return "int64"
+        is_masked = issubclass(dtype.construct_array_type(), _MASKED)
+        return _numpy_kind(dtype.numpy_dtype) if is_masked else None
+
+    def is_rounded(self, position: int) -> bool:
+        dtype = self.dtypes[position]
+        if isinstance(dtype, pd.ArrowDtype):
+            return _arrow().is_rounded(dtype.pyarrow_dtype)
+        return isinstance(dtype, np.dtype) and dtype.kind == "O"
+
+    def is_temporal(self, position: int) -> bool:
+        return self.dtypes[position].kind not in "biuf"
+
+    def family(self, position: int) -> Hashable:
+        dtype = self.dtypes[position]
+        return (dtype,) if _is_plain(dtype) else self.kinds[position]
+
+    def read(self, position: int) -> tuple[Array, Array | None]:
+        if position in self._objects:
+            return self._objects[position][:2]
+        column = self.column(position)
+        dtype = column.dtype
+        if isinstance(dtype, pd.ArrowDtype):
+            return _arrow().read(column.__arrow_array__())
+        if isinstance(column, _MASKED):
+            values, nulls = column.to_numpy(dtype.numpy_dtype, na_value=0), column.isna()
+        elif dtype.kind in "biuf":
+            return np.asarray(column, self.kinds[position]), None
+        else:
+            values = column.view(np.int64)
+            nulls = values == _NAT
+        return values, nulls if nulls.any() else None
+
+    def read_block(self, positions: list[int]) -> Columns:
+        dtype, kind = self.dtypes[positions[0]], str(self.kinds[positions[0]])
+        if not _is_plain(dtype):
+            return super().read_block(positions)
+        some = self.data if len(positions) == self.n_features else self.data.take(positions, axis=1)
+        data = some.to_numpy().reshape(self.n_rows, -1).view(kind)
+        return Columns(Block(data, kind), positions, data == _NAT if dtype.kind in "mM" else None)
+
+    def write(self, position: int, values: Array) -> Any:
+        dtype = self.dtypes[position]
+        if position in self._objects:
+            return self._objects[position].restore(values)
+        if isinstance(dtype, np.dtype):
+            return values.astype(dtype, copy=False)
+        if isinstance(dtype, pd.ArrowDtype):
+            return pd.arrays.ArrowExtensionArray(_arrow().write(values, dtype.pyarrow_dtype))
+        if isinstance(dtype, pd.SparseDtype):
+            return pd.arrays.SparseArray(values, dtype=dtype)
+        if isinstance(dtype, pd.PeriodDtype):
+            return pd.arrays.PeriodArray(values, dtype=dtype)
+        if isinstance(dtype, pd.DatetimeTZDtype):
+            return pd.array(values.view(dtype.base)).tz_localize("UTC").tz_convert(dtype.tz)
+        return dtype.construct_array_type()(values, np.zeros(len(values), bool))
+
+    def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
+        if extra is None:
+            return column.take(rows)
+        if isinstance(column, np.ndarray):
+            return np.concatenate([column, extra]).take(rows)
+        return column._concat_same_type([column, extra]).take(rows)  # public, despite its name
+
+    def codes(self, position: int) -> tuple[Array, int]:
+        codes, levels = pd.factorize(self.column(position))
+        return codes + 1, len(levels) + 1  # the first is for nulls
+
+    def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
+        made, pieces = self.voted(lineage), []
+        for columns, block in zip(self.columns, blocks, strict=True):
+            dtype = self.dtypes[columns.positions[0]]
+            if _is_plain(dtype):
+                pieces.append((block.view(dtype).T, columns.positions))
+            else:
+                made |= self.write_block(columns, block, lineage)
+        return self._from_pieces(pieces + [(column, [p]) for p, column in made.items()])
+
+    def join(self, columns: list[Any]) -> Any:
+        return self._from_pieces([(column, [p]) for p, column in enumerate(columns)])
+
+    def _from_pieces(self, pieces: list[tuple[Any, Any]]) -> Any:
+        """The frame around some columns, or arrays with a row for each column, and their places."""
+        index = pd.RangeIndex(pieces[0][0].shape[-1])
+        pieces = [(_as_block(array), places) for array, places in pieces]
+        if create_dataframe_from_blocks:
+            blocks = [(array, np.array(places)) for array, places in pieces]
+            frame = create_dataframe_from_blocks(blocks, index, self.data.columns.view())
+        else:
+            by_place = {
+                place: pd.Series(array[j] if array.ndim == 2 else array, index, array.dtype)
+                for array, places in pieces
+                for j, place in enumerate(places)
+            }
+            frame = pd.DataFrame(dict(sorted(by_place.items())), copy=False)
+            frame.columns = self.data.columns.view()
+        if self.data.attrs:
+            frame.attrs = self.data.attrs
+        return frame
+
+    def take(self, rows: np.ndarray) -> Any:
+        if self.data.ndim == 1:
+            column = self.column(0).take(rows)
+            return pd.Series(column, dtype=self.dtypes[0], name=self.data.name, copy=False)
+        frame = self.data.take(rows)
+        frame.index = pd.RangeIndex(len(rows))
+        return frame
+
+    def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
+        if self.data.ndim == 2:
+            index = self.data.index.take(rows)
+            for output in outputs:
+                if isinstance(output, (pd.DataFrame, pd.Series)):
+                    output.index = index
+
+
+def _as_block(array: Any) -> Any:
+    """NumPy columns, and time columns, in the two dimensions in which pandas keeps them."""
+    if isinstance(array, np.ndarray) or isinstance(array.dtype, _TWO_DIMENSIONAL):
+        return array if array.ndim == 2 else array.reshape(1, -1)
+    return array

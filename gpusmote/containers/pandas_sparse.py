@@ -1,0 +1,165 @@
+"""pandas frames that are mostly sparse columns. They take the sparse route, as CSR arrays."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gpusmote.containers.base import Columns, Lineage
+from gpusmote.containers.pandas import PandasTable
+from gpusmote.containers.sparse import check_dense_cells
+from gpusmote.devices import Array, Block, numbers
+from gpusmote.devices.sparse import interpolate
+
+
+def is_mostly_sparse(table: PandasTable) -> bool:
+    """Otherwise, reading the sparse columns as dense ones at most doubles the frame."""
+    count = sum(isinstance(dtype, pd.SparseDtype) for dtype in table.dtypes)
+    return len(table.shape) == 2 and 2 * count > table.n_features
+
+
+def _omits_zeros(dtype: Any) -> bool:
+    if not isinstance(dtype, pd.SparseDtype) or dtype.kind not in "biuf":
+        return False
+    return dtype.fill_value is not pd.NA and dtype.fill_value == 0
+
+
+class SparseFrameTable(PandasTable):
+    """The search sees one CSR array. Rows are made in one for each number type."""
+
+    sparse = True
+
+    @functools.cached_property
+    def _arrays(self) -> list[Any]:
+        return [series.array for _, series in self.data.items()]
+
+    @functools.cached_property
+    def _zero_filled(self) -> list[bool]:
+        return [_omits_zeros(dtype) for dtype in self.dtypes]
+
+    @functools.cached_property
+    def _stored(self) -> int:
+        return sum(getattr(array, "npoints", self.n_rows) for array in self._arrays)
+
+    def column(self, position: int) -> Any:
+        if isinstance(self.dtypes[position], np.dtype):
+            return super().column(position)
+        return self._arrays[position]
+
+    def family(self, position: int) -> Hashable:
+        return self.kinds[position]
+
+    def _matrix(self, positions: list[int], wide: bool = False) -> Any:
+        """Columns of one kind as a CSR array, or if ``wide`` of any, with NaN for a null."""
+        check_dense_cells(
+            self.n_rows * sum(not self._zero_filled[position] for position in positions),
+            self._stored,
+            "Reading sparse columns whose fill value is not 0",
+            "If they stand for zeros, pass X.fillna(0), or a SciPy matrix.",
+        )
+        values, rows = [], []
+        for position in positions:
+            if self._zero_filled[position]:
+                array = self._arrays[position]
+                values.append(array.sp_values)
+                rows.append(array.sp_index.to_int_index().indices)
+                continue
+            dense, nulls = self.read(position)
+            dense = np.where(nulls, np.nan, dense) if wide and nulls is not None else dense
+            rows.append(np.flatnonzero(dense.view(f"u{dense.itemsize}")).astype(np.int32))
+            values.append(dense[rows[-1]])
+        starts = np.cumsum([0, *map(len, rows)])
+        starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+        data = np.concatenate(values, dtype=np.float64 if wide else None)
+        shape = self.n_rows, len(positions)
+        return sparse.csc_array((data, np.concatenate(rows), starts), shape).tocsr()
+
+    @functools.cached_property
+    def _families(self) -> list[Columns]:
+        return [
+            Columns(Block(self._matrix(positions), str(self.kinds[positions[0]])), positions)
+            for positions in self.families()
+        ]
+
+    @functools.cached_property
+    def columns(self) -> list[Columns]:
+        positions = self.numeric.tolist()
+        if not positions:
+            return [Columns(Block(sparse.csr_array((self.n_rows, 0)), "float64"), positions)]
+        if len(self._families) == 1 and all(self._zero_filled[p] for p in positions):
+            return self._families
+        return [Columns(Block(self._matrix(positions, wide=True), "float64"), positions)]
+
+    def gather(self, rows: np.ndarray) -> Array:
+        return self.columns[0].block.data[rows].astype(np.float64, copy=False)
+
+    def codes(self, position: int) -> tuple[Array, int]:
+        check_dense_cells(
+            self.n_rows * len(self.categorical),
+            self._stored,
+            "Reading sparse columns as categories",
+            "Give each category as one column of codes.",
+        )
+        return super().codes(position)
+
+    def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
+        made, seed = self.voted(lineage), lineage.parents.seed
+        for block, positions, _ in self._families:
+            if self.columns is self._families:
+                out = blocks[0]
+            elif lineage.cosine:
+                out = self._narrowed(blocks[0], block, positions, lineage)
+            else:
+                out = interpolate(self.home, block, lineage.parents, False)
+            made |= self._split(out, positions, seed)
+        return self.join([made[position] for position in range(self.n_features)])
+
+    def _narrowed(self, wide: Any, block: Block, positions: Any, lineage: Lineage) -> Any:
+        """A length spans all columns, so new rows come from ``wide``, and copies from ``block``."""
+        seed, neighbor = lineage.parents[:2]
+        moved = seed != neighbor
+        new = wide[np.flatnonzero(moved)][:, self.numeric.searchsorted(positions)]
+        new.data = numbers.narrow(new.data, block.kind)
+        both = sparse.vstack([block.data, new], format="csr")
+        return both[np.where(moved, moved.cumsum() + (self.n_rows - 1), seed)]
+
+    def _split(self, matrix: Any, positions: Any, seed: np.ndarray) -> dict[int, Any]:
+        """The columns of a CSR array of output rows, by position."""
+        matrix, made = matrix.tocsc(), {}
+        starts, n = matrix.indptr.tolist(), len(seed)
+        for position, start, stop in zip(positions, starts, starts[1:], strict=False):
+            rows, values = matrix.indices[start:stop], matrix.data[start:stop]
+            if self._zero_filled[position]:
+                like = self._arrays[position]
+                index = type(like.sp_index.to_int_index())(n, rows, False)
+                made[position] = type(like)(values, sparse_index=index, dtype=like.dtype)
+            else:
+                dense = np.zeros(n, values.dtype)
+                dense[rows] = values
+                given = np.asarray(self.read(position)[0])
+                made[position] = self.patch(position, given, dense, seed)
+        return made
+
+    @functools.cached_property
+    def _movable(self) -> list[tuple[Any, list[int]]]:
+        """The zero-filled columns, as a CSR array for each kind: pandas would take each alone."""
+        found: dict[Any, list[int]] = {}
+        for position in np.flatnonzero(self._zero_filled).tolist():
+            found.setdefault(self.dtypes[position].subtype, []).append(position)
+        return [(self._matrix(positions), positions) for positions in found.values()]
+
+    def take(self, rows: np.ndarray) -> Any:
+        made: dict[int, Any] = {}
+        for matrix, positions in self._movable:
+            made |= self._split(matrix[rows], positions, rows)
+        return self.join(
+            [made[p] if p in made else self.column(p).take(rows) for p in range(self.n_features)]
+        )
+
+    def row_bytes(self) -> int:
+        return 8 + 12 * self._stored // self.n_rows

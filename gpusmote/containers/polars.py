@@ -1,0 +1,98 @@
+"""polars frames and series. They need no pyarrow."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gpusmote.containers.base import Columns
+from gpusmote.containers.frames import FrameTable, decimal_range
+from gpusmote.containers.levels import factorize
+from gpusmote.devices import Array, Block, Device
+from gpusmote.devices.kernels import C_TYPES
+
+_PLAIN = {name.title().replace("Ui", "UI"): name for name in C_TYPES} | {"Boolean": "bool"}
+_TIMES = {"Date": "int32", "Datetime": "int64", "Duration": "int64", "Time": "int64"}
+_ROUNDED = dict.fromkeys(("Decimal", "Int128", "UInt128"), "float64")
+_KINDS = _PLAIN | _TIMES | _ROUNDED
+_LAST_TIME = 86_400 * 10**9 - 1
+
+
+class PolarsTable(FrameTable):
+    """A null and a NaN stay apart."""
+
+    names: list[str]
+
+    def __init__(self, data: Any, home: Device) -> None:
+        self.home, self.shape = home, data.shape
+        self.frame = data if len(self.shape) == 2 else data.to_frame()
+        self.names, self.dtypes = self.frame.columns, self.frame.dtypes
+        self._types = [type(dtype).__name__ for dtype in self.dtypes]
+
+    def column(self, position: int) -> Any:
+        return self.frame.to_series(position)
+
+    def kind(self, position: int) -> str | None:
+        return _KINDS.get(self._types[position])
+
+    def is_rounded(self, position: int) -> bool:
+        return self._types[position] in _ROUNDED
+
+    def is_temporal(self, position: int) -> bool:
+        return self._types[position] in _TIMES
+
+    def read(self, position: int) -> tuple[Array, Array | None]:
+        column = self.column(position)
+        if self._types[position] not in _PLAIN:
+            column = column.cast(pl.Float64) if self.is_rounded(position) else column.to_physical()
+        if not column.null_count():
+            return column.to_numpy(), None
+        return column.fill_null(strategy="zero").to_numpy(), column.is_null().to_numpy()
+
+    def read_block(self, positions: list[int]) -> Columns:
+        is_whole = len(positions) == self.n_features and set(self._types) <= set(_PLAIN)
+        if is_whole and not any(self.frame.null_count().row(0)):
+            return Columns(Block(self.frame.to_numpy(), str(self.kinds[0])), positions)
+        return super().read_block(positions)
+
+    def write(self, position: int, values: Array) -> Any:
+        dtype, name = self.dtypes[position], self._types[position]
+        if name == "Decimal":
+            values = values.clip(*decimal_range(dtype.precision or 38, dtype.scale))
+        elif name == "Time":
+            values = values.clip(0, _LAST_TIME)
+        elif name in _ROUNDED:
+            top = 2.0**127 * (1 - 2**-50)
+            values = np.rint(values).clip(*((-top, top) if name == "Int128" else (0, 2 * top)))
+        column = pl.Series(self.names[position], values)
+        return column if name in _PLAIN else column.cast(dtype)
+
+    def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
+        return (column if extra is None else pl.concat([column, extra])).gather(rows)
+
+    def items(self, column: Any) -> list[Any]:
+        return column.to_list()
+
+    def join(self, columns: list[Any]) -> Any:
+        return self._restore(pl.DataFrame(dict(zip(self.names, columns, strict=True))))
+
+    def codes(self, position: int) -> tuple[Array, int]:
+        column = self.column(position)
+        if column.dtype == pl.String:
+            column = column.cast(pl.Enum(column.unique().drop_nulls()))
+        elif column.dtype.is_float():
+            column = column.fill_nan(None)
+        if self._types[position] in ("Enum", "Categorical"):
+            ranks = column.to_physical().cast(pl.Int64) + 1
+        else:
+            ranks = column.rank("dense")
+        levels, codes = factorize(ranks.fill_null(0).to_numpy(), self.home)
+        return codes, len(levels)
+
+    def take(self, rows: np.ndarray) -> Any:
+        return self._restore(self.frame[rows] if len(rows) else self.frame.clear())
+
+    def _restore(self, frame: Any) -> Any:
+        return frame if len(self.shape) == 2 else frame.to_series()
