@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusmote.containers import Lineage, Table, as_table
+from gpusmote.containers.frames import FrameTable
 from gpusmote.devices import Array, Cpu
 from gpusmote.executor import Executor
 from gpusmote.finder import _without_self
@@ -22,6 +23,14 @@ _CHUNK_CELLS = 1 << 21
 def on_host(table: Table, values: Any) -> Any:
     """Values of a table's device as float64 on the host. Sparse ones stay sparse."""
     return table.home.download(values).astype(np.float64, copy=False)
+
+
+def host_array(data: Any) -> np.ndarray:
+    """Any kind of array or tensor as NumPy's."""
+    table = as_table(data, Cpu(), "An array")
+    with table.scope():
+        values = table.label_values()
+        return values if isinstance(values, np.ndarray) else table.home.download(values)
 
 
 def dense(values: Any) -> np.ndarray:
@@ -104,13 +113,15 @@ class Family(Measure):
         """The number columns of some rows in their own units, on the host."""
         return on_host(self.table, self.table.gather(rows))
 
-    def cells(self, row: int) -> np.ndarray:
-        """All columns of one row, as the user's container has them."""
+    def cells(self, row: int, positions: list[int]) -> list[Any]:
+        """Some columns of one row, as the user's container has them."""
         table = self._trial.data.table
         if self._children is not None and row >= self.n_rows:
             table, row = self._children, row - self.n_rows
-        values = as_table(table.take(np.array([row])), Cpu(), "X").label_values()
-        return (values if isinstance(values, np.ndarray) else self.home.download(values)).ravel()
+        if isinstance(table, FrameTable):
+            index = self.home.upload(np.array([row]))
+            return [table.items(table.pick(table.column(j), index))[0] for j in positions]
+        return list(host_array(table.take(np.array([row]))).ravel()[positions])
 
     def measurable(self) -> np.ndarray:
         """For each original and child, whether it has a place: finite, and with a direction."""

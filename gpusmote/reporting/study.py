@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gpusmote.containers.levels import is_missing
 from gpusmote.reporting.constraints import Constraints
 from gpusmote.reporting.family import Family, on_host
 from gpusmote.reporting.scene import Scene
@@ -21,6 +22,8 @@ _LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
 
 def plain(value: Any) -> Any:
     """A label, name or cell as something that JSON holds."""
+    if is_missing(value):
+        return None
     if isinstance(value, np.floating):
         value = float(str(value))  # the shortest decimal of its own precision
     elif isinstance(value, np.generic) and value.dtype.kind not in "mM":
@@ -144,14 +147,15 @@ class _Study:
         return [self.names[position] for position in self.table.numeric[number_columns]]
 
     def _examples(self, children: np.ndarray) -> list[dict[str, Any]]:
-        """Some children with their parents, in the first few columns in which any two differ."""
-        family, index = self.family, children - self.family.n_rows
-        trios = np.stack([family.seed[index], children, family.neighbor[index]], axis=1).tolist()
-        cells = [[family.cells(row) for row in trio] for trio in trios]
-        varies = np.zeros(len(self.names), bool)
-        for seed, child, neighbor in cells:
-            seed, child, neighbor = (row.astype(str) for row in (seed, child, neighbor))
-            varies |= (seed != child) | (seed != neighbor)
+        """Some children with their parents, in the first few columns that differ or may."""
+        if not len(children):
+            return []
+        family, table, index = self.family, self.table, children - self.family.n_rows
+        trios = np.stack([family.seed[index], children, family.neighbor[index]], axis=1)
+        rows, seeds = trios.ravel(), trios[:, 0].repeat(3)
+        varies = np.zeros(table.n_features, bool)
+        varies[table.numeric] = (family.raw(rows) != family.raw(seeds)).sum(axis=0) > 0
+        varies[list(table.categorical)] = True
         shown = np.sort(np.argsort(~varies, kind="stable")[:_EXAMPLE_COLUMNS]).tolist()
         return [
             {
@@ -160,11 +164,11 @@ class _Study:
                 "step": float(family.step[i]),
                 "columns": [self.names[j] for j in shown],
                 **{
-                    role: [plain(row[j]) for j in shown]
-                    for role, row in zip(("seed", "child", "neighbor"), rows, strict=True)
+                    role: [plain(cell) for cell in family.cells(row, shown)]
+                    for role, row in zip(("seed", "child", "neighbor"), trio, strict=True)
                 },
             }
-            for i, trio, rows in zip(index, trios, cells, strict=True)
+            for i, trio in zip(index, trios.tolist(), strict=True)
         ]
 
 

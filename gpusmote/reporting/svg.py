@@ -51,10 +51,10 @@ def draw(view: View, labels: list[str], ticks: bool) -> str:
         parts.append(f'<g fill="{layer.colour}">{key}</g>')
         parts.append(_text(_RIGHT + 28, 24 + 20 * i, shown(f"class {labels[layer.code]}", 22)))
     for layer in view.layers:
-        parts += [_trio(*trio, layer.colour) for trio in place(layer.trios)]
+        parts += [_trio(layer.colour, *trio) for trio in place(layer.trios)]
     if any(len(layer.trios) for layer in view.layers):
         y = 28 + 20 * len(view.layers)
-        parts.append(_trio([_RIGHT + 12, y], [_RIGHT + 26, y], [_RIGHT + 46, y], "#8a8a8a"))
+        parts.append(_trio("#8a8a8a", [_RIGHT + 12, y], [_RIGHT + 26, y], [_RIGHT + 46, y]))
         parts.append(_text(_RIGHT + 54, y + 4, "new row, parents"))
     return (
         '<svg viewBox="0 0 640 356" role="img" aria-label="New rows between their parents">'
@@ -71,7 +71,7 @@ def _dot(x: float, y: float, radius: float = 2.2) -> str:
     return f'<circle cx="{x}" cy="{y}" r="{radius}"/>'
 
 
-def _trio(seed: list[float], child: list[float], neighbor: list[float], colour: str) -> str:
+def _trio(colour: str, seed: list[float], child: list[float], neighbor: list[float]) -> str:
     return (
         f'<g fill="{colour}"><path d="M{seed[0]} {seed[1]}L{neighbor[0]} {neighbor[1]}" '
         f'stroke="{colour}"/>{_dot(*seed)}{_dot(*neighbor)}'

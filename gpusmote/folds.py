@@ -1,0 +1,173 @@
+"""Fits a pipeline's preprocessing once a fold, and classifiers on what comes out of it."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from gpusmote.containers import Table, as_table
+from gpusmote.devices import Cpu
+from gpusmote.labels import Labels
+from gpusmote.reporting.family import host_array
+from gpusmote.samplers.smote import SMOTE
+from gpusmote.samplers.smoten import SMOTEN
+from gpusmote.samplers.smotenc import SMOTENC
+
+#: For each test row: a score for each class, a predicted class code, and whether the scores are
+#: probabilities.
+Outcome = tuple[np.ndarray, np.ndarray, bool]
+
+
+def final_step(estimator: Any) -> Any:
+    """The classifier at the end of a pipeline, however deeply pipelines are nested."""
+    return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def _preprocessing(estimator: Any) -> list[Pipeline]:
+    if not isinstance(estimator, Pipeline):
+        return []
+    return [estimator[:-1]] * (len(estimator) > 1) + _preprocessing(estimator[-1])
+
+
+class Study:
+    """One estimator, on one X and y."""
+
+    def __init__(self, estimator: Any, table: Table, labels: Labels) -> None:
+        self.table, self.labels = table, labels
+        self.final, self.preprocessing = final_step(estimator), _preprocessing(estimator)
+        # Object labels that are numbers become numbers, since scikit-learn refuses them otherwise.
+        is_object = labels.classes.dtype == object
+        self.classes = np.array(labels.classes.tolist()) if is_object else labels.classes
+
+    def take(self, rows: np.ndarray) -> Any:
+        with self.table.scope():
+            return self.table.take(rows)
+
+    def default_sampler(self, seed: int) -> Any:
+        """The member of SMOTE's family that suits the columns of X."""
+        text = self.table.text_columns()
+        # An array of text does not say which columns a pipeline reads as categories.
+        if not text or (self.preprocessing and self.table.names is None):
+            return SMOTE(random_state=seed)
+        if len(text) == self.table.n_features:
+            return SMOTEN(random_state=seed)
+        return SMOTENC("auto", random_state=seed)
+
+
+class Fold:
+    """Training and test rows after preprocessing that has seen only the training rows."""
+
+    def __init__(self, study: Study, train: np.ndarray, test: np.ndarray, number: int = 0) -> None:
+        self.study, self.train, self.number = study, train, number
+        self.codes = study.labels.codes[train]
+        self.X, self.y, self.X_test = study.take(train), study.classes[self.codes], study.take(test)
+        for steps in map(clone, study.preprocessing):
+            self.X = steps.fit_transform(self.X, self.y)
+            self.X_test = steps.transform(self.X_test)
+
+    @functools.cached_property
+    def baseline(self) -> Outcome:
+        return self.run(clone(self.study.final))
+
+    def run(self, model: Any, **params: Any) -> Outcome:
+        """Fit a classifier on the training rows as they are, and test it."""
+        # A copy, since a classifier may overwrite what it is given.
+        X = _rows(self.X, np.arange(len(self.y)))
+        return self._outcome(model.fit(X, self.y, **params), self.X_test)
+
+    def run_resampled(self, sampler: Any) -> Outcome:
+        """The same with resampled training rows."""
+        model, encoded = clone(self.study.final), self._encoded_categories(sampler)
+        if encoded is None:
+            model.fit(*clone(sampler).fit_resample(self.X, self.y))
+            return self._outcome(model, self.X_test)
+        raw = as_table(self.study.take(self.train), Cpu(), "X")
+        raw.declare(sorted({*encoded, *raw.text_columns()}), "compare")
+        with raw.scope():
+            codes = [raw.home.download(raw.codes(position)[0]) for position in encoded]
+        model.fit(*_resample_encoded(sampler, _matrix(self.X), self.y, codes))
+        return self._outcome(model, _matrix(self.X_test))
+
+    def _encoded_categories(self, sampler: Any) -> list[int] | None:
+        """The columns of X that the sampler takes for categories, if they are numbers by now."""
+        raw, out = self.study.table, as_table(self.X, Cpu(), "The preprocessed X")
+        if not isinstance(sampler, (SMOTENC, SMOTEN)) or raw.names is None:
+            return None
+        if not self.study.preprocessing or out.text_columns():
+            return None
+        if isinstance(sampler, SMOTEN):
+            return list(range(raw.n_features))
+        chosen = sampler.categorical_features
+        by_raw_name = all(isinstance(c, str) and c not in (out.names or ()) for c in chosen)
+        return raw.positions(chosen) if isinstance(chosen, str) or by_raw_name else None
+
+    def _outcome(self, model: Any, X: Any) -> Outcome:
+        are_probabilities = hasattr(model, "predict_proba")
+        scores = host_array(
+            model.predict_proba(X) if are_probabilities else model.decision_function(X)
+        )
+        if scores.ndim == 1:
+            scores = np.stack([-scores, scores], axis=1)
+        if scores.shape[1] != len(self.study.classes):
+            raise ValueError(
+                f"The classifier gave {scores.shape[1]} scores a row for {len(self.study.classes)} "
+                "classes. A cleaning sampler may have removed a whole class."
+            )
+        return (
+            scores,
+            self.study.classes.searchsorted(host_array(model.predict(X))),
+            are_probabilities,
+        )
+
+
+def _rows(X: Any, rows: np.ndarray) -> Any:
+    table = as_table(X, Cpu(), "X")
+    with table.scope():
+        return table.take(rows)
+
+
+def _matrix(X: Any) -> Any:
+    """Floats on the host, in CSR if X is sparse."""
+    table = as_table(X, Cpu(), "X")
+    with table.scope():
+        return table.home.download(table.gather(np.arange(table.n_rows)))
+
+
+def _resample_encoded(sampler: Any, X: Any, y: np.ndarray, categories: list[np.ndarray]) -> Any:
+    """Resample encoded rows by the categories behind them, so that each encoding stays valid.
+
+    A column of X encodes a category if that category determines it, as with one-hot and ordinal
+    columns, scaled or not. Such columns are swapped for the category's codes and then swapped back.
+    """
+    free, blocks = np.ones(X.shape[1], bool), []
+    levels = [np.unique(codes, return_index=True, return_inverse=True)[1:] for codes in categories]
+    for examples, codes in sorted(levels, key=lambda level: len(level[0])):
+        columns = np.flatnonzero(free & ((X[examples[codes]] != X).sum(axis=0) == 0))
+        if len(columns) and 2 * len(examples) <= len(y):  # an id determines everything
+            free[columns] = False
+            blocks.append((columns, X[examples][:, columns], codes[:, None]))
+
+    def side_by_side(parts: list[Any]) -> Any:
+        if not sparse.issparse(X):
+            return np.hstack(parts)
+        return sparse.hstack([sparse.csr_array(part) for part in parts], "csr")
+
+    kind: Any = SMOTE if not blocks else SMOTENC if free.any() else SMOTEN
+    numbers = np.flatnonzero(free)
+    fitting = (
+        kind(list(range(len(numbers), len(numbers) + len(blocks)))) if kind is SMOTENC else kind()
+    )
+    given = clone(sampler).get_params(deep=False)
+    shared = given.keys() & fitting.get_params().keys() - {"categorical_features"}
+    fitting.set_params(**{name: given[name] for name in shared})
+    out, y = fitting.fit_resample(side_by_side([X[:, numbers], *(b[2] for b in blocks)]), y)
+    voted = out[:, len(numbers) :]
+    voted = (voted.toarray() if sparse.issparse(voted) else voted).astype(np.int64)
+    parts = [out[:, : len(numbers)], *(block[1][voted[:, j]] for j, block in enumerate(blocks))]
+    order = np.concatenate([numbers, *(block[0] for block in blocks)]).argsort()
+    return side_by_side(parts)[:, order].astype(X.dtype), y
