@@ -15,7 +15,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import InputTags, Tags, TargetTags
 
 from gpusmote import strategy
+from gpusmote.batches import Batches
 from gpusmote.containers import Table, as_table
+from gpusmote.containers.tensors import TensorTable
 from gpusmote.data import Data
 from gpusmote.devices import Cpu
 from gpusmote.devices.base import size_text
@@ -27,6 +29,7 @@ from gpusmote.measure import Measure, Metric
 from gpusmote.params import check_params
 from gpusmote.plan import Brood, Plan, Provenance, Selection
 from gpusmote.planner import make_plan
+from gpusmote.resampled import Resampled
 
 MOST_ROWS = 2**31 - 2**12  # kernels number the rows of a search in 32 bits
 
@@ -190,6 +193,54 @@ class OverSampler(Sampler):
 
     _sampling_type = strategy.OVER
 
+    def batches(
+        self,
+        X: Any,
+        y: Any,
+        batch_size: int,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> Batches:
+        """Find neighbours once, and serve balanced batches whose new rows differ in each epoch.
+
+        Parameters
+        ----------
+        X, y
+            As for :meth:`fit_resample`. They are read for each batch, and are not copied.
+        batch_size : int
+            The rows of one batch on one rank.
+        shuffle : bool, default=True
+            Unshuffled, epoch 0 is the output of :meth:`fit_resample`.
+        drop_last : bool, default=False
+            Leaves out a last step that would be short.
+        rank, world_size : int or None, default=None
+            This process's share of each epoch. They default to ``torch.distributed``'s if that is
+            initialised, and then every rank must make this call.
+
+        Returns
+        -------
+        Batches
+            A sized iterable of ``(X_batch, y_batch)``, in the containers that came in.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_classification
+        >>> from gpusmote import SMOTE
+        >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+        >>> [len(rows) for rows, labels in SMOTE(random_state=0).batches(X, y, 128)]
+        [128, 128, 104]
+        """
+        check_params(self)
+        return Batches(self, X, y, batch_size, shuffle, drop_last, rank, world_size)
+
+    def _resampled(self, X: Any, y: Any, random_state: Any) -> Resampled:
+        """The plan of every epoch, drawn from this ``random_state``."""
+        with self._open(X, y) as (data, targets):
+            data.random_state = random_state
+            return Resampled(X, y, data, self._plan(data, targets, every_seed=True))
+
     @abstractmethod
     def _broods(self, data: Data, wanted: dict[int, int]) -> Iterable[Brood]:
         """The broods that give ``wanted[code]`` new rows to each class."""
@@ -218,7 +269,8 @@ class OverSampler(Sampler):
 
 def _check_room(table: Table, target: Table, n_rows: int) -> None:
     size, free = n_rows * (table.row_bytes() + target.row_bytes()), table.home.free_bytes()
-    if size > free:
+    # On a GPU a framework allocates, from memory that it holds and CUDA does not report as free.
+    if size > free and not (table.home.is_gpu and isinstance(table, TensorTable)):
         raise MemoryError(
             f"The output would have {n_rows:,} rows and take {size_text(size)}, but "
             f"{table.home.name} has room for {size_text(free)}. Ask for fewer rows in "

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gpusmote.containers import Lineage, Table
-from gpusmote.devices import Array, Block, Device, Lottery, Parents
+from gpusmote.containers.tensors import TensorTable
+from gpusmote.devices import Array, Block, Device, Lottery, Parents, numbers
+from gpusmote.devices.cpu import take_rows
 from gpusmote.plan import Plan
 
 _TILES_PER_TASK = 16
@@ -32,15 +35,23 @@ class Maker:
         return [self.device.xp.empty((n, b.data.shape[1]), b.data.dtype) for b in self.blocks]
 
     def fill(
-        self, rows: range | np.ndarray, parents: Parents, outs: list[Array], positions: Any
+        self,
+        rows: range | np.ndarray,
+        parents: Parents,
+        outs: list[Array],
+        positions: Any,
+        factors: Array | None = None,
     ) -> None:
-        """Write the output ``rows``, whose ``parents`` are given, a tile at a time."""
+        """Write the output ``rows``, whose ``parents`` are given, a tile at a time.
+
+        ``factors`` is the result of :meth:`stretch`, if that is known already.
+        """
         device, plan = self.device, self.plan
         width = sum(out.shape[1] * out.itemsize for out in outs) // 4
         parts = [slice(None)] if device.is_gpu else device.slices(len(rows), 2 * width)
         for part in parts:
             some = parents.part(part)
-            factor = self._stretch(some) if plan.cosine else None
+            factor = self.stretch(some) if factors is None else factors[part]
             shifts = None if plan.noise is None else plan.shifts(np.asarray(rows[part]))
             for block, out, columns in zip(self.blocks, outs, positions, strict=True):
                 if factor is None and shifts is None:
@@ -51,7 +62,10 @@ class Maker:
                 if self._categorical is not None:
                     device.adopt(block.data, self._categorical, self.donors, some.slot, out[part])
 
-    def _stretch(self, parents: Parents) -> Array:
+    def stretch(self, parents: Parents) -> Array | None:
+        """Under the cosine metric, what each blend is multiplied by."""
+        if not self.plan.cosine or self.plan.copies:
+            return None
         device, xp = self.device, self.device.xp
         if len(self.blocks) == 1:
             return device.stretch(self.blocks[0], parents)
@@ -67,6 +81,7 @@ class Executor:
 
     def __init__(self, table: Table, plan: Plan) -> None:
         self.table, self.plan = table, plan
+        _check_gradient(table, plan)
         columns = [] if plan.copies else table.columns
         self._positions = [c.positions for c in columns]
         spans_all = len(columns) == 1 and len(columns[0].positions) == table.n_features
@@ -77,8 +92,10 @@ class Executor:
         """The parents of some output rows, on the table's device."""
         return self._maker.parents(rows)
 
-    def take(self, rows: range | np.ndarray, parents: Parents | None = None) -> Any:
-        """Some output rows, whose ``parents`` may have been drawn already."""
+    def take(
+        self, rows: range | np.ndarray, parents: Parents | None = None, factors: Array | None = None
+    ) -> Any:
+        """Some output rows, whose ``parents`` and cosine ``factors`` may be known already."""
         table, maker = self.table, self._maker
         known = self.parents(rows) if parents is None else parents
         if self.plan.copies:
@@ -88,9 +105,30 @@ class Executor:
 
             outs = [sparse.interpolate(table.home, maker.blocks[0], known, self.plan.cosine)]
         else:
-            outs = maker.empty(len(rows))
-            maker.fill(rows, known, outs, self._positions)
+            outs = self._empty(len(rows))
+            maker.fill(rows, known, outs, self._positions, factors)
         return table.assemble(outs, self._lineage(lambda: known))
+
+    def slicer(self, rows: np.ndarray, parents: Parents) -> Callable[[slice], Any]:
+        """:meth:`take` for any slice of these rows, with what they can share worked out once."""
+        table, plan, maker = self.table, self.plan, self._maker
+        factors = maker.stretch(parents) if table.home.is_gpu else None
+
+        def take(part: slice) -> Any:
+            some = None if factors is None else factors[part]
+            return self.take(rows[part], parents.part(part), some)
+
+        plain = not (plan.cosine or table.sparse) and plan.noise is None and plan.donors is None
+        if table.home.is_gpu or not plain or len(maker.blocks) != 1:
+            return take
+        blend, most = _blender(maker.blocks[0], parents), table.home.tile // table.n_features
+
+        def take_few(part: slice) -> Any:
+            if part.stop - part.start > most:
+                return take(part)
+            return table.assemble([blend(part)], self._lineage(lambda: parents.part(part)))
+
+        return take_few
 
     def whole(self, device: Device) -> Any:
         """All output rows. Those of host data are made on ``device`` if their parents fit there."""
@@ -98,7 +136,7 @@ class Executor:
         home, rows = table.home, range(len(plan))
         if plan.copies or table.sparse:
             return self.take(rows, self._all_parents())
-        outs = maker.empty(len(plan))
+        outs = self._empty(len(plan))
 
         def copy(part: slice) -> None:
             for block, out in zip(maker.blocks, outs, strict=True):
@@ -125,6 +163,11 @@ class Executor:
                 ]
                 home.map(make, self._new_rows(home, width), "new rows")
         return table.assemble(outs, self._lineage(self._all_parents))
+
+    def _empty(self, n: int) -> list[Array]:
+        if isinstance(self.table, TensorTable):
+            return [self.table.empty(n).reshape(n, self.table.n_features)]
+        return self._maker.empty(n)
 
     def _new_rows(self, device: Device, width: int) -> list[slice]:
         size, n = max(1, min(device.draw_rows, device.tile // width)), len(self.plan)
@@ -166,3 +209,31 @@ class Executor:
 
     def _lineage(self, draw: Any) -> Lineage:
         return Lineage(draw, self._maker.donors, self.plan.cosine, self.table.home.xp)
+
+
+def _blender(block: Block, parents: Parents) -> Callable[[slice], np.ndarray]:
+    """The host's ``interpolate`` for many small slices, whose cost is that of the NumPy calls."""
+    (data, kind), seed = block, parents.seed
+    moved = np.flatnonzero(seed != parents.neighbor)
+    start, end, step = seed[moved], parents.neighbor[moved], parents.step[moved, None]
+    step = step.astype(np.float32) if kind == "float32" else step
+
+    def blend(part: slice) -> np.ndarray:
+        out = take_rows(data, seed[part])
+        new = slice(*moved.searchsorted((part.start, part.stop)).tolist())
+        if new.start < new.stop:
+            first, second = take_rows(data, start[new]), take_rows(data, end[new])
+            child = np.empty_like(first)
+            numbers.blend(first, second, step[new], kind, child)
+            out[moved[new] - part.start] = child
+        return out
+
+    return blend
+
+
+def _check_gradient(table: Table, plan: Plan) -> None:
+    if not (isinstance(table, TensorTable) and table.differentiable):
+        return
+    if plan.noise is not None or len(table.categorical) == table.n_features:
+        cause = "a vote on categories" if plan.noise is None else "the noise of shrinkage"
+        raise ValueError(f"X requires grad, but {cause} cannot carry a gradient. Pass X.detach().")

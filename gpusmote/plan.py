@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -88,6 +89,15 @@ class Plan:
         broods[: len(self.counts), 7] = (self.counts % turns) * (number % turns) % turns
         tables = self.tables._replace(broods=broods, picks=None, steps=None)
         return dataclasses.replace(self, tables=tables)
+
+    def digest(self, *others: Any) -> str:
+        """A hash of all that decides the rows, and of ``others``; the same on every device."""
+        total = hashlib.sha256()
+        for part in (self.counts, *self.tables, self.donors, self.noise, self.cosine, *others):
+            array = np.ascontiguousarray(() if part is None else part)
+            total.update(f"{array.dtype.name}{array.shape}".encode())
+            total.update(array.data)
+        return total.hexdigest()
 
     def compact(self) -> tuple[np.ndarray, Plan]:
         """The rows that new rows are made from, and this plan for a table of those rows alone.

@@ -1,0 +1,212 @@
+"""Epochs of balanced batches: their order, each rank's share, and where to resume.
+
+An epoch is one order of the plan's rows, which depends on nothing but the seed and the epoch's
+number. Ranks take turns along it, so one position in it says where all of them are.
+"""
+
+from __future__ import annotations
+
+import copy
+import numbers
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from gpusmote import draws, seeds
+from gpusmote.containers import ranks
+from gpusmote.plan import Provenance, Selection
+from gpusmote.resampled import Batch, Resampled
+
+#: Raise it when a state's entries change, or the rows or order that they lead to.
+STATE_FORMAT = 1
+_STATE_ENTRIES = ("epoch", "position", "shuffle", "random_state", "plan")
+
+
+def whole_number(name: str, value: Any, least: int, limit: int = 2**62) -> int:
+    """``value`` as an int, which must be at least ``least`` and under ``limit``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an int; got {value!r}.")
+    if not least <= int(value) < limit:
+        raise ValueError(f"{name} must be from {least} to {limit - 1:,}; got {value}.")
+    return int(value)
+
+
+def _share(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """The rank and world size, with their defaults."""
+    group = ranks.own_rank()
+    if world_size is None:
+        if group is None and rank is not None:
+            raise ValueError("rank needs world_size, since torch.distributed is not initialised.")
+        world_size = group[1] if group else 1
+    world_size = whole_number("world_size", world_size, 1)
+    if rank is None:
+        if world_size > 1 and (group is None or group[1] != world_size):
+            raise ValueError(
+                f"world_size={world_size} needs rank, since torch.distributed is not initialised "
+                "with that many processes."
+            )
+        rank = group[0] if group and world_size > 1 else 0
+    return whole_number("rank", rank, 0, world_size), world_size
+
+
+class Batches:
+    """A sized iterable of ``(X_batch, y_batch)``, as returned by an over-sampler's ``batches``.
+
+    Each pass is an epoch: every original row once, and new rows that are drawn afresh. A finished
+    pass moves to the next epoch, and one that is broken off does not.
+    """
+
+    def __init__(
+        self,
+        sampler: Any,
+        X: Any,
+        y: Any,
+        batch_size: int,
+        shuffle: bool,
+        drop_last: bool,
+        rank: int | None,
+        world_size: int | None,
+    ) -> None:
+        self.batch_size = whole_number("batch_size", batch_size, 1)
+        self.shuffle, self.drop_last = bool(shuffle), bool(drop_last)
+        self.rank, self.world_size = _share(rank, world_size)
+        self._fixed = isinstance(sampler.random_state, numbers.Integral)
+        self._seed = self._shared_seed(sampler.random_state)
+        self._data: Resampled = sampler._resampled(
+            X, y, seeds.replay(self._seed, sampler.random_state)
+        )
+        self._sampler = copy.copy(sampler)
+        self._digest = _digest(self._data, self._seed)
+        if self.world_size > 1 and (not self._fixed or (rank, world_size) == (None, None)):
+            self._check_ranks_agree()
+        if not len(self):
+            raise ValueError(
+                f"drop_last=True leaves no batch: an epoch has {len(self._data.plan):,} rows, and "
+                f"a step takes {self._step:,}. Lower batch_size."
+            )
+        self._visit = 0
+        self._go_to(0, 0)
+
+    def _shared_seed(self, random_state: Any) -> str:
+        if self._fixed or self.world_size == 1:
+            return seeds.record(random_state)
+        if ranks.own_rank() != (self.rank, self.world_size):
+            raise ValueError(
+                f"With random_state={random_state!r} the ranks could draw different epochs, and "
+                "so overlap. Give all ranks the same int as random_state, or use the rank and "
+                "world_size of an initialised torch.distributed, which shares rank 0's key."
+            )
+        return ranks.from_all_ranks(seeds.record(random_state))[0]
+
+    def _check_ranks_agree(self) -> None:
+        if len(set(ranks.from_all_ranks(f"{self._digest} {self.shuffle} {len(self)}"))) > 1:
+            raise ValueError(
+                "The ranks have planned different epochs, so their shares would overlap. Give all "
+                "the same X, y, parameters and random_state. If each has its own data, pass "
+                "world_size=1."
+            )
+
+    @property
+    def epoch(self) -> int:
+        """The number of the pass under way, or else of the next one."""
+        return self._epoch
+
+    @property
+    def _step(self) -> int:
+        return self.batch_size * self.world_size
+
+    def __len__(self) -> int:
+        """The batches of a whole epoch, which are as many on every rank."""
+        full, rest = divmod(len(self._data.plan), self._step)
+        return full + bool(rest and not self.drop_last)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the next pass. A loaded position within that same epoch is kept."""
+        epoch = whole_number("epoch", epoch, 0)
+        self._go_to(epoch, self._start if epoch == self._epoch else 0)
+
+    def _go_to(self, epoch: int, start: int) -> None:
+        self._epoch, self._start, self._position = epoch, start, start
+        self._served_all = False
+        self._visit += 1  # passes begun earlier no longer count
+
+    def _rows(self) -> np.ndarray:
+        """This rank's output rows, from the start of the next pass."""
+        n = len(self._data.plan)
+        key = draws.subkey(seeds.order_key(self._seed), self._epoch)
+        order = draws.permutation(key, n) if self.shuffle else np.arange(n)
+        left = n - self._start
+        stop = n - left % self._step if self.drop_last else n + -left % self.world_size
+        if stop > n:
+            order = np.append(order, np.resize(order[: stop - n], stop - n))
+        return np.ascontiguousarray(order[self._start + self.rank : stop : self.world_size])
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._served_all:  # by a loop that counted its steps, and never asked for one more
+            self._go_to(self._epoch + 1, 0)
+        batches = self._data.batches(self._epoch, self._rows(), self.batch_size)
+        return self._pass(batches, self._start, self._visit)
+
+    def _pass(self, batches: Iterator[Batch], start: int, visit: int) -> Iterator[Batch]:
+        n, step = len(self._data.plan), self._step
+        least = step if self.drop_last else 1
+        for served, batch in enumerate(batches, 1):
+            if visit == self._visit:
+                self._position = min(n, start + served * step)
+                # One batch is a peek, even if there is no other.
+                self._served_all = n - self._position < least and served > 1
+            yield batch
+        if visit == self._visit:
+            self._go_to(self._epoch + 1, 0)
+
+    def provenance(self) -> Provenance:
+        """The parents of this rank's rows in the pass of :attr:`epoch`, in the order served."""
+        return Selection(self._rows(), self._data.plan.epoch(self._epoch)).provenance()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where training is, after the last batch served, as a few ints and strings."""
+        values = self._epoch, self._position, self.shuffle, self._seed, self._digest
+        return {"format": STATE_FORMAT, **dict(zip(_STATE_ENTRIES, values, strict=True))}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass serve the rows that were left when ``state`` was taken.
+
+        Any rank's state serves all, also with another batch size or world size. Unless
+        ``random_state`` is an int, the state's own replaces it, and neighbours are found again.
+        """
+        _check_format(state)
+        epoch = whole_number("The state's epoch", state["epoch"], 0)
+        seed, data = state["random_state"], self._data
+        if state["shuffle"] != self.shuffle:
+            raise ValueError(f"The state was saved with shuffle={state['shuffle']}. Pass the same.")
+        if seed != self._seed:
+            if self._fixed:
+                raise ValueError(
+                    f"The state was saved with another random_state: {seed!s:.40}, not "
+                    f"{self._seed}. Pass the same, or None to take the state's."
+                )
+            data = self._sampler._resampled(data.X, data.y, seeds.replay(seed, None))
+        if _digest(data, seed) != state["plan"]:
+            raise ValueError(
+                "The state was saved for other rows: X, y or the sampler's parameters differ."
+            )
+        position = whole_number("The state's position", state["position"], 0, len(data.plan) + 1)
+        self._data, self._seed, self._digest = data, seed, state["plan"]
+        self._go_to(epoch, position)
+
+
+def _digest(data: Resampled, seed: str) -> str:
+    return data.plan.digest(data.shape, data.codes, np.uint64(seeds.order_key(seed)))
+
+
+def _check_format(state: Any) -> None:
+    if not isinstance(state, Mapping) or "format" not in state:
+        raise ValueError("This is not the state_dict() of gpusmote's batches: it has no 'format'.")
+    if state["format"] != STATE_FORMAT:
+        raise ValueError(
+            f"The state has format {state['format']!r}, but this version of gpusmote reads format "
+            f"{STATE_FORMAT}. Load it with the version that saved it."
+        )
+    if missing := [name for name in _STATE_ENTRIES if name not in state]:
+        raise ValueError(f"The state is incomplete: it lacks {', '.join(missing)}.")

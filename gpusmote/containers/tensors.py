@@ -1,0 +1,234 @@
+"""torch tensors and JAX arrays, seen as NumPy or CuPy arrays with no copy.
+
+On a GPU, the framework allocates each output and the kernels write into a DLPack view of it. Memory
+from CuPy's pool would be reused as soon as the tensor was dropped: torch ignores ``record_stream``
+on foreign memory, and XLA lets go of a buffer once its last use is queued, not done.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import sys
+import weakref
+from abc import abstractmethod
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusmote.containers.arrays import ArrayTable
+from gpusmote.containers.base import Lineage, Table
+from gpusmote.devices import Array, Device
+from gpusmote.devices.discovery import open_gpu
+from gpusmote.devices.kernels import C_TYPES
+
+_DLPACK_CUDA = 2
+_ALIGNMENT = 64  # bytes; JAX copies a host buffer that is less aligned
+
+
+def tensor_table(data: Any, host: Device) -> TensorTable:
+    """The table around a torch tensor or a JAX array."""
+    if isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return TorchTable(data, host)
+    return JaxTable(data, host)
+
+
+def place(table: Table) -> Hashable:
+    """Changes when the caller moves to another stream, or torch moves the data.
+
+    A table, and what was worked out on its device, is valid only in the place where it was made.
+    """
+    if isinstance(table, TorchTable):
+        return table.tensor.data_ptr(), table.home.is_gpu and table.stream()
+    if not table.home.is_gpu:
+        return None
+    with table.scope():
+        return table.home.xp.cuda.get_current_stream().ptr
+
+
+def _kind(dtype: Any) -> str:
+    name = str(dtype).removeprefix("torch.")
+    if name not in (*C_TYPES, "complex64", "complex128"):
+        raise TypeError(f"Tensors of dtype {name} are not supported. Cast to a wider type first.")
+    return name
+
+
+class TensorTable(ArrayTable):
+    """An array that belongs to a framework."""
+
+    #: Whether output that is made now must carry a gradient.
+    differentiable = False
+
+    @abstractmethod
+    def empty(self, n: int) -> Array:
+        """Room for ``n`` rows, which :meth:`restore` hands to the framework with no copy."""
+
+    def take(self, rows: np.ndarray | Array) -> Any:
+        home, out = self.home, self.empty(len(rows))
+        if home.is_gpu:
+            self.array.take(home.xp.asarray(rows), axis=0, out=out)
+        else:
+            parts = home.slices(len(rows), self.n_features // 4)
+            home.map(lambda part: self.array.take(rows[part], 0, out[part], mode="clip"), parts)
+        return self.restore(out)
+
+    def extend(self, rows: np.ndarray, counts: np.ndarray) -> Any:
+        if not (self.home.is_gpu or self.differentiable):
+            return super().extend(rows, counts)
+        xp = self.home.xp
+        added = (xp.full(n, row) for row, n in zip(rows.tolist(), counts.tolist(), strict=True))
+        return self.take(xp.concatenate([xp.arange(self.n_rows), *added]))
+
+
+class _Stream(NamedTuple):
+    """The CUDA stream protocol, which only torch's newest streams speak themselves."""
+
+    handle: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+class TorchTable(TensorTable):
+    """A torch tensor. GPU work runs on torch's current stream, like one of its own operations."""
+
+    def __init__(self, tensor: Any, host: Device) -> None:
+        self.tensor, self._torch = tensor, sys.modules["torch"]
+        self._check()
+        kind, device = _kind(tensor.dtype), tensor.device
+        self.home = host if device.type == "cpu" else open_gpu(device.index, host)
+        self._lent: dict[int, Any] = {}
+        with self.scope() if self.home.is_gpu else contextlib.nullcontext():
+            array = self._view(tensor.detach().resolve_conj().resolve_neg())
+        super().__init__(array, self.home, kind)
+
+    def _check(self) -> None:
+        tensor, torch = self.tensor, self._torch
+        if tensor.device.type not in ("cpu", "cuda"):
+            raise TypeError(
+                f"Tensors on {tensor.device.type!r} are not supported. Call .cpu() or .cuda()."
+            )
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise TypeError("Sparse and nested tensors are not supported. Pass a dense tensor.")
+        if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+            raise TypeError("Resampling cannot carry a forward-mode gradient. Use backward().")
+
+    def _view(self, tensor: Any) -> Array:
+        if tensor.dtype == self._torch.bfloat16:
+            tensor = tensor.view(self._torch.uint16)
+        return self.home.xp.from_dlpack(tensor)
+
+    @property
+    def differentiable(self) -> bool:  # type: ignore[override]
+        return self.tensor.requires_grad and self._torch.is_grad_enabled()
+
+    def stream(self) -> int:
+        """The handle of torch's current stream on the tensor's GPU."""
+        return self._torch.cuda.current_stream(self.tensor.device).cuda_stream
+
+    def scope(self) -> Any:
+        return self._on_stream() if self.home.is_gpu else self.home.scope()
+
+    @contextlib.contextmanager
+    def _on_stream(self) -> Iterator[None]:
+        with (
+            self._torch.cuda.device(self.tensor.device),
+            self.home.scope(),
+            self.home.xp.cuda.Stream.from_external(_Stream(self.stream())),
+        ):
+            yield
+
+    def empty(self, n: int) -> Array:
+        shape = (n, *self.shape[1:])
+        if not self.home.is_gpu:
+            return np.empty(shape, self.array.dtype)
+        tensor = self._torch.empty(shape, dtype=self.tensor.dtype, device=self.tensor.device)
+        self._lent[tensor.data_ptr()] = tensor
+        return self._view(tensor)
+
+    def restore(self, array: Array) -> Any:
+        if self.home.is_gpu:
+            return self._lent.pop(array.data.ptr)
+        tensor = self._torch.from_numpy(array)
+        return tensor.view(self._torch.bfloat16) if self.kind == "bfloat16" else tensor
+
+    def take(self, rows: np.ndarray | Array) -> Any:
+        if self.differentiable:
+            return self.tensor[self._torch.from_dlpack(self.home.xp.array(rows, np.int64))]
+        return super().take(rows) if self.home.is_gpu else ArrayTable.take(self, rows)
+
+    def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
+        made = super().assemble(blocks, lineage)
+        if not self.differentiable:
+            return made
+        from gpusmote.containers.gradients import attach
+
+        return attach(made, self.tensor, lineage, self.categorical)
+
+
+class JaxTable(TensorTable):
+    """A JAX array. GPU work runs on CuPy's current stream, which DLPack orders with XLA's."""
+
+    def __init__(self, data: Any, host: Device) -> None:
+        self._jax = sys.modules["jax"]
+        if isinstance(data, self._jax.core.Tracer):
+            raise TypeError(
+                "Resampling cannot run under jax.jit, grad or vmap, so it cannot carry a JAX "
+                "gradient. Resample outside them; provenance_ then has the parents and steps "
+                "from which to rebuild the rows inside."
+            )
+        kind, self._dtype = _kind(data.dtype), data.dtype
+        if len(data.devices()) != 1:
+            raise ValueError(
+                f"A JAX array is spread over {len(data.devices())} devices. Put it on one with "
+                "jax.device_put."
+            )
+        (self._device,) = data.devices()
+        if self._device.platform == "cpu":
+            self.home, array = host, np.asarray(data)
+        else:
+            self.home = self._open_gpu(data, host)
+            with self.scope():
+                array = self.home.xp.from_dlpack(data)
+            self._in_flight: collections.deque[Any] = collections.deque()
+            weakref.finalize(self, _drain, self._in_flight, array).atexit = False
+        super().__init__(self._bits(array), self.home, kind)
+
+    def _open_gpu(self, data: Any, host: Device) -> Device:
+        kind, ordinal = data.__dlpack_device__() if self._device.platform == "gpu" else (None, None)
+        if kind != _DLPACK_CUDA:
+            raise TypeError(
+                f"JAX arrays must be on the CPU or in a CUDA GPU's memory, not on {self._device}."
+            )
+        return open_gpu(ordinal, host)
+
+    @staticmethod
+    def _bits(array: Array) -> Array:
+        return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+
+    def empty(self, n: int) -> Array:
+        shape = (n, *self.shape[1:])
+        if self.home.is_gpu:
+            with self._jax.default_device(self._device):
+                return self._bits(self.home.xp.from_dlpack(self._jax.lax.empty(shape, self._dtype)))
+        size = n * self.row_bytes()
+        room = np.empty(size + _ALIGNMENT, np.uint8)
+        return np.ndarray(shape, self.array.dtype, room, -room.ctypes.data % _ALIGNMENT)
+
+    def restore(self, array: Array) -> Any:
+        array = array.view(self._dtype)
+        if not self.home.is_gpu:
+            return self._jax.device_put(array, self._device, may_alias=True)
+        # XLA would reuse the memory of a dropped output while a kernel has yet to write to it.
+        while self._in_flight and self._in_flight[0][0].done:
+            self._in_flight.popleft()
+        self._in_flight.append((self.home.xp.cuda.get_current_stream().record(), array))
+        return self._jax.numpy.from_dlpack(array)
+
+
+def _drain(in_flight: collections.deque[Any], source: Array) -> None:
+    """Keep ``source`` and the outputs from XLA until the kernels that use them have run."""
+    for event, _ in in_flight:
+        if not event.done:
+            event.synchronize()

@@ -1,0 +1,101 @@
+"""A torch ``Dataset`` of over-sampled rows, for code that insists on a ``DataLoader``."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusmote.base import OverSampler
+from gpusmote.batches import whole_number
+from gpusmote.containers import is_instance
+
+try:
+    import torch
+    from torch.utils.data import Dataset, get_worker_info
+except ImportError as error:
+    raise ImportError("gpusmote.torch needs PyTorch: pip install 'gpusmote[torch]'.") from error
+
+__all__ = ["ResampledDataset"]
+
+
+class ResampledDataset(Dataset[tuple[Any, Any]]):
+    """The output of an over-sampler as a map-style data set whose rows are made when fetched.
+
+    In epoch 0, item ``i`` is row ``i`` of ``sampler.fit_resample(X, y)`` and its label. Numbers
+    come as tensors, on the device of their input.
+
+    Parameters
+    ----------
+    sampler : over-sampler
+        It finds neighbours once, now.
+    X, y
+        As for ``fit_resample``. GPU data needs ``num_workers=0``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from gpusmote import SMOTE
+    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> len(ResampledDataset(SMOTE(random_state=0), X, y))
+    360
+    """
+
+    def __init__(self, sampler: OverSampler, X: Any, y: Any) -> None:
+        if not isinstance(sampler, OverSampler):
+            raise TypeError(
+                f"ResampledDataset needs a gpusmote over-sampler, not {type(sampler).__name__}. "
+                "For a method that removes rows, put fit_resample's output in a TensorDataset."
+            )
+        # JAX would hang in a forked worker.
+        X, y = (torch.from_dlpack(a) if is_instance(a, "jax", "Array") else a for a in (X, y))
+        self._data = sampler._resampled(X, y, sampler.random_state)
+        self._epoch = torch.zeros((), dtype=torch.int64, device="cpu").share_memory_()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._epoch.share_memory_()  # a worker's is shared already, but a copy's is not
+
+    @property
+    def epoch(self) -> int:
+        """The epoch whose rows are served."""
+        return int(self._epoch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Serve this epoch's new rows, in workers too. Call it before each pass."""
+        self._epoch.fill_(whole_number("epoch", epoch, 0))
+
+    def __len__(self) -> int:
+        return len(self._data.plan)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, Any]]:
+        """Several items, made in one go. A ``DataLoader`` calls this for each batch."""
+        if self._data.on_gpu and get_worker_info() is not None:
+            raise RuntimeError(
+                "DataLoader workers cannot serve data that is on a GPU. Pass num_workers=0, use "
+                "sampler.batches(), or give ResampledDataset X and y on the CPU."
+            )
+        n, rows = len(self), np.fromiter(map(operator.index, indices), np.int64)
+        if len(stray := rows[(rows < -n) | (rows >= n)]):
+            raise IndexError(f"Index {stray[0]} is out of range for {n:,} rows.")
+        X, y = self._data.take(self.epoch, rows % n)
+        return list(zip(_items(X), _items(y), strict=True))
+
+
+def _items(batch: Any) -> Any:
+    """The rows of a batch: tensors if it holds numbers, and otherwise Python objects."""
+    if is_instance(batch, "cupy", "ndarray"):
+        # A copy, since CuPy's pool would reuse the memory without regard to torch's streams.
+        batch = torch.from_dlpack(batch).clone()
+    if not isinstance(batch, torch.Tensor):
+        array = batch.toarray() if sparse.issparse(batch) else np.asarray(batch)
+        if array.dtype.kind not in "biufc":
+            return array.tolist()
+        batch = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CW"))
+    return batch.unbind()

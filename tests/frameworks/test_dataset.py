@@ -1,0 +1,88 @@
+"""`ResampledDataset` under a real DataLoader."""
+
+import copy
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from gpusmote import SMOTE, SMOTEENN
+
+from ..test_batches import X, joined, rows, y
+
+torch = pytest.importorskip("torch")
+from torch.utils.data import DataLoader, DistributedSampler  # noqa: E402
+
+from gpusmote.torch import ResampledDataset  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
+
+
+def dataset(data=X, labels=y):
+    return ResampledDataset(SMOTE(random_state=0), data, labels)
+
+
+def epoch(number):
+    batches = SMOTE(random_state=0).batches(X, y, 1000, shuffle=False)
+    batches.set_epoch(number)
+    return joined(batches)
+
+
+@pytest.mark.parametrize("kind", ["numpy", "torch", "jax", "sparse", "pandas"])
+def test_items_are_the_rows_of_fit_resample(kind):
+    wrap = {
+        "numpy": np.asarray,
+        "torch": torch.tensor,
+        "sparse": sparse.csr_array,
+        "jax": lambda a: pytest.importorskip("jax.numpy").array(a),
+        "pandas": lambda a: pytest.importorskip("pandas").DataFrame(a),
+    }[kind]
+    data, expected = dataset(wrap(X)), SMOTE(random_state=0).fit_resample(X, y)
+    np.testing.assert_equal(joined(DataLoader(data, 50)), list(expected))
+    for index in (0, np.int32(200), torch.tensor(302), -1):
+        assert [side.tolist() for side in data[index]] == [a[index].tolist() for a in expected]
+    assert len(list(data)) == len(data) == 303
+
+
+def test_text_labels():
+    _, labels = next(iter(DataLoader(dataset(X, y.astype(str)), 4)))
+    assert list(labels) == [str(label) for label in y[:4]]
+
+
+@pytest.mark.parametrize(
+    ("context", "persistent"), [("fork", False), ("fork", True), ("spawn", True)]
+)
+def test_set_epoch_reaches_workers(context, persistent):
+    data = copy.deepcopy(dataset(torch.tensor(X), torch.tensor(y)))
+    data[0]
+    loader = DataLoader(
+        data, 50, num_workers=1, multiprocessing_context=context, persistent_workers=persistent
+    )
+    for number in (0, 2):
+        data.set_epoch(number)
+        np.testing.assert_equal(joined(loader), epoch(number))
+    np.testing.assert_equal(joined(DataLoader(data, 50)), epoch(2))
+
+
+def test_distributed_sampler_splits_one_epoch():
+    found = []
+    for rank in range(3):
+        data = dataset()
+        data.set_epoch(1)
+        found += rows([joined(DataLoader(data, 32, sampler=DistributedSampler(data, 3, rank)))])
+    assert sorted(found) == sorted(rows([epoch(1)]))
+
+
+def test_gpu_data_with_workers_says_what_to_do(cupy):
+    loader = DataLoader(dataset(cupy.asarray(X)), num_workers=1, multiprocessing_context="fork")
+    with pytest.raises(RuntimeError, match="num_workers=0"):
+        next(iter(loader))
+
+
+def test_bad_arguments():
+    with pytest.raises(TypeError, match="over-sampler"):
+        ResampledDataset(SMOTEENN(), X, y)
+    with pytest.raises(IndexError, match="-304"):
+        dataset()[-304]
+    with pytest.raises(ValueError, match="epoch"):
+        dataset().set_epoch(-1)

@@ -1,0 +1,44 @@
+"""The examples, and two real ranks over gloo on the loopback interface."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("torch")
+
+
+def run(*arguments):
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def torchrun(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"
+    return run("-m", "torch.distributed.run", *options, *arguments)
+
+
+def test_ranks_share_one_epoch():
+    assert torchrun("-m", "tests.frameworks.two_ranks").count("passed") == 2
+
+
+@pytest.mark.parametrize(("start", "name"), [(run, "train"), (torchrun, "train_distributed")])
+def test_examples_find_more_of_the_rare_class(start, name):
+    output = start(f"examples/{name}.py", "--epochs=10")
+    plain, balanced = map(float, re.findall(r"balanced accuracy (\S+)", output))
+    assert balanced > max(plain, 0.8)
