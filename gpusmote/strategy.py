@@ -97,8 +97,12 @@ def _from_ratio(ratio: Any, counts: list[int], kind: str) -> dict[int, int] | No
     return {1 - counts.index(min(counts)): math.floor(min(counts) / float(ratio) * nudge)}
 
 
+def _is_count(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not value < 0 and value % 1 == 0
+
+
 def _check_count(count: Any, present: int, labels: Labels, code: int, kind: str) -> None:
-    if not isinstance(count, numbers.Real) or count < 0 or count % 1 != 0:
+    if not _is_count(count):
         fault = "a count must be a whole number, and not negative"
     elif kind == OVER and count < present:
         fault = f"it already has {present:,} and over-sampling only adds rows; ask for more"

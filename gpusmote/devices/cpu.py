@@ -20,9 +20,9 @@ def take_rows(data: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _ordered_sums(terms: np.ndarray) -> np.ndarray:
-    """Row sums, added from left to right. NumPy adds pairwise only along the adjacent axis."""
-    if len(terms) == 1:
-        return terms.cumsum(axis=1)[:, -1]
+    """Row sums from left to right. NumPy regroups additions along a row, but never subtractions."""
+    if terms.shape[1] > 16 or len(terms) == 1:
+        return 0.0 - np.subtract.reduce(terms, axis=1, initial=0.0)
     return np.add.reduce(np.ascontiguousarray(terms.T), axis=0)
 
 
@@ -65,15 +65,19 @@ class Cpu(Device):
         return out
 
     def smallest(self, distances: Array, ids: Array, k: int) -> tuple[Array, Array]:
-        m = ids.shape[1]
-        pairs = np.empty((len(ids), max(m, k)), np.complex128)  # which sort by real, then imaginary
-        pairs.real[:, :m], pairs.imag[:, :m] = distances, ids
-        pairs[:, m:] = complex(np.inf, -1)
-        if m > 4 * k:
-            pairs.partition(k - 1, axis=1)
-            pairs = pairs[:, :k]
-        pairs.sort(axis=1)
-        return pairs.real[:, :k].copy(), pairs.imag[:, :k].astype(np.int64)
+        n, m = ids.shape
+        if m < k:
+            distances = np.pad(distances, ((0, 0), (0, k - m)), constant_values=np.inf)
+            ids, m = np.pad(ids, ((0, 0), (0, k - m)), constant_values=-1), k
+        cells = distances.argsort(axis=1)[:, : k + 1] + np.arange(0, n * m, m)[:, None]
+        least, found = distances.take(cells), ids.take(cells)
+        ties = np.flatnonzero((least[:, 1:] == least[:, :-1]) & (found[:, 1:] >= 0))
+        if len(ties):
+            tied = np.unique(ties // (cells.shape[1] - 1))
+            pairs = distances[tied] + 1j * ids[tied]  # which sort by real, then imaginary part
+            pairs.sort(axis=1)
+            found[tied, :k] = pairs.imag[:, :k]
+        return least[:, :k], found[:, :k]
 
     def draw(self, tables: Lottery, rows: range | Array) -> Parents:
         return lottery.draw(tables, rows)
@@ -136,7 +140,7 @@ def _pair_distances(features: Features, first: np.ndarray, second: np.ndarray) -
     values, codes, profiles, penalty = features
     terms = np.subtract(values.take(first, 0), values.take(second, 0), dtype=np.float64)
     terms *= terms
-    total = _ordered_sums(terms) if values.shape[1] else np.zeros(len(first))
+    total = _ordered_sums(terms)
     if codes is None:
         return total
     a, b = codes.take(first, 0), codes.take(second, 0)

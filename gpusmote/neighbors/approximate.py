@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusmote.devices import Array
 from gpusmote.devices.engines import Engine, Ivf
-from gpusmote.neighbors.certified import Search, whole_pool_jobs
+from gpusmote.neighbors.certified import Search
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
@@ -29,8 +29,8 @@ def approximate(
     points = space.points(ivf, space.centre(rows), None)
 
     def ask(asked: Query) -> Search:
-        search, jobs = Search(space, asked), whole_pool_jobs(asked, asked.rows)
-        search.improve(ivf, points, jobs, np.arange(len(asked.rows)), query.k + ivf.spare)
+        search = Search(space, asked)
+        search.attempt(ivf, points, np.arange(len(asked.rows)), query.k + ivf.spare)
         return search
 
     with ivf.indexing(points, size):

@@ -9,6 +9,8 @@ and in the end to an exact scan. So an engine decides how long the answer takes,
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from gpusmote.devices import Array
@@ -23,6 +25,7 @@ _TRIAL_QUERIES = 48
 _TRIAL_PAIRS = 1e7  # below this a search is over before a trial and groups could repay their cost
 _SCAN_WIDTH = 2048
 _SPOT_CHECKS = 4
+_VANISHED = 2.0**-1000  # more than all the squares that an exact distance may lose to underflow
 
 
 class EngineError(RuntimeError):
@@ -35,10 +38,31 @@ class EngineError(RuntimeError):
         )
 
 
-def whole_pool_jobs(query: Query, rows: np.ndarray) -> Jobs:
-    """One job for the rows of each segment, with all of its pool."""
-    edges = np.unique(rows.searchsorted(query.edges))
-    return Jobs(rows, edges, query.spans(rows[edges[:-1]]), np.arange(len(edges)))
+class _Bound(NamedTuple):
+    """An engine's error, for queries with the given squared lengths among the points."""
+
+    engine: Engine
+    points: Points
+    scale: float
+    norms: Array
+
+    def of(self, some: Any) -> _Bound:
+        return self._replace(norms=self.norms[some])
+
+    def _error(self, squared: Array) -> Array:
+        xp = self.engine.device.xp
+        length = xp.sqrt(self.norms.astype(np.float64))
+        return self.engine.error(xp.sqrt(squared), length, self.points.dims)
+
+    def most(self, exact: Array, margin: int = 1) -> Array:
+        """The most that the engine reports for a row at an exact squared distance."""
+        squared = (exact + _VANISHED) * self.scale * self.scale
+        return squared + margin * self._error(squared)
+
+    def guess(self, reported: Array) -> Array:
+        """What the exact squared distance is unlikely to exceed. No result depends on this."""
+        squared = self.engine.device.xp.maximum(reported, 0)
+        return (squared + 2 * self._error(squared)) / self.scale / self.scale
 
 
 class Search:
@@ -55,124 +79,132 @@ class Search:
 
     def run(self, engines: list[Engine]) -> tuple[Array, Array]:
         """The exact squared distances and row positions, padded with (infinity, -1)."""
-        pending, first = np.arange(len(self.query.rows)), engines[0]
-        if self.query.one_pool and len(pending) * self._largest >= _TRIAL_PAIRS:
-            engines = self._trial(engines)
-        m = self.query.k + engines[0].spare
+        space, query, first = self.space, self.query, engines[0]
+        pending, points = np.arange(len(query.rows)), None
+        if query.one_pool and len(pending) * self._largest >= _TRIAL_PAIRS:
+            engines, points = self._trial(engines)
+        m = query.k + engines[0].spare
         while len(pending):
-            pending = self._round(engines[0], pending, min(m, self._largest + 1))
-            engines, m = engines[1:] or engines, m * _GROWTH
-            scan_size = len(pending) * self._largest * self.space.dims
-            if m > max(_LONGEST_LIST, 16 * self.query.k) or scan_size <= self.device.tile:
+            if points is None:
+                order = self._groups.order if self._groups else None
+                points = space.points(engines[0], space.centre(query.rows[pending]), order)
+            pending = self._round(
+                engines[0], points, pending, min(m, max(query.k, self._largest + 1))
+            )
+            engines, points, m = engines[1:] or engines, None, m * _GROWTH
+            scan_size = len(pending) * self._largest * space.dims
+            if m > max(_LONGEST_LIST, 16 * query.k) or scan_size <= self.device.tile:
                 break
         if len(pending):
-            self._store(pending, *self._scan(pending))
+            index = self.device.upload(pending)
+            self.distances[index], self.ids[index] = self._scan(pending)
         if self.device.is_gpu:
             self._spot_check(first)
         return self.distances, self.ids
 
-    def _trial(self, engines: list[Engine]) -> list[Engine]:
-        """Search a few queries, to drop engines too coarse for this data and to plan pruning."""
+    def _trial(self, engines: list[Engine]) -> tuple[list[Engine], Points | None]:
+        """Search a few queries, to drop engines too coarse for this data and to plan pruning.
+
+        Returns the engines that are left, and the first one's points if they can be used again.
+        """
         if len(engines) == 1 and not engines[0].group_rows:
-            return engines
-        sample = _spread(len(self.query.rows), _TRIAL_QUERIES)
+            return engines, None
+        rows, sample = self.query.rows, _spread(len(self.query.rows), _TRIAL_QUERIES)
         for engine in engines:
-            failed = self._round(engine, sample, self.query.k + engine.spare, self.query.rows)
-            if len(failed) <= len(sample) // 2 or engine is engines[-1]:
+            points = self.space.points(engine, self.space.centre(rows), None)
+            failed = self._round(engine, points, sample, self.query.k + engine.spare)
+            if len(failed) <= len(sample) // 2:
                 break
         if engine.group_rows:
-            rows = self.query.rows
-            radius = self._radius(self._reach[self.device.upload(sample)])
+            radius = self.device.xp.sqrt(self._reach[self.device.upload(sample)])
             self._groups = groups_if_they_pay(
                 self.space, engine, self._largest, len(rows), rows[sample], radius
             )
-        return engines[engines.index(engine) :]
+        return engines[engines.index(engine) :], None if self._groups else points
 
-    def _round(
-        self, engine: Engine, pending: np.ndarray, m: int, around: np.ndarray | None = None
-    ) -> np.ndarray:
+    def _round(self, engine: Engine, points: Points, pending: np.ndarray, m: int) -> np.ndarray:
         """Search the pending queries with lists of ``m``; return those still not certified."""
-        space, device = self.space, self.device
-        centre = space.centre(self.query.rows[pending] if around is None else around)
-        points = space.points(engine, centre, self._groups.order if self._groups else None)
         # Lists take no more memory than a few times the answer.
-        step = max(1, max(4 * self.ids.size, device.tile) // m)
-        failed = []
-        self._store(pending, np.inf, -1)  # they will be found again, and must not count twice
-        for part in (pending[i : i + step] for i in range(0, len(pending), step)):
-            rows, sure = self.query.rows[part], device.xp.ones(len(part), bool)
-            if self._groups is None:
-                sure = self.improve(engine, points, whole_pool_jobs(self.query, rows), part, m)
-            else:
-                which, jobs = self._groups.own_jobs(rows)
-                sure[device.upload(which)] = self.improve(engine, points, jobs, part[which], m)
-                radius = self._radius(self._reach[device.upload(part)])
-                which, jobs = self._groups.other_jobs(rows, radius)
-                sure[device.upload(which)] &= self.improve(engine, points, jobs, part[which], m)
-            failed.append(part[~device.download(sure)])
-        return np.concatenate(failed)
+        step = max(1, max(4 * self.ids.size, self.device.tile) // m)
+        parts = [pending[i : i + step] for i in range(0, len(pending), step)]
+        return np.concatenate([p[~self.attempt(engine, points, p, m)] for p in parts])
 
-    def improve(
-        self, engine: Engine, points: Points, jobs: Jobs, which: np.ndarray, m: int
-    ) -> Array:
-        """Merge one shortlist into the answers of queries ``which``, the queries of ``jobs``.
-
-        Returns for each whether these jobs can hold no further neighbour.
-        """
+    def attempt(self, engine: Engine, points: Points, which: np.ndarray, m: int) -> np.ndarray:
+        """Answer the queries ``which`` from lists of ``m``; return which answers are certified."""
         device, xp, k = self.device, self.device.xp, self.query.k
-        sure = xp.ones(len(which), bool)
-        if not len(which):
-            return sure
         index, rows = device.upload(which), device.upload(self.query.rows[which])
-        length = xp.sqrt(points.norms[device.upload(jobs.queries)].astype(np.float64))
-        order = device.upload(self._groups.order) if self._groups else None
-
-        def most(squared: Array, lengths: Array, margin: int = 1) -> Array:
-            """The most that the engine reports for a row at this squared distance among points."""
-            return squared + margin * engine.error(xp.sqrt(squared), lengths, points.dims)
-
-        def scaled(distances: Array) -> Array:
-            return (self._radius(distances) * self.space.scale) ** 2
-
-        ceiling = most(scaled(self._reach[index]), length, margin=2)
-        listed, positions = engine.shortlist(points, jobs, m, ceiling)
+        lists = self._shortlist if self._groups is None else self._shortlist_groups
+        bound, reach, listed, ids = lists(
+            engine, points, self.query.rows[which], self._reach[index], m
+        )
+        sure = xp.empty(len(which), bool)
 
         def rerank(part: slice) -> Array:
-            approximate, ids, own = listed[part], positions[part], index[part]
-            useful = ceiling[part]
-            if self.space.tight and m >= k:  # far behind the k-th is most likely no neighbour
-                kth = xp.maximum(approximate[:, k - 1], 0)
-                useful = xp.minimum(useful, most(kth, length[part], margin=3))
+            approximate, own, local = listed[part], index[part], bound.of(part)
+            useful = local.most(reach[part], margin=2)
+            if self.space.tight:  # far behind the k-th is most likely no neighbour
+                useful = xp.minimum(useful, local.most(local.guess(approximate[:, k - 1])))
             skipped = approximate >= useful[:, None]
-            horizon = approximate[xp.arange(len(ids)), xp.minimum(m - skipped.sum(axis=1), m - 1)]
-            ids = xp.where(skipped, -1, ids if order is None else order[ids])
-            exact = self.space.distances(rows[part], ids)
-            broken = approximate > most(scaled(exact), length[part, None])
-            self._merge(own, exact, ids)
-            limit = most(scaled(self._reach[own]), length[part])
-            sure[part] = (limit < horizon) | (horizon == np.inf)
+            horizon = xp.where(skipped, approximate, approximate[:, -1:]).min(axis=1)
+            candidates = xp.where(skipped, -1, ids[part])
+            exact = self.space.distances(rows[part], candidates)
+            broken = approximate > bound.of((part, None)).most(exact)
+            distances, self.ids[own] = device.smallest(exact, candidates, k)
+            self.distances[own], kth = distances, distances[:, -1]
+            self._reach[own] = xp.minimum(self._reach[own], kth)
+            sure[part] = ((local.most(kth) < horizon) | (horizon == np.inf)) & (kth <= reach[part])
             return broken.any()
 
         if xp.stack(device.map(rerank, device.slices(len(which), 4 * m), "ranking")).any():
             raise EngineError(engine, "reported a distance beyond its rounding bound")
-        return sure
+        return device.download(sure)
 
-    def _radius(self, distances: Array) -> Array:
-        """The root of exact squared distances, allowing for squares that vanished."""
-        return self.device.xp.sqrt(distances + 2.0**-1000)
+    def _shortlist(
+        self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int
+    ) -> tuple[_Bound, Array, Array, Array]:
+        """The bound, the ``reach`` within which ``rows`` were searched, and their lists."""
+        bound = _Bound(engine, points, self.space.scale, points.norms[self.device.upload(rows)])
+        edges = np.unique(rows.searchsorted(self.query.edges))
+        jobs = Jobs(rows, edges, self.query.spans(rows[edges[:-1]]), np.arange(len(edges)))
+        return bound, reach, *engine.shortlist(points, jobs, m, bound.most(reach, margin=2))
 
-    def _merge(self, index: Array, distances: Array, ids: Array) -> None:
-        """Merge candidates into the answers so far."""
-        xp = self.device.xp
-        distances = xp.concatenate([self.distances[index], distances], axis=1)
-        ids = xp.concatenate([self.ids[index], ids], axis=1)
-        distances, ids = self.device.smallest(distances, ids, self.query.k)
-        self.distances[index], self.ids[index] = distances, ids
-        self._reach[index] = xp.minimum(self._reach[index], distances[:, -1])
+    def _shortlist_groups(
+        self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int
+    ) -> tuple[_Bound, Array, Array, Array]:
+        """The same in two passes: a row's own group shortens the reach for the other groups."""
+        assert self._groups is not None
+        device, xp, groups, k = self.device, self.device.xp, self._groups, self.query.k
+        order = device.upload(groups.order)
+        norms = points.norms[device.upload(groups.position[rows])]
+        bound = _Bound(engine, points, self.space.scale, norms)
+        listed, ids = xp.full((len(rows), m), np.inf), xp.full((len(rows), m), -1, np.int64)
 
-    def _store(self, which: np.ndarray, distances: Array, ids: Array) -> None:
-        index = self.device.upload(which)
-        self.distances[index], self.ids[index] = distances, ids
+        def search(which: np.ndarray, jobs: Jobs) -> None:
+            if not len(which):
+                return
+            index = device.upload(which)
+            ceiling = bound.of(index).most(reach[index], margin=2)
+            found, positions = engine.shortlist(points, jobs, m, ceiling)
+
+            def merge(part: slice) -> None:
+                own, new = index[part], xp.where(positions[part] < 0, -1, order[positions[part]])
+                both = [
+                    xp.concatenate(pair, axis=1)
+                    for pair in ((found[part], listed[own]), (new, ids[own]))
+                ]
+                listed[own], ids[own] = device.smallest(both[0], both[1], m)
+
+            device.map(merge, device.slices(len(which), 4 * m))
+
+        search(*groups.own_jobs(rows))
+        if self.space.tight:
+            reach = xp.minimum(reach, bound.guess(listed[:, k - 1]))
+        else:
+            reach = xp.minimum(
+                reach, self.space.distances(device.upload(rows), ids[:, :k]).max(axis=1)
+            )
+        search(*groups.other_jobs(rows, xp.sqrt(reach + _VANISHED)))
+        return bound, reach, listed, ids
 
     def _scan(self, which: np.ndarray) -> tuple[Array, Array]:
         """The answers of some queries, from the exact distance to every row of their pools."""

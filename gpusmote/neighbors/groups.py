@@ -99,8 +99,8 @@ class Groups:
         self._group = centres.assign(np.arange(n))
         in_pool = self._group[:size]
         self.order = np.append(in_pool.astype(np.uint16).argsort(kind="stable"), np.arange(size, n))
-        self._position = np.empty(n, np.int64)
-        self._position[self.order] = np.arange(n)
+        self.position = np.empty(n, np.int64)
+        self.position[self.order] = np.arange(n)
         self._edges = np.append(0, np.bincount(in_pool, minlength=len(centres)).cumsum())
 
     def _by_group(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -150,7 +150,7 @@ class Groups:
         # A span starts and stops where a block's row of `needed` changes.
         block, change = np.nonzero(np.diff(needed[busy], axis=1, prepend=False, append=False))
         return which, Jobs(
-            queries=self._position[rows[which]],
+            queries=self.position[rows[which]],
             edges=np.append(0, sizes[busy].cumsum()),
             spans=self._edges[change].reshape(-1, 2),
             span_edges=block[::2].searchsorted(np.arange(busy.sum() + 1)),

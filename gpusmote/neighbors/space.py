@@ -62,7 +62,9 @@ class Space:
             return self
         moved = copy.copy(self)
         moved.device = device
-        host = [self.device.download(f) if hasattr(f, "shape") else f for f in self.features]
+        host: list[Any] = [
+            self.device.download(f) if hasattr(f, "shape") else f for f in self.features
+        ]
         host[0] = host[0].astype(np.float64, copy=False)
         moved.features = Features(*device.upload_all(host))
         return moved

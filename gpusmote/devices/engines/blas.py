@@ -31,14 +31,13 @@ class _Lists:
 
     def offer(self, tile: np.ndarray, ids: np.ndarray, axis: int) -> None:
         """Take a contiguous tile of distances to the candidates ``ids``, which lie on ``axis``."""
-        shape = (1, -1) if axis == 0 else (-1, 1)
-        bar = self.bar
-        under = tile < bar.reshape(shape)
-        if np.count_nonzero(under) > 2 * self.ids.size:
-            bar = np.minimum(bar, self._bound(tile if axis == 0 else tile.T))
-            np.less(tile, bar.reshape(shape), out=under)
-        hits = under.ravel().nonzero()[0]
-        if not len(hits):
+        crowd = 2 * self.ids.size
+        hits = _under(
+            tile, self.bar, axis, min(crowd, tile.size // 16) if tile.size > crowd else np.inf
+        )
+        if hits is None:
+            hits = _under(tile, np.minimum(self.bar, self._bound(tile.T if axis else tile)), axis)
+        if hits is None or not len(hits):
             return
         row = hits // tile.shape[1]
         column = hits - row * tile.shape[1]
@@ -72,6 +71,26 @@ class _Lists:
         best = _order(query, values)[(sizes.cumsum() - sizes)[:, None] + np.arange(m)]
         self.values[...], self.ids[...] = values.take(best), ids.take(best)
         self.bar = np.minimum(self.bar, self.values[:, -1])
+
+
+def _under(tile: np.ndarray, bar: np.ndarray, axis: int, most: float = np.inf) -> np.ndarray | None:
+    """The flat indices of the cells under their query's bar; None if well over ``most``."""
+    words = np.empty(-(-tile.size // 8), np.uint64)
+    words[-1] = 0
+    under = words.view(bool)[: tile.size].reshape(tile.shape)
+    if axis:
+        np.less(tile, bar[:, None], out=under)
+    else:  # NumPy is three times as fast on rows that are 16 times as long
+        even, long = len(tile) // 16 * 16, 16 * len(bar)
+        bars = bar[None].repeat(16, axis=0).ravel()
+        np.less(tile[:even].reshape(-1, long), bars, out=under[:even].reshape(-1, long))
+        np.less(tile[even:], bar, out=under[even:])
+    some = words != 0  # and twice as fast at finding few flags, if it looks at eight at a time
+    if np.count_nonzero(some) > most:
+        return None
+    busy = some.nonzero()[0]
+    flags = words.take(busy).view(bool).nonzero()[0]
+    return busy.take(flags >> 3) * 8 + (flags & 7)
 
 
 def _order(query: np.ndarray, values: np.ndarray) -> np.ndarray:
