@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 OPTIONS = ("--std=c++17", "--fmad=false")
@@ -41,6 +41,12 @@ INSTANCES = {
 _FILE_OF = {name: file for file, names in INSTANCES.items() for name in names}
 
 
+def _folder() -> Path:
+    """Inside the package once it is installed, and beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
+
+
 def source(file_name: str) -> str:
     """One source with its headers written out, since CuPy's disk cache ignores included files."""
     seen = set()
@@ -49,7 +55,7 @@ def source(file_name: str) -> str:
         if name in seen:
             return ""
         seen.add(name)
-        text = files("gpusmote.kernels").joinpath(name).read_text(encoding="utf-8")
+        text = (_folder() / name).read_text(encoding="utf-8")
         text = text.replace("#pragma once\n", "")
         return re.sub(r'^#include "(.+)"$', lambda match: expand(match[1]), text, flags=re.M)
 

@@ -182,5 +182,5 @@ print(*sorted({"cupy", "faiss", "torch", "jax", "dask"} & set(sys.modules)))
 
 
 def test_kernels_under_the_address_sanitizer(emulated):
-    chosen = "not test_rows or float32 or int8-3 or bfloat16-8"
+    chosen = "not 32_bits and (not test_rows or float32 or int8-3 or bfloat16-8)"
     assert " passed" in run_under_asan("tests/gpu/test_primitives.py", "-k", chosen)

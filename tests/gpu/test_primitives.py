@@ -154,3 +154,15 @@ def test_shortlist_is_the_nearest_within_its_error_bound(gpu, make, d, m):
             for true in (exact[found[:size]], np.sort(exact[pool])[:size]):
                 bound = engine.error(np.sqrt(true), np.linalg.norm(X[query]), d)
                 assert (np.abs(values[:size] - true) <= bound).all()
+
+
+def test_offsets_beyond_32_bits(gpu):
+    """Rows 2**31 elements apart, in an allocation that is never filled."""
+    memory = gpu.xp.empty((3, 2**31), np.uint8)
+    block = Block(memory[:, :16], "uint8")
+    block.data[...] = gpu.upload(np.array([[0], [100], [200]], np.uint8))
+    parents = Parents(*gpu.upload_all(np.array([value]) for value in (1, 2, 0.25, 0)))
+    out = gpu.xp.empty((1, 16), np.uint8)
+    gpu.interpolate(block, parents, out)
+    assert gpu.download(out).tolist() == [[125] * 16]
+    assert gpu.download(gpu.gather(block, parents.neighbor)).tolist() == [[200] * 16]

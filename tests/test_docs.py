@@ -1,0 +1,53 @@
+"""The code in the README, the docs and the docstrings runs, and the links lead somewhere."""
+
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+import gpusmote
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_blocks(page):
+    blocks = re.findall(r"(<!-- not run -->\s*)?```python\n(.*?)```", page.read_text("utf-8"), re.S)
+    return [code for skipped, code in blocks if not skipped]
+
+
+def needs_frameworks(page):
+    return any(re.search(r"(import|from) (torch|jax|dask)", code) for code in code_blocks(page))
+
+
+def run_page(page, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    namespace = {"__name__": "__main__"}
+    for code in code_blocks(page):
+        exec(compile(code, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if code_blocks(p) and not needs_frameworks(p)], ids=lambda p: p.name
+)
+def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
+    run_page(page, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("name", gpusmote.__all__)
+def test_a_public_name_is_in_the_reference_and_its_examples_run(name):
+    assert re.search(rf"`{name}\b", (ROOT / "docs" / "api.md").read_text("utf-8"))
+    assert not doctest.testmod(importlib.import_module(getattr(gpusmote, name).__module__)).failed

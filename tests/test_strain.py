@@ -1,0 +1,136 @@
+"""The library under strain: threads, forks, interrupts, long runs and huge outputs."""
+
+import _thread
+import gc
+import multiprocessing
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from gpusmote import SMOTE
+from gpusmote.devices import threads
+from gpusmote.devices.engines import Blas
+
+from .reference import imbalanced, same_bits
+
+X, y = imbalanced((3000, 1500), d=12)
+
+
+def resample(engine="auto", n_jobs=2):
+    return SMOTE(random_state=0, engine=engine, n_jobs=n_jobs).fit_resample(X, y)[0]
+
+
+def blas_threads():
+    pools = [pool for pool in threadpool_info() if "faiss" not in pool["filepath"]]
+    return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
+
+
+@pytest.fixture
+def on_each_tile(monkeypatch):
+    """Registers a function to call before each matrix product of the search."""
+
+    def register(hook):
+        against = Blas._against
+
+        def hooked(*args):
+            product = against(*args)
+            return lambda rows: (hook(), product(rows))[1]
+
+        monkeypatch.setattr(Blas, "_against", hooked)
+
+    return register
+
+
+def test_calls_from_several_threads_agree_and_leave_blas_as_it_was():
+    expected = resample()
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        before = blas_threads()
+        assert all(same_bits(found, expected) for found in pool.map(resample, ["auto"] * 12))
+        assert blas_threads() == before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("engine", ["native", "faiss"])
+def test_use_after_a_fork(engine, request):
+    if engine == "faiss":  # starts OpenMP's pool, which a child cannot use
+        request.getfixturevalue("faiss").knn(X, X, 3)
+    expected = resample(engine)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert same_bits(pool.apply_async(resample, [engine]).get(timeout=120), expected)
+
+
+def test_ctrl_c_stops_every_thread_after_its_task(on_each_tile):
+    big, labels = imbalanced((30_001, 30_000), d=16)
+    tiles = []
+
+    def count():
+        tiles.append(1)
+        if len(tiles) == 80:
+            _thread.interrupt_main()
+
+    on_each_tile(count)
+    before = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        SMOTE(sampling_strategy="400%", n_jobs=2).fit_resample(big, labels)
+    assert len(tiles) < 400  # of about 1,800
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_n_jobs_bounds_the_threads_and_blas_adds_none(on_each_tile, n_jobs):
+    threads.serial_blas.cache_clear()  # other tests may have loaded another BLAS since
+    before, seen = threading.active_count(), []
+    on_each_tile(lambda: seen.append((threading.active_count() - before, *blas_threads())))
+    resample(n_jobs=n_jobs)
+    assert max(seen) == (n_jobs - 1, 1)
+
+
+def test_joblib_workers_share_the_cpus():
+    counts = joblib.Parallel(2)(joblib.delayed(threads.thread_count)(None) for _ in range(2))
+    assert counts == [max(1, joblib.cpu_count() // 2)] * 2
+
+
+def test_a_containers_cpu_quota_is_kept(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(threads.os, "getpid", lambda: -1)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 37)
+    assert [threads.thread_count(n) for n in (None, -1, -3, 50)] == [37, 37, 35, 50]
+
+
+def test_a_thousand_calls_keep_no_memory():
+    small, sampler = imbalanced((40, 10), d=8), SMOTE()
+    sampler.fit_resample(*small)
+    tracemalloc.start()
+    try:
+        for _ in range(1000):
+            sampler.fit_resample(*small)
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 100_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_output_is_the_only_large_allocation():
+    big, labels = imbalanced((200_000, 2000), d=40, dtype=np.float32)
+    tracemalloc.start()
+    try:
+        made, _ = SMOTE(n_jobs=2).fit_resample(big, labels)
+        assert tracemalloc.get_traced_memory()[1] < 1.25 * made.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_output_of_more_than_two_to_the_31_elements():
+    if threads.host_memory() < 8 << 30:
+        pytest.skip("needs 8 GiB of memory")
+    rows = np.random.default_rng(0).integers(0, 256, (20, 4096), np.uint8)
+    sampler = SMOTE(sampling_strategy={1: 2**19 + 100}, random_state=0)
+    made, _ = sampler.fit_resample(rows, np.arange(20) % 2)
+    seed, neighbor, step, _ = (column[-200:] for column in sampler.provenance_)
+    exact = rows[seed] + step[:, None] * (rows[neighbor].astype(float) - rows[seed])
+    assert made.size > 2**31 and np.abs(made[-200:] - exact).max() <= 0.5
