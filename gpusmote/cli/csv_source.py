@@ -8,7 +8,7 @@ import glob
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from gpusmote.cli.survey import Survey
 
 _MOST_TITLE_LINES = 50
 #: Quotes are those of RFC 4180 and there are no comments: a wrong guess at either loses data.
-_DIALECT = """$path, skip=$skip, encoding=$encoding, quote='"', escape='"', comment=''"""
+_DIALECT = "$path, skip=$skip, encoding=$encoding, quote=$quote, escape=$quote, comment=''"
 _SNIFF = f"""SELECT Delimiter, Columns FROM sniff_csv({_DIALECT}, header=true, all_varchar=true,
     ignore_errors=true, strict_mode=false, sample_size=2048)"""
 _READ = f"""FROM read_csv({_DIALECT}, delim=$separator, columns=$columns, header=false,
@@ -65,30 +65,34 @@ class CsvSource(Source):
 
     def _find_header(self, connection: Any, target: str) -> None:
         """The header is the first line that has the target among other cells."""
-        with io.TextIOWrapper(pa.input_stream(self.path), self._settings["encoding"]) as text:
+        with io.TextIOWrapper(
+            pa.input_stream(self.path.absolute()), self._settings["encoding"]
+        ) as text:
             top = [text.readline(1 << 20) for _ in range(_MOST_TITLE_LINES)]
         filled = [i for i, line in enumerate(top) if line.strip("\ufeff,;|\t \n")]
         if not filled:
             raise Refusal(f"{self.path} is empty")
         self.has_bom = top[0].startswith("\ufeff")
         named = [i for i in filled if fold(target) in fold(top[i].replace('""', '"'))]
-        headers = []
-        for skip in sorted({filled[0], *named}):
-            self._settings["skip"] = skip
-            self.separator, columns = connection.execute(_SNIFF, self._settings).fetchone()
+        widest: list[str] = []
+        # A stray quote hides the separator. Found without quotes, it lets reading name the line.
+        for quote, skip in itertools.product(['"', ""], sorted({filled[0], *named})):
+            self._settings |= {"skip": skip, "quote": '"'}
+            found = connection.execute(_SNIFF, self._settings | {"quote": quote})
+            self.separator, columns = found.fetchone()
             names = [c["name"] for c in columns if not re.fullmatch(r"column\d+", c["name"])]
             self._width = len(columns)
             if len(names) > 1 and matches(target, names):
                 if skip > filled[0]:
                     say(f"the header is line {skip + 1}; what is above it is left out")
                 return
-            headers.append(names)
+            widest = max(widest, names, key=len)
         raise Refusal(
             f"{self.path} has no header with {target!r} and other columns, separated by commas, "
-            f"semicolons, tabs or bars; it starts with {listed(max(headers, key=len), 40)}"
+            f"semicolons, tabs or bars; it starts with {listed(widest, 40)}"
         )
 
-    def _cells(self) -> Iterator[pa.Table]:
+    def _cells(self) -> Generator[pa.Table, None, None]:
         """The header and all below it, but for empty rows."""
         columns = {f"c{i}": "VARCHAR" for i in range(self._width)}
         settings = self._settings | {"separator": self.separator, "columns": columns}

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 #: No extension is fetched or loaded, and nothing is spilled into the working folder.
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,

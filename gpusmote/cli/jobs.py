@@ -6,13 +6,13 @@ code and rows, not on where those lie. So a plan made for just these rows gives 
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import clone
 
 from gpusmote import statistics, strategy
 from gpusmote.cli.classes import Classes
@@ -43,6 +43,12 @@ def numbered(source: Source) -> Iterator[tuple[np.ndarray, pa.Table]]:
         start += len(batch)
 
 
+def originals(source: Source) -> Iterator[Rows]:
+    for numbers, batch in numbered(source):
+        none = np.zeros(len(batch))
+        yield Rows(batch, None, Provenance(numbers, numbers, none, none > 0))
+
+
 def read_all(source: Source) -> pa.Table:
     batches = []
     with progress("reading", source.n_rows) as count:
@@ -56,7 +62,7 @@ class Streaming:
     """Holds the expanded classes, and the sample from which ``scale`` takes its statistics."""
 
     def __init__(self, source: Source, classes: Classes, sampler: Any, only_new: bool) -> None:
-        self._source, self._only_new = source, only_new
+        self._source = source
         targets = strategy.targets(sampler.sampling_strategy, classes.labels, strategy.OVER)
         added = np.array([targets.get(code, 0) for code in range(len(classes.first_rows))])
         self.counts = added + classes.labels.counts * (not only_new)
@@ -72,7 +78,7 @@ class Streaming:
         X, y = as_input(source, held), classes.labels.classes[classes.codes[self._rows]]
 
         # The targets come from the whole file, so the sampler that opens these rows has none.
-        opener = clone(sampler).set_params(sampling_strategy={})
+        opener = copy.copy(sampler).set_params(sampling_strategy={})
         with in_file_terms(self._rows), opener._open(X, y) as (data, _):
             if sampler.scale:
                 table, measure = (
@@ -96,9 +102,7 @@ class Streaming:
         return [pa.concat_tables(tables) for tables in kept]
 
     def output(self) -> Iterator[Rows]:
-        for numbers, batch in () if self._only_new else numbered(self._source):
-            none = np.zeros(len(batch))
-            yield Rows(batch, None, Provenance(numbers, numbers, none, none > 0))
+        """The new rows alone, which are to follow :func:`originals`."""
         size, new = batch_rows(self._source.schema), range(self._plan.n_rows, len(self._plan))
         for start in range(0, len(new), size):
             rows = new[start : start + size]

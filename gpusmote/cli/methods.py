@@ -36,20 +36,28 @@ def categories(source: Source) -> list[str]:
     return [name for name in names if name in named]
 
 
-def make_sampler(options: argparse.Namespace, source: Source, labels: Labels) -> Any:
-    """Also settles ``options.method`` and ``options.seed``."""
-    text = categories(source)
-    mixed = "smoten" if len(text) == len(source.features) else "smotenc"
+def settle(options: argparse.Namespace, source: Source) -> None:
+    """Choose ``options.method`` and ``options.seed``, if the user did not."""
     if options.method is None:
-        options.method = mixed if text else "smote"
+        text = categories(source)
+        options.method = _fitting_method(text, source)
         if text:
-            say(f"using {mixed.upper()}, with these columns as categories: {listed(text)}")
+            say(f"using {options.method.upper()}, with these columns as categories: {listed(text)}")
     if options.seed is None:
         options.seed = secrets.randbelow(2**32)
+    say(f"{source.n_rows:,} rows; {METHODS[options.method][0]} with seed {options.seed}")
+
+
+def _fitting_method(text: list[str], source: Source) -> str:
+    return "smote" if not text else "smoten" if text == source.features else "smotenc"
+
+
+def make_sampler(options: argparse.Namespace, source: Source, labels: Labels) -> Any:
+    text = categories(source)
     name, given = options.method, _parameters(options, labels)
     if name in ("smoteenn", "smotetomek"):  # the cleaner follows the over-sampler's distance
-        smote = _build(mixed if text else "smote", given, text)
-        shared = {option: given[option] for option in ("--device", "--engine") if option in given}
+        smote = _build(_fitting_method(text, source), given, text)
+        shared = {key: entry for key, entry in given.items() if key in {"--device", "--engine"}}
         return _build(name, shared, []).set_params(smote=smote)
     return _build(name, given, text)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import os
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -43,8 +44,9 @@ class ParquetSource(Source):
         self._keys = {k: v for k, v in self._partitions().items() if k not in stored.names}
         keys = [pa.field(key, values.type) for key, values in self._keys.items()]
         self.schema = pa.schema([*stored, *keys], stored.metadata)
-        index = (stored.pandas_metadata or {}).get("index_columns", [])
-        index = [name for name in index if name in stored.names and name != options.target]
+        self._ranges = self._spell_out_index(schemas)
+        index = (self.schema.pandas_metadata or {}).get("index_columns", [])
+        index = [name for name in index if name in self.schema.names and name != options.target]
         self._assign(options.target, options.categorical, options.exclude + index)
 
     def _partitions(self) -> dict[str, pa.Array]:
@@ -62,20 +64,40 @@ class ParquetSource(Source):
                     columns[key] = text.cast(pa.int64())
         return columns
 
+    def _spell_out_index(self, schemas: list[pa.Schema]) -> dict[str, list[dict[str, Any]]]:
+        """pandas keeps evenly spaced ids as a mere range, which more rows would void.
+
+        Make a named one a column, and return its range in each file.
+        """
+        ranges = [((s.pandas_metadata or {}).get("index_columns") or [""])[0] for s in schemas]
+        if not all(isinstance(r, dict) and isinstance(r["name"], str) for r in ranges):
+            return {}
+        name, about = ranges[0]["name"], self.schema.pandas_metadata
+        if name in self.schema.names:
+            return {}
+        about["index_columns"] = [name]
+        types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+        about["columns"].append({"name": name, "field_name": name, **types})
+        metadata = self.schema.metadata | {b"pandas": json.dumps(about)}
+        self.schema = pa.schema([*self.schema, (name, pa.int64())], metadata)
+        return {name: ranges}
+
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         schema = pa.schema([self.schema.field(name) for name in columns or self.schema.names])
-        inside = [name for name in schema.names if name not in self._keys]
+        inside = [name for name in schema.names if name not in self._keys | self._ranges]
         for number, file in enumerate(self.files):
+            start = 0
             with _open(file) as reader:
-                for batch in reader.iter_batches(_rows(reader, schema), columns=inside):
-                    arrays = [
-                        batch[name]
-                        if name not in self._keys
-                        else pa.repeat(self._keys[name][number], len(batch))
-                        for name in schema.names
-                    ]
-                    if len(batch):
-                        yield pa.Table.from_arrays(arrays, schema=schema)
+                for batch in filter(
+                    len, reader.iter_batches(_rows(reader, schema), columns=inside)
+                ):
+                    rows, start = np.arange(start, start + len(batch)), start + len(batch)
+                    arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
+                    for name, values in self._keys.items():
+                        arrays[name] = pa.repeat(values[number], len(batch))
+                    for name, ranges in self._ranges.items():
+                        arrays[name] = ranges[number]["start"] + ranges[number]["step"] * rows
+                    yield pa.table([arrays[name] for name in schema.names], schema)
 
 
 def _parts(folder: Path) -> Iterator[Path]:
@@ -88,7 +110,7 @@ def _parts(folder: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def _open(path: Path) -> Iterator[pq.ParquetFile]:
     """A reader that holds a few pages at a time, however large a row group is."""
-    with pa.OSFile(os.fspath(path)) as file:
+    with pa.OSFile(str(path.absolute())) as file:
         try:
             yield pq.ParquetFile(
                 file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True

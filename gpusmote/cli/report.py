@@ -10,7 +10,7 @@ from gpusmote.cli import formats
 from gpusmote.cli.classes import read_classes
 from gpusmote.cli.console import say
 from gpusmote.cli.jobs import read_all
-from gpusmote.cli.methods import as_input, in_file_terms, make_sampler
+from gpusmote.cli.methods import as_input, in_file_terms, make_sampler, settle
 from gpusmote.cli.staging import Staging
 
 
@@ -20,10 +20,11 @@ def run(options: argparse.Namespace) -> int:
         source = formats.open_source(options, "html")
         staging.watch(source.files)
         classes = read_classes(source)
+        settle(options, source)
         sampler = make_sampler(options, source, classes.labels)
         X, y = as_input(source, read_all(source)), classes.labels.classes[classes.codes]
         with in_file_terms(range(source.n_rows)):
             page.write(gpusmote.report(sampler, X, y).to_html().encode())
         staging.publish()
-    say(f"wrote {options.output}, with seed {options.seed}")
+    say(f"wrote {options.output}")
     return 0

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import json
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
 from gpusmote.cli import formats
 from gpusmote.cli.classes import read_classes
 from gpusmote.cli.console import Refusal, listed, progress, say
-from gpusmote.cli.jobs import InMemory, Rows, Streaming
-from gpusmote.cli.methods import categories, make_sampler
+from gpusmote.cli.jobs import InMemory, Rows, Streaming, originals
+from gpusmote.cli.methods import categories, make_sampler, settle
 from gpusmote.cli.sink import PROVENANCE, Sink
 from gpusmote.cli.source import Source
 from gpusmote.cli.staging import Staging
@@ -27,6 +28,8 @@ _MOST_CLASSES_SHOWN = 20
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.only_new and options.method in ("random-under", "enn", "tomek"):
+        raise Refusal(f"--only-new does not apply to {options.method}, which adds no rows")
     seconds: dict[str, float] = {}
     pa.set_cpu_count(thread_count(None))
     with (
@@ -40,19 +43,21 @@ def run(options: argparse.Namespace) -> int:
             layout = _Layout(source, sink, options.provenance)
             sink.start(source, layout.schema)
             classes = read_classes(source)
-        with _timed(seconds, "plan"):
-            sampler = make_sampler(options, source, classes.labels)
-            say(
-                f"{source.n_rows:,} rows in {len(classes.first_rows):,} classes; "
-                f"{type(sampler).__name__} with seed {options.seed}"
-            )
-            if options.only_new and sampler._has_sample_indices and options.method != "random-over":
-                raise Refusal(f"--only-new does not apply to {options.method}, which adds no rows")
-            streams = options.method in ("smote", "smotenc")
-            job = (Streaming if streams else InMemory)(source, classes, sampler, options.only_new)
-        with _timed(seconds, "write"):
-            _write(job.output(), int(job.counts.sum()), layout, sink)
-            staging.publish()
+        settle(options, source)
+        streams = options.method in ("smote", "smotenc")
+        copies = streams and not options.only_new
+        with _Writer(layout, sink) as writer:
+            if copies:  # while the neighbours are sought
+                writer.copy(originals(source), source.n_rows)
+            with _timed(seconds, "plan"):
+                sampler = make_sampler(options, source, classes.labels)
+                kind = Streaming if streams else InMemory
+                job = kind(source, classes, sampler, options.only_new)
+            with _timed(seconds, "write"):
+                writer.write(job.output(), int(job.counts.sum()) - source.n_rows * copies)
+                sink.finish()
+                sink.close()
+                staging.publish()
 
     summary = {
         "input": options.input,
@@ -100,19 +105,41 @@ class _Layout:
         return pa.table([columns[name] for name in self.schema.names], self.schema)
 
 
-def _write(batches: Iterator[Rows], total: int, layout: _Layout, sink: Sink) -> None:
-    """A second thread writes each batch while this one makes the next."""
-    writing: Future[None] | None = None
-    with progress("writing", total) as count, ThreadPoolExecutor(1) as writer:
-        for table in map(layout.table, batches):
-            if writing:
-                writing.result()
-            writing = writer.submit(sink.write, table)
-            count(len(table))
-        if writing:
-            writing.result()
-    sink.finish()
-    sink.close()
+class _Writer:
+    """Writes on a second thread, in order. Leaving it stops that thread after its batch."""
+
+    def __init__(self, layout: _Layout, sink: Sink) -> None:
+        self._layout, self._sink, self._thread = layout, sink, ThreadPoolExecutor(1)
+        self._busy: Future[None] = self._thread.submit(lambda: None)
+        self._stopped = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped = True
+        self._thread.shutdown()
+
+    def copy(self, batches: Iterator[Rows], total: int) -> None:
+        """Start to read and write these, and return."""
+
+        def work() -> None:
+            with progress("copying", total) as count:
+                for rows in itertools.takewhile(lambda _: not self._stopped, batches):
+                    self._sink.write(self._layout.table(rows))
+                    count(len(rows.stored))
+
+        self._busy = self._thread.submit(work)
+
+    def write(self, batches: Iterator[Rows], total: int) -> None:
+        """Make each batch while the last is written, and return when all are."""
+        self._busy.result()
+        with progress("writing", total) as count:
+            for table in map(self._layout.table, batches):
+                self._busy.result()
+                self._busy = self._thread.submit(self._sink.write, table)
+                count(len(table))
+            self._busy.result()
 
 
 @contextlib.contextmanager

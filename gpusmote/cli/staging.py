@@ -9,18 +9,33 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import errno
+import io
 import os
 import secrets
 import shutil
 import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 from gpusmote.cli.console import Refusal
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_SEND_BYTES = 16 << 20
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+
+
+class _Output(io.BufferedWriter):
+    """Sends what is written on to the disk as it goes, so that the last fsync has little to do."""
+
+    _sent = 0
+
+    def write(self, data: Any) -> int:
+        count = super().write(data)
+        if hasattr(os, "posix_fadvise") and (fresh := self.tell() - self._sent) >= _SEND_BYTES:
+            os.posix_fadvise(self.fileno(), self._sent, fresh, os.POSIX_FADV_DONTNEED)
+            self._sent += fresh
+        return count
 
 
 class Staging:
@@ -88,7 +103,7 @@ class Staging:
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
             private = output.is_file()  # until it gets the mode of the file that it replaces
             descriptor = os.open(hidden, flags, 0o600 if private else 0o666)
-        file = self._cleanup.enter_context(os.fdopen(descriptor, "wb"))
+        file = self._cleanup.enter_context(_Output(io.FileIO(descriptor, "wb")))
         self._files[output].append((file, part, hidden))
         return file
 

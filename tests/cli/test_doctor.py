@@ -1,0 +1,63 @@
+import subprocess
+
+import pytest
+
+from gpusmote.cli import checks, doctor
+
+GPU = {"device": "cuda:0", "architecture": 70}
+
+
+def test_with_no_gpu(command):
+    outcome = command("doctor", "--require-gpu")
+    assert outcome.status == 1
+    assert "GPU      none usable" in outcome.out
+    assert "native   ok on cpu" in outcome.out
+    assert "runs on the CPU" in outcome.out
+
+
+def test_every_engine_on_a_gpu(command, gpu_subprocesses, faiss):
+    outcome = command("doctor", "--json", "--require-gpu")
+    found = {check["engine"]: (check["device"], check["ok"]) for check in outcome.summary["checks"]}
+    assert found == dict.fromkeys(["native", "faiss", "ivf", "tensor"], ("cuda:0", True))
+    assert outcome.status == 0
+
+
+def test_a_check_notices_wrong_bits(cupy, monkeypatch):
+    from gpusmote.devices.cuda import Cuda
+
+    real = Cuda.interpolate
+
+    def skewed(self, block, parents, out):
+        real(self, block, parents._replace(step=parents.step * 0.999), out)
+
+    monkeypatch.setattr(Cuda, "interpolate", skewed)
+    assert not checks.check("native", "cuda:0")["ok"]
+
+
+def test_an_abort_is_reported(monkeypatch):
+    aborted = subprocess.CompletedProcess([], -6, "", "noise\nFaiss assertion failed\n")
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: aborted)
+    found = doctor._in_subprocess("faiss", "cuda:0")
+    assert found == {"ok": False, "detail": "killed by signal 6. Faiss assertion failed"}
+
+
+@pytest.mark.parametrize(
+    ("probe", "installed", "failing", "status", "advice"),
+    [
+        ({"driver": False}, [], "", 0, "runs on the CPU"),
+        ({}, [], "", 1, "gpusmote[gpu]"),
+        ({"gpu": GPU, "faiss_problem": "FAISS cannot be imported"}, [], "", 0, "install faiss-gpu"),
+        ({"gpu": GPU}, ["faiss-cpu", "faiss-gpu"], "", 0, "uninstall both"),
+        ({"gpu": GPU}, [], "faiss", 1, "faiss failed: pass engine='native'"),
+    ],
+)
+def test_advice(command, monkeypatch, probe, installed, failing, status, advice):
+    def answer(name, *_):
+        usual = {"driver": True, "gpu": None, "gpu_problem": None, "faiss_problem": None}
+        return usual | probe if name == "probe" else {"ok": name != failing, "detail": ""}
+
+    monkeypatch.setattr(doctor, "_in_subprocess", answer)
+    monkeypatch.setattr(doctor, "versions", lambda: dict.fromkeys(installed, "1"))
+    outcome = command("doctor", "--json")
+    assert outcome.status == status
+    assert advice in " ".join(outcome.summary["advice"])
