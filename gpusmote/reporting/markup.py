@@ -26,7 +26,7 @@ border-bottom:1px solid #8884}
 .gpusmote tr>:first-child{text-align:left;padding-left:0}
 .gpusmote .bar{width:14em}
 .gpusmote .bar div{height:.55em;margin:2px 0}
-.gpusmote svg{width:100%;max-width:640px;height:auto}
+.gpusmote svg{width:100%;max-width:640px;height:auto;margin-top:1em}
 .gpusmote svg text{fill:currentColor;font-size:12px}
 """
 
@@ -65,7 +65,7 @@ def shown(value: Any, most: int = _CELL) -> str:
     if isinstance(value, float):
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
     text = "missing" if value is None else str(value)
-    text = text if len(text) <= most else text[: most - 1] + "…"
+    text = text if len(text) <= most else text[: most // 2 - 1] + "…" + text[-(most // 2) :]
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -117,7 +117,7 @@ def as_page(title: str, blocks: Sequence[Block]) -> str:
 
 def _html_block(block: Block) -> str:
     if isinstance(block, Drawing):
-        return block.svg
+        return f"<p>{block.svg}</p>"
     if isinstance(block, Text):
         tag = "h3" if block.kind == "heading" else "p"
         return f'<{tag} class="{block.kind}">{html_text(block.text)}</{tag}>'

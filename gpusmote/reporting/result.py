@@ -136,7 +136,7 @@ class Report:
         keys = [key for key in keys if any(one[key] for one in listed.values())]
         most = max(max(one["before"], one["after"]) for one in listed.values())
         return Grid(
-            ["class", *keys, ""],
+            ["class", *keys, "before, after"],
             [
                 [
                     self._labels[code],

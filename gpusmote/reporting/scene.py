@@ -13,7 +13,7 @@ from gpusmote.reporting.trial import pick
 
 #: Colours that colour-blind readers can tell apart, on white and on black.
 COLOURS = ("#3b8fd4", "#e8801a", "#1fa67a", "#cc6aa7", "#b39b00", "#8c78e0", "#d9534f", "#8a8a8a")
-_ORIGINALS, _SEGMENTS = 700, 60
+_ORIGINALS, _SEGMENTS = 700, 30
 
 
 class Layer(NamedTuple):

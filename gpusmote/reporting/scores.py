@@ -81,7 +81,7 @@ class Comparison:
         )
         notes = [
             f"{about} Guessing has an average precision of {self.prevalence:.3f} and a ROC AUC of "
-            "0.5. A lower Brier score is better. A gap smaller than the spread shows nothing."
+            "0.5. A lower Brier score is better. A gap smaller than the spread is weak evidence."
         ]
         if "class weights" not in self.scores:
             notes.append("Class weights are left out, since the classifier takes no weights.")

@@ -81,6 +81,8 @@ class _Study:
     def describe(self, code: int) -> dict[str, Any]:
         trial, family = self.trial, self.family
         children = self.children.get(code, self.pool[:0])
+        if self.constraints is not None:  # a lone row is repeated without being measured
+            children = children[self.placed[children]]
         seeds = family.seed[children - family.n_rows]
         neighbors = family.neighbor[children - family.n_rows]
         distinct, around = self._classes_around(np.unique(seeds))

@@ -1,0 +1,216 @@
+import json
+from typing import ClassVar
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification
+from sklearn.dummy import DummyClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import average_precision_score, f1_score, make_scorer
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score, cross_validate
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+
+from gpusmote import SMOTE, SMOTEENN, SMOTENC, RandomOverSampler, ResampledClassifier, compare
+
+
+class Spy(DummyClassifier):
+    """Notes every X that it is fitted on."""
+
+    seen: ClassVar[list] = []
+
+    def fit(self, X, y):
+        self.seen.append(X)
+        return super().fit(X, y)
+
+
+@pytest.fixture
+def seen():
+    Spy.seen.clear()
+    return Spy.seen
+
+
+def test_scores_match_cross_validate():
+    X, y = make_classification(300, weights=[0.15], class_sep=0.5, random_state=0)
+    y, cv = np.array(["fraud", "ok"])[y], StratifiedKFold(3, shuffle=True, random_state=0)
+    found = compare(make_pipeline(StandardScaler(), LogisticRegression()), X, y, cv=3)
+    assert found.positive == "fraud"
+    scoring = {name: name for name in ("roc_auc", "balanced_accuracy")}
+    scoring["f1"] = make_scorer(f1_score, pos_label="fraud")
+    scoring["average_precision"] = make_scorer(
+        average_precision_score, response_method="predict_proba", pos_label="fraud"
+    )
+    for method, last in {
+        "no resampling": LogisticRegression(),
+        "class weights": LogisticRegression(class_weight="balanced"),
+        "random over-sampling": ResampledClassifier(
+            RandomOverSampler(random_state=0), LogisticRegression()
+        ),
+        "SMOTE": ResampledClassifier(SMOTE(random_state=0), LogisticRegression()),
+    }.items():
+        expected = cross_validate(
+            make_pipeline(StandardScaler(), last),
+            X,
+            y,
+            cv=cv,
+            scoring=scoring,
+            return_estimator=True,
+        )
+        for metric in scoring:
+            assert found.scores[method][metric] == pytest.approx(expected[f"test_{metric}"])
+        brier = [
+            np.mean((model.predict_proba(X[test])[:, 0] - (y[test] == "fraud")) ** 2)
+            for model, (_, test) in zip(expected["estimator"], cv.split(X, y), strict=True)
+        ]
+        assert found.scores[method]["brier"] == pytest.approx(brier)
+
+
+def test_several_classes_and_weights_by_row(blobs):
+    cv = StratifiedKFold(3)
+    found = compare(GaussianNB(), *blobs, cv=cv).scores
+    for method, model in {
+        "no resampling": GaussianNB(),
+        "class weights": GaussianNB(priors=[1 / 3] * 3),
+    }.items():
+        for metric, scorer in {"roc_auc": "roc_auc_ovr", "f1": "f1_macro"}.items():
+            expected = cross_val_score(model, *blobs, cv=cv, scoring=scorer)
+            assert found[method][metric] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("weights", [[0.93], [0.86, 0.07]])
+@pytest.mark.parametrize("model", [LogisticRegression(), LinearSVC()], ids=repr)
+def test_a_tuned_threshold_does_what_weights_do(weights, model):
+    rng = np.random.default_rng(0)
+    y = rng.choice(len(weights) + 1, 2000, p=[*weights, 0.07])
+    X = rng.normal(size=(2000, 3)) + np.eye(3)[y]
+    found = compare(model, X, y, samplers=[], cv=2).scores
+    none, weighted, tuned, _ = (scores["balanced_accuracy"].mean() for scores in found.values())
+    assert tuned > none + 0.1
+    assert tuned > weighted - 0.04
+    assert (found["tuned threshold"]["roc_auc"] == found["no resampling"]["roc_auc"]).all()
+
+
+@pytest.mark.parametrize("last", [KNeighborsClassifier(), LogisticRegression()], ids=repr)
+def test_on_noise_every_method_scores_at_chance(last):
+    X, y = np.random.default_rng(0).normal(size=(1000, 200)), np.arange(1000) % 5 == 0
+    model = make_pipeline(SelectKBest(k=15), last)
+    for scores in compare(
+        model, X, y, [SMOTE(random_state=0), SMOTEENN(random_state=0)]
+    ).scores.values():
+        assert scores["roc_auc"].mean() == pytest.approx(0.5, abs=0.06)
+        assert scores["balanced_accuracy"].mean() == pytest.approx(0.5, abs=0.06)
+        assert scores["average_precision"].mean() == pytest.approx(0.2, abs=0.05)
+        assert scores["f1"].mean() < 0.36  # calling every row positive gives 1/3
+        assert scores["brier"].mean() > 0.155  # the prior gives 0.16
+    leaky = cross_val_score(model, *SMOTE(random_state=0).fit_resample(X, y), scoring="roc_auc")
+    assert leaky.mean() > 0.65
+
+
+def test_no_step_is_fitted_on_a_group_that_it_is_tested_on(blobs):
+    class Guard(TransformerMixin, BaseEstimator):
+        def fit_transform(self, X, y):
+            self.groups_ = set(X[:, 0])
+            return X[:, 1:]
+
+        fit = fit_transform
+
+        def transform(self, X):
+            tested.append(len(X))
+            assert not self.groups_ & set(X[:, 0])
+            return X[:, 1:]
+
+    groups, tested = np.arange(215) // 4, []
+    model = make_pipeline(make_pipeline(Guard(), make_pipeline(GaussianNB())))
+    compare(model, np.column_stack([groups, blobs[0]]), blobs[1], cv=3, groups=groups)
+    assert sum(tested) == 3 * 215  # once as a test row, and twice for a threshold
+    with pytest.raises(ValueError, match="a group in both"):
+        compare(GaussianNB(), *blobs, cv=list(KFold(3).split(groups)), groups=groups % 7)
+
+
+def test_the_default_sampler_suits_the_table(mixed):
+    X, y = mixed
+    for columns, name in ((["width"], "SMOTE"), (list(X), "SMOTENC"), (["city"], "SMOTEN")):
+        assert list(compare(DummyClassifier(), X[columns], y, cv=2).scores)[-1] == name
+
+
+@pytest.mark.parametrize("samplers", [None, SMOTENC(["city", "size"])], ids=repr)
+@pytest.mark.parametrize("threshold", [0, 1], ids=["dense", "sparse"])
+def test_smotenc_keeps_a_pipelines_encoding_valid(samplers, threshold, mixed, seen):
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["city"]),
+        (StandardScaler(), ["height", "width"]),
+        (OneHotEncoder(), ["size"]),
+        sparse_threshold=threshold,
+    )
+    X, y = mixed
+    X.loc[y == 2, "city"] = "Lima"
+    assert "SMOTENC" in compare(make_pipeline(encoder, Spy()), X, y, samplers, cv=2).scores
+    assert sparse.issparse(seen[-1]) == threshold
+    train, resampled = (sparse.csr_array(seen[i]).toarray() for i in (-6, -1))
+    np.testing.assert_array_equal(resampled[: len(train)], train)
+    assert len(np.unique(resampled[:, 4])) > 1.9 * len(train)
+    assert (resampled[-50:, 0] == 1).all()
+    for group in (resampled[:, :4], resampled[:, 6:]):
+        assert (np.sort(group) == np.eye(group.shape[1])[-1]).all()
+
+
+def test_a_pipeline_may_take_documents():
+    documents = [f"{'spam' if i % 4 == 0 else 'ham'} w{i % 7} w{i % 11}" for i in range(80)]
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression())
+    found = compare(model, documents, np.arange(80) % 4 == 0, cv=2)
+    assert found.scores["SMOTE"]["roc_auc"].min() == 1
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@pytest.mark.parametrize(
+    ("rows", "samplers", "message"),
+    [
+        (7, None, "Class 'rare' is too small.*5 rows to train on.*SMOTE needs 6"),
+        (7, SMOTEENN(), "SMOTEENN needs 6"),
+        (3, [], "Class 'rare' is too small.*no rows to test on"),
+    ],
+)
+def test_a_small_class_is_refused_before_any_fit(rows, samplers, message, blobs, seen):
+    y = np.where(np.arange(215) < rows, "rare", "usual")
+    with pytest.raises(ValueError, match=message):
+        compare(Spy(), blobs[0], y, samplers)
+    assert not seen
+
+
+def test_a_small_class_that_needs_no_neighbours_is_accepted(blobs):
+    y = np.where(np.arange(215) < 7, 3, blobs[1])
+    samplers = {"a": SMOTE(small_classes="shrink"), "b": SMOTE(sampling_strategy={1: 99})}
+    assert list(compare(GaussianNB(), blobs[0], y, samplers).scores)[-2:] == ["a", "b"]
+
+
+def test_forms(blobs, pyplot):
+    found = compare(LinearSVC(), *blobs, {"<b>$\\x$": SMOTE()}, cv=2)
+    f1 = json.loads(json.dumps(found.to_dict(), allow_nan=False))["no resampling"]["f1"]
+    assert f"{np.mean(f1['folds']):.3f} ± {np.std(f1['folds'], ddof=1):.3f}" in str(found)
+    assert "needs predict_proba" in str(found)
+    assert "<b>" not in found.to_html() + found._repr_html_()
+    figure = found.plot()
+    figure.canvas.draw()
+    assert figure.axes[3].containers[0][0].get_xdata()[0] == f1["mean"]
+    twins = compare(KNeighborsClassifier(), *blobs, [SMOTE(), SMOTE(k_neighbors=2)], cv=2)
+    assert list(twins.scores)[-2:] == ["SMOTE()", "SMOTE(k_neighbors=2)"]
+    assert "takes no weights" in " ".join(str(twins).split())
+
+
+def test_bad_input(blobs):
+    with pytest.raises(ValueError, match="already resamples"):
+        compare(ResampledClassifier(SMOTE(), GaussianNB()), *blobs)
+    with pytest.raises(TypeError, match="must be a classifier"):
+        compare(LinearRegression(), *blobs)
+    with pytest.raises(TypeError, match="must hold samplers"):
+        compare(GaussianNB(), *blobs, samplers=[SMOTE])
+    with pytest.raises(ValueError, match="a row in both"):
+        compare(GaussianNB(), *blobs, cv=[(np.arange(215), np.arange(99))])
