@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -20,7 +21,7 @@ def _is_int(value: Any) -> bool:
 
 
 def _is_number(value: Any, low: float = -np.inf, high: float = np.inf) -> bool:
-    return isinstance(value, numbers.Real) and low <= float(value) <= high and np.isfinite(value)
+    return isinstance(value, numbers.Real) and math.isfinite(value) and low <= float(value) <= high
 
 
 def _one_of(*options: str | None) -> Rule:

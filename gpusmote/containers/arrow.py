@@ -13,7 +13,7 @@ from gpusmote.containers.frames import FrameTable, decimal_range
 from gpusmote.devices import Array, Device
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 @functools.lru_cache(256)
@@ -93,8 +93,8 @@ class ArrowTable(FrameTable):
         return write(values, self.dtypes[position])
 
     def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
-        if column.type in _VIEWS:  # which pyarrow cannot take from
-            return column.cast(_VIEWS[column.type]).take(rows).cast(column.type)
+        if column.type.id in _VIEWS:  # which pyarrow cannot take from
+            return column.cast(_VIEWS[column.type.id]).take(rows).cast(column.type)
         if extra is None:
             return column.take(rows)
         return pa.concat_arrays([*getattr(column, "chunks", [column]), extra]).take(rows)
@@ -121,4 +121,6 @@ class ArrowTable(FrameTable):
 
     def take(self, rows: np.ndarray) -> Any:
         index = pa.array(rows)
+        if not any(dtype.id in _VIEWS for dtype in self.dtypes):
+            return self.data.take(index)
         return self.join([self.pick(column, index) for column in self._columns])

@@ -8,6 +8,7 @@ supplies only the few operations on its library's columns.
 
 from __future__ import annotations
 
+import collections
 import functools
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
@@ -134,6 +135,10 @@ class FrameTable(Table):
         out = np.empty(block.shape[::-1], block.dtype)
         home.map(lambda part: np.copyto(out[:, part], block[part].T), home.slices(*block.shape))
         return out
+
+    def row_bytes(self) -> int:
+        counts = collections.Counter(self.kinds)
+        return sum(np.dtype(kind or "int64").itemsize * count for kind, count in counts.items())
 
     def label_values(self) -> Array:
         if not self.n_features or self.text_columns():

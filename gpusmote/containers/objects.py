@@ -31,7 +31,7 @@ def as_numbers(cells: np.ndarray) -> Numbers | None:
     if isinstance(cells[0], str):
         return None
     types = set(map(type, cells))
-    if len(types) == 1 and issubclass(*types, (int, float)):
+    if len(types) == 1 and isinstance(cells[0], (int, float)):
         return _present_numbers(cells, types)
     missing = np.fromiter(map(is_missing, cells), bool, len(cells))
     present = cells[~missing]
@@ -122,6 +122,9 @@ class ObjectTable(FrameTable):
 
     def take(self, rows: np.ndarray) -> Any:
         return self._restore(self.array[rows])
+
+    def row_bytes(self) -> int:
+        return 32 * self.n_features  # a pointer and a Python float
 
     def _restore(self, array: np.ndarray) -> Any:
         return array.tolist() if self._as_list else array

@@ -171,8 +171,11 @@ class PandasTable(FrameTable):
             column = self.column(0).take(rows)
             return pd.Series(column, dtype=self.dtypes[0], name=self.data.name, copy=False)
         frame = self.data.take(rows)
-        frame.index = pd.RangeIndex(len(rows))
+        frame.index, frame.columns = pd.RangeIndex(len(rows)), self.data.columns.view()
         return frame
+
+    def row_bytes(self) -> int:
+        return sum(dtype.itemsize if isinstance(dtype, np.dtype) else 8 for dtype in self.dtypes)
 
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
         if self.data.ndim == 2:

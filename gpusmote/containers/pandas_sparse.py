@@ -29,6 +29,14 @@ def _omits_zeros(dtype: Any) -> bool:
     return dtype.fill_value is not pd.NA and dtype.fill_value == 0
 
 
+def _sparse_array(like: Any, values: np.ndarray, rows: np.ndarray, n: int) -> Any:
+    """A column of ``n`` cells, with the dtype of ``like``, that stores ``values`` in ``rows``."""
+    if hasattr(like, "from_indices"):  # since pandas 3.1
+        return like.from_indices(values, rows, n, like.fill_value)
+    index = type(like.sp_index.to_int_index())(n, rows, False)
+    return type(like)(values, sparse_index=index, dtype=like.dtype)
+
+
 class SparseFrameTable(PandasTable):
     """The search sees one CSR array. Rows are made in one for each number type."""
 
@@ -135,9 +143,7 @@ class SparseFrameTable(PandasTable):
         for position, start, stop in zip(positions, starts, starts[1:], strict=False):
             rows, values = matrix.indices[start:stop], matrix.data[start:stop]
             if self._zero_filled[position]:
-                like = self._arrays[position]
-                index = type(like.sp_index.to_int_index())(n, rows, False)
-                made[position] = type(like)(values, sparse_index=index, dtype=like.dtype)
+                made[position] = _sparse_array(self._arrays[position], values, rows, n)
             else:
                 dense = np.zeros(n, values.dtype)
                 dense[rows] = values

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from gpusmote.containers.base import Columns
+from gpusmote.containers.base import Columns, Lineage
 from gpusmote.containers.frames import FrameTable, decimal_range
 from gpusmote.containers.levels import factorize
 from gpusmote.devices import Array, Block, Device
@@ -17,6 +18,7 @@ _PLAIN = {name.title().replace("Ui", "UI"): name for name in C_TYPES} | {"Boolea
 _TIMES = {"Date": "int32", "Datetime": "int64", "Duration": "int64", "Time": "int64"}
 _ROUNDED = dict.fromkeys(("Decimal", "Int128", "UInt128"), "float64")
 _KINDS = _PLAIN | _TIMES | _ROUNDED
+_FEW_ROWS = 2000  # for which polars splits an array faster than a call for each column does
 _LAST_TIME = 86_400 * 10**9 - 1
 
 
@@ -51,9 +53,14 @@ class PolarsTable(FrameTable):
             return column.to_numpy(), None
         return column.fill_null(strategy="zero").to_numpy(), column.is_null().to_numpy()
 
+    @functools.cached_property
+    def _is_one_array(self) -> bool:
+        """Whether polars can convert the frame in one call, rather than a call for each column."""
+        is_alike = len(set(self._types)) == 1 and self._types[0] in _PLAIN
+        return is_alike and not self.categorical and not any(self.frame.null_count().row(0))
+
     def read_block(self, positions: list[int]) -> Columns:
-        is_whole = len(positions) == self.n_features and set(self._types) <= set(_PLAIN)
-        if is_whole and not any(self.frame.null_count().row(0)):
+        if self._is_one_array:
             return Columns(Block(self.frame.to_numpy(), str(self.kinds[0])), positions)
         return super().read_block(positions)
 
@@ -68,6 +75,11 @@ class PolarsTable(FrameTable):
             values = np.rint(values).clip(*((-top, top) if name == "Int128" else (0, 2 * top)))
         column = pl.Series(self.names[position], values)
         return column if name in _PLAIN else column.cast(dtype)
+
+    def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
+        if self._is_one_array and len(blocks[0]) < _FEW_ROWS:
+            return pl.Series(blocks[0]).arr.to_struct(self.names).struct.unnest()
+        return super().assemble(blocks, lineage)
 
     def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
         return (column if extra is None else pl.concat([column, extra])).gather(rows)
@@ -93,6 +105,9 @@ class PolarsTable(FrameTable):
 
     def take(self, rows: np.ndarray) -> Any:
         return self._restore(self.frame[rows] if len(rows) else self.frame.clear())
+
+    def row_bytes(self) -> int:
+        return int(self.frame.estimated_size()) // self.n_rows + 1
 
     def _restore(self, frame: Any) -> Any:
         return frame if len(self.shape) == 2 else frame.to_series()
