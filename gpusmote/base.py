@@ -113,7 +113,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, unchecked, under their own names."""
-        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
     def _begin(self) -> None:
         """Check the parameters, and forget the last fit."""

@@ -56,7 +56,7 @@ class ResampledDataset(Dataset[tuple[Any, Any]]):
         self._epoch = torch.zeros((), dtype=torch.int64, device="cpu").share_memory_()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._epoch.share_memory_()  # a worker's is shared already, but a copy's is not
 
     @property
@@ -97,5 +97,5 @@ def _items(batch: Any) -> Any:
         array = batch.toarray() if sparse.issparse(batch) else np.asarray(batch)
         if array.dtype.kind not in "biufc":
             return array.tolist()
-        batch = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CW"))
+        batch = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), "C"))
     return batch.unbind()
