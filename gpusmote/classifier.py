@@ -109,6 +109,8 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if hasattr(X, "shape") and not isinstance(X, np.ndarray) and not sparse.issparse(X):
             return X
         takes_text = get_tags(self.sampler).input_tags.string
+        if takes_text and isinstance(X, (list, tuple)):  # as an array, its numbers would be text
+            return X
         return check_array(
             X,
             accept_sparse=True,

@@ -83,7 +83,7 @@ def compare(
         _check_shapes(table, target)
     with target.scope():
         labels = Labels(target)
-    groups = None if groups is None else np.asarray(groups)
+    groups = None if groups is None else _group_codes(groups, table.n_rows)
     splits = _splits(cv, labels.codes, groups, random_state)
     study = Study(estimator, table, labels)
     given = _named(study.default_sampler(random_state) if samplers is None else samplers)
@@ -157,9 +157,15 @@ def _named(samplers: Any) -> dict[str, Any]:
     return named
 
 
+def _group_codes(groups: Any, n_rows: int) -> np.ndarray:
+    table = as_table(groups, Cpu(), "groups")
+    if table.shape != (n_rows,):
+        raise ValueError(f"groups has shape {table.shape}, but X has {n_rows:,} rows.")
+    with table.scope():
+        return table.label_codes()[1].astype(np.int64)
+
+
 def _splits(cv: Any, codes: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Split]:
-    if groups is not None and groups.shape != codes.shape:
-        raise ValueError(f"groups has shape {groups.shape}, but X has {len(codes):,} rows.")
     if cv is None or isinstance(cv, numbers.Integral):
         kind = StratifiedKFold if groups is None else StratifiedGroupKFold
         cv = kind(5 if cv is None else cv, shuffle=True, random_state=seed)

@@ -57,7 +57,7 @@ def findings(figures: dict[str, Any], scaled: bool) -> Iterator[str]:
     if new is not None and own is not None and (new >= _MUCH_OVERLAP or new >= own + _MORE_OVERLAP):
         yield (
             f"{percent(new)} of new rows are nearest to a row of another class, against "
-            f"{percent(own)} of the class's own rows. Segments cross other classes: try a smaller "
+            f"{percent(own)} of the class's own rows. The classes overlap, so try a smaller "
             "k_neighbors or cleaning with SMOTEENN, and check the gain with compare()."
         )
     if suspects := figures["suspect_seeds"]:
@@ -97,13 +97,14 @@ def caveats(facts: dict[str, Any]) -> Iterator[str]:
             f"{facts['n_rows']:,} rows, in which segments are longer than in all of them and a "
             f"rare class may be less rare. The counts are {counts}. Raise max_rows to use more."
         )
-    if facts["sampled"]:
+    largest = max(max(one["before"], one["added"]) for one in facts["classes"])
+    if largest > facts["rows_examined_per_class"]:
         yield (
             f"Figures come from a sample of at most {facts['rows_examined_per_class']:,} new and "
             "as many original rows of each class."
         )
     if facts["rows_unmeasurable"]:
         yield (
-            f"{facts['rows_unmeasurable']:,} rows have a missing or infinite value, or no "
-            "direction, and are left out of distances and pictures."
+            "Distances and pictures leave out rows with a missing or infinite value, or with no "
+            f"direction: {facts['rows_unmeasurable']:,} here."
         )

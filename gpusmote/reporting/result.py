@@ -156,5 +156,5 @@ def _examples(examples: list[dict[str, Any]]) -> Grid:
             ("child", f"> new, step {one['step']:.2f}"),
             ("neighbor", f"neighbour, row {one['neighbor_row']}"),
         ):
-            rows.append([title, *(shown(cell, 20) for cell in one[role])])
+            rows.append([title, *(shown(cell, 32) for cell in one[role])])
     return Grid(["", *(shown(name, 20) for name in examples[0]["columns"])], rows)

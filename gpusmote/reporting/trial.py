@@ -29,6 +29,7 @@ _LOCAL = (SMOTE, SMOTENC, SMOTEN, RandomOverSampler, RandomUnderSampler)
 _WORK = 6e10  # pairs of rows times columns, for one search
 _CELLS = 1 << 26  # that are held at once
 _FEWEST_QUERIES, _MOST_PER_CLASS, _FEWEST_PER_CLASS = 2000, 20_000, 10
+_CATEGORY_WIDTH = 24  # number columns that cost a search as much as one category column
 _SMALL_CLASS = 200  # rows that a sample leaves to a class that has them
 
 
@@ -139,6 +140,8 @@ def _budget(
 ) -> tuple[int, int]:
     """How many rows of X to use, and how many rows of a class to examine."""
     width = max(16, table.row_bytes() if table.sparse else table.n_features)
+    if isinstance(sampler, SMOTENC):
+        width += _CATEGORY_WIDTH * len(table.categorical)
     if max_rows is None:
         queries = max(_FEWEST_QUERIES, 3 * _FEWEST_PER_CLASS * n_classes)
         affordable = _WORK / (queries * width) if local else math.sqrt(_WORK / (2 * width))

@@ -110,3 +110,9 @@ def test_bad_input(blobs):
         ResampledClassifier(LinearSVC(), SMOTE()).fit(*blobs)
     with pytest.raises(ValueError, match="X has 215 rows"):
         ResampledClassifier(SMOTE(), LinearSVC()).fit(*blobs, sample_weight=np.ones(450))
+
+
+def test_lists_of_numbers_and_text():
+    X, y = [[i / 2, "ab"[i % 2]] for i in range(40)], np.arange(40) < 10
+    seen = ResampledClassifier(SMOTENC([1]), Recorder()).fit(X, y).estimator_.seen_[0]
+    assert (seen[:40], len(seen)) == (X, 60)

@@ -190,7 +190,7 @@ def test_a_constraint_must_hold_in_rows_outside_the_sample():
 def test_rows_that_cannot_be_measured_are_left_out(blobs):
     X, y = blobs
     X[np.flatnonzero(y == 0)[:3], 1] = np.nan
-    assert "3 rows have a missing" in str(report(SMOTE(), X, y))
+    assert report(SMOTE(), X, y).to_dict()["notes"][0].endswith(": 3 here.")
     X[:, 1] = np.nan
     found = report(RandomOverSampler(), X, y)
     assert found.to_dict()["classes"][1]["new_near_other_share"] is None
