@@ -46,10 +46,16 @@ def check(engine: str, device: str) -> dict[str, Any]:
     """Compare an engine with the CPU's own, and that with a plain scan."""
     from gpusmote import SMOTE
 
-    rng, n, k = np.random.default_rng(0), 600, 5
+    # Below about 2,000 rows, "ivf" builds no index.
+    rng, n, k = np.random.default_rng(0), 2200 if engine == "ivf" else 600, 5
     X = rng.normal(size=(3 * n, 16)) + 4 * rng.normal(size=(8, 16))[rng.integers(8, size=3 * n)]
     X, y = X.astype(np.float32), (np.arange(3 * n) >= n).astype(np.int64)
-    sampler = SMOTE(random_state=0, k_neighbors=k, device=device, engine=engine)
+    shared: dict[str, Any] = {
+        "sampling_strategy": {0: n + 500},
+        "random_state": 0,
+        "k_neighbors": k,
+    }
+    sampler = SMOTE(**shared, device=device, engine=engine)
     given = X if device == "cpu" else discovery.open_gpu(None, Cpu()).upload(X)
     rows = sampler.fit_resample(given, y)[0]
     rows = rows if device == "cpu" else rows.get()
@@ -60,7 +66,7 @@ def check(engine: str, device: str) -> dict[str, Any]:
     recall = float((nearest == neighbor[:, None]).any(axis=1).mean())
     if engine == "ivf":
         return {"ok": recall >= LEAST_RECALL, "detail": f"recall {recall:.3f}"}
-    expected = SMOTE(random_state=0, k_neighbors=k, device="cpu").fit_resample(X, y)[0]
+    expected = SMOTE(**shared, device="cpu").fit_resample(X, y)[0]
     if recall < 1 or rows.tobytes() != expected.tobytes():
         return {"ok": False, "detail": "its rows differ from the CPU's, or from a plain scan's"}
     same = "" if device == "cpu" else ", and the same bits as the CPU"

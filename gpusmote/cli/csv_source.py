@@ -23,13 +23,15 @@ from gpusmote.cli.source import Source, batch_rows, fold, matches
 from gpusmote.cli.spelling import TEXT, Number, Spelling
 from gpusmote.cli.survey import Survey
 
-_MOST_TITLE_LINES = 50
+_MOST_TITLE_LINES, _MOST_REJECTS = 50, 10_000
 #: Quotes are those of RFC 4180 and there are no comments: a wrong guess at either loses data.
 _DIALECT = "$path, skip=$skip, encoding=$encoding, quote=$quote, escape=$quote, comment=''"
 _SNIFF = f"""SELECT Delimiter, Columns FROM sniff_csv({_DIALECT}, header=true, all_varchar=true,
     ignore_errors=true, strict_mode=false, sample_size=2048)"""
 _READ = f"""FROM read_csv({_DIALECT}, delim=$separator, columns=$columns, header=false,
-    auto_detect=false, hive_partitioning=false, allow_quoted_nulls=false)"""
+    auto_detect=false, hive_partitioning=false, allow_quoted_nulls=false,
+    store_rejects=true, rejects_limit={_MOST_REJECTS})"""
+_REJECTS = "SELECT line, csv_line, error_message FROM reject_errors ORDER BY line"
 
 
 class CsvSource(Source):
@@ -50,10 +52,17 @@ class CsvSource(Source):
             #: The header's cells. A column that has none is named by its position.
             self.header = [column[0].as_py() or "" for column in next(cells).columns]
         unnamed = {i: f"column{i}" for i, name in enumerate(self.header) if not name.strip()}
-        names = [unnamed.get(i, name) for i, name in enumerate(self.header)]
-        self.schema = pa.schema([(name, pa.string()) for name in names])
+        self._names = [unnamed.get(i, name) for i, name in enumerate(self.header)]
+        self.schema = pa.schema([(name, pa.string()) for name in self._names])
         self._assign(options.target, options.categorical, [*options.exclude, *unnamed.values()])
-        self.spellings = self._survey(options, verbatim)
+        surveys = self._survey(options, verbatim)
+        self.spellings = self._spellings(surveys, self._columns("--numeric", options.numeric))
+        for name in [survey.name for survey in surveys if survey.fitting is None]:
+            if name in self.features:
+                self.roles.excluded.append(name)
+            elif name in unnamed.values():  # only a separator at the end of each line
+                self.schema = self.schema.remove(self.schema.names.index(name))
+                self.roles.excluded.remove(name)
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[Any]:
@@ -61,7 +70,17 @@ class CsvSource(Source):
             with duck.connect() as connection:
                 yield connection
         except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
-            raise Refusal(f"{self.path}: {_cause(error, self._settings['encoding'])}") from None
+            raise Refusal(f"{self.path}: {self._cause(str(error))}") from None
+
+    def _cause(self, fault: str) -> str:
+        """DuckDB's account of a fault, without its advice on options that only it has."""
+        text = re.split(r"Possible (?:fixes|Solution)|The search space|\n\s*file = ", fault)[0]
+        if re.search(r"not \S+ encoded|codec can't decode|start with BOM", text):
+            encoding = self._settings["encoding"]
+            return f"the text is not {encoding}; pass --encoding, or save the file as CSV UTF-8"
+        if "invalid state" in text:
+            return "its lines end in different ways (CRLF and LF), or a quote is out of place"
+        return " ".join(text.removeprefix("Invalid Input Error: ").split())
 
     def _find_header(self, connection: Any, target: str) -> None:
         """The header is the first line that has the target among other cells."""
@@ -105,15 +124,20 @@ class CsvSource(Source):
                     if not (empty := pc.and_(empty, blank)).true_count:
                         break
                 yield pa.table(batch.filter(pc.invert(empty)) if empty.true_count else batch)
+            # Lines of spaces alone are among DuckDB's rejects, and are the only ones forgiven.
+            rejects = connection.execute(_REJECTS).fetchall()
+            for line, text, fault in rejects:
+                if text.strip() or len(rejects) >= _MOST_REJECTS:
+                    raise Refusal(f"{self.path}, line {line:,}: {self._cause(fault)}")
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         for number, table in enumerate(self._cells()):
-            rows = table.slice(0 if number else 1).rename_columns(self.schema.names)
+            rows = table.slice(0 if number else 1).rename_columns(self._names)
             if len(rows):
-                yield rows.select(columns) if columns else rows
+                yield rows.select(columns or self.schema.names)
 
-    def _survey(self, options: argparse.Namespace, verbatim: bool) -> dict[str, Spelling]:
-        """Read the whole file once, to count its rows and find each column's type."""
+    def _survey(self, options: argparse.Namespace, verbatim: bool) -> list[Survey]:
+        """Read the whole file once, to count its rows and look at every cell."""
         marks = {"point": ".", "comma": ",", None: ".,"}[options.decimal]
         declared = {*self.roles.categorical, *self.roles.excluded}
         names = [name for name in self.schema.names if not (verbatim and name in declared)]
@@ -125,25 +149,28 @@ class CsvSource(Source):
                 list(pool.map(Survey.add, surveys, cells, itertools.repeat(self.n_rows)))
                 self.n_rows += len(batch)
                 count(len(batch))
+        return surveys
 
+    def _spellings(self, surveys: list[Survey], numeric: list[str]) -> dict[str, Spelling]:
+        """Settle each column, with what the others show of decimal marks and dates."""
+        declared = {*self.roles.categorical, *self.roles.excluded}
         measured = [survey for survey in surveys if survey.name not in declared]
         marks_seen = {survey.mark for survey in measured if survey.mark}
         orders = {first for s in measured if len(s.day_first) == 1 for first in s.day_first}
-        numeric = self._columns("--numeric", options.numeric)
         spellings = dict.fromkeys(self.schema.names, TEXT)
         for survey in surveys:
             name = survey.name
             # With nothing else to go by, 1.234 is a decimal, unless semicolons hint otherwise.
-            usual = set() if survey.has_commas or self.separator == ";" else {"."}
-            if survey.fitting is None and name in self.features:
-                self.roles.excluded.append(name)
+            usual = set() if survey.has(",") or self.separator == ";" else {"."}
             try:
                 spelling = survey.decide(marks_seen or usual, orders, name in numeric)
             except Refusal:
                 if name in declared or name == self.roles.target:
                     continue
                 raise
-            if name not in self.roles.categorical or spelling == Number(whole=True):
+            # As a category 1.10 is not 1.1, and as an id +44 is not 44.
+            lossy = name in self.roles.categorical and spelling != Number(whole=True)
+            if not (lossy or (name in declared and survey.has("plus"))):
                 spellings[name] = spelling
             if survey.is_code and spelling == TEXT and name in set(self.features) - declared:
                 say(f"{name!r} has leading zeros, so it is a category; --numeric overrules that")
@@ -175,12 +202,3 @@ def _stream(connection: Any, settings: dict[str, Any], size: int) -> Any:
     for name, value in settings.items():
         connection.execute(f'SET VARIABLE "{name}" = ?', [value])
     return connection.sql(re.sub(r"\$(\w+)", r"getvariable('\1')", _READ)).to_arrow_reader(size)
-
-
-def _cause(error: Exception, encoding: str) -> str:
-    """DuckDB's account of a fault, without its advice on options that only it has."""
-    text = re.split(r"Possible (?:fixes|Solution)|The search space|\n\s*file = ", str(error))[0]
-    if isinstance(error, UnicodeError) or "encoded" in text:
-        return f"the text is not {encoding}; pass --encoding, or save the file as CSV UTF-8"
-    text = re.sub(r"Invalid Input Error: |Original Line: .*", "", text)
-    return "; ".join(line.strip() for line in text.splitlines() if line.strip())

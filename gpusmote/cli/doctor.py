@@ -73,7 +73,7 @@ def _advice(found: dict[str, Any], installed: dict[str, str]) -> list[str]:
         advice.append(f"{' and '.join(cupys)} clash: uninstall them, then {install}.")
     if found["gpu"]:
         if problem := found["faiss_problem"]:
-            remedy = "pip install faiss-gpu" if "import" in problem else "mend that"
+            remedy = "pip install faiss-gpu" if "import" in problem else f"note that {problem}"
             advice.append(
                 f"The native engine needs no FAISS. For engine='faiss' or 'ivf', {remedy}."
             )

@@ -74,7 +74,7 @@ class Streaming:
         width = source.width - len(categories(source))
         sample = statistics.scale_sample(source.n_rows * bool(sampler.scale), width)
         held, sampled = self._read(self._rows, sample)
-        self._copied = held.drop_columns(source.features).combine_chunks()
+        self._copied = held.drop_columns(source.features)
         X, y = as_input(source, held), classes.labels.classes[classes.codes[self._rows]]
 
         # The targets come from the whole file, so the sampler that opens these rows has none.
@@ -97,9 +97,10 @@ class Streaming:
             for numbers, batch in numbered(self._source):
                 for rows, tables in zip(selections, kept, strict=True):
                     first, last = rows.searchsorted([numbers[0], numbers[-1] + 1])
-                    tables.append(batch.take(rows[first:last] - numbers[0]))
+                    if last > first or not tables:
+                        tables.append(batch.take(rows[first:last] - numbers[0]))
                 count(len(batch))
-        return [pa.concat_tables(tables) for tables in kept]
+        return [pa.concat_tables(tables).combine_chunks() for tables in kept]
 
     def output(self) -> Iterator[Rows]:
         """The new rows alone, which are to follow :func:`originals`."""

@@ -38,11 +38,11 @@ def categories(source: Source) -> list[str]:
 
 def settle(options: argparse.Namespace, source: Source) -> None:
     """Choose ``options.method`` and ``options.seed``, if the user did not."""
-    if options.method is None:
-        text = categories(source)
-        options.method = _fitting_method(text, source)
-        if text:
-            say(f"using {options.method.upper()}, with these columns as categories: {listed(text)}")
+    text = categories(source)
+    options.method = options.method or _fitting_method(text, source)
+    if text:
+        name = METHODS[options.method][0]
+        say(f"using {name}, with these columns as categories: {listed(text, 100)}")
     if options.seed is None:
         options.seed = secrets.randbelow(2**32)
     say(f"{source.n_rows:,} rows; {METHODS[options.method][0]} with seed {options.seed}")

@@ -20,6 +20,8 @@ from gpusmote.cli.source import BATCH_BYTES, Source, batch_rows
 from gpusmote.cli.staging import Staging
 
 PART_BYTES = 1 << 30
+#: Parquet stores these alike, and pyarrow cannot take rows from a view.
+_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -43,7 +45,8 @@ class ParquetSource(Source):
             raise Refusal(f"the files in {path} differ in their column types: {error}") from None
         self._keys = {k: v for k, v in self._partitions().items() if k not in stored.names}
         keys = [pa.field(key, values.type) for key, values in self._keys.items()]
-        self.schema = pa.schema([*stored, *keys], stored.metadata)
+        fields = [field.with_type(_VIEWS.get(field.type, field.type)) for field in stored]
+        self.schema = pa.schema([*fields, *keys], stored.metadata)
         self._ranges = self._spell_out_index(schemas)
         index = (self.schema.pandas_metadata or {}).get("index_columns", [])
         index = [name for name in index if name in self.schema.names and name != options.target]
@@ -113,7 +116,11 @@ def _open(path: Path) -> Iterator[pq.ParquetFile]:
     with pa.OSFile(str(path.absolute())) as file:
         try:
             yield pq.ParquetFile(
-                file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+                file,
+                buffer_size=1 << 16,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",  # Spark's; nanoseconds wrap round after 2262
+                page_checksum_verification=True,
             )
         except (pa.ArrowException, OSError) as error:
             raise Refusal(f"{path} cannot be read as Parquet: {str(error).strip()}") from None

@@ -12,13 +12,17 @@ import pyarrow.compute as pc
 from gpusmote.cli.console import Refusal
 from gpusmote.cli.spelling import TEXT, Moment, Number, Spelling, present, spellings
 
-_NUMBER_LIKE = r"(?i)^([^\pL\d<>]*|[a-z]{3} )\d[\d.,' \pZ]*(e[-+]?\d+)?([^\pL\d+]*| \pL{1,3})$"
+#: Digits, with at most signs, a currency or a short unit around them.
+_NUMBER_LIKE = (
+    r"^([^\pL\d<>]*|[A-Z]{3} )\d[\d.,' \pZ]*([eE][-+]?\d+)?([^\pL\d+]*|( |[.,]\d+)\pL{1,3})$"
+)
 #: The first cell that matches each of these is remembered.
 _TRAITS = {
     ".": r"\.",
     ",": ",",
     "exponent": "[eEfF]",
     "zero": r"^[-+]?0\d+$",
+    "plus": r"^\+",
     "long": r"^[-+]?\d{16,}$",
 }
 
@@ -83,7 +87,11 @@ class Survey:
     @property
     def is_code(self) -> bool:
         """Whether these are digits with leading zeros, as postcodes are."""
-        return bool(self.fitting) and self._traits.keys() - {"long"} == {"zero"} and not self._dated
+        return (
+            bool(self.fitting)
+            and self._traits.keys() - {"long", "plus"} == {"zero"}
+            and not self._dated
+        )
 
     def decide(self, file_marks: set[str], day_first: set[bool], numeric: bool) -> Spelling:
         """The one spelling, given what other columns show and whether ``--numeric`` names this."""
@@ -137,9 +145,8 @@ class Survey:
             raise self._doubt("has whole numbers beyond 64 bits", "Shorten them")
         return dataclasses.replace(numbers[0], whole=whole)
 
-    @property
-    def has_commas(self) -> bool:
-        return "," in self._traits
+    def has(self, trait: str) -> bool:
+        return trait in self._traits
 
     def _doubt(self, fact: str, remedy: str) -> Refusal:
         return Refusal(

@@ -63,7 +63,8 @@ FORMS = {
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "title": "Export by label, May\n\n" + CLEAN,
     "padded title": "\ufefflabel,,,,,\r\n,,,,,\r\n" + CLEAN.replace("\n", "\r\n"),
-    "empty rows": "\n" + CLEAN.replace("yes\n", "yes\n\n,,,,,\n"),
+    "empty rows": "\n" + CLEAN.replace("yes\n", "yes\n\n,,,,,\n  \n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
     "padded cells": text(age=" {} ".format, pay=" {}".format),
     "day first": text(day="{:%d/%m/%Y}".format),
     "month first": text(day=lambda d: f"{d.month}/{d.day}/{d:%y}"),
@@ -143,12 +144,21 @@ def test_values(resample, cells, values):
     assert pq.read_table("out.parquet")["v"][: len(values)].to_pylist() == values
 
 
+@pytest.mark.parametrize(
+    ("cell", "option", "value"),
+    [("+44", "--exclude", "+44"), ("0.5", "--exclude", 0.5), ("1.10", "--categorical", "1.10")],
+)
+def test_types_of_named_columns(resample, cell, option, value):
+    resample(column([cell]), "out.parquet", option, "v")
+    assert set(pq.read_table("out.parquet")["v"].to_pylist()) == {value}
+
+
 def test_the_last_row_counts_as_much_as_the_first(resample, refused):
     start = "v,label\n" + "".join(f"{i},{int(i % 5000 == 0)}\n" for i in range(300_000))
     resample(save(start + "0.5,0\n"), "out.parquet", "--strategy=100%")
     assert pq.read_table("out.parquet")["v"][300_000].as_py() == 0.5
     assert "'x' in data row 300,001" in refused(save(start + "x,0\n"), "out.csv")
-    assert "Line: 300002" in refused(save(start + "1,0,2\n"), "out.csv")
+    assert "line 300,002" in refused(save(start + "1,0,2\n"), "out.csv")
 
 
 @pytest.mark.parametrize(
@@ -157,9 +167,11 @@ def test_the_last_row_counts_as_much_as_the_first(resample, refused):
         ("", "is empty"),
         ("a,label\n", "has no rows"),
         (CLEAN.partition("\n")[2], "no header with 'label'"),
-        (CLEAN + "1,2\n", "Line: 32"),
-        (CLEAN + '1,2,"open\n', "Line: 32"),
+        (CLEAN + "1,2\n", "line 32"),
+        (CLEAN + '1,2,"open\n', "line 32"),
         (CLEAN + ",1234.5,,,,\n", "data row 31 has no label"),
+        (CLEAN.replace("yes\n", "yes\r\n"), "end in different ways"),
+        (CLEAN.replace("\n", "\n" + " \n" * 10_000, 1) + "1,2\n", "Number of Columns"),
         (CLEAN.replace("pay", "age"), "more than one column named 'age'"),
         (CLEAN.replace("yes", "Yes", 1), "both 'Yes' and 'yes'"),
         (CLEAN.replace("yes", "sí").encode("latin-1"), "--encoding"),

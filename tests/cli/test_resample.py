@@ -150,6 +150,7 @@ def test_parquet_types_come_back(resample):
             "day": [datetime.date(2024, 1, 1) + datetime.timedelta(i) for i in range(n)],
             "gaps": [None if i % 4 == 1 else i for i in range(n)],
             "kind": pa.array(["a", "b", None, "c", "a"] * 8).dictionary_encode(),
+            "view": pa.array(["p", "q"] * 20, pa.string_view()),
             "tags": [[i, i] for i in range(n)],
             "label": pa.array(["y", "n", "n", "n"] * 10).dictionary_encode(),
         }
@@ -157,9 +158,19 @@ def test_parquet_types_come_back(resample):
     pq.write_table(table, "in.parquet")
     resample("in.parquet", "out.parquet", "--exclude=tags")
     out = pq.read_table("out.parquet")
-    assert out.schema == pq.read_schema("in.parquet")
+    assert (
+        out.drop_columns("view").schema == pq.read_table("in.parquet").drop_columns("view").schema
+    )
     assert out[:n].to_pylist() == table.to_pylist()
     assert out["label"][n:].to_pylist() == ["y"] * 20
+
+
+def test_spark_timestamps_far_ahead(resample, table):
+    never = datetime.datetime(9999, 12, 31)
+    table = table.append_column("until", pa.array([never] * 300))
+    pq.write_table(table, "in.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    resample("in.parquet", "out.parquet")
+    assert set(pq.read_table("out.parquet")["until"].to_pylist()) == {never}
 
 
 @pytest.mark.parametrize("ids", [range(5, 605, 2), list(range(150)) * 2], ids=["range", "stored"])
