@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 _WIDTH, _BAR, _CELL = 96, 24, 40
 # Colours are inherited or translucent, so that they suit the page's theme, whichever it is.
 _STYLE = """
-.gpusmote{font:14px/1.45 system-ui,sans-serif;max-width:60em;overflow-wrap:anywhere}
+.gpusmote{font:14px/1.45 system-ui,sans-serif;max-width:70em;overflow-wrap:anywhere}
 .gpusmote h3{font-size:1.1em;margin:1.3em 0 .3em}
 .gpusmote p{margin:.4em 0}
 .gpusmote .note{opacity:.75;font-size:.92em}
@@ -21,7 +21,7 @@ _STYLE = """
 .gpusmote .grid{overflow-x:auto}
 .gpusmote table{border-collapse:collapse;margin:.3em 0;color:inherit;font:inherit;
 table-layout:auto;font-variant-numeric:tabular-nums}
-.gpusmote th,.gpusmote td{padding:.2em .7em;text-align:right;white-space:nowrap;
+.gpusmote th,.gpusmote td{padding:.2em .5em;text-align:right;white-space:nowrap;
 border-bottom:1px solid #8884}
 .gpusmote tr>:first-child{text-align:left;padding-left:0}
 .gpusmote .bar{width:14em}
