@@ -65,10 +65,10 @@ __device__ __forceinline__ bool offer(Best<T>& best, T (&value)[Product::ROWS][P
         T least = value[i][0];
 #pragma unroll
         for (int j = 1; j < Product::COLUMNS; ++j) least = min(least, value[i][j]);
-        if (least >= bar) continue;
+        if (!(least < bar)) continue;  // under a NaN bar, the block would repeat for ever
 #pragma unroll
         for (int j = 0; j < Product::COLUMNS; ++j) {
-            if (value[i][j] >= bar) continue;
+            if (!(value[i][j] < bar)) continue;
             const int place = atomicAdd(&best.waiting[q], 1);
             if (place < Best<T>::INBOX) {
                 best.inbox_value[place][q] = value[i][j];

@@ -178,6 +178,14 @@ def test_each_thread_has_its_own_stream(cupy):
     assert cupy.cuda.get_current_stream().ptr == 0
 
 
+def test_leaving_a_stream_forgets_one_chosen_by_use(cupy):
+    with cupy.cuda.Stream() as outer:
+        cupy.cuda.Stream().use()
+        with cupy.cuda.Stream():
+            pass
+        assert cupy.cuda.get_current_stream() == outer
+
+
 def test_memory_is_counted_and_runs_out(cupy, emulated):
     pool = cupy.get_default_memory_pool()
     emulated.memory_size = pool.used_bytes() + 4096

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,6 +16,8 @@ T = TypeVar("T")
 THREADS = 256  # as in kernels/common.cuh
 _WARP = 32
 _PACKS_PER_BLOCK = 4 * THREADS
+_STRIP = 8  # as in kernels/matmul.cu
+_MOST_PINNED_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,17 @@ class Cuda(Device):
     def scope(self) -> Any:
         return self.xp.cuda.Device(self.ordinal)
 
+    @contextlib.contextmanager
+    def on_stream(self, stream: Any) -> Iterator[None]:
+        """:meth:`scope` on another stream. ``with stream`` alone undoes the caller's ``use()``."""
+        with self.scope():
+            before = self.xp.cuda.get_current_stream()
+            try:
+                with stream:
+                    yield
+            finally:
+                before.use()
+
     def map(self, task: Callable[[Any], T], items: Sequence[Any], label: str = "") -> list[T]:
         return threads.run(task, items, 1, label if self.progress else "")
 
@@ -48,7 +62,14 @@ class Cuda(Device):
         return int(min(free, limit - pool.used_bytes()) if limit else free)
 
     def upload(self, array: np.ndarray) -> Array:
-        return self.xp.asarray(array, order="C")
+        if array.nbytes <= _MOST_PINNED_BYTES:
+            return self.xp.asarray(array, order="C")
+        # `asarray` copies through pinned host memory of up to twice the size, which CuPy keeps.
+        source = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+        out = self.xp.empty(source.shape, source.dtype)
+        out.set(source)
+        self.xp.cuda.get_current_stream().synchronize()
+        return out
 
     def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
         return array.get(out=out)
@@ -84,6 +105,13 @@ class Cuda(Device):
         given = xp.ascontiguousarray(distances), xp.ascontiguousarray(ids)
         out = xp.empty((len(ids), k), np.float64), xp.empty((len(ids), k), np.int64)
         self._each("smallest", len(ids) * _WARP, *given, *ids.shape, k, *out)
+        return out
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        left, right = self.xp.ascontiguousarray(left), self.xp.ascontiguousarray(right)
+        out = self.xp.empty((len(left), right.shape[1]), np.float64)
+        n_threads = -(-len(left) // _STRIP) * right.shape[1]
+        self._each("matmul", n_threads, left, *left.shape, *_with_width(right), out)
         return out
 
     def draw(self, tables: Lottery, rows: range | Array) -> Parents:

@@ -40,6 +40,14 @@ def _first_user() -> int:
 
 
 @functools.cache
+def _prove(ordinal: int) -> None:
+    """Run a kernel. A failure is not remembered, since a full GPU may have room later."""
+    device = Cuda(ordinal=ordinal)
+    with device.scope():
+        one = Block(device.upload(np.ones((1, 1), np.float32)), "float32")
+        device.download(device.gather(one, device.upload(np.zeros(1, np.int64))))
+
+
 def _probe(ordinal: int | None) -> str | None:
     try:
         import cupy
@@ -51,10 +59,7 @@ def _probe(ordinal: int | None) -> str | None:
         count = cupy.cuda.runtime.getDeviceCount()
         if (ordinal or 0) >= count:
             return f"CUDA finds {count} GPU(s), so there is no cuda:{ordinal or 0}"
-        device = Cuda(ordinal=cupy.cuda.Device().id if ordinal is None else ordinal)
-        with device.scope():
-            one = Block(device.upload(np.ones((1, 1), np.float32)), "float32")
-            device.download(device.gather(one, device.upload(np.zeros(1, np.int64))))
+        _prove(cupy.cuda.Device().id if ordinal is None else ordinal)
     except Exception as error:
         return f"CUDA does not work here ({type(error).__name__}: {error})"
     return None
@@ -62,9 +67,10 @@ def _probe(ordinal: int | None) -> str | None:
 
 def gpu_problem(ordinal: int | None = None) -> str | None:
     """Why that GPU (default: the current one) cannot be used, or None if it can."""
-    problem = _probe(ordinal)
-    if problem is None and _first_user() != os.getpid():
+    if _first_user.cache_info().currsize and _first_user() != os.getpid():
         return "CUDA does not survive a fork; start worker processes with 'spawn'"
+    if (problem := _probe(ordinal)) is None:
+        _first_user()
     return problem
 
 

@@ -35,6 +35,7 @@ INSTANCES = {
         *(f"interpolate<{c}, {n}>" for kind, c in C_TYPES.items() for n in pack_sizes(kind)),
         *(f"{name}<{c}>" for name in ("adjust", "stretch", "gather") for c in C_TYPES.values()),
     ],
+    "matmul.cu": ["matmul"],
     "shortlist.cu": [f"shortlist<{p}>" for p in ("Scalar<float>", "Scalar<double>", "Tensor")],
     "vote.cu": ["vote", *(f"adopt<u{bits}>" for bits in (8, 16, 32, 64))],
 }

@@ -244,6 +244,7 @@ def array(obj, dtype=None, copy=True, order="K", subok=False, ndmin=0, *, blocki
         host = np.array(obj, dtype, order=order, ndmin=ndmin)
         result = wrap(host)
         machine.log_upload(host)
+        machine.pinned_bytes = max(machine.pinned_bytes, 1 << (host.nbytes - 1).bit_length())
         return result
     copy = True if copy or obj._allocation.device != machine.device else None
     values = np.array(cast(obj._values, dtype), copy=copy, order=order, ndmin=ndmin)

@@ -83,14 +83,16 @@ class _BaseStream:
         return 0, self.ptr
 
     def __enter__(self):
-        outer = machine.device, get_current_stream()
         self.use()
-        machine.thread.outer_streams.append(outer)
+        machine.thread.entered_streams.append((machine.device, self))
         return self
 
     def __exit__(self, *error):
-        device, stream = machine.thread.outer_streams.pop()
-        machine.thread.streams[device] = stream
+        """Back to the stream of the enclosing `with`: CuPy forgets one chosen by `use()`."""
+        device, _ = machine.thread.entered_streams.pop()
+        machine.thread.streams[device] = dict(machine.thread.entered_streams).get(
+            device, Stream.null
+        )
 
     def use(self):
         if self.device_id not in (-1, machine.device):

@@ -43,6 +43,8 @@ def cast_integer_to_cudastream_t(x):
 
 
 class StandardGpuResources:
+    thisown = True  # SWIG's: whether Python destroys the C++ object
+
     def __init__(self):
         self._streams, self._started, self._busy = {}, False, threading.Lock()
 

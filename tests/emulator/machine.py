@@ -25,7 +25,7 @@ class _ThreadState(threading.local):
         self.device = 0
         self.streams = {}
         self.outer_devices = []
-        self.outer_streams = []
+        self.entered_streams = []
 
 
 class Machine:
@@ -35,8 +35,8 @@ class Machine:
     kernels see it as __CUDA_ARCH__) and `faiss_gpu` (False makes FAISS a CPU-only build).
 
     Logs, since the last `clear()`: `launches` of raw kernels, `operations` of CuPy and FAISS,
-    `syncs` (the name of whatever made the host wait), `transfers` ("to_device" or "to_host")
-    and `peak_bytes` (by device).
+    `syncs` (the name of whatever made the host wait), `transfers` ("to_device" or "to_host"),
+    `peak_bytes` (by device) and `pinned_bytes` (the largest host buffer that CuPy would keep).
     """
 
     def __init__(self):
@@ -58,7 +58,7 @@ class Machine:
     def clear(self):
         """Empty the logs."""
         self.launches, self.operations, self.syncs, self.transfers = [], [], [], []
-        self.peak_bytes = self.used_bytes.copy()
+        self.peak_bytes, self.pinned_bytes = self.used_bytes.copy(), 0
 
     def transferred(self, direction, kinds="biufcV"):
         """Bytes moved in one direction, in arrays whose dtype is of these kinds."""

@@ -16,6 +16,7 @@ from .machine import machine
 _ALIGNMENT = 512  # CuPy's pool rounds addresses and sizes to this
 _GUARD = 256
 _POISON = 0x7FF5  # the same bytes as POISON in host/block.h
+_POISONED_ENDS = 1 << 24  # in units of poison; the middle of a larger buffer is never paged in
 _live = {}
 
 
@@ -49,7 +50,8 @@ def allocate(shape, dtype, order="C"):
     nbytes = math.prod(shape) * dtype.itemsize
     charge = -(-nbytes // _ALIGNMENT) * _ALIGNMENT
     _reserve(device, charge)
-    buffer = np.full((nbytes + 2 * _GUARD + _ALIGNMENT) // 2 + 1, _POISON, np.uint16)
+    buffer = np.empty((nbytes + 2 * _GUARD + _ALIGNMENT) // 2 + 1, np.uint16)
+    buffer[:_POISONED_ENDS] = buffer[_POISONED_ENDS:][-_POISONED_ENDS:] = _POISON
     start = buffer.ctypes.data + _GUARD
     allocation = Allocation(start + -start % _ALIGNMENT, nbytes, dtype, device, weakref.ref(buffer))
     _live[id(buffer)] = allocation

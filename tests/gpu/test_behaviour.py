@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from gpusmote import SMOTE
-from gpusmote.devices import discovery
+from gpusmote.devices import Cpu, discovery
+from gpusmote.devices.engines import faiss as faiss_engine
 from gpusmote.devices.engines.fused import Fused
 
 from ..emulator.asan import run_under_asan
@@ -61,6 +62,29 @@ def test_work_runs_on_the_callers_device_and_stream(cupy, emulated, faiss, engin
     assert sampler.device_ == "cuda:1" and cupy.cuda.Device().id == 0
     with pytest.raises(ValueError, match="X is on cuda:1"):
         SMOTE(device="cuda:0").fit_resample(there, y)
+
+
+def test_a_stream_chosen_by_use_outlasts_work_on_another(cupy):
+    device, stream = discovery.open_gpu(0, Cpu()), cupy.cuda.Stream()
+    with cupy.cuda.Stream.null:
+        stream.use()
+        with device.on_stream(cupy.cuda.Stream.null):
+            assert cupy.cuda.get_current_stream().ptr == 0
+        assert cupy.cuda.get_current_stream() == stream
+
+
+def test_a_large_upload_pins_no_copy_of_itself(emulated):
+    host, device = np.arange(3e6, dtype=">f8").reshape(1000, -1).T, discovery.open_gpu(0, Cpu())
+    there = device.upload(host)
+    assert there.flags.c_contiguous and (there.get() == host).all()
+    assert emulated.pinned_bytes < 1024
+
+
+def test_a_gpu_that_was_full_is_tried_again(emulated):
+    emulated.memory_size = 0
+    assert "OutOfMemory" in discovery.gpu_problem()
+    emulated.memory_size = 1 << 30
+    assert discovery.gpu_problem() is None
 
 
 def test_host_data_larger_than_the_gpu_is_searched_in_tiles(emulated):
@@ -120,6 +144,34 @@ def test_faiss_is_refused_where_it_would_abort(emulated, faiss, setting, value, 
     setattr(emulated, setting, value)
     with pytest.raises(RuntimeError, match=message):
         SMOTE(device="cuda", engine="faiss").fit_resample(*imbalanced())
+
+
+def test_faiss_is_not_started_on_a_gpu_that_has_filled_up(emulated, faiss):
+    device = discovery.open_gpu(0, Cpu())
+    emulated.memory_size = 100 << 20
+    with pytest.raises(MemoryError, match="engine='native'"), faiss_engine.gpu_resources(device, 0):
+        pass
+
+
+def test_an_interrupted_faiss_search_leaves_an_empty_index(cupy, faiss, monkeypatch):
+    kept = []
+
+    def interrupt(self, index, *args):
+        kept.append(index)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(faiss_engine.Faiss, "_search", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        SMOTE(device="cuda", engine="faiss").fit_resample(*imbalanced())
+    assert [index.ntotal for index in kept] == [0]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_does_not_destroy_faiss_resources(cupy, faiss):
+    with faiss_engine.gpu_resources(discovery.open_gpu(0, Cpu()), 0) as resources:
+        if not (child := os.fork()):
+            os._exit(resources.thisown)
+    assert os.waitpid(child, 0)[1] == 0 and resources.thisown
 
 
 def test_faiss_is_refused_more_neighbours_than_it_returns(cupy, faiss):

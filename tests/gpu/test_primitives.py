@@ -156,6 +156,14 @@ def test_shortlist_is_the_nearest_within_its_error_bound(gpu, make, d, m):
                 assert (np.abs(values[:size] - true) <= bound).all()
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 1), (8, 5, 3), (203, 37, 29)])
+def test_matmul(gpu, shape):
+    rng, (n, depth, width) = np.random.default_rng(0), shape
+    left, right = rng.integers(-(2**20), 2**20, (n, depth)), rng.integers(-99, 99, (width, depth))
+    found = gpu.matmul(gpu.upload(left * 1.0), gpu.upload(right * 1.0).T)
+    assert_array_equal(gpu.download(found), left @ right.T)
+
+
 def test_offsets_beyond_32_bits(gpu):
     """Rows 2**31 elements apart, in an allocation that is never filled."""
     memory = gpu.xp.empty((3, 2**31), np.uint8)

@@ -10,7 +10,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +26,7 @@ MOST_NEIGHBORS = 2048  # that a GPU index returns
 _OLDEST_ARCHITECTURE = 70
 _TEMPORARY_BYTES = 512 << 20
 _HEADROOM_BYTES = 1 << 30  # cuBLAS's handle, and distance tiles that overflow the temporary memory
+_STARTING_BYTES = 256 << 20  # FAISS aborts if cuBLAS cannot start
 _WORK_PER_CALL = {False: 4e9, True: 2e12}  # multiply-adds, on the CPU and on a GPU
 
 
@@ -49,7 +52,8 @@ def faiss_problem(device: Device, index_bytes: int = 0) -> str | None:
     architecture = int(device.xp.cuda.Device(device.ordinal).compute_capability)
     if architecture < _OLDEST_ARCHITECTURE:
         return f"FAISS is not built for this GPU (sm_{architecture})"
-    needed = 2 * index_bytes + _TEMPORARY_BYTES + _HEADROOM_BYTES
+    # The points, a job's rows and queries, and an index that is copied as it grows.
+    needed = 5 * index_bytes + _TEMPORARY_BYTES + _HEADROOM_BYTES
     if device.free_bytes() < needed:
         return f"FAISS needs {size_text(needed)} free on {device.name}"
     return None
@@ -62,7 +66,14 @@ def _resources(ordinal: int) -> tuple[Any, threading.Lock]:
     resources = faiss.StandardGpuResources()
     resources.setTempMemory(_TEMPORARY_BYTES)
     resources.setPinnedMemory(0)  # only device pointers are passed
+    os.register_at_fork(after_in_child=functools.partial(_abandon, weakref.ref(resources)))
     return resources, threading.Lock()
+
+
+def _abandon(reference: Any) -> None:
+    """Keep a forked child from destroying the resources when it exits, which would abort it."""
+    if (resources := reference()) is not None:
+        resources.thisown = False
 
 
 @contextlib.contextmanager
@@ -76,6 +87,11 @@ def gpu_resources(device: Cuda, index_bytes: int) -> Iterator[Any]:
         # FAISS allocates outside CuPy's pool, so the pool may have to give some back.
         if xp.cuda.runtime.memGetInfo()[0] < 2 * index_bytes + _TEMPORARY_BYTES + _HEADROOM_BYTES:
             xp.get_default_memory_pool().free_all_blocks()
+            if (free := xp.cuda.runtime.memGetInfo()[0]) < _STARTING_BYTES:
+                raise MemoryError(
+                    f"FAISS cannot run in the {size_text(free)} that {device.name} has free. "
+                    "Pass engine='native'."
+                )
         stream = xp.cuda.get_current_stream()
         resources.setDefaultStream(device.ordinal, faiss.cast_integer_to_cudastream_t(stream.ptr))
         try:
@@ -130,9 +146,12 @@ class Faiss(Engine):
                 candidates = device.upload(ranges(*spans.T))
                 queries = points.coords[device.upload(jobs.queries[part])]
                 index = self._index(resources, points.coords[candidates])
-                self._search(index, 1, queries, values[part], ids[part])
+                try:
+                    self._search(index, 1, queries, values[part], ids[part])
+                finally:
+                    index.reset()  # while the resources are ours: a traceback may keep the index
                 ids[part] = xp.where(ids[part] < 0, -1, candidates[ids[part]])
-                del index  # while the resources are still ours
+                del index
         return xp.where(ids < 0, np.inf, values.astype(np.float64)), ids
 
     def _resources(self, points: Points) -> Any:
@@ -145,7 +164,7 @@ class Faiss(Engine):
 
         if isinstance(self.device, Cuda):
             config = faiss.GpuIndexFlatConfig()
-            config.device = self.device.ordinal
+            config.device, config.use_cuvs = self.device.ordinal, False
             index = faiss.GpuIndexFlatL2(resources, rows.shape[1], config)
         else:
             index = faiss.IndexFlatL2(rows.shape[1])

@@ -37,7 +37,7 @@ class Ivf(Faiss):
         with self._resources(points) as resources:
             if isinstance(device, Cuda):
                 config = faiss.GpuIndexIVFFlatConfig()
-                config.device = device.ordinal
+                config.device, config.use_cuvs = device.ordinal, False
                 index = faiss.GpuIndexIVFFlat(resources, dims, self.lists, faiss.METRIC_L2, config)
             else:
                 index = faiss.IndexIVFFlat(faiss.IndexFlatL2(dims), dims, self.lists)
@@ -49,7 +49,8 @@ class Ivf(Faiss):
             try:
                 yield
             finally:
-                del index, self._ivf  # while the resources are still ours
+                index.reset()  # while the resources are ours: a traceback may keep the index
+                del index, self._ivf
 
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:
         xp = self.device.xp
