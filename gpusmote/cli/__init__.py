@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -18,6 +20,9 @@ from gpusmote.cli.console import explain, say
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure is one line on standard error."""
     options = parser().parse_args(argv)
+    if argv is None:  # the process is ours, and collecting imported modules is wasted time
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         with _stoppable(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {explain(message)}")

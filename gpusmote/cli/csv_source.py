@@ -51,6 +51,9 @@ class CsvSource(Source):
         with contextlib.closing(self._cells()) as cells:
             #: The header's cells. A column that has none is named by its position.
             self.header = [column[0].as_py() or "" for column in next(cells).columns]
+        #: Whether a space follows each separator, and so is no part of a value.
+        self._spaced = not verbatim and all(name.startswith(" ") for name in self.header[1:])
+        self.header = [name.lstrip(" ") for name in self.header] if self._spaced else self.header
         unnamed = {i: f"column{i}" for i, name in enumerate(self.header) if not name.strip()}
         self._names = [unnamed.get(i, name) for i, name in enumerate(self.header)]
         self.schema = pa.schema([(name, pa.string()) for name in self._names])
@@ -133,6 +136,8 @@ class CsvSource(Source):
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         for number, table in enumerate(self._cells()):
             rows = table.slice(0 if number else 1).rename_columns(self._names)
+            if self._spaced:
+                rows = pa.table({name: pc.utf8_ltrim(rows[name], " ") for name in self._names})
             if len(rows):
                 yield rows.select(columns or self.schema.names)
 

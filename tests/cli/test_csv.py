@@ -57,6 +57,7 @@ FORMS = {
     "thousands and dollars": text(pay=lambda v: f"${v:,.2f}"),
     "spaces and euros": text(";", pay=lambda v: f"{v:,.2f} €".replace(",", " ").replace(".", ",")),
     "exponents": text(pay=lambda v: f"{v:+.6E}"),
+    "spaces after commas": CLEAN.replace(",", ", "),
     "tabs": text("\t"),
     "all quoted": text(quoting=csv.QUOTE_ALL),
     "byte-order mark": "\ufeff" + CLEAN,
