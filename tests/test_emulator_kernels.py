@@ -46,6 +46,7 @@ __global__ void faulty(float* x, int which) {
     if (which == 4) x[64] = 0;
     if (which == 5) x[0] = local[threadIdx.x];
     if (which == 6) __syncwarp(1);
+    if (which == 7) threadIdx.x % 2 ? atomicAdd(x, 1.0f) : *x = 0;
 }
 
 __global__ void peek(const float* x, long long stride, float* out) { *out = x[stride]; }
@@ -182,6 +183,7 @@ FAULTS = [
     "wrote outside argument 0",
     "index out of bounds",
     "leaves out the calling lane",
+    "race: a plain store and an atomic",
 ]
 
 

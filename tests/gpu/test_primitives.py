@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from gpusmote.devices import Block, Cpu, Features, Lottery, Parents, numbers
 from gpusmote.devices.discovery import open_gpu
-from gpusmote.devices.engines import Blas, Jobs
+from gpusmote.devices.engines import Blas, Jobs, Points
 from gpusmote.devices.engines.fused import Fused, TensorCores
 from gpusmote.devices.kernels import C_TYPES
 from gpusmote.neighbors import Space
@@ -37,9 +37,16 @@ def arbitrary(kind, shape, rng):
     return data
 
 
-@pytest.mark.parametrize("width", [1, 3, 8, 48])
+def strided(array):
+    """The same values, in every other column of a wider array, backwards."""
+    return array.repeat(2, axis=1)[:, ::-1].copy()[:, ::-2]
+
+
+@pytest.mark.parametrize(
+    ("width", "layout"), [(1, None), (3, None), (8, strided), (8, None), (48, None)]
+)
 @pytest.mark.parametrize("kind", C_TYPES)
-def test_rows(gpu, kind, width):
+def test_rows(gpu, kind, width, layout):
     rng, n = np.random.default_rng(width), 301
     block = Block(arbitrary(kind, (14, width), rng), kind)
     steps = (2 * rng.integers(0, 2**23, n) + 1) / 2**24 * rng.choice([1, 1, -0.7], n)
@@ -48,7 +55,8 @@ def test_rows(gpu, kind, width):
     shift = rng.normal(size=(n, width)) * rng.choice([0, 1, 1e30], (n, 1))
 
     def run(device):
-        there = Block(device.upload(block.data), kind), Parents(*device.upload_all(parents))
+        data = device.upload(block.data)
+        there = Block(layout(data) if layout else data, kind), Parents(*device.upload_all(parents))
         outs = [device.xp.empty((n, width), block.data.dtype) for _ in range(3)]
         factor = device.stretch(*there)
         device.interpolate(*there, outs[0])
@@ -59,6 +67,20 @@ def test_rows(gpu, kind, width):
 
     for found, expected in zip(run(gpu), run(CPU), strict=True):
         assert same_bits(found, expected)
+
+
+@pytest.mark.parametrize("kind", ["float16", "float32", "float64"])
+def test_a_row_that_is_its_own_neighbour_keeps_its_bits(gpu, kind):
+    data, out = np.array([[np.nan, -np.nan, np.inf, -0.0]], kind), gpu.xp.empty((1, 4), kind)
+    parents = Parents(*gpu.upload_all(np.array([value]) for value in (0, 0, 0.0, -1)))
+    gpu.interpolate(Block(gpu.upload(data), kind), parents, out)
+    assert gpu.download(out).tobytes() == data.tobytes()
+
+
+def test_a_blend_of_no_length_is_not_stretched(gpu):
+    block = Block(gpu.upload(np.array([[1.0, 2], [-1, -2]])), "float64")
+    parents = Parents(*gpu.upload_all(np.array([value]) for value in (0, 1, 0.5, 0)))
+    assert gpu.stretch(block, parents).tolist() == [0]
 
 
 @pytest.mark.parametrize("given", [False, True])
@@ -124,7 +146,7 @@ def test_adopt(gpu, dtype):
     args = data, np.array([1, 5]), rng.integers(0, 30, (8, 2)), rng.integers(-1, 8, 200)
     expected, found = np.zeros((200, 6), dtype), gpu.xp.zeros((200, 6), dtype)
     CPU.adopt(*args, expected)
-    gpu.adopt(*gpu.upload_all(args), found)
+    gpu.adopt(strided(gpu.upload(data)), *gpu.upload_all(args[1:]), found)
     assert expected.any() and same_bits(gpu.download(found), expected)
 
 
@@ -156,6 +178,25 @@ def test_shortlist_is_the_nearest_within_its_error_bound(gpu, make, d, m):
                 assert (np.abs(values[:size] - true) <= bound).all()
 
 
+def test_the_tensor_shortlist_of_the_oldest_cards(emulated, gpu):
+    emulated.compute_capability = "75"
+    test_shortlist_is_the_nearest_within_its_error_bound(gpu, "tensor", 40, 16)
+
+
+@pytest.mark.parametrize("m", [9, 20])
+@pytest.mark.parametrize("make", ["float32", "float64", "tensor"])
+def test_shortlist_stops_at_each_querys_own_ceiling(gpu, make, m):
+    engine = TensorCores(gpu) if make == "tensor" else Fused(gpu, make)
+    line = np.arange(200)
+    space = Space(gpu, Features(gpu.upload(line[:, None] * 1.0)), 200.0)
+    jobs = Jobs(line, np.array([0, 200]), np.array([[0, 200]]), np.array([0, 1]))
+    reach = np.random.default_rng(0).choice([0.5, 1.5, 3.5, np.nan], 200)
+    ceiling = gpu.upload((reach * space.scale) ** 2)
+    ids = engine.shortlist(space.points(engine, 0.0, None), jobs, m, ceiling)[1]
+    for query, found in enumerate(gpu.download(ids)):
+        assert sorted(found[found >= 0]) == line[abs(line - query) < reach[query]].tolist()
+
+
 @pytest.mark.parametrize("shape", [(1, 1, 1), (8, 5, 3), (203, 37, 29)])
 def test_matmul(gpu, shape):
     rng, (n, depth, width) = np.random.default_rng(0), shape
@@ -164,13 +205,43 @@ def test_matmul(gpu, shape):
     assert_array_equal(gpu.download(found), left @ right.T)
 
 
-def test_offsets_beyond_32_bits(gpu):
-    """Rows 2**31 elements apart, in an allocation that is never filled."""
-    memory = gpu.xp.empty((3, 2**31), np.uint8)
-    block = Block(memory[:, :16], "uint8")
-    block.data[...] = gpu.upload(np.array([[0], [100], [200]], np.uint8))
-    parents = Parents(*gpu.upload_all(np.array([value]) for value in (1, 2, 0.25, 0)))
-    out = gpu.xp.empty((1, 16), np.uint8)
-    gpu.interpolate(block, parents, out)
-    assert gpu.download(out).tolist() == [[125] * 16]
-    assert gpu.download(gpu.gather(block, parents.neighbor)).tolist() == [[200] * 16]
+def unfilled(gpu, shape, dtype):
+    """A huge array, of which a test writes only the ends."""
+    if gpu.free_bytes() < 1.1 * np.prod(shape) * np.dtype(dtype).itemsize:
+        pytest.skip("the GPU has too little memory")
+    return gpu.xp.empty(shape, dtype)
+
+
+@pytest.mark.parametrize(("seed", "neighbor"), [(0, 1), (1, 0)])
+def test_row_offsets_beyond_32_bits(gpu, seed, neighbor):
+    host = np.arange(32, dtype=np.uint8).reshape(2, 16) * 7
+    far = unfilled(gpu, (2**32 + 32,), np.uint8).reshape(-1, 16)[:: 2**28 + 1]
+    far[...] = gpu.upload(host)
+
+    def run(device, data):
+        given = (np.array([value]) for value in (seed, neighbor, 0.25, 0))
+        block, parents = Block(data, "uint8"), Parents(*device.upload_all(given))
+        outs = [device.xp.zeros((1, 16), np.uint8) for _ in range(3)]
+        factor = device.stretch(block, parents)
+        device.interpolate(block, parents, outs[0])
+        device.adjust(block, parents, factor, None, outs[1])
+        device.adopt(data, device.xp.arange(1), parents.seed[None], parents.slot, outs[2])
+        return [a.tolist() for a in (factor, device.gather(block, parents.seed), *outs)]
+
+    assert run(gpu, far) == run(CPU, host)
+
+
+def test_search_offsets_beyond_32_bits(gpu):
+    """The last row of each array starts 4 GiB in."""
+    last, xp = 2**26, gpu.xp
+    ends, near = gpu.upload(np.array([0, last])), gpu.upload(np.array([[1.0], [4.0]]))
+    coords, norms = unfilled(gpu, (last + 1, 16), "f4"), xp.empty(last + 1, "f4")
+    coords[ends], norms[ends] = near, 16 * near[:, 0] ** 2
+    jobs = Jobs(np.array([0, last]), np.array([0, 2]), np.array([[last, last + 1]]), np.arange(2))
+    listed, ids = Fused(gpu, "f4").shortlist(Points(coords, norms, 16), jobs, 1, xp.full(2, np.inf))
+    assert (listed.tolist(), ids.tolist()) == ([[144], [0]], [[last], [last]])
+
+    del coords
+    values = unfilled(gpu, (last + 1, 8), "f8")
+    values[ends] = near
+    assert gpu.distances(Features(values), ends, ends[::-1, None]).tolist() == [[72], [72]]

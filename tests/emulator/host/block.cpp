@@ -59,6 +59,16 @@ void** arguments;
 char message[512];
 u64 random_state;
 
+// The first cells that atomics have changed since the last barrier, and what they left there.
+struct Cell {
+  void* at;
+  u64 value;
+  int size;
+  bool overwritten() const { return memcmp(at, &value, size); }
+} cells[MAX_THREADS];
+int n_cells;
+constexpr char RACE[] = "race: a plain store and an atomic to one cell, with no barrier between";
+
 void shuffled(int* order, int n) {
   for (int i = 0; i < n; ++i) {
     random_state = random_state * 6364136223846793005ull + 1442695040888963407ull;
@@ -159,10 +169,13 @@ bool run_block(int n) {
   for (int i = 0; i < n; ++i) start(i);
   for (;;) {
     shuffled(order, warps);
+    n_cells = 0;
     for (int i = 0; i < warps; ++i) {
       int first = order[i] * WARP;
       if (!run_warp(fibers + first, n - first < WARP ? n - first : WARP)) return false;
     }
+    for (int i = 0; i < n_cells; ++i)
+      if (cells[i].overwritten()) return strcpy(message, RACE), false;
     const Fiber* waiter = fibers;
     while (waiter < fibers + n && waiter->state == DONE) ++waiter;
     if (waiter == fibers + n) return true;
@@ -209,6 +222,17 @@ unsigned ballot(unsigned mask, bool predicate) { return wait_for_warp(BALLOT, ma
 u64 shuffle(unsigned mask, u64 bits, int source_lane) {
   current->source_lane = source_lane;
   return wait_for_warp(SHUFFLE, mask, bits);
+}
+
+void store_atomically(void* at, const void* value, int size) {
+  Cell* cell = cells;
+  while (cell < cells + n_cells && cell->at != at) ++cell;
+  if (cell < cells + n_cells && cell->overwritten()) fault(RACE);
+  memcpy(at, value, size);
+  if (cell == cells + MAX_THREADS) return;
+  n_cells += cell == cells + n_cells;
+  *cell = {at, 0, size};
+  memcpy(&cell->value, value, size);
 }
 
 void mma(int depth, Fragments& fragments) {

@@ -30,6 +30,9 @@ void sync_warp(unsigned mask);
 unsigned ballot(unsigned mask, bool predicate);
 u64 shuffle(unsigned mask, u64 bits, int source_lane);
 
+// Stores an atomic's result. Any plain store to that cell before the next barrier is a race.
+void store_atomically(void* at, const void* value, int size);
+
 // An m16n8 product of depth 8 or 16, by a whole warp.
 void mma(int depth, Fragments& fragments);
 

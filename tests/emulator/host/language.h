@@ -78,8 +78,8 @@ template <class T> T __shfl_up_sync(unsigned mask, T value, int by, int width = 
 
 #define ATOMIC(name, update) \
   template <class T, class V> T name(T* at, V given) { \
-    T old = *at, value = given; \
-    *at = update; \
+    const T old = *at, value = given, result = update; \
+    emu::store_atomically(at, &result, sizeof result); \
     return old; \
   }
 ATOMIC(atomicAdd, old + value) ATOMIC(atomicOr, old | value) ATOMIC(atomicExch, value)
