@@ -25,7 +25,7 @@ import subprocess
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,7 @@ Contenders = dict[str, Callable[[], Any]]
 
 _ROUNDS = 5
 _CALLS_PER_TURN = 20
+_SHORT_CALL = 0.2  # seconds; a shorter first call is always followed by a warm one
 
 
 class Unavailable(Exception):
@@ -78,6 +79,8 @@ class Case:
     derive: Callable[[dict[str, Timing]], dict[str, Any]] | None = None
     #: Waits for a device, after each call and before the clock is read.
     sync: Callable[[], Any] = lambda: None
+    #: Contenders whose first call compiles code, so that it never counts, however long it takes.
+    compiling: Collection[str] = ()
 
 
 @dataclass
@@ -122,14 +125,14 @@ def run_case(case: Case, options: Options) -> Result:
             for name, call in made.items()
             if not options.only or any(part in name for part in options.only)
         }
-        result.timings = race(chosen, budget, case.sync)
+        result.timings = race(chosen, budget, case)
     if case.derive:
         with contextlib.suppress(KeyError):  # it needs a contender that did not run
             result.facts = case.derive({n: t for n, t in result.timings.items() if t.seconds})
     return result
 
 
-def race(contenders: Contenders, budget: float, sync: Callable[[], Any]) -> dict[str, Timing]:
+def race(contenders: Contenders, budget: float, case: Case) -> dict[str, Timing]:
     """Let the contenders take turns, each until it has spent its budget.
 
     A contender's first call measures memory and warms it up. Its time counts only if it was the
@@ -142,7 +145,7 @@ def race(contenders: Contenders, budget: float, sync: Callable[[], Any]) -> dict
         start = time.perf_counter()
         try:
             returned = contenders[name]()
-            sync()
+            case.sync()
         except Exception as error:
             timings[name].problem = _problem(error)
             return float("inf")
@@ -152,10 +155,12 @@ def race(contenders: Contenders, budget: float, sync: Callable[[], Any]) -> dict
         return seconds
 
     for name, timing in timings.items():
-        gc.collect()
+        gc.collect(2 if budget > _SHORT_CALL else 1)  # a full one outlasts a short case
         machine.settle()
         before = machine.reset_peak()
         spent[name] = first[name] = call(name)
+        if not timing.problem and (first[name] < _SHORT_CALL or name in case.compiling):
+            spent[name] = 0.0
         if before is not None:
             timing.peak_bytes = max(0, machine.peak() - before)
 
