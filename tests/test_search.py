@@ -22,14 +22,15 @@ def engine(request):
 
 @pytest.fixture
 def pairs(monkeypatch):
-    """How many pairs each call gave the BLAS engine."""
-    counts, shortlist = [], Blas.shortlist
+    """How many pairs each tile of the BLAS engine held."""
+    counts, product = [], Blas._product
 
-    def counting(self, points, jobs, m, ceiling):
-        counts.append(sum((p.stop - p.start) * np.diff(s).sum() for p, s in jobs.each()))
-        return shortlist(self, points, jobs, m, ceiling)
+    def counting(*args):
+        tile = product(*args)
+        counts.append(tile.size)
+        return tile
 
-    monkeypatch.setattr(Blas, "shortlist", counting)
+    monkeypatch.setattr(Blas, "_product", counting)
     return counts
 
 
@@ -102,11 +103,10 @@ def test_clusters_are_searched_without_most_pairs(pairs):
     assert sum(pairs) < 0.2 * len(X) ** 2
 
 
-def test_noise_is_searched_once_and_not_pruned(pairs):
+def test_each_pair_of_noise_is_computed_once(pairs):
     X = reference.awkward("noise", 9000, 32)
     search(X, 5)
-    assert max(pairs) == len(X) ** 2
-    assert sum(pairs) < 1.02 * len(X) ** 2
+    assert 0.5 < sum(pairs) / len(X) ** 2 < 0.55
 
 
 def test_copies_are_searched_once(pairs):
@@ -119,7 +119,7 @@ def test_copies_are_searched_once(pairs):
 def test_only_rows_that_become_seeds_are_searched(pairs):
     X, y = reference.imbalanced((2000, 1000), d=10)
     SMOTE(sampling_strategy={1: 1010}, random_state=0).fit_resample(X, y)
-    assert sum(pairs) <= 10 * 1000
+    assert 0 < sum(pairs) <= 10 * 1000
 
 
 def test_an_engine_that_overstates_distances_is_an_error(monkeypatch):

@@ -35,13 +35,8 @@ def on_each_tile(monkeypatch):
     """Registers a function to call before each matrix product of the search."""
 
     def register(hook):
-        against = Blas._against
-
-        def hooked(*args):
-            product = against(*args)
-            return lambda rows: (hook(), product(rows))[1]
-
-        monkeypatch.setattr(Blas, "_against", hooked)
+        product = Blas._product
+        monkeypatch.setattr(Blas, "_product", lambda *args: (hook(), product(*args))[1])
 
     return register
 

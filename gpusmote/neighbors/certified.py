@@ -9,12 +9,13 @@ and in the end to an exact scan. So an engine decides how long the answer takes,
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.devices.engines import Engine, Jobs, Points
+from gpusmote.devices.engines import Blas, Engine, Jobs, Points
 from gpusmote.neighbors.groups import Groups, groups_if_they_pay
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
@@ -23,6 +24,7 @@ _GROWTH = 8  # of a list from one round to the next
 _LONGEST_LIST = 1024
 _TRIAL_QUERIES = 48
 _TRIAL_PAIRS = 1e7  # below this a search is over before a trial and groups could repay their cost
+_TINY = 100_000  # terms that the host adds up before BLAS and a certificate would have begun
 _SCAN_WIDTH = 2048
 _SPOT_CHECKS = 4
 _VANISHED = 2.0**-1000  # more than all the squares that an exact distance may lose to underflow
@@ -81,9 +83,14 @@ class Search:
         """The exact squared distances and row positions, padded with (infinity, -1)."""
         space, query, first = self.space, self.query, engines[0]
         pending, points = np.arange(len(query.rows)), None
-        if query.one_pool and len(pending) * self._largest >= _TRIAL_PAIRS:
-            engines, points = self._trial(engines)
-        m = query.k + engines[0].spare
+        m = query.k + first.spare
+        choices = len(engines) > 1 or first.group_rows
+        if choices and query.one_pool and len(pending) * self._largest >= _TRIAL_PAIRS:
+            engines, m, points = self._trial(engines)
+        elif (
+            not space.device.is_gpu and first.name == "native" and self._scan_size(pending) < _TINY
+        ):
+            return self._scan(pending)
         while len(pending):
             if points is None:
                 order = self._groups.order if self._groups else None
@@ -92,8 +99,7 @@ class Search:
                 engines[0], points, pending, min(m, max(query.k, self._largest + 1))
             )
             engines, points, m = engines[1:] or engines, None, m * _GROWTH
-            scan_size = len(pending) * self._largest * space.dims
-            if m > max(_LONGEST_LIST, 16 * query.k) or scan_size <= self.device.tile:
+            if m > max(_LONGEST_LIST, 16 * query.k) or self._scan_size(pending) <= self.device.tile:
                 break
         if len(pending):
             index = self.device.upload(pending)
@@ -102,25 +108,28 @@ class Search:
             self._spot_check(first)
         return self.distances, self.ids
 
-    def _trial(self, engines: list[Engine]) -> tuple[list[Engine], Points | None]:
-        """Search a few queries, to drop engines too coarse for this data and to plan pruning.
+    def _trial(self, engines: list[Engine]) -> tuple[list[Engine], int, Points | None]:
+        """Search a few queries, to skip rounds that would mostly fail and to plan pruning.
 
-        Returns the engines that are left, and the first one's points if they can be used again.
+        Returns the engines that are left, the list length to start with, and the first engine's
+        points if they can be used again.
         """
-        if len(engines) == 1 and not engines[0].group_rows:
-            return engines, None
         rows, sample = self.query.rows, _spread(len(self.query.rows), _TRIAL_QUERIES)
         for engine in engines:
             points = self.space.points(engine, self.space.centre(rows), None)
-            failed = self._round(engine, points, sample, self.query.k + engine.spare)
-            if len(failed) <= len(sample) // 2:
+            m = self.query.k + engine.spare
+            failed = self._round(engine, points, sample, m)
+            if len(failed) > len(sample) // 3 and 4 * m <= _LONGEST_LIST:
+                m *= 4
+                failed = self._round(engine, points, failed, m)
+            if len(failed) <= len(sample) // 3:
                 break
         if engine.group_rows:
             radius = self.device.xp.sqrt(self._reach[self.device.upload(sample)])
             self._groups = groups_if_they_pay(
                 self.space, engine, self._largest, len(rows), rows[sample], radius
             )
-        return engines[engines.index(engine) :], None if self._groups else points
+        return engines[engines.index(engine) :], m, None if self._groups else points
 
     def _round(self, engine: Engine, points: Points, pending: np.ndarray, m: int) -> np.ndarray:
         """Search the pending queries with lists of ``m``; return those still not certified."""
@@ -179,12 +188,12 @@ class Search:
         bound = _Bound(engine, points, self.space.scale, norms)
         listed, ids = xp.full((len(rows), m), np.inf), xp.full((len(rows), m), -1, np.int64)
 
-        def search(which: np.ndarray, jobs: Jobs) -> None:
+        def search(shortlist: Callable[..., Any], which: np.ndarray, work: Any) -> None:
             if not len(which):
                 return
             index = device.upload(which)
             ceiling = bound.of(index).most(reach[index], margin=2)
-            found, positions = engine.shortlist(points, jobs, m, ceiling)
+            found, positions = shortlist(points, work, m, ceiling)
 
             def merge(part: slice) -> None:
                 own, new = index[part], xp.where(positions[part] < 0, -1, order[positions[part]])
@@ -196,15 +205,24 @@ class Search:
 
             device.map(merge, device.slices(len(which), 4 * m))
 
-        search(*groups.own_jobs(rows))
+        search(engine.shortlist, *groups.own_jobs(rows))
         if self.space.tight:
             reach = xp.minimum(reach, bound.guess(listed[:, k - 1]))
         else:
             reach = xp.minimum(
                 reach, self.space.distances(device.upload(rows), ids[:, :k]).max(axis=1)
             )
-        search(*groups.other_jobs(rows, xp.sqrt(reach + _VANISHED)))
+        radius = xp.sqrt(reach + _VANISHED)
+        if isinstance(engine, Blas):
+            search(engine.shortlist_each, *groups.wants(rows, radius))
+        else:
+            search(engine.shortlist, *groups.other_jobs(rows, radius, engine.block_rows))
         return bound, reach, listed, ids
+
+    def _scan_size(self, which: np.ndarray) -> int:
+        return (
+            len(which) * self._largest * (self.space.dims + 16)
+        )  # a pair costs 16 terms to set up
 
     def _scan(self, which: np.ndarray) -> tuple[Array, Array]:
         """The answers of some queries, from the exact distance to every row of their pools."""

@@ -11,13 +11,13 @@ from __future__ import annotations
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.devices.engines import Engine, Jobs, cut
+from gpusmote.devices.engines import Engine, Jobs, Wants, cut
 from gpusmote.neighbors.space import Space
 
 _MOST_GROUPS = 1024
 _SAMPLE_PER_GROUP = 12
 _ROUNDS = 3
-_BLOCK_WASTE = 1.4  # pairs computed for a block of queries, over those that each needs alone
+_BLOCK_WASTE = 2  # pairs computed for a block of queries, over those that each needs alone
 _GROUP_COST = 10  # of grouping, in pairs for each row and group
 _QUERY_COST = 600  # of a second pass, in pairs a query
 
@@ -93,8 +93,8 @@ class Centres:
 class Groups:
     """Every row's group, and an ``order`` of the rows in which each group is one span."""
 
-    def __init__(self, centres: Centres, block_rows: int) -> None:
-        self._centres, self._block_rows = centres, block_rows
+    def __init__(self, centres: Centres) -> None:
+        self._centres = centres
         n, size = len(centres.space), centres.size
         self._group = centres.assign(np.arange(n))
         in_pool = self._group[:size]
@@ -114,16 +114,32 @@ class Groups:
         which, edges = self._by_group(rows)
         return self._jobs(rows, which, np.diff(edges), np.eye(len(self._centres), dtype=bool))
 
-    def other_jobs(self, rows: np.ndarray, radius: Array) -> tuple[np.ndarray, Jobs]:
-        """The same for the other groups that may hold a row within each one's ``radius``.
+    def wants(self, rows: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, Wants]:
+        """The same for the other groups that may hold a row within each one's ``radius``."""
+        centres, (which, _) = self._centres, self._by_group(rows)
+        rows, radius = rows[which], radius[which]
 
-        A block of queries searches all groups that any of them needs, so within a group those
-        that need few go together.
+        def needed(part: slice) -> np.ndarray:
+            some, radii = rows[part], radius[part]
+            flags = np.empty((len(centres), len(some)), bool)
+            for p in centres.slices(len(some)):
+                flags[:, p] = centres.needed(some[p], self._group[some[p]], radii[p]).T
+            return flags
+
+        return which, Wants(self.position[rows], self._edges, needed)
+
+    def other_jobs(
+        self, rows: np.ndarray, radius: Array, block_rows: int
+    ) -> tuple[np.ndarray, Jobs]:
+        """The same for an engine whose queries go in blocks.
+
+        A block searches all groups that any of its queries needs, so within a group those that
+        need few go together.
         """
         centres, device = self._centres, self._centres.space.device
         by_group, edges = self._by_group(rows)
-        edges, _ = cut(edges, self._block_rows)
-        step = max(1, 4 * centres.slices(len(rows))[0].stop // self._block_rows)
+        edges, _ = cut(edges, block_rows)
+        step = max(1, 4 * centres.slices(len(rows))[0].stop // block_rows)
 
         def plan(first: int) -> tuple[np.ndarray, np.ndarray]:
             bounds = edges[first : first + step + 1]
@@ -167,8 +183,9 @@ def groups_if_they_pay(
     centres = Centres(space, space.centre(np.arange(size)), size, count)
     own = centres.assign(sample)
     needed = space.device.download(centres.needed(sample, own, radius))
-    share = (needed @ centres.shares).mean() * _BLOCK_WASTE + centres.shares[own].mean()
-    return Groups(centres, engine.block_rows) if _pays(engine, centres, n_queries, share) else None
+    waste = _BLOCK_WASTE if engine.block_rows > 1 else 1
+    share = (needed @ centres.shares).mean() * waste + centres.shares[own].mean()
+    return Groups(centres) if _pays(engine, centres, n_queries, share) else None
 
 
 def _count(engine: Engine, size: int, n_queries: int) -> int:

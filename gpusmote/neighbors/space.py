@@ -13,7 +13,7 @@ from gpusmote.devices import Array, Device, Features
 from gpusmote.devices.engines import RANGE_BITS, Engine, Points
 
 #: A category column is one-hot in at most this many coordinates; further levels share them.
-_MOST_INDICATORS = 16
+_MOST_INDICATORS = 48
 _CENTRE_ROWS = 31
 
 

@@ -42,7 +42,7 @@ def mixed_distances(X, amount):
     return squared(X[:, :3]) + amount**2 * (X[:, None, 3:] != X[None, :, 3:]).sum(axis=2)
 
 
-@pytest.mark.parametrize("levels", [2, 16, 17, 40, 1000])
+@pytest.mark.parametrize("levels", [2, 48, 49, 100, 1000])
 def test_smotenc(levels):
     X, y = mixed(levels, (90, 60, 40))
     sampler = g.SMOTENC([3, 4], sampling_strategy={1: 6000, 2: 4000}, random_state=0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusmote.devices.base import Device
 from gpusmote.devices.cuda import Cuda
-from gpusmote.devices.engines.base import RANGE_BITS, Engine, Jobs, Points, cut, ranges
+from gpusmote.devices.engines.base import RANGE_BITS, Engine, Jobs, Points, Wants, cut, ranges
 from gpusmote.devices.engines.blas import Blas, SparseBlas
 from gpusmote.devices.engines.faiss import MOST_NEIGHBORS, Faiss, faiss_problem
 from gpusmote.devices.engines.fused import Fused, TensorCores
@@ -21,6 +21,7 @@ __all__ = [
     "Ivf",
     "Jobs",
     "Points",
+    "Wants",
     "cut",
     "ladder",
     "ranges",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,15 @@ class Jobs(NamedTuple):
         edges, span_edges = self.edges.tolist(), self.span_edges.tolist()
         for j in range(len(edges) - 1):
             yield slice(edges[j], edges[j + 1]), self.spans[span_edges[j] : span_edges[j + 1]]
+
+
+class Wants(NamedTuple):
+    """Which groups each query needs. Group ``g`` is the points ``edges[g]:edges[g + 1]``."""
+
+    queries: np.ndarray
+    edges: np.ndarray
+    #: Gives flags for a slice of the queries: a row for each group, and a column for each query.
+    needed: Callable[[slice], np.ndarray]
 
 
 def ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:

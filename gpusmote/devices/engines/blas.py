@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.devices.engines.base import Engine, Jobs, Points, cut, ranges
+from gpusmote.devices.engines.base import Engine, Jobs, Points, Wants, cut, ranges
 
 _SIDE = 512  # a float32 tile of 512 x 512 stays in a core's cache
 _TILES_PER_TASK = 16
+_MOST_QUERIES = 6000  # that are searched together in pruned groups
 
 
 class _Lists:
@@ -29,24 +30,31 @@ class _Lists:
         self._count = 0
         self._lock = threading.Lock()
 
-    def offer(self, tile: np.ndarray, ids: np.ndarray, axis: int) -> None:
-        """Take a contiguous tile of distances to the candidates ``ids``, which lie on ``axis``."""
-        crowd = 2 * self.ids.size
-        hits = _under(
-            tile, self.bar, axis, min(crowd, tile.size // 16) if tile.size > crowd else np.inf
-        )
+    def part(self, queries: slice) -> _Lists:
+        return _Lists(self.values[queries], self.ids[queries], self.bar[queries])
+
+    def offer(
+        self, tile: np.ndarray, ids: np.ndarray, axis: int, which: np.ndarray | None = None
+    ) -> None:
+        """Take a contiguous tile of distances to the candidates ``ids``, which lie on ``axis``.
+
+        The other axis has all the queries, or those that ``which`` names.
+        """
+        bar = self.bar if which is None else self.bar.take(which)
+        crowd = 2 * len(bar) * self.ids.shape[1]
+        hits = _under(tile, bar, axis, min(crowd, tile.size // 16) if tile.size > crowd else np.inf)
         if hits is None:
-            hits = _under(tile, np.minimum(self.bar, self._bound(tile.T if axis else tile)), axis)
+            hits = _under(tile, np.minimum(bar, self._bound(tile.T if axis else tile)), axis)
         if hits is None or not len(hits):
             return
         row = hits // tile.shape[1]
         column = hits - row * tile.shape[1]
         query, candidate = (column, row) if axis == 0 else (row, column)
-        found = query, tile.take(hits), ids.take(candidate)
+        found = query if which is None else which.take(query), tile.take(hits), ids.take(candidate)
         with self._lock:
             self._found.append(found)
             self._count += len(hits)
-            if self._count >= self.ids.size:
+            if self._count >= 2 * self.ids.size:
                 self.settle()
 
     def _bound(self, tile: np.ndarray) -> np.ndarray:
@@ -68,7 +76,7 @@ class _Lists:
         self._found, self._count = [], 0
         np.maximum(values, 0, out=values)
         sizes = np.bincount(query)
-        best = _order(query, values)[(sizes.cumsum() - sizes)[:, None] + np.arange(m)]
+        best = _order(query, values, n)[(sizes.cumsum() - sizes)[:, None] + np.arange(m)]
         self.values[...], self.ids[...] = values.take(best), ids.take(best)
         self.bar = np.minimum(self.bar, self.values[:, -1])
 
@@ -93,23 +101,25 @@ def _under(tile: np.ndarray, bar: np.ndarray, axis: int, most: float = np.inf) -
     return busy.take(flags >> 3) * 8 + (flags & 7)
 
 
-def _order(query: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The order by query (under 1,024), then by value (not negative)."""
-    if values.dtype == np.float64 or len(values) > 1 << 22:
+def _order(query: np.ndarray, values: np.ndarray, n_queries: int) -> np.ndarray:
+    """The order by query, then by value (not negative)."""
+    place_bits = len(values).bit_length()
+    if values.dtype == np.float64 or place_bits + n_queries.bit_length() > 32:
         by_value = values.argsort()
         return by_value[query.astype(np.uint16)[by_value].argsort(kind="stable")]
-    keys = query << 53
-    keys |= (values.view(np.int32) & 0x7FFFFFFF).astype(np.int64) << 22
+    keys = query << 31
+    keys |= values.view(np.int32) & 0x7FFFFFFF
+    keys <<= place_bits
     keys |= np.arange(len(keys))
     keys.sort()
-    keys &= (1 << 22) - 1
+    keys &= (1 << place_bits) - 1
     return keys
 
 
 class Blas(Engine):
     """The native CPU engine in more than a few dimensions."""
 
-    block_rows, group_rows = 256, 400
+    block_rows, group_rows = 1, 300
     self_cost = 0.55
 
     def width(self, dims: int) -> int:
@@ -118,46 +128,71 @@ class Blas(Engine):
     def _prepare(self, points: Points) -> None:
         points.coords[:, -2], points.coords[:, -1] = points.norms, 1
 
-    def _against(self, points: Points, queries: np.ndarray) -> Callable[[Any], np.ndarray]:
-        """A function from candidates to their tile of distances, one column a query."""
+    def _fold(self, points: Points, queries: np.ndarray) -> Any:
+        """The queries as the right-hand side of :meth:`_product`."""
         folded = points.coords.take(queries, axis=0)
         folded *= -2
         folded[:, -2], folded[:, -1] = 1, points.norms[queries]
+        return folded
 
-        def product(candidates: np.ndarray) -> np.ndarray:
-            first, last = candidates[0], candidates[-1]
-            if last - first + 1 == len(candidates):
-                return points.coords[first : last + 1] @ folded.T
-            return points.coords.take(candidates, axis=0) @ folded.T
+    def _product(self, points: Points, candidates: np.ndarray, folded: Any) -> np.ndarray:
+        """The tile of distances from some ascending candidates, with a column for each query."""
+        first, last = candidates[0], candidates[-1]
+        if last - first + 1 == len(candidates):
+            return points.coords[first : last + 1] @ folded.T
+        return points.coords.take(candidates, axis=0) @ folded.T
 
-        return product
+    def _start(self, points: Points, m: int, ceiling: np.ndarray) -> _Lists:
+        self._prepare(points)
+        values = np.full((len(ceiling), m), np.inf, self.dtype)
+        return _Lists(values, np.full(values.shape, -1), ceiling.astype(self.dtype))
+
+    def shortlist_each(
+        self, points: Points, wants: Wants, m: int, ceiling: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Like ``shortlist``, but a group meets only the queries that need it."""
+        out, n = self._start(points, m, ceiling), len(wants.queries)
+        size = min(_MOST_QUERIES, (1 << 20) // m + 1, n // (2 * self.device.threads) + 256)
+
+        def search(start: int) -> None:
+            part = slice(start, min(start + size, n))
+            lists, folded = out.part(part), self._fold(points, wants.queries[part])
+            needed = wants.needed(part)
+            for group in np.flatnonzero(needed.any(axis=1)).tolist():
+                asking, rows = (
+                    needed[group].nonzero()[0],
+                    np.arange(*wants.edges[group : group + 2]),
+                )
+                for some in _pieces(rows, 2 * _SIDE):
+                    for which in _pieces(asking, _SIDE**2 // len(some)):
+                        lists.offer(
+                            self._product(points, some, folded.take(which, 0)), some, 0, which
+                        )
+            lists.settle()
+
+        self.device.map(search, range(0, n, size), "neighbours")
+        return out.values.astype(np.float64, copy=False), out.ids
 
     def shortlist(
         self, points: Points, jobs: Jobs, m: int, ceiling: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        self._prepare(points)
-        values = np.full((len(jobs.queries), m), np.inf, self.dtype)
-        ids = np.full(values.shape, -1)
-        bar = ceiling.astype(self.dtype)
+        out = self._start(points, m, ceiling)
         side = max(32, min(_SIDE, (1 << 20) // m))
         edges, job_of = cut(jobs.edges, side)
         parts = [slice(a, b) for a, b in zip(edges.tolist(), edges[1:].tolist(), strict=False)]
-        lists = [_Lists(values[part], ids[part], bar[part]) for part in parts]
+        lists = [out.part(part) for part in parts]
 
         def one_way(block: int, candidates: Callable[[], np.ndarray]) -> None:
-            product = self._against(points, jobs.queries[parts[block]])
-            rows = candidates()
-            step = max(_SIDE**2 // len(lists[block].ids), m)
-            for start in range(0, len(rows), step):
-                some = rows[start : start + step]
-                lists[block].offer(product(some), some, 0)
+            folded = self._fold(points, jobs.queries[parts[block]])
+            for some in _pieces(candidates(), max(_SIDE**2 // len(lists[block].ids), m)):
+                lists[block].offer(self._product(points, some, folded), some, 0)
 
         def both_ways(block: int, others: range) -> None:
             own = jobs.queries[parts[block]]
-            product = self._against(points, own)
+            folded = self._fold(points, own)
             for other in others:
                 some = jobs.queries[parts[other]]
-                tile = product(some)
+                tile = self._product(points, some, folded)
                 lists[block].offer(tile, some, 0)
                 if other != block:
                     lists[other].offer(tile, own, 1)
@@ -183,7 +218,11 @@ class Blas(Engine):
                 ]
         self.device.map(lambda task: task(), first + then, "neighbours")
         self.device.map(_Lists.settle, lists)
-        return values.astype(np.float64, copy=False), ids
+        return out.values.astype(np.float64, copy=False), out.ids
+
+
+def _pieces(items: np.ndarray, size: int) -> list[np.ndarray]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _without(spans: np.ndarray, queries: np.ndarray) -> np.ndarray | None:
@@ -204,13 +243,11 @@ class SparseBlas(Blas):
     def _prepare(self, points: Points) -> None:
         pass
 
-    def _against(self, points: Points, queries: np.ndarray) -> Callable[[Any], np.ndarray]:
-        folded = (points.coords[queries] * -2).T.tocsr()
+    def _fold(self, points: Points, queries: np.ndarray) -> Any:
+        return (points.coords[queries] * -2).T.tocsr(), points.norms[queries]
 
-        def product(candidates: np.ndarray) -> np.ndarray:
-            tile = (points.coords[candidates] @ folded).toarray()
-            tile += points.norms[candidates, None]
-            tile += points.norms[queries]
-            return tile
-
-        return product
+    def _product(self, points: Points, candidates: np.ndarray, folded: Any) -> np.ndarray:
+        tile = (points.coords[candidates] @ folded[0]).toarray()
+        tile += points.norms[candidates, None]
+        tile += folded[1]
+        return tile
