@@ -102,7 +102,8 @@ class Measure:
             return 0.0
         xp, n = self.home.xp, len(values)
         # Side by side, several short rows make one long one, which NumPy reduces much faster.
-        abreast = max(1, min(n, 256 // values.shape[1]))
+        # CuPy gives a block of threads 32 columns, so it takes many more to fill a GPU.
+        abreast = max(1, min(n, (8192 if self.home.is_gpu else 256) // values.shape[1]))
         wide, rest = values[: n - n % abreast].reshape(n // abreast, -1), values[n - n % abreast :]
         ends = [end.reshape(abreast, -1) for end in (wide.min(axis=0), wide.max(axis=0))]
         ends = xp.concatenate([*ends, rest]).astype(np.float64, copy=False)

@@ -23,7 +23,6 @@ def evaluate(expression, xp):
     [
         "np.float32(2) * x - 1 / (x + 1)",
         "(np.float32(2) < x) & ~(x == 5)",
-        "x @ x.T",
         "x[i, 1:][::-1]",
         "x[x > 1]",
         "x[1, 2]",
@@ -78,6 +77,7 @@ def test_results_are_numpys_but_on_the_device(cupy, expression):
         ("xp.searchsorted(i, np.int64(1))", NotImplementedError),
         ("xp.maximum.reduceat(i, i)", NotImplementedError),
         ("xp.minimum.accumulate(i)", NotImplementedError),
+        ("x @ x.T", ImportError),
         ("x[i + 1]", IndexError),
         ("xp.errstate", AttributeError),
     ],

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gpusmote.containers.base import Columns
 from gpusmote.containers.frames import FrameTable, decimal_range
 from gpusmote.devices import Array, Block, Device
+from gpusmote.devices.cuda import Cuda
 
 
 def _is_decimal(dtype: Any) -> bool:
@@ -34,7 +35,8 @@ class CudfTable(FrameTable):
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """cuDF works on the default stream, whatever CuPy's current one is."""
-        with self.home.scope(), self.home.xp.cuda.Stream.null as stream:
+        stream = self.home.xp.cuda.Stream.null
+        with cast(Cuda, self.home).on_stream(stream):
             yield
             stream.synchronize()
 

@@ -13,13 +13,14 @@ import sys
 import weakref
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gpusmote.containers.arrays import ArrayTable
 from gpusmote.containers.base import Lineage, Table
 from gpusmote.devices import Array, Device
+from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import open_gpu
 from gpusmote.devices.kernels import C_TYPES
 
@@ -132,11 +133,8 @@ class TorchTable(TensorTable):
 
     @contextlib.contextmanager
     def _on_stream(self) -> Iterator[None]:
-        with (
-            self._torch.cuda.device(self.tensor.device),
-            self.home.scope(),
-            self.home.xp.cuda.Stream.from_external(_Stream(self.stream())),
-        ):
+        stream = self.home.xp.cuda.Stream.from_external(_Stream(self.stream()))
+        with self._torch.cuda.device(self.tensor.device), cast(Cuda, self.home).on_stream(stream):
             yield
 
     def empty(self, n: int) -> Array:

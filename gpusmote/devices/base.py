@@ -132,6 +132,10 @@ class Device(ABC):
         """Upload the arrays among ``fields``, and keep the rest."""
         return [self.upload(f) if isinstance(f, np.ndarray) else f for f in fields]
 
+    def matmul(self, left: Array, right: Array) -> Array:
+        """A float64 matrix product, whose rounding differs between devices."""
+        return left @ right
+
     @abstractmethod
     def gather(self, block: Block, rows: Array) -> Array:
         """The given rows as float64, or as float32 where that is exact and the device likes it."""

@@ -57,7 +57,7 @@ class Centres:
 
     def _scores(self, coordinates: Array) -> Array:
         """Squared distances to the centres, less the rows' own squared lengths."""
-        scores = coordinates @ self._folded
+        scores = self.space.device.matmul(coordinates, self._folded)
         scores += self._norms
         return scores
 

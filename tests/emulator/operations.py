@@ -28,8 +28,10 @@ _VIEWS = _names(
 _KEEP_SUBNORMALS = _VIEWS | _names(
     "copy copyto flatten take take_along_axis put put_along_axis repeat tile roll compress where "
     "concatenate concat stack hstack vstack column_stack append delete pad fill fill_diagonal full "
-    "full_like sort argsort lexsort partition argpartition matmul dot"
+    "full_like sort argsort lexsort partition argpartition"
 )
+# cupy-cuda13x before 14.3 cannot load its cuBLAS once faiss-gpu has loaded that of CUDA 12.
+_CUBLAS = _names("matmul dot vdot inner outer tensordot")
 # These read a size or a check back from the device.
 _SYNCHRONISE = _names(
     "nonzero flatnonzero argwhere unique unique_all unique_counts unique_inverse unique_values "
@@ -73,6 +75,8 @@ def _results(result):
 
 def _compute(name, implementation, args, kwargs, out=None):
     """Run a NumPy function as CuPy would: no warnings, no subnormals, device arrays back."""
+    if name in _CUBLAS:
+        raise ImportError(f"{name} needs cuBLAS, which may not load beside FAISS")
     exact = name in _KEEP_SUBNORMALS
     if not exact:
         args = [flush(x) for x in args]
