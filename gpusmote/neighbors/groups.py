@@ -1,12 +1,15 @@
 """Exact pruning: rows are grouped by nearest centre, and far groups are skipped.
 
-A row of group b is no nearer to centre a than to centre b, so it lies beyond the plane halfway
-between them. A query q of group a is (|q - b|² - |q - a|²) / (2 |a - b|) from that plane, and if
-this exceeds the radius within which its neighbours are known to lie, group b holds none of them.
+For centres a and b, f(x) = |x - a|² - |x - b|² is linear in x, with slope 2 |a - b|. A row of group
+b has f of at least 0, and in fact at least some *margin* that one pass over the group finds. So a
+query q of group a is at least (margin - f(q)) / (2 |a - b|) from every row of group b. If that
+exceeds the radius within which its neighbours are known to lie, group b holds none of them.
 All of this is float64 with its rounding allowed for. How good the centres are affects only speed.
 """
 
 from __future__ import annotations
+
+import functools
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from gpusmote.neighbors.space import Space
 _MOST_GROUPS = 1024
 _SAMPLE_PER_GROUP = 12
 _ROUNDS = 3
+_SAMPLE_MARGIN = 0.8  # about what is left of a sample's margins once all rows count
 _BLOCK_WASTE = 2  # pairs computed for a block of queries, over those that each needs alone
 _GROUP_COST = 10  # of grouping, in pairs for each row and group
 _QUERY_COST = 600  # of a second pass, in pairs a query
@@ -40,8 +44,11 @@ class Centres:
             sums[1:] = sums[1:] - sums[:-1]
             enough = device.upload(np.flatnonzero(sizes >= min(3, sizes.max())))
             self._move_to((sums / device.upload(sizes)[:, None])[enough])
+        order, edges = self.sort(self.assign(picks))
         #: The share of the rows in each group, as estimated from the sample.
-        self.shares = np.bincount(self.assign(picks), minlength=len(self)) / len(picks)
+        self.shares = np.diff(edges) / len(picks)
+        self.measure_margins(picks[order], edges)
+        self._margins *= _SAMPLE_MARGIN
 
         self._gamma = (space.dims + 8) * 2.0**-51
         self._longest = xp.sqrt(self._norms.max())
@@ -74,6 +81,25 @@ class Centres:
 
         return np.concatenate(device.map(nearest, self.slices(len(rows)), "groups"))
 
+    def sort(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The order of some rows by their ``groups``, and the edges of each group in it."""
+        counts = np.bincount(groups, minlength=len(self))
+        return groups.astype(np.uint16).argsort(kind="stable"), np.append(0, counts.cumsum())
+
+    def measure_margins(self, rows: np.ndarray, edges: np.ndarray) -> None:
+        """Find the margins of the groups ``rows[edges[b]:edges[b + 1]]``."""
+        device, xp = self.space.device, self.space.device.xp
+        index = device.upload(rows)
+
+        def measure(b: int) -> Array:
+            members, least = index[int(edges[b]) : int(edges[b + 1])], []
+            for part in self.slices(len(members)):
+                scores = self._scores(self.space.coordinates(members[part], self.origin))
+                least.append((scores - scores[:, b : b + 1]).min(axis=0))
+            return functools.reduce(xp.minimum, least) if least else xp.zeros(len(self))
+
+        self._margins = xp.stack(device.map(measure, range(len(self)), "groups"), axis=1)
+
     def needed(self, rows: np.ndarray, own: np.ndarray, radius: Array) -> Array:
         """Which groups, but its ``own``, may hold a row within ``radius`` of each of these."""
         device, xp = self.space.device, self.space.device.xp
@@ -85,6 +111,7 @@ class Centres:
         limits = self._twice_apart[own_cells[1]]
         limits *= (radius * (1 + self._gamma))[:, None]
         limits += (scores[own_cells] + 4 * self._gamma * span * span)[:, None]
+        scores += self._margins[own_cells[1]]
         needed = scores <= limits
         needed[own_cells] = False
         return needed
@@ -97,26 +124,20 @@ class Groups:
         self._centres = centres
         n, size = len(centres.space), centres.size
         self._group = centres.assign(np.arange(n))
-        in_pool = self._group[:size]
-        self.order = np.append(in_pool.astype(np.uint16).argsort(kind="stable"), np.arange(size, n))
+        order, self._edges = centres.sort(self._group[:size])
+        centres.measure_margins(order, self._edges)
+        self.order = np.append(order, np.arange(size, n))
         self.position = np.empty(n, np.int64)
         self.position[self.order] = np.arange(n)
-        self._edges = np.append(0, np.bincount(in_pool, minlength=len(centres)).cumsum())
-
-    def _by_group(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The order of these rows by group, and the edges of each group in it."""
-        group = self._group[rows].astype(np.uint16)
-        counts = np.bincount(group, minlength=len(self._centres))
-        return group.argsort(kind="stable"), np.append(0, counts.cumsum())
 
     def own_jobs(self, rows: np.ndarray) -> tuple[np.ndarray, Jobs]:
         """Jobs that search each row's own group, and which of ``rows`` their queries are."""
-        which, edges = self._by_group(rows)
+        which, edges = self._centres.sort(self._group[rows])
         return self._jobs(rows, which, np.diff(edges), np.eye(len(self._centres), dtype=bool))
 
     def wants(self, rows: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, Wants]:
         """The same for the other groups that may hold a row within each one's ``radius``."""
-        centres, (which, _) = self._centres, self._by_group(rows)
+        centres, (which, _) = self._centres, self._centres.sort(self._group[rows])
         rows, radius = rows[which], radius[which]
 
         def needed(part: slice) -> np.ndarray:
@@ -137,7 +158,7 @@ class Groups:
         need few go together.
         """
         centres, device = self._centres, self._centres.space.device
-        by_group, edges = self._by_group(rows)
+        by_group, edges = self._centres.sort(self._group[rows])
         edges, _ = cut(edges, block_rows)
         step = max(1, 4 * centres.slices(len(rows))[0].stop // block_rows)
 
