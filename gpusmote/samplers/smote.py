@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpusmote.base import OverSampler
+from gpusmote.containers import is_lazy
 from gpusmote.data import Data
 from gpusmote.plan import Brood
 from gpusmote.samplers.common import neighbors_view
@@ -88,6 +89,28 @@ class SMOTE(OverSampler):
         progress: bool = False,
     ) -> None:
         self._store(locals())
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Resample the data.
+
+        Parameters
+        ----------
+        X : array, tensor, frame, sparse matrix, list or Dask collection of shape (n_samples, ...)
+            The rows. They are never written to.
+        y : array, tensor, series, list or Dask collection of shape (n_samples,), or one-hot
+            The class of each row.
+
+        Returns
+        -------
+        X_resampled, y_resampled
+            In the containers and dtypes, and on the devices, that came in. For a Dask X both are
+            lazy, though the neighbours have been found.
+        """
+        if type(self) is SMOTE and is_lazy(X):
+            from gpusmote.dask import fit_resample
+
+            return fit_resample(self, X, y)
+        return super().fit_resample(X, y)
 
     def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
         data.require_rows(wanted, "k_neighbors", self.k_neighbors)

@@ -1,0 +1,61 @@
+"""The workers that Dask will use: how many tasks they run at once, and in how much memory."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import dask
+from dask.base import get_scheduler
+
+from gpusmote.containers import is_instance
+from gpusmote.devices.base import size_text
+from gpusmote.devices.threads import host_memory, thread_count
+
+_USABLE = 0.8  # of a worker's memory limit; at this share Dask pauses the worker
+
+
+class Cluster:
+    """The current ``distributed`` cluster, or else this machine."""
+
+    def __init__(self) -> None:
+        client: Any = getattr(get_scheduler(), "__self__", None)
+        self._workers: dict[str, Any] = {}
+        if is_instance(client, "distributed", "Client"):
+            # Its `scheduler_info` lists only the first few workers.
+            self._workers = client.sync(client.scheduler.identity)["workers"]
+        self._sizes = [
+            (worker["nthreads"], worker["memory_limit"] or host_memory())
+            for worker in self._workers.values()
+        ] or [(thread_count(None), host_memory())]
+        self._slots = [
+            address
+            for thread in range(max(threads for threads, _ in self._sizes))
+            for address, worker in self._workers.items()
+            if thread < worker["nthreads"]
+        ]
+        self._turn = 0
+
+    @property
+    def threads(self) -> int:
+        return sum(threads for threads, _ in self._sizes)
+
+    def next_worker(self) -> Any:
+        """A context whose tasks prefer the next worker, not the one that has their input."""
+        if not self._slots:
+            return contextlib.nullcontext()
+        self._turn += 1
+        address = self._slots[self._turn % len(self._slots)]
+        return dask.annotate(workers=[address], allow_other_workers=True)
+
+    def require(self, what: str, shared: int, each: int, tasks: int) -> None:
+        """Raise unless any worker can hold ``shared`` bytes, and ``each`` for its running tasks."""
+        for threads, memory in self._sizes:
+            needed = shared + each * min(threads, tasks)
+            if needed > _USABLE * memory:
+                raise MemoryError(
+                    f"{what} must fit in one worker, and needs about {size_text(needed)}, but a "
+                    f"worker of {threads} thread(s) can use {size_text(_USABLE * memory)}. Give "
+                    "workers more memory or fewer threads, or leave the class out of "
+                    "sampling_strategy."
+                )

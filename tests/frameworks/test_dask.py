@@ -1,0 +1,335 @@
+"""SMOTE on Dask gives the single-machine rows, on a real cluster of worker processes."""
+
+import os
+import pickle
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.neighbors import NearestNeighbors
+
+import gpusmote
+from gpusmote import SMOTE
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+pd = pytest.importorskip("pandas")
+
+
+@pytest.fixture(scope="module")
+def running_client():
+    with (
+        # Or a killed worker that is slow to restart, on a busy machine, is dropped for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit="1GiB",
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(running_client):
+    running_client.wait_for_workers(2, timeout=60)
+    with running_client.as_current(), dask.config.set(scheduler="distributed"):
+        yield running_client
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    """Cut small data as large data is cut: several herds, blocks and partitions of new rows."""
+    monkeypatch.setattr("gpusmote.dask._BLOCK_WORK", 1)
+    monkeypatch.setattr("gpusmote.dask._PART_BYTES", 1)
+    monkeypatch.setattr("gpusmote.dask._HERD_BYTES", 4000)
+
+
+def data(counts=(300, 60, 20, 25), features=8, dtype=np.float64):
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.repeat(np.arange(len(counts)), counts))
+    return (rng.normal(size=(len(y), features)) * np.geomspace(3, 90, features)).astype(dtype), y
+
+
+def lazy(X, y, rows=97):
+    return da.from_array(X, (rows, *X.shape[1:])), da.from_array(y, (rows, *y.shape[1:]))
+
+
+def assert_as_on_one_machine(X, y, lazy_X, lazy_y, make=lambda: SMOTE(random_state=1)):
+    local, spread = make(), make()
+    expected, found = local.fit_resample(X, y), spread.fit_resample(lazy_X, lazy_y)
+    assert all(map(dask.is_dask_collection, found))
+    for lazy_one, got, want in zip(found, dask.compute(*found), expected, strict=True):
+        if isinstance(want, np.ndarray):
+            assert (lazy_one.shape, lazy_one.dtype) == (want.shape, want.dtype)
+            np.testing.assert_array_equal(got, want, strict=True)
+        elif want.ndim == 1:
+            pd.testing.assert_series_equal(got, want, check_exact=True)
+        else:
+            pd.testing.assert_frame_equal(got, want, check_exact=True)
+    for got, want in zip(spread.provenance_, local.provenance_, strict=True):
+        np.testing.assert_array_equal(got, want)
+    assert spread.sampling_strategy_ == local.sampling_strategy_
+    assert spread.n_features_in_ == local.n_features_in_
+    assert (spread.device_, spread.engine_) == (local.device_, local.engine_)
+    return spread, found
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"scale": "standard"},
+        {"scale": "robust", "metric": "cosine"},
+        {"sampling_strategy": "200%"},
+        {"sampling_strategy": "150%", "k_neighbors": 1},
+        {"sampling_strategy": {1: 62, 3: 26}},
+        {"sampling_strategy": lambda y: {2: len(y)}},
+        {"sampling_strategy": {1: 60}},
+        {"k_neighbors": NearestNeighbors(n_neighbors=4)},
+        {"k_neighbors": 30, "small_classes": "shrink"},
+    ],
+    ids=lambda params: "-".join(params),
+)
+def test_every_parameter_gives_the_single_machine_rows(client, params):
+    X, y = data()
+    assert_as_on_one_machine(X, y, *lazy(X, y), lambda: SMOTE(random_state=1, **params))
+
+
+@pytest.mark.parametrize("source", [np.random.RandomState, np.random.default_rng])
+def test_a_generator_is_drawn_from_as_on_one_machine(source):
+    X, y = data()
+    assert_as_on_one_machine(X, y, *lazy(X, y), lambda: SMOTE(random_state=source(3)))
+
+
+def test_scale_uses_the_sample_of_the_whole_table():
+    X, y = data((70_000, 50), 2)
+    params = {"scale": "robust", "sampling_strategy": "300%", "random_state": 0}
+    assert_as_on_one_machine(X, y, *lazy(X, y, 30_000), lambda: SMOTE(**params))
+
+
+@pytest.mark.parametrize(
+    ("X_chunks", "y_chunks"),
+    [(-1, -1), (7, 200), (((1, 0, 400, 0, 4), 3), ((0, 405),)), ((100, 1), 33)],
+)
+def test_partitioning_does_not_matter(X_chunks, y_chunks):
+    X, y = data()
+    assert_as_on_one_machine(X, y, da.from_array(X, X_chunks), da.from_array(y, y_chunks))
+
+
+def test_unknown_chunk_sizes_and_labels_in_memory():
+    X, y = data()
+    lazy_X, _ = lazy(X, y)
+    keep = X[:, 0] > -4
+    assert_as_on_one_machine(X[keep], y[keep], lazy_X[lazy_X[:, 0] > -4], y[keep])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int16])
+def test_number_types_trailing_shapes_and_one_hot_labels(dtype):
+    X, y = data(dtype=dtype)
+    X, y = X.reshape(-1, 2, 4), np.eye(4, dtype=np.int8)[y]
+    assert_as_on_one_machine(X, y, *lazy(X, y))
+
+
+def test_a_lone_row_is_repeated():
+    X, y = data((30, 1))
+    assert_as_on_one_machine(
+        X, y, *lazy(X, y, 7), lambda: SMOTE(random_state=0, small_classes="shrink")
+    )
+
+
+def frame():
+    X, y = data()
+    table = pd.DataFrame(
+        {
+            "float": X[:, 0],
+            "single": X[:, 1].astype(np.float32),
+            "id": 2**60 + np.arange(len(X)),
+            "nullable": pd.array(X[:, 2].astype(int), "Int64"),
+            "flag": X[:, 3] > 0,
+            "when": pd.to_datetime(X[:, 4].astype(int), unit="s"),
+            "label": pd.array(np.array(["ok", "fraud", "lost", "bot"])[y], "string[pyarrow]"),
+        }
+    )
+    table.loc[np.flatnonzero(y == 0)[:3], "nullable"] = None
+    return table.set_axis(np.arange(len(X)) * 3)
+
+
+@pytest.mark.parametrize("labels", ["string[pyarrow]", "category"])
+def test_a_frame_keeps_its_names_and_types(client, labels):
+    table = frame().astype({"label": labels})
+    spread = dd.from_pandas(table, 5)
+    X, y = table.drop(columns="label"), table["label"]
+    sampler, (X_out, y_out) = assert_as_on_one_machine(
+        X,
+        y,
+        spread.drop(columns="label"),
+        spread["label"].repartition(npartitions=2),
+        lambda: SMOTE(random_state=1, scale="standard"),
+    )
+    assert list(sampler.feature_names_in_) == list(X)
+    assert X_out.divisions == y_out.divisions
+    assert X_out.assign(label=y_out).label.value_counts().compute().tolist() == [300] * 4
+
+
+@pytest.mark.filterwarnings("ignore:Computing mixed collections")
+def test_parquet_with_empty_partitions_and_an_array_of_labels(tmp_path):
+    table = frame()
+    dd.from_pandas(table, 6).to_parquet(tmp_path)
+    spread, table = (t[t["id"] % 1000 % 400 > 120] for t in (dd.read_parquet(tmp_path), table))
+    X, y = table[["float", "single"]], table["flag"].to_numpy()
+    assert_as_on_one_machine(X, y, spread[["float", "single"]], spread["flag"].to_dask_array())
+
+
+class Witness(NearestNeighbors):
+    """Notes which process saw how many rows. Given a `fuse`, the first one to take it is killed."""
+
+    def __init__(self, folder=None, fuse=None, n_neighbors=6):
+        super().__init__(n_neighbors=n_neighbors)
+        self.folder, self.fuse = folder, fuse
+
+    def kneighbors(self, X, return_distance=False):
+        with open(Path(self.folder) / str(os.getpid()), "a") as notes:
+            print(len(X), self.n_samples_fit_, file=notes)
+        return die_once(super().kneighbors(X, return_distance=return_distance), self.fuse)
+
+
+def die_once(value, fuse):
+    try:
+        os.remove(fuse or "")
+    except FileNotFoundError:
+        return value
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_workers_share_the_queries_and_each_sees_the_whole_class(client, tmp_path):
+    SMOTE(k_neighbors=Witness(tmp_path)).fit_resample(*lazy(*data((900, 100))))
+    assert {int(file.name) for file in tmp_path.iterdir()} == set(client.run(os.getpid).values())
+    queries, pools = np.vstack([np.loadtxt(file, ndmin=2) for file in tmp_path.iterdir()]).T
+    assert (queries.sum(), queries.max(), set(pools)) == (100, 25, {100})
+
+
+def test_no_task_holds_more_than_a_partition_or_a_growing_class():
+    X, y = data((4000, 100))
+    sizes = []
+
+    def note(key, result, *_):
+        if getattr(result, "ndim", 0) == 2 and result is not X:
+            sizes.append(len(result))
+
+    with dask.callbacks.Callback(posttask=note), dask.config.set(scheduler="sync"):
+        X_out, _ = SMOTE().fit_resample(*lazy(X, y, 200))
+        X_out.sum().compute()
+    assert max(sizes) == 200
+
+
+def test_a_worker_killed_in_the_search_and_again_in_the_output(client, tmp_path):
+    X, y = data((900, 100))
+    expected, _ = SMOTE(random_state=0).fit_resample(X, y)
+    fuse = tmp_path / "fuse"
+    fuse.touch()
+    sampler = SMOTE(random_state=0, k_neighbors=Witness(tmp_path, fuse))
+    X_out, _ = sampler.fit_resample(*lazy(X, y))
+    assert not fuse.exists()
+    client.wait_for_workers(2, timeout=60)
+    fuse.touch()
+    found = X_out.map_blocks(die_once, str(fuse), meta=X[:0]).compute()
+    assert not fuse.exists()
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_a_class_too_large_for_a_worker_is_refused_before_it_is_gathered(client):
+    y = np.repeat([0, 1], [60_000, 40_000])
+    X = da.zeros((len(y), 2000), chunks=(5000, -1))
+    with pytest.raises(MemoryError, match=r"Class 1 \(40,000 rows\) must fit in one worker"):
+        SMOTE().fit_resample(X, y)
+
+
+def test_workers_search_on_their_own_gpu(cupy):
+    X, y = data((60, 20))
+    with dask.config.set(scheduler="sync"):
+        sampler, _ = assert_as_on_one_machine(
+            X, y, *lazy(X, y, 30), lambda: SMOTE(random_state=1, device="cuda", engine="native")
+        )
+    assert sampler.device_ == "cuda:0"
+
+
+def test_the_client_needs_no_gpu(client):
+    """So it is a worker, and not the client, that finds none."""
+    with pytest.raises(RuntimeError, match="The GPU cannot be used") as caught:
+        SMOTE(device="cuda").fit_resample(*lazy(*data()))
+    assert any(entry.name == "_search_block" for entry in caught.traceback)
+
+
+def test_nan_is_named_by_its_row_in_the_whole_and_passes_in_the_majority():
+    X, y = data()
+    X[np.flatnonzero(y == 0)[-1], 0] = np.nan
+    assert_as_on_one_machine(X, y, *lazy(X, y))
+    X[row := np.flatnonzero(y == 1)[-1], 2] = np.nan
+    with pytest.raises(ValueError, match=f"row {row}, column 2"):
+        SMOTE().fit_resample(*lazy(X, y))
+
+
+def test_data_that_changes_between_passes_is_refused():
+    X, y = lazy(*data())
+    shuffled = X.map_blocks(lambda part: np.random.default_rng().permutation(part), meta=X._meta)
+    with pytest.raises(ValueError, match=r"another order.*persist"):
+        SMOTE().fit_resample(shuffled, y)
+
+
+def test_bad_input_is_named():
+    X, y = lazy(*data())
+    table = dd.from_pandas(frame(), 2)
+    for error, message, sampler, arguments in [
+        (ValueError, "405 rows, but y", SMOTE(), (X, y[1:])),
+        (ValueError, "X is empty", SMOTE(), (X[:0], y[:0])),
+        (ValueError, "only one class", SMOTE(), (X, y * 0)),
+        (ValueError, "class 2 has 20", SMOTE(k_neighbors=20), (X, y)),
+        (ValueError, "'engine' parameter", SMOTE(engine="fast"), (X, y)),
+        (TypeError, "'label'.*SMOTENC", SMOTE(), (table, table["label"])),
+        (TypeError, "SMOTENC", SMOTE(), (X.astype(str), y)),
+        (TypeError, "dense rows", SMOTE(), (dask.delayed(X), y)),
+        (TypeError, "Dask collection", SMOTE(), (X.compute(), y)),
+        (MemoryError, "partitions", SMOTE(sampling_strategy={1: 10**15}), (X, y)),
+    ]:
+        with pytest.raises(error, match=message):
+            sampler.fit_resample(*arguments)
+
+
+class Variant(SMOTE):
+    pass
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [gpusmote.ADASYN(), gpusmote.TomekLinks(), gpusmote.SMOTEN(), Variant()],
+    ids=repr,
+)
+def test_other_samplers_refuse_without_computing(sampler):
+    X, y = lazy(*data())
+    with (
+        dask.config.set(scheduler=lambda *_, **__: pytest.fail("computed")),
+        pytest.raises(TypeError, match="Dask collection"),
+    ):
+        sampler.fit_resample(X, y)
+
+
+def test_a_combined_sampler_refuses_too():
+    with pytest.raises(TypeError, match="Dask collection"):
+        gpusmote.SMOTEENN().fit_resample(*lazy(*data()))
+
+
+def test_a_fitted_sampler_pickles_without_the_data():
+    sampler = SMOTE(random_state=0)
+    sampler.fit_resample(*lazy(*data()))
+    pickled = pickle.dumps(sampler)
+    assert b"dask" not in pickled
+    np.testing.assert_array_equal(pickle.loads(pickled).provenance_.seed, sampler.provenance_.seed)
