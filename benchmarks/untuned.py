@@ -53,7 +53,7 @@ _INPUTS: dict[str, dict[str, Any]] = {
     "5,000 features": {"counts": (270, 30), "features": 5_000},
     "k = 1": {"k": 1},
     "k = 100": {"k": 100},
-    "1,000 classes": {"counts": (9, *[7] * 999), "features": 4},
+    "1,000 classes": {"counts": (12, *[7] * 999), "features": 4},
     "string labels": {"y": np.array(["genuine", "fraudulent"]).take},
     "Fortran order": {"X": np.asfortranarray},
     "integers": {"X": lambda X: (X * 10).astype(np.int32)},
