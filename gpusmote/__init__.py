@@ -16,7 +16,7 @@ _HOMES = {
     "Provenance": "plan",
     "RandomOverSampler": "samplers.random_over",
     "RandomUnderSampler": "samplers.random_under",
-    "ResampledClassifier": "classifier",
+    "ResampledClassifier": "evaluation.classifier",
     "SMOTE": "samplers.smote",
     "SMOTEENN": "samplers.combined",
     "SMOTEN": "samplers.smoten",
@@ -24,14 +24,14 @@ _HOMES = {
     "SMOTETomek": "samplers.combined",
     "SVMSMOTE": "samplers.svm",
     "TomekLinks": "samplers.tomek",
-    "compare": "comparison",
+    "compare": "evaluation.comparison",
     "report": "reporting",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from gpusmote.classifier import ResampledClassifier as ResampledClassifier
-    from gpusmote.comparison import compare as compare
+    from gpusmote.evaluation.classifier import ResampledClassifier as ResampledClassifier
+    from gpusmote.evaluation.comparison import compare as compare
     from gpusmote.plan import Provenance as Provenance
     from gpusmote.reporting import report as report
     from gpusmote.samplers.adasyn import ADASYN as ADASYN

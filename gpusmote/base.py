@@ -15,7 +15,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import InputTags, Tags, TargetTags
 
 from gpusmote import strategy
-from gpusmote.batches import Batches
 from gpusmote.containers import Table, as_table
 from gpusmote.containers.tensors import TensorTable
 from gpusmote.data import Data
@@ -29,7 +28,8 @@ from gpusmote.measure import Measure, Metric
 from gpusmote.params import check_params
 from gpusmote.plan import Brood, Plan, Provenance, Selection
 from gpusmote.planner import make_plan
-from gpusmote.resampled import Resampled
+from gpusmote.training.batches import Batches
+from gpusmote.training.resampled import Resampled
 
 MOST_ROWS = 2**31 - 2**12  # kernels number the rows of a search in 32 bits
 

@@ -10,14 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from gpusmote.base import OverSampler
-from gpusmote.batches import whole_number
 from gpusmote.containers import is_instance
+from gpusmote.training.batches import whole_number
 
 try:
     import torch
     from torch.utils.data import Dataset, get_worker_info
 except ImportError as error:
-    raise ImportError("gpusmote.torch needs PyTorch: pip install 'gpusmote[torch]'.") from error
+    raise ImportError(
+        "gpusmote.torch needs PyTorch: pip install '.[torch]' in a clone of gpusmote."
+    ) from error
 
 __all__ = ["ResampledDataset"]
 

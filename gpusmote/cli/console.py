@@ -49,7 +49,7 @@ def explain(error: object) -> str:
     if isinstance(error, Refusal):
         return str(error)
     if isinstance(error, ModuleNotFoundError) and error.name in ("pyarrow", "duckdb", "matplotlib"):
-        return f"this command needs {error.name}: pip install 'gpusmote[cli]'"
+        return f"this command needs {error.name}: pip install '.[cli]' in a clone of gpusmote"
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
     text = " ".join(str(error).split()) or type(error).__name__

@@ -68,7 +68,7 @@ def _in_subprocess(*arguments: str) -> dict[str, Any]:
 def _advice(found: dict[str, Any], installed: dict[str, str]) -> list[str]:
     advice = []
     cupys = [name for name in installed if name.startswith("cupy")]
-    install = "pip install 'gpusmote[gpu]' (CUDA 13 drivers) or 'gpusmote[gpu-cuda12]' (CUDA 12)"
+    install = "pip install '.[gpu]' in a clone of gpusmote ('.[gpu-cuda12]' for a CUDA 12 driver)"
     if len(cupys) > 1:
         advice.append(f"{' and '.join(cupys)} clash: uninstall them, then {install}.")
     if found["gpu"]:
@@ -88,7 +88,7 @@ def _advice(found: dict[str, Any], installed: dict[str, str]) -> list[str]:
     if {"faiss-cpu", "faiss-gpu"} <= installed.keys():
         advice.append("faiss-cpu overwrites faiss-gpu: uninstall both, then pip install faiss-gpu.")
     if not {"pyarrow", "duckdb"} <= installed.keys():
-        advice.append("To resample files, pip install 'gpusmote[cli]'.")
+        advice.append("To resample files, pip install '.[cli]' in a clone of gpusmote.")
     return advice
 
 

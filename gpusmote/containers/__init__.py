@@ -17,7 +17,7 @@ from gpusmote.containers.objects import ObjectTable
 from gpusmote.devices import Device
 from gpusmote.devices.discovery import open_gpu
 
-__all__ = ["Columns", "Lineage", "Table", "as_table", "is_instance", "is_lazy"]
+__all__ = ["Columns", "Lineage", "Table", "as_table", "is_instance", "is_lazy", "refuse_lazy"]
 
 _ARROW = ("Table", "RecordBatch", "ChunkedArray", "Array")
 _ROWS = (list, tuple, np.ndarray)
@@ -33,6 +33,14 @@ def is_lazy(data: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
 
 
+def refuse_lazy(data: Any, role: str) -> None:
+    if is_lazy(data):
+        raise TypeError(
+            f"{role} is a Dask collection, which only SMOTE.fit_resample takes, as both X and y. "
+            "If it fits in memory, call .compute() on it first."
+        )
+
+
 def as_table(data: Any, host: Device, role: str) -> Table:
     """The table around ``data``, which errors call ``role``."""
     if type(data) is np.ndarray:
@@ -41,11 +49,7 @@ def as_table(data: Any, host: Device, role: str) -> Table:
         from gpusmote.containers.tensors import tensor_table
 
         return tensor_table(data, host)
-    if is_lazy(data):
-        raise TypeError(
-            f"{role} is a Dask collection, which only SMOTE.fit_resample takes, as both X and y. "
-            "If it fits in memory, call .compute() on it first."
-        )
+    refuse_lazy(data, role)
     if is_instance(data, "cupy", "ndarray"):
         return ArrayTable(data, open_gpu(data.device.id, host))
     if is_instance(data, "scipy.sparse", "sparray") or is_instance(

@@ -17,7 +17,9 @@ def _pyplot() -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError("plot() needs matplotlib: pip install 'gpusmote[plot]'.") from error
+        raise ImportError(
+            "plot() needs matplotlib: pip install '.[plot]' in a clone of gpusmote."
+        ) from error
     return pyplot
 
 

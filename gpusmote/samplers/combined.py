@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from gpusmote import strategy
 from gpusmote.base import OverSampler, Sampler
+from gpusmote.containers import refuse_lazy
 from gpusmote.params import check_params
 from gpusmote.plan import Selection
 from gpusmote.samplers.enn import EditedNearestNeighbours
@@ -27,6 +28,7 @@ class _Combined(Sampler):
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        refuse_lazy(X, "X")
         smote, cleaner = self._steps()
         X, y = smote.fit_resample(X, y)
         mixed = smote._takes_text

@@ -107,7 +107,7 @@ class SMOTE(OverSampler):
             lazy, though the neighbours have been found.
         """
         if type(self) is SMOTE and is_lazy(X):
-            from gpusmote.dask import fit_resample
+            from gpusmote.lazy.resample import fit_resample
 
             return fit_resample(self, X, y)
         return super().fit_resample(X, y)

@@ -45,7 +45,7 @@ def test_an_abort_is_reported(monkeypatch):
     ("probe", "installed", "failing", "status", "advice"),
     [
         ({"driver": False}, [], "", 0, "runs on the CPU"),
-        ({}, [], "", 1, "gpusmote[gpu]"),
+        ({}, [], "", 1, ".[gpu]"),
         ({"gpu": GPU, "faiss_problem": "FAISS cannot be imported"}, [], "", 0, "install faiss-gpu"),
         ({"gpu": GPU}, ["faiss-cpu", "faiss-gpu"], "", 0, "uninstall both"),
         ({"gpu": GPU}, [], "faiss", 1, "faiss failed: pass engine='native'"),

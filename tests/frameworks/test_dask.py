@@ -48,9 +48,9 @@ def client(running_client):
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     """Cut small data as large data is cut: several herds, blocks and partitions of new rows."""
-    monkeypatch.setattr("gpusmote.dask._BLOCK_WORK", 1)
-    monkeypatch.setattr("gpusmote.dask._PART_BYTES", 1)
-    monkeypatch.setattr("gpusmote.dask._HERD_BYTES", 4000)
+    monkeypatch.setattr("gpusmote.lazy.resample._BLOCK_WORK", 1)
+    monkeypatch.setattr("gpusmote.lazy.resample._PART_BYTES", 1)
+    monkeypatch.setattr("gpusmote.lazy.resample._HERD_BYTES", 4000)
 
 
 def data(counts=(300, 60, 20, 25), features=8, dtype=np.float64):

@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote import draws, seeds
+from gpusmote import draws
 from gpusmote.containers import ranks
 from gpusmote.plan import Provenance, Selection
-from gpusmote.resampled import Batch, Resampled
+from gpusmote.training import seeds
+from gpusmote.training.resampled import Batch, Resampled
 
 #: Raise it when a state's entries change, or the rows or order that they lead to.
 STATE_FORMAT = 1

@@ -18,8 +18,6 @@ import numpy as np
 from gpusmote import statistics
 from gpusmote.base import OverSampler
 from gpusmote.containers import Table, as_table
-from gpusmote.dask_cluster import Cluster
-from gpusmote.dask_rows import Rows, collection, empty, pick
 from gpusmote.data import Data
 from gpusmote.devices import Array, Cpu
 from gpusmote.devices.base import size_text
@@ -27,6 +25,8 @@ from gpusmote.devices.discovery import WORTH_A_TRIP
 from gpusmote.devices.threads import host_memory, thread_count
 from gpusmote.executor import Executor
 from gpusmote.finder import Finder, Request
+from gpusmote.lazy.cluster import Cluster
+from gpusmote.lazy.rows import Rows, collection, empty, pick
 from gpusmote.measure import Measure, Metric
 from gpusmote.neighbors.searcher import bytes_per_row
 from gpusmote.plan import Plan

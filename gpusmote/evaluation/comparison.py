@@ -14,11 +14,11 @@ from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
 from gpusmote.base import Sampler, _check_shapes
-from gpusmote.classifier import ResampledClassifier
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
+from gpusmote.evaluation.classifier import ResampledClassifier
+from gpusmote.evaluation.folds import Fold, Outcome, Study, final_step
 from gpusmote.finder import neighbor_count
-from gpusmote.folds import Fold, Outcome, Study, final_step
 from gpusmote.labels import Labels
 from gpusmote.reporting.scores import Comparison
 from gpusmote.reporting.study import plain

@@ -1,0 +1,1 @@
+"""SMOTE over Dask arrays and frames."""

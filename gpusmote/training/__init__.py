@@ -1,0 +1,1 @@
+"""Balanced batches that are made on demand and never stored."""
