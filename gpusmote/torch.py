@@ -17,9 +17,7 @@ try:
     import torch
     from torch.utils.data import Dataset, get_worker_info
 except ImportError as error:
-    raise ImportError(
-        "gpusmote.torch needs PyTorch: pip install '.[torch]' in a clone of gpusmote."
-    ) from error
+    raise ImportError("gpusmote.torch needs PyTorch: pip install torch.") from error
 
 __all__ = ["ResampledDataset"]
 

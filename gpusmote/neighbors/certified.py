@@ -183,40 +183,39 @@ class Search:
         """The same in two passes: a row's own group shortens the reach for the other groups."""
         assert self._groups is not None
         device, xp, groups, k = self.device, self.device.xp, self._groups, self.query.k
-        order = device.upload(groups.order)
         norms = points.norms[device.upload(groups.position[rows])]
         bound = _Bound(engine, points, self.space.scale, norms)
-        listed, ids = xp.full((len(rows), m), np.inf), xp.full((len(rows), m), -1, np.int64)
+        order = device.upload(np.append(groups.order, -1))  # so that position -1 stays -1
 
-        def search(shortlist: Callable[..., Any], which: np.ndarray, work: Any) -> None:
-            if not len(which):
-                return
+        def search(shortlist: Callable[..., Any], which: np.ndarray, work: Any) -> Any:
             index = device.upload(which)
-            ceiling = bound.of(index).most(reach[index], margin=2)
-            found, positions = shortlist(points, work, m, ceiling)
+            if not len(which):
+                return index, xp.empty((0, m)), xp.empty((0, m), np.int64)
+            return index, *shortlist(points, work, m, bound.of(index).most(reach[index], margin=2))
 
-            def merge(part: slice) -> None:
-                own, new = index[part], xp.where(positions[part] < 0, -1, order[positions[part]])
-                both = [
-                    xp.concatenate(pair, axis=1)
-                    for pair in ((found[part], listed[own]), (new, ids[own]))
-                ]
-                listed[own], ids[own] = device.smallest(both[0], both[1], m)
-
-            device.map(merge, device.slices(len(which), 4 * m))
-
-        search(engine.shortlist, *groups.own_jobs(rows))
+        listed, ids = xp.full((len(rows), m), np.inf), xp.full((len(rows), m), -1, np.int64)
+        index, found, positions = search(engine.shortlist, *groups.own_jobs(rows))
+        listed[index], ids[index] = found, order[positions]
         if self.space.tight:
             reach = xp.minimum(reach, bound.guess(listed[:, k - 1]))
         else:
-            reach = xp.minimum(
-                reach, self.space.distances(device.upload(rows), ids[:, :k]).max(axis=1)
-            )
+            exact = self.space.distances(device.upload(rows), ids[:, :k])
+            reach = xp.minimum(reach, exact.max(axis=1))
+
         radius = xp.sqrt(reach + _VANISHED)
         if isinstance(engine, Blas):
-            search(engine.shortlist_each, *groups.wants(rows, radius))
+            index, found, positions = search(engine.shortlist_each, *groups.wants(rows, radius))
         else:
-            search(engine.shortlist, *groups.other_jobs(rows, radius, engine.block_rows))
+            jobs = groups.other_jobs(rows, radius, engine.block_rows)
+            index, found, positions = search(engine.shortlist, *jobs)
+
+        def merge(part: slice) -> None:
+            own = index[part]
+            both = xp.concatenate([found[part], listed.take(own, axis=0)], axis=1)
+            both_ids = xp.concatenate([order[positions[part]], ids.take(own, axis=0)], axis=1)
+            listed[own], ids[own] = device.smallest(both, both_ids, m)
+
+        device.map(merge, device.slices(len(index), 2 * m))
         return bound, reach, listed, ids
 
     def _scan_size(self, which: np.ndarray) -> int:

@@ -17,9 +17,7 @@ def _pyplot() -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError(
-            "plot() needs matplotlib: pip install '.[plot]' in a clone of gpusmote."
-        ) from error
+        raise ImportError("plot() needs matplotlib: pip install matplotlib.") from error
     return pyplot
 
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from gpusmote.devices.engines.base import Engine, Jobs, Points, Wants, cut, ranges
 
-_SIDE = 512  # a float32 tile of 512 x 512 stays in a core's cache
+_SIDE = 800  # of a tile. Smaller ones suit the cache, but their threads queue for the GIL
 _TILES_PER_TASK = 16
-_MOST_QUERIES = 6000  # that are searched together in pruned groups
+_MOST_QUERIES = 24000  # that are searched together in pruned groups
 
 
 class _Lists:
@@ -119,7 +119,7 @@ def _order(query: np.ndarray, values: np.ndarray, n_queries: int) -> np.ndarray:
 class Blas(Engine):
     """The native CPU engine in more than a few dimensions."""
 
-    block_rows, group_rows = 1, 300
+    block_rows, group_rows = 1, 500
     self_cost = 0.55
 
     def width(self, dims: int) -> int:
