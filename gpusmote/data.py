@@ -27,6 +27,10 @@ class Data:
         """The key of all draws of this call."""
         return draws.key_from(self.random_state)
 
+    @functools.cached_property
+    def _class_keys(self) -> list[int]:
+        return draws.words(draws.subkey(self.key, 1), np.arange(len(self.labels.classes))).tolist()
+
     @property
     def estimator_seed(self) -> int:
         """A ``random_state`` for scikit-learn's estimators."""
@@ -35,11 +39,11 @@ class Data:
 
     def shuffled(self, code: int, n: int, count: int | None = None) -> np.ndarray:
         """The first ``count`` of a random order of ``range(n)``, independent for each class."""
-        return draws.permutation(draws.subkey(self.key, 1, code), n, count)
+        return draws.permutation(self._class_keys[code], n, count)
 
     def drawn(self, code: int, n: int, count: int) -> np.ndarray:
         """``count`` numbers below ``n``, with replacement."""
-        return draws.below(draws.words(draws.subkey(self.key, 1, code), np.arange(count)), n)
+        return draws.below(draws.words(self._class_keys[code], np.arange(count)), n)
 
     def rows_of(self, codes: Any) -> np.ndarray:
         """The rows of all these classes, ascending."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusmote.containers import Lineage, Table
 from gpusmote.containers.tensors import TensorTable
-from gpusmote.devices import Array, Block, Device, Lottery, Parents, numbers
+from gpusmote.devices import Array, Block, Device, Lottery, Parents, numbers, sparse
 from gpusmote.devices.cpu import take_rows
 from gpusmote.plan import Plan
 
@@ -101,8 +101,6 @@ class Executor:
         if self.plan.copies:
             return table.take(known.seed)
         if table.sparse:
-            from gpusmote.devices import sparse
-
             outs = [sparse.interpolate(table.home, maker.blocks[0], known, self.plan.cosine)]
         else:
             outs = self._empty(len(rows))
@@ -134,8 +132,12 @@ class Executor:
         """All output rows. Those of host data are made on ``device`` if their parents fit there."""
         table, maker, plan = self.table, self._maker, self.plan
         home, rows = table.home, range(len(plan))
-        if plan.copies or table.sparse:
+        if plan.copies:
             return self.take(rows, self._all_parents())
+        if table.sparse:
+            new = self.parents(rows[plan.n_rows :])
+            out = sparse.interpolate(home, maker.blocks[0], new, plan.cosine, after_originals=True)
+            return table.assemble([out], self._lineage(self._all_parents))
         outs = self._empty(len(plan))
 
         def copy(part: slice) -> None:

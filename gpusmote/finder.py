@@ -45,6 +45,8 @@ class Finder:
         self.measure, self.searcher = measure, Searcher(engine)
         table = measure.table
         self._engine = engine
+        if table.sparse and engine not in ("auto", "native"):
+            raise ValueError(f"engine={engine!r} needs dense data; sparse X takes engine='native'.")
         if engine == "tensor" and device == "auto":
             device = "cuda"
         self._device = table.home if table.sparse else named_device(device, table.home)

@@ -56,8 +56,8 @@ class Cpu(Device):
         return numbers.widen(take_rows(block.data, rows), block.kind)
 
     def distances(self, features: Features, queries: Array, ids: Array) -> Array:
-        out = np.full(ids.shape, np.inf)
-        pairs = np.flatnonzero(ids >= 0)
+        out = np.where(ids < 0, np.inf, 0.0)
+        pairs = np.flatnonzero((ids >= 0) & (ids != queries[:, None]))
         first, second = queries[pairs // ids.shape[1]], ids.take(pairs)
         width = sum(a.shape[1] for a in features[:3] if a is not None)
         for part in self.slices(len(pairs), 2 * width):

@@ -11,8 +11,10 @@ from gpusmote.devices import numbers
 from gpusmote.devices.base import Block, Device, Parents
 
 
-def interpolate(device: Device, block: Block, parents: Parents, cosine: bool) -> Any:
-    """The CSR array of the rows that ``parents`` describe."""
+def interpolate(
+    device: Device, block: Block, parents: Parents, cosine: bool, after_originals: bool = False
+) -> Any:
+    """The CSR array of the rows that ``parents`` describe, after the block's own if so asked."""
     matrix = block.data
     padded = np.append(np.zeros(1, matrix.dtype), matrix.data)
     # Adding two rows of these cell numbers, one as imaginary, aligns the parents' cells.
@@ -37,7 +39,9 @@ def interpolate(device: Device, block: Block, parents: Parents, cosine: bool) ->
         return sparse.csr_array((child, both.indices, both.indptr), both.shape)
 
     parts = device.slices(len(parents.seed), matrix.nnz // matrix.shape[0] + 1)
-    return sparse.vstack(device.map(make, parts, "new rows"), format="csr")
+    return sparse.vstack(
+        [matrix] * after_originals + device.map(make, parts, "new rows"), format="csr"
+    )
 
 
 def _stretched(

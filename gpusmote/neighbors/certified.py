@@ -61,6 +61,14 @@ class _Bound(NamedTuple):
         squared = (exact + _VANISHED) * self.scale * self.scale
         return squared + margin * self._error(squared)
 
+    def broken(self, reported: Array, exact: Array) -> Array:
+        """Whether some distance was reported as more than :meth:`most`."""
+        if not self.engine.device.is_gpu:  # the error at no distance is the least, and is quick
+            suspect = (reported > exact * self.scale * self.scale + self.most(0.0)).any()
+            if not suspect:
+                return suspect
+        return (reported > self.most(exact)).any()
+
     def guess(self, reported: Array) -> Array:
         """What the exact squared distance is unlikely to exceed. No result depends on this."""
         squared = self.engine.device.xp.maximum(reported, 0)
@@ -157,14 +165,14 @@ class Search:
             horizon = xp.where(skipped, approximate, approximate[:, -1:]).min(axis=1)
             candidates = xp.where(skipped, -1, ids[part])
             exact = self.space.distances(rows[part], candidates)
-            broken = approximate > bound.of((part, None)).most(exact)
             distances, self.ids[own] = device.smallest(exact, candidates, k)
             self.distances[own], kth = distances, distances[:, -1]
             self._reach[own] = xp.minimum(self._reach[own], kth)
             sure[part] = ((local.most(kth) < horizon) | (horizon == np.inf)) & (kth <= reach[part])
-            return broken.any()
+            return bound.of((part, None)).broken(approximate, exact)
 
-        if xp.stack(device.map(rerank, device.slices(len(which), 4 * m), "ranking")).any():
+        parts = device.slices(len(which), m * (2 + points.dims // 32))
+        if xp.stack(device.map(rerank, parts, "ranking")).any():
             raise EngineError(engine, "reported a distance beyond its rounding bound")
         return device.download(sure)
 

@@ -13,6 +13,7 @@ from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
 _FEW_ROWS = 128  # whose copies cost less than looking for them
+_FEW_COLUMNS = 16  # which usually show that wide rows are all distinct
 _CELLS_PER_STEP = 1 << 20
 
 
@@ -46,11 +47,13 @@ def _first_copies(space: Space, query: Query) -> np.ndarray | None:
     device, n = space.device, len(space)
     low_bits = np.uint64((1 << n.bit_length()) - 1)
     salts = np.repeat(draws.words(0, np.arange(len(query.pools))), np.diff(query.edges))
-    tagged = (space.fingerprints() + device.upload(salts)) & ~low_bits
-    tagged = device.xp.sort(tagged | device.xp.arange(n, dtype=np.uint64))
-    repeats = (tagged[1:] ^ tagged[:-1]) <= low_bits
-    if not repeats.any():
-        return None
+    wide = space.dims > 4 * _FEW_COLUMNS and not space.sparse
+    for every in (space.dims // _FEW_COLUMNS, 1) if wide else (1,):
+        tagged = (space.fingerprints(every) + device.upload(salts)) & ~low_bits
+        tagged = device.xp.sort(tagged | device.xp.arange(n, dtype=np.uint64))
+        repeats = (tagged[1:] ^ tagged[:-1]) <= low_bits
+        if not repeats.any():
+            return None
     order = device.download(tagged & low_bits).view(np.int64)
     later = np.flatnonzero(device.download(repeats)) + 1
     head = np.arange(n)

@@ -29,7 +29,7 @@ class Space:
     def __init__(
         self, device: Device, features: Features, spread: float, levels: tuple[int, ...] = ()
     ) -> None:
-        self.device, self.features = device, features
+        self.device, self.features, self._extent = device, features, (spread, levels)
         self._indicators = np.minimum(np.array(levels, np.int64), _MOST_INDICATORS)
         self.dims = features.values.shape[1]
         #: Whether the coordinates' distance is the exact one, but for rounding.
@@ -56,7 +56,7 @@ class Space:
         part.features = self.features._replace(values=values, codes=codes)
         return part
 
-    def on(self, device: Device) -> Self:
+    def on(self, device: Device) -> Space:
         """This space on another device."""
         if device.name == self.device.name:
             return self
@@ -114,11 +114,11 @@ class Space:
         device.map(place, device.slices(len(self), dims))
         return Points(coords, norms, dims)
 
-    def fingerprints(self) -> Array:
-        """A 64-bit hash of each row."""
-        device = self.device
-        out = device.xp.zeros(len(self), np.uint64)
-        for key, array in enumerate(self.features[:2]):
+    def fingerprints(self, every: int = 1) -> Array:
+        """A 64-bit hash of each row, from one in ``every`` of its values."""
+        values, codes = self.features[:2]
+        out = self.device.xp.zeros(len(self), np.uint64)
+        for key, array in enumerate((values if every == 1 else values[:, ::every], codes)):
             if array is not None and array.shape[1]:
                 self._add_hashes(array, key, out)
         return out

@@ -1,4 +1,4 @@
-"""A space whose values are a SciPy CSR array. Nothing here makes a row dense."""
+"""A space whose values are a SciPy CSR array, in memory proportional to its non-zeros."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from gpusmote import draws
-from gpusmote.devices import Array
+from gpusmote.devices import Array, Device
 from gpusmote.devices.engines import Engine, Points
 from gpusmote.neighbors.space import Space
+
+
+#: With no more cells than this for each stored one, BLAS on dense rows is the faster search.
+_CELLS_PER_STORED = 8
 
 
 def row_sums(matrix: Any) -> np.ndarray:
@@ -22,6 +26,13 @@ class SparseSpace(Space):
     """Sparse rows on the CPU. ``spread`` is the largest magnitude, since they are not centred."""
 
     sparse = True
+
+    def on(self, device: Device) -> Space:
+        """The host's space: a dense one, with the same distances, if many cells are stored."""
+        values = self.features.values
+        if len(self) * values.shape[1] > _CELLS_PER_STORED * values.nnz:
+            return self
+        return Space(device, self.features._replace(values=values.toarray()), *self._extent)
 
     def distances(self, queries: Array, ids: Array) -> Array:
         values = self.features.values

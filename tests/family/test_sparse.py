@@ -11,6 +11,11 @@ import gpusmote as g
 from .helpers import SAMPLERS, blobs, same_bits
 
 
+@pytest.fixture(autouse=True, params=[0, 8], ids=["sparse search", "dense search"])
+def _both_searches(request, monkeypatch):
+    monkeypatch.setattr("gpusmote.neighbors.sparse._CELLS_PER_STORED", request.param)
+
+
 def thinned(dtype=np.float64):
     X, y = blobs(d=12)
     X *= np.random.default_rng(1).random(X.shape) < 0.4

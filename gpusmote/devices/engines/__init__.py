@@ -28,7 +28,7 @@ __all__ = [
 ]
 
 NAMES = ("auto", "faiss", "native", "tensor", "ivf")
-_TREE_DIMS = 6
+_TREE_DIMS = 5  # on 100,000 Gaussian rows the tree wins at 5, and pruned BLAS at 6
 _MOST_FAISS_POOLS = 16  # each index allocates and frees GPU memory, which waits for the device
 
 
@@ -37,8 +37,6 @@ def ladder(
 ) -> list[Engine]:
     """The engines for one search: the named one first, and the most precise one last."""
     if sparse:
-        if name not in ("auto", "native"):
-            raise ValueError(f"engine={name!r} needs dense data; sparse X takes engine='native'.")
         return [SparseBlas(device, np.float64)]
 
     native: list[Engine]

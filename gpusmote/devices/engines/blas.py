@@ -17,6 +17,7 @@ import numpy as np
 from gpusmote.devices.engines.base import Engine, Jobs, Points, Wants, cut, ranges
 
 _SIDE = 800  # of a tile. Smaller ones suit the cache, but their threads queue for the GIL
+_WORK_TO_SHARE = 1e8  # multiply-adds, from which even a few queries are spread over the threads
 _TILES_PER_TASK = 16
 _MOST_QUERIES = 24000  # that are searched together in pruned groups
 
@@ -178,6 +179,8 @@ class Blas(Engine):
     ) -> tuple[np.ndarray, np.ndarray]:
         out = self._start(points, m, ceiling)
         side = max(32, min(_SIDE, (1 << 20) // m))
+        if len(ceiling) * len(points.norms) * points.dims > _WORK_TO_SHARE:
+            side = min(side, -(-len(ceiling) // self.device.threads))
         edges, job_of = cut(jobs.edges, side)
         parts = [slice(a, b) for a, b in zip(edges.tolist(), edges[1:].tolist(), strict=False)]
         lists = [out.part(part) for part in parts]
