@@ -85,7 +85,6 @@ def test_number_types(cupy, dtype, d):
         {"state": lambda: np.random.RandomState(0)},
         {"state": lambda: np.random.default_rng(0)},
     ],
-    ids=str,
 )
 @pytest.mark.parametrize("size", [1, 1e-40])
 def test_parameters(cupy, params, size):
