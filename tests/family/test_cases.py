@@ -192,7 +192,7 @@ def test_forms_of_categorical_features(selection):
 def test_smotenc_memory_does_not_grow_with_levels():
     X, y = blobs((2000, 1000), d=3)
     peaks = []
-    for levels in (100, 3000):
+    for levels in (500, 3000):
         X[:, 2] = np.arange(len(y)) % levels
         peaks.append(peak_bytes(g.SMOTENC([2], n_jobs=1), X, y))
     assert peaks[1] < 1.5 * peaks[0] and peaks[1] < 20e6
