@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
+import functools
+import inspect
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
@@ -12,42 +13,29 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import InputTags, Tags, TargetTags
+from sklearn.utils import Tags
 
 from gpusmote import strategy
 from gpusmote.containers import Table, as_table
-from gpusmote.containers.tensors import TensorTable
 from gpusmote.data import Data
 from gpusmote.devices import Cpu
-from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import thread_count
 from gpusmote.executor import Executor
 from gpusmote.finder import Finder
 from gpusmote.labels import Labels
+from gpusmote.limits import check_epoch, check_room, check_shapes
 from gpusmote.measure import Measure, Metric
 from gpusmote.params import check_params
 from gpusmote.plan import Brood, Plan, Provenance, Selection
 from gpusmote.planner import make_plan
+from gpusmote.tags import sampler_tags
 from gpusmote.training.batches import Batches
 from gpusmote.training.resampled import Resampled
 
-MOST_ROWS = 2**31 - 2**12  # kernels number the rows of a search in 32 bits
 
-
-# The tags that imbalanced-learn's own tools look for.
-@dataclasses.dataclass
-class _InputTags(InputTags):
-    dataframe: bool = True
-
-
-@dataclasses.dataclass
-class _SamplerTags:
-    sample_indices: bool = False
-
-
-@dataclasses.dataclass
-class _Tags(Tags):
-    sampler_tags: _SamplerTags | None = None
+@functools.cache
+def _parameters(kind: type) -> list[str]:
+    return list(inspect.signature(kind).parameters)
 
 
 class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
@@ -118,8 +106,14 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
     def _begin(self) -> None:
         """Check the parameters, and forget the last fit."""
         check_params(self)
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_trace"]:
-            delattr(self, name)
+        fitted = {name for name in list(vars(self)) if name.endswith("_") or name == "_trace"}
+        if fitted:  # a subclass may have a parameter such as `lambda_`
+            for name in fitted.difference(_parameters(type(self))):
+                self.__dict__.pop(name, None)
+
+    def _note_names(self, table: Table) -> None:
+        if table.names is not None and all(isinstance(name, str) for name in table.names):
+            self.feature_names_in_ = np.array(table.names, object)
 
     def _metric(self, table: Table) -> Metric:
         """Declare the table's category columns, and choose the distance."""
@@ -140,7 +134,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         self._begin()
         host = Cpu(thread_count(self.n_jobs), bool(self.progress))
         table, target = as_table(X, host, "X"), as_table(y, host, "y")
-        _check_shapes(table, target)
+        check_shapes(table, target)
         with target.scope():
             labels = Labels(target)
         targets = strategy.targets(self.sampling_strategy, labels, self._sampling_type)
@@ -148,8 +142,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             measure = Measure(table, labels, (metric or self._metric)(table))
             finder = Finder(measure, self.device, self.engine)
             self.n_features_in_ = table.n_features
-            if table.names is not None and all(isinstance(name, str) for name in table.names):
-                self.feature_names_in_ = np.array(table.names, object)
+            self._note_names(table)
             self.sampling_strategy_ = OrderedDict(
                 (labels.classes[code], count) for code, count in targets.items()
             )
@@ -159,33 +152,11 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             self.recall_ = finder.searcher.recall
 
     def __sklearn_tags__(self) -> Tags:
-        return _Tags(
-            estimator_type="sampler",
-            target_tags=TargetTags(required=True),
-            input_tags=_InputTags(
-                three_d_array=True,
-                sparse=True,
-                string=self._takes_text or self._moves_rows_only,
-                allow_nan=self._moves_rows_only,
-            ),
-            sampler_tags=_SamplerTags(self._has_sample_indices),
+        return sampler_tags(
+            text=self._takes_text or self._moves_rows_only,
+            nan=self._moves_rows_only,
+            sample_indices=self._has_sample_indices,
         )
-
-
-def _check_shapes(table: Table, target: Table) -> None:
-    if len(table.shape) and not table.n_rows:
-        raise ValueError("X is empty: it has no rows.")
-    if len(table.shape) < 2:
-        raise ValueError(
-            f"X must have a row of features for each sample, but has shape {table.shape}. For one "
-            "feature, pass X.reshape(-1, 1)."
-        )
-    if not table.n_features:
-        raise ValueError("X is empty: it has no columns.")
-    if target.shape[:1] != (table.n_rows,):
-        raise ValueError(f"X has {table.n_rows:,} rows, but y has shape {target.shape}.")
-    if table.n_rows > MOST_ROWS:
-        raise ValueError(f"X has {table.n_rows:,} rows, and at most {MOST_ROWS:,} are supported.")
 
 
 class OverSampler(Sampler):
@@ -228,7 +199,7 @@ class OverSampler(Sampler):
         --------
         >>> from sklearn.datasets import make_classification
         >>> from gpusmote import SMOTE
-        >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+        >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
         >>> [len(rows) for rows, labels in SMOTE(random_state=0).batches(X, y, 128)]
         [128, 128, 104]
         """
@@ -238,6 +209,7 @@ class OverSampler(Sampler):
     def _resampled(self, X: Any, y: Any, random_state: Any) -> Resampled:
         """The plan of every epoch, drawn from this ``random_state``."""
         with self._open(X, y) as (data, targets):
+            check_epoch(data.table.n_rows + sum(targets.values()))
             data.random_state = random_state
             return Resampled(X, y, data, self._plan(data, targets, every_seed=True))
 
@@ -251,7 +223,7 @@ class OverSampler(Sampler):
 
     def _resample(self, data: Data, targets: dict[int, int]) -> tuple[Any, Any]:
         table, labels = data.table, data.labels
-        _check_room(table, labels.table, table.n_rows + sum(targets.values()))
+        check_room(table, labels.table, table.n_rows + sum(targets.values()))
         plan = self._plan(data, targets)
         X = Executor(table, plan).whole(data.finder.device)
         with labels.table.scope():
@@ -265,17 +237,6 @@ class OverSampler(Sampler):
         if not strategy.is_percentage(self.sampling_strategy):
             return None
         return data.shuffled(code, int(data.labels.counts[code]))
-
-
-def _check_room(table: Table, target: Table, n_rows: int) -> None:
-    size, free = n_rows * (table.row_bytes() + target.row_bytes()), table.home.free_bytes()
-    # On a GPU a framework allocates, from memory that it holds and CUDA does not report as free.
-    if size > free and not (table.home.is_gpu and isinstance(table, TensorTable)):
-        raise MemoryError(
-            f"The output would have {n_rows:,} rows and take {size_text(size)}, but "
-            f"{table.home.name} has room for {size_text(free)}. Ask for fewer rows in "
-            "sampling_strategy, or use batches(), which stores none."
-        )
 
 
 class UnderSampler(Sampler):

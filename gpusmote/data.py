@@ -12,6 +12,7 @@ from gpusmote import draws, statistics
 from gpusmote.containers import Table
 from gpusmote.finder import Finder, Request, neighbor_count
 from gpusmote.labels import Labels
+from gpusmote.limits import check_neighbor_lists
 
 
 class Data:
@@ -68,8 +69,10 @@ class Data:
         k, n = neighbor_count(neighbors), self.table.n_rows
         if n <= k and not self._shrink:
             raise ValueError(f"{parameter}={k} needs more than {k} rows, but X has {n}. Lower it.")
+        k = min(k, n - 1)
         if not len(rows):
             return np.empty((0, k), np.int64)
+        check_neighbor_lists(len(rows), k)
         return self.finder.nearest([Request(rows, np.arange(n), neighbors)])[0]
 
     def strangers(self, rows: np.ndarray, parameter: str, neighbors: Any) -> tuple[np.ndarray, int]:

@@ -9,71 +9,12 @@ import numpy as np
 
 from gpusmote.containers import Lineage, Table
 from gpusmote.containers.tensors import TensorTable
-from gpusmote.devices import Array, Block, Device, Lottery, Parents, numbers, sparse
-from gpusmote.devices.cpu import take_rows
+from gpusmote.devices import Array, Block, Device, Parents, sparse
+from gpusmote.devices.cpu import interpolator
+from gpusmote.maker import Maker
 from gpusmote.plan import Plan
 
 _TILES_PER_TASK = 16
-
-
-class Maker:
-    """Makes rows of some blocks on one device. ``categorical`` are columns within a lone block."""
-
-    def __init__(self, device: Device, plan: Plan, blocks: list[Block], categorical: Any) -> None:
-        self.device, self.plan, self.blocks = device, plan, blocks
-        self.tables = Lottery(*device.upload_all(plan.tables))
-        self.donors = None if plan.donors is None else device.upload(plan.donors)
-        voted = self.donors is not None and len(categorical)
-        self._categorical = device.upload(np.array(categorical, np.int64)) if voted else None
-
-    def parents(self, rows: range | np.ndarray) -> Parents:
-        return self.device.draw(
-            self.tables, rows if isinstance(rows, range) else self.device.upload(rows)
-        )
-
-    def empty(self, n: int) -> list[Array]:
-        return [self.device.xp.empty((n, b.data.shape[1]), b.data.dtype) for b in self.blocks]
-
-    def fill(
-        self,
-        rows: range | np.ndarray,
-        parents: Parents,
-        outs: list[Array],
-        positions: Any,
-        factors: Array | None = None,
-    ) -> None:
-        """Write the output ``rows``, whose ``parents`` are given, a tile at a time.
-
-        ``factors`` is the result of :meth:`stretch`, if that is known already.
-        """
-        device, plan = self.device, self.plan
-        width = sum(out.shape[1] * out.itemsize for out in outs) // 4
-        parts = [slice(None)] if device.is_gpu else device.slices(len(rows), 2 * width)
-        for part in parts:
-            some = parents.part(part)
-            factor = self.stretch(some) if factors is None else factors[part]
-            shifts = None if plan.noise is None else plan.shifts(np.asarray(rows[part]))
-            for block, out, columns in zip(self.blocks, outs, positions, strict=True):
-                if factor is None and shifts is None:
-                    device.interpolate(block, some, out[part])
-                else:
-                    shift = None if shifts is None else device.upload(shifts.take(columns, axis=1))
-                    device.adjust(block, some, factor, shift, out[part])
-                if self._categorical is not None:
-                    device.adopt(block.data, self._categorical, self.donors, some.slot, out[part])
-
-    def stretch(self, parents: Parents) -> Array | None:
-        """Under the cosine metric, what each blend is multiplied by."""
-        if not self.plan.cosine or self.plan.copies:
-            return None
-        device, xp = self.device, self.device.xp
-        if len(self.blocks) == 1:
-            return device.stretch(self.blocks[0], parents)
-        n, both = len(parents.seed), xp.concatenate([parents.seed, parents.neighbor])
-        wide = [device.gather(block, both).astype(np.float64) for block in self.blocks]
-        seed = xp.arange(n)
-        local = parents._replace(seed=seed, neighbor=seed + n * (parents.seed != parents.neighbor))
-        return device.stretch(Block(xp.concatenate(wide, axis=1), "float64"), local)
 
 
 class Executor:
@@ -119,7 +60,7 @@ class Executor:
         plain = not (plan.cosine or table.sparse) and plan.noise is None and plan.donors is None
         if table.home.is_gpu or not plain or len(maker.blocks) != 1:
             return take
-        blend, most = _blender(maker.blocks[0], parents), table.home.tile // table.n_features
+        blend, most = interpolator(maker.blocks[0], parents), table.home.tile // table.n_features
 
         def take_few(part: slice) -> Any:
             if part.stop - part.start > most:
@@ -155,7 +96,7 @@ class Executor:
                 copy,
                 [slice(0, plan.n_rows)] if home.is_gpu else home.slices(plan.n_rows, 2 * width),
             )
-            if home.is_gpu or not device.is_gpu or not self._make_abroad(device, outs):
+            if home.is_gpu or not device.is_gpu or not self._make_on_gpu(device, outs):
                 # A strided input is read from its fresh copy, whose rows are contiguous.
                 maker.blocks = [
                     block
@@ -163,7 +104,7 @@ class Executor:
                     else Block(out[: plan.n_rows], block.kind)
                     for block, out in zip(maker.blocks, outs, strict=True)
                 ]
-                home.map(make, self._new_rows(home, width), "new rows")
+                home.map(make, self._new_row_slices(home, width), "new rows")
         return table.assemble(outs, self._lineage(self._all_parents))
 
     def _empty(self, n: int) -> list[Array]:
@@ -171,7 +112,7 @@ class Executor:
             return [self.table.empty(n).reshape(n, self.table.n_features)]
         return self._maker.empty(n)
 
-    def _new_rows(self, device: Device, width: int) -> list[slice]:
+    def _new_row_slices(self, device: Device, width: int) -> list[slice]:
         size, n = max(1, min(device.draw_rows, device.tile // width)), len(self.plan)
         return [slice(i, min(i + size, n)) for i in range(self.plan.n_rows, n, size)]
 
@@ -189,7 +130,7 @@ class Executor:
         home.map(draw, range(0, n, home.draw_rows))
         return out
 
-    def _make_abroad(self, device: Device, outs: list[Array]) -> bool:
+    def _make_on_gpu(self, device: Device, outs: list[Array]) -> bool:
         """Send only the parents to a GPU, and bring new rows back in chunks; False if too many."""
         used, plan = self.plan.compact()
         needed = len(used) * self.table.row_bytes() + 3 * plan.tables.neighbors.nbytes
@@ -206,31 +147,11 @@ class Executor:
                 for chunk, out in zip(made, outs, strict=True):
                     device.download(chunk, out[part])
 
-            device.map(make, self._new_rows(device, self.table.n_features + 4), "new rows")
+            device.map(make, self._new_row_slices(device, self.table.n_features + 4), "new rows")
         return True
 
     def _lineage(self, draw: Any) -> Lineage:
         return Lineage(draw, self._maker.donors, self.plan.cosine, self.table.home.xp)
-
-
-def _blender(block: Block, parents: Parents) -> Callable[[slice], np.ndarray]:
-    """The host's ``interpolate`` for many small slices, whose cost is that of the NumPy calls."""
-    (data, kind), seed = block, parents.seed
-    moved = np.flatnonzero(seed != parents.neighbor)
-    start, end, step = seed[moved], parents.neighbor[moved], parents.step[moved, None]
-    step = step.astype(np.float32) if kind == "float32" else step
-
-    def blend(part: slice) -> np.ndarray:
-        out = take_rows(data, seed[part])
-        new = slice(*moved.searchsorted((part.start, part.stop)).tolist())
-        if new.start < new.stop:
-            first, second = take_rows(data, start[new]), take_rows(data, end[new])
-            child = np.empty_like(first)
-            numbers.blend(first, second, step[new], kind, child)
-            out[moved[new] - part.start] = child
-        return out
-
-    return blend
 
 
 def _check_gradient(table: Table, plan: Plan) -> None:

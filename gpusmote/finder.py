@@ -10,7 +10,7 @@ import numpy as np
 from gpusmote.devices import Device
 from gpusmote.devices.discovery import device_for, named_device
 from gpusmote.measure import Measure
-from gpusmote.neighbors import Query, Searcher
+from gpusmote.neighbors import Query, Searcher, without_self
 
 #: On the CPU and on a GPU: a larger pool is searched alone, with a trial and pruning of its own.
 _SHARED_POOL_ROWS = {False: 3000, True: 32768}
@@ -62,7 +62,7 @@ class Finder:
         if self._device is None and own:
             pairs = sum(len(requests[i].rows) * len(requests[i].pool) for i in own)
             self._device = device_for(pairs * self.measure.table.n_features, self.measure.home)
-        found = {}
+        found: dict[int, np.ndarray] = {}
         for batch in self._batches(requests, own):
             found.update(zip(batch, self._search([requests[i] for i in batch]), strict=True))
         return [found[i] if i in found else self._ask_object(r) for i, r in enumerate(requests)]
@@ -97,7 +97,7 @@ class Finder:
         asked = [start + _positions(r) for start, r in zip(edges, requests, strict=False)]
         rows = np.concatenate(asked)
         query = Query(rows, max(r.k for r in requests) + 1, edges, np.arange(len(requests)))
-        ids = pools.take(_without_self(self.searcher.nearest(space, query, self.device), rows))
+        ids = pools.take(without_self(self.searcher.nearest(space, query, self.device), rows))
         stops = np.cumsum([len(some) for some in asked]).tolist()
         return [
             ids[stop - len(r.rows) : stop, : r.k] for stop, r in zip(stops, requests, strict=True)
@@ -124,20 +124,10 @@ class Finder:
                 f"{type(estimator).__name__}.kneighbors did not return {request.k + 1} neighbours "
                 "for every row."
             )
-        return request.pool.take(_without_self(ids, positions))
+        return request.pool.take(without_self(ids, positions))
 
 
 def _positions(request: Request) -> np.ndarray:
     if len(request.rows) == len(request.pool):
         return np.arange(len(request.pool))
     return request.pool.searchsorted(request.rows)
-
-
-def _without_self(ids: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Each list less the row itself, or less its last entry where copies crowded the row out."""
-    others = ids[:, 1:].copy()
-    late = np.flatnonzero(ids[:, 0] != own)
-    if len(late):
-        passed = np.logical_or.accumulate(ids[late, :-1] == own[late, None], axis=1)
-        others[late] = np.where(passed, ids[late, 1:], ids[late, :-1])
-    return others

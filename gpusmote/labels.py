@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
 import numbers
 from typing import Any
@@ -12,6 +13,7 @@ from gpusmote.containers import Table
 from gpusmote.containers.levels import factorize, is_missing
 
 _ACCEPTED = "y must hold one class label a row (numbers, text or booleans), or be one-hot."
+_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 _FEW_CLASSES = 8  # for which a pass over y for each beats one sort
 
 
@@ -60,11 +62,18 @@ class Labels:
 
     def code_of(self, label: Any) -> int | None:
         """The code of a label, or None if y does not have it."""
-        return self._code_of.get(label)
+        code = self._code_of.get(label)
+        if code is None and isinstance(label, _TIMES):
+            return self._code_of_time.get(_instant(label))
+        return code
 
     @functools.cached_property
     def _code_of(self) -> dict[Any, int]:
         return {label: code for code, label in enumerate(self.classes)}
+
+    @functools.cached_property
+    def _code_of_time(self) -> dict[Any, int]:
+        return {_instant(t): code for code, t in enumerate(self.classes) if isinstance(t, _TIMES)}
 
     def rows(self, code: int) -> np.ndarray:
         """The rows of one class, ascending."""
@@ -74,6 +83,14 @@ class Labels:
         if code not in self._rows:
             self._rows[code] = np.flatnonzero(self.codes == code)
         return self._rows[code]
+
+
+def _instant(time: Any) -> Any:
+    """One form for equal times, whose own types may neither compare nor hash alike."""
+    if isinstance(time, (np.datetime64, np.timedelta64)):
+        coarse = time.astype(f"{time.dtype.kind}8[us]")
+        time = coarse.item() if coarse == time else time
+    return datetime.datetime.combine(time, datetime.time()) if type(time) is datetime.date else time
 
 
 def _one_hot_columns(values: Any) -> Any:

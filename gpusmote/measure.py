@@ -16,6 +16,7 @@ from gpusmote.neighbors import Space
 
 # Differences outside this range are rescaled, since their squares might vanish or overflow.
 _TINY, _HUGE = 2.0**-200, 2.0**480
+_TILES_AT_ONCE = 128  # in one reduction, which Ctrl-C must wait for
 
 
 class Metric(NamedTuple):
@@ -53,7 +54,7 @@ class Measure:
         values, spread = self._values(rows)
         spread = max(spread, mismatch)
         if len(edges) > 2:
-            if spread > _HUGE or self._has_tiny_pool(values, edges):
+            if spread > _HUGE or 0 < spread < _TINY or self._has_tiny_pool(values, edges):
                 return None
         elif spread > _HUGE or 0 < spread < _TINY:
             exponent = math.frexp(_HUGE / 2 if spread > _HUGE else 1.0)[1] - math.frexp(spread)[1]
@@ -62,7 +63,7 @@ class Measure:
 
         features, levels = Features(values), ()
         if len(self.table.categorical):
-            codes, levels, profiles = self._categories
+            codes, levels, profiles = self.categories
             features = Features(values, codes[self.home.upload(rows)], profiles, mismatch**2)
         if self.table.sparse:
             from gpusmote.neighbors.sparse import SparseSpace
@@ -77,24 +78,38 @@ class Measure:
 
     def _values(self, rows: np.ndarray) -> tuple[Any, float]:
         values = self.table.gather(rows)
-        spread = self._spread(values)
+        spread = self.spread(values)
         if not math.isfinite(spread):
             self._refuse_missing(values, rows)
         if not values.shape[1] or not (self.metric.scale or self.metric.cosine):
             return values, spread
-        values = values.astype(np.float64, copy=False)
-        if self.metric.scale and self.table.sparse:
-            values.data /= self._scales[values.indices]
+        if not self.table.sparse:
+            values = self._scaled(values)
         elif self.metric.scale:
-            values /= self._scales
+            values.data /= self.scales[values.indices]
         if self.metric.cosine:
             self._normalise(values, rows)
-        spread = self._spread(values)
+        spread = self.spread(values)
         if not math.isfinite(spread):
             raise ValueError(f"X overflows float64 under scale={self.metric.scale!r}.")
         return values, spread
 
-    def _spread(self, values: Any) -> float:
+    def _scaled(self, values: Array) -> Array:
+        """Dense values in float64, under ``scale``. They may be overwritten."""
+        home, scales = self.home, self.scales if self.metric.scale else None
+        wide = values if values.dtype == np.float64 else home.xp.empty(values.shape, np.float64)
+
+        def scale(part: slice) -> None:
+            some = wide[part]
+            if wide is not values:
+                some[...] = values[part]
+            if scales is not None:
+                some /= scales
+
+        home.map(scale, home.slices(*values.shape))
+        return wide
+
+    def spread(self, values: Any) -> float:
         """Half the widest range of a column; not finite if some value is not."""
         if self.table.sparse:
             return float(np.abs(values.data).max(initial=0))
@@ -105,7 +120,10 @@ class Measure:
         # CuPy gives a block of threads 32 columns, so it takes many more to fill a GPU.
         abreast = max(1, min(n, (8192 if self.home.is_gpu else 256) // values.shape[1]))
         wide, rest = values[: n - n % abreast].reshape(n // abreast, -1), values[n - n % abreast :]
-        ends = [end.reshape(abreast, -1) for end in (wide.min(axis=0), wide.max(axis=0))]
+        parts = [
+            wide[part] for part in self.home.slices(len(wide), wide.shape[1] // _TILES_AT_ONCE)
+        ]
+        ends = [end.reshape(abreast, -1) for p in parts for end in (p.min(axis=0), p.max(axis=0))]
         ends = xp.concatenate([*ends, rest]).astype(np.float64, copy=False)
         low, high = ends.min(axis=0), ends.max(axis=0)
         with np.errstate(invalid="ignore"):
@@ -124,7 +142,8 @@ class Measure:
         )
 
     @functools.cached_property
-    def _scales(self) -> Array:
+    def scales(self) -> Array:
+        """What each number column is divided by under ``scale``."""
         table = self.table
         sample = table.gather(statistics.scale_sample(table.n_rows, len(table.numeric)))
         found = statistics.spreads(sample, self.metric.scale or "standard", self.home)
@@ -161,7 +180,7 @@ class Measure:
         if not self.table.sparse:  # a pool's first and last rows nearly always settle it
             first, last = values[home.upload(edges[:-1])], values[home.upload(edges[1:] - 1)]
             suspects = suspects[home.download(abs(first - last).max(axis=1) < 2 * _TINY)]
-        return any(0 < self._spread(values[edges[p] : edges[p + 1]]) < _TINY for p in suspects)
+        return any(0 < self.spread(values[edges[p] : edges[p + 1]]) < _TINY for p in suspects)
 
     def _rescaled(self, values: Any, exponent: int) -> Any:
         if not self.table.sparse:  # a constant column adds nothing, but might overflow
@@ -174,7 +193,7 @@ class Measure:
         return self.home.xp.stack([column.astype(np.int32) for column in columns], axis=1), levels
 
     @functools.cached_property
-    def _categories(self) -> tuple[Array, Any, Array | None]:
+    def categories(self) -> tuple[Array, Any, Array | None]:
         """Codes, their levels, and for the value difference metric the profiles that they name.
 
         A level's profile is the share of each class among its rows. Levels with one profile are

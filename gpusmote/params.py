@@ -90,7 +90,7 @@ def check_params(sampler: Any) -> None:
     """Raise a ValueError that names the first wrong parameter of ``sampler``."""
     check_name(sampler.device)
     draws.check_random_state(getattr(sampler, "random_state", None))
-    for name, value in vars(sampler).items():
+    for name, value in vars(sampler).copy().items():
         if name in _RULES and not _RULES[name][0](value):
             raise ValueError(
                 f"The {name!r} parameter of {type(sampler).__name__} must be {_RULES[name][1]}; "

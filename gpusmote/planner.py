@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from gpusmote import draws
 from gpusmote.data import Data
 from gpusmote.devices import Cpu, Lottery
-from gpusmote.finder import Request
+from gpusmote.finder import Finder, Request
+from gpusmote.limits import check_neighbor_lists
 from gpusmote.plan import Brood, Plan
 
 _DRAWS_TO_COVER = 3  # a seed; with more, over 95% of seeds are used and looking does not pay
@@ -19,6 +22,7 @@ def make_plan(data: Data, broods: list[Brood], every_seed: bool) -> Plan:
     broods = sorted((brood for brood in broods if brood.count), key=lambda brood: brood.code)
     requests = [_request(brood) for brood in broods]
     ks = [request.k if request else 1 for request in requests]
+    check_neighbor_lists(sum(len(brood.seeds) for brood in broods), max(ks, default=1))
     tables = _blank_tables(data, broods, ks)
     slots = [
         first + (np.arange(len(brood.seeds)) if every_seed else _used_seeds(tables, b, brood))
@@ -27,7 +31,7 @@ def make_plan(data: Data, broods: list[Brood], every_seed: bool) -> Plan:
 
     searched = [b for b, request in enumerate(requests) if request]
     asked = [r._replace(rows=tables.seeds[slots[b]]) for b, r in enumerate(requests) if r]
-    for b, found in zip(searched, data.finder.nearest(asked), strict=True):
+    for b, found in zip(searched, _nearest(data.finder, asked), strict=True):
         tables.neighbors[slots[b], : ks[b]] = found
         if (reach := broods[b].reach) and tables.reach is not None:
             tables.reach[slots[b], : ks[b]] = reach(tables.seeds[slots[b], None], found)
@@ -51,6 +55,25 @@ def _request(brood: Brood) -> Request | None:
     if brood.pool is None or len(brood.pool) == 1:
         return None
     return Request(brood.seeds, brood.pool, brood.neighbors, brood.mismatch)
+
+
+def _nearest(finder: Finder, requests: list[Request]) -> list[np.ndarray]:
+    """Each request's neighbours. Requests that differ only in their rows share one search."""
+    keys = [(id(r.pool), id(r.neighbors), r.mismatch) for r in requests]
+    alike: dict[Hashable, list[Request]] = {}
+    for key, request in zip(keys, requests, strict=True):
+        alike.setdefault(key, []).append(request)
+    if len(alike) == len(requests):
+        return finder.nearest(requests)
+    merged = {
+        key: some[0]._replace(rows=np.unique(np.concatenate([r.rows for r in some])))
+        for key, some in alike.items()
+    }
+    found = dict(zip(merged, finder.nearest(list(merged.values())), strict=True))
+    return [
+        found[key][merged[key].rows.searchsorted(r.rows)]
+        for key, r in zip(keys, requests, strict=True)
+    ]
 
 
 def _blank_tables(data: Data, broods: list[Brood], ks: list[int]) -> Lottery:
@@ -79,6 +102,7 @@ def _blank_tables(data: Data, broods: list[Brood], ks: list[int]) -> Lottery:
         tables = _with_given_draws(tables, broods, data.random_state)
         # Later epochs need a key, and drawing one would leave imbalanced-learn's sequence.
         state = data.random_state.get_state(legacy=False)["state"]
+        assert tables.picks is not None
         key = draws.subkey(int(tables.picks.sum()), *map(int, np.ravel(state.get("key", 0))[:4]))
     else:
         key = draws.subkey(data.key, 0)

@@ -25,11 +25,20 @@ def scale_sample(n_rows: int, n_columns: int) -> np.ndarray:
 def spreads(values: Any, kind: str, device: Device) -> Array:
     """Each column's standard deviation ("standard") or interquartile range ("robust").
 
-    Only finite values count. ``values`` may be sparse, and is read a few columns at a time.
+    Only finite values count. ``values`` may be a CSR array, and is read a few columns at a time.
     """
     xp = device.xp
     is_sparse = hasattr(values, "tocsc")
-    values = values.tocsc() if is_sparse else values
+    if is_sparse:
+        stored = np.unique(values.indices)
+        if (
+            len(stored) < values.shape[1]
+        ):  # an empty column has no spread, and there may be millions
+            found = np.zeros(values.shape[1])
+            if len(stored):
+                found[stored] = spreads(values[:, stored], kind, device)
+            return found
+        values = values.tocsc()
 
     def measure(part: slice) -> Array:
         some = (values[:, part].toarray() if is_sparse else values[:, part]).astype(np.float64)

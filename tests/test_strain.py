@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from gpusmote import SMOTE
+from gpusmote import SMOTE, SVMSMOTE
 from gpusmote.devices import threads
-from gpusmote.devices.engines import Blas
+from gpusmote.devices.engines import Blas, tree
 
 from .reference import imbalanced, same_bits
 
@@ -73,6 +73,38 @@ def test_ctrl_c_stops_every_thread_after_its_task(on_each_tile):
     with pytest.raises(KeyboardInterrupt):
         SMOTE(sampling_strategy="400%", n_jobs=2).fit_resample(big, labels)
     assert len(tiles) < 400  # of about 1,800
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("step", ["sklearn.svm.SVC.fit", "scipy.spatial.cKDTree"])
+def test_ctrl_c_does_not_wait_for_a_step_that_cannot_be_stopped(step, monkeypatch):
+    release, finished, workers = threading.Event(), threading.Event(), []
+
+    def stuck(*_, **__):
+        workers.append(threading.current_thread())
+        _thread.interrupt_main()
+        release.wait(20)
+        finished.set()
+
+    monkeypatch.setattr(step, stuck)
+    monkeypatch.setattr(tree, "_SLOW_BUILD_ROWS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        (SVMSMOTE if "SVC" in step else SMOTE)().fit_resample(X[:, :3], y)
+    assert not finished.is_set() and workers[0].daemon
+    release.set()
+    workers[0].join()
+
+
+def test_ctrl_c_while_threads_start_stops_those_that_have(monkeypatch):
+    start, before = threading.Thread.start, threading.active_count()
+
+    def interrupted(thread):
+        start(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        threads.run(threading.Event().wait, [0.01] * 300, 3, "")
     assert threading.active_count() == before
 
 

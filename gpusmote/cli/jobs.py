@@ -85,7 +85,7 @@ class Streaming:
                     as_table(as_input(source, sampled), data.table.home, "X"),
                     data.finder.measure,
                 )
-                measure._scales = Measure(table, data.labels, opener._metric(table))._scales
+                measure.scales = Measure(table, data.labels, opener._metric(table)).scales
             self._plan = sampler._plan(data, targets)
             self._executor = Executor(data.table, self._plan)
         self.device, self.engine = opener.device_, opener.engine_

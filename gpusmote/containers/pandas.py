@@ -130,6 +130,10 @@ class PandasTable(FrameTable):
             return np.concatenate([column, extra]).take(rows)
         return column._concat_same_type([column, extra]).take(rows)  # public, despite its name
 
+    def items(self, column: Any) -> list[Any]:
+        is_time = isinstance(column, np.ndarray) and column.dtype.kind in "mM"
+        return (pd.Series(column) if is_time else column).tolist()  # NumPy's nanoseconds are ints
+
     def codes(self, position: int) -> tuple[Array, int]:
         codes, levels = pd.factorize(self.column(position))
         return codes + 1, len(levels) + 1  # the first is for nulls

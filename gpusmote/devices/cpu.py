@@ -12,6 +12,7 @@ from gpusmote.devices import lottery, numbers, threads
 from gpusmote.devices.base import Array, Block, Device, Features, Lottery, Parents
 
 T = TypeVar("T")
+_CELLS_AT_ONCE = 1 << 24  # in one NumPy call, which Ctrl-C must wait for
 
 
 def take_rows(data: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -53,7 +54,15 @@ class Cpu(Device):
         return array
 
     def gather(self, block: Block, rows: Array) -> Array:
-        return numbers.widen(take_rows(block.data, rows), block.kind)
+        def some(part: slice) -> np.ndarray:
+            return numbers.widen(take_rows(block.data, rows[part]), block.kind)
+
+        width = block.data.shape[1]
+        if len(rows) * width <= _CELLS_AT_ONCE:
+            return some(slice(None))
+        out = np.empty((len(rows), width), some(slice(0)).dtype)
+        self.map(lambda part: np.copyto(out[part], some(part)), self.slices(len(rows), width))
+        return out
 
     def distances(self, features: Features, queries: Array, ids: Array) -> Array:
         out = np.where(ids < 0, np.inf, 0.0)
@@ -91,10 +100,8 @@ class Cpu(Device):
             return
         out[...] = seed
         if len(moved):
-            neighbor = take_rows(block.data, parents.neighbor[moved])
-            child = np.empty_like(neighbor)
-            numbers.blend(seed[moved], neighbor, parents.step[moved, None], block.kind, child)
-            out[moved] = child
+            step = parents.step[moved, None]
+            out[moved] = _children(block, seed[moved], parents.neighbor[moved], step)
 
     def adjust(
         self, block: Block, parents: Parents, factor: Array | None, shift: Array | None, out: Array
@@ -134,6 +141,31 @@ class Cpu(Device):
 
     def _wide_parents(self, block: Block, parents: Parents) -> list[np.ndarray]:
         return [self.gather(block, rows).astype(np.float64, copy=False) for rows in parents[:2]]
+
+
+def interpolator(block: Block, parents: Parents) -> Callable[[slice], np.ndarray]:
+    """:meth:`Cpu.interpolate` for many small slices, with fewer NumPy calls for each."""
+    data, seed = block.data, parents.seed
+    moved = np.flatnonzero(seed != parents.neighbor)
+    start, end, step = seed[moved], parents.neighbor[moved], parents.step[moved, None]
+    step = step.astype(np.float32) if block.kind == "float32" else step
+
+    def interpolate(part: slice) -> np.ndarray:
+        out = take_rows(data, seed[part])
+        new = slice(*moved.searchsorted((part.start, part.stop)).tolist())
+        if new.start < new.stop:
+            first = take_rows(data, start[new])
+            out[moved[new] - part.start] = _children(block, first, end[new], step[new])
+        return out
+
+    return interpolate
+
+
+def _children(block: Block, seeds: np.ndarray, towards: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """The values ``seeds``, each moved by its step towards a row of the block."""
+    children = np.empty_like(seeds)
+    numbers.blend(seeds, take_rows(block.data, towards), step, block.kind, children)
+    return children
 
 
 def _pair_distances(features: Features, first: np.ndarray, second: np.ndarray) -> np.ndarray:

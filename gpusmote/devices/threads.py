@@ -7,6 +7,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -87,6 +88,29 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[], Any]]:
         yield bar.update
 
 
+def interruptibly(step: Callable[[], T]) -> T:
+    """``step()``, a long call into compiled code, with Ctrl-C answered at once.
+
+    Nothing can stop such a call, so an interrupted one runs to its end in the background.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return step()
+    outcome: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(step())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    while not outcome.done():
+        wait([outcome], 0.1)
+    thread.join()
+    return outcome.result()
+
+
 def run(task: Callable[[Any], T], items: Sequence[Any], threads: int, label: str) -> list[T]:
     """``task`` of each item, on this thread and ``threads - 1`` others.
 
@@ -115,10 +139,13 @@ def run(task: Callable[[Any], T], items: Sequence[Any], threads: int, label: str
         others = [
             threading.Thread(target=work, args=(done,)) for _ in range(min(threads, len(items)) - 1)
         ]
-        for thread in others:
-            thread.start()
+        try:
+            for thread in others:
+                thread.start()
+        except BaseException as error:
+            errors.append(error)
         work(done)
-        for thread in others:
+        for thread in filter(threading.Thread.is_alive, others):
             thread.join()
     if errors:
         raise errors.pop(0)

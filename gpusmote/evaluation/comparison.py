@@ -13,13 +13,14 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
-from gpusmote.base import Sampler, _check_shapes
+from gpusmote.base import Sampler
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
 from gpusmote.evaluation.classifier import ResampledClassifier
 from gpusmote.evaluation.folds import Fold, Outcome, Study, final_step
 from gpusmote.finder import neighbor_count
 from gpusmote.labels import Labels
+from gpusmote.limits import check_shapes
 from gpusmote.reporting.scores import Comparison
 from gpusmote.reporting.study import plain
 from gpusmote.samplers.random_over import RandomOverSampler
@@ -80,7 +81,7 @@ def compare(
     final = _checked_final_step(estimator)
     table, target = as_table(X, Cpu(), "X"), as_table(y, Cpu(), "y")
     if len(table.shape) != 1 or table.shape != target.shape[:1]:  # a pipeline may take documents
-        _check_shapes(table, target)
+        check_shapes(table, target)
     with target.scope():
         labels = Labels(target)
     groups = None if groups is None else _group_codes(groups, table.n_rows)

@@ -82,8 +82,7 @@ def fit_resample(sampler: OverSampler, X: Any, y: Any) -> tuple[Any, Any]:
 
     fitted = {name: value for name, value in vars(local).items() if name.endswith("_")}
     sampler._store(fitted | finder.facts | {"_trace": plan})
-    if schema.names is not None and all(isinstance(name, str) for name in schema.names):
-        sampler.feature_names_in_ = np.array(schema.names, object)
+    sampler._note_names(schema)
     return features.like(X_parts, spans), targets.like(y_parts, spans)
 
 

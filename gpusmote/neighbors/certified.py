@@ -24,7 +24,8 @@ _GROWTH = 8  # of a list from one round to the next
 _LONGEST_LIST = 1024
 _TRIAL_QUERIES = 48
 _TRIAL_PAIRS = 1e7  # below this a search is over before a trial and groups could repay their cost
-_TINY = 100_000  # terms that the host adds up before BLAS and a certificate would have begun
+_FEW_TERMS = 100_000  # that the host adds up before BLAS and a certificate would have begun
+_PAIR_TERMS = 16  # that could be added in the time it takes to set up a pair
 _SCAN_WIDTH = 2048
 _SPOT_CHECKS = 4
 _VANISHED = 2.0**-1000  # more than all the squares that an exact distance may lose to underflow
@@ -90,13 +91,18 @@ class Search:
     def run(self, engines: list[Engine]) -> tuple[Array, Array]:
         """The exact squared distances and row positions, padded with (infinity, -1)."""
         space, query, first = self.space, self.query, engines[0]
-        pending, points = np.arange(len(query.rows)), None
+        pending, points = np.arange(len(query.rows)), space.untied_points()
+        if points is not None:  # sparse counts tie with most other rows, so few could be certified
+            listed, ids = first.shortlist(points, self._jobs(query.rows), query.k, self._reach)
+            return np.floor(listed), ids
         m = query.k + first.spare
         choices = len(engines) > 1 or first.group_rows
         if choices and query.one_pool and len(pending) * self._largest >= _TRIAL_PAIRS:
             engines, m, points = self._trial(engines)
         elif (
-            not space.device.is_gpu and first.name == "native" and self._scan_size(pending) < _TINY
+            not space.device.is_gpu
+            and first.name == "native"
+            and self._scan_size(pending) < _FEW_TERMS
         ):
             return self._scan(pending)
         while len(pending):
@@ -122,7 +128,7 @@ class Search:
         Returns the engines that are left, the list length to start with, and the first engine's
         points if they can be used again.
         """
-        rows, sample = self.query.rows, _spread(len(self.query.rows), _TRIAL_QUERIES)
+        rows, sample = self.query.rows, _midpoints(len(self.query.rows), _TRIAL_QUERIES)
         for engine in engines:
             points = self.space.points(engine, self.space.centre(rows), None)
             m = self.query.k + engine.spare
@@ -181,9 +187,13 @@ class Search:
     ) -> tuple[_Bound, Array, Array, Array]:
         """The bound, the ``reach`` within which ``rows`` were searched, and their lists."""
         bound = _Bound(engine, points, self.space.scale, points.norms[self.device.upload(rows)])
+        ceiling = bound.most(reach, margin=2)
+        return bound, reach, *engine.shortlist(points, self._jobs(rows), m, ceiling)
+
+    def _jobs(self, rows: np.ndarray) -> Jobs:
+        """Jobs that search the whole pool of each of these rows."""
         edges = np.unique(rows.searchsorted(self.query.edges))
-        jobs = Jobs(rows, edges, self.query.spans(rows[edges[:-1]]), np.arange(len(edges)))
-        return bound, reach, *engine.shortlist(points, jobs, m, bound.most(reach, margin=2))
+        return Jobs(rows, edges, self.query.spans(rows[edges[:-1]]), np.arange(len(edges)))
 
     def _shortlist_groups(
         self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int
@@ -227,9 +237,7 @@ class Search:
         return bound, reach, listed, ids
 
     def _scan_size(self, which: np.ndarray) -> int:
-        return (
-            len(which) * self._largest * (self.space.dims + 16)
-        )  # a pair costs 16 terms to set up
+        return len(which) * self._largest * (self.space.dims + _PAIR_TERMS)
 
     def _scan(self, which: np.ndarray) -> tuple[Array, Array]:
         """The answers of some queries, from the exact distance to every row of their pools."""
@@ -250,12 +258,12 @@ class Search:
         return xp.concatenate([d for d, _ in found]), xp.concatenate([i for _, i in found])
 
     def _spot_check(self, engine: Engine) -> None:
-        sample = _spread(len(self.query.rows), _SPOT_CHECKS)
+        sample = _midpoints(len(self.query.rows), _SPOT_CHECKS)
         if (self._scan(sample)[1] != self.ids[self.device.upload(sample)]).any():
             raise EngineError(engine, "missed a neighbour that an exact scan found")
 
 
-def _spread(n: int, count: int) -> np.ndarray:
-    """At most ``count`` evenly spaced numbers below ``n``."""
+def _midpoints(n: int, count: int) -> np.ndarray:
+    """The middles of at most ``count`` equal parts of ``range(n)``."""
     count = min(n, count)
     return (2 * np.arange(count) + 1) * n // (2 * count)

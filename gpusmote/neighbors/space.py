@@ -114,6 +114,13 @@ class Space:
         device.map(place, device.slices(len(self), dims))
         return Points(coords, norms, dims)
 
+    def untied_points(self) -> Points | None:
+        """Points for which the engine's order is the exact one, if there are such.
+
+        Their distances are exact whole numbers, plus a fraction that grows with the row's position.
+        """
+        return None
+
     def fingerprints(self, every: int = 1) -> Array:
         """A 64-bit hash of each row, from one in ``every`` of its values."""
         values, codes = self.features[:2]
@@ -143,10 +150,11 @@ class Space:
             same = self._equal_values(values[a], values[b])
             return device.download(same if codes is None else same & (codes[a] == codes[b]).all(1))
 
-        return np.concatenate(device.map(compare, device.slices(len(first), self._row_size())))
+        return np.concatenate(device.map(compare, device.slices(len(first), self._tile_width())))
 
     def _equal_values(self, first: Any, second: Any) -> Array:
         return (first == second).all(axis=1)
 
-    def _row_size(self) -> int:
+    def _tile_width(self) -> int:
+        """The numbers that a row counts for, when rows are cut into tiles."""
         return self.dims

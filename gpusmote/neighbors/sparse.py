@@ -12,7 +12,6 @@ from gpusmote.devices import Array, Device
 from gpusmote.devices.engines import Engine, Points
 from gpusmote.neighbors.space import Space
 
-
 #: With no more cells than this for each stored one, BLAS on dense rows is the faster search.
 _CELLS_PER_STORED = 8
 
@@ -30,9 +29,24 @@ class SparseSpace(Space):
     def on(self, device: Device) -> Space:
         """The host's space: a dense one, with the same distances, if many cells are stored."""
         values = self.features.values
-        if len(self) * values.shape[1] > _CELLS_PER_STORED * values.nnz:
-            return self
-        return Space(device, self.features._replace(values=values.toarray()), *self._extent)
+        if len(self) * values.shape[1] <= _CELLS_PER_STORED * values.nnz:
+            return Space(device, self.features._replace(values=values.toarray()), *self._extent)
+        if values.shape[1] > values.nnz > 0:  # each tile pays for every column, even an empty one
+            values = values[:, np.unique(values.indices)]
+        return SparseSpace(device, self.features._replace(values=values), *self._extent)
+
+    def untied_points(self) -> Points | None:
+        values, codes = self.features[:2]
+        if (
+            codes is not None
+            or self._extent[0] > 2**9
+            or (values.data != values.data.round()).any()
+        ):
+            return None
+        norms = row_sums(values.multiply(values))
+        if norms.max() >= 2**18:  # distances get 20 bits of a float64, and two positions get 32
+            return None
+        return Points(values, norms + np.arange(len(self)) * 2.0**-32, values.shape[1])
 
     def distances(self, queries: Array, ids: Array) -> Array:
         values = self.features.values
@@ -40,7 +54,7 @@ class SparseSpace(Space):
             self.features._replace(values=np.empty((len(self), 0))), queries, ids
         )
         pairs = np.flatnonzero(ids >= 0)
-        for part in self.device.slices(len(pairs), self._row_size()):
+        for part in self.device.slices(len(pairs), self._tile_width()):
             some = pairs[part]
             gaps = values[queries[some // ids.shape[1]]] - values[ids.take(some)]
             gaps.data *= gaps.data
@@ -67,5 +81,5 @@ class SparseSpace(Space):
     def _equal_values(self, first: Any, second: Any) -> Array:
         return np.diff((first != second).indptr) == 0
 
-    def _row_size(self) -> int:
+    def _tile_width(self) -> int:
         return self.features.values.nnz // (4 * len(self)) + 1  # SciPy's calls favour large tiles

@@ -12,9 +12,8 @@ from gpusmote.containers import Lineage, Table, as_table
 from gpusmote.containers.frames import FrameTable
 from gpusmote.devices import Array, Cpu
 from gpusmote.executor import Executor
-from gpusmote.finder import _without_self
 from gpusmote.measure import Measure
-from gpusmote.neighbors import Query, Searcher
+from gpusmote.neighbors import Query, Searcher, without_self
 from gpusmote.reporting.trial import Trial
 
 _CHUNK_CELLS = 1 << 21
@@ -90,12 +89,12 @@ class Family(Measure):
         super().__init__(stacked, trial.data.labels, trial.metric)
 
     @functools.cached_property
-    def _scales(self) -> Array:
-        return self._originals._scales
+    def scales(self) -> Array:
+        return self._originals.scales
 
     @functools.cached_property
-    def _categories(self) -> tuple[Array, Any, Array | None]:
-        codes, levels, profiles = self._originals._categories
+    def categories(self) -> tuple[Array, Any, Array | None]:
+        codes, levels, profiles = self._originals.categories
         return self._with_children(codes), levels, profiles
 
     @functools.cached_property
@@ -154,7 +153,7 @@ class Family(Measure):
         space = self._whole_space(rows)
         ends = home.upload(np.arange(n)), home.upload(np.arange(n, 2 * n)[:, None])
         # A space of extreme values is rescaled.
-        own, rescaled = self._spread(self.values(rows)), self._spread(space.features.values)
+        own, rescaled = self.spread(self.values(rows)), self.spread(space.features.values)
         return np.sqrt(home.download(space.distances(*ends))[:, 0]) * (own / (rescaled or 1) or 1)
 
     def coordinates(self, rows: np.ndarray) -> Any:
@@ -172,7 +171,7 @@ class Family(Measure):
         query = Query(asked, k + 1, edges, np.zeros(len(edges) - 1, np.int64))
         device = self._trial.data.finder.device
         found = Searcher("auto").nearest(self._whole_space(members), query, device)
-        return pool[_without_self(found, asked)]
+        return pool[without_self(found, asked)]
 
     def _whole_space(self, rows: np.ndarray) -> Any:
         return self.space(rows, np.array([0, len(rows)]), None)

@@ -36,7 +36,7 @@ class ADASYN(OverSampler):
     --------
     >>> import numpy as np
     >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> X_res, y_res = ADASYN(random_state=0).fit_resample(X, y)
     >>> np.bincount(y_res).tolist()
     [180, 180]

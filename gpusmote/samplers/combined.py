@@ -94,7 +94,7 @@ class SMOTEENN(_Combined):
     Examples
     --------
     >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> sampler = SMOTEENN(random_state=0)
     >>> X_res, y_res = sampler.fit_resample(X, y)
     >>> bool((y[sampler.provenance_.seed] == y_res).all())
@@ -142,7 +142,7 @@ class SMOTETomek(_Combined):
     Examples
     --------
     >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> sampler = SMOTETomek(random_state=0)
     >>> X_res, y_res = sampler.fit_resample(X, y)
     >>> bool((y[sampler.provenance_.seed] == y_res).all())

@@ -71,8 +71,9 @@ class EditedNearestNeighbours(UnderSampler):
         if self.kind_sel == "mode":
             split = np.flatnonzero(~keep[rows])
             ballots = np.sort(around[split], axis=1)
-            votes = np.stack([(ballots == ballot[:, None]).sum(axis=1) for ballot in ballots.T])
-            winners = ballots[np.arange(len(split)), votes.argmax(axis=0)]
+            place, is_first = np.arange(around.shape[1]), ballots != np.roll(ballots, 1, axis=1)
+            votes_so_far = place - np.maximum.accumulate(place * is_first, axis=1)
+            winners = ballots[np.arange(len(split)), votes_so_far.argmax(axis=1)]
             keep[rows[split]] = winners == codes[rows[split]]
         kept = np.flatnonzero(keep)
         return kept[codes[kept].argsort(kind="stable")]

@@ -51,7 +51,7 @@ class KMeansSMOTE(OverSampler):
     --------
     >>> import numpy as np
     >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> X_res, y_res = KMeansSMOTE(cluster_balance_threshold=0.1, random_state=0).fit_resample(X, y)
     >>> np.bincount(y_res).tolist()
     [180, 180]
@@ -89,10 +89,11 @@ class KMeansSMOTE(OverSampler):
         self.cluster_balance_threshold_ = (
             self.cluster_balance_threshold if len(sizes) > 1 else -np.inf
         )
+        total = sum(wanted.values())
         for code, count in wanted.items():
             threshold = self.cluster_balance_threshold_
             if threshold == "auto":
-                threshold = count / sum(wanted.values()) / 2
+                threshold = count / total / 2
             own = data.labels.rows(code)
             held = np.bincount(cluster[own], minlength=len(sizes))
             chosen = np.flatnonzero((held > k) & (held / sizes >= threshold))

@@ -34,7 +34,7 @@ class RandomOverSampler(OverSampler):
     --------
     >>> import numpy as np
     >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> X_res, y_res = RandomOverSampler(random_state=0).fit_resample(X, y)
     >>> np.bincount(y_res).tolist()
     [180, 180]
@@ -78,9 +78,10 @@ class RandomOverSampler(OverSampler):
         """The shrinkage of each class code; empty if there is no noise to add."""
         if self.shrinkage_ is None:
             return {}
-        factors = {code: self.shrinkage_.get(data.labels.classes[code]) for code in wanted}
-        if missing := [data.labels.name(code) for code in wanted if factors[code] is None]:
+        given = {data.labels.code_of(label): factor for label, factor in self.shrinkage_.items()}
+        if missing := [data.labels.name(code) for code in wanted if code not in given]:
             raise ValueError(f"shrinkage has no factor for class {', '.join(missing)}.")
+        factors = {code: given[code] for code in wanted}
         if not any(factors.values()):
             return {}
         if data.table.sparse:

@@ -10,6 +10,7 @@ import numpy as np
 from gpusmote.base import OverSampler
 from gpusmote.containers.levels import exact_array
 from gpusmote.data import Data
+from gpusmote.devices.threads import interruptibly
 from gpusmote.plan import Brood
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
 
@@ -21,7 +22,8 @@ class SVMSMOTE(OverSampler):
     any other steps towards one. Those with no neighbour of their class are noise and are left out.
     If none is left, all rows of the class are seeds, and a warning says so.
 
-    The SVM is fitted once, on the host: this step copies GPU data there.
+    The SVM is fitted once, on the host: this step copies GPU data there. After Ctrl-C the call
+    returns at once, but the fit runs to its end in the background.
 
     Parameters
     ----------
@@ -45,7 +47,7 @@ class SVMSMOTE(OverSampler):
     --------
     >>> import numpy as np
     >>> from sklearn.datasets import make_classification
-    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> X_res, y_res = SVMSMOTE(random_state=0).fit_resample(X, y)
     >>> np.bincount(y_res).tolist()
     [180, 180]
@@ -95,7 +97,7 @@ class SVMSMOTE(OverSampler):
 
     def _support(self, data: Data) -> np.ndarray:
         from sklearn.base import clone
-        from sklearn.svm import SVC
+        from sklearn.svm import SVC, NuSVC
 
         svm = SVC() if self.svm_estimator is None else clone(self.svm_estimator)
         classes = data.labels.classes  # kept where scikit-learn takes them, for class_weight
@@ -103,7 +105,11 @@ class SVMSMOTE(OverSampler):
             classes = exact_array(classes)
         if classes.dtype.kind not in "biufU" and not all(isinstance(c, str) for c in classes):
             classes = np.arange(len(classes))
-        svm.fit(data.finder.host_values(np.arange(data.table.n_rows)), classes[data.labels.codes])
+        X, y = data.finder.host_values(np.arange(data.table.n_rows)), classes[data.labels.codes]
+        if isinstance(svm, (SVC, NuSVC)):  # another library's may be tied to this thread's GPU
+            interruptibly(lambda: svm.fit(X, y))
+        else:
+            svm.fit(X, y)
         if not hasattr(svm, "support_"):
             raise TypeError(f"svm_estimator needs a fitted support_, which {svm!r} does not have.")
         self.svm_estimator_ = svm

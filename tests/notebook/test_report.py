@@ -286,6 +286,6 @@ def test_bad_input(blobs, monkeypatch):
     with pytest.raises(ValueError, match="'age' is not a number column"):
         found.to_html(("age", 1))
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r"gpusmote\[plot\]"):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         found.plot()
     assert "<svg" in found.to_html()

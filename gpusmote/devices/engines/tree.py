@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from gpusmote.devices.base import Device
 from gpusmote.devices.engines.base import Engine, Jobs, Points
+from gpusmote.devices.threads import interruptibly
 
 _QUERIES_PER_TASK = 4096
+_SLOW_BUILD_ROWS = 250_000
 
 
 class Tree(Engine):
@@ -25,16 +29,19 @@ class Tree(Engine):
 
         values = np.empty((len(jobs.queries), m))
         ids = np.empty(values.shape, np.int64)
+        size = min(_QUERIES_PER_TASK, self.device.tile // m + 1)
 
         def plant(job: tuple[slice, np.ndarray]) -> list[tuple[cKDTree, int, np.ndarray]]:
             part, ((start, stop),) = job
-            tree = cKDTree(points.coords[start:stop], balanced_tree=False, compact_nodes=False)
+            build = functools.partial(
+                cKDTree, points.coords[start:stop], balanced_tree=False, compact_nodes=False
+            )
+            tree = interruptibly(build) if stop - start > _SLOW_BUILD_ROWS else build()
             # Queries taken in the tree's own order find their leaves in the cache.
             leaf_rank = np.zeros(len(points.coords), np.int32)
             leaf_rank[start + tree.indices] = np.arange(stop - start)
             order = part.start + leaf_rank[jobs.queries[part]].argsort()
-            steps = range(0, len(order), _QUERIES_PER_TASK)
-            return [(tree, start, order[i : i + _QUERIES_PER_TASK]) for i in steps]
+            return [(tree, start, order[i : i + size]) for i in range(0, len(order), size)]
 
         def ask(task: tuple[cKDTree, int, np.ndarray]) -> None:
             tree, start, which = task
