@@ -28,8 +28,9 @@ endef
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
 
+# pytest's own tracebacks parse source, which can crash CPython 3.11 beside xdist's threads.
 test: .venv/ready
-	.venv/bin/python -m pytest -q -n auto --ignore tests/frameworks
+	.venv/bin/python -m pytest -q -n auto --tb=native --ignore tests/frameworks
 
 test-frameworks: .venv-frameworks/ready
 	.venv-frameworks/bin/python -m pytest -q tests/frameworks tests/test_emulator_faiss.py

@@ -39,7 +39,7 @@ class ResampledDataset(Dataset[tuple[Any, Any]]):
     --------
     >>> from sklearn.datasets import make_classification
     >>> from gpusmote import SMOTE
-    >>> X, y = make_classification(200, weights=[0.9], flip_y=0, random_state=0)
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> len(ResampledDataset(SMOTE(random_state=0), X, y))
     360
     """

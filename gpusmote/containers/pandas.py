@@ -135,7 +135,10 @@ class PandasTable(FrameTable):
         return (pd.Series(column) if is_time else column).tolist()  # NumPy's nanoseconds are ints
 
     def codes(self, position: int) -> tuple[Array, int]:
-        codes, levels = pd.factorize(self.column(position))
+        column = self.column(position)
+        if str(column.dtype) == "halffloat[pyarrow]":  # which older releases of Arrow cannot hash
+            column = column.astype("float[pyarrow]")
+        codes, levels = pd.factorize(column)
         return codes + 1, len(levels) + 1  # the first is for nulls
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
