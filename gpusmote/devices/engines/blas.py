@@ -18,7 +18,8 @@ from gpusmote.devices.engines.base import Engine, Jobs, Points, Wants, cut, rang
 
 _SIDE = 800  # of a tile. Smaller ones suit the cache, but their threads queue for the GIL
 _WORK_TO_SHARE = 3e7  # multiply-adds, from which even a few queries are spread over the threads
-_FEW_PAIRS = 40_000
+_FEW_PAIRS = 40_000  # that are sorted outright
+_SHORT_SEARCH = 2e7  # pairs, under which smaller tiles win by touching less fresh memory
 _TILES_PER_TASK = 16
 _MOST_QUERIES = 24000  # that are searched together in pruned groups
 
@@ -196,8 +197,9 @@ class Blas(Engine):
             if len(rows) > m and self.dtype == np.float32:
                 return self._one_tile(points, jobs.queries, rows, m)
         out = self._start(points, m, ceiling)
-        side = max(32, min(_SIDE, (1 << 20) // m))
-        if len(ceiling) * len(points.norms) * points.dims > _WORK_TO_SHARE:
+        pairs = len(ceiling) * len(points.norms)
+        side = max(32, min(_SIDE // 2 if pairs < _SHORT_SEARCH else _SIDE, (1 << 20) // m))
+        if pairs * points.dims > _WORK_TO_SHARE:
             side = min(side, -(-len(ceiling) // self.device.threads))
         edges, job_of = cut(jobs.edges, side)
         parts = [slice(a, b) for a, b in zip(edges.tolist(), edges[1:].tolist(), strict=False)]
