@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from gpusmote.devices.cpu import Cpu
 from gpusmote.devices.engines.base import Engine, Jobs, Points, Wants, cut, ranges
 
 _SIDE = 800  # of a tile. Smaller ones suit the cache, but their threads queue for the GIL
-_WORK_TO_SHARE = 3e7  # multiply-adds, from which even a few queries are spread over the threads
+_WORK_TO_SHARE = 3e7  # multiply-adds, under which starting threads costs more than it saves
 _FEW_PAIRS = 40_000  # that are sorted outright
 _SHORT_SEARCH = 2e7  # pairs, under which smaller tiles win by touching less fresh memory
 _TILES_PER_TASK = 16
@@ -199,8 +200,8 @@ class Blas(Engine):
         out = self._start(points, m, ceiling)
         pairs = len(ceiling) * len(points.norms)
         side = max(32, min(_SIDE // 2 if pairs < _SHORT_SEARCH else _SIDE, (1 << 20) // m))
-        if pairs * points.dims > _WORK_TO_SHARE:
-            side = min(side, -(-len(ceiling) // self.device.threads))
+        device = self.device if pairs * points.dims > _WORK_TO_SHARE else Cpu(threads=1)
+        side = min(side, -(-len(ceiling) // device.threads))
         edges, job_of = cut(jobs.edges, side)
         parts = [slice(a, b) for a, b in zip(edges.tolist(), edges[1:].tolist(), strict=False)]
         lists = [out.part(part) for part in parts]
@@ -239,8 +240,8 @@ class Blas(Engine):
                     functools.partial(both_ways, block, later[i : i + _TILES_PER_TASK])
                     for i in range(0, len(later), _TILES_PER_TASK)
                 ]
-        self.device.map(lambda task: task(), first + then, "neighbours")
-        self.device.map(_Lists.settle, lists)
+        device.map(lambda task: task(), first + then, "neighbours")
+        device.map(_Lists.settle, lists)
         return out.values.astype(np.float64, copy=False), out.ids
 
 
