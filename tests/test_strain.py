@@ -18,7 +18,7 @@ from gpusmote.devices.engines import Blas, tree
 
 from .reference import imbalanced, same_bits
 
-X, y = imbalanced((3000, 1500), d=12)
+X, y = imbalanced((6000, 2000), d=12)  # enough for the search to use threads
 
 
 def resample(engine="auto", n_jobs=2):
@@ -113,7 +113,7 @@ def test_n_jobs_bounds_the_threads_and_blas_adds_none(on_each_tile, n_jobs):
     threads.serial_blas.cache_clear()  # other tests may have loaded another BLAS since
     before, seen = threading.active_count(), []
     on_each_tile(lambda: seen.append((threading.active_count() - before, *blas_threads())))
-    resample(n_jobs=n_jobs)
+    SMOTE(n_jobs=n_jobs).fit_resample(*imbalanced((20_000, 6000), d=32))
     assert max(seen) == (n_jobs - 1, 1)
 
 
