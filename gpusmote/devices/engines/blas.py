@@ -92,12 +92,12 @@ def _under(tile: np.ndarray, bar: np.ndarray, axis: int, most: float = np.inf) -
     under = words.view(bool)[: tile.size].reshape(tile.shape)
     if axis:
         np.less(tile, bar[:, None], out=under)
-    else:  # NumPy is three times as fast on rows that are 16 times as long
+    else:  # NumPy pays for each row that it broadcasts over, so make the rows longer
         even, long = len(tile) // 16 * 16, 16 * len(bar)
         bars = bar[None].repeat(16, axis=0).ravel()
         np.less(tile[:even].reshape(-1, long), bars, out=under[:even].reshape(-1, long))
         np.less(tile[even:], bar, out=under[even:])
-    some = words != 0  # and twice as fast at finding few flags, if it looks at eight at a time
+    some = words != 0  # few flags are found faster eight at a time
     if np.count_nonzero(some) > most:
         return None
     busy = some.nonzero()[0]
