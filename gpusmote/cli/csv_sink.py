@@ -18,7 +18,7 @@ from gpusmote.cli.spelling import TEXT
 from gpusmote.cli.staging import Staging
 
 #: A spreadsheet evaluates these. A sign before nothing but digits and punctuation is harmless.
-_FORMULA = r"^\s*(=.|[-+@].*[\pL+*/&^=])"
+_FORMULA = r"(?s)^\s*(=.|[-+@].*[\pL+*/&^=])"
 _SIGNED_NUMBER = r"(?i)^\s*[-+]([\d.,]+e[-+]?\d+|inf|infinity|nan)\s*$"
 
 
@@ -29,7 +29,7 @@ class CsvSink(Sink):
 
     def __init__(self, staging: Staging, path: Path, formulas: str) -> None:
         self._file, self._formulas = staging.open(staging.claim(path)), formulas
-        self._suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
+        self._tabs, self._compressed = _is_tsv(path), path.suffix.lower() == ".gz"
 
     def start(self, source: Source, schema: pa.Schema) -> None:
         header, self._separator, mark = schema.names, ",", ""
@@ -41,9 +41,9 @@ class CsvSink(Sink):
                 *PROVENANCE.names
             }
             self._separator, mark = source.separator, "\ufeff" * source.has_bom
-            if ".tsv" in source.path.name.lower():
+            if _is_tsv(source.path):
                 self._separator = ","
-        if ".tsv" in self._suffixes:
+        if self._tabs:
             self._separator = "\t"
         for field in schema:
             if pa.types.is_nested(field.type) or "binary" in str(field.type):
@@ -65,7 +65,7 @@ class CsvSink(Sink):
         self._put(_characters(pc.binary_join_element_wise(*cells, self._separator)))
 
     def _put(self, data: Any) -> None:
-        self._file.write(pa.compress(data, "gzip") if self._suffixes[-1] == ".gz" else data)
+        self._file.write(pa.compress(data, "gzip") if self._compressed else data)
 
     def _inert(self, text: Any, place: str) -> Any:
         """The text, under the policy for formulas."""
@@ -94,6 +94,10 @@ class CsvSink(Sink):
             needs = pc.match_substring_regex(text, f'^$|[{re.escape(self._separator)}"\r\n]')
             text = pc.if_else(needs, quoted, text)
         return text.fill_null("")
+
+
+def _is_tsv(path: Path) -> bool:
+    return path.name.lower().endswith((".tsv", ".tsv.gz"))
 
 
 def _as_text(values: Any) -> Any:

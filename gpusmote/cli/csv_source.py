@@ -8,6 +8,9 @@ import glob
 import io
 import itertools
 import re
+import shutil
+import tempfile
+import weakref
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,7 +20,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusmote.cli import duck
+from gpusmote.cli import duck, line_ends
 from gpusmote.cli.console import Refusal, listed, progress, say
 from gpusmote.cli.source import Source, batch_rows, fold, matches
 from gpusmote.cli.spelling import TEXT, Number, Spelling
@@ -34,6 +37,10 @@ _READ = f"""FROM read_csv({_DIALECT}, delim=$separator, columns=$columns, header
 _REJECTS = "SELECT line, csv_line, error_message FROM reject_errors ORDER BY line"
 
 
+class _Unsplit(Refusal):
+    """The file could not be split into a header and rows."""
+
+
 class CsvSource(Source):
     """If ``verbatim``, the output is CSV too, so columns that are only copied need no type."""
 
@@ -41,16 +48,34 @@ class CsvSource(Source):
 
     def __init__(self, path: Path, options: argparse.Namespace, verbatim: bool) -> None:
         self.path, self.files = path, [path]
-        pattern = glob.escape(str(path.absolute()))
-        self._settings: dict[str, Any] = {"path": pattern, "encoding": options.encoding}
+        try:
+            self._scan(path.absolute(), options.encoding, options, verbatim)
+        except _Unsplit:
+            with self._connect(), self._text() as text:
+                if not line_ends.are_mixed(text):
+                    raise
+            copy = Path(tempfile.mkdtemp(prefix="gpusmote-")) / "rows.csv"
+            weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
+            with self._connect(), self._text() as text:
+                line_ends.copy_with_lf(text, copy)
+            self._scan(copy, "utf-8", options, verbatim)
+
+    def _scan(self, file: Path, encoding: str, options: argparse.Namespace, verbatim: bool) -> None:
+        """Find the columns, their roles and their spellings."""
+        self._file, pattern = file, glob.escape(str(file))
+        self._settings: dict[str, Any] = {"path": pattern, "encoding": encoding}
         with self._connect() as connection:
             found = connection.execute("FROM glob(?)", [pattern]).fetchall()
-            if [Path(name) for (name,) in found] != [path.absolute()]:
-                raise Refusal(f"{path} has both a backslash and *, ? or [ in its name; rename it")
+            if [Path(name) for (name,) in found] != [file]:
+                raise Refusal(f"{file} has both a backslash and *, ? or [ in its name; rename it")
             self._find_header(connection, options.target)
         with contextlib.closing(self._cells()) as cells:
-            #: The header's cells. A column that has none is named by its position.
-            self.header = [column[0].as_py() or "" for column in next(cells).columns]
+            if not (first := next(cells, None)):
+                raise _Unsplit(f"{self.path}: a quote is out of place, in or above the header")
+        #: The header's cells. A column that has none is named by its position.
+        self.header = [column[0].as_py() or "" for column in first.columns]
+        if not matches(options.target, self.header):
+            raise _Unsplit(f"{self.path}: its header cannot be read; remove what is above it")
         #: Whether a space follows each separator, and so is no part of a value.
         self._spaced = not verbatim and all(name.startswith(" ") for name in self.header[1:])
         self.header = [name.lstrip(" ") for name in self.header] if self._spaced else self.header
@@ -59,6 +84,8 @@ class CsvSource(Source):
         self.schema = pa.schema([(name, pa.string()) for name in self._names])
         self._assign(options.target, options.categorical, [*options.exclude, *unnamed.values()])
         surveys = self._survey(options, verbatim)
+        if self._below_title:
+            say(f"the header is line {self._below_title}; what is above it is left out")
         self.spellings = self._spellings(surveys, self._columns("--numeric", options.numeric))
         for name in [survey.name for survey in surveys if survey.fitting is None]:
             if name in self.features:
@@ -73,7 +100,10 @@ class CsvSource(Source):
             with duck.connect() as connection:
                 yield connection
         except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
-            raise Refusal(f"{self.path}: {self._cause(str(error))}") from None
+            raise _Unsplit(f"{self.path}: {self._cause(str(error))}") from None
+
+    def _text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(pa.input_stream(self._file), self._settings["encoding"], newline="")
 
     def _cause(self, fault: str) -> str:
         """DuckDB's account of a fault, without its advice on options that only it has."""
@@ -82,34 +112,36 @@ class CsvSource(Source):
             encoding = self._settings["encoding"]
             return f"the text is not {encoding}; pass --encoding, or save the file as CSV UTF-8"
         if "invalid state" in text:
-            return "its lines end in different ways (CRLF and LF), or a quote is out of place"
+            return "a quote is out of place"
         return " ".join(text.removeprefix("Invalid Input Error: ").split())
 
     def _find_header(self, connection: Any, target: str) -> None:
         """The header is the first line that has the target among other cells."""
-        with io.TextIOWrapper(
-            pa.input_stream(self.path.absolute()), self._settings["encoding"]
-        ) as text:
+        with self._text() as text:
             top = [text.readline(1 << 20) for _ in range(_MOST_TITLE_LINES)]
-        filled = [i for i, line in enumerate(top) if line.strip("\ufeff,;|\t \n")]
+        filled = [i for i, line in enumerate(top) if line.strip("\ufeff,;|\t \r\n")]
         if not filled:
             raise Refusal(f"{self.path} is empty")
         self.has_bom = top[0].startswith("\ufeff")
         named = [i for i in filled if fold(target) in fold(top[i].replace('""', '"'))]
+        # DuckDB skips rows, and a title's cell may span lines.
+        above = [0, *itertools.accumulate(end for _, end in line_ends.row_ends(top))]
+        skips = sorted({filled[0], *named, *(above[i] for i in named)})
         widest: list[str] = []
         # A stray quote hides the separator. Found without quotes, it lets reading name the line.
-        for quote, skip in itertools.product(['"', ""], sorted({filled[0], *named})):
+        for quote, skip in itertools.product(['"', ""], skips):
             self._settings |= {"skip": skip, "quote": '"'}
             found = connection.execute(_SNIFF, self._settings | {"quote": quote})
             self.separator, columns = found.fetchone()
-            names = [c["name"] for c in columns if not re.fullmatch(r"column\d+", c["name"])]
+            names = [column["name"] for column in columns]  # made up, where a cell is empty
+            names = [n for n in names if n in top[skip] or not re.fullmatch(r"column\d+", n)]
             self._width = len(columns)
             if len(names) > 1 and matches(target, names):
-                if skip > filled[0]:
-                    say(f"the header is line {skip + 1}; what is above it is left out")
+                #: The header's row, from 1, if text above it is left out.
+                self._below_title = skip + 1 if skip > filled[0] else None
                 return
             widest = max(widest, names, key=len)
-        raise Refusal(
+        raise _Unsplit(
             f"{self.path} has no header with {target!r} and other columns, separated by commas, "
             f"semicolons, tabs or bars; it starts with {listed(widest, 40)}"
         )
@@ -127,11 +159,11 @@ class CsvSource(Source):
                     if not (empty := pc.and_(empty, blank)).true_count:
                         break
                 yield pa.table(batch.filter(pc.invert(empty)) if empty.true_count else batch)
-            # Lines of spaces alone are among DuckDB's rejects, and are the only ones forgiven.
+            # Empty rows of another width are among DuckDB's rejects, and alone are forgiven.
             rejects = connection.execute(_REJECTS).fetchall()
             for line, text, fault in rejects:
-                if text.strip() or len(rejects) >= _MOST_REJECTS:
-                    raise Refusal(f"{self.path}, line {line:,}: {self._cause(fault)}")
+                if text.replace(self.separator, "").strip() or len(rejects) >= _MOST_REJECTS:
+                    raise _Unsplit(f"{self.path}, line {line:,}: {self._cause(fault)}")
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         for number, table in enumerate(self._cells()):

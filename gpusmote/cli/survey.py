@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import re
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from gpusmote.cli.spelling import TEXT, Moment, Number, Spelling, present, spell
 _NUMBER_LIKE = (
     r"^([^\pL\d<>]*|[A-Z]{3} )\d[\d.,' \pZ]*([eE][-+]?\d+)?([^\pL\d+]*|( |[.,]\d+)\pL{1,3})$"
 )
+_DOTTED_DATE = r"(\d{4}\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d{4})$"
 #: The first cell that matches each of these is remembered.
 _TRAITS = {
     ".": r"\.",
@@ -51,7 +53,7 @@ class Survey:
         if not len(cells):
             return
         if self.fitting is None:
-            self._example = cells[0].as_py()
+            self._example = self._typical(cells)
             self.fitting = spellings(self._example, self._marks, self._date_format)
             self._dated = isinstance(self.fitting[0], Moment)
         misfits = {s: cells.filter(pc.invert(s.fits(cells))) for s in self.fitting}
@@ -64,6 +66,15 @@ class Survey:
         if misfits:
             cell = min(misfits.values(), key=len)[0]
             self._misfit = first_row + pc.index(present(text), cell).as_py(), cell.as_py()
+
+    def _typical(self, cells: Any) -> str:
+        """The first of these distinct cells, unless it is a stray among dates."""
+        first, middle = cells[0].as_py(), cells[len(cells) // 2].as_py()
+        ours, others = (spellings(cell, ".", self._date_format) for cell in (first, middle))
+        stray = not isinstance(ours[0], Moment) and any(
+            isinstance(s, Moment) and pc.mean(s.fits(cells)).as_py() > 0.5 for s in others
+        )
+        return middle if stray else first
 
     def _note_traits(self, cells: Any) -> None:
         for trait in _TRAITS.keys() - self._traits.keys():
@@ -100,6 +111,9 @@ class Survey:
         if not self.fitting:
             if self._lead >= 0 or self._dated or numeric:
                 row, cell = self._misfit
+                if not self._dated and re.match(_DOTTED_DATE, self._example):
+                    fact = f"has {self._example!r}, which is neither a number nor a known date"
+                    raise self._doubt(fact, "Pass --date-format, such as '%Y.%m.%d'")
                 raise self._doubt(
                     f"looks like {'dates' if self._dated else 'numbers'}, but has {cell!r} in "
                     f"data row {row + 1:,}",

@@ -2,7 +2,9 @@
 
 import csv
 import datetime
+import gc
 import io
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +64,12 @@ FORMS = {
     "all quoted": text(quoting=csv.QUOTE_ALL),
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CRLF among LF": CLEAN.replace("yes\n", "yes\r\n"),
+    "LF among CRLF": text(quoting=csv.QUOTE_ALL).replace("\n", "\r\n", 9),
+    "CRLF after the title alone": "Export\r\n\r\n" + CLEAN,
+    "LF after the title alone": "Export\n\r\n" + CLEAN.replace("\n", "\r\n"),
+    "wrapped title": '"Export\nof May",,,,,\n' + CLEAN,
+    "short empty rows": CLEAN.replace("yes\n", "yes\n,,\n"),
     "title": "Export by label, May\n\n" + CLEAN,
     "padded title": "\ufefflabel,,,,,\r\n,,,,,\r\n" + CLEAN.replace("\n", "\r\n"),
     "empty rows": "\n" + CLEAN.replace("yes\n", "yes\n\n,,,,,\n  \n"),
@@ -96,6 +104,29 @@ def test_original_lines_come_out_as_they_were(resample, form):
     assert Path("out.csv").read_bytes().startswith(FORMS[form].encode())
 
 
+def test_mixed_line_ends_leave_cells_alone_and_no_copy(resample, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    notes = ['"a\r\nb"', '5" disk', '"""c""\r\n""\nd"', '""', ""]
+    lines = ["n,label,v", *(f"{i},{int(i % 3 == 0)},{notes[i % 5]}" for i in range(30))]
+    resample(save("".join(f"{line}\n" for line in lines)), "clean.csv")
+    mixed = "".join(line + ["\n", "\r\n"][i % 2] for i, line in enumerate(lines))
+    resample(save(mixed.encode("utf-16")), "out.csv", "--encoding=utf-16")
+    assert Path("out.csv").read_bytes() == Path("clean.csv").read_bytes()
+    gc.collect()
+    assert not list(scratch.iterdir())
+
+
+def test_names_like_those_that_duckdb_makes_up(resample):
+    resample(save("column0,label\n" + "".join(f"{i},{i // 20}\n" for i in range(30))), "out.csv")
+    assert read("out.csv")[0] == ["column0", "label"]
+
+
+def test_only_the_last_extension_means_tabs(resample):
+    resample(save(text(";"), "from.tsv.csv"), "to.tsv.csv")
+    assert read("to.tsv.csv", ";")[0] == list(ROWS[0])
+
+
 def test_awkward_cells_and_headers_are_kept(resample, small_batches):
     notes = ['say "hi"', "two\nlines", "#1", "'q'", " NA ", "", "1.50", "a\\b", "x,y", "0x1F"]
     rows = [[str(i), f"{i}.50", notes[i % 10], str(int(i % 3 == 0)), ""] for i in range(3000)]
@@ -119,6 +150,8 @@ def test_awkward_cells_and_headers_are_kept(resample, small_batches):
         (["007", "12"], "a code or a number", "--numeric=v", 7),
         (["9" * 20, "1"], "beyond 64 bits", "--exclude=v", "9" * 20),
         (["2024-01-31", "2024-02-31"], "'2024-02-31'", "--categorical=v", "2024-01-31"),
+        (["never", "2024-01-30", "2024-01-31"], "'never' in data row 1", "--exclude=v", "never"),
+        (["2024.01.31"], "--date-format", "--date-format=%Y.%m.%d", datetime.date(2024, 1, 31)),
         (["01/02/2024"], "day or month", "--date-format=%d/%m/%Y", datetime.date(2024, 2, 1)),
     ],
 )
@@ -171,7 +204,8 @@ def test_the_last_row_counts_as_much_as_the_first(resample, refused):
         (CLEAN + "1,2\n", "line 32"),
         (CLEAN + '1,2,"open\n', "line 32"),
         (CLEAN + ",1234.5,,,,\n", "data row 31 has no label"),
-        (CLEAN.replace("yes\n", "yes\r\n"), "end in different ways"),
+        (CLEAN.replace("yes\n", "yes\r\n") + "1,2,3,4,5,no,7\n", "line 32"),
+        (CLEAN.replace("yes\n", "yes\r\n") + '1,2,3,4,5,"no\n1,2,3,4,5,no\n', "line 32"),
         (CLEAN.replace("\n", "\n" + " \n" * 10_000, 1) + "1,2\n", "Number of Columns"),
         (CLEAN.replace("pay", "age"), "more than one column named 'age'"),
         (CLEAN.replace("yes", "Yes", 1), "both 'Yes' and 'yes'"),
@@ -207,7 +241,7 @@ def test_duckdb_fetches_no_extension():
     assert duck.connect().sql(query).fetchall() == [("false",), ("false",)]
 
 
-@pytest.mark.parametrize("cell", ["=1+1", "@SUM(A1)", "-2+3", "\t+cmd|x"])
+@pytest.mark.parametrize("cell", ["=1+1", "@SUM(A1)", "-2+3", "\t+cmd|x", "=\n1+1", "+\nSUM(A1)"])
 def test_formulas(resample, refused, cell):
     source = column(["text", cell, "-5", "-1e-5", "+44 20 7946", "-"])
     assert "--formulas keep" in refused(source, "out.csv", "--exclude=v")
