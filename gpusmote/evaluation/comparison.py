@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import numbers
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn import metrics
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
@@ -18,16 +16,16 @@ from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
 from gpusmote.evaluation.classifier import ResampledClassifier
 from gpusmote.evaluation.folds import Fold, Outcome, Study, final_step
-from gpusmote.finder import neighbor_count
+from gpusmote.evaluation.scoring import score, threshold
+from gpusmote.evaluation.splits import Split, check_folds, group_codes, inner_splits, make_splits
 from gpusmote.labels import Labels
 from gpusmote.limits import check_shapes
+from gpusmote.params import check_params
+from gpusmote.reporting.markup import plain
 from gpusmote.reporting.scores import Comparison
-from gpusmote.reporting.study import plain
 from gpusmote.samplers.random_over import RandomOverSampler
 
-_INNER_FOLDS = 3
 Method = Callable[[Fold], Outcome]
-Split = tuple[np.ndarray, np.ndarray]
 
 
 def compare(
@@ -78,22 +76,22 @@ def compare(
     >>> list(compare(LogisticRegression(), X, y, progress=False).scores)
     ['no resampling', 'class weights', 'tuned threshold', 'random over-sampling', 'SMOTE']
     """
-    final = _checked_final_step(estimator)
+    _check_estimator(estimator)
     table, target = as_table(X, Cpu(), "X"), as_table(y, Cpu(), "y")
     if len(table.shape) != 1 or table.shape != target.shape[:1]:  # a pipeline may take documents
         check_shapes(table, target)
     with target.scope():
         labels = Labels(target)
-    groups = None if groups is None else _group_codes(groups, table.n_rows)
-    splits = _splits(cv, labels.codes, groups, random_state)
+    groups = None if groups is None else group_codes(groups, table.n_rows)
+    splits = make_splits(cv, labels.codes, groups, random_state)
     study = Study(estimator, table, labels)
     given = _named(study.default_sampler(random_state) if samplers is None else samplers)
-    _check_folds(splits, labels, groups, given)
-    inner = [_inner_splits(train, labels, groups, random_state) for train, _ in splits]
+    check_folds(splits, labels, groups, given)
+    inner = [inner_splits(train, labels, groups, random_state) for train, _ in splits]
 
     methods: dict[str, Method | None] = {
         "no resampling": lambda fold: fold.baseline,
-        "class weights": _weighted(final),
+        "class weights": _weighted(study.final),
         "tuned threshold": lambda fold: _thresholded(study, fold, inner[fold.number]),
         "random over-sampling": _resampled(RandomOverSampler(random_state=random_state)),
     }
@@ -110,9 +108,12 @@ def compare(
             fold = Fold(study, train, test, number)
             for name, run in runs.items():
                 try:
-                    scored[name].append(_score(labels.codes[test], positives, *run(fold)))
+                    scored[name].append(score(labels.codes[test], positives, *run(fold)))
                 except Exception as error:
                     error.add_note(f"compare() was running {name!r} on fold {number + 1}.")
+                    row = re.search(r"(?i)\brow (\d+)(, column| of )", str(error))
+                    if name in given and row and int(row[1]) < len(train):
+                        error.add_note(f"Its row {row[1]} is row {train[int(row[1])]} of X.")
                     raise
                 bar.update()
     return Comparison(
@@ -125,8 +126,10 @@ def compare(
     )
 
 
-def _checked_final_step(estimator: Any) -> Any:
+def _check_estimator(estimator: Any) -> None:
     final = final_step(estimator)
+    if isinstance(final, type):
+        raise TypeError(f"estimator is a class; pass an instance, such as {final.__name__}().")
     parts = [estimator, *getattr(estimator, "get_params", dict)().values()]
     if isinstance(final, ResampledClassifier) or any(hasattr(p, "fit_resample") for p in parts):
         raise ValueError(
@@ -139,7 +142,6 @@ def _checked_final_step(estimator: Any) -> Any:
             "estimator must be a classifier with predict_proba or decision_function, or a Pipeline "
             f"that ends in one; got {final!r}."
         )
-    return final
 
 
 def _named(samplers: Any) -> dict[str, Any]:
@@ -155,93 +157,9 @@ def _named(samplers: Any) -> dict[str, Any]:
     for sampler in named.values():
         if isinstance(sampler, type) or not hasattr(sampler, "fit_resample"):
             raise TypeError(f"samplers must hold samplers, such as SMOTE(); got {sampler!r}.")
+        if isinstance(sampler, Sampler):
+            check_params(sampler)
     return named
-
-
-def _group_codes(groups: Any, n_rows: int) -> np.ndarray:
-    table = as_table(groups, Cpu(), "groups")
-    if table.shape != (n_rows,):
-        raise ValueError(f"groups has shape {table.shape}, but X has {n_rows:,} rows.")
-    with table.scope():
-        return table.label_codes()[1].astype(np.int64)
-
-
-def _splits(cv: Any, codes: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Split]:
-    if cv is None or isinstance(cv, numbers.Integral):
-        kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-        cv = kind(5 if cv is None else cv, shuffle=True, random_state=seed)
-    rows = np.arange(len(codes))
-    splits = [(rows[a], rows[b]) for a, b in check_cv(cv).split(rows, codes, groups)]
-    if not splits:
-        raise ValueError("cv gave no folds.")
-    return splits
-
-
-def _rows_needed(sampler: Any, codes: np.ndarray, labels: Labels) -> dict[int, int]:
-    """By class code, the training rows that a sampler's ``k_neighbors`` calls for."""
-    if not isinstance(sampler, Sampler):
-        return {}
-    first = clone(sampler)
-    first = first._steps()[0] if hasattr(first, "_steps") else first
-    if not hasattr(first, "k_neighbors") or first.small_classes == "shrink":
-        return {}
-    probe = RandomOverSampler(sampling_strategy=first.sampling_strategy)
-    wanted = probe.fit(codes[:, None], labels.classes[codes]).sampling_strategy_
-    least = neighbor_count(first.k_neighbors) + 1
-    return {code: least for code, label in enumerate(labels.classes) if wanted.get(label)}
-
-
-def _check_folds(
-    splits: list[Split], labels: Labels, groups: np.ndarray | None, samplers: dict[str, Any]
-) -> None:
-    """Raise before any fitting if a fold leaks, or leaves a class too few rows."""
-    units, unit = (np.arange(len(labels.codes)), "row") if groups is None else (groups, "group")
-    for number, (train, test) in enumerate(splits, 1):
-        if np.isin(units[test], units[train]).any():
-            raise ValueError(
-                f"Fold {number} of cv has a {unit} in both its training and its test rows. Pass an "
-                "int, or a splitter that keeps them apart."
-            )
-        trained, tested = (
-            np.bincount(labels.codes[rows], minlength=len(labels.counts)) for rows in (train, test)
-        )
-
-        def refuse(code: Any, left: str, remedy: str, number: int = number) -> None:
-            raise ValueError(
-                f"Class {labels.name(code)} is too small for these folds: fold {number} would "
-                f"leave {left}, out of its {labels.counts[code]:,}. {remedy}"
-            )
-
-        if not tested.all():
-            refuse(tested.argmin(), "no rows to test on", "Use fewer folds.")
-        if trained.min() < 2:
-            left = f"{trained.min()} of its rows to train on"
-            refuse(trained.argmin(), left, "Tuning a threshold needs 2.")
-        for name, sampler in samplers.items():
-            for code, least in _rows_needed(sampler, labels.codes[train], labels).items():
-                if trained[code] < least:
-                    refuse(
-                        code,
-                        f"{trained[code]} rows to train on",
-                        f"{name} needs {least}. Use more folds, or pass a sampler with a lower "
-                        "k_neighbors or small_classes='shrink'.",
-                    )
-
-
-def _inner_splits(
-    train: np.ndarray, labels: Labels, groups: np.ndarray | None, seed: int
-) -> list[Split]:
-    """Splits of a fold's training rows, each of which trains on every class."""
-    codes, n_classes = labels.codes[train], len(labels.counts)
-    own = None if groups is None else groups[train]
-    count = min(_INNER_FOLDS, np.bincount(codes).min(), len(codes if own is None else set(own)))
-    splits = _splits(int(count), codes, own, seed) if count > 1 else []
-    if not splits or any(len(np.unique(codes[fit])) < n_classes for fit, _ in splits):
-        raise ValueError(
-            "A class is too small for these folds: all its training rows in one fold are in too "
-            "few groups to tune a threshold on. Use more folds, or finer groups."
-        )
-    return [(train[fit], train[held]) for fit, held in splits]
 
 
 def _resampled(sampler: Any) -> Method:
@@ -273,38 +191,9 @@ def _thresholded(study: Study, fold: Fold, inner: list[Split]) -> Outcome:
     if scores.shape[1] == 2:
         return (
             scores,
-            (scores[:, 1] > _threshold(truth == 1, held_out[:, 1])) * 1,
+            (scores[:, 1] > threshold(truth == 1, held_out[:, 1])) * 1,
             are_probabilities,
         )
-    cuts = np.array([_threshold(truth == code, own) for code, own in enumerate(held_out.T)])
+    cuts = np.array([threshold(truth == code, own) for code, own in enumerate(held_out.T)])
     past = scores / np.maximum(cuts, 1e-12) if are_probabilities else scores - cuts
     return scores, past.argmax(axis=1), are_probabilities
-
-
-def _threshold(is_positive: np.ndarray, scores: np.ndarray) -> float:
-    """Halfway between the two scores at which hits most exceed false alarms."""
-    false_alarms, hits, cuts = metrics.roc_curve(is_positive, scores, drop_intermediate=False)
-    best = 1 + int((hits - false_alarms)[1:].argmax())
-    return float(cuts[best : best + 2].mean())
-
-
-def _score(
-    truth: np.ndarray,
-    positives: list[int],
-    scores: np.ndarray,
-    predicted: np.ndarray,
-    are_probabilities: bool,
-) -> dict[str, float]:
-    def mean(metric: Callable[..., float]) -> float:
-        return float(np.mean([metric(truth == code, scores[:, code]) for code in positives]))
-
-    errors = (scores - np.eye(scores.shape[1])[truth])[:, positives]
-    return {
-        "average_precision": mean(metrics.average_precision_score),
-        "roc_auc": mean(metrics.roc_auc_score),
-        "balanced_accuracy": metrics.balanced_accuracy_score(truth, predicted),
-        "f1": metrics.f1_score(
-            truth, predicted, labels=positives, average="macro", zero_division=0
-        ),
-        "brier": float((errors**2).sum(axis=1).mean()) if are_probabilities else np.nan,
-    }

@@ -6,12 +6,12 @@ import functools
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from gpusmote.containers import Table, as_table
 from gpusmote.devices import Cpu
+from gpusmote.evaluation.encoded import resample_encoded
 from gpusmote.labels import Labels
 from gpusmote.reporting.family import host_array
 from gpusmote.samplers.smote import SMOTE
@@ -39,7 +39,12 @@ class Study:
 
     def __init__(self, estimator: Any, table: Table, labels: Labels) -> None:
         self.table, self.labels = table, labels
-        self.final, self.preprocessing = final_step(estimator), _preprocessing(estimator)
+        self.final, self.preprocessing = clone(final_step(estimator)), _preprocessing(estimator)
+        # An SVM's scores for the three pairs of three classes would pass for those of the classes.
+        shapes = [
+            name for name in self.final.get_params() if name.endswith("decision_function_shape")
+        ]
+        self.final.set_params(**dict.fromkeys(shapes, "ovr"))
         # Object labels that are numbers become numbers, since scikit-learn refuses them otherwise.
         is_object = labels.classes.dtype == object
         self.classes = np.array(labels.classes.tolist()) if is_object else labels.classes
@@ -90,7 +95,7 @@ class Fold:
         raw.declare(sorted({*encoded, *raw.text_columns()}), "compare")
         with raw.scope():
             codes = [raw.home.download(raw.codes(position)[0]) for position in encoded]
-        model.fit(*_resample_encoded(sampler, _matrix(self.X), self.y, codes))
+        model.fit(*resample_encoded(sampler, _matrix(self.X), self.y, codes))
         return self._outcome(model, _matrix(self.X_test))
 
     def _encoded_categories(self, sampler: Any) -> list[int] | None:
@@ -136,38 +141,3 @@ def _matrix(X: Any) -> Any:
     table = as_table(X, Cpu(), "X")
     with table.scope():
         return table.home.download(table.gather(np.arange(table.n_rows)))
-
-
-def _resample_encoded(sampler: Any, X: Any, y: np.ndarray, categories: list[np.ndarray]) -> Any:
-    """Resample encoded rows by the categories behind them, so that each encoding stays valid.
-
-    A column of X encodes a category if that category determines it, as with one-hot and ordinal
-    columns, scaled or not. Such columns are swapped for the category's codes and then swapped back.
-    """
-    free, blocks = np.ones(X.shape[1], bool), []
-    levels = [np.unique(codes, return_index=True, return_inverse=True)[1:] for codes in categories]
-    for examples, codes in sorted(levels, key=lambda level: len(level[0])):
-        columns = np.flatnonzero(free & ((X[examples[codes]] != X).sum(axis=0) == 0))
-        if len(columns) and 2 * len(examples) <= len(y):  # an id determines everything
-            free[columns] = False
-            blocks.append((columns, X[examples][:, columns], codes[:, None]))
-
-    def side_by_side(parts: list[Any]) -> Any:
-        if not sparse.issparse(X):
-            return np.hstack(parts)
-        return sparse.hstack([sparse.csr_array(part) for part in parts], "csr")
-
-    kind: Any = SMOTE if not blocks else SMOTENC if free.any() else SMOTEN
-    numbers = np.flatnonzero(free)
-    fitting = (
-        kind(list(range(len(numbers), len(numbers) + len(blocks)))) if kind is SMOTENC else kind()
-    )
-    given = clone(sampler).get_params(deep=False)
-    shared = given.keys() & fitting.get_params().keys() - {"categorical_features"}
-    fitting.set_params(**{name: given[name] for name in shared})
-    out, y = fitting.fit_resample(side_by_side([X[:, numbers], *(b[2] for b in blocks)]), y)
-    voted = out[:, len(numbers) :]
-    voted = (voted.toarray() if sparse.issparse(voted) else voted).astype(np.int64)
-    parts = [out[:, : len(numbers)], *(block[1][voted[:, j]] for j, block in enumerate(blocks))]
-    order = np.concatenate([numbers, *(block[0] for block in blocks)]).argsort()
-    return side_by_side(parts)[:, order].astype(X.dtype), y

@@ -10,6 +10,10 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from gpusmote.containers.levels import is_missing
+
 _WIDTH, _BAR, _CELL = 96, 24, 40
 # Colours are inherited or translucent, so that they suit the page's theme, whichever it is.
 _STYLE = """
@@ -60,6 +64,19 @@ class Drawing(NamedTuple):
 Block = Text | Grid | Drawing
 
 
+def plain(value: Any) -> Any:
+    """A label, name or cell as something that JSON holds."""
+    if is_missing(value):
+        return None
+    if isinstance(value, np.floating):
+        value = float(str(value))  # the shortest decimal of its own precision
+    elif isinstance(value, np.generic) and value.dtype.kind not in "mM":
+        value = value.item()
+    if isinstance(value, float) and not np.isfinite(value):
+        return None
+    return value if isinstance(value, (bool, int, float, str, type(None))) else str(value)
+
+
 def shown(value: Any, most: int = _CELL) -> str:
     """A name, label or cell on one short line, with control characters spelt out."""
     if isinstance(value, float):
@@ -99,9 +116,10 @@ def _text_grid(grid: Grid) -> list[str]:
 
 
 def as_html(blocks: Sequence[Block]) -> str:
-    """A fragment, for a notebook."""
+    """A fragment, for a notebook. Its classes keep MathJax 2 and 3 from reading text as TeX."""
     body = "\n".join(map(_html_block, blocks))
-    return f'<div class="gpusmote"><style>{_STYLE}</style>\n{body}\n</div>'
+    classes = "gpusmote tex2jax_ignore mathjax_ignore"
+    return f'<div class="{classes}"><style>{_STYLE}</style>\n{body}\n</div>'
 
 
 def as_page(title: str, blocks: Sequence[Block]) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusmote.reporting.family import Family, dense
+from gpusmote.reporting.markup import plain
 from gpusmote.reporting.trial import pick
 
 #: Colours that colour-blind readers can tell apart, on white and on black.
@@ -81,7 +82,8 @@ class Scene:
         return name if isinstance(name, str) else f"column {name}"
 
     def _position(self, column: Any) -> int:
-        position = self._names.index(column) if column in self._names else column
+        name = plain(column)  # as the names are, which may have been tuples or dates
+        position = self._names.index(name) if name in self._names else column
         if position not in self._numeric:
             known = [self._names[j] for j in self._numeric[:20]]
             raise ValueError(f"{column!r} is not a number column of X, such as {known}.")

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.reporting import figures
-from gpusmote.reporting.markup import Block, Grid, Text, as_html, as_page, as_text, shown
-from gpusmote.reporting.study import plain
+from gpusmote.reporting.markup import Block, Grid, Text, as_html, as_page, as_text, plain, shown
 
 _TITLES = {
     "average_precision": "average precision",

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusmote.containers.levels import is_missing
 from gpusmote.reporting.constraints import Constraints
 from gpusmote.reporting.family import Family, on_host
+from gpusmote.reporting.markup import plain
 from gpusmote.reporting.scene import Scene
 from gpusmote.reporting.trial import Trial, pick
 
@@ -18,19 +18,6 @@ WITNESSES = 5
 _EXAMPLES, _EXAMPLE_COLUMNS = 3, 8
 _QUANTILES = {"min": 0, "q25": 0.25, "median": 0.5, "q75": 0.75, "max": 1}
 _LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
-
-
-def plain(value: Any) -> Any:
-    """A label, name or cell as something that JSON holds."""
-    if is_missing(value):
-        return None
-    if isinstance(value, np.floating):
-        value = float(str(value))  # the shortest decimal of its own precision
-    elif isinstance(value, np.generic) and value.dtype.kind not in "mM":
-        value = value.item()
-    if isinstance(value, float) and not np.isfinite(value):
-        return None
-    return value if isinstance(value, (bool, int, float, str, type(None))) else str(value)
 
 
 def study(trial: Trial) -> tuple[dict[str, Any], Scene]:

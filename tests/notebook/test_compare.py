@@ -17,7 +17,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 
 from gpusmote import SMOTE, SMOTEENN, SMOTENC, RandomOverSampler, ResampledClassifier, compare
 
@@ -205,7 +205,30 @@ def test_forms(blobs, pyplot):
     assert "takes no weights" in " ".join(str(twins).split())
 
 
+def test_an_svms_scores_for_pairs_are_not_taken_for_those_of_classes(blobs):
+    by_pair = SVC(decision_function_shape="ovo")
+    found, expected = (compare(svm, *blobs, [], cv=2).to_dict() for svm in (by_pair, SVC()))
+    assert found == expected
+    assert by_pair.decision_function_shape == "ovo"
+
+
+def test_an_error_names_the_row_of_x(blobs):
+    X, y = blobs
+    X[row := np.flatnonzero(y == 2)[-1], 1] = np.nan
+    with pytest.raises(ValueError, match="missing value") as caught:
+        compare(DummyClassifier(), X, y, cv=2)
+    assert f"is row {row} of X" in caught.value.__notes__[-1]
+
+
+def test_a_bad_parameter_is_refused_before_any_fit(blobs, seen):
+    with pytest.raises(ValueError, match="'scale' parameter"):
+        compare(Spy(), *blobs, SMOTE(scale="z"))
+    assert not seen
+
+
 def test_bad_input(blobs):
+    with pytest.raises(TypeError, match=r"such as GaussianNB\(\)"):
+        compare(GaussianNB, *blobs)
     with pytest.raises(ValueError, match="already resamples"):
         compare(ResampledClassifier(SMOTE(), GaussianNB()), *blobs)
     with pytest.raises(TypeError, match="must be a classifier"):

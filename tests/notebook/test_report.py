@@ -250,9 +250,20 @@ def test_users_text_stays_text(blobs, pyplot):
         assert not page.tags & {"img", "a", "b", "i", "u", "script", "link"}
         assert not page.attributes & {"src", "href"}
         assert all(text in page.text for text in [*names[:2], *y, "<script>"])
+        assert '<div class="gpusmote tex2jax_ignore mathjax_ignore">' in html
     assert found.to_html().isascii()
     assert "\x1b" not in str(found)
     found.plot(names[:2]).canvas.draw()
+
+
+def test_columns_whose_names_are_not_text(blobs):
+    pd = pytest.importorskip("pandas")
+    for names in (
+        pd.MultiIndex.from_product([["a", "b"], ["x", "y"]]),
+        pd.date_range("2024", periods=4),
+    ):
+        found = report(SMOTE(random_state=0), pd.DataFrame(blobs[0], columns=names), blobs[1])
+        assert found.to_html([names[3], names[1]]) == found.to_html([3, 1])
 
 
 def test_the_plot_shows_real_rows_and_segments(blobs, pyplot):
