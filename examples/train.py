@@ -7,6 +7,7 @@ find the eights among scikit-learn's handwritten digits, after most eights have 
 """
 
 import argparse
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -25,6 +26,11 @@ def arguments():
     parser.add_argument("csv", nargs="?", help="rows of numbers, with the label last")
     parser.add_argument("--epochs", type=int, default=20)
     return parser.parse_args()
+
+
+def gpu_count():
+    """The GPUs that both torch and gpusmote can use: GPU tensors need CuPy."""
+    return torch.cuda.device_count() if torch.cuda.is_available() and find_spec("cupy") else 0
 
 
 def load(path, device):
@@ -78,7 +84,7 @@ def report(name, model, X, y):
 
 def main():
     args = arguments()
-    X, y, X_test, y_test = load(args.csv, "cuda" if torch.cuda.is_available() else "cpu")
+    X, y, X_test, y_test = load(args.csv, "cuda" if gpu_count() else "cpu")
     for name, batches in contenders(X, y):
         model = network(X)
         train(model, batches, args.epochs)

@@ -9,12 +9,12 @@ import os
 
 import torch
 from torch import distributed
-from train import arguments, contenders, load, network, report, train
+from train import arguments, contenders, gpu_count, load, network, report, train
 
 
 def main():
     args = arguments()
-    on_gpus = torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
+    on_gpus = gpu_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
     if on_gpus:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     distributed.init_process_group("nccl" if on_gpus else "gloo")

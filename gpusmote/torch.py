@@ -11,6 +11,7 @@ from scipy import sparse
 
 from gpusmote.base import OverSampler
 from gpusmote.containers import is_instance
+from gpusmote.devices.cuda import Cuda
 from gpusmote.training.batches import whole_number
 
 try:
@@ -90,12 +91,24 @@ class ResampledDataset(Dataset[tuple[Any, Any]]):
 
 def _items(batch: Any) -> Any:
     """The rows of a batch: tensors if it holds numbers, and otherwise Python objects."""
+    if is_instance(batch, "cudf", "DataFrame") or is_instance(batch, "cudf", "Series"):
+        columns = [batch] if batch.ndim == 1 else [batch[name] for name in batch.columns]
+        numbers = all(getattr(column.dtype, "kind", "O") in "biuf" for column in columns)
+        batch = batch.to_cupy() if numbers else batch.to_pandas()
     if is_instance(batch, "cupy", "ndarray"):
-        # A copy, since CuPy's pool would reuse the memory without regard to torch's streams.
-        batch = torch.from_dlpack(batch).clone()
+        batch = _copy(batch)
     if not isinstance(batch, torch.Tensor):
         array = batch.toarray() if sparse.issparse(batch) else np.asarray(batch)
         if array.dtype.kind not in "biufc":
             return array.tolist()
         batch = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), "C"))
     return batch.unbind()
+
+
+def _copy(array: Any) -> Any:
+    """A copy that torch owns: CuPy's pool reuses memory without regard to torch's streams."""
+    home = Cuda(ordinal=array.device.id)
+    with home.scope():  # CuPy's export waits on the current GPU's stream, whichever has the array
+        tensor = torch.from_dlpack(array).clone()
+        home.wait_for(torch.cuda.current_stream(home.name).cuda_stream)
+    return tensor

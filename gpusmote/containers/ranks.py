@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import Any
 
@@ -18,5 +19,19 @@ def from_all_ranks(value: str) -> list[str]:
     """Each rank's ``value``. Every rank of the default group must make this call."""
     distributed = sys.modules["torch.distributed"]
     values: list[Any] = [None] * distributed.get_world_size()
-    distributed.all_gather_object(values, value)
+    with _on_own_gpu(sys.modules["torch"]):
+        distributed.all_gather_object(values, value)
     return values
+
+
+def _on_own_gpu(torch: Any) -> Any:
+    """NCCL sends objects from the current GPU, which is 0 on all ranks until ``set_device``."""
+    cuda, distributed = torch.cuda, torch.distributed
+    if (bound := getattr(distributed.group.WORLD, "bound_device_id", None)) is not None:
+        if bound.type == "cuda":
+            return cuda.device(bound)
+    elif cuda.is_initialized() and cuda.current_device() == 0 and not cuda.memory_reserved(0):
+        usual = distributed.get_rank() % cuda.device_count()
+        if cuda.memory_reserved(usual):
+            return cuda.device(usual)
+    return contextlib.nullcontext()

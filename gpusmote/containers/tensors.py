@@ -13,7 +13,7 @@ import sys
 import weakref
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -82,15 +82,6 @@ class TensorTable(ArrayTable):
         return self.take(xp.concatenate([xp.arange(self.n_rows), *added]))
 
 
-class _Stream(NamedTuple):
-    """The CUDA stream protocol, which only torch's newest streams speak themselves."""
-
-    handle: int
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.handle
-
-
 class TorchTable(TensorTable):
     """A torch tensor. GPU work runs on torch's current stream, like one of its own operations."""
 
@@ -112,6 +103,16 @@ class TorchTable(TensorTable):
             )
         if tensor.layout != torch.strided or tensor.is_nested:
             raise TypeError("Sparse and nested tensors are not supported. Pass a dense tensor.")
+        # DLPack exports the null pointer of a wrapper without complaint.
+        if (
+            type(tensor) is not torch.Tensor
+            and tensor.numel()
+            and tensor.data_ptr() in (0, tensor.storage_offset() * tensor.element_size())
+        ):
+            raise TypeError(
+                f"A {type(tensor).__name__} with no memory of its own is not supported. Pass the "
+                "plain tensor that it stands for, such as a DTensor's full_tensor()."
+            )
         if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
             raise TypeError("Resampling cannot carry a forward-mode gradient. Use backward().")
 
@@ -133,8 +134,9 @@ class TorchTable(TensorTable):
 
     @contextlib.contextmanager
     def _on_stream(self) -> Iterator[None]:
-        stream = self.home.xp.cuda.Stream.from_external(_Stream(self.stream()))
-        with self._torch.cuda.device(self.tensor.device), cast(Cuda, self.home).on_stream(stream):
+        home = cast(Cuda, self.home)
+        stream = home.foreign_stream(self.stream())
+        with self._torch.cuda.device(self.tensor.device), home.on_stream(stream):
             yield
 
     def empty(self, n: int) -> Array:
@@ -205,11 +207,27 @@ class JaxTable(TensorTable):
     def _bits(array: Array) -> Array:
         return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
 
+    def _full_width(self) -> Any:
+        """A context in which JAX does not narrow the data's type, which may date from x64 mode."""
+        if self._dtype.itemsize >= 8:
+            for module in (self._jax, sys.modules.get("jax.experimental")):
+                if hasattr(module, "enable_x64"):
+                    return cast(Any, module).enable_x64(True)
+        return contextlib.nullcontext()
+
+    def _allocate(self, shape: tuple[int, ...]) -> Any:
+        """A JAX array on the data's device alone. A mesh would put a copy on each of its own."""
+        jax = self._jax
+        meshed = hasattr(jax, "set_mesh") and not jax.sharding.get_abstract_mesh().empty
+        empty = getattr(jax.lax, "empty", None) or jax.numpy.empty  # which fills in zeros
+        no_mesh = jax.set_mesh(None) if meshed else contextlib.nullcontext()
+        with no_mesh, jax.default_device(self._device), self._full_width():
+            return empty(shape, self._dtype)
+
     def empty(self, n: int) -> Array:
         shape = (n, *self.shape[1:])
         if self.home.is_gpu:
-            with self._jax.default_device(self._device):
-                return self._bits(self.home.xp.from_dlpack(self._jax.lax.empty(shape, self._dtype)))
+            return self._bits(self.home.xp.from_dlpack(self._allocate(shape)))
         size = n * self.row_bytes()
         room = np.empty(size + _ALIGNMENT, np.uint8)
         return np.ndarray(shape, self.array.dtype, room, -room.ctypes.data % _ALIGNMENT)
@@ -217,12 +235,14 @@ class JaxTable(TensorTable):
     def restore(self, array: Array) -> Any:
         array = array.view(self._dtype)
         if not self.home.is_gpu:
-            return self._jax.device_put(array, self._device, may_alias=True)
+            with self._full_width():
+                return self._jax.device_put(array, self._device, may_alias=True)
         # XLA would reuse the memory of a dropped output while a kernel has yet to write to it.
         while self._in_flight and self._in_flight[0][0].done:
             self._in_flight.popleft()
         self._in_flight.append((self.home.xp.cuda.get_current_stream().record(), array))
-        return self._jax.numpy.from_dlpack(array)
+        with self._full_width():
+            return self._jax.numpy.from_dlpack(array)
 
 
 def _drain(in_flight: collections.deque[Any], source: Array) -> None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +20,25 @@ _WARP = 32
 _PACKS_PER_BLOCK = 4 * THREADS
 _STRIP = 8  # as in kernels/matmul.cu
 _MOST_PINNED_BYTES = 1 << 24
+_LEGACY_STREAM = 1  # cudaStreamLegacy
+
+
+class _Stream(NamedTuple):
+    """The CUDA stream protocol, which only torch's newest streams speak themselves."""
+
+    handle: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+class _Visits(threading.local):
+    """This thread's open ``on_stream`` blocks, outermost first: the device and the stream left."""
+
+    open: tuple[tuple[Cuda, Any], ...] = ()
+
+
+_visits = _Visits()
 
 
 @dataclass(frozen=True)
@@ -39,18 +60,36 @@ class Cuda(Device):
         return cupy
 
     def scope(self) -> Any:
+        # X and y have a device object each, and y must not inherit a stream that X moved to.
+        visits = [visit for visit in _visits.open if visit[0].ordinal == self.ordinal]
+        if visits and all(device is not self for device, _ in visits):
+            return self.on_stream(visits[0][1])
         return self.xp.cuda.Device(self.ordinal)
 
     @contextlib.contextmanager
     def on_stream(self, stream: Any) -> Iterator[None]:
         """:meth:`scope` on another stream. ``with stream`` alone undoes the caller's ``use()``."""
-        with self.scope():
-            before = self.xp.cuda.get_current_stream()
+        with self.xp.cuda.Device(self.ordinal):
+            before, outer = self.xp.cuda.get_current_stream(), _visits.open
             try:
+                _visits.open = (*outer, (self, before))
                 with stream:
                     yield
             finally:
+                _visits.open = outer
                 before.use()
+
+    def foreign_stream(self, handle: int) -> Any:
+        """Another library's stream, where 0 is the legacy default one."""
+        if not handle and os.environ.get("CUPY_CUDA_PER_THREAD_DEFAULT_STREAM", "0") != "0":
+            handle = _LEGACY_STREAM  # CuPy would take 0 for its own per-thread stream
+        return self.xp.cuda.Stream.from_external(_Stream(handle))
+
+    def wait_for(self, handle: int) -> None:
+        """Order later work on the current stream after what is queued on a foreign stream."""
+        ours, theirs = self.xp.cuda.get_current_stream(), self.foreign_stream(handle)
+        if ours != theirs:
+            ours.wait_event(theirs.record())
 
     def map(self, task: Callable[[Any], T], items: Sequence[Any], label: str = "") -> list[T]:
         return threads.run(task, items, 1, label if self.progress else "")

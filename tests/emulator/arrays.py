@@ -10,7 +10,7 @@ import numpy as np
 
 from . import memory
 from .cuda import Device
-from .machine import machine
+from .machine import LEGACY_STREAM, machine
 
 DLPACK_CUDA = 2
 
@@ -144,7 +144,12 @@ class ndarray:
         return DLPACK_CUDA, self._allocation.device
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        """A capsule that only the stand-in's `from_dlpack` can open."""
+        """A capsule that only the stand-in's `from_dlpack` can open.
+
+        Like CuPy, it takes the current device's stream for the producer's, wherever the array is.
+        """
+        if stream != -1 and (stream or LEGACY_STREAM) != (machine.stream() or LEGACY_STREAM):
+            machine.log_wait(stream, machine.stream())
         return SimpleNamespace(values=self._values)
 
     def __array_ufunc__(self, ufunc, method, *inputs, **options):
@@ -282,6 +287,7 @@ def from_dlpack(array, *, device=None, copy=None):
     kind, ordinal = array.__dlpack_device__()
     if kind != DLPACK_CUDA:
         raise BufferError("CuPy can take only CUDA arrays through DLPack")
-    stream = machine.stream(ordinal) or 1
-    result = wrap(array.__dlpack__(stream=stream, max_version=(1, 0)).values)
+    with Device(ordinal):
+        capsule = array.__dlpack__(stream=machine.stream() or LEGACY_STREAM, max_version=(1, 0))
+    result = wrap(capsule.values)
     return result.__copy__() if copy else result

@@ -104,11 +104,14 @@ class _BaseStream:
         machine.syncs.append("Stream.synchronize")
 
     def record(self, event=None):
-        return event or Event()
+        event = event or Event()
+        event.record(self)
+        return event
 
     def wait_event(self, event):
         if not isinstance(event, Event):
             raise TypeError(f"an Event is needed, not {type(event)}")
+        machine.log_wait(self.ptr, event._stream)
 
 
 class Stream(_BaseStream):
@@ -140,9 +143,10 @@ class Event:
 
     def __init__(self, block=False, disable_timing=False, interprocess=False):
         machine.start()
+        self._stream = None
 
     def record(self, stream=None):
-        machine.start()
+        self._stream = machine.stream() if stream is None else stream.ptr
 
     def synchronize(self):
         machine.syncs.append("Event.synchronize")

@@ -7,6 +7,9 @@ from collections import Counter, namedtuple
 Launch = namedtuple("Launch", "name stream device grid block")
 Operation = namedtuple("Operation", "name stream device")
 Transfer = namedtuple("Transfer", "direction dtype nbytes")
+Wait = namedtuple("Wait", "stream on device")
+
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
 
 class KernelFault(AssertionError):
@@ -36,7 +39,8 @@ class Machine:
 
     Logs, since the last `clear()`: `launches` of raw kernels, `operations` of CuPy and FAISS,
     `syncs` (the name of whatever made the host wait), `transfers` ("to_device" or "to_host"),
-    `peak_bytes` (by device) and `pinned_bytes` (the largest host buffer that CuPy would keep).
+    `waits` (of one stream on another), `peak_bytes` (by device) and `pinned_bytes` (the largest
+    host buffer that CuPy would keep).
     """
 
     def __init__(self):
@@ -58,7 +62,7 @@ class Machine:
     def clear(self):
         """Empty the logs."""
         self.launches, self.operations, self.syncs, self.transfers = [], [], [], []
-        self.peak_bytes, self.pinned_bytes = self.used_bytes.copy(), 0
+        self.peak_bytes, self.pinned_bytes, self.waits = self.used_bytes.copy(), 0, []
 
     def transferred(self, direction, kinds="biufcV"):
         """Bytes moved in one direction, in arrays whose dtype is of these kinds."""
@@ -88,9 +92,13 @@ class Machine:
         return self.thread.device
 
     def stream(self, device=None):
-        """The handle of the calling thread's current stream; 0 is the default stream."""
+        """The handle on which the calling thread's work is queued; 0 is the default stream."""
         stream = self.thread.streams.get(self.device if device is None else device)
-        return stream.ptr if stream else 0
+        per_thread = os.environ.get("CUPY_CUDA_PER_THREAD_DEFAULT_STREAM", "0") != "0"
+        return (stream.ptr if stream else 0) or (PER_THREAD_STREAM if per_thread else 0)
+
+    def log_wait(self, stream, on):
+        self.waits.append(Wait(stream or LEGACY_STREAM, on or LEGACY_STREAM, self.device))
 
     def log_operation(self, name):
         self.operations.append(Operation(name, self.stream(), self.device))

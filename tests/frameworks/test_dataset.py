@@ -1,6 +1,8 @@
 """`ResampledDataset` under a real DataLoader."""
 
 import copy
+import sys
+from types import SimpleNamespace as Names
 
 import numpy as np
 import pytest
@@ -77,6 +79,41 @@ def test_gpu_data_with_workers_says_what_to_do(cupy):
     loader = DataLoader(dataset(cupy.asarray(X)), num_workers=1, multiprocessing_context="fork")
     with pytest.raises(RuntimeError, match="num_workers=0"):
         next(iter(loader))
+
+
+@pytest.fixture
+def torch_stream(emulated, monkeypatch):
+    """Lets CPU torch import the stand-in's arrays, as if its current stream were this handle."""
+    handle = 0x77
+
+    def from_dlpack(array):
+        return torch.from_numpy(array.__dlpack__(stream=handle).values)
+
+    monkeypatch.setattr(torch, "from_dlpack", from_dlpack)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: Names(cuda_stream=handle))
+    return handle
+
+
+def test_cupy_rows_are_copied_after_they_are_made_and_before_reuse(cupy, emulated, torch_stream):
+    with cupy.cuda.Device(1):
+        ours = cupy.cuda.Stream().use().ptr
+        data = dataset(cupy.asarray(X))
+    emulated.clear()
+    np.testing.assert_equal(joined(DataLoader(data, 1000)), epoch(0))
+    assert emulated.waits == [(torch_stream, ours, 1), (ours, torch_stream, 1)]
+
+
+@pytest.mark.parametrize("label_type", [int, str])
+def test_cudf_frames(emulated, torch_stream, monkeypatch, label_type):
+    pandas = pytest.importorskip("pandas")
+    from ..family import fake_cudf as cudf
+
+    monkeypatch.setitem(sys.modules, "cudf", cudf.module)
+    monkeypatch.setattr(cudf.Series, "to_pandas", lambda self: self.host, raising=False)
+    labels = cudf.Series.of(pandas.Series(y.astype(label_type)))
+    data = dataset(cudf.DataFrame.of(pandas.DataFrame(X)), labels)
+    found, classes = next(iter(DataLoader(data, 1000)))
+    np.testing.assert_equal([found.numpy(), np.array([int(c) for c in classes])], epoch(0))
 
 
 def test_bad_arguments():

@@ -1,5 +1,9 @@
 """Real torch tensors and JAX arrays on the CPU."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -144,6 +148,58 @@ def test_other_kinds_of_gradient_raise():
 def test_unsupported_tensors_are_named(change, message):
     with pytest.raises(TypeError, match=message):
         SMOTE().fit_resample(change(torch.tensor(X)), y)
+
+
+class Wrapper(torch.Tensor):
+    """Like DTensor, it has a shape and a device but no memory."""
+
+    @classmethod
+    def around(cls, inner):
+        made = cls._make_wrapper_subclass(cls, inner.shape, inner.stride(), inner.storage_offset())
+        made.inner = inner
+        return made
+
+    @classmethod
+    def __torch_dispatch__(cls, function, types, args, kwargs=None):
+        return cls.around(function(args[0].inner, *args[1:]))
+
+
+@pytest.mark.parametrize("first_row", [0, 1])
+def test_only_subclasses_with_memory_are_read(first_row):
+    data, labels, sampler = torch.tensor(X)[first_row:], y[first_row:], SMOTE(random_state=0)
+    with pytest.raises(TypeError, match="Wrapper with no memory"):
+        sampler.fit_resample(Wrapper.around(data), labels)
+    found, _ = sampler.fit_resample(torch.nn.Parameter(data), labels)
+    assert torch.equal(found, sampler.fit_resample(data, labels)[0])
+
+
+def test_64_bit_jax_arrays_are_not_narrowed_once_x64_is_off():
+    given, sampler = (X.astype(np.float64), y.astype(np.int64) << 40), SMOTE(random_state=0)
+    with jax.enable_x64(True):
+        wide = [jax.numpy.array(side) for side in given]
+    for found, expected in zip(*(sampler.fit_resample(*a) for a in (wide, given)), strict=True):
+        np.testing.assert_array_equal(np.asarray(found), expected, strict=True)
+
+
+def test_room_for_jax_output_is_on_one_device_and_of_full_width():
+    """What a kernel writes into on a GPU, asked of real JAX with two CPU devices."""
+    script = """
+import jax, numpy
+from gpusmote.containers import as_table
+from gpusmote.devices import Cpu
+
+with jax.enable_x64(True):
+    data = jax.device_put(numpy.ones((4, 2)), jax.devices()[1])
+with jax.set_mesh(jax.make_mesh((2,), ("rows",))):
+    rooms = [as_table(data, Cpu(), "X")._allocate((3, 2))]
+    assert not jax.sharding.get_abstract_mesh().empty
+del jax.lax.empty  # as in older releases
+rooms.append(as_table(data, Cpu(), "X")._allocate((3, 2)))
+for room in rooms:
+    assert (room.devices(), room.dtype) == (data.devices(), data.dtype)
+"""
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | flags, check=True)
 
 
 def test_batches_follow_a_tensor_that_moves_to_shared_memory():

@@ -37,6 +37,19 @@ def test_ranks_share_one_epoch():
     assert torchrun("-m", "tests.frameworks.two_ranks").count("passed") == 2
 
 
+def test_the_example_trains_on_the_cpu_if_torch_has_a_gpu_but_cupy_is_missing():
+    script = """
+import sys, torch
+from examples import train
+
+sys.modules["cupy"] = None
+torch.cuda.is_available, torch.cuda.device_count = lambda: True, lambda: 1
+train.load = lambda path, device: print(device) or sys.exit()
+train.main()
+"""
+    assert run("-c", script).strip() == "cpu"
+
+
 @pytest.mark.parametrize(("start", "name"), [(run, "train"), (torchrun, "train_distributed")])
 def test_examples_find_more_of_the_rare_class(start, name):
     output = start(f"examples/{name}.py", "--epochs=10")
