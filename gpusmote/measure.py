@@ -51,7 +51,7 @@ class Measure:
         among others, the result is None and each must be asked for alone.
         """
         mismatch = self.metric.mismatch if mismatch is None else mismatch
-        values, spread = self._values(rows)
+        values, spread = self._values(rows, borrow=True)
         spread = max(spread, mismatch)
         if len(edges) > 2:
             if spread > _HUGE or 0 < spread < _TINY or self._has_tiny_pool(values, edges):
@@ -76,12 +76,13 @@ class Measure:
         """The category columns of all rows, as codes that are equal where the values are."""
         return self._codes[0]
 
-    def _values(self, rows: np.ndarray) -> tuple[Any, float]:
-        values = self.table.gather(rows)
+    def _values(self, rows: np.ndarray, borrow: bool = False) -> tuple[Any, float]:
+        plain = not (self.metric.scale or self.metric.cosine)
+        values = self.table.borrow(rows) if borrow and plain else self.table.gather(rows)
         spread = self.spread(values)
         if not math.isfinite(spread):
             self._refuse_missing(values, rows)
-        if not values.shape[1] or not (self.metric.scale or self.metric.cosine):
+        if plain or not values.shape[1]:
             return values, spread
         if not self.table.sparse:
             values = self._scaled(values)

@@ -5,24 +5,32 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpusmote import SMOTE
-from gpusmote.devices.engines import Blas
+from gpusmote.devices import Cpu, Features, engines
+from gpusmote.devices.engines import Jobs, direct
+from gpusmote.devices.engines.blas import Blas
+from gpusmote.devices.engines.direct import Direct
+from gpusmote.devices.engines.tree import Tree
 from gpusmote.finder import Request
-from gpusmote.neighbors import certified, groups
+from gpusmote.neighbors import Space, certified, groups
 
 from . import reference
 from .searching import finder, search
 
 
-@pytest.fixture(params=["native", "faiss"])
-def engine(request):
+@pytest.fixture(params=["short", "long", "faiss"])
+def engine(request, monkeypatch):
+    """FAISS, and the native engines of short and of long searches, each on data of any size."""
     if request.param == "faiss":
         request.getfixturevalue("faiss")
-    return request.param
+        return "faiss"
+    monkeypatch.setattr(engines, "_is_short", lambda _: request.param == "short")
+    return "native"
 
 
 @pytest.fixture
 def pairs(monkeypatch):
-    """How many pairs each tile of the BLAS engine held."""
+    """How many pairs each tile of the BLAS engine held. It takes the short searches too."""
+    monkeypatch.setattr(engines, "_is_short", lambda _: False)
     counts, product = [], Blas._product
 
     def counting(*args):
@@ -122,16 +130,63 @@ def test_only_rows_that_become_seeds_are_searched(pairs):
     assert 0 < sum(pairs) <= 10 * 1000
 
 
-def test_an_engine_that_overstates_distances_is_an_error(monkeypatch):
-    shortlist = Blas.shortlist
+@pytest.mark.parametrize("name", reference.AWKWARD)
+@pytest.mark.parametrize("queries", [5, 60])
+def test_rows_longer_than_their_number(name, queries, monkeypatch):
+    monkeypatch.setattr(direct, "_MOST_CELLS", 10_000)
+    X, rows = reference.awkward(name, 70, 1500), np.arange(queries)
+    assert_array_equal(search(X, 5, rows), reference.nearest(X, 5, rows))
+
+
+@pytest.mark.parametrize("gap", [1e-5, 1e-7, 1e-9, 1e-12, 1e-15])
+@pytest.mark.parametrize("d", [2, 12])
+def test_distances_that_rounding_could_swap(gap, d, engine):
+    """Around each centre, rows at almost one distance; the rest are far away."""
+    rng = np.random.default_rng(0)
+    spokes = rng.normal(size=(60, 5, d))
+    spokes *= (1 + gap * rng.random((60, 5, 1))) / np.linalg.norm(spokes, axis=2, keepdims=True)
+    centres = rng.normal(size=(60, d)) * 40
+    X, rows = np.vstack([centres, (centres[:, None] + spokes).reshape(-1, d)]), np.arange(60)
+    for k in (1, 4, 5):
+        assert_array_equal(search(X, k, rows, engine=engine), reference.nearest(X, k, rows))
+
+
+@pytest.mark.parametrize("name", ["noise", "clusters", "offset", "far clusters", "heavy tails"])
+@pytest.mark.parametrize(
+    "made",
+    [Blas(Cpu(), "f4"), Blas(Cpu(), "f8"), Tree(Cpu()), *(Direct(Cpu(), bare=b) for b in (0, 1))],
+    ids=["float32", "float64", "tree", "direct", "bare"],
+)
+def test_an_engine_that_settles_errs_within_its_bound_both_ways(name, made):
+    X, rows = reference.awkward(name, 300, 24), np.arange(300)
+    space = Space(Cpu(), Features(X), float(np.ptp(X, axis=0).max()) / 2)
+    points = made.takes_bare_rows and space.bare_points()
+    points = points or space.points(made, space.centre(rows), None)
+    jobs = Jobs(rows, np.array([0, 300]), np.array([[0, 300]]), np.arange(2))
+    listed, ids = made.shortlist(points, jobs, 20, np.full(300, np.inf))
+    exact = (((X[ids].astype(float) - X[:, None]) * points.scale) ** 2).sum(axis=2)
+    lengths = np.sqrt(points.norms.astype(float))[:, None]
+    assert (abs(listed - exact) <= made.error(np.sqrt(exact), lengths, 24)).all()
+
+
+def test_lists_that_are_well_apart_need_few_exact_distances(monkeypatch):
+    asked, distances = [], Space.distances
+    monkeypatch.setattr(Space, "distances", lambda *a: asked.append(a[2].size) or distances(*a))
+    search(reference.awkward("noise", 4000, 16), 5)
+    assert 0 < sum(asked) < 4000
+
+
+@pytest.mark.parametrize(("kind", "rows"), [(Direct, 200), (Blas, 3000)])
+def test_an_engine_that_overstates_distances_is_an_error(kind, rows, monkeypatch):
+    shortlist = kind.shortlist
 
     def overstating(*args):
         distances, ids = shortlist(*args)
         return distances * 1.01, ids
 
-    monkeypatch.setattr(Blas, "shortlist", overstating)
+    monkeypatch.setattr(kind, "shortlist", overstating)
     with pytest.raises(RuntimeError, match="'native' engine on cpu reported a distance beyond"):
-        search(reference.awkward("noise", 200, 10), 5)
+        search(reference.awkward("noise", rows, 10), 5)
 
 
 @pytest.mark.parametrize("name", ["clusters", "noise", "far clusters"])

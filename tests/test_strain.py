@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from gpusmote import SMOTE, SVMSMOTE
 from gpusmote.devices import threads
-from gpusmote.devices.engines import Blas, tree
+from gpusmote.devices.engines import tree
+from gpusmote.devices.engines.blas import Blas
 
 from .reference import imbalanced, same_bits
 

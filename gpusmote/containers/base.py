@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -66,7 +67,7 @@ class Table(ABC):
 
     @functools.cached_property
     def n_features(self) -> int:
-        return int(np.prod(self.shape[1:]))
+        return math.prod(self.shape[1:])
 
     def scope(self) -> Any:
         """A context in which work is ordered after the caller's, on the caller's stream."""
@@ -152,6 +153,20 @@ class Table(ABC):
         order = positions.argsort()
         order = order[np.isin(positions[order], self.numeric)]
         return home.xp.take(home.xp.concatenate(parts, axis=1), home.upload(order), axis=1)
+
+    def borrow(self, rows: np.ndarray) -> Array:
+        """:meth:`gather` for reading only: all rows of the host's floats are not copied."""
+        if len(rows) == self.n_rows and not self.home.is_gpu and len(self.columns) == 1:
+            (data, kind), _, missing = self.columns[0]
+            ready = (
+                kind == "float64"
+                if self.sparse
+                else kind in ("float32", "float64") and data.flags.c_contiguous
+            )
+            whole = missing is None and not len(self.categorical)
+            if ready and whole and (rows[1:] > rows[:-1]).all():
+                return data
+        return self.gather(rows)
 
     @abstractmethod
     def codes(self, position: int) -> tuple[Array, int]:

@@ -136,6 +136,10 @@ class Device(ABC):
         """A float64 matrix product, whose rounding differs between devices."""
         return left @ right
 
+    def row_dots(self, rows: Array, other: Array) -> Array:
+        """The sum of each row's products with ``other``, in an order that is not fixed."""
+        return (rows * other).sum(axis=1)
+
     @abstractmethod
     def gather(self, block: Block, rows: Array) -> Array:
         """The given rows as float64, or as float32 where that is exact and the device likes it."""

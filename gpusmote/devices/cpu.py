@@ -53,6 +53,9 @@ class Cpu(Device):
             out[...] = array
         return array
 
+    def row_dots(self, rows: Array, other: Array) -> Array:
+        return np.einsum("...j,...j->...", rows, other)
+
     def gather(self, block: Block, rows: Array) -> Array:
         def some(part: slice) -> np.ndarray:
             return numbers.widen(take_rows(block.data, rows[part]), block.kind)

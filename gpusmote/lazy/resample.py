@@ -200,6 +200,8 @@ class _Excerpt:
     def gather(self, rows: np.ndarray) -> Array:
         return self._held.gather(self._numbers.searchsorted(rows))
 
+    borrow = gather
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._held, name)
 

@@ -5,6 +5,9 @@ distance, which gives a radius that holds k rows. Every row left out has an appr
 at least some *horizon*; if that exceeds the most that the engine could report for a row within the
 radius, the query is certified. The others go round again with the next engine and a longer list,
 and in the end to an exact scan. So an engine decides how long the answer takes, never what it is.
+
+On the host, exact distances can cost more than the lists. There a list is *settled* without them if
+its first k + 1 distances are too far apart for rounding to have changed their order.
 """
 
 from __future__ import annotations
@@ -15,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.devices.engines import Blas, Engine, Jobs, Points
+from gpusmote.devices.engines import Engine, Jobs, Points
 from gpusmote.neighbors.groups import Groups, groups_if_they_pay
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
@@ -42,20 +45,22 @@ class EngineError(RuntimeError):
 
 
 class _Bound(NamedTuple):
-    """An engine's error, for queries with the given squared lengths among the points."""
+    """An engine's error, for queries with the given lengths among the points."""
 
     engine: Engine
     points: Points
-    scale: float
-    norms: Array
+    lengths: Array
 
     def of(self, some: Any) -> _Bound:
-        return self._replace(norms=self.norms[some])
+        return self._replace(lengths=self.lengths[some])
+
+    @property
+    def scale(self) -> float:
+        return self.points.scale
 
     def _error(self, squared: Array) -> Array:
-        xp = self.engine.device.xp
-        length = xp.sqrt(self.norms.astype(np.float64))
-        return self.engine.error(xp.sqrt(squared), length, self.points.dims)
+        radius = self.engine.device.xp.sqrt(squared)
+        return self.engine.error(radius, self.lengths, self.points.dims)
 
     def most(self, exact: Array, margin: int = 1) -> Array:
         """The most that the engine reports for a row at an exact squared distance."""
@@ -75,6 +80,22 @@ class _Bound(NamedTuple):
         squared = self.engine.device.xp.maximum(reported, 0)
         return (squared + 2 * self._error(squared)) / self.scale / self.scale
 
+    def doubt(self, reported: Array) -> Array:
+        """How far from the exact distance any reported one up to these may be, in their units.
+
+        A row's least possible report, r² - error(r), is convex in r and starts below zero. So once
+        it exceeds ``reported``, no further row was reported as nearer.
+        """
+        likely = self._error(reported)
+        error = self._error(reported + 2 * likely) + _VANISHED * self.scale * self.scale
+        return np.where(error < 1.9 * likely, error, np.inf)
+
+
+def _bound(engine: Engine, points: Points, rows: np.ndarray) -> _Bound:
+    device = engine.device
+    norms = points.norms[device.upload(rows)]
+    return _Bound(engine, points, device.xp.sqrt(norms.astype(np.float64)))
+
 
 class Search:
     """The best answer so far to one query; :meth:`run` makes it exact."""
@@ -85,11 +106,14 @@ class Search:
         self.distances, self.ids = xp.full(shape, np.inf), xp.full(shape, -1, np.int64)
         #: For each query, a squared distance within which it is known to have k rows.
         self._reach = xp.full(len(query.rows), np.inf)
-        self._largest = int(np.diff(query.edges)[query.pools].max())
+        self._largest = int(query.sizes.max())
         self._groups: Groups | None = None
 
     def run(self, engines: list[Engine]) -> tuple[Array, Array]:
-        """The exact squared distances and row positions, padded with (infinity, -1)."""
+        """The squared distances and row positions, padded with (infinity, -1).
+
+        A distance is exact, or in a settled list a little more, but less than the next.
+        """
         space, query, first = self.space, self.query, engines[0]
         pending, points = np.arange(len(query.rows)), space.untied_points()
         if points is not None:  # sparse counts tie with most other rows, so few could be certified
@@ -97,7 +121,7 @@ class Search:
             return np.floor(listed), ids
         m = query.k + first.spare
         choices = len(engines) > 1 or first.group_rows
-        if choices and query.one_pool and len(pending) * self._largest >= _TRIAL_PAIRS:
+        if choices and query.one_pool and self._is_long():
             engines, m, points = self._trial(engines)
         elif (
             not space.device.is_gpu
@@ -107,8 +131,7 @@ class Search:
             return self._scan(pending)
         while len(pending):
             if points is None:
-                order = self._groups.order if self._groups else None
-                points = space.points(engines[0], space.centre(query.rows[pending]), order)
+                points = self._points(engines[0], query.rows[pending])
             pending = self._round(
                 engines[0], points, pending, min(m, max(query.k, self._largest + 1))
             )
@@ -122,6 +145,16 @@ class Search:
             self._spot_check(first)
         return self.distances, self.ids
 
+    def _is_long(self) -> bool:
+        n = len(self.query.rows)
+        return n > 4 * _TRIAL_QUERIES and n * self._largest >= _TRIAL_PAIRS
+
+    def _points(self, engine: Engine, around: np.ndarray) -> Points:
+        """The engine's points, which are most precise near the rows ``around``."""
+        space, order = self.space, self._groups.order if self._groups else None
+        bare = space.bare_points() if engine.takes_bare_rows else None
+        return bare or space.points(engine, space.centre(around), order)
+
     def _trial(self, engines: list[Engine]) -> tuple[list[Engine], int, Points | None]:
         """Search a few queries, to skip rounds that would mostly fail and to plan pruning.
 
@@ -130,7 +163,7 @@ class Search:
         """
         rows, sample = self.query.rows, _midpoints(len(self.query.rows), _TRIAL_QUERIES)
         for engine in engines:
-            points = self.space.points(engine, self.space.centre(rows), None)
+            points = self._points(engine, rows)
             m = self.query.k + engine.spare
             failed = self._round(engine, points, sample, m)
             if len(failed) > len(sample) // 3 and 4 * m <= _LONGEST_LIST:
@@ -154,13 +187,52 @@ class Search:
 
     def attempt(self, engine: Engine, points: Points, which: np.ndarray, m: int) -> np.ndarray:
         """Answer the queries ``which`` from lists of ``m``; return which answers are certified."""
-        device, xp, k = self.device, self.device.xp, self.query.k
+        device, k = self.device, self.query.k
         index, rows = device.upload(which), device.upload(self.query.rows[which])
         lists = self._shortlist if self._groups is None else self._shortlist_groups
         bound, reach, listed, ids = lists(
             engine, points, self.query.rows[which], self._reach[index], m
         )
-        sure = xp.empty(len(which), bool)
+        if not (engine.settles and self.space.tight and m > k):
+            return self._rerank(bound, index, rows, reach, listed, ids)
+        sure = self._settle(bound, index, reach, listed, ids)
+        if len(rest := np.flatnonzero(~sure)):
+            some = (array.take(rest, axis=0) for array in (index, rows, reach, listed, ids))
+            sure[rest] = self._rerank(bound.of(rest), *some)
+        return sure
+
+    def _settle(
+        self, bound: _Bound, index: Array, reach: Array, listed: Array, ids: Array
+    ) -> np.ndarray:
+        """Answer the queries whose lists can only be in the exact order; return which they are."""
+        k, unit = self.query.k, bound.scale**-2
+
+        def settle(part: slice) -> np.ndarray:
+            first, own = listed[part, : k + 1].T.copy(), index[part]
+            with np.errstate(invalid="ignore"):  # a list may end early, in infinities
+                doubt = bound.of(part).doubt(first[k - 1])
+                most = (first[:k] + doubt) * unit
+                sure = ((first[1:] - first[:k]).min(axis=0) > 2 * doubt) & (most[-1] <= reach[part])
+            self.distances[own], self.ids[own] = most.T, ids[part, :k]
+            self._reach[own[sure]] = most[-1, sure]
+            return sure
+
+        sure = np.concatenate(self.device.map(settle, self.device.slices(len(index), k)))
+        # The guard of the ranking, on a sample.
+        sample = _midpoints(len(index), _SPOT_CHECKS)
+        sample = sample[sure[sample]]
+        exact = self.space.distances(self.query.rows[index[sample]], ids[sample, k - 1 : k])[:, 0]
+        reported = listed[sample, k - 1] * unit
+        if (abs(exact - reported) > self._reach[index[sample]] - reported).any():
+            raise EngineError(bound.engine, "reported a distance beyond its rounding bound")
+        return sure
+
+    def _rerank(
+        self, bound: _Bound, index: Array, rows: Array, reach: Array, listed: Array, ids: Array
+    ) -> np.ndarray:
+        """Answer queries by the exact distances of their lists; return which are certified."""
+        device, xp, k = self.device, self.device.xp, self.query.k
+        sure = xp.empty(len(index), bool)
 
         def rerank(part: slice) -> Array:
             approximate, own, local = listed[part], index[part], bound.of(part)
@@ -177,21 +249,23 @@ class Search:
             sure[part] = ((local.most(kth) < horizon) | (horizon == np.inf)) & (kth <= reach[part])
             return bound.of((part, None)).broken(approximate, exact)
 
-        parts = device.slices(len(which), m * (2 + points.dims // 32))
+        parts = device.slices(len(index), listed.shape[1] * (2 + bound.points.dims // 32))
         if xp.stack(device.map(rerank, parts, "ranking")).any():
-            raise EngineError(engine, "reported a distance beyond its rounding bound")
+            raise EngineError(bound.engine, "reported a distance beyond its rounding bound")
         return device.download(sure)
 
     def _shortlist(
         self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int
     ) -> tuple[_Bound, Array, Array, Array]:
         """The bound, the ``reach`` within which ``rows`` were searched, and their lists."""
-        bound = _Bound(engine, points, self.space.scale, points.norms[self.device.upload(rows)])
+        bound = _bound(engine, points, rows)
         ceiling = bound.most(reach, margin=2)
         return bound, reach, *engine.shortlist(points, self._jobs(rows), m, ceiling)
 
     def _jobs(self, rows: np.ndarray) -> Jobs:
         """Jobs that search the whole pool of each of these rows."""
+        if len(self.query.pools) == 1:
+            return Jobs(rows, np.array([0, len(rows)]), self.query.edges[None], np.arange(2))
         edges = np.unique(rows.searchsorted(self.query.edges))
         return Jobs(rows, edges, self.query.spans(rows[edges[:-1]]), np.arange(len(edges)))
 
@@ -201,8 +275,7 @@ class Search:
         """The same in two passes: a row's own group shortens the reach for the other groups."""
         assert self._groups is not None
         device, xp, groups, k = self.device, self.device.xp, self._groups, self.query.k
-        norms = points.norms[device.upload(groups.position[rows])]
-        bound = _Bound(engine, points, self.space.scale, norms)
+        bound = _bound(engine, points, groups.position[rows])
         order = device.upload(np.append(groups.order, -1))  # so that position -1 stays -1
 
         def search(shortlist: Callable[..., Any], which: np.ndarray, work: Any) -> Any:
@@ -221,7 +294,7 @@ class Search:
             reach = xp.minimum(reach, exact.max(axis=1))
 
         radius = xp.sqrt(reach + _VANISHED)
-        if isinstance(engine, Blas):
+        if engine.block_rows == 1:
             index, found, positions = search(engine.shortlist_each, *groups.wants(rows, radius))
         else:
             jobs = groups.other_jobs(rows, radius, engine.block_rows)

@@ -14,6 +14,7 @@ from gpusmote.neighbors.space import Space
 
 _FEW_ROWS = 128  # whose copies cost less than looking for them
 _FEW_COLUMNS = 16  # which usually show that wide rows are all distinct
+_QUICK_LOOK_ROWS = 20_000  # up to which one column of measurements usually shows the same
 _CELLS_PER_STEP = 1 << 20
 
 
@@ -44,9 +45,13 @@ def without_copies(
 
 def _first_copies(space: Space, query: Query) -> np.ndarray | None:
     """For each row, the first equal row of its segment; None if all are distinct."""
-    device, n = space.device, len(space)
+    device, n, values = space.device, len(space), space.features.values
+    if isinstance(values, np.ndarray) and values.shape[1] and n <= _QUICK_LOOK_ROWS:
+        column = np.sort(values[:, -1])
+        if (column[1:] != column[:-1]).all():
+            return None
     low_bits = np.uint64((1 << n.bit_length()) - 1)
-    salts = np.repeat(draws.words(0, np.arange(len(query.pools))), np.diff(query.edges))
+    salts = draws.words(0, np.arange(len(query.pools))).repeat(np.diff(query.edges))
     wide = space.dims > 4 * _FEW_COLUMNS and not space.sparse
     for every in (space.dims // _FEW_COLUMNS, 1) if wide else (1,):
         tagged = (space.fingerprints(every) + device.upload(salts)) & ~low_bits
@@ -59,7 +64,9 @@ def _first_copies(space: Space, query: Query) -> np.ndarray | None:
     head = np.arange(n)
     head[later] = 0
     rows, firsts = order[later], order[np.maximum.accumulate(head)[later]]
-    same = space.equal(rows, firsts) & (query.segments(rows) == query.segments(firsts))
+    same = space.equal(rows, firsts)
+    if len(query.pools) > 1:
+        same &= query.segments(rows) == query.segments(firsts)
     first = np.arange(n)
     first[rows[same]] = firsts[same]
     return first
@@ -74,8 +81,12 @@ def _expand(
     before. Returns the rows, and for each a column of ``ids`` that has its distance.
     """
     k, n = ids.shape[1], len(number)
-    members = np.sort(number * n + np.arange(n)) % n
-    sizes = np.append(np.bincount(number), 0)  # so that id -1 has no members
+    is_found = np.zeros(n + 1, bool)
+    is_found[ids] = True
+    members = np.flatnonzero(is_found.take(number))
+    groups, bits = number.take(members), n.bit_length()
+    members = np.sort(groups << bits | members) & (1 << bits) - 1
+    sizes = np.append(np.bincount(groups), 0)  # so that id -1 has no members
     starts = sizes.cumsum() - sizes
     rows = np.append(members, -1)[starts[ids]]
     column = np.tile(np.arange(k), (len(ids), 1))

@@ -28,6 +28,17 @@ class Query(NamedTuple):
         return np.stack([self.edges[pool], self.edges[pool + 1]], axis=1)
 
     @property
+    def sizes(self) -> np.ndarray:
+        """The size of the pool of each segment."""
+        return (self.edges[1:] - self.edges[:-1])[self.pools]
+
+    @property
+    def pairs(self) -> int:
+        """The sizes of all rows' pools, added up."""
+        ends = self.rows.searchsorted(self.edges)
+        return int((ends[1:] - ends[:-1]) @ self.sizes)
+
+    @property
     def one_pool(self) -> bool:
         """Whether every row looks in the first segment."""
         return not self.pools.any()

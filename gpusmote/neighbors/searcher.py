@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusmote.devices import Array, Device
 from gpusmote.devices.base import size_text
-from gpusmote.devices.engines import Ivf, ladder
+from gpusmote.devices.engines import Ivf, Size, ladder
 from gpusmote.neighbors.approximate import approximate
 from gpusmote.neighbors.certified import Search
 from gpusmote.neighbors.duplicates import without_copies
@@ -45,15 +45,8 @@ class Searcher:
             return device.download(without_copies(space.on(device), query, self._search)[1])
 
     def _search(self, space: Space, query: Query) -> tuple[Array, Array]:
-        engines = ladder(
-            self._choice,
-            space.device,
-            rows=len(space),
-            dims=space.dims,
-            pools=len(query.pools),
-            k=query.k,
-            sparse=space.sparse,
-        )
+        size = Size(len(space), space.dims, len(query.pools), len(query.rows), query.pairs, query.k)
+        engines = ladder(self._choice, space.device, size, space.sparse)
         self.engine = engines[0].name
         if not isinstance(engines[0], Ivf):
             return Search(space, query).run(engines)

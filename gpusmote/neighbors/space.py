@@ -10,11 +10,13 @@ import numpy as np
 
 from gpusmote import draws
 from gpusmote.devices import Array, Device, Features
+from gpusmote.devices.cpu import take_rows
 from gpusmote.devices.engines import RANGE_BITS, Engine, Points
 
 #: A category column is one-hot in at most this many coordinates; further levels share them.
 _MOST_INDICATORS = 48
 _CENTRE_ROWS = 31
+_BARE_SPREADS = 256  # from the origin, at which products lose 16 of their 53 bits
 
 
 class Space:
@@ -30,7 +32,7 @@ class Space:
         self, device: Device, features: Features, spread: float, levels: tuple[int, ...] = ()
     ) -> None:
         self.device, self.features, self._extent = device, features, (spread, levels)
-        self._indicators = np.minimum(np.array(levels, np.int64), _MOST_INDICATORS)
+        self._indicators = np.array([min(n, _MOST_INDICATORS) for n in levels], np.int64)
         self.dims = features.values.shape[1]
         #: Whether the coordinates' distance is the exact one, but for rounding.
         self.tight = True
@@ -51,7 +53,7 @@ class Space:
     def take(self, rows: np.ndarray) -> Self:
         """The space of some of these rows."""
         index = self.device.upload(rows)
-        values, codes = (None if a is None else a[index] for a in self.features[:2])
+        values, codes = (None if a is None else _rows(a, index) for a in self.features[:2])
         part = copy.copy(self)
         part.features = self.features._replace(values=values, codes=codes)
         return part
@@ -75,7 +77,7 @@ class Space:
 
     def coordinates(self, rows: Array | slice, centre: Array | float = 0.0) -> Array:
         """Float64 coordinates of some rows, less ``centre``."""
-        xp, values = self.device.xp, self.features.values[rows]
+        xp, values = self.device.xp, _rows(self.features.values, rows)
         if self.features.codes is not None:
             values = xp.concatenate([values, self._embed(self.features.codes[rows])], axis=1)
         return xp.subtract(values, centre, dtype=np.float64)
@@ -108,11 +110,25 @@ class Space:
             wide *= self.scale
             coords[part, :dims] = wide
             wide[...] = coords[part, :dims]
-            wide *= wide
-            norms[part] = wide.sum(axis=1)
+            norms[part] = device.row_dots(wide, wide)
 
         device.map(place, device.slices(len(self), dims))
-        return Points(coords, norms, dims)
+        return Points(coords, norms, dims, self.scale)
+
+    def bare_points(self) -> Points | None:
+        """The host's rows as they are, unless they have categories or lie far from the origin."""
+        device, (values, codes, *_) = self.device, self.features
+        if codes is not None:
+            return None
+
+        def lengths(part: slice) -> np.ndarray:
+            wide = values[part].astype(np.float64, copy=False)
+            return device.row_dots(wide, wide)
+
+        with np.errstate(over="ignore"):
+            norms = np.concatenate([lengths(p) for p in device.slices(len(self), self.dims)])
+        near = norms.max() <= self.dims * (_BARE_SPREADS * self._extent[0]) ** 2
+        return Points(values, norms, self.dims) if near else None
 
     def untied_points(self) -> Points | None:
         """Points for which the engine's order is the exact one, if there are such.
@@ -136,7 +152,7 @@ class Space:
 
         def add(part: slice) -> None:
             cells = device.xp.ascontiguousarray(array[part] + 0)  # which turns -0.0 into 0.0
-            out[part] += (cells.view(np.uint32) * weights).sum(axis=1)
+            out[part] += device.row_dots(cells.view(np.uint32), weights)
 
         device.map(add, device.slices(len(self), halves))
 
@@ -147,14 +163,22 @@ class Space:
         def compare(part: slice) -> np.ndarray:
             a, b = device.upload(first[part]), device.upload(second[part])
             values, codes = self.features[:2]
-            same = self._equal_values(values[a], values[b])
+            same = self._equal_values(_rows(values, a), _rows(values, b))
             return device.download(same if codes is None else same & (codes[a] == codes[b]).all(1))
 
         return np.concatenate(device.map(compare, device.slices(len(first), self._tile_width())))
 
     def _equal_values(self, first: Any, second: Any) -> Array:
-        return (first == second).all(axis=1)
+        same = first == second
+        if not self.device.is_gpu and same.all():  # as nearly always; a row at a time is slower
+            return np.ones(len(same), bool)
+        return same.all(axis=1)
 
     def _tile_width(self) -> int:
         """The numbers that a row counts for, when rows are cut into tiles."""
         return self.dims
+
+
+def _rows(array: Any, rows: Array | slice) -> Any:
+    on_host = isinstance(array, np.ndarray)
+    return take_rows(array, rows) if on_host and isinstance(rows, np.ndarray) else array[rows]

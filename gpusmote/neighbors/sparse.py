@@ -70,7 +70,7 @@ class SparseSpace(Space):
             coords = sparse.hstack([coords, sparse.csr_array(self._embed(codes))], format="csr")
         coords = coords * self.scale
         longest = int(np.diff(coords.indptr).max())  # a sum has no more terms than two such rows
-        return Points(coords, row_sums(coords.multiply(coords)), 2 * longest + 1)
+        return Points(coords, row_sums(coords.multiply(coords)), 2 * longest + 1, self.scale)
 
     def _add_hashes(self, array: Array, key: int, out: Array) -> None:
         if not sparse.issparse(array):

@@ -63,6 +63,8 @@ class _Stacked:
             return both
         return both[first.home.upload(new.argsort(kind="stable").argsort())]
 
+    borrow = gather
+
 
 class Family(Measure):
     """Rows from ``n_rows`` on are the trial's children, by class. Statistics are the originals'.

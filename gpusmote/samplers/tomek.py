@@ -10,6 +10,8 @@ from gpusmote import strategy
 from gpusmote.base import UnderSampler
 from gpusmote.data import Data
 
+_FEW_ROWS = 400  # for which one search of all rows costs less than two of some
+
 
 class TomekLinks(UnderSampler):
     """Remove rows that are in a link: two rows of different classes, each the other's nearest.
@@ -54,10 +56,11 @@ class TomekLinks(UnderSampler):
         codes = data.labels.codes
         # Every link has an end outside the largest class, whose rows matter only as partners.
         nearest = np.full(len(codes), -1)
-        rows = np.flatnonzero(codes != data.labels.counts.argmax())
+        rows = np.flatnonzero((codes != data.labels.counts.argmax()) | (len(codes) <= _FEW_ROWS))
         nearest[rows] = data.nearest(rows, "k", 1)[:, 0]
-        partners = np.unique(nearest[rows])
-        partners = partners[nearest[partners] < 0]
+        is_partner = np.zeros(len(codes), bool)
+        is_partner[nearest[rows]] = True
+        partners = np.flatnonzero(is_partner & (nearest < 0))
         nearest[partners] = data.nearest(partners, "k", 1)[:, 0]
 
         rows = np.append(rows, partners)

@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 
 from gpusmote.devices import Block, Cpu, Features, Lottery, Parents, numbers
 from gpusmote.devices.discovery import open_gpu
-from gpusmote.devices.engines import Blas, Jobs, Points
+from gpusmote.devices.engines import Jobs, Points
+from gpusmote.devices.engines.blas import Blas
 from gpusmote.devices.engines.fused import Fused, TensorCores
 from gpusmote.devices.kernels import C_TYPES
 from gpusmote.neighbors import Space

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -15,11 +17,13 @@ RANGE_BITS = 14
 
 
 class Points(NamedTuple):
-    """Centred, scaled and rounded rows, padded with zeros, and their squared lengths."""
+    """Rows as an engine takes them, padded with zeros, and their squared lengths."""
 
     coords: Array
     norms: Array
     dims: int
+    #: What the rows' differences were multiplied by.
+    scale: float = 1.0
 
 
 class Jobs(NamedTuple):
@@ -75,10 +79,15 @@ class Engine(ABC):
     name = "native"
     #: Candidates listed beyond those wanted, so that most rows are certified at once.
     spare = 3
-    #: Queries that share one list of groups, and rows in a group; 0 if pruning never pays.
+    #: Queries that share one list of groups, and rows in a group; 0 if pruning never pays. With
+    #: blocks of 1, the engine has a :meth:`shortlist_each`.
     block_rows = group_rows = 0
     #: The cost of a pair of two queries, relative to any other pair, when nothing is pruned.
     self_cost = 1.0
+    #: Whether a list whose distances are well apart is the answer, with no exact distances.
+    settles = False
+    #: Whether it takes rows that are neither centred nor scaled.
+    takes_bare_rows = False
 
     def __init__(self, device: Device, dtype: Any) -> None:
         self.device = device
@@ -90,20 +99,23 @@ class Engine(ABC):
         return dims
 
     def error(self, radius: Array, length: Array, dims: int) -> Array:
-        """How far the squared distance that this engine reports may exceed ``radius ** 2``.
+        """How far the squared distance that this engine reports may be from ``radius ** 2``.
 
         It holds for a query of the given ``length`` and any row within ``radius`` of it, so the two
         lengths add up to at most ``span``. Rounding the coordinates moves the distance by ρ·span,
         and underflow by α. The sum |q|² + |y|² - 2q·y then errs by γ·span², in whatever order it
         is added; γ also covers the rounding of the exact distance itself.
         """
-        rho = float(np.finfo(self.dtype).eps) / 2 + 2.0**-52
-        alpha = 2 * dims**0.5 * self._underflow()
-        unit = self._sum_rounding() + 2.0**-51
-        gamma = np.expm1((dims + 8) * unit)
+        rho, underflow, unit = self._roundings
+        alpha, gamma = 2 * dims**0.5 * underflow, math.expm1(min(700, (dims + 8) * unit))
         span = (2 * length + radius) * (1 + 4 * rho) + 2 * alpha
         moved = rho * span + alpha
         return moved * (2 * radius + moved) + gamma * span * span
+
+    @functools.cached_property
+    def _roundings(self) -> tuple[float, float, float]:
+        rho = float(np.finfo(self.dtype).eps) / 2 + 2.0**-52
+        return rho, self._underflow(), self._sum_rounding() + 2.0**-51
 
     def _sum_rounding(self) -> float:
         """The relative error of one addition."""
@@ -122,3 +134,9 @@ class Engine(ABC):
         Candidates at or over a query's ``ceiling`` may be left out. Lists are padded with
         (infinity, -1).
         """
+
+    def shortlist_each(
+        self, points: Points, wants: Wants, m: int, ceiling: Array
+    ) -> tuple[Array, Array]:
+        """Like :meth:`shortlist`, but a group meets only the queries that need it."""
+        raise NotImplementedError

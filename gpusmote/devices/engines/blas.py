@@ -19,7 +19,6 @@ from gpusmote.devices.engines.base import Engine, Jobs, Points, Wants, cut, rang
 
 _SIDE = 800  # of a tile. Smaller ones suit the cache, but their threads queue for the GIL
 _WORK_TO_SHARE = 3e7  # multiply-adds, under which starting threads costs more than it saves
-_FEW_PAIRS = 40_000  # that are sorted outright
 _SHORT_SEARCH = 2e7  # pairs, under which smaller tiles win by touching less fresh memory
 _TILES_PER_TASK = 16
 _MOST_QUERIES = 24000  # that are searched together in pruned groups
@@ -125,6 +124,7 @@ class Blas(Engine):
 
     block_rows, group_rows = 1, 500
     self_cost = 0.55
+    settles = True
 
     def width(self, dims: int) -> int:
         return dims + 2
@@ -151,23 +151,9 @@ class Blas(Engine):
         values = np.full((len(ceiling), m), np.inf, self.dtype)
         return _Lists(values, np.full(values.shape, -1), ceiling.astype(self.dtype))
 
-    def _one_tile(
-        self, points: Points, queries: np.ndarray, rows: np.ndarray, m: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Sorts float32 distances with their rows attached, which for few is quicker than bars."""
-        self._prepare(points)
-        tile = self._product(points, rows, self._fold(points, queries))
-        keys = np.maximum(tile, 0, out=tile).view(np.int32).T.astype(np.int64, order="C")
-        keys <<= 32
-        keys |= rows
-        keys.partition(m - 1, axis=1)
-        keys = np.sort(keys[:, :m], axis=1)
-        return (keys >> 32).astype(np.int32).view(np.float32).astype(np.float64), keys & 0xFFFFFFFF
-
     def shortlist_each(
         self, points: Points, wants: Wants, m: int, ceiling: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Like ``shortlist``, but a group meets only the queries that need it."""
         out, n = self._start(points, m, ceiling), len(wants.queries)
         size = min(_MOST_QUERIES, (1 << 20) // m + 1, n // (2 * self.device.threads) + 256)
 
@@ -193,10 +179,6 @@ class Blas(Engine):
     def shortlist(
         self, points: Points, jobs: Jobs, m: int, ceiling: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        if len(jobs.spans) == 1 and len(ceiling) * len(points.norms) <= _FEW_PAIRS:
-            rows = np.arange(*jobs.spans[0])
-            if len(rows) > m and self.dtype == np.float32:
-                return self._one_tile(points, jobs.queries, rows, m)
         out = self._start(points, m, ceiling)
         pairs = len(ceiling) * len(points.norms)
         side = max(32, min(_SIDE // 2 if pairs < _SHORT_SEARCH else _SIDE, (1 << 20) // m))

@@ -18,6 +18,7 @@ class Tree(Engine):
     """The native CPU engine in a few dimensions. It prunes by itself: a job has one span."""
 
     spare = 1
+    settles = True
 
     def __init__(self, device: Device) -> None:
         super().__init__(device, np.float64)
