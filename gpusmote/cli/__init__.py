@@ -20,9 +20,10 @@ from gpusmote.cli.console import explain, say
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure is one line on standard error."""
     options = parser().parse_args(argv)
-    if argv is None:  # the process is ours, and collecting imported modules is wasted time
-        gc.set_threshold(50_000)
+    if argv is None:  # the process is ours
+        gc.set_threshold(1_000_000)  # collecting imported modules is wasted time
         atexit.register(gc.freeze)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its own would only spin
     try:
         with _stoppable(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {explain(message)}")
