@@ -100,21 +100,39 @@ class Plan:
         return total.hexdigest()
 
     def compact(self) -> tuple[np.ndarray, Plan]:
-        """The rows that new rows are made from, and this plan for a table of those rows alone.
-
-        It holds only for new rows, which keep their output row numbers.
-        """
+        """The rows that new rows are made from, and this plan for a table of those rows alone."""
         used = np.zeros(self.n_rows, bool)
         used[self.tables.seeds] = used[self.tables.neighbors] = True
         rows = np.flatnonzero(used)
-        seeds, neighbors = (
-            rows.searchsorted(self.tables.seeds),
-            rows.searchsorted(self.tables.neighbors),
+        return rows, self.excerpt(slice(None), rows)
+
+    def excerpt(self, which: slice, rows: np.ndarray) -> Plan:
+        """The plan of some broods, for a table of only the ascending ``rows``.
+
+        It holds only for their new rows, which keep their output row numbers.
+        """
+        tables, broods = self.tables, self.tables.broods[which].copy()
+        start, first_slot = int(broods[0, 0]), int(broods[0, 2])
+        slots = slice(first_slot, int(broods[-1, 2] + broods[-1, 3]))
+        broods[:, 2] -= first_slot
+        tables = tables._replace(
+            broods=broods,
+            seeds=rows.searchsorted(tables.seeds[slots]),
+            neighbors=rows.searchsorted(tables.neighbors[slots]),
+            reach=None if tables.reach is None else tables.reach[slots],
         )
-        return rows, dataclasses.replace(
+        if tables.picks is not None and tables.steps is not None:
+            new = slice(start - self.n_rows, start - self.n_rows + int(self.counts[which].sum()))
+            picks = tables.picks[new] - first_slot * tables.neighbors.shape[1]
+            tables = tables._replace(picks=picks, steps=tables.steps[new])
+        return dataclasses.replace(
             self,
-            tables=self.tables._replace(seeds=seeds, neighbors=neighbors),
-            donors=None if self.donors is None else rows.searchsorted(self.donors),
+            n_rows=start,
+            codes=self.codes[which],
+            counts=self.counts[which],
+            tables=tables,
+            donors=None if self.donors is None else rows.searchsorted(self.donors[slots]),
+            noise=None if self.noise is None else self.noise[which],
         )
 
     def shifts(self, rows: np.ndarray) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
-import dask
+import dask.local
+import dask.threaded
 from dask.base import get_scheduler
 
 from gpusmote.containers import is_instance
@@ -19,7 +19,11 @@ class Cluster:
     """The current ``distributed`` cluster, or else this machine."""
 
     def __init__(self) -> None:
-        client: Any = getattr(get_scheduler(), "__self__", None)
+        scheduler = get_scheduler()
+        client: Any = getattr(scheduler, "__self__", None)
+        #: Whether tasks run on this machine, and whether they have a thread for each of its CPUs.
+        self.is_local = scheduler in (None, dask.local.get_sync, dask.threaded.get)
+        self.is_default = scheduler is None and dask.config.get("num_workers", None) is None
         self._workers: dict[str, Any] = {}
         if is_instance(client, "distributed", "Client"):
             # Its `scheduler_info` lists only the first few workers.
@@ -28,25 +32,17 @@ class Cluster:
             (worker["nthreads"], worker["memory_limit"] or host_memory())
             for worker in self._workers.values()
         ] or [(thread_count(None), host_memory())]
-        self._slots = [
+        #: Each worker's address once for each of its threads; none if there is no cluster.
+        self.slots = [
             address
             for thread in range(max(threads for threads, _ in self._sizes))
             for address, worker in self._workers.items()
             if thread < worker["nthreads"]
         ]
-        self._turn = 0
 
     @property
     def threads(self) -> int:
         return sum(threads for threads, _ in self._sizes)
-
-    def next_worker(self) -> Any:
-        """A context whose tasks prefer the next worker, not the one that has their input."""
-        if not self._slots:
-            return contextlib.nullcontext()
-        self._turn += 1
-        address = self._slots[self._turn % len(self._slots)]
-        return dask.annotate(workers=[address], allow_other_workers=True)
 
     def require(self, what: str, shared: int, each: int, tasks: int) -> None:
         """Raise unless any worker can hold ``shared`` bytes, and ``each`` for its running tasks."""

@@ -1,6 +1,6 @@
 """SMOTE on Dask collections.
 
-The client holds the labels and the plan, and no feature data. A class that gets new rows is
+A cluster's client holds the labels and the plan, and no feature data. A class that gets new rows is
 gathered on the workers, which search it a block of queries each. The output is lazy: the input's
 partitions, then tasks that each run the executor for a span of new rows.
 """
@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 
 from gpusmote import statistics
@@ -26,7 +25,8 @@ from gpusmote.devices.threads import host_memory, thread_count
 from gpusmote.executor import Executor
 from gpusmote.finder import Finder, Request
 from gpusmote.lazy.cluster import Cluster
-from gpusmote.lazy.rows import Rows, collection, empty, pick
+from gpusmote.lazy.graph import Graph, later
+from gpusmote.lazy.rows import Rows, Wanted, collection, empty, pick, survey
 from gpusmote.measure import Measure, Metric
 from gpusmote.neighbors.searcher import bytes_per_row
 from gpusmote.plan import Plan
@@ -34,6 +34,8 @@ from gpusmote.plan import Plan
 _HERD_BYTES = 32 << 20  # small classes travel together up to this size, to keep the graph small
 _BLOCK_WORK = WORTH_A_TRIP  # the least multiply-adds of a block of queries: it repays a GPU
 _PART_BYTES = 32 << 20  # the least in a partition of new rows
+_KEPT_BYTES = 256 << 20  # of a collection that this machine computes once, and keeps
+_LABEL_COPIES = 3  # that the client must have room for
 _MOST_PARTS = 1_000_000
 
 
@@ -52,48 +54,55 @@ def fit_resample(sampler: OverSampler, X: Any, y: Any) -> tuple[Any, Any]:
     sampler._metric(schema)
     if schema.sparse:
         raise TypeError("X is a Dask frame of sparse columns. Make them dense, or compute it.")
-    features, targets = Rows(X, "X"), Rows(y, "y")
+    graph, cluster = Graph(), Cluster()
+    room = min(_KEPT_BYTES, host_memory() // 32) if cluster.is_local else 0
+    row_bytes = max(1, schema.row_bytes())
+    X_parts, y_parts = survey(
+        graph, Wanted(X, room, row_bytes), Wanted(y, host_memory() // _LABEL_COPIES, None)
+    )
+    features = Rows(graph, empty(X), "X", X_parts, room)
+    targets = Rows(graph, empty(y), "y", y_parts, room)
     blank = np.broadcast_to(np.float64(0), features.shape)
 
     # The client may have no GPU, so it plans on a blank table with a sampler that asks for none.
     local = copy.copy(sampler)
     local.device, local.engine = "cpu", "auto"
     with local._open(blank, _on_client(targets)) as (data, wanted):
-        row_bytes = max(1, features.bytes // len(blank))
         part_rows = max(_PART_BYTES // row_bytes, *map(len, features.spans()))
         _check_output(sum(wanted.values()), part_rows, row_bytes)
         herds = _herds(data, [code for code, count in wanted.items() if count], row_bytes)
-        data.finder = finder = _ClusterFinder(data, sampler, features, herds)
+        data.finder = finder = _ClusterFinder(data, sampler, features, herds, graph, cluster)
         plan = local._plan(data, wanted)
 
     spans = features.spans()
-    X_parts, y_parts = list(features.parts), [targets.take(span) for span in spans]
-    shared_plan, stop = dask.delayed(plan, traverse=False), plan.n_rows
+    X_out, y_out = list(features.parts), [targets.take(span) for span in spans]
+    at_once = features.is_kept and (len(plan) - plan.n_rows) * row_bytes <= _PART_BYTES
     for herd in herds:
-        parents, numbers = features.take(herd.rows), dask.delayed(herd.rows, traverse=False)
-        edges = stop + np.cumsum([0, *(wanted[code] for code in herd.codes)])
-        first_rows = np.array([data.labels.rows(code)[0] for code in herd.codes])
-        examples = dask.delayed(data.labels.table.take(first_rows), traverse=False)
-        start, stop = stop, int(edges[-1])
-        for first in range(start, stop, part_rows):
-            spans.append(span := range(first, min(first + part_rows, stop)))
-            X_parts.append(dask.delayed(_new_rows)(parents, numbers, shared_plan, span))
-            y_parts.append(dask.delayed(_new_labels)(examples, edges, span))
+        first, last = plan.codes.searchsorted([herd.codes[0], herd.codes[-1]])
+        own = plan.excerpt(slice(first, last + 1), herd.rows)
+        shared = [part if at_once else graph.add(part) for part in (features.take(herd.rows), own)]
+        examples = data.labels.table.take(np.array([data.labels.rows(c)[0] for c in herd.codes]))
+        edges = own.n_rows + np.append(0, own.counts.cumsum())
+        for start in range(own.n_rows, len(own), part_rows):
+            spans.append(span := range(start, min(start + part_rows, len(own))))
+            X_new = later(_new_rows, *shared, span)
+            y_new = later(_new_labels, examples, edges, span)
+            X_out.append(X_new() if at_once else X_new)
+            y_out.append(y_new() if at_once else y_new)
 
     fitted = {name: value for name, value in vars(local).items() if name.endswith("_")}
     sampler._store(fitted | finder.facts | {"_trace": plan})
     sampler._note_names(schema)
-    return features.like(X_parts, spans), targets.like(y_parts, spans)
+    return features.like(X_out, spans), targets.like(y_out, spans)
 
 
 def _on_client(targets: Rows) -> Any:
-    if 3 * targets.bytes > host_memory():
+    if _LABEL_COPIES * targets.bytes > host_memory():
         raise MemoryError(
             f"y takes {size_text(targets.bytes)}, and must fit three times over in the client's "
             f"{size_text(host_memory())}. Store the labels as small integers or as a category."
         )
-    n = targets.shape[0]
-    return targets.take(range(n)).compute() if n else targets.meta
+    return targets.whole()
 
 
 def _check_output(new_rows: int, part_rows: int, row_bytes: int) -> None:
@@ -120,10 +129,21 @@ def _herds(data: Data, codes: list[int], row_bytes: int) -> list[_Herd]:
 class _ClusterFinder(Finder):
     """Splits each request by blocks of queries. Every block sees its whole class."""
 
-    def __init__(self, data: Data, sampler: OverSampler, X: Rows, herds: list[_Herd]) -> None:
+    def __init__(
+        self,
+        data: Data,
+        sampler: OverSampler,
+        X: Rows,
+        herds: list[_Herd],
+        graph: Graph,
+        cluster: Cluster,
+    ) -> None:
         super().__init__(data.finder.measure, "cpu", "auto")
-        self._X, self._herds, self._cluster = X, herds, Cluster()
-        self._choices = sampler.device, sampler.engine, sampler.n_jobs or 1
+        self._X, self._herds, self._graph, self._cluster = X, herds, graph, cluster
+        # Threads of one process share a class better than tasks do.
+        self._is_one_task = cluster.is_default and len(herds) == 1
+        n_jobs = sampler.n_jobs or (-1 if self._is_one_task else 1)
+        self._choices = sampler.device, sampler.engine, n_jobs
         #: The fitted attributes that say what ran.
         self.facts: dict[str, Any] = {"recall_": 1.0} if sampler.engine == "ivf" else {}
 
@@ -135,8 +155,14 @@ class _ClusterFinder(Finder):
             for herd in self._herds
             if (asked := [by_code[code] for code in herd.codes if code in by_code])
         ]
-        done = dask.compute(*tasks, optimize_graph=False)  # fusion would drop the preferences
-        if answers := [answer for blocks in done for answer in blocks]:
+        calls = [call for blocks in tasks for call in blocks]
+        if self._X.is_kept and len(calls) == 1:
+            answers = [calls[0]()]
+        else:  # the blocks prefer the workers in turn, not the one that has their input
+            answers = list(self._graph.compute([*map(self._graph.add, calls)], self._cluster.slots))
+        in_order = iter(answers)
+        done = [[next(in_order) for _ in blocks] for blocks in tasks]
+        if answers:
             self.facts["device_"] = ", ".join(sorted({answer.device for answer in answers}))
             self.facts["engine_"] = (
                 ", ".join(sorted({a.engine for a in answers if a.engine})) or None
@@ -152,7 +178,8 @@ class _ClusterFinder(Finder):
     def _tasks(self, herd: _Herd, requests: list[Request]) -> list[Any]:
         table, labels = self.measure.table, self.measure.labels
         work = sum(len(r.rows) * len(r.pool) for r in requests) * table.n_features
-        blocks = max(1, min(int(work / _BLOCK_WORK), 2 * self._cluster.threads))
+        most = 1 if self._is_one_task else 2 * self._cluster.threads
+        blocks = max(1, min(int(work / _BLOCK_WORK), most))
         rows = herd.rows
         if self.measure.metric.scale:
             rows = np.union1d(rows, statistics.scale_sample(table.n_rows, table.n_features))
@@ -164,12 +191,10 @@ class _ClusterFinder(Finder):
             tasks=blocks,
         )
         job = _Job(requests, rows, table.n_rows, self.measure.metric, *self._choices)
-        shared, held = dask.delayed(job, traverse=False), self._X.take(rows)
-        tasks = []
-        for block in range(blocks):
-            with self._cluster.next_worker():
-                tasks.append(dask.delayed(_search_block)(shared, held, block, blocks))
-        return tasks
+        shared = [job, self._X.take(rows)]
+        if blocks > 1 or not self._X.is_kept:
+            shared = [self._graph.add(value) for value in shared]
+        return [later(_search_block, *shared, block, blocks) for block in range(blocks)]
 
 
 @dataclass
@@ -218,13 +243,10 @@ def _search_block(job: _Job, held: Any, block: int, blocks: int) -> _Answer:
     return _Answer(found, finder.device.name, finder.searcher.engine, finder.searcher.recall)
 
 
-def _new_rows(held: Any, numbers: np.ndarray, plan: Plan, rows: range) -> Any:
+def _new_rows(held: Any, plan: Plan, rows: range) -> Any:
     table = as_table(held, Cpu(), "X")
     with table.scope():
-        executor, known = Executor(table, plan), table.home.upload(numbers)
-        parents = executor.parents(rows)
-        seed, neighbor = known.searchsorted(parents.seed), known.searchsorted(parents.neighbor)
-        return executor.take(rows, parents._replace(seed=seed, neighbor=neighbor))
+        return Executor(table, plan).take(rows)
 
 
 def _new_labels(examples: Any, edges: np.ndarray, rows: range) -> Any:

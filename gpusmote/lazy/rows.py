@@ -3,81 +3,143 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import zlib
 from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed
+from dask.array.core import Array
 from dask.sizeof import sizeof
+from dask.task_spec import Task, TaskRef
 
 from gpusmote import statistics
 from gpusmote.containers import is_instance, is_lazy
+from gpusmote.lazy.graph import Graph, later
 
 _MARKED_ROWS = 8
 
 
-class _Survey(NamedTuple):
+class _Mark(NamedTuple):
     rows: int
-    #: A checksum of a few rows, which changes if they are shuffled or drawn afresh.
-    mark: int
+    #: Of a few rows. It changes if they are shuffled or drawn afresh.
+    checksum: int
+
+
+class Survey(NamedTuple):
+    """What one read of a partition showed."""
+
+    rows: int
     bytes: int
+    #: The partition itself if it is small enough to send, and else its :func:`_mark`.
+    content: Any
 
 
 class Rows:
-    """Reads a collection once, to number its rows. Errors call it ``role``."""
+    """A collection whose partitions have been surveyed. Errors call it ``role``.
 
-    def __init__(self, data: Any, role: str) -> None:
-        if isinstance(data, da.Array):
-            whole_rows = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
-            parts = whole_rows.to_delayed().ravel().tolist()
-        else:
-            parts = data.to_delayed()
-        surveys = dask.compute(*map(dask.delayed(_survey), parts))
-        self.meta = empty(data)
-        self.edges = np.cumsum([0, *(survey.rows for survey in surveys if survey.rows)])
-        self.shape = (int(self.edges[-1]), *self.meta.shape[1:])
-        self.bytes = sum(survey.bytes for survey in surveys)
-        self.parts = [
-            dask.delayed(_unchanged)(part, survey, role)
-            for part, survey in zip(parts, surveys, strict=True)
-            if survey.rows
-        ]
+    If all were sent, and take no more than ``room`` bytes, they are kept and not read again.
+    """
 
-    def take(self, rows: np.ndarray | range) -> Delayed:
-        """Some ascending rows, in one container. Each partition gives up only those."""
+    def __init__(
+        self, graph: Graph, meta: Any, role: str, parts: list[tuple[TaskRef, Survey]], room: int
+    ) -> None:
+        self._graph, self.meta = graph, meta
+        parts = [(part, survey) for part, survey in parts if survey.rows]
+        self.edges = np.cumsum([0, *(survey.rows for _, survey in parts)])
+        self.shape = (int(self.edges[-1]), *meta.shape[1:])
+        self.bytes = sum(survey.bytes for _, survey in parts)
+        contents = [survey.content for _, survey in parts]
+        self._sent = None if any(isinstance(c, _Mark) for c in contents) else contents
+        self.is_kept = self._sent is not None and self.bytes <= room
+        #: Each partition: itself, or the call that reads it.
+        self.parts = contents
+        if not self.is_kept:
+            marks = [c if isinstance(c, _Mark) else _mark(c) for c in contents]
+            self.parts = [
+                later(_unchanged, part, mark, role)
+                for (part, _), mark in zip(parts, marks, strict=True)
+            ]
+
+    def whole(self) -> Any:
+        """All rows, in this process."""
+        if self._sent is not None:
+            return _join(*self._sent) if self._sent else self.meta
+        return _join(*self._graph.compute([self._graph.add(part) for part in self.parts]))
+
+    def take(self, rows: np.ndarray | range) -> Any:
+        """Some ascending rows in one container, or the call for it. No whole partition travels."""
         if isinstance(rows, range):
             cuts = np.clip(self.edges - rows.start, 0, len(rows))
         else:
             cuts = rows.searchsorted(self.edges)
         pieces = []
-        for i in np.flatnonzero(np.diff(cuts)).tolist():
+        for i in np.flatnonzero(cuts[1:] != cuts[:-1]).tolist():
             some, first = rows[cuts[i] : cuts[i + 1]], int(self.edges[i])
             local = (
                 slice(some.start - first, some.stop - first)
                 if isinstance(some, range)
                 else some - first
             )
-            pieces.append(dask.delayed(pick)(self.parts[i], local))
-        return dask.delayed(_join)(pieces)
+            part = self.parts[i]
+            pieces.append(pick(part, local) if self.is_kept else later(pick, part, local))
+        if self.is_kept:
+            return _join(*pieces)
+        return pieces[0] if len(pieces) == 1 else later(_join, *map(self._graph.add, pieces))
 
     def spans(self) -> list[range]:
         return [range(*ends) for ends in itertools.pairwise(self.edges.tolist())]
 
-    def like(self, parts: list[Delayed], spans: list[range]) -> Any:
+    def like(self, parts: list[Any], spans: list[range]) -> Any:
         """A collection of this kind, whose partitions are these consecutive spans of rows."""
-        pairs = zip(parts, spans, strict=True)
+        graph, trailing, name = self._graph, self.shape[1:], self._graph.new_name("smote")
         if _is_array(self.meta):
-            return da.concatenate(
-                [da.from_delayed(p, (len(s), *self.shape[1:]), meta=self.meta) for p, s in pairs]
-            )
+            refs = [graph.add(p, (name, i, *[0] * len(trailing))) for i, p in enumerate(parts)]
+            chunks = tuple(map(len, spans)), *((size,) for size in trailing)
+            return Array(graph.needed_for(refs).data, name, chunks, meta=self.meta)
         import dask.dataframe as dd
 
-        numbered = [dask.delayed(_numbered)(part, span) for part, span in pairs]
-        divisions = [*(span.start for span in spans), spans[-1].stop - 1]
-        with dask.config.set({"dataframe.convert-string": False}):
-            return dd.from_delayed(numbered, _numbered(self.meta, range(0)), tuple(divisions))
+        refs = [
+            graph.add(later(_numbered, p, s) if isinstance(p, Task) else _numbered(p, s))
+            for p, s in zip(parts, spans, strict=True)
+        ]
+        divisions = (*(span.start for span in spans), spans[-1].stop - 1)
+        meta, keys = _numbered(self.meta, range(0)), [ref.key for ref in refs]
+        return dd.from_graph(graph.needed_for(refs), meta, divisions, keys, "smote")
+
+
+class Wanted(NamedTuple):
+    """A collection to survey."""
+
+    data: Any
+    #: The most bytes of it that may be sent back.
+    allowance: int
+    #: The size of a row, if that is fixed.
+    row_bytes: int | None
+
+
+def survey(graph: Graph, *wanted: Wanted) -> list[list[tuple[TaskRef, Survey]]]:
+    """Each partition of some collections, and what one pass over them all showed of it."""
+    sources, asked = [], []
+    for data, allowance, row_bytes in wanted:
+        is_array = isinstance(data, da.Array)
+        if is_array and max(data.numblocks[1:], default=1) > 1:
+            data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+        parts = data.to_delayed().ravel() if is_array else data.to_delayed()
+        graph.data.update(parts[0].dask)
+        if "distributed" in sys.modules:  # persisted parts last only while their futures are held
+            graph.data.update((f.key, f) for f in sys.modules["distributed"].futures_of(data))
+        sources.append(refs := [TaskRef(part.key) for part in parts])
+        if is_array and data.dtype.kind not in "OT" and data.nbytes <= allowance:
+            asked += refs  # which saves a task for each
+        else:
+            asked += [graph.add(later(_survey, r, allowance // len(refs), row_bytes)) for r in refs]
+    found = (
+        result if isinstance(result, Survey) else Survey(len(result), result.nbytes, result)
+        for result in graph.compute(asked)
+    )
+    return [[(ref, next(found)) for ref in refs] for refs in sources]
 
 
 def collection(data: Any, role: str) -> Any:
@@ -114,14 +176,14 @@ def _is_array(part: Any) -> bool:
     return not hasattr(part, "iloc") and not hasattr(part, "divisions")
 
 
-def _join(pieces: list[Any]) -> Any:
+def _join(*pieces: Any) -> Any:
     if len(pieces) == 1:
         return pieces[0]
     if _is_array(pieces[0]):
         return np.concatenate(pieces)
     from dask.dataframe.dispatch import concat  # which also unites categories
 
-    return concat(pieces, ignore_index=True)
+    return concat(list(pieces), ignore_index=True)
 
 
 def _numbered(part: Any, span: range) -> Any:
@@ -130,18 +192,21 @@ def _numbered(part: Any, span: range) -> Any:
     return part
 
 
-def _survey(part: Any) -> _Survey:
+def _survey(part: Any, allowance: int, row_bytes: int | None) -> Survey:
+    size = sizeof(part) if row_bytes is None else len(part) * row_bytes
+    return Survey(len(part), size, part if size <= allowance else _mark(part))
+
+
+def _mark(part: Any) -> _Mark:
     some = pick(part, statistics.evenly(len(part), _MARKED_ROWS))
     if not _is_array(some):
-        from dask.dataframe.dispatch import hash_object_dispatch
-
-        some = hash_object_dispatch(some, index=False).values
+        some = (some.to_pandas() if hasattr(type(some), "to_pandas") else some).to_numpy()
     content = repr(some.tolist()).encode() if some.dtype.kind in "OT" else some.tobytes()
-    return _Survey(len(part), zlib.crc32(content), sizeof(part))
+    return _Mark(len(part), zlib.crc32(content))
 
 
-def _unchanged(part: Any, before: _Survey, role: str) -> Any:
-    if _survey(part)[:2] != before[:2]:
+def _unchanged(part: Any, before: _Mark, role: str) -> Any:
+    if _mark(part) != before:
         raise ValueError(
             f"{role} gave other rows, or another order, when it was computed again, so rows and "
             "labels would not match. Call .persist() on the data, or save it, before resampling."

@@ -1,8 +1,10 @@
 """SMOTE on Dask gives the single-machine rows, on a real cluster of worker processes."""
 
+import gc
 import os
 import pickle
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +52,7 @@ def small_pieces(monkeypatch):
     """Cut small data as large data is cut: several herds, blocks and partitions of new rows."""
     monkeypatch.setattr("gpusmote.lazy.resample._BLOCK_WORK", 1)
     monkeypatch.setattr("gpusmote.lazy.resample._PART_BYTES", 1)
+    monkeypatch.setattr("gpusmote.lazy.resample._KEPT_BYTES", 0)
     monkeypatch.setattr("gpusmote.lazy.resample._HERD_BYTES", 4000)
 
 
@@ -137,6 +140,50 @@ def test_number_types_trailing_shapes_and_one_hot_labels(dtype):
     X, y = data(dtype=dtype)
     X, y = X.reshape(-1, 2, 4), np.eye(4, dtype=np.int8)[y]
     assert_as_on_one_machine(X, y, *lazy(X, y))
+
+
+@pytest.mark.parametrize("kind", ["array", "frame"])
+def test_small_data_on_this_machine_is_computed_once(kind, monkeypatch):
+    monkeypatch.undo()
+    (X, y), reads = data(), []
+
+    def read(part):
+        reads.append(len(part))
+        return part
+
+    if kind == "array":
+        lazy_X, lazy_y = (a.map_blocks(read, meta=a._meta) for a in lazy(X, y))
+    else:
+        X, y = pd.DataFrame(X), pd.Series(y, name="label")
+        lazy_X, lazy_y = (dd.from_pandas(a, 4).map_partitions(read, meta=a[:0]) for a in (X, y))
+    assert_as_on_one_machine(X, y, lazy_X, lazy_y)
+    assert sum(reads) == 2 * len(X)
+
+
+def test_labels_too_uneven_to_come_with_the_survey_are_fetched(monkeypatch):
+    X, y = data()
+    monkeypatch.setattr("gpusmote.lazy.resample.host_memory", lambda: 4 * y.nbytes)
+    lazy_y = da.from_array(y, ((400, 2, 3),))
+    assert_as_on_one_machine(X, y, da.from_array(X, 100), lazy_y[lazy_y >= 0])
+    monkeypatch.setattr("gpusmote.lazy.resample.host_memory", lambda: 2 * y.nbytes)
+    with pytest.raises(MemoryError, match="must fit three times over"):
+        SMOTE().fit_resample(*lazy(X, y))
+
+
+@pytest.mark.parametrize("kind", ["array", "frame"])
+def test_results_outlive_the_persisted_input_and_share_a_graph(client, kind):
+    X, y = data()
+    if kind == "array":
+        kept = client.persist([a + 0 for a in lazy(X, y)])
+    else:
+        kept = client.persist(dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=y), 3))
+        kept = kept.drop(columns="y"), kept["y"]
+    results = [SMOTE(random_state=seed).fit_resample(*kept)[0] for seed in (0, 1)]
+    del kept
+    gc.collect()
+    client.submit(time.sleep, 0.1).result()
+    for seed, found in enumerate(dask.compute(*results)):
+        np.testing.assert_array_equal(found, SMOTE(random_state=seed).fit_resample(X, y)[0])
 
 
 def test_a_lone_row_is_repeated():
@@ -227,7 +274,7 @@ def test_no_task_holds_more_than_a_partition_or_a_growing_class():
 
     with dask.callbacks.Callback(posttask=note), dask.config.set(scheduler="sync"):
         X_out, _ = SMOTE().fit_resample(*lazy(X, y, 200))
-        X_out.sum().compute()
+        X_out.sum().compute(optimize_graph=False)
     assert max(sizes) == 200
 
 
