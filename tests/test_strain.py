@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from gpusmote import SMOTE, SVMSMOTE
+from gpusmote import SMOTE, SVMSMOTE, TomekLinks
 from gpusmote.devices import threads
 from gpusmote.devices.engines import tree
 from gpusmote.devices.engines.blas import Blas
@@ -77,8 +77,16 @@ def test_ctrl_c_stops_every_thread_after_its_task(on_each_tile):
     assert threading.active_count() == before
 
 
-@pytest.mark.parametrize("step", ["sklearn.svm.SVC.fit", "scipy.spatial.cKDTree"])
-def test_ctrl_c_does_not_wait_for_a_step_that_cannot_be_stopped(step, monkeypatch):
+@pytest.mark.parametrize(
+    ("step", "sampler"),
+    [
+        ("sklearn.svm.SVC.fit", SVMSMOTE()),
+        ("scipy.spatial.cKDTree", SMOTE()),
+        ("faiss.IndexIVFFlat.train_c", TomekLinks(engine="ivf")),
+    ],
+)
+def test_ctrl_c_does_not_wait_for_a_step_that_cannot_be_stopped(step, sampler, monkeypatch):
+    pytest.importorskip(step.partition(".")[0])
     release, finished, workers = threading.Event(), threading.Event(), []
 
     def stuck(*_, **__):
@@ -90,7 +98,7 @@ def test_ctrl_c_does_not_wait_for_a_step_that_cannot_be_stopped(step, monkeypatc
     monkeypatch.setattr(step, stuck)
     monkeypatch.setattr(tree, "_SLOW_BUILD_ROWS", 0)
     with pytest.raises(KeyboardInterrupt):
-        (SVMSMOTE if "SVC" in step else SMOTE)().fit_resample(X[:, :3], y)
+        sampler.fit_resample(X[:, :3], y)
     assert not finished.is_set() and workers[0].daemon
     release.set()
     workers[0].join()

@@ -17,7 +17,13 @@ _CELLS_AT_ONCE = 1 << 24  # in one NumPy call, which Ctrl-C must wait for
 
 def take_rows(data: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """``data[rows]``. ``take`` is faster, but would first copy all of a strided array."""
-    return data.take(rows, axis=0) if data.flags.c_contiguous else data[rows]
+    step = _CELLS_AT_ONCE * len(data) // (data.size + 1) + 1
+    if len(rows) <= step:
+        return data.take(rows, axis=0) if data.flags.c_contiguous else data[rows]
+    out = np.empty((len(rows), *data.shape[1:]), data.dtype)
+    for start in range(0, len(rows), step):
+        out[start : start + step] = take_rows(data, rows[start : start + step])
+    return out
 
 
 def _ordered_sums(terms: np.ndarray) -> np.ndarray:

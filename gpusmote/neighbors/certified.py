@@ -29,6 +29,7 @@ _TRIAL_QUERIES = 48
 _TRIAL_PAIRS = 1e7  # below this a search is over before a trial and groups could repay their cost
 _FEW_TERMS = 100_000  # that the host adds up before BLAS and a certificate would have begun
 _PAIR_TERMS = 16  # that could be added in the time it takes to set up a pair
+_MOST_QUERIES = 1 << 21  # of one pruned attempt, whose single passes Ctrl-C must wait for
 _SCAN_WIDTH = 2048
 _SPOT_CHECKS = 4
 _VANISHED = 2.0**-1000  # more than all the squares that an exact distance may lose to underflow
@@ -103,7 +104,7 @@ class Search:
     def __init__(self, space: Space, query: Query) -> None:
         self.space, self.query, self.device = space, query, space.device
         xp, shape = space.device.xp, (len(query.rows), query.k)
-        self.distances, self.ids = xp.full(shape, np.inf), xp.full(shape, -1, np.int64)
+        self.distances, self.ids = xp.empty(shape), xp.empty(shape, np.int64)
         #: For each query, a squared distance within which it is known to have k rows.
         self._reach = xp.full(len(query.rows), np.inf)
         self._largest = int(query.sizes.max())
@@ -182,6 +183,7 @@ class Search:
         """Search the pending queries with lists of ``m``; return those still not certified."""
         # Lists take no more memory than a few times the answer.
         step = max(1, max(4 * self.ids.size, self.device.tile) // m)
+        step = min(step, _MOST_QUERIES) if self._groups else step
         parts = [pending[i : i + step] for i in range(0, len(pending), step)]
         return np.concatenate([p[~self.attempt(engine, points, p, m)] for p in parts])
 

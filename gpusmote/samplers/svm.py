@@ -14,6 +14,8 @@ from gpusmote.devices.threads import interruptibly
 from gpusmote.plan import Brood
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
 
+_CELLS_PER_STORED = 16  # at which a dense fit measured three times as fast; they tie near 40
+
 
 class SVMSMOTE(OverSampler):
     """SMOTE from a class's support vectors, which share the new rows evenly.
@@ -99,13 +101,20 @@ class SVMSMOTE(OverSampler):
         from sklearn.base import clone
         from sklearn.svm import SVC, NuSVC
 
-        svm = SVC() if self.svm_estimator is None else clone(self.svm_estimator)
+        from gpusmote.samplers.dense_svc import DenseSVC
+
         classes = data.labels.classes  # kept where scikit-learn takes them, for class_weight
         if classes.dtype == object:
             classes = exact_array(classes)
         if classes.dtype.kind not in "biufU" and not all(isinstance(c, str) for c in classes):
             classes = np.arange(len(classes))
         X, y = data.finder.host_values(np.arange(data.table.n_rows)), classes[data.labels.codes]
+        if self.svm_estimator is not None:
+            svm = clone(self.svm_estimator)
+        elif data.table.sparse and X.shape[0] * X.shape[1] <= _CELLS_PER_STORED * X.nnz:
+            svm = DenseSVC()
+        else:
+            svm = SVC()
         if isinstance(svm, (SVC, NuSVC)):  # another library's may be tied to this thread's GPU
             interruptibly(lambda: svm.fit(X, y))
         else:

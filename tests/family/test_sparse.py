@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.svm import SVC
 
 import gpusmote as g
 
@@ -161,3 +162,15 @@ def test_a_large_frame_with_nan_as_its_fill_value_is_refused():
     X = pd.DataFrame(dict.fromkeys(range(200), column))
     with pytest.raises(ValueError, match=r"fill value is not 0.*fillna\(0\)"):
         g.SMOTE().fit_resample(X, np.arange(len(X)) % 9 == 0)
+
+
+def test_the_default_svm_has_the_sparse_fit_and_takes_sparse_rows():
+    X, y = thinned()
+    X = sparse.csr_array(X)
+    sampler, plain = g.SVMSMOTE(random_state=0), SVC().fit(X, y)
+    sampler.fit_resample(X, y)
+    svm = sampler.svm_estimator_
+    assert isinstance(svm, SVC) and not sparse.issparse(svm.support_vectors_)
+    np.testing.assert_array_equal(svm.support_, plain.support_)
+    np.testing.assert_array_equal(svm.predict(X), plain.predict(X))
+    np.testing.assert_allclose(svm.decision_function(X), plain.decision_function(X), atol=1e-6)

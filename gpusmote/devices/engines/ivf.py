@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,9 +13,16 @@ from gpusmote.devices.base import Array
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.engines.base import Jobs, Points
 from gpusmote.devices.engines.faiss import MOST_NEIGHBORS, Faiss, one_openmp_thread, pointer
+from gpusmote.devices.threads import interruptibly
 
 _TRAINING_ROWS = 40  # a list; FAISS warns below 39
 _TRAINING_ROUNDS = 6
+
+
+def _fill(index: Any, sample: Array, rows: Array) -> None:
+    with one_openmp_thread():
+        index.train_c(len(sample), pointer(sample))
+        index.add_c(len(rows), pointer(rows))
 
 
 class Ivf(Faiss):
@@ -42,9 +50,10 @@ class Ivf(Faiss):
             else:
                 index = faiss.IndexIVFFlat(faiss.IndexFlatL2(dims), dims, self.lists)
             index.cp.niter = _TRAINING_ROUNDS
-            with one_openmp_thread():
-                index.train_c(len(sample), pointer(sample))
-                index.add_c(size, pointer(points.coords))
+            if device.is_gpu:
+                _fill(index, sample, points.coords[:size])
+            else:
+                interruptibly(functools.partial(_fill, index, sample, points.coords[:size]))
             self._ivf: Any = index
             try:
                 yield
