@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from gpusmote import SMOTE
 from gpusmote.devices import Cpu, Features, engines
-from gpusmote.devices.engines import Jobs, direct
+from gpusmote.devices.engines import Jobs, blas, tournament
 from gpusmote.devices.engines.blas import Blas
 from gpusmote.devices.engines.direct import Direct
 from gpusmote.devices.engines.tree import Tree
@@ -17,20 +17,25 @@ from . import reference
 from .searching import finder, search
 
 
-@pytest.fixture(params=["short", "long", "faiss"])
+@pytest.fixture(params=["direct", "tournament", "bars", "tree", "faiss"])
 def engine(request, monkeypatch):
-    """FAISS, and the native engines of short and of long searches, each on data of any size."""
+    """FAISS, and each of the native ways to shortlist, on data of any size."""
     if request.param == "faiss":
         request.getfixturevalue("faiss")
         return "faiss"
-    monkeypatch.setattr(engines, "_is_short", lambda _: request.param == "short")
+    kind = {"direct": Direct, "tree": Tree}.get(request.param, Blas)
+    monkeypatch.setattr(engines, "_quickest", lambda _: kind)
+    monkeypatch.setattr(blas, "_TOURNAMENT", np.inf if request.param == "tournament" else 0)
+    monkeypatch.setattr(tournament, "_TILE_BYTES", 100_000)
+    monkeypatch.setattr(tournament, "_WORK_TO_SHARE", 1e5)
     return "native"
 
 
 @pytest.fixture
 def pairs(monkeypatch):
-    """How many pairs each tile of the BLAS engine held. It takes the short searches too."""
-    monkeypatch.setattr(engines, "_is_short", lambda _: False)
+    """How many pairs each tile of the BLAS engine held, when it takes every search by bars."""
+    monkeypatch.setattr(engines, "_quickest", lambda _: Blas)
+    monkeypatch.setattr(blas, "_TOURNAMENT", 0)
     counts, product = [], Blas._product
 
     def counting(*args):
@@ -133,9 +138,23 @@ def test_only_rows_that_become_seeds_are_searched(pairs):
 @pytest.mark.parametrize("name", reference.AWKWARD)
 @pytest.mark.parametrize("queries", [5, 60])
 def test_rows_longer_than_their_number(name, queries, monkeypatch):
-    monkeypatch.setattr(direct, "_MOST_CELLS", 10_000)
+    monkeypatch.setattr(tournament, "_MOST_CELLS", 10_000)
     X, rows = reference.awkward(name, 70, 1500), np.arange(queries)
     assert_array_equal(search(X, 5, rows), reference.nearest(X, 5, rows))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_tournament_finds_the_least_of_each_column(seed):
+    rng = np.random.default_rng(seed)
+    heat, heats, width, m = (int(n) for n in rng.integers(1, [9, 40, 20, 30]))
+    tile = rng.integers(-2, 200, (heat * heats, width)).astype(rng.choice(["f4", "f8"]))
+    tile[rng.random(tile.shape) < 0.1] = np.inf
+    values, rows = tournament.unpack(tournament.least(tile, m, heat))
+    assert_array_equal(values, np.sort(tile.clip(0), axis=0)[:m].T)
+    assert_array_equal(rows < 0, np.isinf(values))
+    for column, listed, found in zip(tile.T, values, rows, strict=True):
+        assert len(set(found[found >= 0])) == (found >= 0).sum()
+        assert_array_equal(column[found[found >= 0]].clip(0), listed[found >= 0])
 
 
 @pytest.mark.parametrize("gap", [1e-5, 1e-7, 1e-9, 1e-12, 1e-15])
@@ -176,7 +195,7 @@ def test_lists_that_are_well_apart_need_few_exact_distances(monkeypatch):
     assert 0 < sum(asked) < 4000
 
 
-@pytest.mark.parametrize(("kind", "rows"), [(Direct, 200), (Blas, 3000)])
+@pytest.mark.parametrize(("kind", "rows"), [(Direct, 100), (Blas, 3000)])
 def test_an_engine_that_overstates_distances_is_an_error(kind, rows, monkeypatch):
     shortlist = kind.shortlist
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from gpusmote import SMOTE, SVMSMOTE, TomekLinks
 from gpusmote.devices import threads
-from gpusmote.devices.engines import tree
+from gpusmote.devices.engines import tournament, tree
 from gpusmote.devices.engines.blas import Blas
 
 from .reference import imbalanced, same_bits
@@ -33,11 +33,12 @@ def blas_threads():
 
 @pytest.fixture
 def on_each_tile(monkeypatch):
-    """Registers a function to call before each matrix product of the search."""
+    """Registers a function to call for each matrix product of the search."""
 
     def register(hook):
-        product = Blas._product
+        product, least = Blas._product, tournament.least
         monkeypatch.setattr(Blas, "_product", lambda *args: (hook(), product(*args))[1])
+        monkeypatch.setattr(tournament, "least", lambda *args: (hook(), least(*args))[1])
 
     return register
 
@@ -98,7 +99,7 @@ def test_ctrl_c_does_not_wait_for_a_step_that_cannot_be_stopped(step, sampler, m
     monkeypatch.setattr(step, stuck)
     monkeypatch.setattr(tree, "_SLOW_BUILD_ROWS", 0)
     with pytest.raises(KeyboardInterrupt):
-        sampler.fit_resample(X[:, :3], y)
+        sampler.fit_resample(X[:, :1], y)
     assert not finished.is_set() and workers[0].daemon
     release.set()
     workers[0].join()

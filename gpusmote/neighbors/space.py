@@ -125,8 +125,7 @@ class Space:
             wide = values[part].astype(np.float64, copy=False)
             return device.row_dots(wide, wide)
 
-        with np.errstate(over="ignore"):
-            norms = np.concatenate([lengths(p) for p in device.slices(len(self), self.dims)])
+        norms = np.concatenate(device.map(lengths, device.slices(len(self), self.dims // 4)))
         near = norms.max() <= self.dims * (_BARE_SPREADS * self._extent[0]) ** 2
         return Points(values, norms, self.dims) if near else None
 

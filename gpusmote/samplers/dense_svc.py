@@ -13,7 +13,7 @@ def _dense(X: Any) -> Any:
 
 
 class DenseSVC(SVC):
-    """An ``SVC`` that makes sparse rows dense: libsvm's sparse products are several times slower."""
+    """An ``SVC`` that makes sparse rows dense: libsvm's sparse products are much slower."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return super().fit(_dense(X), y, sample_weight)

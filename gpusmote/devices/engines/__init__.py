@@ -10,10 +10,11 @@ from gpusmote.devices.base import Device
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.engines.base import RANGE_BITS, Engine, Jobs, Points, Wants, cut, ranges
 from gpusmote.devices.engines.blas import Blas, SparseBlas
-from gpusmote.devices.engines.direct import POSITION_BITS, Direct
+from gpusmote.devices.engines.direct import Direct
 from gpusmote.devices.engines.faiss import MOST_NEIGHBORS, Faiss, faiss_problem
 from gpusmote.devices.engines.fused import Fused, TensorCores
 from gpusmote.devices.engines.ivf import Ivf
+from gpusmote.devices.engines.tournament import POSITION_BITS
 from gpusmote.devices.engines.tree import Tree
 
 __all__ = [
@@ -32,7 +33,6 @@ __all__ = [
 
 NAMES = ("auto", "faiss", "native", "tensor", "ivf")
 _TREE_DIMS = 5  # on 100,000 Gaussian rows the tree wins at 5, and pruned BLAS at 6
-_SETTLED_DIMS = 200  # beyond which float32 is too coarse to order most lists
 _MOST_FAISS_POOLS = 16  # each index allocates and frees GPU memory, which waits for the device
 
 
@@ -47,13 +47,19 @@ class Size(NamedTuple):
     k: int
 
 
-def _is_short(size: Size) -> bool:
-    """Whether the direct engine's dearer pairs cost less than what it saves, in nanoseconds."""
+def _quickest(size: Size) -> type[Engine]:
+    """The native CPU engine with the least estimated time. The constants are nanoseconds."""
     rows, dims, pools, queries, pairs, k = size
-    row = 150 if dims <= _TREE_DIMS else 10 + 2.5 * dims
-    entry = 150 + 2.5 * dims * (dims > _SETTLED_DIMS)
-    saved = rows * row + queries * (k + Engine.spare) * entry + 100_000 * pools
-    return pairs * (2.5 + 0.016 * dims) < saved and rows < 1 << POSITION_BITS
+    # The share of lists that float32 cannot settle, and that need exact distances.
+    unsettled = 1 if dims <= 2 else min(1, (dims + 8) * k * k / 20_000)
+    prepared = (10 + 2.5 * dims) * rows + (50 + 2.5 * dims) * unsettled * queries * k + 80_000
+    times: dict[type[Engine], float] = {Blas: pairs * (0.3 + 0.016 * dims) + prepared}
+    if rows < 1 << POSITION_BITS:
+        halved = dims >= 2 * rows and 2 * queries > rows
+        times[Direct] = pairs * (1.5 + (0.016 if halved else 0.032) * dims)
+    if dims <= _TREE_DIMS:
+        times[Tree] = 120 * rows + 50 * (dims - 1) * queries * (k + 3) + 50_000 * pools
+    return min(times, key=times.__getitem__)
 
 
 def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
@@ -65,9 +71,9 @@ def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
     native: list[Engine]
     if isinstance(device, Cuda):
         native = [Fused(device, np.float32), Fused(device, np.float64)]
-    elif name in ("auto", "native") and _is_short(size):
+    elif (kind := _quickest(size)) is Direct:
         native = [Direct(device, bare=True), Direct(device, bare=False)]
-    elif dims <= _TREE_DIMS:
+    elif kind is Tree:
         native = [Tree(device)]
     else:
         native = [Blas(device, np.float32), Blas(device, np.float64)]
