@@ -15,7 +15,7 @@ from benchmarks.harness import OURS, Case, Contenders, Options
 #: Methods whose time goes on something other than the neighbour search.
 _NOT_SEARCH = {"SVMSMOTE", "KMeansSMOTE", "RandomOverSampler", "RandomUnderSampler"}
 #: Rows and minority rows of the large case. Each method gets what its slowest peer can bear.
-_LARGE = {
+LARGE = {
     "SMOTE": (200_000, 20_000),
     "SMOTENC": (50_000, 5_000),
     "SMOTEN": (20_000, 2_000),
@@ -30,7 +30,7 @@ _ON_ADULT = {"SMOTENC": "10x", "SMOTEN": "50x", "ADASYN": "3x", "TomekLinks": "3
 
 def cases(options: Options) -> Iterator[Case]:
     for method, size, frames in itertools.product(peers.METHODS, ("small", "large"), (False, True)):
-        rows, minority = (1_000, 100) if size == "small" else _LARGE[method]
+        rows, minority = (1_000, 100) if size == "small" else LARGE[method]
         yield Case(
             f"{method}, {data.short(rows)} rows, {'frames' if frames else 'arrays'}",
             partial(_generated, method, data.two_classes(options, rows, minority), frames),

@@ -83,9 +83,9 @@ def cases(options: Options) -> Iterator[Case]:
         for way, method in ways:
             if (name, method) not in _LEFT_OUT:
                 group = way.__name__.lstrip("_")
-                yield Case(
-                    f"{name}, {method}, {group}", partial(way, method, make), group, budget=0.02
-                )
+                budget = 5 if way is _command else 0.5 if method == "SVMSMOTE" else 0.1
+                setup = partial(way, method, make)
+                yield Case(f"{name}, {method}, {group}", setup, group, budget=budget)
 
 
 def _suited(method: str, make: Any) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
@@ -127,6 +127,8 @@ def _sparse(method: str, make: Any) -> Contenders:
 def _dask(method: str, make: Any) -> Contenders:
     import dask
     import dask.array as da
+
+    import gpusmote.lazy.resample  # noqa: F401  (no contender's imports are timed)
 
     X, y, params = make()
     lazy = da.from_array(X, (len(X) // 4 + 1, -1)), da.from_array(y, len(X) // 4 + 1)

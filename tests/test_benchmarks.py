@@ -147,6 +147,7 @@ def run_quickly(folder, *arguments):
         ("smote", "^1k.*noise, float32|duplicates"),
         ("family", "SMOTENC, 1k|10k levels"),
         ("search", "trial.*128"),
+        ("tenfold", "^SMOTETomek"),
         ("untuned", "string labels, ADASYN, (frames|sparse)"),
     ],
 )
