@@ -19,6 +19,8 @@ csv = pytest.importorskip("pyarrow.csv")
 NUMBERS = ["a", "b", "count"]
 pytestmark = pytest.mark.usefixtures("small_batches")
 
+WRITES_VIEWS = int(pa.__version__.partition(".")[0]) >= 21  # to Parquet
+
 
 def expected(sampler, table, features):
     """The library's output, with the other columns taken from each row's seed."""
@@ -150,7 +152,7 @@ def test_parquet_types_come_back(resample):
             "day": [datetime.date(2024, 1, 1) + datetime.timedelta(i) for i in range(n)],
             "gaps": [None if i % 4 == 1 else i for i in range(n)],
             "kind": pa.array(["a", "b", None, "c", "a"] * 8).dictionary_encode(),
-            "view": pa.array(["p", "q"] * 20, pa.string_view()),
+            "view": pa.array(["p", "q"] * 20, pa.string_view() if WRITES_VIEWS else None),
             "tags": [[i, i] for i in range(n)],
             "label": pa.array(["y", "n", "n", "n"] * 10).dictionary_encode(),
         }

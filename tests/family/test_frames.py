@@ -82,6 +82,8 @@ def series(library, values, dtype=None):
         return pd.Series(values, dtype=dtype, name="v")
     if library == "polars":
         return pl.Series("v", values, dtype)
+    if dtype == pa.float16():  # which older releases of Arrow build from nothing else
+        values = [None if v is None else np.float16(v) for v in values]
     whole = pa.array(values, dtype)
     return pa.chunked_array([whole[:9], whole[9:]])
 
