@@ -94,16 +94,15 @@ class Rows:
     def like(self, parts: list[Any], spans: list[range]) -> Any:
         """A collection of this kind, whose partitions are these consecutive spans of rows."""
         graph, trailing, name = self._graph, self.shape[1:], self._graph.new_name("smote")
+        # A task that changes its input in place must not reach the rows that the graph holds.
+        calls = [part if isinstance(part, Task) else later(_copy, part) for part in parts]
         if _is_array(self.meta):
-            refs = [graph.add(p, (name, i, *[0] * len(trailing))) for i, p in enumerate(parts)]
+            refs = [graph.add(c, (name, i, *[0] * len(trailing))) for i, c in enumerate(calls)]
             chunks = tuple(map(len, spans)), *((size,) for size in trailing)
             return Array(graph.needed_for(refs).data, name, chunks, meta=self.meta)
         import dask.dataframe as dd
 
-        refs = [
-            graph.add(later(_numbered, p, s) if isinstance(p, Task) else _numbered(p, s))
-            for p, s in zip(parts, spans, strict=True)
-        ]
+        refs = [graph.add(later(_numbered, *pair)) for pair in zip(calls, spans, strict=True)]
         divisions = (*(span.start for span in spans), spans[-1].stop - 1)
         meta, keys = _numbered(self.meta, range(0)), [ref.key for ref in refs]
         return dd.from_graph(graph.needed_for(refs), meta, divisions, keys, "smote")
@@ -186,6 +185,10 @@ def _join(*pieces: Any) -> Any:
     return concat(list(pieces), ignore_index=True)
 
 
+def _copy(part: Any) -> Any:
+    return part.copy()
+
+
 def _numbered(part: Any, span: range) -> Any:
     part = part.copy(deep=False)
     part.index = span
@@ -194,7 +197,8 @@ def _numbered(part: Any, span: range) -> Any:
 
 def _survey(part: Any, allowance: int, row_bytes: int | None) -> Survey:
     size = sizeof(part) if row_bytes is None else len(part) * row_bytes
-    return Survey(len(part), size, part if size <= allowance else _mark(part))
+    # A copy, since a column of a frame may be a view that holds all the others in memory.
+    return Survey(len(part), size, part.copy() if size <= allowance else _mark(part))
 
 
 def _mark(part: Any) -> _Mark:

@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -158,6 +159,47 @@ def test_small_data_on_this_machine_is_computed_once(kind, monkeypatch):
         lazy_X, lazy_y = (dd.from_pandas(a, 4).map_partitions(read, meta=a[:0]) for a in (X, y))
     assert_as_on_one_machine(X, y, lazy_X, lazy_y)
     assert sum(reads) == 2 * len(X)
+
+
+@pytest.mark.parametrize("kind", ["array", "frame"])
+def test_a_task_that_changes_kept_rows_in_place_changes_no_later_result(kind, monkeypatch):
+    monkeypatch.undo()
+    X, y = data()
+
+    def double(part):
+        part *= 2
+        return part
+
+    if kind == "array":
+        found = SMOTE(random_state=0).fit_resample(*lazy(X, y))
+        doubled = [a.map_blocks(double, meta=a._meta) for a in found]
+    else:
+        found = SMOTE(random_state=0).fit_resample(
+            dd.from_pandas(pd.DataFrame(X), 3), dd.from_pandas(pd.Series(y), 3)
+        )
+        doubled = [a.map_partitions(double, meta=a._meta) for a in found]
+    dask.compute(*doubled)
+    for got, want in zip(found, SMOTE(random_state=0).fit_resample(X, y), strict=True):
+        np.testing.assert_array_equal(got.compute(), want)
+
+
+BLOCKS = []
+
+
+def read_block(rows):
+    block = np.column_stack(data())[rows].copy()
+    BLOCKS.append(weakref.ref(block))
+    return pd.DataFrame(block, columns=[*"abcdefgh", "label"], copy=False)
+
+
+def test_kept_labels_do_not_hold_the_partitions_they_came_from(monkeypatch):
+    monkeypatch.setattr("gpusmote.lazy.resample._KEPT_BYTES", 10_000)
+    table = dd.from_map(read_block, [slice(200), slice(200, None)], meta=read_block(slice(0)))
+    BLOCKS.clear()
+    _, y_out = SMOTE().fit_resample(table.drop(columns="label"), table["label"])
+    gc.collect()
+    assert {block() is None for block in BLOCKS} == {True}
+    assert len(y_out) == 1200
 
 
 def test_labels_too_uneven_to_come_with_the_survey_are_fetched(monkeypatch):
