@@ -1,5 +1,7 @@
 """The search on the CPU gives the brute-force answer, whatever the engine and the data."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -63,6 +65,19 @@ def test_awkward_data_when_pruned(name, engine, monkeypatch):
     X = reference.awkward(name, 900, 9)
     rows = np.arange(0, len(X), 2)
     assert_array_equal(search(X, 5, rows, engine=engine), reference.nearest(X, 5, rows))
+
+
+@pytest.mark.parametrize("kind", [Direct, Tree])
+def test_rows_that_pruned_faiss_leaves_go_to_an_engine_that_takes_no_groups(
+    kind, faiss, monkeypatch
+):
+    monkeypatch.setattr(engines, "_quickest", lambda _: kind)
+    monkeypatch.setattr(certified, "_TRIAL_PAIRS", 0)
+    monkeypatch.setattr(groups, "_count", lambda *_: 14)
+    monkeypatch.setattr(groups, "_pays", lambda *_: True)
+    X = reference.awkward("clusters", 1000, 3)
+    X[1::7] += 1e6
+    assert_array_equal(search(X, 5, engine="faiss"), reference.nearest(X, 5))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -139,8 +154,24 @@ def test_only_rows_that_become_seeds_are_searched(pairs):
 @pytest.mark.parametrize("queries", [5, 60])
 def test_rows_longer_than_their_number(name, queries, monkeypatch):
     monkeypatch.setattr(tournament, "_MOST_CELLS", 10_000)
+    monkeypatch.setattr(tournament, "MOST_COLUMNS", 400)
     X, rows = reference.awkward(name, 70, 1500), np.arange(queries)
     assert_array_equal(search(X, 5, rows), reference.nearest(X, 5, rows))
+
+
+@pytest.mark.parametrize(("n", "d", "queries"), [(200, 30_000, 90), (800, 4000, 800)])
+def test_threads_do_not_each_copy_all_queries(n, d, queries, monkeypatch):
+    monkeypatch.setattr(engines, "_quickest", lambda _: Direct)
+    monkeypatch.setattr(Cpu, "map", lambda _, task, items, label="": [*map(task, items)])
+    X, rows = reference.awkward("noise", n, d), np.arange(queries)
+    tracemalloc.start()
+    try:
+        found = search(X, 5, rows, threads=64)
+        one_thread = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert one_thread < X.nbytes / 2
+    assert_array_equal(found[:2], reference.nearest(X, 5, rows[:2]))
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -137,6 +137,8 @@ class Search:
                 engines[0], points, pending, min(m, max(query.k, self._largest + 1))
             )
             engines, points, m = engines[1:] or engines, None, m * _GROWTH
+            if not engines[0].group_rows:  # it cannot search groups that were made for another
+                self._groups = None
             if m > max(_LONGEST_LIST, 16 * query.k) or self._scan_size(pending) <= self.device.tile:
                 break
         if len(pending):

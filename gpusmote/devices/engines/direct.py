@@ -11,7 +11,7 @@ import functools
 import numpy as np
 
 from gpusmote.devices.base import Array, Device
-from gpusmote.devices.cpu import Cpu
+from gpusmote.devices.cpu import Cpu, take_rows
 from gpusmote.devices.engines import tournament
 from gpusmote.devices.engines.base import Engine, Jobs, Points
 
@@ -46,8 +46,7 @@ class Direct(Engine):
         def product(span: range, queries: np.ndarray, out: np.ndarray) -> None:
             rows = slice(span.start, span.stop)
             if square is None:
-                folded = np.multiply(coords.take(queries, axis=0), -2, dtype=np.float64)
-                np.matmul(_wide(coords[rows]), folded.T, out=out)
+                _cross_terms(coords, rows, queries, out)
             else:
                 np.multiply(square[rows].take(queries, axis=1), -2, out=out)
             if len(queries) > _NARROW:
@@ -72,6 +71,17 @@ class Direct(Engine):
             return some @ some.T
 
         return functools.reduce(np.add, device.map(product, range(0, dims, width), "neighbours"))
+
+
+def _cross_terms(coords: np.ndarray, rows: slice, queries: np.ndarray, out: np.ndarray) -> None:
+    """Write -2 y·q, with a row for each y and a column for each q."""
+    for start in range(0, coords.shape[1], tournament.MOST_COLUMNS):
+        some = coords[:, start : start + tournament.MOST_COLUMNS]
+        folded = np.multiply(take_rows(some, queries), -2, dtype=np.float64)
+        if start:
+            out += _wide(some[rows]) @ folded.T
+        else:
+            np.matmul(_wide(some[rows]), folded.T, out=out)
 
 
 def _wide(values: np.ndarray) -> np.ndarray:

@@ -26,6 +26,8 @@ _PAIR_WORK = 20  # multiply-adds that take as long as the rest of a pair's work
 _TILE_BYTES = 1 << 21
 _LEAST_QUERIES = 96  # in a tile, or the product runs well under its best speed
 _MOST_CELLS = 1 << 21  # of the candidates of one tile
+#: A product that copies its operands takes this many columns at a time.
+MOST_COLUMNS = 2048
 
 #: Writes the distances from a span of points, with a column for each of some queries.
 Product = Callable[[range, np.ndarray, np.ndarray], object]
@@ -75,11 +77,13 @@ def _shape(
     """The queries and the candidates of a tile."""
     cells = _TILE_BYTES // dtype.itemsize
     least_queries = min(max(queries, 32), max(_LEAST_QUERIES, min(dims, 512)))
-    height = min(pool, max(cells // least_queries, 32 * m), _MOST_CELLS // dims + m)
+    tallest = _MOST_CELLS // min(dims, MOST_COLUMNS) + m
+    height = min(pool, max(cells // least_queries, 32 * m), tallest)
     height = -(-pool // -(-pool // height))
     blocks = -(-queries // max(1, cells // height))
-    if blocks < threads and queries < threads * _LEAST_QUERIES:  # share the candidates instead
-        return -(-queries // blocks), min(height, max(m, -(-pool // threads)))
+    if blocks < threads and queries < threads * _LEAST_QUERIES:  # share the candidates too
+        blocks = max(blocks, queries // _LEAST_QUERIES)
+        return -(-queries // blocks), min(height, max(m, -(-pool * blocks // threads)))
     return -(-queries // (-(-blocks // threads) * threads)), height
 
 
