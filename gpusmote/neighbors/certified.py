@@ -13,12 +13,13 @@ its first k + 1 distances are too far apart for rounding to have changed their o
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpusmote.devices import Array
 from gpusmote.devices.engines import Engine, Jobs, Points
+from gpusmote.neighbors.bound import VANISHED, Bound, bound_for
 from gpusmote.neighbors.groups import Groups, groups_if_they_pay
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
@@ -32,7 +33,6 @@ _PAIR_TERMS = 16  # that could be added in the time it takes to set up a pair
 _MOST_QUERIES = 1 << 21  # of one pruned attempt, whose single passes Ctrl-C must wait for
 _SCAN_WIDTH = 2048
 _SPOT_CHECKS = 4
-_VANISHED = 2.0**-1000  # more than all the squares that an exact distance may lose to underflow
 
 
 class EngineError(RuntimeError):
@@ -43,59 +43,6 @@ class EngineError(RuntimeError):
             f"The {engine.name!r} engine on {engine.device.name} {fault}, so its neighbours cannot "
             "be trusted. Pass another engine or device='cpu', and run `gpusmote doctor`."
         )
-
-
-class _Bound(NamedTuple):
-    """An engine's error, for queries with the given lengths among the points."""
-
-    engine: Engine
-    points: Points
-    lengths: Array
-
-    def of(self, some: Any) -> _Bound:
-        return self._replace(lengths=self.lengths[some])
-
-    @property
-    def scale(self) -> float:
-        return self.points.scale
-
-    def _error(self, squared: Array) -> Array:
-        radius = self.engine.device.xp.sqrt(squared)
-        return self.engine.error(radius, self.lengths, self.points.dims)
-
-    def most(self, exact: Array, margin: int = 1) -> Array:
-        """The most that the engine reports for a row at an exact squared distance."""
-        squared = (exact + _VANISHED) * self.scale * self.scale
-        return squared + margin * self._error(squared)
-
-    def broken(self, reported: Array, exact: Array) -> Array:
-        """Whether some distance was reported as more than :meth:`most`."""
-        if not self.engine.device.is_gpu:  # the error at no distance is the least, and is quick
-            suspect = (reported > exact * self.scale * self.scale + self.most(0.0)).any()
-            if not suspect:
-                return suspect
-        return (reported > self.most(exact)).any()
-
-    def guess(self, reported: Array) -> Array:
-        """What the exact squared distance is unlikely to exceed. No result depends on this."""
-        squared = self.engine.device.xp.maximum(reported, 0)
-        return (squared + 2 * self._error(squared)) / self.scale / self.scale
-
-    def doubt(self, reported: Array) -> Array:
-        """How far from the exact distance any reported one up to these may be, in their units.
-
-        A row's least possible report, r² - error(r), is convex in r and starts below zero. So once
-        it exceeds ``reported``, no further row was reported as nearer.
-        """
-        likely = self._error(reported)
-        error = self._error(reported + 2 * likely) + _VANISHED * self.scale * self.scale
-        return np.where(error < 1.9 * likely, error, np.inf)
-
-
-def _bound(engine: Engine, points: Points, rows: np.ndarray) -> _Bound:
-    device = engine.device
-    norms = points.norms[device.upload(rows)]
-    return _Bound(engine, points, device.xp.sqrt(norms.astype(np.float64)))
 
 
 class Search:
@@ -206,7 +153,7 @@ class Search:
         return sure
 
     def _settle(
-        self, bound: _Bound, index: Array, reach: Array, listed: Array, ids: Array
+        self, bound: Bound, index: Array, reach: Array, listed: Array, ids: Array
     ) -> np.ndarray:
         """Answer the queries whose lists can only be in the exact order; return which they are."""
         k, unit = self.query.k, bound.scale**-2
@@ -232,7 +179,7 @@ class Search:
         return sure
 
     def _rerank(
-        self, bound: _Bound, index: Array, rows: Array, reach: Array, listed: Array, ids: Array
+        self, bound: Bound, index: Array, rows: Array, reach: Array, listed: Array, ids: Array
     ) -> np.ndarray:
         """Answer queries by the exact distances of their lists; return which are certified."""
         device, xp, k = self.device, self.device.xp, self.query.k
@@ -260,9 +207,9 @@ class Search:
 
     def _shortlist(
         self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int
-    ) -> tuple[_Bound, Array, Array, Array]:
+    ) -> tuple[Bound, Array, Array, Array]:
         """The bound, the ``reach`` within which ``rows`` were searched, and their lists."""
-        bound = _bound(engine, points, rows)
+        bound = bound_for(engine, points, rows)
         ceiling = bound.most(reach, margin=2)
         return bound, reach, *engine.shortlist(points, self._jobs(rows), m, ceiling)
 
@@ -275,11 +222,11 @@ class Search:
 
     def _shortlist_groups(
         self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int
-    ) -> tuple[_Bound, Array, Array, Array]:
+    ) -> tuple[Bound, Array, Array, Array]:
         """The same in two passes: a row's own group shortens the reach for the other groups."""
         assert self._groups is not None
         device, xp, groups, k = self.device, self.device.xp, self._groups, self.query.k
-        bound = _bound(engine, points, groups.position[rows])
+        bound = bound_for(engine, points, groups.position[rows])
         order = device.upload(np.append(groups.order, -1))  # so that position -1 stays -1
 
         def search(shortlist: Callable[..., Any], which: np.ndarray, work: Any) -> Any:
@@ -297,7 +244,7 @@ class Search:
             exact = self.space.distances(device.upload(rows), ids[:, :k])
             reach = xp.minimum(reach, exact.max(axis=1))
 
-        radius = xp.sqrt(reach + _VANISHED)
+        radius = xp.sqrt(reach + VANISHED)
         if engine.block_rows == 1:
             index, found, positions = search(engine.shortlist_each, *groups.wants(rows, radius))
         else:

@@ -1,0 +1,65 @@
+"""What an engine's reported distances say about the exact ones, and the reverse."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusmote.devices import Array
+from gpusmote.devices.engines import Engine, Points
+
+VANISHED = 2.0**-1000  # more than all the squares that an exact distance may lose to underflow
+
+
+class Bound(NamedTuple):
+    """An engine's error, for queries with the given lengths among the points."""
+
+    engine: Engine
+    points: Points
+    lengths: Array
+
+    def of(self, some: Any) -> Bound:
+        return self._replace(lengths=self.lengths[some])
+
+    @property
+    def scale(self) -> float:
+        return self.points.scale
+
+    def _error(self, squared: Array) -> Array:
+        radius = self.engine.device.xp.sqrt(squared)
+        return self.engine.error(radius, self.lengths, self.points.dims)
+
+    def most(self, exact: Array, margin: int = 1) -> Array:
+        """The most that the engine reports for a row at an exact squared distance."""
+        squared = (exact + VANISHED) * self.scale * self.scale
+        return squared + margin * self._error(squared)
+
+    def broken(self, reported: Array, exact: Array) -> Array:
+        """Whether some distance was reported as more than :meth:`most`."""
+        if not self.engine.device.is_gpu:  # the error at no distance is the least, and is quick
+            suspect = (reported > exact * self.scale * self.scale + self.most(0.0)).any()
+            if not suspect:
+                return suspect
+        return (reported > self.most(exact)).any()
+
+    def guess(self, reported: Array) -> Array:
+        """What the exact squared distance is unlikely to exceed. No result depends on this."""
+        squared = self.engine.device.xp.maximum(reported, 0)
+        return (squared + 2 * self._error(squared)) / self.scale / self.scale
+
+    def doubt(self, reported: Array) -> Array:
+        """How far from the exact distance any reported one up to these may be, in their units.
+
+        A row's least possible report, r² - error(r), is convex in r and starts below zero. So once
+        it exceeds ``reported``, no further row was reported as nearer.
+        """
+        likely = self._error(reported)
+        error = self._error(reported + 2 * likely) + VANISHED * self.scale * self.scale
+        return np.where(error < 1.9 * likely, error, np.inf)
+
+
+def bound_for(engine: Engine, points: Points, rows: np.ndarray) -> Bound:
+    device = engine.device
+    norms = points.norms[device.upload(rows)]
+    return Bound(engine, points, device.xp.sqrt(norms.astype(np.float64)))
