@@ -152,3 +152,18 @@ def test_gathering_and_scaling_in_tiles_changes_no_bit(dtype, monkeypatch):
     monkeypatch.setattr(cpu, "_CELLS_AT_ONCE", 0)
     monkeypatch.setattr(Cpu, "tile", 64)
     assert same_bits(sampler.fit_resample(rows, y)[0], expected)
+
+
+def test_an_unaligned_array_is_not_copied_for_each_batch():
+    X, y = imbalanced((60_000, 50), d=8)
+    shifted = np.frombuffer(b"." + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
+    batches = iter(SMOTE(random_state=0).batches(shifted, y, 64))
+    first = next(batches)[0]
+    tracemalloc.start()
+    try:
+        next(batches)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < X.nbytes / 10
+    assert same_bits(first, next(iter(SMOTE(random_state=0).batches(X, y, 64)))[0])

@@ -10,7 +10,7 @@ import numpy as np
 from gpusmote.containers.base import Columns, Lineage, Table
 from gpusmote.containers.levels import factorize
 from gpusmote.devices import Array, Block, Device
-from gpusmote.devices.cpu import take_rows
+from gpusmote.devices.cpu import is_packed, take_rows
 from gpusmote.devices.kernels import C_TYPES
 
 _NAT = np.iinfo(np.int64).min
@@ -76,7 +76,7 @@ class ArrayTable(Table):
         if home.is_gpu:
             return self.restore(self.array[home.xp.asarray(rows)])
         parts = home.slices(len(rows), self.n_features // 4)
-        if len(parts) <= 1 or not self.array.flags.c_contiguous:
+        if len(parts) <= 1 or not is_packed(self.array):
             return self.restore(take_rows(self.array, rows))
         out = np.empty((len(rows), *self.shape[1:]), self.array.dtype)
         home.map(lambda part: self.array.take(rows[part], 0, out[part], mode="clip"), parts)

@@ -13,6 +13,7 @@ import numpy as np
 
 from gpusmote.containers.levels import factorize
 from gpusmote.devices import Array, Block, Device, Parents
+from gpusmote.devices.cpu import is_packed
 
 
 class Columns(NamedTuple):
@@ -161,7 +162,7 @@ class Table(ABC):
             ready = (
                 kind == "float64"
                 if self.sparse
-                else kind in ("float32", "float64") and data.flags.c_contiguous
+                else kind in ("float32", "float64") and is_packed(data)
             )
             whole = missing is None and not len(self.categorical)
             if ready and whole and (rows[1:] > rows[:-1]).all():

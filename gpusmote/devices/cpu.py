@@ -15,11 +15,16 @@ T = TypeVar("T")
 _CELLS_AT_ONCE = 1 << 24  # in one NumPy call, which Ctrl-C must wait for
 
 
+def is_packed(data: np.ndarray) -> bool:
+    """Whether ``take`` reads an array where it is. It would first copy all of any other."""
+    return data.flags.c_contiguous and data.flags.aligned
+
+
 def take_rows(data: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """``data[rows]``. ``take`` is faster, but would first copy all of a strided array."""
+    """``data[rows]``, by the quicker way."""
     step = _CELLS_AT_ONCE * len(data) // (data.size + 1) + 1
     if len(rows) <= step:
-        return data.take(rows, axis=0) if data.flags.c_contiguous else data[rows]
+        return data.take(rows, axis=0) if is_packed(data) else data[rows]
     out = np.empty((len(rows), *data.shape[1:]), data.dtype)
     for start in range(0, len(rows), step):
         out[start : start + step] = take_rows(data, rows[start : start + step])

@@ -197,8 +197,10 @@ def _numbered(part: Any, span: range) -> Any:
 
 def _survey(part: Any, allowance: int, row_bytes: int | None) -> Survey:
     size = sizeof(part) if row_bytes is None else len(part) * row_bytes
-    # A copy, since a column of a frame may be a view that holds all the others in memory.
-    return Survey(len(part), size, part.copy() if size <= allowance else _mark(part))
+    if size > allowance:
+        return Survey(len(part), size, _mark(part))
+    # A lone column may be a view that holds all of its frame in memory.
+    return Survey(len(part), size, part.copy() if part.ndim == 1 else part)
 
 
 def _mark(part: Any) -> _Mark:
