@@ -80,6 +80,8 @@ def cases(options: Options) -> Iterator[Case]:
             (_dask, "SMOTE"),
             (_command, "SMOTE" if "k" in oddity else numeric[turn % len(numeric)]),
         ]
+        if name == "60:40":  # whose turns fall on the inputs that set k
+            ways += [(_command, "SVMSMOTE"), (_command, "KMeansSMOTE")]
         for way, method in ways:
             if (name, method) not in _LEFT_OUT:
                 group = way.__name__.lstrip("_")

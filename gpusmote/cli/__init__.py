@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
-import gc
 import importlib
 import os
 import signal
@@ -15,15 +13,14 @@ from typing import Any
 
 from gpusmote.cli.arguments import parser
 from gpusmote.cli.console import explain, say
+from gpusmote.cli.startup import prepare_process
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure is one line on standard error."""
     options = parser().parse_args(argv)
     if argv is None:  # the process is ours
-        gc.set_threshold(1_000_000)  # collecting imported modules is wasted time
-        atexit.register(gc.freeze)
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its own would only spin
+        prepare_process()
     try:
         with _stoppable(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {explain(message)}")
