@@ -10,11 +10,12 @@ import numpy as np
 from gpusmote.containers import Lineage, Table
 from gpusmote.containers.tensors import TensorTable
 from gpusmote.devices import Array, Block, Device, Parents, sparse
-from gpusmote.devices.cpu import interpolator
+from gpusmote.devices.cpu import interpolator, take_rows
 from gpusmote.maker import Maker
 from gpusmote.plan import Plan
 
 _TILES_PER_TASK = 16
+_FEW_CELLS = 1 << 18  # of an output that is quicker to make by rows and then transpose
 
 
 class Executor:
@@ -79,7 +80,8 @@ class Executor:
             new = self.parents(rows[plan.n_rows :])
             out = sparse.interpolate(home, maker.blocks[0], new, plan.cosine, after_originals=True)
             return table.assemble([out], self._lineage(self._all_parents))
-        outs = self._empty(len(plan))
+        by_column = table.by_column and len(plan) * table.n_features > _FEW_CELLS
+        outs = maker.empty(len(plan), "F") if by_column else self._empty(len(plan))
 
         def copy(part: slice) -> None:
             for block, out in zip(maker.blocks, outs, strict=True):
@@ -96,7 +98,8 @@ class Executor:
                 copy,
                 [slice(0, plan.n_rows)] if home.is_gpu else home.slices(plan.n_rows, 2 * width),
             )
-            if home.is_gpu or not device.is_gpu or not self._make_on_gpu(device, outs):
+            elsewhere = [device] * (device.is_gpu and not home.is_gpu) + [home] * by_column
+            if not any(self._make_in_chunks(place, outs) for place in elsewhere):
                 # A strided input is read from its fresh copy, whose rows are contiguous.
                 maker.blocks = [
                     block
@@ -130,14 +133,21 @@ class Executor:
         home.map(draw, range(0, n, home.draw_rows))
         return out
 
-    def _make_on_gpu(self, device: Device, outs: list[Array]) -> bool:
-        """Send only the parents to a GPU, and bring new rows back in chunks; False if too many."""
+    def _make_in_chunks(self, device: Device, outs: list[Array]) -> bool:
+        """Make new rows on ``device``, from their parents alone, and copy them to host arrays.
+
+        Returns False, and does nothing, if a GPU has no room for the parents.
+        """
+        if len(self.plan) == self.plan.n_rows:
+            return True
         used, plan = self.plan.compact()
         needed = len(used) * self.table.row_bytes() + 3 * plan.tables.neighbors.nbytes
         with device.scope():
-            if 2 * needed > device.free_bytes():
+            if device.is_gpu and 2 * needed > device.free_bytes():
                 return False
-            blocks = [Block(device.upload(b.data[used]), b.kind) for b in self._maker.blocks]
+            blocks = [
+                Block(device.upload(take_rows(b.data, used)), b.kind) for b in self._maker.blocks
+            ]
             maker = Maker(device, plan, blocks, self._categorical)
 
             def make(part: slice) -> None:
@@ -145,9 +155,13 @@ class Executor:
                 made = maker.empty(len(rows))
                 maker.fill(rows, maker.parents(rows), made, self._positions)
                 for chunk, out in zip(made, outs, strict=True):
-                    device.download(chunk, out[part])
+                    if out.flags.c_contiguous:
+                        device.download(chunk, out[part])
+                    else:
+                        out[part] = device.download(chunk)
 
-            device.map(make, self._new_row_slices(device, self.table.n_features + 4), "new rows")
+            width = self.table.n_features + 4 if device.is_gpu else self.table.n_features // 4 + 1
+            device.map(make, self._new_row_slices(device, width), "new rows")
         return True
 
     def _lineage(self, draw: Any) -> Lineage:

@@ -25,8 +25,9 @@ class Maker:
             self.tables, rows if isinstance(rows, range) else self.device.upload(rows)
         )
 
-    def empty(self, n: int) -> list[Array]:
-        return [self.device.xp.empty((n, b.data.shape[1]), b.data.dtype) for b in self.blocks]
+    def empty(self, n: int, order: str = "C") -> list[Array]:
+        xp = self.device.xp
+        return [xp.empty((n, b.data.shape[1]), b.data.dtype, order) for b in self.blocks]
 
     def fill(
         self,

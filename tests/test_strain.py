@@ -162,6 +162,24 @@ def test_the_output_is_the_only_large_allocation():
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("library", ["polars", "pyarrow", "pandas"])
+def test_a_frame_of_separate_columns_is_allocated_once(library):
+    module = pytest.importorskip(library)
+    X, y = imbalanced((5000, 500), d=40, dtype=np.float32)
+    columns = {f"c{j}": column.copy() for j, column in enumerate(X.T)}
+    frame = module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+    frame = frame.astype("Float32") if library == "pandas" else frame
+    sampler = SMOTE(sampling_strategy={1: 400_000}, random_state=0, n_jobs=2)
+    expected, _ = sampler.fit_resample(X, y)
+    tracemalloc.start()
+    try:
+        made, _ = sampler.fit_resample(frame, y)
+        assert tracemalloc.get_traced_memory()[1] < 1.5 * expected.nbytes
+    finally:
+        tracemalloc.stop()
+    assert np.array_equal(np.stack([made[name].to_numpy() for name in columns], 1), expected)
+
+
 def test_an_output_of_more_than_two_to_the_31_elements():
     if threads.host_memory() < 8 << 30:
         pytest.skip("needs 8 GiB of memory")

@@ -63,6 +63,11 @@ class Table(ABC):
     categorical: Sequence[int] = ()
 
     @property
+    def by_column(self) -> bool:
+        """Whether :meth:`assemble` would copy host blocks unless their columns are contiguous."""
+        return False
+
+    @property
     def n_rows(self) -> int:
         return self.shape[0]
 

@@ -66,6 +66,10 @@ class FrameTable(Table):
         """Columns share a block if they agree in this."""
         return self.kinds[position]
 
+    @property
+    def by_column(self) -> bool:
+        return not self.home.is_gpu
+
     @functools.cached_property
     def kinds(self) -> list[str | None]:
         return [self.kind(position) for position in range(self.n_features)]
@@ -130,7 +134,7 @@ class FrameTable(Table):
 
     def _transposed(self, block: Array) -> Array:
         home = self.home
-        if home.is_gpu or block.shape[1] == 1:
+        if home.is_gpu or block.flags.f_contiguous:
             return home.xp.ascontiguousarray(block.T)
         out = np.empty(block.shape[::-1], block.dtype)
         home.map(lambda part: np.copyto(out[:, part], block[part].T), home.slices(*block.shape))

@@ -141,6 +141,10 @@ class PandasTable(FrameTable):
         codes, levels = pd.factorize(column)
         return codes + 1, len(levels) + 1  # the first is for nulls
 
+    @property
+    def by_column(self) -> bool:
+        return not all(_is_plain(self.dtypes[c.positions[0]]) for c in self.columns)
+
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         made, pieces = self.voted(lineage), []
         for columns, block in zip(self.columns, blocks, strict=True):

@@ -11,7 +11,7 @@ import pytest
 import gpusmote as g
 from gpusmote.executor import Executor
 
-from .helpers import SAMPLERS, blobs, children, same_bits
+from .helpers import OVER, SAMPLERS, blobs, children, same_bits
 
 pd, pl, pa = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
 from . import fake_cudf  # noqa: E402
@@ -368,6 +368,18 @@ def test_listed_labels_are_not_converted(name, labels):
 def test_bad_containers(given, error, message):
     with pytest.raises(error, match=message):
         g.SMOTE().fit_resample(given, [0, 1])
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("name", OVER)
+def test_a_large_frame_is_made_by_columns_with_the_same_bits(name, device, request, monkeypatch):
+    if device == "cuda":
+        request.getfixturevalue("emulated")
+    given = pl.DataFrame(X.round(1), list("abcd")).with_columns(pl.col("b").cast(pl.Float32))
+    by_rows, _ = OVER[name]().fit_resample(given, y)
+    monkeypatch.setattr("gpusmote.executor._FEW_CELLS", 0)
+    monkeypatch.setattr("gpusmote.devices.Cpu.draw_rows", 16)
+    assert OVER[name](device=device).fit_resample(given, y)[0].equals(by_rows)
 
 
 @pytest.mark.parametrize("columns", ["floats", "mixed"])
