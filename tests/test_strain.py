@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
+from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from gpusmote import SMOTE, SVMSMOTE, TomekLinks
@@ -178,6 +179,20 @@ def test_a_frame_of_separate_columns_is_allocated_once(library):
     finally:
         tracemalloc.stop()
     assert np.array_equal(np.stack([made[name].to_numpy() for name in columns], 1), expected)
+
+
+def test_a_sparse_output_is_held_once():
+    X, y = imbalanced((300, 100), d=200)
+    X[abs(X) < 1] = 0
+    sampler = SMOTE(sampling_strategy={1: 100_000}, random_state=0, n_jobs=1)
+    tracemalloc.start()
+    try:
+        made, _ = sampler.fit_resample(sparse.csr_array(X), y)
+        assert tracemalloc.get_traced_memory()[1] < 1.5 * (made.data.nbytes + made.indices.nbytes)
+    finally:
+        tracemalloc.stop()
+    assert made.indices.dtype == np.int32
+    assert np.array_equal(made.toarray(), sampler.fit_resample(X, y)[0])
 
 
 def test_an_output_of_more_than_two_to_the_31_elements():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from scipy import sparse
 
 from gpusmote.devices import numbers
 from gpusmote.devices.base import Block, Device, Parents
+
+_WAVES = 16  # in which a large output is made, so that its pieces never exist all at once
+_LEAST_WAVE = 8  # pieces for each thread
 
 
 def interpolate(
@@ -39,9 +43,30 @@ def interpolate(
         return sparse.csr_array((child, both.indices, both.indptr), both.shape)
 
     parts = device.slices(len(parents.seed), matrix.nnz // matrix.shape[0] + 1)
-    return sparse.vstack(
-        [matrix] * after_originals + device.map(make, parts, "new rows"), format="csr"
+    size = max(len(parts) // _WAVES, _LEAST_WAVE * device.threads)
+    waves = (
+        [matrix] * (after_originals and not i) + device.map(make, parts[i : i + size], "new rows")
+        for i in range(0, max(1, len(parts)), size)
     )
+    return _stacked(waves, matrix.dtype, matrix.shape[1])
+
+
+def _stacked(waves: Iterable[list[Any]], dtype: np.dtype, width: int) -> Any:
+    """The CSR arrays of each wave, one below another, in arrays that grow in place."""
+    data, indices = np.empty(0, dtype), np.empty(0, np.int32 if width < 2**31 else np.int64)
+    ends = [np.zeros(1, np.int64)]
+    for pieces in waves:
+        start = len(data)
+        for grown in (data, indices):
+            grown.resize(start + sum(piece.nnz for piece in pieces), refcheck=False)
+        for piece in pieces:
+            stop = start + piece.nnz
+            data[start:stop] = piece.data[: piece.nnz]
+            indices[start:stop] = piece.indices[: piece.nnz]
+            ends.append(piece.indptr[1:] + np.int64(start))
+            start = stop
+    indptr = np.concatenate(ends, dtype=indices.dtype if len(data) < 2**31 else np.int64)
+    return sparse.csr_array((data, indices, indptr), (len(indptr) - 1, width))
 
 
 def _stretched(
