@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import threading
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -181,16 +182,22 @@ def test_a_frame_of_separate_columns_is_allocated_once(library):
     assert np.array_equal(np.stack([made[name].to_numpy() for name in columns], 1), expected)
 
 
-def test_a_sparse_output_is_held_once():
+def test_a_sparse_output_is_never_all_in_pieces(monkeypatch):
+    """Pieces are counted, because tracemalloc may count an array that grows in place twice."""
     X, y = imbalanced((300, 100), d=200)
     X[abs(X) < 1] = 0
-    sampler = SMOTE(sampling_strategy={1: 100_000}, random_state=0, n_jobs=1)
-    tracemalloc.start()
-    try:
-        made, _ = sampler.fit_resample(sparse.csr_array(X), y)
-        assert tracemalloc.get_traced_memory()[1] < 1.5 * (made.data.nbytes + made.indices.nbytes)
-    finally:
-        tracemalloc.stop()
+    pieces, alive, run = [], [], threads.run
+
+    def watched(*arguments):
+        results = run(*arguments)
+        pieces.extend(weakref.ref(result) for result in results if sparse.issparse(result))
+        alive.append(sum(piece() is not None for piece in pieces))
+        return results
+
+    monkeypatch.setattr(threads, "run", watched)
+    sampler = SMOTE(sampling_strategy={1: 150_000}, random_state=0, n_jobs=1)
+    made, _ = sampler.fit_resample(sparse.csr_array(X), y)
+    assert 0 < max(alive) < len(pieces) / 4
     assert made.indices.dtype == np.int32
     assert np.array_equal(made.toarray(), sampler.fit_resample(X, y)[0])
 
