@@ -134,6 +134,7 @@ def _dask(method: str, make: Any) -> Contenders:
 
     X, y, params = make()
     lazy = da.from_array(X, (len(X) // 4 + 1, -1)), da.from_array(y, len(X) // 4 + 1)
+    dask.compute(*lazy)  # Dask's first call imports distributed
     ours, theirs = peers.ours(method, *lazy, **params), peers.their_sampler(method, **params)
     return {
         OURS: lambda: dask.compute(*ours()),
