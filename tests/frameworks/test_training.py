@@ -30,11 +30,11 @@ def torchrun(*arguments):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"
-    return run("-m", "torch.distributed.run", *options, *arguments)
+    return run("-m", "torch.distributed.run", *options, "-m", "tests.frameworks.rank", *arguments)
 
 
 def test_ranks_share_one_epoch():
-    assert torchrun("-m", "tests.frameworks.two_ranks").count("passed") == 2
+    assert torchrun("tests/frameworks/two_ranks.py").count("passed") == 2
 
 
 def test_the_example_trains_on_the_cpu_if_torch_has_a_gpu_but_cupy_is_missing():
