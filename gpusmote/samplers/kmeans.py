@@ -109,13 +109,15 @@ class KMeansSMOTE(OverSampler):
         from sklearn.base import clone
         from sklearn.cluster import MiniBatchKMeans
 
+        from gpusmote.samplers.minibatches import fit_predict
+
         given, n = self.kmeans_estimator, data.table.n_rows
         self.kmeans_estimator_ = (
             clone(given)
             if hasattr(given, "fit_predict")
             else MiniBatchKMeans(given or min(8, n), random_state=data.estimator_seed)
         )
-        found = self.kmeans_estimator_.fit_predict(data.finder.host_values(np.arange(n)))
+        found = fit_predict(self.kmeans_estimator_, data.finder.host_values(np.arange(n)))
         return np.unique(np.asarray(found), return_inverse=True)[1]
 
     def _weights(self, data: Data, pools: list[np.ndarray]) -> np.ndarray:

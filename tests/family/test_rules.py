@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
-from sklearn.cluster import KMeans
+from sklearn.cluster import KMeans, MiniBatchKMeans
 from sklearn.svm import SVC
 
 import gpusmote as g
@@ -165,6 +165,21 @@ def test_kmeans_smote(exponent, power):
     made = np.bincount(cluster[children(sampler)[0]])
     assert made.sum() == 1000 and np.abs(made - 1000 * sparsity / sparsity.sum()).max() < 1
     check_neighbours(sampler, squared(X), lambda seed: pools[cluster[seed]], 2)
+
+
+@pytest.mark.parametrize("options", [None, {"n_init": 3, "batch_size": 50}, {"init": "random"}])
+def test_kmeans_smote_has_scikit_learns_own_clusters(options):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(5003, 4)), rng.random(5003) < 0.2
+    plain = MiniBatchKMeans(random_state=7, **options or {})
+    sampler = g.KMeansSMOTE(
+        kmeans_estimator=options and plain, cluster_balance_threshold=0.1, random_state=7
+    )
+    sampler.fit_resample(X, y)
+    fitted = sampler.kmeans_estimator_
+    assert same_bits(fitted.cluster_centers_, plain.fit(X).cluster_centers_)
+    assert np.array_equal(fitted.labels_, plain.labels_)
+    assert fitted.get_params() == plain.get_params()
 
 
 @pytest.mark.parametrize(
