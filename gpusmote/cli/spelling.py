@@ -35,11 +35,11 @@ _DAYS = ["%Y-%m-%d", "%Y/%m/%d"] + [
     for year in ("%Y", "%y")
 ]
 _TIMES = ["", " %I:%M %p", " %I:%M:%S %p"] + [
-    f"{gap}%H:%M{seconds}{zone}"
-    for gap in " T"
-    for seconds in ("", ":%S", ":%S.%f")
-    for zone in ("", "Z", "+00:00")
+    f"{gap}%H:%M{seconds}" for gap in " T" for seconds in ("", ":%S", ":%S.%f")
 ]
+_ZONE = r" ?(?:Z|UTC|([-+])([01]\d)(?::?([0-5]\d))?)$"
+#: A time and the zone after it, but not a span such as "31/01/2024 10:00-11:00".
+_ZONED = rf"(?!.* \d+:\d\d ?-\d\d:\d\d$)(.*\d:\d\d(?:\.\d+| [AP]M)?)({_ZONE})"
 
 
 def present(text: Any) -> Any:
@@ -126,21 +126,38 @@ class Flag(Spelling):
 
 @dataclass(frozen=True)
 class Moment(Spelling):
-    """Dates or times in one ``strptime`` format."""
+    """Dates or times in one ``strptime`` format.
+
+    With a ``zone``, each time is followed by its own, and new times are written in this one.
+    """
 
     form: str
+    zone: str = ""
 
     def fits(self, cells: Any) -> Any:
-        return pc.is_valid(duck.apply("try_strptime", cells, self.form))
+        return pc.is_valid(self._parse(cells))
 
     def read(self, text: Any) -> Any:
-        unit = "us" if "%f" in self.form else "s"
-        kind = pa.timestamp(unit, "UTC" if self.form.endswith(("Z", "+00:00")) else None)
-        moments = duck.apply("try_strptime", present(text), self.form)
-        return moments.cast(kind if "%M" in self.form else pa.date32())
+        kind = pa.timestamp(self._unit, "UTC" if self.zone else None)
+        return self._parse(present(text)).cast(kind if "%M" in self.form else pa.date32())
 
     def write(self, values: Any) -> Any:
-        return duck.apply("strftime", values.cast(pa.timestamp("us")), self.form)
+        values = values.cast(pa.timestamp("ns" if self._unit == "ns" else "us"))
+        if (zone := re.match(_ZONE, self.zone)) and zone[1]:
+            ahead = datetime.timedelta(hours=int(zone[2]), minutes=int(zone[3] or 0))
+            values = pc.add(values, pa.scalar(ahead if zone[1] == "+" else -ahead))
+        return duck.apply("strftime", values, self.form + self.zone)
+
+    @property
+    def _unit(self) -> str:
+        return "ns" if "%n" in self.form else "us" if "%f" in self.form else "s"
+
+    def _parse(self, cells: Any) -> Any:
+        if not self.zone:
+            return duck.apply("try_strptime", cells, self.form)
+        cells = pc.replace_substring_regex(cells, " ?(Z|UTC)$", "+00")
+        cells = pc.replace_substring(pc.replace_substring(cells, " +", "+"), " -", "-")
+        return duck.apply("try_strptime", cells, self.form + "%z")
 
 
 def spellings(cell: str, marks: str, date_format: str | None) -> list[Spelling]:
@@ -148,16 +165,27 @@ def spellings(cell: str, marks: str, date_format: str | None) -> list[Spelling]:
     if cell.lower() in ("true", "false"):
         case = str.upper if cell.isupper() else str.lower if cell.islower() else str.title
         return [Flag(case("true"), case("false"))]
-    if date_format and _is_moment(cell, date_format):
-        return [Moment(date_format)]
-    if re.fullmatch(r"\w{1,9}[-/. ]\w{1,9}(?:[-/. ]|, )\d{1,4}([ T].*)?", cell):
-        days = [day for day in _DAYS if _is_moment(re.split(r"[ T]\d+:", cell)[0], day)]
-        forms = [day + time for day in days for time in _TIMES if _is_moment(cell, day + time)]
-        if forms:
-            return list(map(Moment, forms))
+    if moments := _moments(cell, date_format):
+        return moments
     before, after = re.match(f"[-+]?({_UNIT})", cell), re.search(f"{_UNIT}$", cell)
     units = before[1] if before else "", after[0] if after else ""
     return [Number(mark, *units) for mark in marks]
+
+
+def _moments(cell: str, date_format: str | None) -> list[Spelling]:
+    given, zone = (date_format or "").replace("%n", "%f"), ""
+    if zoned := re.match(_ZONED, cell):
+        cell, zone = zoned[1], zoned[2]
+        given = re.sub(f" ?%[zZ]$|{_ZONE}", "", given)
+    # Python reads six decimals at most. DuckDB reads nine, as %n.
+    cell, finer = re.subn(r"(:\d\d\.\d{6})\d{1,3}$", r"\1", cell)
+    forms = []
+    if given and _is_moment(cell, given):
+        forms = [given]
+    elif re.fullmatch(r"\w{1,9}[-/. ]\w{1,9}(?:[-/. ]|, )\d{1,4}([ T].*)?", cell):
+        days = [day for day in _DAYS if _is_moment(re.split(r"[ T]\d+:", cell)[0], day)]
+        forms = [day + time for day in days for time in _TIMES if _is_moment(cell, day + time)]
+    return [Moment(form.replace("%f", "%n") if finer else form, zone) for form in forms]
 
 
 def _is_moment(cell: str, form: str) -> bool:

@@ -151,6 +151,7 @@ def test_awkward_cells_and_headers_are_kept(resample, small_batches):
         (["9" * 20, "1"], "beyond 64 bits", "--exclude=v", "9" * 20),
         (["2024-01-31", "2024-02-31"], "'2024-02-31'", "--categorical=v", "2024-01-31"),
         (["never", "2024-01-30", "2024-01-31"], "'never' in data row 1", "--exclude=v", "never"),
+        (["2024-01-31 10:00Z", "2024-01-31 10:00"], "row 2", "--exclude=v", "2024-01-31 10:00Z"),
         (["2024.01.31"], "--date-format", "--date-format=%Y.%m.%d", datetime.date(2024, 1, 31)),
         (["01/02/2024"], "day or month", "--date-format=%d/%m/%Y", datetime.date(2024, 2, 1)),
     ],
@@ -170,6 +171,7 @@ def test_doubts_stop_the_run_until_settled(resample, refused, cells, cause, reme
         ([str(2**53 + 1)], [2**53 + 1]),
         (["1.234", "2.500"], [1.234, 2.5]),
         (["10-19", "20-29", "60+"], ["10-19", "20-29", "60+"]),
+        (["2024-05-06 10:00-11:00"], ["2024-05-06 10:00-11:00"]),
         (["2024-05-06T07:08:09"], [datetime.datetime(2024, 5, 6, 7, 8, 9)]),
     ],
 )
