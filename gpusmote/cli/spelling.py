@@ -37,7 +37,7 @@ _DAYS = ["%Y-%m-%d", "%Y/%m/%d"] + [
 _TIMES = ["", " %I:%M %p", " %I:%M:%S %p"] + [
     f"{gap}%H:%M{seconds}" for gap in " T" for seconds in ("", ":%S", ":%S.%f")
 ]
-_ZONE = r" ?(?:Z|UTC|([-+])([01]\d)(?::?([0-5]\d))?)$"
+_ZONE = r" ?(?:Z|UTC|[-+][01]\d(?::?[0-5]\d)?)$"
 #: A time and the zone after it, but not a span such as "31/01/2024 10:00-11:00".
 _ZONED = rf"(?!.* \d+:\d\d ?-\d\d:\d\d$)(.*\d:\d\d(?:\.\d+| [AP]M)?)({_ZONE})"
 
@@ -143,10 +143,11 @@ class Moment(Spelling):
 
     def write(self, values: Any) -> Any:
         values = values.cast(pa.timestamp("ns" if self._unit == "ns" else "us"))
-        if (zone := re.match(_ZONE, self.zone)) and zone[1]:
-            ahead = datetime.timedelta(hours=int(zone[2]), minutes=int(zone[3] or 0))
-            values = pc.add(values, pa.scalar(ahead if zone[1] == "+" else -ahead))
-        return duck.apply("strftime", values, self.form + self.zone)
+        if not self.zone:
+            return duck.apply("strftime", values, self.form)
+        # The zone is not put in the format: DuckDB 1.5 garbles what follows %n.
+        local = duck.apply("strftime", pc.add_checked(values, _ahead(self.zone)), self.form)
+        return pc.binary_join_element_wise(local, self.zone, "")
 
     @property
     def _unit(self) -> str:
@@ -155,9 +156,19 @@ class Moment(Spelling):
     def _parse(self, cells: Any) -> Any:
         if not self.zone:
             return duck.apply("try_strptime", cells, self.form)
-        cells = pc.replace_substring_regex(cells, " ?(Z|UTC)$", "+00")
-        cells = pc.replace_substring(pc.replace_substring(cells, " +", "+"), " -", "-")
-        return duck.apply("try_strptime", cells, self.form + "%z")
+        # Not by DuckDB's %z, with which version 1.5 rounds nanoseconds.
+        zones = pc.struct_field(pc.extract_regex(cells, f"(?P<zone>{_ZONE})"), "zone")
+        seen = zones.unique().drop_null()
+        ahead = pa.array(map(_ahead, seen.to_pylist()), pa.duration("s"))
+        local = duck.apply("try_strptime", pc.replace_substring_regex(cells, _ZONE, ""), self.form)
+        return pc.subtract_checked(local, ahead.take(pc.index_in(zones, seen)))
+
+
+def _ahead(zone: str) -> datetime.timedelta:
+    """How far ahead of UTC a zone such as "+01:00", "-05" or "Z" is."""
+    digits = re.sub(r"\D", "", zone).ljust(4, "0")
+    ahead = datetime.timedelta(hours=int(digits[:2]), minutes=int(digits[2:]))
+    return -ahead if "-" in zone else ahead
 
 
 def spellings(cell: str, marks: str, date_format: str | None) -> list[Spelling]:

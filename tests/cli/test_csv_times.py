@@ -67,3 +67,8 @@ def test_nanoseconds_are_kept(resample, zone, decimals):
 def test_nanoseconds_out_of_range_are_named(refused, zone):
     cells = [f"{year}-01-31T00:00:00.1234567{zone}" for year in [2024, 9999] + [2023] * 28]
     assert cells[1] in refused(save(cells), "out.csv")
+
+
+def test_times_may_be_missing_outside_the_search(resample):
+    resample(save([INSTANTS[0], "", "NA", *INSTANTS[3:].tz_convert("Asia/Tokyo")]), "out.parquet")
+    assert times("out.parquet")[:30] == [INSTANTS[0], pd.NaT, pd.NaT, *INSTANTS[3:]]
