@@ -9,8 +9,8 @@ import os
 
 import torch
 
-# The optimiser would import this after init_process_group, and its default arguments would then
-# keep the group alive. gloo's threads would run on into Python's exit, which they can abort.
+# DistributedDataParallel would import this after init_process_group, and its default arguments
+# would then keep the group alive. gloo's threads would run on into Python's exit, and can abort it.
 import torch.distributed.nn
 from torch import distributed
 from train import arguments, contenders, gpu_count, load, network, report, train
