@@ -6,17 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from .test_csv import column
+
 pd = pytest.importorskip("pandas")
 pq = pytest.importorskip("pyarrow.parquet")
 
 #: A year of instants, so that zones with summer time have two offsets.
 INSTANTS = pd.date_range("2024-01-15 07:08:09", periods=30, freq="1000003s", tz="UTC", unit="ns")
-
-
-def save(cells):
-    rows = (f"{i},{cell},{int(i % 3 == 0)}\n" for i, cell in enumerate(cells))
-    Path("in.csv").write_text("n,v,label\n" + "".join(rows))
-    return "in.csv"
 
 
 def times(name):
@@ -37,9 +33,9 @@ def times(name):
     ],
 )
 def test_any_zone_gives_the_result_of_utc(resample, zone, spell, ending, option):
-    resample(save(INSTANTS), "utc.parquet")
+    resample(column(INSTANTS), "utc.parquet")
     cells = list(map(spell, INSTANTS.tz_convert(zone)))
-    resample(save(cells), "out.parquet", *option)
+    resample(column(cells), "out.parquet", *option)
     assert times("out.parquet")[:30] == INSTANTS.tolist()
     assert not set(times("out.parquet")[30:]) <= set(INSTANTS)
     assert pq.read_table("out.parquet") == pq.read_table("utc.parquet")
@@ -55,9 +51,8 @@ def test_any_zone_gives_the_result_of_utc(resample, zone, spell, ending, option)
 @pytest.mark.parametrize("decimals", [7, 9])
 def test_nanoseconds_are_kept(resample, zone, decimals):
     instants = (INSTANTS + pd.Timedelta(123_456_700)).tz_convert(zone)
-    resample(
-        save(re.sub(rf"(\.\d{{{decimals}}})\d*", r"\1", str(t)) for t in instants), "o.parquet"
-    )
+    cells = [re.sub(rf"(\.\d{{{decimals}}})\d*", r"\1", str(t)) for t in instants]
+    resample(column(cells), "o.parquet")
     assert times("o.parquet")[:30] == instants.tolist()
     resample("in.csv", "out.csv")
     assert list(map(pd.Timestamp, pd.read_csv("out.csv")["v"])) == times("o.parquet")
@@ -66,9 +61,9 @@ def test_nanoseconds_are_kept(resample, zone, decimals):
 @pytest.mark.parametrize("zone", ["", "Z"])
 def test_nanoseconds_out_of_range_are_named(refused, zone):
     cells = [f"{year}-01-31T00:00:00.1234567{zone}" for year in [2024, 9999] + [2023] * 28]
-    assert cells[1] in refused(save(cells), "out.csv")
+    assert cells[1] in refused(column(cells), "out.csv")
 
 
 def test_times_may_be_missing_outside_the_search(resample):
-    resample(save([INSTANTS[0], "", "NA", *INSTANTS[3:].tz_convert("Asia/Tokyo")]), "out.parquet")
+    resample(column([INSTANTS[0], "", "NA", *INSTANTS[3:].tz_convert("Asia/Tokyo")]), "out.parquet")
     assert times("out.parquet")[:30] == [INSTANTS[0], pd.NaT, pd.NaT, *INSTANTS[3:]]
