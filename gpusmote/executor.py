@@ -143,7 +143,7 @@ class Executor:
         used, plan = self.plan.compact()
         needed = len(used) * self.table.row_bytes() + 3 * plan.tables.neighbors.nbytes
         with device.scope():
-            if device.is_gpu and 2 * needed > device.free_bytes():
+            if device.is_gpu and 2 * needed > device.free_bytes(2 * needed):
                 return False
             blocks = [
                 Block(device.upload(take_rows(b.data, used)), b.kind) for b in self._maker.blocks

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusmote.devices import Device
+from gpusmote.devices import Array, Cpu, Device
 from gpusmote.devices.discovery import device_for, named_device
 from gpusmote.measure import Measure
-from gpusmote.neighbors import Query, Searcher, without_self
+from gpusmote.neighbors import Query, Searcher, Space
 
 #: On the CPU and on a GPU: a larger pool is searched alone, with a trial and pruning of its own.
 _SHARED_POOL_ROWS = {False: 3000, True: 32768}
@@ -18,7 +18,10 @@ _BATCH_CELLS = {False: 1 << 22, True: 1 << 26}
 
 
 class Request(NamedTuple):
-    """Asks for the nearest others in ``pool`` of each of ``rows``, which are in it. Both ascend."""
+    """Asks for the nearest others in ``pool`` of each of ``rows``. Both ascend.
+
+    The rows need not be in the pool.
+    """
 
     rows: np.ndarray
     pool: np.ndarray
@@ -30,7 +33,18 @@ class Request(NamedTuple):
     @property
     def k(self) -> int:
         """The neighbours that each row gets: fewer than asked where the pool is too small."""
-        return min(neighbor_count(self.neighbors), len(self.pool) - 1)
+        k, size = neighbor_count(self.neighbors), len(self.pool)
+        return k if k < size else size - bool(np.isin(self.rows, self.pool).any())
+
+
+class Found(NamedTuple):
+    """The answers to some requests, one below another, on the table's device."""
+
+    #: The numbers of those requests.
+    requests: list[int]
+    #: Row numbers. Where a pool is too small to fill a row, the query's own follow.
+    neighbors: Array
+    distances: Array | None = None
 
 
 def neighbor_count(neighbors: Any) -> int:
@@ -56,16 +70,41 @@ class Finder:
         """Where the searches ran."""
         return self._device or self.measure.home
 
+    def kneighbors(
+        self, queries: np.ndarray, pool: np.ndarray, k: int, return_distance: bool = False
+    ) -> Any:
+        """The ``k`` nearest others in ``pool`` of each query, after their distances if so asked.
+
+        ``queries`` and ``pool`` are ascending row numbers, and the answer is on the host.
+        """
+        request, home = Request(queries, pool, k), self.measure.home
+        (found,) = self.search([request], return_distance)
+        neighbors = home.download(found.neighbors)
+        return (home.download(found.distances), neighbors) if return_distance else neighbors
+
     def nearest(self, requests: Sequence[Request]) -> list[np.ndarray]:
         """For each request, the row numbers of each row's neighbours, nearest first."""
+        answers = {}
+        for found in self.search(requests):
+            neighbors, start = self.measure.home.download(found.neighbors), 0
+            for i in found.requests:
+                stop = start + len(requests[i].rows)
+                answers[i], start = neighbors[start:stop, : requests[i].k], stop
+        return [answers[i] for i in range(len(requests))]
+
+    def search(self, requests: Sequence[Request], distances: bool = False) -> Iterator[Found]:
+        """The same, left on the table's device. Requests that share a search share an array."""
         own = [i for i, r in enumerate(requests) if not hasattr(r.neighbors, "kneighbors")]
         if self._device is None and own:
             pairs = sum(len(requests[i].rows) * len(requests[i].pool) for i in own)
             self._device = device_for(pairs * self.measure.table.n_features, self.measure.home)
-        found: dict[int, np.ndarray] = {}
         for batch in self._batches(requests, own):
-            found.update(zip(batch, self._search([requests[i] for i in batch]), strict=True))
-        return [found[i] if i in found else self._ask_object(r) for i, r in enumerate(requests)]
+            if found := self._search([requests[i] for i in batch], distances):
+                yield Found(batch, *found)
+            else:  # Pools of extreme values are each rescaled alone.
+                yield from (Found([i], *self._search([requests[i]], distances)) for i in batch)
+        for i in sorted(set(range(len(requests))).difference(own)):
+            yield Found([i], self.measure.home.upload(self._ask_object(requests[i])))
 
     def _batches(self, requests: Sequence[Request], which: list[int]) -> Iterator[list[int]]:
         """Small pools share a search, and with it its launches and round trips."""
@@ -88,20 +127,21 @@ class Finder:
         if batch:
             yield batch
 
-    def _search(self, requests: list[Request]) -> list[np.ndarray]:
-        pools = np.concatenate([r.pool for r in requests])
-        edges = np.cumsum([0, *(len(r.pool) for r in requests)])
-        space = self.measure.space(pools, edges, requests[0].mismatch)
+    def _search(self, requests: list[Request], distances: bool) -> tuple[Array, ...]:
+        """The neighbours and, if asked, their distances; nothing if these cannot share a space."""
+        home, layout = self.measure.home, _lay_out(requests)
+        home.keep(layout.rows)
+        space = self.measure.space(layout.rows, layout.request_edges, requests[0].mismatch)
         if space is None:
-            return [self._search([request])[0] for request in requests]
-        asked = [start + _positions(r) for start, r in zip(edges, requests, strict=False)]
-        rows = np.concatenate(asked)
-        query = Query(rows, max(r.k for r in requests) + 1, edges, np.arange(len(requests)))
-        ids = pools.take(without_self(self.searcher.nearest(space, query, self.device), rows))
-        stops = np.cumsum([len(some) for some in asked]).tolist()
-        return [
-            ids[stop - len(r.rows) : stop, : r.k] for stop, r in zip(stops, requests, strict=True)
-        ]
+            return ()
+        query = layout.query
+        ids = self.searcher.nearest(space, query, self.device)
+        found = [home.others(ids, query.rows, layout.rows)]
+        if distances:
+            found.append(_distances(space, query, ids))
+        if layout.order is None:
+            return tuple(found)
+        return tuple(home.take(array, home.upload(layout.order)) for array in found)
 
     def host_values(self, rows: np.ndarray) -> Any:
         """Some rows as the metric sees them, in float64 on the host, for an outside estimator."""
@@ -114,20 +154,73 @@ class Finder:
             raise ValueError(
                 "A neighbours object cannot measure categories. Pass the number of neighbours."
             )
-        values, positions = self.host_values(request.pool), _positions(request)
+        layout, size = _lay_out([request]), len(request.pool)
+        values, positions = self.host_values(layout.rows), layout.query.rows
         estimator = clone(request.neighbors, safe=False)
-        estimator.n_neighbors = request.k + 1
-        estimator.fit(values)
+        estimator.n_neighbors = asked = min(request.k + 1, size)
+        estimator.fit(values[:size])
         ids = np.asarray(estimator.kneighbors(values[positions], return_distance=False))
-        if ids.shape != (len(positions), request.k + 1) or ids.min() < 0:
+        if ids.shape != (len(positions), asked) or ids.min() < 0:
             raise ValueError(
-                f"{type(estimator).__name__}.kneighbors did not return {request.k + 1} neighbours "
+                f"{type(estimator).__name__}.kneighbors did not return {asked} neighbours "
                 "for every row."
             )
-        return request.pool.take(without_self(ids, positions))
+        ids = np.pad(ids, ((0, 0), (0, request.k + 1 - asked)), constant_values=-1)
+        found = Cpu().others(ids, positions, layout.rows)
+        return found if layout.order is None else found[layout.order]
 
 
-def _positions(request: Request) -> np.ndarray:
-    if len(request.rows) == len(request.pool):
-        return np.arange(len(request.pool))
-    return request.pool.searchsorted(request.rows)
+class _Layout(NamedTuple):
+    """Some requests as one query. Each pool is followed by its queries from outside it, if any."""
+
+    rows: np.ndarray
+    request_edges: np.ndarray
+    query: Query
+    #: For each requested row, which of the query's it is; None if they are in one order.
+    order: np.ndarray | None
+
+
+def _lay_out(requests: list[Request]) -> _Layout:
+    segments, pools, request_edges, positions = [], [], [0], []
+    for rows, pool, *_ in requests:
+        start, outside = request_edges[-1], rows[:0]
+        if rows is pool:
+            places = np.arange(start, start + len(pool))
+        else:
+            # A pool that is every row up to its last needs no looking up.
+            places = rows.copy() if pool[-1] == len(pool) - 1 else pool.searchsorted(rows)
+            is_outside = pool.take(places, mode="clip") != rows
+            outside = rows[is_outside]
+            places[is_outside] = len(pool) + np.arange(len(outside))
+            places += start
+        own = [pool, outside] if len(outside) else [pool]
+        pools += [len(segments)] * len(own)
+        segments += own
+        request_edges.append(start + len(pool) + len(outside))
+        positions.append(places)
+
+    asked, order = joined(positions), None
+    if len(segments) > len(requests):
+        ascending = np.sort(asked)
+        asked, order = ascending, ascending.searchsorted(asked)
+    k, edges = max(r.k for r in requests), np.cumsum([0, *map(len, segments)])
+    query = Query(asked, k + 1, edges, np.array(pools))
+    return _Layout(joined(segments), np.array(request_edges), query, order)
+
+
+def joined(arrays: list[np.ndarray]) -> np.ndarray:
+    """Arrays of row numbers, one after another. A lone one is not copied."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, np.int64), *arrays])
+
+
+def _distances(space: Space, query: Query, ids: Array) -> Array:
+    """The distances to the ``others`` among ``ids``. Those of the search itself may be bounds."""
+    device, xp = space.device, space.device.xp
+    others, queries = (
+        device.others(ids, query.rows, np.arange(len(space))),
+        device.upload(query.rows),
+    )
+    parts = device.slices(len(others), others.shape[1])
+    squares = device.map(lambda part: space.distances(queries[part], others[part]), parts)
+    with np.errstate(over="ignore"):
+        return xp.ldexp(xp.sqrt(xp.concatenate(squares)), -space.exponent)

@@ -29,9 +29,11 @@ def check_shapes(table: Table, target: Table) -> None:
 
 def check_room(table: Table, target: Table, n_rows: int) -> None:
     """Raise unless an output of ``n_rows`` could fit where X is."""
-    size, free = n_rows * (table.row_bytes() + target.row_bytes()), table.home.free_bytes()
+    size = n_rows * (table.row_bytes() + target.row_bytes())
     # On a GPU a framework allocates, from memory that it holds and CUDA does not report as free.
-    if size > free and not (table.home.is_gpu and isinstance(table, TensorTable)):
+    if table.home.is_gpu and isinstance(table, TensorTable):
+        return
+    if size > (free := table.home.free_bytes(size)):
         raise MemoryError(
             f"The output would have {n_rows:,} rows and take {size_text(size)}, but "
             f"{table.home.name} has room for {size_text(free)}. Ask for fewer rows in "

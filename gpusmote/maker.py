@@ -20,10 +20,9 @@ class Maker:
         voted = self.donors is not None and len(categorical)
         self._categorical = device.upload(np.array(categorical, np.int64)) if voted else None
 
-    def parents(self, rows: range | np.ndarray) -> Parents:
-        return self.device.draw(
-            self.tables, rows if isinstance(rows, range) else self.device.upload(rows)
-        )
+    def parents(self, rows: range | Array) -> Parents:
+        """The parents of some output rows, whose numbers may be on the host or on the device."""
+        return self.device.draw(self.tables, *self.device.upload_all([rows]))
 
     def empty(self, n: int, order: str = "C") -> list[Array]:
         xp = self.device.xp

@@ -12,11 +12,10 @@ from gpusmote import statistics
 from gpusmote.containers import Table
 from gpusmote.devices import Array, Features, fixed_sum
 from gpusmote.labels import Labels
-from gpusmote.neighbors import Space
+from gpusmote.neighbors import Space, dense_space
 
 # Differences outside this range are rescaled, since their squares might vanish or overflow.
 _TINY, _HUGE = 2.0**-200, 2.0**480
-_TILES_AT_ONCE = 128  # in one reduction, which Ctrl-C must wait for
 
 
 class Metric(NamedTuple):
@@ -51,12 +50,12 @@ class Measure:
         among others, the result is None and each must be asked for alone.
         """
         mismatch = self.metric.mismatch if mismatch is None else mismatch
-        values, spread = self._values(rows, borrow=True)
-        spread = max(spread, mismatch)
-        if len(edges) > 2:
-            if spread > _HUGE or 0 < spread < _TINY or self._has_tiny_pool(values, edges):
-                return None
-        elif spread > _HUGE or 0 < spread < _TINY:
+        values, spread, has_tiny_pool = self._values(rows, edges)
+        spread, exponent = max(spread, mismatch), 0
+        is_extreme = spread > _HUGE or 0 < spread < _TINY
+        if len(edges) > 2 and (is_extreme or has_tiny_pool):
+            return None
+        if is_extreme:
             exponent = math.frexp(_HUGE / 2 if spread > _HUGE else 1.0)[1] - math.frexp(spread)[1]
             values = self._rescaled(values, exponent)
             spread, mismatch = math.ldexp(spread, exponent), math.ldexp(mismatch, exponent)
@@ -64,36 +63,38 @@ class Measure:
         features, levels = Features(values), ()
         if len(self.table.categorical):
             codes, levels, profiles = self.categories
-            features = Features(values, codes[self.home.upload(rows)], profiles, mismatch**2)
+            codes = self.home.take(codes, self.home.upload(rows))
+            features = Features(values, codes, profiles, mismatch**2)
         if self.table.sparse:
             from gpusmote.neighbors.sparse import SparseSpace
 
-            return SparseSpace(self.home, features, spread, levels)
-        return Space(self.home, features, spread, levels)
+            return SparseSpace(self.home, features, spread, levels, exponent)
+        return dense_space(self.home, features, spread, levels, exponent)
 
     @property
     def codes(self) -> Array:
         """The category columns of all rows, as codes that are equal where the values are."""
         return self._codes[0]
 
-    def _values(self, rows: np.ndarray, borrow: bool = False) -> tuple[Any, float]:
+    def _values(self, rows: np.ndarray, edges: np.ndarray | None = None) -> tuple[Any, float, bool]:
+        """The values and their extent. Those of pools between ``edges`` are for reading only."""
         plain = not (self.metric.scale or self.metric.cosine)
-        values = self.table.borrow(rows) if borrow and plain else self.table.gather(rows)
-        spread = self.spread(values)
+        values = self.table.borrow(rows) if edges is not None and plain else self.table.gather(rows)
+        spread, has_tiny_pool = self._extent(values, edges)
         if not math.isfinite(spread):
             self._refuse_missing(values, rows)
         if plain or not values.shape[1]:
-            return values, spread
+            return values, spread, has_tiny_pool
         if not self.table.sparse:
             values = self._scaled(values)
         elif self.metric.scale:
             values.data /= self.scales[values.indices]
         if self.metric.cosine:
             self._normalise(values, rows)
-        spread = self.spread(values)
+        spread, has_tiny_pool = self._extent(values, edges)
         if not math.isfinite(spread):
             raise ValueError(f"X overflows float64 under scale={self.metric.scale!r}.")
-        return values, spread
+        return values, spread, has_tiny_pool
 
     def _scaled(self, values: Array) -> Array:
         """Dense values in float64, under ``scale``. They may be overwritten."""
@@ -112,23 +113,18 @@ class Measure:
 
     def spread(self, values: Any) -> float:
         """Half the widest range of a column; not finite if some value is not."""
-        if self.table.sparse:
-            return float(np.abs(values.data).max(initial=0))
+        return self._extent(values, None)[0]
+
+    def _extent(self, values: Any, edges: np.ndarray | None) -> tuple[float, bool]:
+        """The spread, and whether one of several pools has a tiny one of its own."""
         if not values.shape[1]:
-            return 0.0
-        xp, n = self.home.xp, len(values)
-        # Side by side, several short rows make one long one, which NumPy reduces much faster.
-        # CuPy gives a block of threads 32 columns, so it takes many more to fill a GPU.
-        abreast = max(1, min(n, (8192 if self.home.is_gpu else 256) // values.shape[1]))
-        wide, rest = values[: n - n % abreast].reshape(n // abreast, -1), values[n - n % abreast :]
-        parts = [
-            wide[part] for part in self.home.slices(len(wide), wide.shape[1] // _TILES_AT_ONCE)
-        ]
-        ends = [end.reshape(abreast, -1) for p in parts for end in (p.min(axis=0), p.max(axis=0))]
-        ends = xp.concatenate([*ends, rest]).astype(np.float64, copy=False)
-        low, high = ends.min(axis=0), ends.max(axis=0)
-        with np.errstate(invalid="ignore"):
-            return float((high / 2 - low / 2 + (high != low) * 5e-324).max())
+            return 0.0, False
+        edges = np.array([0, values.shape[0]]) if edges is None else edges
+        if not self.table.sparse:
+            return self.home.extent(values, edges, _TINY)
+        pools = np.split(np.abs(values.data), values.indptr[edges[1:-1]])
+        spreads = np.array([pool.max(initial=0) for pool in pools], np.float64)
+        return float(spreads.max()), len(pools) > 1 and any((spreads > 0) & (spreads < _TINY))
 
     def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
         if self.table.sparse:
@@ -172,16 +168,6 @@ class Measure:
             some /= xp.sqrt(fixed_sum((some * some).T))[:, None]
 
         self.home.map(normalise, self.home.slices(*values.shape))
-
-    def _has_tiny_pool(self, values: Any, edges: np.ndarray) -> bool:
-        if values.dtype != np.float64 or not values.shape[1]:
-            return False
-        home = self.home
-        suspects = np.arange(len(edges) - 1)
-        if not self.table.sparse:  # a pool's first and last rows nearly always settle it
-            first, last = values[home.upload(edges[:-1])], values[home.upload(edges[1:] - 1)]
-            suspects = suspects[home.download(abs(first - last).max(axis=1) < 2 * _TINY)]
-        return any(0 < self.spread(values[edges[p] : edges[p + 1]]) < _TINY for p in suspects)
 
     def _rescaled(self, values: Any, exponent: int) -> Any:
         if not self.table.sparse:  # a constant column adds nothing, but might overflow

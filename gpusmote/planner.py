@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusmote import draws
 from gpusmote.data import Data
-from gpusmote.devices import Cpu, Lottery
-from gpusmote.finder import Finder, Request
+from gpusmote.devices import Array, Cpu, Lottery
+from gpusmote.finder import Request, joined
 from gpusmote.limits import check_neighbor_lists
 from gpusmote.plan import Brood, Plan
 
 _DRAWS_TO_COVER = 3  # a seed; with more, over 95% of seeds are used and looking does not pay
+# Data on a GPU is searched so quickly that looking pays only with under a draw for each seed, and
+# from this many seeds up.
+_FEW_GPU_SEEDS = 32768
 _LEAST_STEP = 2.0**-24
 
 
@@ -24,17 +28,18 @@ def make_plan(data: Data, broods: list[Brood], every_seed: bool) -> Plan:
     ks = [request.k if request else 1 for request in requests]
     check_neighbor_lists(sum(len(brood.seeds) for brood in broods), max(ks, default=1))
     tables = _blank_tables(data, broods, ks)
-    slots = [
-        first + (np.arange(len(brood.seeds)) if every_seed else _used_seeds(tables, b, brood))
-        for b, (brood, first) in enumerate(zip(broods, tables.broods[:, 2], strict=False))
-    ]
-
-    searched = [b for b, request in enumerate(requests) if request]
-    asked = [r._replace(rows=tables.seeds[slots[b]]) for b, r in enumerate(requests) if r]
-    for b, found in zip(searched, _nearest(data.finder, asked), strict=True):
-        tables.neighbors[slots[b], : ks[b]] = found
+    firsts = tables.broods[:, 2].tolist()
+    asked = {}
+    for b, (brood, request) in enumerate(zip(broods, requests, strict=True)):
+        if request:
+            used = None if every_seed else _used_seeds(data, tables, b, brood)
+            asked[b] = _Asked(request, firsts[b], used)
+    tables = _with_neighbors(data, tables, list(asked.values()))
+    for b, some in asked.items():
         if (reach := broods[b].reach) and tables.reach is not None:
-            tables.reach[slots[b], : ks[b]] = reach(tables.seeds[slots[b], None], found)
+            slots = some.slots
+            found = tables.neighbors[slots, : ks[b]]
+            tables.reach[slots, : ks[b]] = reach(tables.seeds[slots, None], found)
 
     noises = [brood.noise for brood in broods if brood.noise is not None]
     return Plan(
@@ -42,12 +47,10 @@ def make_plan(data: Data, broods: list[Brood], every_seed: bool) -> Plan:
         codes=np.array([brood.code for brood in broods], np.int64),
         counts=np.array([brood.count for brood in broods], np.int64),
         tables=tables,
-        donors=_donors(data, tables, broods, ks)
-        if searched and len(data.table.categorical)
-        else None,
+        donors=_donors(data, tables, broods, ks) if asked and len(data.table.categorical) else None,
         noise=np.stack(noises) if noises else None,
         cosine=data.finder.measure.metric.cosine,
-        copies=not searched and not noises,
+        copies=not asked and not noises,
     )
 
 
@@ -57,27 +60,66 @@ def _request(brood: Brood) -> Request | None:
     return Request(brood.seeds, brood.pool, brood.neighbors, brood.mismatch)
 
 
-def _nearest(finder: Finder, requests: list[Request]) -> list[np.ndarray]:
-    """Each request's neighbours. Requests that differ only in their rows share one search."""
-    keys = [(id(r.pool), id(r.neighbors), r.mismatch) for r in requests]
-    alike: dict[Hashable, list[Request]] = {}
-    for key, request in zip(keys, requests, strict=True):
-        alike.setdefault(key, []).append(request)
-    if len(alike) == len(requests):
-        return finder.nearest(requests)
-    merged = {
-        key: some[0]._replace(rows=np.unique(np.concatenate([r.rows for r in some])))
-        for key, some in alike.items()
-    }
-    found = dict(zip(merged, finder.nearest(list(merged.values())), strict=True))
-    return [
-        found[key][merged[key].rows.searchsorted(r.rows)]
-        for key, r in zip(keys, requests, strict=True)
-    ]
+class _Asked(NamedTuple):
+    """A brood's request, its first slot, and which of its seeds are used, unless all are."""
+
+    request: Request
+    first_slot: int
+    used: np.ndarray | None
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.request.rows if self.used is None else self.request.rows[self.used]
+
+    @property
+    def slots(self) -> np.ndarray:
+        own = np.arange(len(self.request.rows)) if self.used is None else self.used
+        return self.first_slot + own
+
+
+def _with_neighbors(data: Data, tables: Lottery, asked: list[_Asked]) -> Lottery:
+    """The tables with the seeds' neighbours. A seed that was not searched is its own neighbour.
+
+    The table is put together on the data's device, and stays there as well, for the executor.
+    """
+    home, shape = data.table.home, tables.neighbors.shape
+    # Requests that differ only in their rows share one search.
+    alike: dict[Hashable, list[_Asked]] = {}
+    for some in asked:
+        _, pool, neighbors, mismatch = some.request
+        alike.setdefault((id(pool), id(neighbors), mismatch), []).append(some)
+    sharers, requests = list(alike.values()), []
+    for group in sharers:
+        rows = group[0].rows if len(group) == 1 else np.unique(joined([a.rows for a in group]))
+        requests.append(group[0].request._replace(rows=rows))
+
+    table: Array = None
+    for found in data.finder.search(requests):
+        members = [some for i in found.requests for some in sharers[i]]
+        neighbors = found.neighbors
+        if len(members) > len(found.requests):
+            places, start = [], 0
+            for i in found.requests:
+                places += [start + requests[i].rows.searchsorted(a.rows) for a in sharers[i]]
+                start += len(requests[i].rows)
+            neighbors = home.take(neighbors, home.upload(joined(places)))
+        elif neighbors.shape == shape:
+            table = neighbors
+            continue
+        if table is None:
+            table = home.xp.empty(shape, np.int64)
+            table[...] = home.keep(tables.seeds)[:, None]
+        table[home.upload(joined([a.slots for a in members])), : neighbors.shape[1]] = neighbors
+
+    if table is None:
+        return tables._replace(neighbors=tables.seeds[:, None].repeat(shape[1], axis=1))
+    stored = home.download(table)
+    home.keep(stored, table)
+    return tables._replace(neighbors=stored)
 
 
 def _blank_tables(data: Data, broods: list[Brood], ks: list[int]) -> Lottery:
-    """The tables with each seed as its own neighbours."""
+    """The tables, with only the shape of the neighbours."""
     table = np.zeros((max(1, len(broods)), 8), np.int64)
     table[0, 0] = start = data.table.n_rows
     first_slot = first_turn = 0
@@ -88,8 +130,8 @@ def _blank_tables(data: Data, broods: list[Brood], ks: list[int]) -> Lottery:
         first_slot += len(brood.seeds)
         first_turn += turns
 
-    seeds = np.concatenate([np.empty(0, np.int64), *(brood.seeds for brood in broods)])
-    neighbors = np.repeat(seeds[:, None], max(ks, default=1), axis=1)
+    seeds = joined([brood.seeds for brood in broods]).astype(np.int64, copy=False)
+    neighbors = np.empty((len(seeds), max(ks, default=1)), np.int64)
     orders = [brood.turns for brood in broods if brood.turns is not None]
     reach = np.ones(neighbors.shape) if any(brood.reach for brood in broods) else None
     tables = Lottery(
@@ -129,11 +171,13 @@ def _with_given_draws(
     return tables._replace(picks=np.concatenate(picks), steps=inside)
 
 
-def _used_seeds(tables: Lottery, b: int, brood: Brood) -> np.ndarray:
-    """The positions of the seeds that this brood's rows will draw, or of all if most are."""
+def _used_seeds(data: Data, tables: Lottery, b: int, brood: Brood) -> np.ndarray | None:
+    """The positions of the seeds that this brood's rows will draw; None if most are."""
     n = len(brood.seeds)
-    if brood.pool is None or brood.count >= _DRAWS_TO_COVER * n:
-        return np.arange(n)
+    if brood.count >= _DRAWS_TO_COVER * n:
+        return None
+    if data.table.home.is_gpu and (brood.count >= n or n <= _FEW_GPU_SEEDS):
+        return None
     start, _, first_slot = tables.broods[b, :3]
     used = np.zeros(n, bool)
     used[Cpu().draw(tables, range(start, start + brood.count)).slot - first_slot] = True

@@ -1,83 +1,144 @@
-// Keeps the m least values of each of a block's TILE queries.
+// Keeps the m best candidates of each of a block's queries. A *score* is q.y - |y|^2 / 2, so the
+// best are the highest.
 //
-// A value under its query's bar goes into that query's small inbox. Only when some inbox
-// overflows does thread q move query q's inbox into a max-heap and lower the bar, so most tiles
-// cost one comparison a row of values and one barrier.
+// Each query belongs to one warp, so selection needs no block barrier. A score over its query's bar
+// goes into that query's small inbox. Only when an inbox overflows does the warp move its inboxes
+// into heaps, a lane for each query, and raise the bars. Most scores therefore cost one maximum.
 #pragma once
-#include "common.cuh"
+#include "tiles.cuh"
 
-constexpr int TILE = 128;
-constexpr int ON_CHIP = 16;  // longer heaps live in the output, in global memory
-
+// The arguments that both shortlist kernels have: LISTS in gpusmote/devices/kernels.py.
 template <class T>
-struct Best {
-    static constexpr int INBOX = 32 / sizeof(T);  // fills the 48 KiB that every card allows
-
-    T bar[TILE];
-    int waiting[TILE];
-    T inbox_value[INBOX][TILE];
-    int inbox_id[INBOX][TILE];
-    T heap_value[ON_CHIP][TILE];
-    int heap_id[ON_CHIP][TILE];
-};
-
-// One query's heap, of which thread q holds query q's. Other threads hold one with m = 0.
-template <class T>
-struct Heap {
+struct Lists {
+    const T* norms;
+    const i64* queries;
+    const double* ceiling;
+    // Each list is m squared distances under the query's ceiling, in no order, padded with id -1.
     T* value;
-    int* id;
-    int stride, m;
-
-    __device__ void replace_top(T new_value, int new_id) const {
-        int at = 0;
-        for (int child = 1; child < m; child = 2 * at + 1) {
-            if (child + 1 < m && value[(child + 1) * stride] > value[child * stride]) ++child;
-            if (value[child * stride] <= new_value) break;
-            value[at * stride] = value[child * stride];
-            id[at * stride] = id[child * stride];
-            at = child;
-        }
-        value[at * stride] = new_value;
-        id[at * stride] = new_id;
-    }
-
-    __device__ void empty_inbox(Best<T>& best) const {
-        if (!m) return;
-        const int q = threadIdx.x, waiting = min(best.waiting[q], (int)Best<T>::INBOX);
-        for (int i = 0; i < waiting; ++i)
-            if (best.inbox_value[i][q] < value[0])
-                replace_top(best.inbox_value[i][q], best.inbox_id[i][q]);
-        best.waiting[q] = 0;
-        best.bar[q] = value[0];
-    }
+    i32* id;
+    i32 m;
+    // Whether the heaps are in shared memory. If they do not fit there, they live in the output.
+    i32 on_chip;
 };
 
-// Offers this thread's values of one tile. Returns false if a full inbox turned any away; those
-// that were taken become infinite, so that the call can be repeated.
-template <class Product, class T = typename Product::Sum>
-__device__ __forceinline__ bool offer(Best<T>& best, T (&value)[Product::ROWS][Product::COLUMNS],
-                                      int first_id) {
-    bool all_taken = true;
+// It lies in shared memory, and on-chip heaps follow it. fused.py knows its size.
+template <class T, int QUERIES>
+struct Best {
+    static constexpr int INBOX = 8, PER_WARP = QUERIES * WARP / THREADS;
+
+    Item item;
+    i64 padding;
+    T bar[QUERIES];
+    int waiting[QUERIES];
+    T inbox_score[INBOX][QUERIES];
+    int inbox_id[INBOX][QUERIES];
+
+    // A heap with its lowest score on top. A lane that has no query holds one with m = 0.
+    struct Heap {
+        T* score;
+        int* id;
+        int stride, m;
+
+        __device__ void replace_top(T new_score, int new_id) const {
+            int at = 0;
+            for (int child = 1; child < m; child = 2 * at + 1) {
+                T lower = score[child * stride];
+                const T sibling = score[min(child + 1, m - 1) * stride];
+                if (sibling < lower) lower = sibling, ++child;
+                if (lower >= new_score) break;
+                score[at * stride] = lower;
+                id[at * stride] = id[child * stride];
+                at = child;
+            }
+            score[at * stride] = new_score;
+            id[at * stride] = new_id;
+        }
+    };
+
+    static __device__ bool has_query() { return threadIdx.x % WARP < PER_WARP; }
+    static __device__ int own() { return threadIdx.x / WARP * PER_WARP + threadIdx.x % WARP; }
+    __device__ i64 output(const Lists<T>& lists) const {
+        return item.offset + own() * item.parts * lists.m;
+    }
+
+    __device__ Heap heap(const Lists<T>& lists) {
+        if (!has_query() || own() >= item.last - item.first) return {nullptr, nullptr, 0, 0};
+        if (!lists.on_chip) return {lists.value + output(lists), lists.id + output(lists), 1, lists.m};
+        T* const scores = (T*)(this + 1);
+        return {scores + own(), (int*)(scores + lists.m * QUERIES) + own(), QUERIES, lists.m};
+    }
+
+    __device__ double own_norm(const Lists<T>& lists) const {
+        return lists.norms[lists.queries[item.first + own()]];
+    }
+
+    // Every thread of the block calls this first.
+    __device__ void begin(const Lists<T>& lists, const i64* items) {
+        if (!threadIdx.x) item = ((const Item*)items)[blockIdx.x];
+        __syncthreads();
+        const Heap own_heap = heap(lists);
+        if (has_query()) {
+            waiting[own()] = 0;
+            bar[own()] = own_heap.m ? (own_norm(lists) - lists.ceiling[item.first + own()]) / 2
+                                    : infinity();
+        }
+        for (int i = 0; i < own_heap.m; ++i) {
+            own_heap.score[i * own_heap.stride] = bar[own()];
+            own_heap.id[i * own_heap.stride] = -1;
+        }
+        __syncwarp();
+    }
+
+    // Offers some scores of query q, of which the j-th is candidate `first + place(j)`. Returns
+    // false if the inbox turned any away. Those taken become the lowest, so it can be repeated.
+    template <int N, class Place>
+    __device__ __forceinline__ bool offer(int q, T (&score)[N], T threshold, int first, Place place) {
+        bool all_taken = true;
 #pragma unroll
-    for (int i = 0; i < Product::ROWS; ++i) {
-        const int q = Product::query(i);
-        const T bar = best.bar[q];
-        T least = value[i][0];
-#pragma unroll
-        for (int j = 1; j < Product::COLUMNS; ++j) least = min(least, value[i][j]);
-        if (!(least < bar)) continue;  // under a NaN bar, the block would repeat for ever
-#pragma unroll
-        for (int j = 0; j < Product::COLUMNS; ++j) {
-            if (!(value[i][j] < bar)) continue;
-            const int place = atomicAdd(&best.waiting[q], 1);
-            if (place < Best<T>::INBOX) {
-                best.inbox_value[place][q] = value[i][j];
-                best.inbox_id[place][q] = first_id + Product::candidate(j);
-                value[i][j] = (T)infinity();
+        for (int j = 0; j < N; ++j) {
+            if (!(score[j] > threshold)) continue;
+            const int at = atomicAdd(&waiting[q], 1);
+            if (at < INBOX) {
+                inbox_score[at][q] = score[j];
+                inbox_id[at][q] = first + place(j);
+                score[j] = (T)-infinity();
             } else {
                 all_taken = false;
             }
         }
+        return all_taken;
     }
-    return all_taken;
+
+    // Every lane of a warp calls this together.
+    __device__ __forceinline__ void empty_inboxes(const Lists<T>& lists) {
+        __syncwarp();
+        const Heap own_heap = heap(lists);
+        if (own_heap.m) {
+            const int q = own(), count = min(waiting[q], (int)INBOX);
+#pragma unroll 1
+            for (int i = 0; i < count; ++i)
+                if (inbox_score[i][q] > own_heap.score[0])
+                    own_heap.replace_top(inbox_score[i][q], inbox_id[i][q]);
+            waiting[q] = 0;
+            bar[q] = own_heap.score[0];
+        }
+        __syncwarp();
+    }
+
+    __device__ void finish(const Lists<T>& lists) {
+        empty_inboxes(lists);
+        const Heap own_heap = heap(lists);
+        for (int i = 0; i < own_heap.m; ++i) {
+            lists.value[output(lists) + i] = own_norm(lists) - 2.0 * own_heap.score[i * own_heap.stride];
+            lists.id[output(lists) + i] = own_heap.id[i * own_heap.stride];
+        }
+    }
+};
+
+template <class T, int N>
+__device__ __forceinline__ T highest(const T (&score)[N]) {
+    T most = score[0];
+#pragma unroll
+    for (int j = 1; j < N; ++j) most = max(most, score[j]);
+    return most;
 }

@@ -1,13 +1,5 @@
 // Finds the parents of output rows. Its NumPy twin is gpusmote/devices/lottery.py.
-#include "common.cuh"
-
-// SplitMix64's output number `counter` for the seed `key`.
-__device__ __forceinline__ u64 word(u64 key, u64 counter) {
-    u64 z = key + (counter + 1) * 0x9e3779b97f4a7c15ULL;
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9ULL;
-    z = (z ^ (z >> 27)) * 0x94d049bb133111ebULL;
-    return z ^ (z >> 31);
-}
+#include "random.cuh"
 
 // One row of Lottery.broods.
 struct Brood {
@@ -41,12 +33,7 @@ draw(const i64* __restrict__ rows, i64 first, i64 count,
         own = pick / width;
         lambda = given_steps[row - originals];
     } else {
-        int low = 0, high = n_broods;
-        while (high - low > 1) {
-            const int middle = (low + high) / 2;
-            if (broods[middle].start <= row) low = middle; else high = middle;
-        }
-        const Brood brood = broods[low];
+        const Brood brood = broods[run_of(brood_table, n_broods, row, sizeof(Brood) / 8)];
         const u64 child = row - brood.start, second = word(brood.key, 2 * child + 1);
         own = brood.first_slot +
               (brood.turns ? turns[brood.first_turn + (child + brood.turn_offset) % brood.turns]

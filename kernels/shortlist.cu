@@ -1,122 +1,111 @@
-// Distance and top-m in one kernel; no tile of distances is ever stored.
+// Distances by fused multiply-adds, and the top m, in one kernel; no tile of distances is stored.
 // Its NumPy twin is gpusmote/devices/engines/blas.py.
-#include "products.cuh"
+#include "best.cuh"
 
-// Steps through the tiles of a list of (start, stop) spans of candidates.
-struct Tiles {
-    const i32* __restrict__ spans;
-    int span, last_span, start, stop;
+constexpr int TILE = 128;  // A block compares this many queries with as many candidates at a time.
+constexpr int PIECES = 4;  // Rows arrive 64 bytes at a time, as this many pieces.
+constexpr int SIDE = 8;    // A thread owns this many queries times as many candidates.
 
-    __device__ bool done() const { return span >= last_span; }
+// 64 bytes of each row of a tile, transposed. The XOR spreads a row's pieces over different banks.
+template <class T>
+struct Stage {
+    static constexpr int PER_PIECE = 16 / sizeof(T);
+    typedef Pack<T, PER_PIECE> Piece;
+    Pack<T, 4> at[PIECES * PER_PIECE][TILE / 4];
 
-    __device__ void enter(int next) {
-        span = next;
-        if (done()) return;
-        start = spans[2 * span];
-        stop = spans[2 * span + 1];
-    }
-
-    __device__ void skip(int tiles) {
-        while (!done()) {
-            const int left = (stop - start + TILE - 1) / TILE;
-            if (tiles < left) {
-                start += tiles * TILE;
-                return;
-            }
-            tiles -= left;
-            enter(span + 1);
-        }
+    __device__ void store(int row, int piece, const Piece& values) {
+#pragma unroll
+        for (int e = 0; e < PER_PIECE; ++e)
+            at[piece * PER_PIECE + e][(row / 4) ^ (2 * piece)].at[row % 4] = values.at[e];
     }
 };
 
-// Row blockIdx.x of `blocks` is (first query, last query, first span, last span), for at most TILE
-// queries. The gridDim.y blocks of that row take its candidate tiles in turn, so that a few
-// queries still fill the card, and each lists its own m nearest under the query's `ceiling`: in
-// no order, padded with id -1, as |y|^2 - 2 q.y. A row of `points` is `steps` times 64 bytes.
-template <class Product>
-__global__ void __launch_bounds__(THREADS, Product::RESIDENT)
-shortlist(const typename Product::Element* __restrict__ points, int steps,
-          const typename Product::Sum* __restrict__ norms, const i32* __restrict__ queries,
-          const typename Product::Sum* __restrict__ ceiling,
-          const i32* __restrict__ blocks, const i32* __restrict__ spans, int m,
-          typename Product::Sum* out_value, i32* out_id) {
-    typedef typename Product::Sum T;
-    typedef typename Product::Piece Piece;
-    __shared__ typename Product::Stage query_stage, candidate_stage;
-    __shared__ Best<T> best;
-
-    const i32* const block = blocks + 4 * (i64)blockIdx.x;
-    const int t = threadIdx.x;
-    const auto own_output = [&] { return ((i64)(block[0] + t) * gridDim.y + blockIdx.y) * m; };
-    const auto own_heap = [&]() -> Heap<T> {
-        if (t >= block[1] - block[0]) return {nullptr, nullptr, 0, 0};
-        if (m <= ON_CHIP) return {&best.heap_value[0][t], &best.heap_id[0][t], TILE, m};
-        return {out_value + own_output(), out_id + own_output(), 1, m};
-    };
-
-    if (t < TILE) {
-        const Heap<T> heap = own_heap();
-        best.waiting[t] = 0;
-        best.bar[t] = heap.m ? ceiling[block[0] + t] : (T)-infinity();
-        for (int i = 0; i < heap.m; ++i) {
-            heap.value[i * heap.stride] = best.bar[t];
-            heap.id[i * heap.stride] = -1;
+// A thread's queries are adjacent, and its candidates are two runs of four.
+template <class T>
+__device__ __forceinline__ void multiply(const Stage<T>& queries, const Stage<T>& candidates,
+                                         T (&sum)[SIDE][SIDE]) {
+#pragma unroll 1
+    for (int piece = 0; piece < PIECES; ++piece) {
+        const int down = (threadIdx.x / 16 * 2) ^ (2 * piece);
+        const int across = (threadIdx.x % 16) ^ (2 * piece);
+#pragma unroll 2
+        for (int e = 0; e < Stage<T>::PER_PIECE; ++e) {
+            const int k = piece * Stage<T>::PER_PIECE + e;
+            const Pack<T, 4> a[2] = {queries.at[k][down], queries.at[k][down + 1]};
+            const Pack<T, 4> b[2] = {candidates.at[k][across], candidates.at[k][across + 16]};
+#pragma unroll
+            for (int i = 0; i < SIDE; ++i)
+#pragma unroll
+                for (int j = 0; j < SIDE; ++j)
+                    sum[i][j] = fma(a[i / 4].at[i % 4], b[j / 4].at[j % 4], sum[i][j]);
         }
     }
+}
+
+// Block b does items[b]. A row of `points` is `steps` times 64 bytes.
+template <class T>
+__global__ void __launch_bounds__(THREADS, sizeof(T) == 4 && __CUDA_ARCH__ >= 800 ? 2 : 1)
+shortlist(const T* __restrict__ points, int steps, const Lists<T> lists,
+          const i64* __restrict__ items, const i32* __restrict__ spans) {
+    typedef typename Stage<T>::Piece Piece;
+    extern __shared__ __align__(16) u8 shared[];
+    Stage<T>* const stage = (Stage<T>*)shared;
+    Best<T, TILE>& best = *(Best<T, TILE>*)(stage + 2);
+    best.begin(lists, items);
+    const Item& item = best.item;
+    const int t = threadIdx.x;
+    const auto place = [](int j) { return j / 4 * 64 + j % 4; };
 
     // A thread fetches one piece of two queries and of two candidates, a step ahead of their use.
     // Rows past the end repeat the last one.
     const int row = t / PIECES, piece = t % PIECES;
-    Tiles tiles = {spans, 0, block[3], 0, 0};
-    tiles.enter(block[2]);
-    tiles.skip(blockIdx.y);
+    Tiles<TILE> tiles(item, spans);
     Piece next_query[2], next_candidate[2];
     const auto fetch = [&](int step) {
         const Piece* const pieces = (const Piece*)points + step * PIECES + piece;
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-            const int query = queries[min(block[0] + row + half * TILE / 2, block[1] - 1)];
+            const int query = lists.queries[min((int)item.first + row + half * TILE / 2, (int)item.last - 1)];
             const int candidate = min(tiles.start + row + half * TILE / 2, tiles.stop - 1);
             next_query[half] = pieces[(i64)query * steps * PIECES];
             next_candidate[half] = pieces[(i64)candidate * steps * PIECES];
         }
     };
 
-    while (!tiles.done()) {
-        T sum[Product::ROWS][Product::COLUMNS] = {};
+    for (; !tiles.done(); tiles.skip(item, spans, item.parts)) {
+        T score[SIDE][SIDE] = {};
         fetch(0);
 #pragma unroll 1
         for (int step = 1; step <= steps; ++step) {
+            __syncthreads();
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
-                Product::store(query_stage, row + half * TILE / 2, piece, next_query[half]);
-                Product::store(candidate_stage, row + half * TILE / 2, piece, next_candidate[half]);
+                stage[0].store(row + half * TILE / 2, piece, next_query[half]);
+                stage[1].store(row + half * TILE / 2, piece, next_candidate[half]);
             }
             __syncthreads();
             if (step < steps) fetch(step);
-            Product::multiply(query_stage, candidate_stage, sum);
-            if (step < steps) __syncthreads();
+            multiply(stage[0], stage[1], score);
         }
 
+        const int first = tiles.start + t % 16 * 4;
 #pragma unroll
-        for (int j = 0; j < Product::COLUMNS; ++j) {
-            const int candidate = tiles.start + Product::candidate(j);
-            const T norm = candidate < tiles.stop ? norms[candidate] : (T)infinity();
+        for (int j = 0; j < SIDE; ++j) {
+            const T norm = first + place(j) < tiles.stop ? lists.norms[first + place(j)] : (T)infinity();
 #pragma unroll
-            for (int i = 0; i < Product::ROWS; ++i) sum[i][j] = fma((T)-2, sum[i][j], norm);
+            for (int i = 0; i < SIDE; ++i) score[i][j] = fma((T)-0.5, norm, score[i][j]);
         }
-        while (__syncthreads_or(!offer<Product>(best, sum, tiles.start))) {
-            own_heap().empty_inbox(best);
-            __syncthreads();
+        for (;;) {
+            bool all_taken = true;
+#pragma unroll
+            for (int i = 0; i < SIDE; ++i) {
+                const int q = t / 16 * SIDE + i;
+                const T bar = best.bar[q];
+                if (highest(score[i]) > bar) all_taken &= best.offer(q, score[i], bar, first, place);
+            }
+            if (__all_sync(ALL_LANES, all_taken)) break;
+            best.empty_inboxes(lists);
         }
-        tiles.skip(gridDim.y);
     }
-
-    const Heap<T> heap = own_heap();
-    heap.empty_inbox(best);
-    if (m > ON_CHIP) return;
-    for (int i = 0; i < heap.m; ++i) {
-        out_value[own_output() + i] = heap.value[i * heap.stride];
-        out_id[own_output() + i] = heap.id[i * heap.stride];
-    }
+    best.finish(lists);
 }

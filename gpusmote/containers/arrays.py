@@ -30,6 +30,10 @@ class ArrayTable(Table):
         """The user's kind of container around an array of their dtype and trailing shape."""
         return array
 
+    def empty(self, n: int) -> Array:
+        """Room for ``n`` rows, which :meth:`restore` hands to the user with no copy."""
+        return self.home.xp.empty((n, *self.shape[1:]), self.array.dtype)
+
     def text_columns(self) -> list[int]:
         return list(range(self.n_features)) if self.array.dtype.kind in "OSUT" else []
 
@@ -83,11 +87,8 @@ class ArrayTable(Table):
         return self.restore(out)
 
     def extend(self, rows: np.ndarray, counts: np.ndarray) -> Any:
-        edges = (self.n_rows + np.append(0, counts.cumsum())).tolist()
-        out = self.home.xp.empty((edges[-1], *self.shape[1:]), self.array.dtype)
-        out[: self.n_rows] = self.array
-        for row, start, stop in zip(rows.tolist(), edges, edges[1:], strict=False):
-            out[start:stop] = self.array[row : row + 1]
+        out = self.empty(self.n_rows + int(counts.sum()))
+        self.home.extend(self.array, rows, counts, out)
         return self.restore(out)
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:

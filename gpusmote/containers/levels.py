@@ -6,7 +6,7 @@ import contextlib
 
 import numpy as np
 
-from gpusmote.devices import Array, Device
+from gpusmote.devices import Array, Cpu, Device
 
 _SAMPLE = 1024
 _SCALARS = (np.number, np.bool_)
@@ -17,10 +17,8 @@ def factorize(values: Array, device: Device) -> tuple[np.ndarray, np.ndarray]:
 
     NaNs make one level. Objects that cannot be ordered stay in order of appearance.
     """
-    if values.dtype.kind in "iub":
-        low, high = int(values.min()), int(values.max())
-        if high - low < 1 << 16:
-            return _small_integers(values, low, high, device)
+    if found := (Cpu() if isinstance(values, np.ndarray) else device).offsets(values):
+        return _small_integers(*found, values.dtype)
     values = values if isinstance(values, np.ndarray) else device.download(values)
     return _objects(values) if values.dtype.kind in "OT" else _sortable(values)
 
@@ -29,18 +27,14 @@ def _code_type(count: int) -> np.dtype:
     return np.min_scalar_type(count - 1)
 
 
-def _small_integers(
-    values: Array, low: int, high: int, device: Device
-) -> tuple[np.ndarray, np.ndarray]:
-    dtype = _code_type(high - low + 1)
-    codes = values.astype(dtype)  # which wraps, as does the subtraction
-    if low:
-        codes -= dtype.type(low % (1 << 8 * dtype.itemsize))
-    codes = codes if isinstance(codes, np.ndarray) else device.download(codes)
-    present = np.ones(high - low + 1, bool) if high - low < 2 else np.bincount(codes) > 0
+def _small_integers(low: int, codes: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    top = int(codes.max())
+    present = np.ones(top + 1, bool) if top < 2 else np.bincount(codes) > 0
     if not present.all():
-        codes = (present.cumsum() - 1).astype(dtype).take(codes)
-    return np.array([low + i for i in np.flatnonzero(present).tolist()], values.dtype), codes
+        # Floats get the codes that `_sortable` gives them on the host.
+        code_type = _code_type(int(present.sum())) if dtype.kind == "f" else codes.dtype
+        codes = (present.cumsum() - 1).astype(code_type).take(codes)
+    return np.array([low + i for i in np.flatnonzero(present).tolist()], dtype), codes
 
 
 def _sortable(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,6 @@ import collections
 import contextlib
 import sys
 import weakref
-from abc import abstractmethod
 from collections.abc import Hashable, Iterator
 from typing import Any, cast
 
@@ -61,10 +60,6 @@ class TensorTable(ArrayTable):
     #: Whether output that is made now must carry a gradient.
     differentiable = False
 
-    @abstractmethod
-    def empty(self, n: int) -> Array:
-        """Room for ``n`` rows, which :meth:`restore` hands to the framework with no copy."""
-
     def take(self, rows: np.ndarray | Array) -> Any:
         home, out = self.home, self.empty(len(rows))
         if home.is_gpu:
@@ -75,11 +70,9 @@ class TensorTable(ArrayTable):
         return self.restore(out)
 
     def extend(self, rows: np.ndarray, counts: np.ndarray) -> Any:
-        if not (self.home.is_gpu or self.differentiable):
-            return super().extend(rows, counts)
-        xp = self.home.xp
-        added = (xp.full(n, row) for row, n in zip(rows.tolist(), counts.tolist(), strict=True))
-        return self.take(xp.concatenate([xp.arange(self.n_rows), *added]))
+        if self.differentiable:  # Only `take` carries the gradient.
+            return Table.extend(self, rows, counts)
+        return super().extend(rows, counts)
 
 
 class TorchTable(TensorTable):

@@ -117,8 +117,12 @@ class Device(ABC):
         """``task`` of each item, in parallel where that helps. A label allows a progress bar."""
 
     @abstractmethod
-    def free_bytes(self) -> int:
-        """The most memory that could be allocated now."""
+    def free_bytes(self, wanted: int = 0) -> int:
+        """The most memory that could be allocated now, after making room for ``wanted``."""
+
+    def release(self) -> None:
+        """Hand back the work space of a call that has ended."""
+        return None
 
     @abstractmethod
     def upload(self, array: np.ndarray) -> Array:
@@ -132,13 +136,45 @@ class Device(ABC):
         """Upload the arrays among ``fields``, and keep the rest."""
         return [self.upload(f) if isinstance(f, np.ndarray) else f for f in fields]
 
-    def matmul(self, left: Array, right: Array) -> Array:
-        """A float64 matrix product, whose rounding differs between devices."""
-        return left @ right
+    def keep(self, array: np.ndarray, there: Array | None = None) -> Array:
+        """:meth:`upload`, at most once until :meth:`release`, of an array that will not change.
 
-    def row_dots(self, rows: Array, other: Array) -> Array:
-        """The sum of each row's products with ``other``, in an order that is not fixed."""
-        return (rows * other).sum(axis=1)
+        ``there`` is a copy that the device has already.
+        """
+        return array
+
+    @abstractmethod
+    def take(self, array: Array, rows: Array) -> Array:
+        """``array[rows]``."""
+
+    @abstractmethod
+    def extend(self, array: Array, rows: np.ndarray, counts: np.ndarray, out: Array) -> None:
+        """Write all of ``array``, and then ``counts[i]`` times its row ``rows[i]``."""
+
+    @abstractmethod
+    def offsets(self, values: Array) -> tuple[int, np.ndarray] | None:
+        """The least of some whole numbers, and on the host each one's offset from it.
+
+        Offsets have 8 bits where those suffice, and else 16. None if they cannot be given.
+        """
+
+    @abstractmethod
+    def extent(self, values: Array, edges: np.ndarray, tiny: float) -> tuple[float, bool]:
+        """Half the widest range of a column, which is not finite if some value is not.
+
+        Also whether, of several pools between ``edges``, one's own is positive but under ``tiny``.
+        """
+
+    @abstractmethod
+    def permutation(self, key: int, n: int) -> Array:
+        """A random order of ``range(n)``."""
+
+    @abstractmethod
+    def others(self, ids: Array, queries: np.ndarray, rows: np.ndarray) -> Array:
+        """The ``rows`` at each query's list of positions, less the query itself.
+
+        A list that lacks its query loses its last entry instead, and -1 becomes the query's row.
+        """
 
     @abstractmethod
     def gather(self, block: Block, rows: Array) -> Array:
@@ -183,6 +219,10 @@ class Device(ABC):
     @abstractmethod
     def adopt(self, data: Array, columns: Array, donors: Array, slot: Array, out: Array) -> None:
         """Give each new row of ``out`` its donors' values in ``columns``."""
+
+
+def ceil_div(a: Any, b: Any) -> Any:
+    return -(-a // b)
 
 
 def fixed_sum(array: Array) -> Array:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpusmote.devices import lottery, numbers, threads
+from gpusmote import draws
+from gpusmote.devices import extent, lottery, numbers, threads
 from gpusmote.devices.base import Array, Block, Device, Features, Lottery, Parents
 
 T = TypeVar("T")
@@ -29,6 +30,13 @@ def take_rows(data: np.ndarray, rows: np.ndarray) -> np.ndarray:
     for start in range(0, len(rows), step):
         out[start : start + step] = take_rows(data, rows[start : start + step])
     return out
+
+
+def less(low_bits: np.ndarray, low: int) -> np.ndarray:
+    """Subtract ``low``, in place, from numbers of which only the lowest bits are at hand."""
+    if low:
+        low_bits -= low_bits.dtype.type(low % (1 << 8 * low_bits.itemsize))
+    return low_bits
 
 
 def _ordered_sums(terms: np.ndarray) -> np.ndarray:
@@ -53,7 +61,7 @@ class Cpu(Device):
     def map(self, task: Callable[[Any], T], items: Sequence[Any], label: str = "") -> list[T]:
         return threads.run(task, items, self.threads, label if self.progress else "")
 
-    def free_bytes(self) -> int:
+    def free_bytes(self, wanted: int = 0) -> int:
         return threads.host_memory()
 
     def upload(self, array: np.ndarray) -> Array:
@@ -64,8 +72,39 @@ class Cpu(Device):
             out[...] = array
         return array
 
-    def row_dots(self, rows: Array, other: Array) -> Array:
-        return np.einsum("...j,...j->...", rows, other)
+    def take(self, array: Array, rows: Array) -> Array:
+        return take_rows(array, rows)
+
+    def extend(self, array: Array, rows: np.ndarray, counts: np.ndarray, out: Array) -> None:
+        edges = (len(array) + np.append(0, counts.cumsum())).tolist()
+        out[: len(array)] = array
+        for row, start, stop in zip(rows.tolist(), edges, edges[1:], strict=False):
+            out[start:stop] = array[row : row + 1]
+
+    def offsets(self, values: Array) -> tuple[int, np.ndarray] | None:
+        if values.dtype.kind not in "iub":
+            return None
+        low, high = int(values.min()), int(values.max())
+        if high - low >= 1 << 16:
+            return None
+        return low, less(values.astype(np.min_scalar_type(high - low)), low)
+
+    def extent(self, values: Array, edges: np.ndarray, tiny: float) -> tuple[float, bool]:
+        is_tiny = len(edges) > 2 and extent.has_tiny_pool(self, values, edges, tiny)
+        return extent.spread(self, values), is_tiny
+
+    def permutation(self, key: int, n: int) -> Array:
+        return draws.permutation(key, n)
+
+    def others(self, ids: Array, queries: np.ndarray, rows: np.ndarray) -> Array:
+        found = ids[:, 1:].copy()
+        late = np.flatnonzero(ids[:, 0] != queries)
+        if len(late):
+            passed = np.logical_or.accumulate(ids[late, :-1] == queries[late, None], axis=1)
+            found[late] = np.where(passed, ids[late, 1:], ids[late, :-1])
+        if found[:, -1].min() < 0:
+            found = np.where(found < 0, queries[:, None], found)
+        return rows.take(found)
 
     def gather(self, block: Block, rows: Array) -> Array:
         def some(part: slice) -> np.ndarray:

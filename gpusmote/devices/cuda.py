@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpusmote.devices import kernels, threads
-from gpusmote.devices.base import Array, Block, Device, Features, Lottery, Parents
+from gpusmote.devices import kernels, memory, threads
+from gpusmote.devices.base import Array, Block, Device, Features, Lottery, Parents, ceil_div
+from gpusmote.devices.cpu import less
 
 T = TypeVar("T")
 THREADS = 256  # as in kernels/common.cuh
-_WARP = 32
+WARP = 32
 _PACKS_PER_BLOCK = 4 * THREADS
-_STRIP = 8  # as in kernels/matmul.cu
+_MOST_BLOCKS = 1024  # Kernels that end in atomics use no more, and still fill any card.
+_WORK_ARRAYS = 16  # A tile's float64 arrays that are alive at once are well under this many.
+# The driver sends this much pageable memory along with the command, and does not wait.
+_MOST_INLINE_BYTES = 1 << 16
 _MOST_PINNED_BYTES = 1 << 24
+# Freeing memory waits for the GPU, so a call may leave this share of the card in CuPy's pool.
+_MOST_LEFT = 1 / 512
 _LEGACY_STREAM = 1  # cudaStreamLegacy
 
 
@@ -41,19 +48,49 @@ class _Visits(threading.local):
 _visits = _Visits()
 
 
+class Card(NamedTuple):
+    """What does not change about a GPU."""
+
+    architecture: int
+    processors: int
+    #: The most shared memory that a block may have.
+    shared_bytes: int
+    memory_bytes: int
+
+
+@functools.cache
+def _card(ordinal: int) -> Card:
+    import cupy
+
+    device = cupy.cuda.Device(ordinal)
+    found = device.attributes
+    sizes = found["MultiProcessorCount"], found["MaxSharedMemoryPerBlockOptin"], device.mem_info[1]
+    return Card(int(device.compute_capability), *sizes)
+
+
 @dataclass(frozen=True)
 class Cuda(Device):
     """One GPU. Its methods must be called inside :meth:`scope`."""
 
     ordinal: int = 0
-    tile: int = 1 << 24
     draw_rows = 1 << 20
+    _kept: dict[int, tuple[np.ndarray, Array]] = field(default_factory=dict, compare=False)
+
+    @functools.cached_property
+    def tile(self) -> int:
+        """Sized from the memory that is free when it is first needed."""
+        with self.scope():
+            return max(1 << 10, min(self.free_bytes() // (8 * _WORK_ARRAYS), 1 << 26))
+
+    @property
+    def card(self) -> Card:
+        return _card(self.ordinal)
 
     @property
     def name(self) -> str:
         return f"cuda:{self.ordinal}"
 
-    @property
+    @functools.cached_property
     def xp(self) -> Any:
         import cupy
 
@@ -94,69 +131,163 @@ class Cuda(Device):
     def map(self, task: Callable[[Any], T], items: Sequence[Any], label: str = "") -> list[T]:
         return threads.run(task, items, 1, label if self.progress else "")
 
-    def free_bytes(self) -> int:
-        pool = self.xp.get_default_memory_pool()
-        free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
-        limit = pool.get_limit()
-        return int(min(free, limit - pool.used_bytes()) if limit else free)
+    def free_bytes(self, wanted: int = 0) -> int:
+        return memory.free_bytes(self.xp, wanted)
+
+    def release(self) -> None:
+        self._kept.clear()
+        with self.scope():
+            pool = self.xp.get_default_memory_pool()
+            if pool.free_bytes() > _MOST_LEFT * self.card.memory_bytes:
+                pool.free_all_blocks()
+
+    def synchronize(self) -> None:
+        self.xp.cuda.get_current_stream().synchronize()
+
+    def keep(self, array: np.ndarray, there: Array | None = None) -> Array:
+        there = self.upload(array) if there is None else there
+        self._kept[id(array)] = array, there
+        return there
 
     def upload(self, array: np.ndarray) -> Array:
+        if id(array) in self._kept:
+            return self._kept[id(array)][1]
+        if array.nbytes <= _MOST_INLINE_BYTES and array.flags.c_contiguous and array.dtype.isnative:
+            out = self.xp.empty(array.shape, array.dtype)
+            out.set(array)
+            return out
         if array.nbytes <= _MOST_PINNED_BYTES:
             return self.xp.asarray(array, order="C")
         # `asarray` copies through pinned host memory of up to twice the size, which CuPy keeps.
         source = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
         out = self.xp.empty(source.shape, source.dtype)
         out.set(source)
-        self.xp.cuda.get_current_stream().synchronize()
+        self.synchronize()
         return out
+
+    def upload_index(self, index: np.ndarray) -> Array | None:
+        """Ascending distinct numbers for a kernel that takes null to mean 0, 1, 2, ..."""
+        return None if index[-1] == len(index) - 1 else self.upload(index)
 
     def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
         return array.get(out=out)
 
-    def launch(self, name: str, grid: tuple[int, ...], *args: Any) -> None:
+    def launch(self, name: str, grid: tuple[int, ...], *args: Any, shared_bytes: int = 0) -> None:
         """Launch a kernel. Python ints arrive as 64-bit integers, and floats as doubles."""
         if all(grid):
-            exact = {int: np.int64, float: np.float64}
-            values = tuple(exact[type(a)](a) if type(a) in exact else a for a in args)
-            kernels.kernel(name, self.ordinal)(grid, (THREADS,), values)
+            kernel = kernels.kernel(name, self.ordinal, shared_bytes and self.card.shared_bytes)
+            kernel(grid, (THREADS,), args, shared_mem=shared_bytes)
 
-    def _each(self, name: str, n_threads: int, *args: Any) -> None:
-        self.launch(name, (-(-n_threads // THREADS),), *args)
+    def each(self, name: str, n_threads: int, *args: Any) -> None:
+        """Launch a kernel with at least that many threads."""
+        self.launch(name, (ceil_div(n_threads, THREADS),), *args)
+
+    def take(self, array: Array, rows: Array, out: Array | None = None) -> Array:
+        out = self.xp.empty((len(rows), *array.shape[1:]), array.dtype) if out is None else out
+        self._take(array, rows, None, out)
+        return out
+
+    def extend(self, array: Array, rows: np.ndarray, counts: np.ndarray, out: Array) -> None:
+        starts = len(array) + np.append(0, counts.cumsum())
+        runs = self.upload(np.array([np.append(rows, 0), starts]))
+        self._take(array, runs[0], runs[1], out)
+
+    def _take(self, array: Array, rows: Array, starts: Array | None, out: Array) -> None:
+        array, row_bytes = self.xp.ascontiguousarray(array), out.nbytes // max(1, len(out))
+        sizes = array.data.ptr | out.data.ptr | row_bytes
+        piece = next(n for n in (8, 4, 1) if not sizes % n)
+        args = array, row_bytes // piece, piece, rows, starts, len(rows), len(out), out
+        self.each("take", out.nbytes // piece, *args)
+
+    def offsets(self, values: Array) -> tuple[int, np.ndarray] | None:
+        n, kind = len(values), values.dtype.kind.replace("b", "u")
+        if kind not in "iu" and values.dtype.name not in ("float32", "float64"):
+            return None
+        values, out = self.xp.ascontiguousarray(values), self.xp.zeros(16 + 2 * n, np.uint8)
+        args = values, np.int32(ord(kind)), np.int32(values.itemsize), n, out
+        self.each("offsets", min(n, _MOST_BLOCKS * THREADS), *args)
+        found = self.download(out[: 16 + n])
+        most, least = found[:16].view(np.uint64).tolist()
+        least = 2**64 - 1 - least
+        if most - least >= 1 << 16:
+            return None
+        low, bits = least - (kind != "u") * 2**63, found[16:]
+        if most - least >= 1 << 8:
+            bits = self.download(out[16 + n :]).astype(np.uint16) << 8 | bits
+        return low, less(bits, low)
+
+    def extent(self, values: Array, edges: np.ndarray, tiny: float) -> tuple[float, bool]:
+        (n, width), pools = values.shape, len(edges) - 1
+        block_rows = max(ceil_div(n, _MOST_BLOCKS), ceil_div(16 * THREADS, width))
+        work = self.xp.zeros(3 + 2 * pools * width, np.uint64)
+        self.launch(
+            "extent",
+            (ceil_div(n, block_rows),),
+            *(self.xp.ascontiguousarray(values), n, width),
+            *(self.upload(edges) if pools > 1 else None, pools, block_rows, tiny, work),
+        )
+        found = self.download(work[:2])
+        return float(found.view(np.float64)[0]), pools > 1 and bool(found[1])
+
+    def permutation(self, key: int, n: int) -> Array:
+        tagged, mask = self.xp.empty(n, np.uint64), (1 << n.bit_length()) - 1
+        self.each("shuffle", n, np.uint64(key), np.uint64(mask), n, tagged)
+        return self.order(tagged, mask)
+
+    def order(
+        self, tagged: Array, mask: int, position: Array | None = None, edges: Array | None = None
+    ) -> Array:
+        """Sort keys in place, and return their bits under ``mask``; see ``kernels/untag.cu``."""
+        n, groups = len(tagged), 0 if edges is None else len(edges) - 1
+        order = self.xp.empty(n, np.int64)
+        tagged.sort()
+        self.each("untag", n + 1, tagged, n, np.uint64(mask), groups, order, position, edges)
+        return order
+
+    def others(self, ids: Array, queries: np.ndarray, rows: np.ndarray) -> Array:
+        out = self.xp.empty((len(ids), ids.shape[1] - 1), np.int64)
+        args = ids, self.upload_index(queries), self.upload(rows), *out.shape, out
+        self.each("others", out.size, *args)
+        return out
 
     def gather(self, block: Block, rows: Array) -> Array:
         out = self.xp.empty((len(rows), block.data.shape[1]), np.float64)
-        self._each(_typed("gather", block), out.size, *_layout(block.data), rows, len(rows), out)
+        self.each(_typed("gather", block), out.size, *_layout(block.data), rows, len(rows), out)
         return out
 
     def distances(self, features: Features, queries: Array, ids: Array) -> Array:
-        values, codes, profiles, penalty = features
         out = self.xp.empty(ids.shape, np.float64)
-        self._each(
-            "distances",
-            ids.size,
-            *(*_with_width(values), *_with_width(codes), float(penalty), *_with_width(profiles)),
-            *(queries, self.xp.ascontiguousarray(ids), *ids.shape, out),
-        )
+        pairs = queries, self.xp.ascontiguousarray(ids), *ids.shape
+        self.each("distances", ids.size, rows_struct(features), *pairs, out)
         return out
 
     def smallest(self, distances: Array, ids: Array, k: int) -> tuple[Array, Array]:
-        xp = self.xp
-        given = xp.ascontiguousarray(distances), xp.ascontiguousarray(ids)
-        out = xp.empty((len(ids), k), np.float64), xp.empty((len(ids), k), np.int64)
-        self._each("smallest", len(ids) * _WARP, *given, *ids.shape, k, *out)
+        given = self.xp.ascontiguousarray(distances), self.xp.ascontiguousarray(ids)
+        out = self.empty_lists(len(ids), k)
+        self.merge(*given, np.array([[0, 0, ids.shape[1]]]), len(ids), None, out)
         return out
 
-    def matmul(self, left: Array, right: Array) -> Array:
-        left, right = self.xp.ascontiguousarray(left), self.xp.ascontiguousarray(right)
-        out = self.xp.empty((len(left), right.shape[1]), np.float64)
-        n_threads = -(-len(left) // _STRIP) * right.shape[1]
-        self._each("matmul", n_threads, left, *left.shape, *_with_width(right), out)
-        return out
+    def empty_lists(self, n: int, k: int) -> tuple[Array, Array]:
+        return self.xp.empty((n, k), np.float64), self.xp.empty((n, k), np.int64)
+
+    def merge(
+        self,
+        values: Array,
+        ids: Array,
+        runs: np.ndarray,
+        count: int,
+        index: Array | None,
+        out: tuple[Array, Array],
+    ) -> None:
+        """:meth:`smallest` for lists of uneven length; see ``kernels/merge.cu``."""
+        given = values, np.int32(values.itemsize), ids, np.int32(ids.itemsize)
+        args = self.upload(runs), len(runs), count, out[0].shape[1], index, *out
+        self.each("merge", count * WARP, *given, *args)
 
     def draw(self, tables: Lottery, rows: range | Array) -> Parents:
         n = len(rows)
         out = Parents(*(self.xp.empty(n, t) for t in (np.int64, np.int64, np.float64, np.int64)))
-        self._each(
+        self.each(
             "draw",
             n,
             *((None, rows.start) if isinstance(rows, range) else (rows, 0)),
@@ -176,7 +307,7 @@ class Cuda(Device):
         block_rows = max(1, _PACKS_PER_BLOCK * pack // width)
         self.launch(
             f"interpolate<{kernels.C_TYPES[block.kind]}, {pack}>",
-            (-(-len(out) // block_rows),),
+            (ceil_div(len(out), block_rows),),
             *(data, row_stride, column_stride, np.int32(width // pack)),
             *(*parents[:3], len(out), np.int32(block_rows), out),
         )
@@ -185,28 +316,35 @@ class Cuda(Device):
         self, block: Block, parents: Parents, factor: Array | None, shift: Array | None, out: Array
     ) -> None:
         args = *_layout(block.data), *parents[:3], len(out), factor, shift, out
-        self._each(_typed("adjust", block), out.size, *args)
+        self.each(_typed("adjust", block), out.size, *args)
 
     def stretch(self, block: Block, parents: Parents) -> Array:
         n = len(parents.seed)
         factor = self.xp.empty(n, np.float64)
-        self._each(_typed("stretch", block), n, *_layout(block.data), *parents[:3], n, factor)
+        self.each(_typed("stretch", block), n, *_layout(block.data), *parents[:3], n, factor)
         return factor
 
     def vote(self, codes: Array, voters: Array) -> Array:
         n, k = voters.shape
         donors = self.xp.empty((n, codes.shape[1]), np.int64)
-        self._each("vote", donors.size, *_with_width(codes), voters, n, np.int32(k), donors)
+        self.each("vote", donors.size, *_with_width(codes), voters, n, np.int32(k), donors)
         return donors
 
     def adopt(self, data: Array, columns: Array, donors: Array, slot: Array, out: Array) -> None:
         bits = f"u{out.itemsize}"
-        self._each(
+        self.each(
             f"adopt<u{8 * out.itemsize}>",
             len(out) * len(columns),
             *(*_layout(data.view(bits)), columns, len(columns), donors, slot),
             *(len(out), out.view(bits)),
         )
+
+
+def rows_struct(features: Features, indicators: Array | None = None, dims: int = 0) -> np.ndarray:
+    """Contiguous features as kernels take them. Only their coordinates need the last two."""
+    values, codes, profiles, penalty = features
+    widths = (_with_width(array)[1] for array in (values, codes, profiles))
+    return kernels.pack(kernels.ROWS, values, codes, profiles, indicators, *widths, dims, penalty)
 
 
 def _typed(name: str, block: Block) -> str:

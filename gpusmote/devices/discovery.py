@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import os
 import re
@@ -11,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.devices.base import Block, Device
+from gpusmote.devices.base import Device
 from gpusmote.devices.cpu import Cpu
 from gpusmote.devices.cuda import Cuda
 
 #: Multiply-adds of search a CPU thread that take about as long as starting CUDA, a second or so.
 WORTH_A_TRIP = 3e10
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg", r"C:\Windows\System32\nvcuda.dll")
-_WORK_ARRAYS = 16  # a tile's float64 arrays that may be alive at once, with room to spare
 
 
 def check_name(device: Any) -> None:
@@ -44,8 +42,8 @@ def _prove(ordinal: int) -> None:
     """Run a kernel. A failure is not remembered, since a full GPU may have room later."""
     device = Cuda(ordinal=ordinal)
     with device.scope():
-        one = Block(device.upload(np.ones((1, 1), np.float32)), "float32")
-        device.download(device.gather(one, device.upload(np.zeros(1, np.int64))))
+        one = device.upload(np.zeros(1, np.int64))
+        device.take(one, one)
 
 
 def _probe(ordinal: int | None) -> str | None:
@@ -75,7 +73,7 @@ def gpu_problem(ordinal: int | None = None) -> str | None:
 
 
 def open_gpu(ordinal: int | None, host: Device) -> Cuda:
-    """That GPU (default: the current one), with tiles sized from its free memory."""
+    """That GPU (default: the current one)."""
     if problem := gpu_problem(ordinal):
         raise RuntimeError(
             f"The GPU cannot be used: {problem}. Run `gpusmote doctor` to see what to install, "
@@ -83,12 +81,8 @@ def open_gpu(ordinal: int | None, host: Device) -> Cuda:
         )
     import cupy
 
-    device = Cuda(
-        host.threads, host.progress, cupy.cuda.Device().id if ordinal is None else ordinal
-    )
-    with device.scope():
-        tile = device.free_bytes() // (8 * _WORK_ARRAYS)
-    return dataclasses.replace(device, tile=max(1 << 10, min(tile, 1 << 26)))
+    ordinal = cupy.cuda.Device().id if ordinal is None else ordinal
+    return Cuda(host.threads, host.progress, ordinal)
 
 
 @functools.cache

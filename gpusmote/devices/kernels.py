@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 OPTIONS = ("--std=c++17", "--fmad=false")
 
 #: The C++ type of each number type.
@@ -27,16 +29,54 @@ def pack_sizes(kind: str) -> list[int]:
     return sorted({128 // bits, 64 // bits, 1}, reverse=True)
 
 
-#: Every instantiation that may be launched, by source file.
+def _struct(**fields: str) -> np.dtype:
+    """A CUDA struct, from the names of its fields by type. A ``pointer`` is a device address."""
+    types = {"pointer": np.uint64, "i64": np.int64, "i32": np.int32, "double": np.float64}
+    return np.dtype([(name, types[t]) for t, names in fields.items() for name in names.split()])
+
+
+# These are passed by value, and match the structs of the same names.
+ROWS = _struct(
+    pointer="values codes profiles indicators", i64="width columns classes dims", double="penalty"
+)
+BOUND = _struct(double="rho alpha gamma scale")
+CENTRES = _struct(pointer="origin folded norms margins", i64="count")
+LISTS = _struct(pointer="norms queries ceiling value id", i32="m on_chip")
+
+
+def pack(struct: np.dtype, *fields: Any) -> np.ndarray:
+    """A struct argument. The caller keeps alive the contiguous arrays that it points to."""
+    values = (
+        (0 if field is None else field.data.ptr) if struct[i] == np.uint64 else field
+        for i, field in enumerate(fields)
+    )
+    return np.array(tuple(values), struct)
+
+
+#: Every instantiation that may be launched, by source file. A file's kernels that are not templates
+#: are compiled together, so only kernels that are used together share a file.
 INSTANCES = {
+    "certify.cu": ["aim", "certify"],
     "draw.cu": ["draw"],
-    "exact.cu": ["distances", "smallest"],
+    "duplicates.cu": ["equal_rows"],
+    "exact.cu": ["distances"],
+    "expand.cu": ["expand"],
+    "extent.cu": ["extent"],
+    "groups.cu": ["recentre", "assign", "needs"],
     "interpolate.cu": [
         *(f"interpolate<{c}, {n}>" for kind, c in C_TYPES.items() for n in pack_sizes(kind)),
         *(f"{name}<{c}>" for name in ("adjust", "stretch", "gather") for c in C_TYPES.values()),
     ],
-    "matmul.cu": ["matmul"],
-    "shortlist.cu": [f"shortlist<{p}>" for p in ("Scalar<float>", "Scalar<double>", "Tensor")],
+    "merge.cu": ["merge"],
+    "offsets.cu": ["offsets"],
+    "others.cu": ["others"],
+    "points.cu": ["centre", "place"],
+    "scan.cu": ["scan"],
+    "shortlist.cu": ["shortlist<float>", "shortlist<double>"],
+    "shuffle.cu": ["shuffle"],
+    "take.cu": ["take"],
+    "tensor.cu": [*(f"tensor<{steps}>" for steps in (2, 4, 6, 8)), "tensor_wide<128>"],
+    "untag.cu": ["untag"],
     "vote.cu": ["vote", *(f"adopt<u{bits}>" for bits in (8, 16, 32, 64))],
 }
 _FILE_OF = {name: file for file, names in INSTANCES.items() for name in names}
@@ -63,10 +103,23 @@ def source(file_name: str) -> str:
     return expand(file_name)
 
 
+def compiled_with(name: str) -> tuple[str, tuple[str, ...]]:
+    """The file of a kernel, and the kernels that are compiled when it is."""
+    file = _FILE_OF[name]
+    return file, (name,) if "<" in name else tuple(n for n in INSTANCES[file] if "<" not in n)
+
+
 @functools.cache
-def kernel(name: str, ordinal: int) -> Any:
-    """The compiled kernel ``name`` for GPU ``ordinal``, which must be the current one."""
+def _module(file: str, names: tuple[str, ...], ordinal: int) -> Any:
     import cupy
 
-    module = cupy.RawModule(code=source(_FILE_OF[name]), options=OPTIONS, name_expressions=[name])
-    return module.get_function(name)
+    return cupy.RawModule(code=source(file), options=OPTIONS, name_expressions=list(names))
+
+
+@functools.cache
+def kernel(name: str, ordinal: int, most_shared_bytes: int = 0) -> Any:
+    """The compiled kernel ``name`` for GPU ``ordinal``, which must be the current one."""
+    function = _module(*compiled_with(name), ordinal).get_function(name)
+    if most_shared_bytes:
+        function.max_dynamic_shared_size_bytes = most_shared_bytes
+    return function

@@ -7,6 +7,7 @@ import numpy as np
 from gpusmote.devices import Array
 from gpusmote.devices.engines import Engine, Ivf
 from gpusmote.neighbors.certified import Search
+from gpusmote.neighbors.gpu import search_for
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
@@ -21,16 +22,16 @@ def approximate(
     """Distances, positions and the recall that was measured. Falls back on ``exact`` engines."""
     device, rows, size = space.device, query.rows, int(query.edges[1])
     if not query.one_pool or size <= max(_FEW_ROWS, query.k):
-        return *Search(space, query).run(exact), 1.0
+        return *search_for(space, query).run(exact), 1.0
 
     picks = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), _SAMPLE), False))
     sample = query._replace(rows=rows[picks])
-    furthest = Search(space, sample).run(exact)[0][:, -1:]
+    furthest = search_for(space, sample).run(exact)[0][:, -1:]
     points = space.points(ivf, space.centre(rows), None)
 
     def ask(asked: Query) -> Search:
-        search = Search(space, asked)
-        search.attempt(ivf, points, np.arange(len(asked.rows)), query.k + ivf.spare)
+        search = search_for(space, asked)
+        search.attempt(ivf, points, range(len(asked.rows)), query.k + ivf.spare)
         return search
 
     with ivf.indexing(points, size):
@@ -43,11 +44,11 @@ def approximate(
             ivf.probes = min(ivf.lists, ivf.probes + (ivf.probes + 1) // 2)
         found = ask(query) if recall >= _RECALL else None
     if found is None:  # float32 is too coarse for this data
-        return *Search(space, query).run(exact), 1.0
+        return *search_for(space, query).run(exact), 1.0
 
     short = np.flatnonzero(device.download(found.ids[:, -1] < 0))
     if len(short):
         index = device.upload(short)
-        redone = Search(space, query._replace(rows=rows[short])).run(exact)
+        redone = search_for(space, query._replace(rows=rows[short])).run(exact)
         found.distances[index], found.ids[index] = redone
     return found.distances, found.ids, recall

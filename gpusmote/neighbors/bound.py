@@ -1,4 +1,7 @@
-"""What an engine's reported distances say about the exact ones, and the reverse."""
+"""What an engine's reported distances say about the exact ones, and the reverse.
+
+Its twin is ``Bound`` in ``kernels/certify.cu``.
+"""
 
 from __future__ import annotations
 
@@ -27,8 +30,7 @@ class Bound(NamedTuple):
         return self.points.scale
 
     def _error(self, squared: Array) -> Array:
-        radius = self.engine.device.xp.sqrt(squared)
-        return self.engine.error(radius, self.lengths, self.points.dims)
+        return self.engine.error(np.sqrt(squared), self.lengths, self.points.dims)
 
     def most(self, exact: Array, margin: int = 1) -> Array:
         """The most that the engine reports for a row at an exact squared distance."""
@@ -37,15 +39,13 @@ class Bound(NamedTuple):
 
     def broken(self, reported: Array, exact: Array) -> Array:
         """Whether some distance was reported as more than :meth:`most`."""
-        if not self.engine.device.is_gpu:  # the error at no distance is the least, and is quick
-            suspect = (reported > exact * self.scale * self.scale + self.most(0.0)).any()
-            if not suspect:
-                return suspect
-        return (reported > self.most(exact)).any()
+        # The error at no distance is the least, and is quick to check.
+        suspect = (reported > exact * self.scale * self.scale + self.most(0.0)).any()
+        return suspect and (reported > self.most(exact)).any()
 
     def guess(self, reported: Array) -> Array:
         """What the exact squared distance is unlikely to exceed. No result depends on this."""
-        squared = self.engine.device.xp.maximum(reported, 0)
+        squared = np.maximum(reported, 0)
         return (squared + 2 * self._error(squared)) / self.scale / self.scale
 
     def doubt(self, reported: Array) -> Array:
@@ -60,6 +60,4 @@ class Bound(NamedTuple):
 
 
 def bound_for(engine: Engine, points: Points, rows: np.ndarray) -> Bound:
-    device = engine.device
-    norms = points.norms[device.upload(rows)]
-    return Bound(engine, points, device.xp.sqrt(norms.astype(np.float64)))
+    return Bound(engine, points, np.sqrt(points.norms[rows].astype(np.float64)))

@@ -9,6 +9,7 @@ import numpy as np
 from gpusmote import draws
 from gpusmote.devices import Array
 from gpusmote.devices.engines import ranges
+from gpusmote.neighbors.gpu_space import GpuSpace
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
@@ -22,7 +23,11 @@ def without_copies(
     space: Space, query: Query, search: Callable[[Space, Query], tuple[Array, Array]]
 ) -> tuple[Array, Array]:
     """The result of ``search(space, query)``, found from the distinct rows alone."""
-    first = _first_copies(space, query) if len(space) > _FEW_ROWS else None
+    if len(space) <= _FEW_ROWS:
+        return search(space, query)
+    first = (
+        space.first_copies(query) if isinstance(space, GpuSpace) else _first_copies(space, query)
+    )
     if first is None:
         return search(space, query)
 
@@ -33,19 +38,19 @@ def without_copies(
     smaller = query._replace(rows=np.flatnonzero(asked), edges=distinct.searchsorted(query.edges))
     distances, ids = search(space.take(distinct), smaller)
 
-    device, xp = space.device, space.device.xp
-    # Equal distances get equal tiers, so the distances themselves can stay on their device.
-    rises = xp.zeros(ids.shape, bool)
-    rises[:, 1:] = distances[:, 1:] != distances[:, :-1]
-    rows, column = _expand(device.download(ids), device.download(rises), number)
     answer = (asked.cumsum() - 1)[number[query.rows]]
+    if isinstance(space, GpuSpace):
+        return space.expand(distances, ids, answer, distinct, first)
+    rises = np.zeros(ids.shape, bool)
+    rises[:, 1:] = distances[:, 1:] != distances[:, :-1]
+    rows, column = _expand(ids, rises, number)
     cells = answer[:, None] * query.k + column.take(answer, axis=0)
-    return distances.ravel()[device.upload(cells)], device.upload(rows.take(answer, axis=0))
+    return distances.take(cells), rows.take(answer, axis=0)
 
 
 def _first_copies(space: Space, query: Query) -> np.ndarray | None:
     """For each row, the first equal row of its segment; None if all are distinct."""
-    device, n, values = space.device, len(space), space.features.values
+    n, values = len(space), space.features.values
     if isinstance(values, np.ndarray) and values.shape[1] and n <= _QUICK_LOOK_ROWS:
         column = np.sort(values[:, -1])
         if (column[1:] != column[:-1]).all():
@@ -54,19 +59,21 @@ def _first_copies(space: Space, query: Query) -> np.ndarray | None:
     salts = draws.words(0, np.arange(len(query.pools))).repeat(np.diff(query.edges))
     wide = space.dims > 4 * _FEW_COLUMNS and not space.sparse
     for every in (space.dims // _FEW_COLUMNS, 1) if wide else (1,):
-        tagged = (space.fingerprints(every) + device.upload(salts)) & ~low_bits
-        tagged = device.xp.sort(tagged | device.xp.arange(n, dtype=np.uint64))
+        tagged = (space.fingerprints(every) + salts) & ~low_bits
+        tagged = np.sort(tagged | np.arange(n, dtype=np.uint64))
         repeats = (tagged[1:] ^ tagged[:-1]) <= low_bits
         if not repeats.any():
             return None
-    order = device.download(tagged & low_bits).view(np.int64)
-    later = np.flatnonzero(device.download(repeats)) + 1
+    order = (tagged & low_bits).view(np.int64)
+    later = np.flatnonzero(repeats) + 1
     head = np.arange(n)
     head[later] = 0
     rows, firsts = order[later], order[np.maximum.accumulate(head)[later]]
     same = space.equal(rows, firsts)
     if len(query.pools) > 1:
         same &= query.segments(rows) == query.segments(firsts)
+    if not same.any():  # Only their hashes were equal.
+        return None
     first = np.arange(n)
     first[rows[same]] = firsts[same]
     return first

@@ -5,25 +5,32 @@ b has f of at least 0, and in fact at least some *margin* that one pass over the
 query q of group a is at least (margin - f(q)) / (2 |a - b|) from every row of group b. If that
 exceeds the radius within which its neighbours are known to lie, group b holds none of them.
 All of this is float64 with its rounding allowed for. How good the centres are affects only speed.
+
+The classes here are the NumPy twins of ``gpu_groups.py`` and ``kernels/groups.cu``.
 """
 
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from gpusmote.devices import Array
 from gpusmote.devices.engines import Engine, Jobs, Wants, cut
+from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
-_MOST_GROUPS = 1024
+ROUNDS = 3
+FEWEST_MEMBERS = 3  # A centre that draws fewer rows of the sample is dropped.
+SAMPLE_MARGIN = 0.8  # About this share of a sample's margins is left once all rows count.
 _SAMPLE_PER_GROUP = 12
-_ROUNDS = 3
-_SAMPLE_MARGIN = 0.8  # about what is left of a sample's margins once all rows count
-_BLOCK_WASTE = 2  # pairs computed for a block of queries, over those that each needs alone
-_GROUP_COST = 10  # of grouping, in pairs for each row and group
-_QUERY_COST = 600  # of a second pass, in pairs a query
+_BLOCK_WASTE = 2  # A block of queries computes this many pairs for each that they need alone.
+
+
+def sample_rows(size: int, count: int) -> np.ndarray:
+    """The rows, of the first ``size``, from which ``count`` centres are found."""
+    return np.random.default_rng(0).choice(size, min(size, count * _SAMPLE_PER_GROUP), False)
 
 
 class Centres:
@@ -31,32 +38,40 @@ class Centres:
 
     def __init__(self, space: Space, origin: Array, size: int, count: int) -> None:
         self.space, self.origin, self.size = space, origin, size
-        device, xp = space.device, space.device.xp
-        picks = np.random.default_rng(0).choice(size, min(size, count * _SAMPLE_PER_GROUP), False)
-        sample = space.coordinates(device.upload(picks), origin)
+        picks = sample_rows(size, count)
+        sample = space.coordinates(picks, origin)
         self._move_to(sample[:count])
-        for _ in range(_ROUNDS):
+        for _ in range(ROUNDS):
             group = self.assign(picks)
             sizes = np.bincount(group)
             sizes = sizes[sizes > 0]
-            sums = sample[device.upload(group.argsort())].cumsum(axis=0)
-            sums = sums[device.upload(sizes.cumsum() - 1)]
+            sums = sample[group.argsort()].cumsum(axis=0)
+            sums = sums[sizes.cumsum() - 1]
             sums[1:] = sums[1:] - sums[:-1]
-            enough = device.upload(np.flatnonzero(sizes >= min(3, sizes.max())))
-            self._move_to((sums / device.upload(sizes)[:, None])[enough])
+            enough = sizes >= min(FEWEST_MEMBERS, sizes.max())
+            self._move_to((sums / sizes[:, None])[enough])
         order, edges = self.sort(self.assign(picks))
         #: The share of the rows in each group, as estimated from the sample.
-        self.shares = np.diff(edges) / len(picks)
+        self._shares = np.diff(edges) / len(picks)
         self.measure_margins(picks[order], edges)
-        self._margins *= _SAMPLE_MARGIN
+        self._margins *= SAMPLE_MARGIN
 
         self._gamma = (space.dims + 8) * 2.0**-51
-        self._longest = xp.sqrt(self._norms.max())
+        self._longest = np.sqrt(self._norms.max())
         squares = self._scores(self._centres) + self._norms[:, None]
-        self._twice_apart = 2 * xp.sqrt(squares + (4 * self._gamma * self._longest**2 + 1e-300))
+        self._twice_apart = 2 * np.sqrt(squares + (4 * self._gamma * self._longest**2 + 1e-300))
 
     def __len__(self) -> int:
         return len(self._centres)
+
+    def share(self, query: Query, sample: np.ndarray, radius: Array) -> tuple[float, float]:
+        """The mean shares of the rows in some queries' own groups, and in others that they need."""
+        rows = query.rows[sample]
+        own = self.assign(rows)
+        return self._shares[own].mean(), (self.needed(rows, own, radius) @ self._shares).mean()
+
+    def groups(self) -> Groups:
+        return Groups(self)
 
     def _move_to(self, centres: Array) -> None:
         self._centres, self._norms = centres, (centres * centres).sum(axis=1)
@@ -64,7 +79,7 @@ class Centres:
 
     def _scores(self, coordinates: Array) -> Array:
         """Squared distances to the centres, less the rows' own squared lengths."""
-        scores = self.space.device.matmul(coordinates, self._folded)
+        scores = coordinates @ self._folded
         scores += self._norms
         return scores
 
@@ -76,8 +91,8 @@ class Centres:
         device = self.space.device
 
         def nearest(part: slice) -> np.ndarray:
-            coordinates = self.space.coordinates(device.upload(rows[part]), self.origin)
-            return device.download(self._scores(coordinates).argmin(axis=1))
+            coordinates = self.space.coordinates(rows[part], self.origin)
+            return self._scores(coordinates).argmin(axis=1)
 
         return np.concatenate(device.map(nearest, self.slices(len(rows)), "groups"))
 
@@ -88,25 +103,23 @@ class Centres:
 
     def measure_margins(self, rows: np.ndarray, edges: np.ndarray) -> None:
         """Find the margins of the groups ``rows[edges[b]:edges[b + 1]]``."""
-        device, xp = self.space.device, self.space.device.xp
-        index = device.upload(rows)
+        device = self.space.device
 
         def measure(b: int) -> Array:
-            members, least = index[int(edges[b]) : int(edges[b + 1])], []
+            members, least = rows[edges[b] : edges[b + 1]], []
             for part in self.slices(len(members)):
                 scores = self._scores(self.space.coordinates(members[part], self.origin))
                 least.append((scores - scores[:, b : b + 1]).min(axis=0))
-            return functools.reduce(xp.minimum, least) if least else xp.zeros(len(self))
+            return functools.reduce(np.minimum, least) if least else np.zeros(len(self))
 
-        self._margins = xp.stack(device.map(measure, range(len(self)), "groups"), axis=1)
+        self._margins = np.stack(device.map(measure, range(len(self)), "groups"), axis=1)
 
     def needed(self, rows: np.ndarray, own: np.ndarray, radius: Array) -> Array:
         """Which groups, but its ``own``, may hold a row within ``radius`` of each of these."""
-        device, xp = self.space.device, self.space.device.xp
-        coordinates = self.space.coordinates(device.upload(rows), self.origin)
-        own_cells = xp.arange(len(rows)), device.upload(own)
+        coordinates = self.space.coordinates(rows, self.origin)
+        own_cells = np.arange(len(rows)), own
         scores = self._scores(coordinates)
-        span = xp.sqrt((coordinates * coordinates).sum(axis=1)) + radius + self._longest
+        span = np.sqrt((coordinates * coordinates).sum(axis=1)) + radius + self._longest
         # Four scores decide, two for the query and two for a row, and each errs by γ·span².
         limits = self._twice_apart[own_cells[1]]
         limits *= (radius * (1 + self._gamma))[:, None]
@@ -166,12 +179,12 @@ class Groups:
             bounds = edges[first : first + step + 1]
             which = by_group[bounds[0] : bounds[-1]]
             own = self._group[rows[which]]
-            needed = centres.needed(rows[which], own, radius[device.upload(which)])
-            order = np.argsort(own * len(centres) + device.download(needed.sum(axis=1)))
+            needed = centres.needed(rows[which], own, radius[which])
+            order = np.argsort(own * len(centres) + needed.sum(axis=1))
             bounds = bounds - bounds[0]
             longest = np.arange(np.diff(bounds).max())
             members = order[np.minimum(bounds[:-1, None] + longest, bounds[1:, None] - 1)]
-            return which[order], device.download(needed[device.upload(members)].any(axis=1))
+            return which[order], needed[members].any(axis=1)
 
         planned = device.map(plan, range(0, len(edges) - 1, step), "groups")
         which, needed = map(np.concatenate, zip(*planned, strict=True))
@@ -195,26 +208,29 @@ class Groups:
 
 
 def groups_if_they_pay(
-    space: Space, engine: Engine, size: int, n_queries: int, sample: np.ndarray, radius: Array
-) -> Groups | None:
-    """Groups of the first ``size`` rows, unless the ``sample`` queries show too few pairs saved."""
+    kind: Any, space: Space, engine: Engine, query: Query, sample: np.ndarray, radius: Array
+) -> Any:
+    """Groups of the query's pool, unless its ``sample`` shows too few pairs saved.
+
+    ``kind`` is the device's class of centres, and ``radius`` is what its ``share`` takes.
+    """
+    size, n_queries = int(query.edges[1]), len(query.rows)
     count = _count(engine, size, n_queries)
     if count < 4:
         return None
-    centres = Centres(space, space.centre(np.arange(size)), size, count)
-    own = centres.assign(sample)
-    needed = space.device.download(centres.needed(sample, own, radius))
-    waste = _BLOCK_WASTE if engine.block_rows > 1 else 1
-    share = (needed @ centres.shares).mean() * waste + centres.shares[own].mean()
-    return Groups(centres) if _pays(engine, centres, n_queries, share) else None
+    centres = kind(space, space.centre(np.arange(0, size, 1 + size // 1024)), size, count)
+    own, others = centres.share(query, sample, radius)
+    share = own + others * (_BLOCK_WASTE if engine.block_rows > 1 else 1)
+    return centres.groups() if _pays(engine, centres, n_queries, share) else None
 
 
 def _count(engine: Engine, size: int, n_queries: int) -> int:
-    return min(size // engine.group_rows, _MOST_GROUPS, n_queries // (4 * _GROUP_COST))
+    return min(size // engine.group_rows, engine.most_groups, n_queries // (4 * engine.group_cost))
 
 
-def _pays(engine: Engine, centres: Centres, n_queries: int, share: float) -> bool:
+def _pays(engine: Engine, centres: Any, n_queries: int, share: float) -> bool:
     """Whether searching that ``share`` of the pairs, in groups, costs less than searching all."""
     size = centres.size
-    pruned = n_queries * (share * size + _QUERY_COST) + _GROUP_COST * len(centres) * size
+    grouping = engine.group_cost * len(centres) * size
+    pruned = n_queries * (share * size + engine.query_cost) + grouping
     return pruned < n_queries * (size - (1 - engine.self_cost) * min(n_queries, size))

@@ -42,13 +42,3 @@ class Query(NamedTuple):
     def one_pool(self) -> bool:
         """Whether every row looks in the first segment."""
         return not self.pools.any()
-
-
-def without_self(ids: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Each list less the row itself, or less its last entry where copies crowded the row out."""
-    others = ids[:, 1:].copy()
-    late = np.flatnonzero(ids[:, 0] != own)
-    if len(late):
-        passed = np.logical_or.accumulate(ids[late, :-1] == own[late, None], axis=1)
-        others[late] = np.where(passed, ids[late, 1:], ids[late, :-1])
-    return others

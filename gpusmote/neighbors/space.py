@@ -1,8 +1,10 @@
-"""The rows of a search: their exact distance, and coordinates whose distance never exceeds it."""
+"""The rows of a search: their exact distance, and coordinates whose distance never exceeds it.
+
+The steps here run in NumPy, and ``gpu_space.py`` has their twins.
+"""
 
 from __future__ import annotations
 
-import copy
 import math
 from typing import Any, Self
 
@@ -10,7 +12,6 @@ import numpy as np
 
 from gpusmote import draws
 from gpusmote.devices import Array, Device, Features
-from gpusmote.devices.cpu import take_rows
 from gpusmote.devices.engines import RANGE_BITS, Engine, Points
 
 #: A category column is one-hot in at most this many coordinates; further levels share them.
@@ -23,15 +24,22 @@ class Space:
     """Dense rows on one device.
 
     ``spread`` is half the widest range of a column of values, and ``levels`` counts the levels of
-    each column of codes.
+    each column of codes. The values have been multiplied by 2 to the power ``exponent``.
     """
 
     sparse = False
 
     def __init__(
-        self, device: Device, features: Features, spread: float, levels: tuple[int, ...] = ()
+        self,
+        device: Device,
+        features: Features,
+        spread: float,
+        levels: tuple[int, ...] = (),
+        exponent: int = 0,
     ) -> None:
-        self.device, self.features, self._extent = device, features, (spread, levels)
+        self.device, self.features, self.exponent = device, features, exponent
+        #: The arguments that describe these rows, or any of them, on any device.
+        self.extent = spread, levels, exponent
         self._indicators = np.array([min(n, _MOST_INDICATORS) for n in levels], np.int64)
         self.dims = features.values.shape[1]
         #: Whether the coordinates' distance is the exact one, but for rounding.
@@ -53,23 +61,26 @@ class Space:
     def take(self, rows: np.ndarray) -> Self:
         """The space of some of these rows."""
         index = self.device.upload(rows)
-        values, codes = (None if a is None else _rows(a, index) for a in self.features[:2])
-        part = copy.copy(self)
-        part.features = self.features._replace(values=values, codes=codes)
-        return part
+        values, codes = (None if a is None else self._rows(a, index) for a in self.features[:2])
+        features = self.features._replace(values=values, codes=codes)
+        return type(self)(self.device, features, *self.extent)
+
+    def _rows(self, array: Any, rows: Array | slice) -> Any:
+        return (
+            array[rows] if self.sparse or isinstance(rows, slice) else self.device.take(array, rows)
+        )
 
     def on(self, device: Device) -> Space:
-        """This space on another device."""
+        """This space, in the form in which that device searches it."""
+        from gpusmote.neighbors.gpu_space import dense_space
+
         if device.name == self.device.name:
             return self
-        moved = copy.copy(self)
-        moved.device = device
         host: list[Any] = [
             self.device.download(f) if hasattr(f, "shape") else f for f in self.features
         ]
         host[0] = host[0].astype(np.float64, copy=False)
-        moved.features = Features(*device.upload_all(host))
-        return moved
+        return dense_space(device, Features(*device.upload_all(host)), *self.extent)
 
     def distances(self, queries: Array, ids: Array) -> Array:
         """Exact squared distances from ``queries[i]`` to ``ids[i, :]``; infinite for id -1."""
@@ -77,7 +88,7 @@ class Space:
 
     def coordinates(self, rows: Array | slice, centre: Array | float = 0.0) -> Array:
         """Float64 coordinates of some rows, less ``centre``."""
-        xp, values = self.device.xp, _rows(self.features.values, rows)
+        xp, values = self.device.xp, self._rows(self.features.values, rows)
         if self.features.codes is not None:
             values = xp.concatenate([values, self._embed(self.features.codes[rows])], axis=1)
         return xp.subtract(values, centre, dtype=np.float64)
@@ -94,23 +105,26 @@ class Space:
 
     def centre(self, rows: np.ndarray) -> Array:
         """The column medians of a few of these rows: rounding errors grow with the way from it."""
-        some = rows[:: max(1, len(rows) // _CENTRE_ROWS)]
-        return self.device.xp.sort(self.coordinates(self.device.upload(some)), axis=0)[
-            len(some) // 2
-        ]
+        some = self._centre_rows(rows)
+        return np.sort(self.coordinates(some), axis=0)[len(some) // 2]
 
-    def points(self, engine: Engine, centre: Array, order: np.ndarray | None) -> Points:
+    @staticmethod
+    def _centre_rows(rows: np.ndarray) -> np.ndarray:
+        count = min(len(rows), _CENTRE_ROWS)
+        return rows[np.arange(count) * len(rows) // count]
+
+    def points(self, engine: Engine, centre: Array, order: Array | None) -> Points:
         """All rows, or ``order``'s, as the engine takes them."""
-        device, xp, dims = self.device, self.device.xp, self.dims
-        coords = xp.zeros((len(self), engine.width(dims)), engine.dtype)
-        norms = xp.empty(len(self), engine.sum_dtype)
+        device, dims = self.device, self.dims
+        coords = np.zeros((len(self), engine.width(dims)), engine.dtype)
+        norms = np.empty(len(self), engine.sum_dtype)
 
         def place(part: slice) -> None:
-            wide = self.coordinates(part if order is None else device.upload(order[part]), centre)
+            wide = self.coordinates(part if order is None else order[part], centre)
             wide *= self.scale
             coords[part, :dims] = wide
             wide[...] = coords[part, :dims]
-            norms[part] = device.row_dots(wide, wide)
+            norms[part] = _row_dots(wide, wide)
 
         device.map(place, device.slices(len(self), dims))
         return Points(coords, norms, dims, self.scale)
@@ -123,10 +137,10 @@ class Space:
 
         def lengths(part: slice) -> np.ndarray:
             wide = values[part].astype(np.float64, copy=False)
-            return device.row_dots(wide, wide)
+            return _row_dots(wide, wide)
 
         norms = np.concatenate(device.map(lengths, device.slices(len(self), self.dims // 4)))
-        near = norms.max() <= self.dims * (_BARE_SPREADS * self._extent[0]) ** 2
+        near = norms.max() <= self.dims * (_BARE_SPREADS * self.extent[0]) ** 2
         return Points(values, norms, self.dims) if near else None
 
     def untied_points(self) -> Points | None:
@@ -139,7 +153,7 @@ class Space:
     def fingerprints(self, every: int = 1) -> Array:
         """A 64-bit hash of each row, from one in ``every`` of its values."""
         values, codes = self.features[:2]
-        out = self.device.xp.zeros(len(self), np.uint64)
+        out = np.zeros(len(self), np.uint64)
         for key, array in enumerate((values if every == 1 else values[:, ::every], codes)):
             if array is not None and array.shape[1]:
                 self._add_hashes(array, key, out)
@@ -147,11 +161,11 @@ class Space:
 
     def _add_hashes(self, array: Array, key: int, out: Array) -> None:
         device, halves = self.device, array.shape[1] * array.itemsize // 4
-        weights = device.upload(draws.words(key, np.arange(halves)) | 1)
+        weights = draws.words(key, np.arange(halves)) | 1
 
         def add(part: slice) -> None:
-            cells = device.xp.ascontiguousarray(array[part] + 0)  # which turns -0.0 into 0.0
-            out[part] += device.row_dots(cells.view(np.uint32), weights)
+            cells = np.ascontiguousarray(array[part] + 0)  # which turns -0.0 into 0.0
+            out[part] += _row_dots(cells.view(np.uint32), weights)
 
         device.map(add, device.slices(len(self), halves))
 
@@ -160,16 +174,16 @@ class Space:
         device = self.device
 
         def compare(part: slice) -> np.ndarray:
-            a, b = device.upload(first[part]), device.upload(second[part])
+            a, b = first[part], second[part]
             values, codes = self.features[:2]
-            same = self._equal_values(_rows(values, a), _rows(values, b))
-            return device.download(same if codes is None else same & (codes[a] == codes[b]).all(1))
+            same = self._equal_values(self._rows(values, a), self._rows(values, b))
+            return same if codes is None else same & (codes[a] == codes[b]).all(1)
 
         return np.concatenate(device.map(compare, device.slices(len(first), self._tile_width())))
 
     def _equal_values(self, first: Any, second: Any) -> Array:
         same = first == second
-        if not self.device.is_gpu and same.all():  # as nearly always; a row at a time is slower
+        if same.all():  # as nearly always; a row at a time is slower
             return np.ones(len(same), bool)
         return same.all(axis=1)
 
@@ -178,6 +192,6 @@ class Space:
         return self.dims
 
 
-def _rows(array: Any, rows: Array | slice) -> Any:
-    on_host = isinstance(array, np.ndarray)
-    return take_rows(array, rows) if on_host and isinstance(rows, np.ndarray) else array[rows]
+def _row_dots(rows: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The sum of each row's products with ``other``, in an order that is not fixed."""
+    return np.einsum("...j,...j->...", rows, other)

@@ -30,18 +30,14 @@ class SparseSpace(Space):
         """The host's space: a dense one, with the same distances, if many cells are stored."""
         values = self.features.values
         if len(self) * values.shape[1] <= _CELLS_PER_STORED * values.nnz:
-            return Space(device, self.features._replace(values=values.toarray()), *self._extent)
+            return Space(device, self.features._replace(values=values.toarray()), *self.extent)
         if values.shape[1] > values.nnz > 0:  # each tile pays for every column, even an empty one
             values = values[:, np.unique(values.indices)]
-        return SparseSpace(device, self.features._replace(values=values), *self._extent)
+        return SparseSpace(device, self.features._replace(values=values), *self.extent)
 
     def untied_points(self) -> Points | None:
         values, codes = self.features[:2]
-        if (
-            codes is not None
-            or self._extent[0] > 2**9
-            or (values.data != values.data.round()).any()
-        ):
+        if codes is not None or self.extent[0] > 2**9 or (values.data != values.data.round()).any():
             return None
         norms = row_sums(values.multiply(values))
         if norms.max() >= 2**18:  # distances get 20 bits of a float64, and two positions get 32
@@ -64,7 +60,7 @@ class SparseSpace(Space):
     def centre(self, rows: np.ndarray) -> Array:
         return None
 
-    def points(self, engine: Engine, centre: Array, order: np.ndarray | None) -> Points:
+    def points(self, engine: Engine, centre: Array, order: Array | None) -> Points:
         coords, codes = self.features[:2]
         if codes is not None:
             coords = sparse.hstack([coords, sparse.csr_array(self._embed(codes))], format="csr")

@@ -13,7 +13,7 @@ from gpusmote.containers.frames import FrameTable
 from gpusmote.devices import Array, Cpu
 from gpusmote.executor import Executor
 from gpusmote.measure import Measure
-from gpusmote.neighbors import Query, Searcher, without_self
+from gpusmote.neighbors import Query, Searcher
 from gpusmote.reporting.trial import Trial
 
 _CHUNK_CELLS = 1 << 21
@@ -173,7 +173,7 @@ class Family(Measure):
         query = Query(asked, k + 1, edges, np.zeros(len(edges) - 1, np.int64))
         device = self._trial.data.finder.device
         found = Searcher("auto").nearest(self._whole_space(members), query, device)
-        return pool[without_self(found, asked)]
+        return self.home.download(self.home.others(found, asked, members))
 
     def _whole_space(self, rows: np.ndarray) -> Any:
         return self.space(rows, np.array([0, len(rows)]), None)

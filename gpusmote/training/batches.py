@@ -7,6 +7,7 @@ number. Ranks take turns along it, so one position in it says where all of them 
 from __future__ import annotations
 
 import copy
+import functools
 import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 
 from gpusmote import draws
 from gpusmote.containers import ranks
+from gpusmote.devices import Array, Cpu, Device
 from gpusmote.plan import Provenance, Selection
 from gpusmote.training import seeds
 from gpusmote.training.resampled import Batch, Resampled
@@ -132,21 +134,22 @@ class Batches:
         self._served_all = False
         self._visit += 1  # passes begun earlier no longer count
 
-    def _rows(self) -> np.ndarray:
-        """This rank's output rows, from the start of the next pass."""
-        n = len(self._data.plan)
-        key = draws.subkey(seeds.order_key(self._seed), self._epoch)
-        order = draws.permutation(key, n) if self.shuffle else np.arange(n)
-        left = n - self._start
+    def _rows(self, epoch: int, start: int, seed: str, device: Device) -> Array:
+        """This rank's output rows, from position ``start`` of an epoch."""
+        n, xp = len(self._data.plan), device.xp
+        key = draws.subkey(seeds.order_key(seed), epoch)
+        order = device.permutation(key, n) if self.shuffle else xp.arange(n)
+        left = n - start
         stop = n - left % self._step if self.drop_last else n + -left % self.world_size
         if stop > n:
-            order = np.append(order, np.resize(order[: stop - n], stop - n))
-        return np.ascontiguousarray(order[self._start + self.rank : stop : self.world_size])
+            order = xp.concatenate([order, order[xp.arange(stop - n) % n]])
+        return xp.ascontiguousarray(order[start + self.rank : stop : self.world_size])
 
     def __iter__(self) -> Iterator[Batch]:
         if self._served_all:  # by a loop that counted its steps, and never asked for one more
             self._go_to(self._epoch + 1, 0)
-        batches = self._data.batches(self._epoch, self._rows(), self.batch_size)
+        rows = functools.partial(self._rows, self._epoch, self._start, self._seed)
+        batches = self._data.batches(self._epoch, rows, self.batch_size)
         return self._pass(batches, self._start, self._visit)
 
     def _pass(self, batches: Iterator[Batch], start: int, visit: int) -> Iterator[Batch]:
@@ -163,7 +166,8 @@ class Batches:
 
     def provenance(self) -> Provenance:
         """The parents of this rank's rows in the pass of :attr:`epoch`, in the order served."""
-        return Selection(self._rows(), self._data.plan.epoch(self._epoch)).provenance()
+        rows = self._rows(self._epoch, self._start, self._seed, Cpu())
+        return Selection(rows, self._data.plan.epoch(self._epoch)).provenance()
 
     def state_dict(self) -> dict[str, Any]:
         """Where training is, after the last batch served, as a few ints and strings."""

@@ -16,11 +16,13 @@ from gpusmote.containers.arrays import ArrayTable
 from gpusmote.containers.memmaps import by_reference
 from gpusmote.containers.tensors import JaxTable, place
 from gpusmote.data import Data
-from gpusmote.devices import Cpu
+from gpusmote.devices import Array, Cpu, Device
 from gpusmote.executor import Executor
 from gpusmote.plan import Plan
 
 Batch = tuple[Any, Any]
+#: Gives some output rows, in order, as an array of a device.
+Rows = Callable[[Device], Array]
 _NO_SCOPE = contextlib.nullcontext()
 
 
@@ -40,39 +42,46 @@ class Resampled:
 
     def take(self, epoch: int, rows: np.ndarray) -> Batch:
         """Some output rows of an epoch, and their labels."""
-        return self._prepare(self.plan.epoch(epoch), rows)(slice(0, len(rows)))
+        make, _ = self._prepare(self.plan.epoch(epoch), lambda _: rows)
+        return make(slice(0, len(rows)))
 
-    def batches(self, epoch: int, rows: np.ndarray, size: int) -> Iterator[Batch]:
+    def batches(self, epoch: int, rows: Rows, size: int) -> Iterator[Batch]:
         """The same, ``size`` rows at a time. On a GPU, all their parents are drawn by this call."""
         plan = self.plan.epoch(epoch)
         if self.on_gpu:
             return self._run(plan, rows, size)
-        length = size * max(1, Cpu.draw_rows // size)
-        runs = (self._run(plan, rows[i : i + length], size) for i in range(0, len(rows), length))
-        return (batch for run in runs for batch in run)
+        order, length = rows(Cpu()), size * max(1, Cpu.draw_rows // size)
 
-    def _run(self, plan: Plan, rows: np.ndarray, size: int) -> Iterator[Batch]:
-        prepared = {self._place(): self._prepare(plan, rows)}
+        def run(start: int) -> Iterator[Batch]:
+            return self._run(plan, lambda _: order[start : start + length], size)
+
+        return (batch for start in range(0, len(order), length) for batch in run(start))
+
+    def _run(self, plan: Plan, rows: Rows, size: int) -> Iterator[Batch]:
+        make, n = self._prepare(plan, rows)
+        prepared = {self._place(): make}
 
         def batch(start: int) -> Batch:
             if (here := self._place()) not in prepared:
-                prepared[here] = self._prepare(plan, rows)
+                prepared[here] = self._prepare(plan, rows)[0]
             return prepared[here](slice(start, start + size))
 
-        return map(batch, range(0, len(rows), size))
+        return map(batch, range(0, n, size))
 
-    def _prepare(self, plan: Plan, rows: np.ndarray) -> Callable[[slice], Batch]:
-        """Draw the parents of some rows, and return the function that makes a slice of them."""
+    def _prepare(self, plan: Plan, rows: Rows) -> tuple[Callable[[slice], Batch], int]:
+        """Draw the parents of some rows. Return what makes a slice of them, and their number."""
         table, target = self._current()
         x_scope, y_scope = _scope(table), _scope(target)
-        with x_scope():
-            executor = Executor(table, plan)
-            parents = executor.parents(rows)
-            features = executor.slicer(rows, parents)
         # Seeds on X's GPU serve y only if it is sure to use the same stream.
         together = type(target) is type(table) and target.home.name == table.home.name
         together |= not table.home.is_gpu
-        seeds = parents.seed if together else Cpu().draw(plan.tables, rows).seed
+        with x_scope():
+            # The host needs the rows' numbers to make noise, or to draw seeds of its own.
+            order = rows(table.home if together and plan.noise is None else Cpu())
+            executor = Executor(table, plan)
+            parents = executor.parents(order)
+            features = executor.slicer(order, parents)
+        seeds = parents.seed if together else Cpu().draw(plan.tables, order).seed
         # Labels that are no bigger than an index are gathered once. So are all where a batch needs
         # its second launch for categories. Slicing a JAX array would be a launch of its own.
         ahead = isinstance(target, ArrayTable) and not isinstance(target, JaxTable)
@@ -88,7 +97,7 @@ class Resampled:
             with y_scope():
                 return X, target.take(seeds[part])
 
-        return make
+        return make, len(order)
 
     def _place(self) -> Hashable:
         table, target = self._tables or self._current()

@@ -59,7 +59,7 @@ class Device:
     @property
     def attributes(self):
         _ordinal(self.id)
-        return dict(_LIMITS)
+        return {**_LIMITS, "MaxSharedMemoryPerBlockOptin": machine.shared_size}
 
     @property
     def mem_info(self):
@@ -155,6 +155,9 @@ class Event:
 class MemoryPool:
     """Like CuPy's, it keeps freed memory, which the device then does not report as free."""
 
+    def malloc(self, size):
+        raise NotImplementedError("the stand-in knows this only as the default allocator")
+
     def used_bytes(self):
         return machine.used_bytes[machine.device]
 
@@ -172,6 +175,17 @@ class MemoryPool:
 
     def set_limit(self, size=None, fraction=None):
         machine.pool_limit[machine.device] = size or int((fraction or 0) * machine.memory_size)
+
+
+POOL = MemoryPool()
+
+
+def get_allocator():
+    return POOL.malloc if machine.foreign_bytes is None else _foreign_malloc
+
+
+def _foreign_malloc(size):
+    raise NotImplementedError
 
 
 def is_available():
@@ -196,7 +210,8 @@ def deviceSynchronize():
 
 
 def memGetInfo():
-    return max(machine.memory_size - machine.pool_bytes[machine.device], 0), machine.memory_size
+    held = max(machine.pool_bytes[machine.device], machine.foreign_bytes or 0)
+    return max(machine.memory_size - held, 0), machine.memory_size
 
 
 def driverGetVersion():

@@ -12,7 +12,6 @@ _DESCRIBE = (
     "shape ndim size result_type can_cast isscalar iscomplexobj isrealobj isfortran "
     "may_share_memory shares_memory min_scalar_type"
 )
-_POOL = cuda.MemoryPool()
 
 
 def _describing(function):
@@ -94,6 +93,6 @@ cupy = _module(
     linalg=_linalg,
     is_available=cuda.is_available,
     get_array_module=_get_array_module,
-    get_default_memory_pool=lambda: _POOL,
+    get_default_memory_pool=lambda: cuda.POOL,
 )
 MODULES = {m.__name__: m for m in (cupy, _linalg, _cuda, _runtime, _memory, _driver, _compiler)}

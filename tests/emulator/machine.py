@@ -4,7 +4,7 @@ import os
 import threading
 from collections import Counter, namedtuple
 
-Launch = namedtuple("Launch", "name stream device grid block")
+Launch = namedtuple("Launch", "name stream device grid block shared_bytes")
 Operation = namedtuple("Operation", "name stream device")
 Transfer = namedtuple("Transfer", "direction dtype nbytes")
 Wait = namedtuple("Wait", "stream on device")
@@ -35,7 +35,8 @@ class Machine:
     """What the `emulated` fixture gives.
 
     Settings: `device_count`, `memory_size` (bytes on each device), `compute_capability` ("80";
-    kernels see it as __CUDA_ARCH__) and `faiss_gpu` (False makes FAISS a CPU-only build).
+    kernels see it as __CUDA_ARCH__), `faiss_gpu` (False makes FAISS a CPU-only build) and
+    `foreign_bytes` (a number makes CuPy allocate from another library's pool of that size).
 
     Logs, since the last `clear()`: `launches` of raw kernels, `operations` of CuPy and FAISS,
     `syncs` (the name of whatever made the host wait), `transfers` ("to_device" or "to_host"),
@@ -53,6 +54,7 @@ class Machine:
         self.memory_size = 16 << 30
         self.compute_capability = "80"
         self.faiss_gpu = True
+        self.foreign_bytes = None
         self.thread = _ThreadState()
         self.pool_bytes = self.used_bytes.copy()
         self.pool_limit = Counter()
@@ -68,6 +70,11 @@ class Machine:
         """Bytes moved in one direction, in arrays whose dtype is of these kinds."""
         moves = (move for move in self.transfers if move.direction == direction)
         return sum(move.nbytes for move in moves if move.dtype.kind in kinds)
+
+    @property
+    def shared_size(self):
+        """The most shared memory that a block can opt in to."""
+        return {"80": 163, "86": 99, "89": 99, "90": 227}.get(self.compute_capability, 64) << 10
 
     @property
     def started(self):

@@ -8,7 +8,7 @@ from cuda.bindings import nvrtc
 # What CuPy appends to a RawModule's options.
 CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
 
-Compiled = namedtuple("Compiled", "ptx registers spilled_bytes stack_bytes shared_bytes")
+Compiled = namedtuple("Compiled", "ptx cubin registers spilled_bytes stack_bytes shared_bytes")
 
 
 def _checked(result):
@@ -21,7 +21,7 @@ def _checked(result):
 def _read(program, what):
     text = bytearray(_checked(getattr(nvrtc, f"nvrtcGet{what}Size")(program)))
     _checked(getattr(nvrtc, f"nvrtcGet{what}")(program, text))
-    return text.rstrip(b"\0").decode()
+    return bytes(text) if what == "CUBIN" else text.rstrip(b"\0").decode()
 
 
 def compile_kernels(source, name_expressions, arch, options=()):
@@ -39,16 +39,16 @@ def compile_kernels(source, name_expressions, arch, options=()):
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         log = _read(program, "ProgramLog")
         assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log
-        ptx = _read(program, "PTX")
+        made = _read(program, "PTX"), _read(program, "CUBIN"), log
         return {
-            name: _kernel(_checked(nvrtc.nvrtcGetLoweredName(program, name.encode())), ptx, log)
+            name: _kernel(_checked(nvrtc.nvrtcGetLoweredName(program, name.encode())), *made)
             for name in name_expressions
         }
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def _kernel(symbol, ptx, log):
+def _kernel(symbol, ptx, cubin, log):
     symbol = symbol.decode()
     report = log.split(f"Compiling entry function '{symbol}'")[1].split("Compiling entry")[0]
 
@@ -56,4 +56,5 @@ def _kernel(symbol, ptx, log):
         return sum(map(int, re.findall(rf"(\d+) {unit}", report)))
 
     code = ptx.split(f".entry {symbol}(")[1].split(".entry ")[0]
-    return Compiled(code, *map(total, ("registers", "bytes spill", "bytes stack", "bytes smem")))
+    figures = map(total, ("registers", "bytes spill", "bytes stack", "bytes smem"))
+    return Compiled(code, cubin, *figures)

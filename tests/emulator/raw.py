@@ -8,7 +8,7 @@ import zlib
 
 import numpy as np
 
-from . import build
+from . import build, memory
 from .arrays import local, ndarray
 from .machine import KernelFault, Launch, machine
 
@@ -35,14 +35,19 @@ class RawModule:
 class _Kernel:
     def __init__(self, name, library, shared):
         self.name, self._library, self._device = name, library, machine.device
-        if sum(size for _, size in shared) > _MAX_SHARED:
+        self._static_bytes = sum(size for _, size in shared)
+        self.max_dynamic_shared_size_bytes = _MAX_SHARED - self._static_bytes
+        if self._static_bytes > _MAX_SHARED:
             raise build.CompileException(f"{name} uses too much shared data")
         self._shared = (ctypes.c_size_t * (2 * len(shared) + 1))(*itertools.chain(*shared))
         library.emu_parameters.restype = ctypes.POINTER(ctypes.c_int * 3)
         listed = itertools.takewhile(lambda parameter: parameter[2], library.emu_parameters())
         self._parameters = [(pointer, chr(kind), size) for pointer, kind, size in listed]
 
-    def __call__(self, grid, block, args):
+    def __call__(self, grid, block, args, *, shared_mem=0):
+        allowed = self.max_dynamic_shared_size_bytes
+        if shared_mem > allowed or allowed + self._static_bytes > machine.shared_size:
+            self._fail(f"{shared_mem} bytes of dynamic shared memory, of {allowed} asked for")
         if machine.device != self._device:
             self._fail(f"loaded on device {self._device}, launched on device {machine.device}")
         shape = self._dimensions(grid, _GRID_LIMITS) + self._dimensions(block, _BLOCK_LIMITS)
@@ -52,12 +57,15 @@ class _Kernel:
             self._fail(f"takes a tuple of {len(self._parameters)} arguments, not {len(args)}")
         values = [self._pack(args, position) for position in range(len(args))]
         addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-        machine.launches.append(Launch(self.name, machine.stream(), self._device, grid, block))
+        machine.launches.append(
+            Launch(self.name, machine.stream(), self._device, grid, block, shared_mem)
+        )
         # The order of threads differs from launch to launch, but not from run to run.
         seed = ctypes.c_uint64(zlib.crc32(f"{self.name} {len(machine.launches)}".encode()))
         with _one_at_a_time:
             fault = build.scheduler().launch(
-                self._library.emu_entry, addresses, (ctypes.c_uint * 6)(*shape), self._shared, seed
+                *(self._library.emu_entry, addresses, (ctypes.c_uint * 6)(*shape)),
+                *(self._shared, ctypes.c_size_t(shared_mem), seed),
             )
         if fault:
             self._fail(fault.decode())
@@ -81,6 +89,8 @@ class _Kernel:
         expected = (
             f"argument {position} must be {'an array of' if is_pointer else 'a'} {kind}{size}"
         )
+        if not is_pointer and kind == "V":
+            return self._pack_struct(arg, size, expected)
         if not is_pointer:
             # CuPy passes Python's bool, int and float as bool, long long and double.
             value = np.array(arg) if isinstance(arg, int | float | np.generic) else None
@@ -94,6 +104,17 @@ class _Kernel:
         if not local(arg).flags.c_contiguous and not _strides_follow(arg, args[position + 1 :]):
             self._fail(f"argument {position} is not contiguous, and its strides do not follow it")
         return np.array(arg.data.ptr, np.uintp)
+
+    def _pack_struct(self, arg, size, expected):
+        """CuPy passes a NumPy array of one element by value. Its uint64 fields are pointers."""
+        if not isinstance(arg, np.ndarray) or not arg.dtype.names or arg.nbytes != size:
+            self._fail(f"{expected}, not {arg!r}")
+        for name in arg.dtype.names:
+            if arg[name].dtype == np.uint64 and arg[name]:
+                allocation = memory.containing(int(arg[name]), 0)
+                if allocation is None or allocation.device != self._device:
+                    self._fail(f"the field {name} does not point into this device's live memory")
+        return arg
 
 
 def _points_to(dtype, kind, size):

@@ -8,6 +8,8 @@ _STRING = r'"(?:\\.|[^"\\])*"'
 def host_source(source, name_expression):
     """A C++ file that exports one kernel of `source`. Line numbers stay those of `source`."""
     source = re.sub(rf"({_STRING})|//[^\n]*|/\*.*?\*/", _without_comment, source, flags=re.S)
+    dynamic = r"extern __shared__ (?:__align__\(\d+\) )?(\w+) (\w+)\[\];"
+    source = re.sub(dynamic, r"\1* const \2 = (\1*)emu::dynamic_shared;", source)
     source = _replace_calls(source, r"\basm(?:\s+volatile)?", _instruction)
     source = _replace_calls(source, r"\b__launch_bounds__", _launch_bounds)
     # AddressSanitizer guards a template's __shared__ variables only if they have internal linkage.
@@ -48,17 +50,20 @@ def _launch_bounds(inside, rest):
 def _instruction(inside, rest):
     template = re.match(rf"(?:\s*{_STRING})+", inside)[0]
     text = re.sub(r"\\[nt]", " ", "".join(s[1:-1] for s in re.findall(_STRING, template)))
-    parsed = re.fullmatch(r"\s*([\w.]+)\s+(\{[^}]*\}|%\d+)([^;]*);\s*", text)
+    parsed = re.fullmatch(r"\s*([\w.]+)(?:\s+(\{[^}]*\}|%\d+|(?=\[))([^;]*))?;\s*", text)
     if not parsed:
         raise ValueError(f"only single PTX instructions are emulated, not {text!r}")
-    opcode, targets, sources = parsed.groups()
+    opcode, targets, sources = parsed.groups("")
     operands = [
         (match[1], inside[match.end() : _closing(inside, match.end())])
         for match in re.finditer(r'"([=+]?)\w"\s*\(', inside)
     ]
 
     def expressions(registers, allowed):
-        for register in re.findall(r"[^\s,{}]+", registers):
+        for register in re.findall(r"[^\s,{}\[\]]+", registers):
+            if register.isdigit() and opcode.startswith("cp."):
+                yield register
+                continue
             if not re.fullmatch(r"%\d+", register):
                 raise ValueError(f"only numbered operands are emulated, not {register} in {text!r}")
             modifier, expression = operands[int(register[1:])]

@@ -7,15 +7,20 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpusmote import SMOTE
-from gpusmote.neighbors import certified, groups
+from gpusmote.neighbors import certified, gpu, groups
 
 from .. import reference
 from ..reference import imbalanced, same_bits
 from ..searching import search
 
 
-@pytest.fixture(params=["native", "tensor", "faiss"])
-def engine(request, cupy):
+@pytest.fixture(params=["scan", "native", "tensor", "faiss"])
+def engine(request, cupy, monkeypatch):
+    """Each engine, on data of any size: a small class would otherwise be scanned."""
+    monkeypatch.setattr(gpu, "_MOST_SMALL_TERMS", np.inf if request.param == "scan" else 0)
+    if request.param == "scan":
+        return "native"
+    monkeypatch.setattr(gpu.GpuSearch, "_cheap_scan", 10_000)
     if request.param == "faiss":
         request.getfixturevalue("faiss")
     return request.param

@@ -10,7 +10,7 @@ from gpusmote.devices.engines import Jobs, Points
 from gpusmote.devices.engines.blas import Blas
 from gpusmote.devices.engines.fused import Fused, TensorCores
 from gpusmote.devices.kernels import C_TYPES
-from gpusmote.neighbors import Space
+from gpusmote.neighbors import dense_space
 
 from ..reference import same_bits
 
@@ -151,7 +151,7 @@ def test_adopt(gpu, dtype):
     assert expected.any() and same_bits(gpu.download(found), expected)
 
 
-@pytest.mark.parametrize(("d", "m"), [(5, 3), (40, 16), (70, 17)])
+@pytest.mark.parametrize(("d", "m"), [(5, 3), (40, 16), (70, 17), (128, 43), (150, 9), (20, 200)])
 @pytest.mark.parametrize("make", ["blas", "float32", "float64", "tensor"])
 def test_shortlist_is_the_nearest_within_its_error_bound(gpu, make, d, m):
     """The search would hide a poor shortlist behind its later rounds, so it is checked here."""
@@ -160,12 +160,13 @@ def test_shortlist_is_the_nearest_within_its_error_bound(gpu, make, d, m):
     X[:700] = X[:700][np.argsort(-((X[:700] - X[0]) ** 2).sum(axis=1))]  # each beats the last
     engine = {"blas": Blas(CPU, "f4"), "tensor": TensorCores(gpu)}.get(make) or Fused(gpu, make)
     device = engine.device
-    space = Space(device, Features(device.upload(X)), 5.0)
-    points = space.points(engine, 0.0, None)
+    space = dense_space(device, Features(device.upload(X)), 5.0)
+    points = space.points(engine, device.xp.zeros(d), None)
     spans = np.array([[0, 700], [701, 702], [900, 1500], [10, 12]])
     jobs = Jobs(np.arange(699, 560, -1), np.array([0, 130, 139]), spans, np.array([0, 3, 4]))
+    there = jobs._replace(queries=device.upload(jobs.queries))
     listed, ids = map(
-        device.download, engine.shortlist(points, jobs, m, device.xp.full(139, np.inf))
+        device.download, engine.shortlist(points, there, m, device.xp.full(139, np.inf))
     )
 
     X *= space.scale
@@ -179,9 +180,11 @@ def test_shortlist_is_the_nearest_within_its_error_bound(gpu, make, d, m):
                 assert (np.abs(values[:size] - true) <= bound).all()
 
 
-def test_the_tensor_shortlist_of_the_oldest_cards(emulated, gpu):
+@pytest.mark.parametrize("d", [40, 150])
+def test_the_tensor_shortlist_of_the_oldest_cards(emulated, request, d):
     emulated.compute_capability = "75"
-    test_shortlist_is_the_nearest_within_its_error_bound(gpu, "tensor", 40, 16)
+    gpu = request.getfixturevalue("gpu")
+    test_shortlist_is_the_nearest_within_its_error_bound(gpu, "tensor", d, 16)
 
 
 @pytest.mark.parametrize("m", [9, 20])
@@ -189,21 +192,13 @@ def test_the_tensor_shortlist_of_the_oldest_cards(emulated, gpu):
 def test_shortlist_stops_at_each_querys_own_ceiling(gpu, make, m):
     engine = TensorCores(gpu) if make == "tensor" else Fused(gpu, make)
     line = np.arange(200)
-    space = Space(gpu, Features(gpu.upload(line[:, None] * 1.0)), 200.0)
-    jobs = Jobs(line, np.array([0, 200]), np.array([[0, 200]]), np.array([0, 1]))
+    space = dense_space(gpu, Features(gpu.upload(line[:, None] * 1.0)), 200.0)
+    jobs = Jobs(gpu.upload(line), np.array([0, 200]), np.array([[0, 200]]), np.array([0, 1]))
     reach = np.random.default_rng(0).choice([0.5, 1.5, 3.5, np.nan], 200)
     ceiling = gpu.upload((reach * space.scale) ** 2)
-    ids = engine.shortlist(space.points(engine, 0.0, None), jobs, m, ceiling)[1]
+    ids = engine.shortlist(space.points(engine, gpu.xp.zeros(1), None), jobs, m, ceiling)[1]
     for query, found in enumerate(gpu.download(ids)):
         assert sorted(found[found >= 0]) == line[abs(line - query) < reach[query]].tolist()
-
-
-@pytest.mark.parametrize("shape", [(1, 1, 1), (8, 5, 3), (203, 37, 29)])
-def test_matmul(gpu, shape):
-    rng, (n, depth, width) = np.random.default_rng(0), shape
-    left, right = rng.integers(-(2**20), 2**20, (n, depth)), rng.integers(-99, 99, (width, depth))
-    found = gpu.matmul(gpu.upload(left * 1.0), gpu.upload(right * 1.0).T)
-    assert_array_equal(gpu.download(found), left @ right.T)
 
 
 def unfilled(gpu, shape, dtype):
@@ -238,7 +233,7 @@ def test_search_offsets_beyond_32_bits(gpu):
     ends, near = gpu.upload(np.array([0, last])), gpu.upload(np.array([[1.0], [4.0]]))
     coords, norms = unfilled(gpu, (last + 1, 16), "f4"), xp.empty(last + 1, "f4")
     coords[ends], norms[ends] = near, 16 * near[:, 0] ** 2
-    jobs = Jobs(np.array([0, last]), np.array([0, 2]), np.array([[last, last + 1]]), np.arange(2))
+    jobs = Jobs(ends, np.array([0, 2]), np.array([[last, last + 1]]), np.arange(2))
     listed, ids = Fused(gpu, "f4").shortlist(Points(coords, norms, 16), jobs, 1, xp.full(2, np.inf))
     assert (listed.tolist(), ids.tolist()) == ([[144], [0]], [[last], [last]])
 

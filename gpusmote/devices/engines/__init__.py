@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -28,12 +29,16 @@ __all__ = [
     "Wants",
     "cut",
     "ladder",
+    "own_ladder",
     "ranges",
+    "winners",
 ]
 
 NAMES = ("auto", "faiss", "native", "tensor", "ivf")
 _TREE_DIMS = 5  # on 100,000 Gaussian rows the tree wins at 5, and pruned BLAS at 6
 _MOST_FAISS_POOLS = 16  # each index allocates and frees GPU memory, which waits for the device
+# The tensor kernel for older cards has not run on real hardware, so it stays a choice.
+_PROVEN_TENSOR_CORES = 80
 
 
 class Size(NamedTuple):
@@ -62,6 +67,20 @@ def _quickest(size: Size) -> type[Engine]:
     return min(times, key=times.__getitem__)
 
 
+@functools.cache
+def winners(ordinal: int) -> dict[tuple[int, ...], str]:
+    """The names of the engines that won races on a GPU, by the shape of the search."""
+    return {}
+
+
+def own_ladder(device: Cuda) -> list[Engine]:
+    """The project's own kernels that ``auto`` may use on this GPU, fastest first."""
+    native: list[Engine] = [Fused(device, np.float32), Fused(device, np.float64)]
+    if device.card.architecture < _PROVEN_TENSOR_CORES:
+        return native
+    return [TensorCores(device), *native]
+
+
 def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
     """The engines for one search: the named one first, and the most precise one last."""
     rows, dims, pools, *_, k = size
@@ -70,7 +89,7 @@ def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
 
     native: list[Engine]
     if isinstance(device, Cuda):
-        native = [Fused(device, np.float32), Fused(device, np.float64)]
+        native = own_ladder(device)[-2:]
     elif (kind := _quickest(size)) is Direct:
         native = [Direct(device, bare=True), Direct(device, bare=False)]
     elif kind is Tree:
@@ -82,15 +101,18 @@ def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
         if not isinstance(device, Cuda):
             raise ValueError("engine='tensor' runs only on a GPU. Pass device='cuda'.")
         return [TensorCores(device), *native]
-    if name == "native" or (name == "auto" and (not device.is_gpu or pools > _MOST_FAISS_POOLS)):
+    if name == "native" or (name == "auto" and not device.is_gpu):
         return native
-    problem = faiss_problem(device, 4 * rows * dims)
+    if name == "auto" and pools > _MOST_FAISS_POOLS:
+        problem: str | None = "there are too many classes"
+    else:
+        problem = faiss_problem(device, 4 * rows * dims)
     if not problem and k + Faiss.spare > MOST_NEIGHBORS:
         problem = f"FAISS finds at most {MOST_NEIGHBORS - Faiss.spare - 1} neighbours"
     if not problem:
         return [Ivf(device), *native] if name == "ivf" else [Faiss(device), native[-1]]
-    if name == "auto":
-        return native
+    if name == "auto" and isinstance(device, Cuda):
+        return own_ladder(device)
     raise RuntimeError(
         f"engine={name!r} cannot run: {problem}. Pass engine='native', or run `gpusmote doctor`."
     )

@@ -27,22 +27,31 @@ class Points(NamedTuple):
 
 
 class Jobs(NamedTuple):
-    """Which points to compare with which, as host arrays of positions among the points.
+    """Which points to compare with which, by their positions among the points.
 
     Job ``j`` compares ``queries[edges[j]:edges[j + 1]]`` with the (start, stop) ranges in
-    ``spans[span_edges[j]:span_edges[j + 1]]``. No job is without queries or spans.
+    ``spans[span_edges[j]:span_edges[j + 1]]``. No job is without queries or spans. The queries are
+    on the engine's device, and the rest on the host.
+
+    Spans that a GPU found stay there. Each job's then end at an empty one, and ``sizes`` is given.
     """
 
-    queries: np.ndarray
+    queries: Array
     edges: np.ndarray
-    spans: np.ndarray
+    spans: Array
     span_edges: np.ndarray
+    #: Each job's number of candidates.
+    sizes: np.ndarray | None = None
 
     def each(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Each job's slice of the queries, and its spans."""
+        """Each job's slice of the queries, and its spans on the host."""
         edges, span_edges = self.edges.tolist(), self.span_edges.tolist()
+        spans = self.spans if self.sizes is None else self.spans.get()
         for j in range(len(edges) - 1):
-            yield slice(edges[j], edges[j + 1]), self.spans[span_edges[j] : span_edges[j + 1]]
+            own = spans[span_edges[j] : span_edges[j + 1]]
+            if self.sizes is not None:
+                own = own[: (own[:, 0] == own[:, 1]).argmax()].astype(np.int64)
+            yield slice(edges[j], edges[j + 1]), own
 
 
 class Wants(NamedTuple):
@@ -54,7 +63,7 @@ class Wants(NamedTuple):
     needed: Callable[[slice], np.ndarray]
 
 
-def ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+def ranges(starts: np.ndarray | int, stops: np.ndarray) -> np.ndarray:
     """The numbers from each start to its stop, one range after another."""
     sizes = stops - starts
     return np.arange(sizes.sum()) + np.repeat(stops - sizes.cumsum(), sizes)
@@ -68,7 +77,7 @@ def cut(edges: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     lengths = np.diff(edges)
     counts = -(-lengths // size)
     run = np.repeat(np.arange(len(counts)), counts)
-    within = ranges(np.zeros_like(counts), counts)
+    within = ranges(0, counts)
     return np.append(edges[run] + within * lengths[run] // counts[run], edges[-1]), run
 
 
@@ -82,6 +91,9 @@ class Engine(ABC):
     #: Queries that share one list of groups, and rows in a group; 0 if pruning never pays. With
     #: blocks of 1, the engine has a :meth:`shortlist_each`.
     block_rows = group_rows = 0
+    most_groups = 1024
+    #: The cost, in pairs, of grouping for each row and group, and of a query's second pass.
+    group_cost, query_cost = 10, 600
     #: The cost of a pair of two queries, relative to any other pair, when nothing is pruned.
     self_cost = 1.0
     #: Whether a list whose distances are well apart is the answer, with no exact distances.
@@ -98,6 +110,10 @@ class Engine(ABC):
         """The columns that points of ``dims`` coordinates are padded to."""
         return dims
 
+    def speed(self, dims: int) -> float:
+        """About how many times the CPU's pairs it computes while a trial and grouping run."""
+        return 1.0
+
     def error(self, radius: Array, length: Array, dims: int) -> Array:
         """How far the squared distance that this engine reports may be from ``radius ** 2``.
 
@@ -106,16 +122,23 @@ class Engine(ABC):
         and underflow by α. The sum |q|² + |y|² - 2q·y then errs by γ·span², in whatever order it
         is added; γ also covers the rounding of the exact distance itself.
         """
-        rho, underflow, unit = self._roundings
-        alpha, gamma = 2 * dims**0.5 * underflow, math.expm1(min(700, (dims + 8) * unit))
+        rho, alpha, gamma = self.error_terms(dims)
         span = (2 * length + radius) * (1 + 4 * rho) + 2 * alpha
         moved = rho * span + alpha
         return moved * (2 * radius + moved) + gamma * span * span
 
+    def error_terms(self, dims: int) -> tuple[float, float, float]:
+        """The ρ, α and γ of :meth:`error`."""
+        rho, underflow, unit = self._roundings
+        return rho, 2 * dims**0.5 * underflow, math.expm1(min(700, (dims + 8) * unit))
+
     @functools.cached_property
     def _roundings(self) -> tuple[float, float, float]:
-        rho = float(np.finfo(self.dtype).eps) / 2 + 2.0**-52
-        return rho, self._underflow(), self._sum_rounding() + 2.0**-51
+        return self._point_rounding() + 2.0**-52, self._underflow(), self._sum_rounding() + 2.0**-51
+
+    def _point_rounding(self) -> float:
+        """The relative error of one coordinate."""
+        return float(np.finfo(self.dtype).eps) / 2
 
     def _sum_rounding(self) -> float:
         """The relative error of one addition."""
@@ -134,6 +157,10 @@ class Engine(ABC):
         Candidates at or over a query's ``ceiling`` may be left out. Lists are padded with
         (infinity, -1).
         """
+
+    def close(self) -> None:
+        """Free what the engine holds on its device."""
+        return None
 
     def shortlist_each(
         self, points: Points, wants: Wants, m: int, ceiling: Array

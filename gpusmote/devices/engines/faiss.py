@@ -3,16 +3,13 @@
 FAISS aborts the process on an unsupported architecture, on one resources object used by two
 threads, after a fork and on most CUDA errors. So a GPU is first proved by a kernel of our own
 (:mod:`~gpusmote.devices.discovery`, which also refuses a forked child), its architecture and free
-memory are checked, and each GPU's resources are used under a lock.
+memory are checked, and each search has resources of its own, which it frees when it ends.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import os
-import threading
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,10 +18,13 @@ import numpy as np
 from gpusmote.devices.base import Array, Device, size_text
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.engines.base import Engine, Jobs, Points, ranges
+from gpusmote.devices.engines.fused import MOST_GROUPS
 
 MOST_NEIGHBORS = 2048  # that a GPU index returns
 _OLDEST_ARCHITECTURE = 70
-_TEMPORARY_BYTES = 512 << 20
+# A flat search takes up to two tiles of 512 MiB, and what overflows its temporary memory is
+# allocated and freed on every call. The first size holds them; the second is for a fuller card.
+_TEMPORARY_BYTES, _LEAST_TEMPORARY_BYTES = 1280 << 20, 512 << 20
 _HEADROOM_BYTES = 1 << 30  # cuBLAS's handle, and distance tiles that overflow the temporary memory
 _STARTING_BYTES = 256 << 20  # FAISS aborts if cuBLAS cannot start
 _WORK_PER_CALL = {False: 4e9, True: 2e12}  # multiply-adds, on the CPU and on a GPU
@@ -49,56 +49,37 @@ def faiss_problem(device: Device, index_bytes: int = 0) -> str | None:
         return "the installed FAISS is a CPU build; uninstall faiss-cpu and reinstall faiss-gpu"
     if faiss.get_num_gpus() <= device.ordinal:
         return f"FAISS does not find {device.name}"
-    architecture = int(device.xp.cuda.Device(device.ordinal).compute_capability)
+    architecture = device.card.architecture
     if architecture < _OLDEST_ARCHITECTURE:
         return f"FAISS is not built for this GPU (sm_{architecture})"
     # The points, a job's rows and queries, and an index that is copied as it grows.
-    needed = 5 * index_bytes + _TEMPORARY_BYTES + _HEADROOM_BYTES
-    if device.free_bytes() < needed:
+    needed = 5 * index_bytes + _LEAST_TEMPORARY_BYTES + _HEADROOM_BYTES
+    if device.free_bytes(needed) < needed:
         return f"FAISS needs {size_text(needed)} free on {device.name}"
     return None
 
 
-@functools.cache
-def _resources(ordinal: int) -> tuple[Any, threading.Lock]:
+def gpu_resources(device: Cuda, index_bytes: int) -> Any:
+    """New FAISS resources for the GPU, on its current stream."""
     import faiss
 
+    xp, beside = device.xp, 2 * index_bytes + _HEADROOM_BYTES
+    # FAISS allocates outside CuPy's pool, so the pool may have to give some back.
+    if (free := xp.cuda.runtime.memGetInfo()[0]) < beside + _TEMPORARY_BYTES:
+        xp.get_default_memory_pool().free_all_blocks()
+        free = xp.cuda.runtime.memGetInfo()[0]
+    if free < _STARTING_BYTES + _LEAST_TEMPORARY_BYTES:
+        raise MemoryError(
+            f"FAISS cannot run in the {size_text(free)} that {device.name} has free. "
+            "Pass engine='native'."
+        )
     resources = faiss.StandardGpuResources()
-    resources.setTempMemory(_TEMPORARY_BYTES)
+    has_room = free >= beside + _TEMPORARY_BYTES
+    resources.setTempMemory(_TEMPORARY_BYTES if has_room else _LEAST_TEMPORARY_BYTES)
     resources.setPinnedMemory(0)  # only device pointers are passed
-    os.register_at_fork(after_in_child=functools.partial(_abandon, weakref.ref(resources)))
-    return resources, threading.Lock()
-
-
-def _abandon(reference: Any) -> None:
-    """Keep a forked child from destroying the resources when it exits, which would abort it."""
-    if (resources := reference()) is not None:
-        resources.thisown = False
-
-
-@contextlib.contextmanager
-def gpu_resources(device: Cuda, index_bytes: int) -> Iterator[Any]:
-    """The GPU's FAISS resources, for this thread alone and on its current stream."""
-    import faiss
-
-    xp = device.xp
-    resources, lock = _resources(device.ordinal)
-    with lock:
-        # FAISS allocates outside CuPy's pool, so the pool may have to give some back.
-        if xp.cuda.runtime.memGetInfo()[0] < 2 * index_bytes + _TEMPORARY_BYTES + _HEADROOM_BYTES:
-            xp.get_default_memory_pool().free_all_blocks()
-            if (free := xp.cuda.runtime.memGetInfo()[0]) < _STARTING_BYTES:
-                raise MemoryError(
-                    f"FAISS cannot run in the {size_text(free)} that {device.name} has free. "
-                    "Pass engine='native'."
-                )
-        stream = xp.cuda.get_current_stream()
-        resources.setDefaultStream(device.ordinal, faiss.cast_integer_to_cudastream_t(stream.ptr))
-        try:
-            yield resources
-        finally:
-            # The next call would wait on this stream, which its owner may have destroyed by then.
-            resources.setDefaultStream(device.ordinal, faiss.cast_integer_to_cudastream_t(0))
+    stream = faiss.cast_integer_to_cudastream_t(xp.cuda.get_current_stream().ptr)
+    resources.setDefaultStream(device.ordinal, stream)
+    return resources
 
 
 @contextlib.contextmanager
@@ -136,28 +117,46 @@ class Faiss(Engine):
         super().__init__(device, np.float32)
         self.group_rows = 16384 if device.is_gpu else 1024  # an index for each must pay its way
         self.block_rows = self.group_rows
+        if device.is_gpu:
+            self.most_groups = MOST_GROUPS
+        self._open: Any = None
+
+    def speed(self, dims: int) -> float:
+        return 4000 / max(dims, 32) if self.device.is_gpu else 1.0
+
+    def close(self) -> None:
+        self._open = None
 
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:
         device, xp = self.device, self.device.xp
         values = xp.empty((len(jobs.queries), m), np.float32)
         ids = xp.empty(values.shape, np.int64)
-        with self._resources(points) as resources:
-            for part, spans in jobs.each():
-                candidates = device.upload(ranges(*spans.T))
-                queries = points.coords[device.upload(jobs.queries[part])]
-                index = self._index(resources, points.coords[candidates])
-                try:
-                    self._search(index, 1, queries, values[part], ids[part])
-                finally:
-                    index.reset()  # while the resources are ours: a traceback may keep the index
+        for part, spans in jobs.each():
+            is_prefix = len(spans) == 1 and not spans[0, 0]
+            candidates = slice(spans[0, 1]) if is_prefix else device.upload(ranges(*spans.T))
+            rows = (
+                points.coords[candidates] if is_prefix else device.take(points.coords, candidates)
+            )
+            queries = device.take(points.coords, jobs.queries[part])
+            index = self._index(self._resources(points), rows)
+            try:
+                self._search(index, 1, queries, values[part], ids[part])
+            finally:
+                index.reset()  # A traceback may keep the index.
+            if not is_prefix:
                 ids[part] = xp.where(ids[part] < 0, -1, candidates[ids[part]])
-                del index
-        return xp.where(ids < 0, np.inf, values.astype(np.float64)), ids
+        return self._lists(values, ids)
+
+    def _lists(self, values: Array, ids: Array) -> tuple[Array, Array]:
+        """FAISS's answer in the form that :meth:`shortlist` returns."""
+        if self.device.is_gpu:
+            return self.device.smallest(values, ids, ids.shape[1])
+        return np.where(ids < 0, np.inf, values.astype(np.float64)), ids
 
     def _resources(self, points: Points) -> Any:
-        if isinstance(self.device, Cuda):
-            return gpu_resources(self.device, points.coords.nbytes)
-        return contextlib.nullcontext()
+        if self._open is None and isinstance(self.device, Cuda):
+            self._open = gpu_resources(self.device, points.coords.nbytes)
+        return self._open
 
     def _index(self, resources: Any, rows: Array) -> Any:
         import faiss

@@ -42,29 +42,29 @@ class Ivf(Faiss):
         self.lists = max(1, min(int(size**0.5), size // _TRAINING_ROWS, MOST_NEIGHBORS))
         chosen = np.linspace(0, size - 1, min(size, self.lists * _TRAINING_ROWS)).astype(np.int64)
         sample = points.coords[device.upload(chosen)]
-        with self._resources(points) as resources:
-            if isinstance(device, Cuda):
-                config = faiss.GpuIndexIVFFlatConfig()
-                config.device, config.use_cuvs = device.ordinal, False
-                index = faiss.GpuIndexIVFFlat(resources, dims, self.lists, faiss.METRIC_L2, config)
-            else:
-                index = faiss.IndexIVFFlat(faiss.IndexFlatL2(dims), dims, self.lists)
-            index.cp.niter = _TRAINING_ROUNDS
-            if device.is_gpu:
-                _fill(index, sample, points.coords[:size])
-            else:
-                interruptibly(functools.partial(_fill, index, sample, points.coords[:size]))
-            self._ivf: Any = index
-            try:
-                yield
-            finally:
-                index.reset()  # while the resources are ours: a traceback may keep the index
-                del index, self._ivf
+        resources = self._resources(points)
+        if isinstance(device, Cuda):
+            config = faiss.GpuIndexIVFFlatConfig()
+            config.device, config.use_cuvs = device.ordinal, False
+            index = faiss.GpuIndexIVFFlat(resources, dims, self.lists, faiss.METRIC_L2, config)
+        else:
+            index = faiss.IndexIVFFlat(faiss.IndexFlatL2(dims), dims, self.lists)
+        index.cp.niter = _TRAINING_ROUNDS
+        if device.is_gpu:
+            _fill(index, sample, points.coords[:size])
+        else:
+            interruptibly(functools.partial(_fill, index, sample, points.coords[:size]))
+        self._ivf: Any = index
+        try:
+            yield
+        finally:
+            index.reset()  # A traceback may keep the index.
+            del index, self._ivf
 
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:
         xp = self.device.xp
-        queries = points.coords[self.device.upload(jobs.queries)]
+        queries = self.device.take(points.coords, jobs.queries)
         values, ids = xp.empty((len(queries), m), np.float32), xp.empty((len(queries), m), np.int64)
         self._ivf.nprobe = self.probes
         self._search(self._ivf, self.probes / self.lists, queries, values, ids)
-        return xp.where(ids < 0, np.inf, values.astype(np.float64)), ids
+        return self._lists(values, ids)

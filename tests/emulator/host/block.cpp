@@ -10,6 +10,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include <vector>
+
 #include "tensor_core.h"
 
 uint3 threadIdx, blockIdx, blockDim, gridDim;
@@ -39,7 +41,13 @@ namespace {
 constexpr int WARP = 32, MAX_THREADS = 1024;
 constexpr size_t STACK_BYTES = 256 << 10, PAGE_BYTES = 4096;
 
-enum State { READY, DONE, BARRIER, SYNC_WARP, BALLOT, SHUFFLE, MMA8, MMA16 };
+enum State { READY, DONE, BARRIER, SYNC_WARP, BALLOT, SHUFFLE, LOAD_MATRICES, MMA8, MMA16 };
+
+// An asynchronous copy of 16 bytes to a shared address.
+struct Copy {
+  unsigned to;
+  char bytes[16];
+};
 
 struct Fiber {
   void* stack;
@@ -49,6 +57,8 @@ struct Fiber {
   int line, source_lane;
   u64 given, received;
   Fragments* fragments;
+  unsigned* words;
+  std::vector<Copy> copies;
 };
 
 Fiber fibers[MAX_THREADS], *current;
@@ -59,11 +69,23 @@ void** arguments;
 char message[512];
 u64 random_state;
 
+// Dynamic shared memory, with room after it in which to see an overrun.
+constexpr size_t MOST_SHARED = 228 << 10, SHARED_GUARD = 4096;
+alignas(16) unsigned short shared_memory[(MOST_SHARED + SHARED_GUARD) / 2];
+size_t shared_bytes;
+// Which 16-byte pieces of it are the target of a copy that has not been waited for.
+bool in_flight[MOST_SHARED / 16];
+
+void check_piece(unsigned address) {
+  if (address % 16 || address + 16ull > shared_bytes) fault("bad shared address %u", address);
+  if (in_flight[address / 16]) fault("shared address %u is used while its copy is in flight", address);
+}
+
 // The first cells that atomics have changed since the last barrier, and what they left there.
 struct Cell {
   void* at;
   u64 value;
-  int size;
+  int size, warp;  // The warp is -1 if there were several.
   bool overwritten() const { return memcmp(at, &value, size); }
 } cells[MAX_THREADS];
 int n_cells;
@@ -105,6 +127,7 @@ void start(unsigned thread) {
   Fiber& fiber = fibers[thread];
   fiber.stack = top - 8;
   fiber.state = READY;
+  fiber.copies.clear();
   fiber.index = {thread % blockDim.x, thread / blockDim.x % blockDim.y,
                  thread / blockDim.x / blockDim.y};
 }
@@ -118,6 +141,12 @@ bool complete(Fiber* lanes, int n, const Fiber& first) {
     if (lanes[i].state != state || lanes[i].mask != first.mask) return false;
     present |= 1u << i;
     votes |= unsigned(lanes[i].given != 0) << i;
+  }
+  if (state == LOAD_MATRICES) {
+    if (present != ~0u) return false;
+    for (int i = 0; i < WARP; ++i)
+      for (int matrix = 0; matrix < 4; ++matrix)
+        memcpy(lanes[i].words + matrix, dynamic_shared + lanes[8 * matrix + i / 4].given + i % 4 * 4, 4);
   }
   if (state == MMA8 || state == MMA16) {
     if (present != ~0u) return false;
@@ -200,6 +229,8 @@ void map_stacks() {
 
 }  // namespace
 
+char* dynamic_shared = (char*)shared_memory;
+
 void fault(const char* format, ...) {
   va_list values;
   va_start(values, format);
@@ -215,7 +246,15 @@ int sync_block(int line, bool predicate) {
   return wait(BARRIER);
 }
 
-void sync_warp(unsigned mask) { wait_for_warp(SYNC_WARP, mask, 0); }
+// A warp that meets has ordered its own atomics before its later stores.
+void sync_warp(unsigned mask) {
+  for (int i = 0; i < n_cells; ++i)
+    if (cells[i].warp == (current - fibers) / WARP) {
+      if (cells[i].overwritten()) fault(RACE);
+      cells[i--] = cells[--n_cells];
+    }
+  wait_for_warp(SYNC_WARP, mask, 0);
+}
 
 unsigned ballot(unsigned mask, bool predicate) { return wait_for_warp(BALLOT, mask, predicate); }
 
@@ -230,9 +269,34 @@ void store_atomically(void* at, const void* value, int size) {
   if (cell < cells + n_cells && cell->overwritten()) fault(RACE);
   memcpy(at, value, size);
   if (cell == cells + MAX_THREADS) return;
-  n_cells += cell == cells + n_cells;
-  *cell = {at, 0, size};
+  const int warp = (current - fibers) / WARP;
+  const bool is_new = cell == cells + n_cells;
+  n_cells += is_new;
+  *cell = {at, 0, size, is_new || cell->warp == warp ? warp : -1};
   memcpy(&cell->value, value, size);
+}
+
+void copy_async(unsigned to, const void* from, int size) {
+  if (size != 16 || (size_t)from % 16) fault("a copy must be of 16 aligned bytes");
+  check_piece(to);
+  in_flight[to / 16] = true;
+  current->copies.push_back({to, {}});
+  memcpy(current->copies.back().bytes, from, 16);
+  for (int i = 0; i < 8; ++i) shared_memory[to / 2 + i] = (unsigned short)POISON;
+}
+
+void wait_for_copies() {
+  for (const Copy& copy : current->copies) {
+    memcpy(dynamic_shared + copy.to, copy.bytes, 16);
+    in_flight[copy.to / 16] = false;
+  }
+  current->copies.clear();
+}
+
+void load_matrices(unsigned address, unsigned* words) {
+  check_piece(address);
+  current->words = words;
+  wait_for_warp(LOAD_MATRICES, ~0u, address);
 }
 
 void mma(int depth, Fragments& fragments) {
@@ -243,9 +307,11 @@ void mma(int depth, Fragments& fragments) {
 // Returns null, or what went wrong. `shape` is the grid and the block; `shared` holds the address
 // and size of each __shared__ variable, and ends with a zero.
 extern "C" const char* launch(void (*entry)(void**), void** values, const uint3* shape,
-                              const size_t* shared, u64 seed) {
+                              const size_t* shared, size_t dynamic_bytes, u64 seed) {
   if (!stacks) map_stacks();
   kernel = entry, arguments = values, random_state = seed, *message = 0;
+  shared_bytes = dynamic_bytes;
+  const size_t guarded = dynamic_bytes ? (dynamic_bytes + SHARED_GUARD) / 2 : 0;
   gridDim = shape[0], blockDim = shape[1];
   const u64 blocks = u64(gridDim.x) * gridDim.y * gridDim.z;
   for (u64 turn = 0; turn < blocks; ++turn) {
@@ -254,7 +320,12 @@ extern "C" const char* launch(void (*entry)(void**), void** values, const uint3*
                 unsigned(block / gridDim.x / gridDim.y)};
     for (const size_t* variable = shared; *variable; variable += 2)
       for (size_t i = 0; i < variable[1]; ++i) ((char*)*variable)[i] = POISON >> i % 2 * 8;
-    if (run_block(blockDim.x * blockDim.y * blockDim.z)) continue;
+    for (size_t i = 0; i < guarded; ++i) shared_memory[i] = (unsigned short)POISON;
+    memset(in_flight, 0, dynamic_bytes / 16);
+    if (run_block(blockDim.x * blockDim.y * blockDim.z))
+      for (size_t i = dynamic_bytes / 2; i < guarded; ++i)
+        if (shared_memory[i] != (unsigned short)POISON) strcpy(message, "shared memory overrun");
+    if (!*message) continue;
     // Abandoned frames leave their red zones behind.
     if (__asan_unpoison_memory_region)
       __asan_unpoison_memory_region(stacks, MAX_THREADS * STACK_BYTES);

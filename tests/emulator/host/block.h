@@ -33,6 +33,16 @@ u64 shuffle(unsigned mask, u64 bits, int source_lane);
 // Stores an atomic's result. Any plain store to that cell before the next barrier is a race.
 void store_atomically(void* at, const void* value, int size);
 
+// The block's dynamic shared memory. A shared address is an offset into it.
+extern char* dynamic_shared;
+
+// The bytes arrive when the calling thread waits. Until then, to touch them is a fault.
+void copy_async(unsigned to, const void* from, int size);
+void wait_for_copies();
+
+// ldmatrix.x4, by a whole warp.
+void load_matrices(unsigned address, unsigned* words);
+
 // An m16n8 product of depth 8 or 16, by a whole warp.
 void mma(int depth, Fragments& fragments);
 

@@ -85,6 +85,13 @@ template <class T> T __shfl_up_sync(unsigned mask, T value, int by, int width = 
 ATOMIC(atomicAdd, old + value) ATOMIC(atomicOr, old | value) ATOMIC(atomicExch, value)
 ATOMIC(atomicMin, value < old ? value : old) ATOMIC(atomicMax, value > old ? value : old)
 #undef ATOMIC
+template <class T> T atomicCAS(T* at, T expected, T value) {
+  const T old = *at;
+  if (old == expected) emu::store_atomically(at, &value, sizeof value);
+  return old;
+}
+inline void __threadfence() {}
+inline size_t __cvta_generic_to_shared(const void* p) { return (const char*)p - emu::dynamic_shared; }
 template <class T> T __ldg(const T* at) { return *at; }
 
 // Bits

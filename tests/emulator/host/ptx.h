@@ -34,7 +34,19 @@ inline void mma_sync_aligned_m16n8k8_row_col_f32_f16_f16_f32(
   d0 = f.c[0], d1 = f.c[1], d2 = f.c[2], d3 = f.c[3];
 }
 
+inline void ldmatrix_sync_aligned_m8n8_x4_shared_b16(unsigned& r0, unsigned& r1, unsigned& r2,
+                                                     unsigned& r3, unsigned address) {
+  unsigned words[4];
+  load_matrices(address, words);
+  r0 = words[0], r1 = words[1], r2 = words[2], r3 = words[3];
+}
+
 #if __CUDA_ARCH__ >= 800
+inline void cp_async_cg_shared_global(unsigned to, const void* from, int size) {
+  copy_async(to, from, size);
+}
+inline void cp_async_wait_all() { wait_for_copies(); }
+
 inline void mma_sync_aligned_m16n8k16_row_col_f32_f16_f16_f32(
     float& d0, float& d1, float& d2, float& d3, unsigned a0, unsigned a1, unsigned a2, unsigned a3,
     unsigned b0, unsigned b1, float c0, float c1, float c2, float c3) {
