@@ -115,6 +115,7 @@ def _with_neighbors(data: Data, tables: Lottery, asked: list[_Asked]) -> Lottery
         return tables._replace(neighbors=tables.seeds[:, None].repeat(shape[1], axis=1))
     stored = home.download(table)
     home.keep(stored, table)
+    home.trim()  # An output that was cut from the search's freed memory would hold on to all of it.
     return tables._replace(neighbors=stored)
 
 

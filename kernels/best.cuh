@@ -2,8 +2,10 @@
 // best are the highest.
 //
 // Each query belongs to one warp, so selection needs no block barrier. A score over its query's bar
-// goes into that query's small inbox. Only when an inbox overflows does the warp move its inboxes
-// into heaps, a lane for each query, and raise the bars. Most scores therefore cost one maximum.
+// goes into that query's small inbox, so most scores cost one maximum. When an inbox overflows, the
+// warp moves its inboxes into heaps, a lane for each query, and raises the bars. The rest of the
+// block would wait for that at its next barrier, so all warps do it together as soon as any inbox
+// is nearly full.
 #pragma once
 #include "tiles.cuh"
 
@@ -20,6 +22,14 @@ struct Lists {
     // Whether the heaps are in shared memory. If they do not fit there, they live in the output.
     i32 on_chip;
 };
+
+template <class T, int N>
+__device__ __forceinline__ T highest(const T (&score)[N]) {
+    T most = score[0];
+#pragma unroll
+    for (int j = 1; j < N; ++j) most = max(most, score[j]);
+    return most;
+}
 
 // It lies in shared memory, and on-chip heaps follow it. fused.py knows its size.
 template <class T, int QUERIES>
@@ -89,24 +99,33 @@ struct Best {
         __syncwarp();
     }
 
-    // Offers some scores of query q, of which the j-th is candidate `first + place(j)`. Returns
-    // false if the inbox turned any away. Those taken become the lowest, so it can be repeated.
+    // Offers some scores of query q, best first. The j-th is of candidate `first + place(j)`, and
+    // `most` is their highest. Those taken become the lowest, so the call can be repeated. Raises
+    // `fullest` to the inbox's count, which is over INBOX if a score was turned away.
     template <int N, class Place>
-    __device__ __forceinline__ bool offer(int q, T (&score)[N], T threshold, int first, Place place) {
-        bool all_taken = true;
-#pragma unroll
-        for (int j = 0; j < N; ++j) {
-            if (!(score[j] > threshold)) continue;
+    __device__ __forceinline__ void offer(int q, T (&score)[N], T& most, T threshold, int first,
+                                          Place place, int& fullest) {
+        while (most > threshold) {
             const int at = atomicAdd(&waiting[q], 1);
-            if (at < INBOX) {
-                inbox_score[at][q] = score[j];
-                inbox_id[at][q] = first + place(j);
-                score[j] = (T)-infinity();
-            } else {
-                all_taken = false;
-            }
+            fullest = max(fullest, at + 1);
+            if (at >= INBOX) return;
+            int taken = 0;
+#pragma unroll
+            for (int j = 1; j < N; ++j) taken = score[j] == most ? place(j) : taken;
+            inbox_score[at][q] = most;
+            inbox_id[at][q] = first + taken;
+#pragma unroll
+            for (int j = 0; j < N; ++j) score[j] = place(j) == taken ? (T)-infinity() : score[j];
+            most = highest(score);
         }
-        return all_taken;
+    }
+
+    // A block barrier, after which all inboxes are empty if any was nearly full. Returns whether so.
+    __device__ __forceinline__ bool meet(const Lists<T>& lists, int& fullest) {
+        if (!__syncthreads_or(fullest >= INBOX - 1)) return false;
+        empty_inboxes(lists);
+        fullest = 0;
+        return true;
     }
 
     // Every lane of a warp calls this together.
@@ -134,11 +153,3 @@ struct Best {
         }
     }
 };
-
-template <class T, int N>
-__device__ __forceinline__ T highest(const T (&score)[N]) {
-    T most = score[0];
-#pragma unroll
-    for (int j = 1; j < N; ++j) most = max(most, score[j]);
-    return most;
-}

@@ -50,10 +50,13 @@ shortlist(const T* __restrict__ points, int steps, const Lists<T> lists,
     typedef typename Stage<T>::Piece Piece;
     extern __shared__ __align__(16) u8 shared[];
     Stage<T>* const stage = (Stage<T>*)shared;
-    Best<T, TILE>& best = *(Best<T, TILE>*)(stage + 2);
+    int* const own_queries = (int*)(stage + 2);
+    Best<T, TILE>& best = *(Best<T, TILE>*)(own_queries + TILE);
     best.begin(lists, items);
     const Item& item = best.item;
     const int t = threadIdx.x;
+    if (t < TILE) own_queries[t] = lists.queries[min(item.first + t, item.last - 1)];
+    __syncthreads();
     const auto place = [](int j) { return j / 4 * 64 + j % 4; };
 
     // A thread fetches one piece of two queries and of two candidates, a step ahead of their use.
@@ -65,7 +68,7 @@ shortlist(const T* __restrict__ points, int steps, const Lists<T> lists,
         const Piece* const pieces = (const Piece*)points + step * PIECES + piece;
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-            const int query = lists.queries[min((int)item.first + row + half * TILE / 2, (int)item.last - 1)];
+            const int query = own_queries[row + half * TILE / 2];
             const int candidate = min(tiles.start + row + half * TILE / 2, tiles.stop - 1);
             next_query[half] = pieces[(i64)query * steps * PIECES];
             next_candidate[half] = pieces[(i64)candidate * steps * PIECES];
@@ -77,7 +80,7 @@ shortlist(const T* __restrict__ points, int steps, const Lists<T> lists,
         fetch(0);
 #pragma unroll 1
         for (int step = 1; step <= steps; ++step) {
-            __syncthreads();
+            if (step > 1) __syncthreads();
 #pragma unroll
             for (int half = 0; half < 2; ++half) {
                 stage[0].store(row + half * TILE / 2, piece, next_query[half]);
@@ -95,17 +98,19 @@ shortlist(const T* __restrict__ points, int steps, const Lists<T> lists,
 #pragma unroll
             for (int i = 0; i < SIDE; ++i) score[i][j] = fma((T)-0.5, norm, score[i][j]);
         }
+        int fullest = 0;
         for (;;) {
-            bool all_taken = true;
 #pragma unroll
             for (int i = 0; i < SIDE; ++i) {
                 const int q = t / 16 * SIDE + i;
-                const T bar = best.bar[q];
-                if (highest(score[i]) > bar) all_taken &= best.offer(q, score[i], bar, first, place);
+                T most = highest(score[i]);
+                best.offer(q, score[i], most, best.bar[q], first, place, fullest);
             }
-            if (__all_sync(ALL_LANES, all_taken)) break;
+            if (!__any_sync(ALL_LANES, fullest > best.INBOX)) break;
             best.empty_inboxes(lists);
+            fullest = 0;
         }
+        best.meet(lists, fullest);
     }
     best.finish(lists);
 }

@@ -41,20 +41,20 @@ struct Candidates {
     Panel<TILE, STEPS> panel;
     Pack<float, 4> start[TILE / 2];
 
-    // Rows past the end repeat the last one, but start from minus infinity. Returns the norm that
-    // this thread must pass to `arrive`.
-    __device__ __forceinline__ float request(const Tiles<TILE>& tiles, const u16* points, int width,
-                                             const float* norms) {
-        panel.fill([&](int r) { return points + (i64)min(tiles.start + r, tiles.stop - 1) * width; });
-        const int own = tiles.start + threadIdx.x;
-        return threadIdx.x < TILE && own < tiles.stop ? norms[own] : (float)infinity();
+    // Starts to copy a tile, whose rows past the end repeat the last one.
+    __device__ __forceinline__ void request(const Tiles<TILE>& tile, const u16* points, int width) {
+        panel.fill([&](int r) { return points + (i64)min(tile.start + r, tile.stop - 1) * width; });
     }
 
-    __device__ __forceinline__ void arrive(float norm) {
+    // This thread's share of a tile's norms, for `set_start`. Rows past the end can never win.
+    static __device__ float norm_of(const Tiles<TILE>& tile, const float* norms) {
+        const int own = tile.start + threadIdx.x;
+        return threadIdx.x < TILE && own < tile.stop ? norms[own] : (float)infinity();
+    }
+
+    __device__ __forceinline__ void set_start(float norm) {
         const int t = threadIdx.x;
         if (t < TILE) start[t / 2].at[t % 2] = start[t / 2].at[t % 2 + 2] = -0.5f * norm;
-        wait_for_copies();
-        __syncthreads();
     }
 
     // Adds the products of a warp's queries `a` with 4 x COLUMNS candidates from `first` on. If
@@ -89,7 +89,8 @@ struct Candidates {
 
 // A lane's bars, and its part in keeping the best.
 struct Bars {
-    float bar[ROWS];
+    float bar[ROWS], most[ROWS];
+    int fullest = 0;
 
     static __device__ int query(int i) { return threadIdx.x / WARP * WARP + threadIdx.x % WARP / 4 + 8 * i; }
 
@@ -98,26 +99,31 @@ struct Bars {
         for (int i = 0; i < ROWS; ++i) bar[i] = best.bar[query(i)];
     }
 
+    __device__ __forceinline__ void meet(Selection& best, const Lists<float>& lists) {
+        if (best.meet(lists, fullest)) read(best);
+    }
+
+    // Whether any score of the warp is over its bar. If so, `keep` must follow.
     template <int COLUMNS>
-    __device__ __forceinline__ bool passed(const float (&score)[ROWS][COLUMNS]) const {
+    __device__ __forceinline__ bool passed(const float (&score)[ROWS][COLUMNS]) {
         bool any = false;
 #pragma unroll
-        for (int i = 0; i < ROWS; ++i) any |= highest(score[i]) > bar[i];
+        for (int i = 0; i < ROWS; ++i) any |= (most[i] = highest(score[i])) > bar[i];
         return __any_sync(ALL_LANES, any);
     }
 
     template <int COLUMNS>
     __device__ __forceinline__ void keep(Selection& best, const Lists<float>& lists, int first,
                                          float (&score)[ROWS][COLUMNS]) {
+        const auto place = [](int j) { return j / 2 * 8 + j % 2; };
+        first += threadIdx.x % 4 * 2;
         for (;;) {
-            bool all_taken = true;
 #pragma unroll
             for (int i = 0; i < ROWS; ++i)
-                if (highest(score[i]) > bar[i])
-                    all_taken &= best.offer(query(i), score[i], bar[i], first + threadIdx.x % 4 * 2,
-                                            [](int j) { return j / 2 * 8 + j % 2; });
-            if (__all_sync(ALL_LANES, all_taken)) return;
+                best.offer(query(i), score[i], most[i], bar[i], first, place, fullest);
+            if (!__any_sync(ALL_LANES, fullest > Selection::INBOX)) return;
             best.empty_inboxes(lists);
+            fullest = 0;
             read(best);
         }
     }
@@ -129,7 +135,9 @@ template <int STEPS>
 __global__ void __launch_bounds__(THREADS, STAGES)
 tensor(const u16* __restrict__ points, int, const Lists<float> lists,
        const i64* __restrict__ items, const i32* __restrict__ spans) {
-    constexpr int TILE = STEPS > 4 ? 64 : 128, WIDTH = 16 * STEPS, COLUMNS = STEPS > 6 ? 4 : 8;
+    constexpr int TILE = STEPS > 4 ? 64 : 128, WIDTH = 16 * STEPS;
+    // A lane holds as many scores as the queries leave registers for.
+    constexpr int COLUMNS = STEPS > (__CUDA_ARCH__ >= 900 ? 6 : 4) ? 4 : 8;
     extern __shared__ __align__(16) u8 shared[];
     Candidates<TILE, STEPS>* const stages = (Candidates<TILE, STEPS>*)shared;
     Selection& best = *(Selection*)(stages + STAGES);
@@ -148,13 +156,21 @@ tensor(const u16* __restrict__ points, int, const Lists<float> lists,
     }
 
     Tiles<TILE> tiles(item, spans);
-    float norm = tiles.done() ? 0.0f : stages[0].request(tiles, points, WIDTH, lists.norms);
+    float norm;
+    const auto request = [&](int stage) {
+        if (tiles.done()) return;
+        stages[stage].request(tiles, points, WIDTH);
+        norm = stages[stage].norm_of(tiles, lists.norms);
+    };
+
+    request(0);
     for (int stage = 0; !tiles.done(); stage = (stage + 1) % STAGES) {
-        stages[stage].arrive(norm);
+        stages[stage].set_start(norm);
+        wait_for_copies();
+        bars.meet(best, lists);
         const int start = tiles.start;
         tiles.skip(item, spans, item.parts);
-        if (STAGES > 1 && !tiles.done())
-            norm = stages[stage ^ 1].request(tiles, points, WIDTH, lists.norms);
+        if (STAGES > 1) request(stage ^ 1);
 
         for (int first = 0; first < TILE;) {
             float score[ROWS][COLUMNS];
@@ -168,21 +184,23 @@ tensor(const u16* __restrict__ points, int, const Lists<float> lists,
             if (passed) bars.keep(best, lists, start + first - 4 * COLUMNS, score);
         }
 
-        if (STAGES == 1 && !tiles.done()) {
+        if (STAGES == 1) {
             __syncthreads();
-            norm = stages[0].request(tiles, points, WIDTH, lists.norms);
+            request(0);
         }
     }
     best.finish(lists);
 }
 
 // For points of any number of `slices` of 32 halves. The queries do not fit in registers, so their
-// slices pass through shared memory beside the candidates', and a warp holds a whole TILE's sums.
-template <int TILE>
+// slices pass through shared memory beside the candidates', and a warp holds a whole tile's sums.
+template <int STEPS>
 __global__ void __launch_bounds__(THREADS, 1)
 tensor_wide(const u16* __restrict__ points, int slices, const Lists<float> lists,
             const i64* __restrict__ items, const i32* __restrict__ spans) {
-    constexpr int STEPS = 2, COLUMNS = 8, STRIPS = TILE / (4 * COLUMNS);
+    static_assert(STEPS == 2, "a slice is 32 halves");
+    // A plain copy passes through registers, which leaves fewer for sums.
+    constexpr int TILE = STAGES > 1 ? 128 : 64, COLUMNS = 8, STRIPS = TILE / (4 * COLUMNS);
     struct Stage {
         Panel<QUERIES, STEPS> queries;
         Candidates<TILE, STEPS> candidates;
@@ -196,32 +214,33 @@ tensor_wide(const u16* __restrict__ points, int slices, const Lists<float> lists
     bars.read(best);
 
     // These are the queries that this thread copies, as Panel::fill deals them out.
-    const u16* copied[4];
+    int copied[4];
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-        const i64 query = lists.queries[min(item.first + threadIdx.x / 4 + 64 * i, item.last - 1)];
-        copied[i] = points + query * slices * 32;
-    }
-    Tiles<TILE> tiles(item, spans);
-    int stage = 0, next_slice = 0;
-    float norm;
-    const auto request = [&](Stage& into) {
-        if (tiles.done()) return;
+    for (int i = 0; i < 4; ++i)
+        copied[i] = lists.queries[min(item.first + threadIdx.x / 4 + 64 * i, item.last - 1)];
+    Tiles<TILE> next(item, spans), tile = next;
+    const auto request = [&](Stage& into, const Tiles<TILE>& from, int slice) {
         int i = 0;
-        into.queries.fill([&](int) { return copied[i++] + next_slice * 32; });
-        norm = into.candidates.request(tiles, points + next_slice * 32, slices * 32, lists.norms);
+        into.queries.fill([&](int) { return points + slice * 32 + (i64)copied[i++] * (slices * 32); });
+        into.candidates.request(from, points + slice * 32, slices * 32);
+    };
+    // After the last tile, its first slice is copied again, which costs less than to ask each time.
+    Tiles<TILE> following = tile;
+    const auto request_after = [&](Stage& into, int slice) {
+        const bool is_last = slice + 1 == slices;
+        Tiles<TILE> from = tile;
+        if (is_last) from = following;
+        request(into, from, is_last ? 0 : slice + 1);
     };
 
+    int stage = 0;
     float score[STRIPS][ROWS][COLUMNS];
-    const auto add_slice = [&](bool fresh) {
+    const auto add_slice = [&](int slice, bool fresh) {
         Stage& own = stages[stage];
-        own.candidates.arrive(norm);
-        if (++next_slice == slices) {
-            next_slice = 0;
-            tiles.skip(item, spans, item.parts);
-        }
+        wait_for_copies();
+        if (fresh) bars.meet(best, lists); else __syncthreads();
         stage = (stage + 1) % STAGES;
-        if (STAGES > 1) request(stages[stage]);
+        if (STAGES > 1) request_after(stages[stage], slice);
         const int t = threadIdx.x;
         const u32 address = shared_address(&own.queries.at[t / WARP * WARP + t % 16][t % WARP / 16]);
         u32 a[STEPS][2][4];
@@ -233,20 +252,25 @@ tensor_wide(const u16* __restrict__ points, int slices, const Lists<float> lists
             own.candidates.multiply(a, strip * 4 * COLUMNS, fresh, score[strip]);
         if (STAGES == 1) {
             __syncthreads();
-            request(own);
+            request_after(own, slice);
         }
     };
 
-    request(stages[0]);
-    while (!tiles.done()) {
-        const int start = tiles.start;
-        add_slice(true);
+    if (!next.done()) request(stages[0], next, 0);
+    for (float norm = Candidates<TILE, STEPS>::norm_of(next, lists.norms); !next.done();) {
+        stages[stage].candidates.set_start(norm);
+        tile = next;
+        next.skip(item, spans, item.parts);
+        if (!next.done()) following = next;
+        norm = Candidates<TILE, STEPS>::norm_of(next, lists.norms);
+        add_slice(0, true);
 #pragma unroll 1
-        for (int slice = 1; slice < slices; ++slice) add_slice(false);
+        for (int slice = 1; slice < slices; ++slice) add_slice(slice, false);
 #pragma unroll
         for (int strip = 0; strip < STRIPS; ++strip)
             if (bars.passed(score[strip]))
-                bars.keep(best, lists, start + strip * 4 * COLUMNS, score[strip]);
+                bars.keep(best, lists, tile.start + strip * 4 * COLUMNS, score[strip]);
     }
+    wait_for_copies();
     best.finish(lists);
 }

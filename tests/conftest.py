@@ -86,6 +86,21 @@ def emulated(cupy):
 
 
 @pytest.fixture
+def large(monkeypatch):
+    """A GPU treats every class as a large one, which goes to an engine and not to a scan."""
+    monkeypatch.setattr("gpusmote.neighbors.gpu._MOST_SMALL_TERMS", 0)
+    monkeypatch.setattr("gpusmote.neighbors.gpu.GpuSearch._cheap_scan", 10_000)
+
+
+@pytest.fixture
+def pruned(monkeypatch):
+    """Every search by an engine that can prune does so, with a few groups."""
+    monkeypatch.setattr("gpusmote.neighbors.certified._TRIAL_PAIRS", 0)
+    monkeypatch.setattr("gpusmote.neighbors.groups._count", lambda *_: 14)
+    monkeypatch.setattr("gpusmote.neighbors.groups._pays", lambda *_: True)
+
+
+@pytest.fixture
 def gpu_subprocesses(cupy, monkeypatch):
     """Python processes that the test starts see the same kind of GPU as the test."""
     if not _real_gpu():

@@ -43,7 +43,7 @@ def test_a_batch_takes_two_launches_and_no_wait(cupy, emulated, name, labels):
     for _ in range(2):
         emulated.clear()
         running, served = iter(batches), []
-        assert len(work(emulated)) <= 3
+        assert len(work(emulated)) <= 6  # Three of these shuffle the epoch.
         for _ in range(len(batches)):
             before = len(work(emulated))
             served.append(next(running))
@@ -51,6 +51,17 @@ def test_a_batch_takes_two_launches_and_no_wait(cupy, emulated, name, labels):
         assert not emulated.syncs
         assert not emulated.transferred("to_host")
         assert_same(joined(served, host), joined(expected))
+
+
+@pytest.mark.parametrize("world_size", [1, 7])
+def test_an_epoch_is_shuffled_on_the_gpu(cupy, emulated, world_size):
+    sampler = SMOTE(sampling_strategy={1: 5000}, random_state=0)
+    share = {"rank": world_size - 1, "world_size": world_size}
+    batches = sampler.batches(cupy.asarray(X), cupy.asarray(y), 999, **share)
+    emulated.clear()
+    served = list(batches)
+    assert emulated.transferred("to_device") < 5000  # The order would take 8 bytes a row.
+    assert_same(joined(served, host), joined(sampler.batches(X, y, 999, **share)))
 
 
 @pytest.mark.parametrize("name", ["smote", "adasyn", "noise"])
@@ -160,10 +171,10 @@ def test_torch_bfloat16(cupy, torch):
 def test_torch_batches_follow_a_change_of_stream(cupy, emulated, torch):
     tensors = [torch.Tensor(cupy.asarray(array)) for array in (X, y)]
     running, served = iter(SMOTE(random_state=0).batches(*tensors, 64)), []
-    for torch.state.stream, launches in ((0, 1), (0x77, 3), (0x77, 1), (0, 1), (0x77, 1)):
+    for torch.state.stream, launches in ((0, 1), (0x77, 6), (0x77, 1), (0, 1), (0x77, 1)):
         emulated.clear()
         served.append(next(running))
-        # On a new stream the parents are drawn again, since the old ones may not be ready.
+        # On a new stream the order and parents are drawn again: the old may not be ready.
         assert [step.stream for step in work(emulated)] == [torch.state.stream] * launches
         assert not emulated.syncs
     assert_same(joined(served, host), joined(SMOTE(random_state=0).batches(X, y, 64)))

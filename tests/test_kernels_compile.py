@@ -33,6 +33,8 @@ def test_rows_move_sixteen_bytes_at_a_time(arch):
     wide = r"\.global(\.nc)?\.(v4\.[fub]32|v2\.[fub]64)"
     for kernel in compiled("shortlist.cu", arch).values():
         assert re.search("ld" + wide, kernel.ptx)
+    for kernel in compiled("tensor.cu", arch).values():
+        assert re.search("ld" + wide if arch < 80 else r"cp\.async\..*, 16;", kernel.ptx)
     for name in ("interpolate<float, 4>", "interpolate<double, 2>", "interpolate<f16, 8>"):
         ptx = compiled("interpolate.cu", arch)[name].ptx
         assert re.search("ld" + wide, ptx) and re.search("st" + wide, ptx), name
@@ -40,7 +42,18 @@ def test_rows_move_sixteen_bytes_at_a_time(arch):
 
 @pytest.mark.parametrize(("arch", "shape"), [(75, "m16n8k8"), (80, "m16n8k16"), (90, "m16n8k16")])
 def test_the_tensor_kernel_has_the_matrix_instruction(arch, shape):
-    assert f"mma.sync.aligned.{shape}" in compiled("shortlist.cu", arch)["shortlist<Tensor>"].ptx
+    for kernel in compiled("tensor.cu", arch).values():
+        assert f"mma.sync.aligned.{shape}" in kernel.ptx and "ldmatrix" in kernel.ptx
+
+
+@pytest.mark.parametrize("name", ["tensor<6>", "tensor<8>", "tensor_wide<2>"])
+def test_the_inner_loop_is_largely_matrix_instructions(name):
+    """Narrower points have too few products for each score that must be compared."""
+    from .emulator.nvrtc import compile_kernels, loops
+
+    cubin = compile_kernels(source("tensor.cu"), [name], 90, OPTIONS)[name].cubin
+    inner = min((loop for loop in loops(cubin) if "HMMA" in loop), key=len)
+    assert inner.count("HMMA") >= 0.4 * len(inner)
 
 
 def test_every_kernel_is_listed():

@@ -88,7 +88,7 @@ def test_the_mode_is_the_lowest_of_the_commonest_classes(k):
 
 def test_borderline_2_searches_all_rows_once_for_all_classes(monkeypatch):
     pools, search = [], Finder._search
-    monkeypatch.setattr(Finder, "_search", lambda f, asked: pools.extend(asked) or search(f, asked))
+    monkeypatch.setattr(Finder, "_search", lambda *args: pools.extend(args[1]) or search(*args))
     rows, labels = imbalanced((60, 30, 30, 30, 30))
     sampler = BorderlineSMOTE(kind="borderline-2", random_state=0)
     sampler.fit_resample(rows, labels)

@@ -13,7 +13,7 @@ from .family.helpers import OVER, SAMPLERS, blend, children
 from .reference import imbalanced, nearest, same_bits
 
 hypothesis = pytest.importorskip("hypothesis")
-pd, pl, pa = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
+library = pytest.importorskip
 st, given = hypothesis.strategies, hypothesis.given
 pytestmark = pytest.mark.filterwarnings("ignore:.*every row of that class is a seed")
 
@@ -24,9 +24,9 @@ CONTAINERS = {
     "3d": lambda X: X[:, None, :],
     "csr": sparse.csr_array,
     "coo": sparse.coo_matrix,
-    "pandas": pd.DataFrame,
-    "polars": lambda X: pl.DataFrame(X, orient="row"),
-    "pyarrow": lambda X: pa.table({f"c{j}": column for j, column in enumerate(X.T.copy())}),
+    "pandas": lambda X: library("pandas").DataFrame(X),
+    "polars": lambda X: library("polars").DataFrame(X, orient="row"),
+    "pyarrow": lambda X: library("pyarrow").table({f"c{j}": c for j, c in enumerate(X.T.copy())}),
 }
 
 
@@ -72,7 +72,7 @@ def samplers(draw, among=SAMPLERS):
 
 
 def as_array(data):
-    if isinstance(data, pa.Table):
+    if isinstance(data, library("pyarrow").Table):
         return np.stack([np.asarray(column) for column in data.columns], axis=1)
     values = data.toarray() if sparse.issparse(data) else np.asarray(data)
     return values.reshape(len(values), np.prod(values.shape[1:]))

@@ -13,9 +13,9 @@ from gpusmote.devices.engines.blas import Blas
 from gpusmote.devices.engines.direct import Direct
 from gpusmote.devices.engines.tree import Tree
 from gpusmote.finder import Request
-from gpusmote.neighbors import Space, certified, groups
+from gpusmote.neighbors import Space
 
-from . import reference
+from . import real_data, reference
 from .searching import finder, search
 
 
@@ -58,10 +58,7 @@ def test_awkward_data(name, d, engine):
 
 
 @pytest.mark.parametrize("name", reference.AWKWARD)
-def test_awkward_data_when_pruned(name, engine, monkeypatch):
-    monkeypatch.setattr(certified, "_TRIAL_PAIRS", 0)
-    monkeypatch.setattr(groups, "_count", lambda *_: 14)
-    monkeypatch.setattr(groups, "_pays", lambda *_: True)
+def test_awkward_data_when_pruned(name, engine, pruned):
     X = reference.awkward(name, 900, 9)
     rows = np.arange(0, len(X), 2)
     assert_array_equal(search(X, 5, rows, engine=engine), reference.nearest(X, 5, rows))
@@ -69,12 +66,9 @@ def test_awkward_data_when_pruned(name, engine, monkeypatch):
 
 @pytest.mark.parametrize("kind", [Direct, Tree])
 def test_rows_that_pruned_faiss_leaves_go_to_an_engine_that_takes_no_groups(
-    kind, faiss, monkeypatch
+    kind, faiss, pruned, monkeypatch
 ):
     monkeypatch.setattr(engines, "_quickest", lambda _: kind)
-    monkeypatch.setattr(certified, "_TRIAL_PAIRS", 0)
-    monkeypatch.setattr(groups, "_count", lambda *_: 14)
-    monkeypatch.setattr(groups, "_pays", lambda *_: True)
     X = reference.awkward("clusters", 1000, 3)
     X[1::7] += 1e6
     assert_array_equal(search(X, 5, engine="faiss"), reference.nearest(X, 5))
@@ -107,19 +101,10 @@ def test_pools_searched_together_keep_their_own_scale_and_rows(engine):
             assert_array_equal(ids - pool[0], reference.nearest(base[: len(pool)], 5))
 
 
-def _real_data(name, folder):
-    if name == "mammography":
-        return np.loadtxt(folder / "mammography.csv", delimiter=",", usecols=range(6))
-    if name == "satimage":
-        return np.loadtxt(folder / "sat.trn", skiprows=1)[:, :-1]
-    pd = pytest.importorskip("pandas")
-    frame = pd.read_csv(folder / "adult.data", header=None, skipinitialspace=True)
-    return pd.get_dummies(frame[frame[14] == ">50K"].iloc[:, :14]).to_numpy(float)
-
-
 @pytest.mark.parametrize("name", ["adult", "mammography", "satimage"])
 def test_real_data(name, engine, shared_data):
-    X = _real_data(name, shared_data)
+    X, y = real_data.load(name, shared_data)
+    X = X[y == 1] if name == "adult" else X
     rows = np.arange(0, len(X), len(X) // 150)
     assert_array_equal(search(X, 5, engine=engine)[rows], reference.nearest(X, 5, rows))
 
@@ -142,6 +127,14 @@ def test_copies_are_searched_once(pairs):
     found = search(X, 5)
     assert_array_equal(found[[0, 50, 29_999]], reference.nearest(X, 5, [0, 50, 29_999]))
     assert sum(pairs) <= 2 * 50**2
+
+
+def test_rows_whose_hashes_collide_are_not_taken_for_copies(monkeypatch):
+    monkeypatch.setattr(Space, "fingerprints", lambda space, _: np.zeros(len(space), np.uint64))
+    monkeypatch.setattr(Space, "take", lambda *_: pytest.fail("the distinct rows were copied"))
+    X = reference.awkward("noise", 300, 10)
+    X[:, -1] = 0
+    assert_array_equal(search(X, 5), reference.nearest(X, 5))
 
 
 def test_only_rows_that_become_seeds_are_searched(pairs):

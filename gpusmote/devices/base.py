@@ -120,8 +120,12 @@ class Device(ABC):
     def free_bytes(self, wanted: int = 0) -> int:
         """The most memory that could be allocated now, after making room for ``wanted``."""
 
+    def trim(self) -> None:
+        """Hand freed work space back to the system, where other libraries can have it."""
+        return None
+
     def release(self) -> None:
-        """Hand back the work space of a call that has ended."""
+        """The same, with all that :meth:`keep` holds, at the end of a call."""
         return None
 
     @abstractmethod

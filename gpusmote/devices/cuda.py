@@ -25,8 +25,7 @@ _WORK_ARRAYS = 16  # A tile's float64 arrays that are alive at once are well und
 # The driver sends this much pageable memory along with the command, and does not wait.
 _MOST_INLINE_BYTES = 1 << 16
 _MOST_PINNED_BYTES = 1 << 24
-# Freeing memory waits for the GPU, so a call may leave this share of the card in CuPy's pool.
-_MOST_LEFT = 1 / 512
+_MOST_LEFT_BYTES = 1 << 20  # Freeing memory waits for the GPU, so this much may stay in the pool.
 _LEGACY_STREAM = 1  # cudaStreamLegacy
 
 
@@ -55,7 +54,6 @@ class Card(NamedTuple):
     processors: int
     #: The most shared memory that a block may have.
     shared_bytes: int
-    memory_bytes: int
 
 
 @functools.cache
@@ -64,7 +62,7 @@ def _card(ordinal: int) -> Card:
 
     device = cupy.cuda.Device(ordinal)
     found = device.attributes
-    sizes = found["MultiProcessorCount"], found["MaxSharedMemoryPerBlockOptin"], device.mem_info[1]
+    sizes = found["MultiProcessorCount"], found["MaxSharedMemoryPerBlockOptin"]
     return Card(int(device.compute_capability), *sizes)
 
 
@@ -134,12 +132,15 @@ class Cuda(Device):
     def free_bytes(self, wanted: int = 0) -> int:
         return memory.free_bytes(self.xp, wanted)
 
+    def trim(self) -> None:
+        pool = self.xp.get_default_memory_pool()
+        if pool.free_bytes() > _MOST_LEFT_BYTES:
+            pool.free_all_blocks()
+
     def release(self) -> None:
         self._kept.clear()
         with self.scope():
-            pool = self.xp.get_default_memory_pool()
-            if pool.free_bytes() > _MOST_LEFT * self.card.memory_bytes:
-                pool.free_all_blocks()
+            self.trim()
 
     def synchronize(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()

@@ -75,7 +75,7 @@ INSTANCES = {
     "shortlist.cu": ["shortlist<float>", "shortlist<double>"],
     "shuffle.cu": ["shuffle"],
     "take.cu": ["take"],
-    "tensor.cu": [*(f"tensor<{steps}>" for steps in (2, 4, 6, 8)), "tensor_wide<128>"],
+    "tensor.cu": [*(f"tensor<{steps}>" for steps in (2, 4, 6, 8)), "tensor_wide<2>"],
     "untag.cu": ["untag"],
     "vote.cu": ["vote", *(f"adopt<u{bits}>" for bits in (8, 16, 32, 64))],
 }

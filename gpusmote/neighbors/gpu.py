@@ -38,7 +38,8 @@ _CHEAP_SCAN = 3e8
 _MOST_SMALL_TERMS = 2e10  # Beyond this, an engine is quicker even if each pool is small.
 _TERMS_PER_LAUNCH = 1e11  # Ctrl-C and the progress bar act between launches.
 _SCAN_QUERIES = 8  # A block of kernels/scan.cu takes this many.
-_SHORTEST_SCAN = 1024  # A pool is shared among blocks in parts of at least this many rows.
+# A pool of at least the first size may be shared among blocks, in parts of at least the second.
+_SHORTEST_SHARED, _SHORTEST_PART = 4096, 128
 _CERTIFIED, _BROKEN = 0, 2  # They are the same in kernels/certify.cu.
 
 
@@ -163,9 +164,8 @@ class GpuSearch(Search):
         blocks = np.append(0, ceil_div(np.diff(edges), _SCAN_QUERIES).cumsum())
         table = device.upload(np.array([blocks[:-1], edges[:-1], edges[1:], *spans.T]).T.copy())
         total, places = int(blocks[-1]), 4 * device.card.processors
-        parts = max(1, min(places // total, self._largest // (_SHORTEST_SCAN * ceil_div(k, WARP))))
-        if self._largest < 4 * _SHORTEST_SCAN:  # Merging would cost more than it saves.
-            parts = 1
+        most_parts = self._largest // max(_SHORTEST_PART, k * k)  # Merging reads them k times.
+        parts = 1 if self._largest < _SHORTEST_SHARED else max(1, min(places // total, most_parts))
         answers = self.distances, self.ids
         out = answers if parts == 1 else device.empty_lists(n * parts, k)
         terms = self._scan_size(range(_SCAN_QUERIES)) * ceil_div(k, WARP)

@@ -1,6 +1,9 @@
 """Compiles CUDA source for a real architecture, which needs no GPU."""
 
+import importlib.metadata
 import re
+import subprocess
+import tempfile
 from collections import namedtuple
 
 from cuda.bindings import nvrtc
@@ -58,3 +61,21 @@ def _kernel(symbol, ptx, cubin, log):
     code = ptx.split(f".entry {symbol}(")[1].split(".entry ")[0]
     figures = map(total, ("registers", "bytes spill", "bytes stack", "bytes smem"))
     return Compiled(code, cubin, *figures)
+
+
+def loops(cubin):
+    """The machine instructions from the target of each backward branch to that branch."""
+    files = importlib.metadata.files("nvidia-cuda-nvdisasm")
+    program = next(file for file in files if file.name == "nvdisasm").locate()
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(cubin)
+        file.flush()
+        listing = subprocess.check_output([program, "-c", file.name], text=True)
+    opcodes, labels = [], {}
+    for line in listing.splitlines():
+        if label := re.match(r"(\.L\w+):", line):
+            labels[label[1]] = len(opcodes)
+        elif found := re.match(r"\s+/\*\w+\*/\s+(?:@\S+\s+)?(\w+)(?:.*(\.L\w+))?", line):
+            opcodes.append(found[1])
+            if found[1] == "BRA" and found[2] in labels:
+                yield opcodes[labels[found[2]] :]

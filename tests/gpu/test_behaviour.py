@@ -1,10 +1,11 @@
 """What the CUDA path does besides computing: transfers, streams, memory and refusals."""
 
-import os
 import subprocess
 import sys
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from gpusmote import SMOTE
 from gpusmote.devices import Cpu, discovery
 from gpusmote.devices.engines import faiss as faiss_engine
 from gpusmote.devices.engines.fused import Fused
+from gpusmote.neighbors import gpu, race
 
 from ..emulator.asan import run_under_asan
 from ..reference import awkward, imbalanced, same_bits
@@ -30,7 +32,7 @@ def test_no_feature_passes_through_the_host(cupy, emulated, faiss, engine, param
     discovery.gpu_problem(0)
     emulated.clear()
     SMOTE(engine=engine, **params).fit_resample(X, cupy.asarray(y))
-    assert emulated.transferred("to_host", kinds="f") <= 16  # the spread, before and after scaling
+    assert emulated.transferred("to_host", kinds="f") == 0
     assert emulated.transferred("to_device", kinds="f") == 0
     assert 0 < emulated.transferred("to_host", kinds="iub") < 200 * y.sum()
 
@@ -87,14 +89,15 @@ def test_a_gpu_that_was_full_is_tried_again(emulated):
     assert discovery.gpu_problem() is None
 
 
-def test_host_data_larger_than_the_gpu_is_searched_in_tiles(emulated):
+@pytest.mark.parametrize(("engine", "kernel"), [("auto", "scan"), ("tensor", "tensor")])
+def test_host_data_larger_than_the_gpu_is_searched_in_tiles(emulated, engine, kernel):
     X, y = imbalanced((9000, 700), d=24)
     X[y == 1] = awkward("duplicates", 700, 24)
     emulated.memory_size = 1_200_000
-    found, _ = SMOTE(random_state=0, device="cuda").fit_resample(X, y)
+    found, _ = SMOTE(random_state=0, device="cuda", engine=engine).fit_resample(X, y)
     assert X.nbytes > emulated.memory_size and same_bits(found, on_cpu(X, y))
     names = [launch.name.split("<")[0] for launch in emulated.launches]
-    assert names.count("shortlist") >= 4 and names.count("interpolate") > 1
+    assert names.count(kernel) >= 4 and names.count("interpolate") > 1
 
 
 def test_only_the_rows_that_are_needed_go_to_the_gpu(emulated):
@@ -118,18 +121,64 @@ def test_a_kernel_that_misses_neighbours_is_an_error(cupy, monkeypatch):
         return distances[:, 2:], ids[:, 2:]
 
     monkeypatch.setattr(Fused, "shortlist", dropping_the_nearest)
-    with pytest.raises(RuntimeError, match="'native' engine on cuda:0 missed a neighbour"):
-        SMOTE(engine="native").fit_resample(*map(cupy.asarray, imbalanced()))
+    with pytest.raises(RuntimeError, match="'tensor' engine on cuda:0 missed a neighbour"):
+        SMOTE(engine="tensor").fit_resample(*map(cupy.asarray, imbalanced()))
 
 
-def test_auto_prefers_faiss_and_does_without(cupy, emulated, faiss):
+def test_a_kernel_that_overstates_distances_is_an_error(cupy, monkeypatch):
+    shortlist = Fused.shortlist
+
+    def overstating(*args):
+        distances, ids = shortlist(*args)
+        return distances * 1.1, ids
+
+    monkeypatch.setattr(Fused, "shortlist", overstating)
+    with pytest.raises(RuntimeError, match="'tensor' engine on cuda:0 reported a distance beyond"):
+        SMOTE(engine="tensor").fit_resample(*map(cupy.asarray, imbalanced()))
+
+
+@pytest.mark.parametrize(("capability", "own"), [("80", "tensor"), ("75", "native")])
+def test_auto_prefers_faiss_and_does_without(cupy, emulated, faiss, large, capability, own):
+    emulated.compute_capability = capability
     X, y = map(cupy.asarray, imbalanced())
     sampler = SMOTE()
     sampler.fit_resample(X, y)
     assert sampler.engine_ == "faiss"
     emulated.memory_size = 100 << 20
     sampler.fit_resample(X, y)
-    assert sampler.engine_ == "native"
+    assert sampler.engine_ == own
+
+
+@pytest.mark.parametrize(("slow", "winner"), [("faiss", "tensor"), ("tensor", "faiss")])
+def test_a_long_search_goes_to_the_faster_engine(
+    cupy, emulated, faiss, large, monkeypatch, slow, winner
+):
+    def uses(engine):
+        return sum(step.name.startswith(engine) for step in emulated.launches + emulated.operations)
+
+    monkeypatch.setattr(race, "_LONG_SEARCH", 0)
+    monkeypatch.setattr(gpu, "time", SimpleNamespace(perf_counter=lambda: uses(slow)))
+    X, y = imbalanced((300, 200))
+    for has_raced in (True, False):  # The second call remembers the first one's race.
+        emulated.clear()
+        sampler = SMOTE(random_state=0)
+        assert same_bits(sampler.fit_resample(cupy.asarray(X), y)[0].get(), on_cpu(X, y))
+        assert sampler.engine_ == winner and bool(uses(slow)) == has_raced
+
+
+@pytest.mark.parametrize(("memory", "temporary"), [(16 << 30, 1280 << 20), (2 << 30, 512 << 20)])
+def test_faiss_gets_the_memory_that_there_is_room_for_and_gives_it_back(
+    cupy, emulated, faiss, monkeypatch, memory, temporary
+):
+    given = []
+    monkeypatch.setattr(
+        faiss.StandardGpuResources,
+        "setTempMemory",
+        lambda resources, size: given.append((weakref.ref(resources), size)),
+    )
+    emulated.memory_size = memory
+    SMOTE(engine="faiss").fit_resample(*map(cupy.asarray, imbalanced()))
+    assert [(resources(), size) for resources, size in given] == [(None, temporary)]
 
 
 @pytest.mark.parametrize(
@@ -149,8 +198,8 @@ def test_faiss_is_refused_where_it_would_abort(emulated, faiss, setting, value, 
 def test_faiss_is_not_started_on_a_gpu_that_has_filled_up(emulated, faiss):
     device = discovery.open_gpu(0, Cpu())
     emulated.memory_size = 100 << 20
-    with pytest.raises(MemoryError, match="engine='native'"), faiss_engine.gpu_resources(device, 0):
-        pass
+    with pytest.raises(MemoryError, match="engine='native'"):
+        faiss_engine.gpu_resources(device, 0)
 
 
 def test_an_interrupted_faiss_search_leaves_an_empty_index(cupy, faiss, monkeypatch):
@@ -164,14 +213,6 @@ def test_an_interrupted_faiss_search_leaves_an_empty_index(cupy, faiss, monkeypa
     with pytest.raises(KeyboardInterrupt):
         SMOTE(device="cuda", engine="faiss").fit_resample(*imbalanced())
     assert [index.ntotal for index in kept] == [0]
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_does_not_destroy_faiss_resources(cupy, faiss):
-    with faiss_engine.gpu_resources(discovery.open_gpu(0, Cpu()), 0) as resources:
-        if not (child := os.fork()):
-            os._exit(resources.thisown)
-    assert os.waitpid(child, 0)[1] == 0 and resources.thisown
 
 
 def test_faiss_is_refused_more_neighbours_than_it_returns(cupy, faiss):
@@ -193,7 +234,7 @@ def test_several_threads_at_once(cupy, faiss, engine):
 
 def test_a_forked_child_is_told_so(emulated, monkeypatch):
     SMOTE(device="cuda").fit_resample(*imbalanced())
-    monkeypatch.setattr(discovery.os, "getpid", os.getppid)
+    monkeypatch.setattr(discovery.os, "getpid", discovery.os.getppid)
     with pytest.raises(RuntimeError, match="does not survive a fork"):
         SMOTE(device="cuda").fit_resample(*imbalanced())
 
@@ -236,3 +277,5 @@ print(*sorted({"cupy", "faiss", "torch", "jax", "dask"} & set(sys.modules)))
 def test_kernels_under_the_address_sanitizer(emulated):
     chosen = "not 32_bits and (not test_rows or float32 or int8-3 or bfloat16-8)"
     assert " passed" in run_under_asan("tests/gpu/test_primitives.py", "-k", chosen)
+    chosen = "(test_pruned and grid or duplicates or test_many_classes) and (tensor or scan)"
+    assert " passed" in run_under_asan("tests/gpu/test_parity.py", "-k", chosen)

@@ -6,21 +6,22 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpusmote import SMOTE
-from gpusmote.neighbors import certified, gpu, groups
+from gpusmote import SMOTE, SMOTEN, SMOTENC
+from gpusmote.neighbors import gpu
 
-from .. import reference
+from .. import real_data, reference
 from ..reference import imbalanced, same_bits
 from ..searching import search
 
 
 @pytest.fixture(params=["scan", "native", "tensor", "faiss"])
 def engine(request, cupy, monkeypatch):
-    """Each engine, on data of any size: a small class would otherwise be scanned."""
-    monkeypatch.setattr(gpu, "_MOST_SMALL_TERMS", np.inf if request.param == "scan" else 0)
+    """Each engine, and the scan, on data of any size."""
     if request.param == "scan":
+        monkeypatch.setattr(gpu, "_CHEAP_SCAN", np.inf)
+        monkeypatch.setattr(gpu, "_MOST_SMALL_TERMS", np.inf)
         return "native"
-    monkeypatch.setattr(gpu.GpuSearch, "_cheap_scan", 10_000)
+    request.getfixturevalue("large")
     if request.param == "faiss":
         request.getfixturevalue("faiss")
     return request.param
@@ -57,13 +58,32 @@ def test_few_queries_against_many_rows(cupy, engine):
     assert_array_equal(found, reference.nearest(X, 5, rows))
 
 
-@pytest.mark.parametrize("name", ["clusters", "grid", "far clusters"])
-def test_pruned(cupy, engine, name, monkeypatch):
-    monkeypatch.setattr(certified, "_TRIAL_PAIRS", 0)
-    monkeypatch.setattr(groups, "_count", lambda *_: 6)
-    monkeypatch.setattr(groups, "_pays", lambda *_: True)
+@pytest.mark.parametrize("name", ["clusters", "grid", "far clusters", "outlier", "heavy tails"])
+def test_pruned(cupy, engine, pruned, name):
     X = reference.awkward(name, 800, 9)
     assert_array_equal(search(cupy.asarray(X), 5, engine=engine), reference.nearest(X, 5))
+
+
+def test_pruned_with_many_categories(cupy, engine, pruned):
+    X, y = imbalanced((330, 300), d=5)
+    X[:, 1], X[:, 3] = np.arange(len(X)) % 60, X[:, 3] > 0
+    for sampler in (SMOTENC([1, 3], random_state=0), SMOTEN(random_state=0)):
+        X = X.round() if isinstance(sampler, SMOTEN) else X
+        expected = sampler.set_params(sampling_strategy={1: 900}).fit_resample(X, y)[0]
+        found = sampler.set_params(engine=engine).fit_resample(cupy.asarray(X), y)[0]
+        assert same_bits(found.get(), expected)
+
+
+@pytest.mark.parametrize("name", real_data.NAMES)
+def test_real_data(cupy, shared_data, name, request):
+    X, y = real_data.load(name, shared_data)
+    if not request.config.getoption("--require-gpu"):
+        X, y = X[:: 1 + len(X) // 12_000], y[:: 1 + len(X) // 12_000]  # The emulator is slow.
+    expected = SMOTE(random_state=0, small_classes="shrink", device="cpu").fit_resample(X, y)
+    for engine in ("auto", "tensor"):
+        sampler = SMOTE(random_state=0, small_classes="shrink", engine=engine)
+        found = sampler.fit_resample(cupy.asarray(X), cupy.asarray(y))
+        assert all(same_bits(a.get(), b) for a, b in zip(found, expected, strict=True))
 
 
 def test_many_classes(cupy, engine):
@@ -150,9 +170,18 @@ def test_ivf(cupy, faiss):
     assert (found[:, :, None] == search(X, 5, device="cpu")[:, None]).any(axis=2).mean() >= 0.95
 
 
-@pytest.mark.parametrize("name", ["noise", "clusters", "duplicates"])
-def test_at_a_size_that_fills_a_real_gpu(cupy, engine, name, request):
+@pytest.mark.parametrize("engine", ["native", "tensor"])
+@pytest.mark.parametrize(
+    ("name", "n", "d"),
+    [
+        *((name, 150_000, 40) for name in ("noise", "duplicates")),
+        *(("clusters", 400_000, d) for d in (3, 28)),
+        *(("clusters", 40_000, d) for d in (96, 128, 700)),
+        ("heavy tails", 60_000, 12),
+    ],
+)
+def test_at_a_size_that_fills_a_real_gpu(cupy, engine, name, n, d, request):
     if not request.config.getoption("--require-gpu"):
         pytest.skip("too large to emulate")
-    X = reference.awkward(name, 150_000, 40).astype(np.float32)
-    assert_parity(cupy, X, np.arange(len(X)) % 5 < 2, engine, sampling_strategy="400%")
+    X = reference.awkward(name, n, d).astype(np.float32)
+    assert_parity(cupy, X, np.arange(n) % 5 < 2, engine, sampling_strategy="400%")

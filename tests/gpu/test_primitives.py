@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpusmote.devices import Block, Cpu, Features, Lottery, Parents, numbers
+from gpusmote.containers.levels import factorize
+from gpusmote.devices import Block, Cpu, Features, Lottery, Parents, kernels, numbers
 from gpusmote.devices.discovery import open_gpu
 from gpusmote.devices.engines import Jobs, Points
 from gpusmote.devices.engines.blas import Blas
 from gpusmote.devices.engines.fused import Fused, TensorCores
 from gpusmote.devices.kernels import C_TYPES
-from gpusmote.neighbors import dense_space
+from gpusmote.neighbors import Query, dense_space
 
+from ..emulator import KernelFault
 from ..reference import same_bits
 
 CPU = Cpu()
@@ -126,6 +128,79 @@ def test_smallest(gpu, m, k):
         assert_array_equal([device.download(a) for a in found], expected)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "low", "span"),
+    [
+        *(("?", 0, 2), ("i1", -128, 256), ("u1", 7, 200), ("i2", -300, 700), ("u4", 2**32 - 9, 9)),
+        *(("i8", -(2**63), 65536), ("i8", -5, 65537), ("u8", 2**64 - 300, 300)),
+        *(("f4", -3, 1000), ("f8", 2**40, 3), ("f8", 0.5, 3), ("f2", 0, 3)),
+    ],
+)
+def test_labels(gpu, dtype, low, span):
+    picks = [0, span - 1, *np.random.default_rng(0).integers(0, span, 5).tolist()] * 130
+    values = np.array([low + pick for pick in picks], dtype)
+    for ours, theirs in zip(
+        factorize(gpu.upload(values)[::-1], gpu), factorize(values[::-1], CPU), strict=True
+    ):
+        assert same_bits(ours, theirs)
+
+
+@pytest.mark.parametrize("width", [1, 7, 300])
+@pytest.mark.parametrize("odd", [1.0, 1e-300, 0.0, 1e308, np.nan, -np.nan, np.inf])
+def test_extent(gpu, width, odd):
+    values, edges = np.random.default_rng(0).uniform(-1, 1, (9000 // width + 9, width)), [0, 1, 5, 8]
+    values[5:8] *= odd
+    edges = np.array([*edges, len(values)])
+    spread, is_tiny = gpu.extent(gpu.upload(values), edges, 1e-200)
+    if not np.isfinite(odd):
+        assert not np.isfinite(spread)
+        return
+    assert (spread, is_tiny) == CPU.extent(values, edges, 1e-200)
+    assert is_tiny == (odd == 1e-300)
+    assert spread == (values.max(axis=0) / 2 - values.min(axis=0) / 2).max()
+
+
+@pytest.mark.parametrize("n", [1, 256, 1000])
+def test_permutation(gpu, n):
+    assert_array_equal(gpu.download(gpu.permutation(2**63 + 5, n)), CPU.permutation(2**63 + 5, n))
+
+
+@pytest.mark.parametrize(("dtype", "shape"), [("?", ()), ("f2", (3,)), ("f4", (2, 3)), ("i8", ())])
+def test_take_and_extend(gpu, dtype, shape):
+    array = np.random.default_rng(0).integers(0, 99, (300, *shape)).astype(dtype)
+    rows, counts = np.array([299, 0, 7]), np.array([2, 0, 500])
+    for device in (CPU, gpu):
+        there, out = device.upload(array), device.xp.empty((802, *shape), dtype)
+        device.extend(there, rows, counts, out)
+        assert same_bits(device.download(out), np.concatenate([array, array[rows.repeat(counts)]]))
+        assert same_bits(device.download(device.take(there, device.upload(rows))), array[rows])
+
+
+def test_others(gpu):
+    ids, queries = np.array([[0, 4, 2], [4, 2, 1], [0, 1, 2], [4, -1, -1]]), np.array([0, 2, 3, 4])
+    for device in (CPU, gpu):
+        found = device.others(device.upload(ids), queries, np.arange(5) * 10)
+        assert found.tolist() == [[40, 20], [40, 10], [0, 10], [40, 40]]
+
+
+@pytest.mark.parametrize("segments", [1, 3])
+def test_first_copies(gpu, segments):
+    rng = np.random.default_rng(0)
+    values, codes = rng.choice([0.0, -0.0, 1e-310], (600, 9)), rng.integers(0, 2, (600, 1), np.int32)
+    edges, seen = np.arange(segments + 1) * 600 // segments, {}
+    keys = zip(np.arange(600) * segments // 600, map(tuple, values), codes[:, 0], strict=True)
+    expected = [seen.setdefault(key, row) for row, key in enumerate(keys)]
+    query = Query(np.arange(600), 1, edges, np.arange(segments))
+
+    def first_copies():
+        features = Features(*gpu.upload_all([values, codes]))
+        return dense_space(gpu, features, 1.0, (2,)).first_copies(query)
+
+    assert first_copies().tolist() == expected and len(seen) < 600
+    values[:, 4] = np.arange(600)
+    assert first_copies() is None
+
+
 @pytest.mark.parametrize("k", [1, 4, 9])
 def test_vote(gpu, k):
     rng = np.random.default_rng(k)
@@ -185,6 +260,14 @@ def test_the_tensor_shortlist_of_the_oldest_cards(emulated, request, d):
     emulated.compute_capability = "75"
     gpu = request.getfixturevalue("gpu")
     test_shortlist_is_the_nearest_within_its_error_bound(gpu, "tensor", d, 16)
+
+
+@pytest.mark.parametrize("d", [40, 150])
+def test_the_emulator_catches_a_missing_wait(emulated, gpu, monkeypatch, d):
+    source = kernels.source
+    monkeypatch.setattr(kernels, "source", lambda f: source(f).replace("wait_for_copies();", ""))
+    with pytest.raises(KernelFault, match="while its copy is in flight"):
+        test_shortlist_is_the_nearest_within_its_error_bound(gpu, "tensor", d, 16)
 
 
 @pytest.mark.parametrize("m", [9, 20])

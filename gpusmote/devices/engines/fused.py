@@ -18,7 +18,7 @@ _MOST_HELD = 128  # A warp of the tensor kernel holds queries of up to this widt
 _MOST_MERGED = 4096  # The parts of a block may list this many candidates of a query together.
 # Each part fills its lists afresh, so a block is cut into parts of fewer candidates than the second
 # figure only if the card would otherwise stand idle, and never into parts of fewer than the first.
-_SHORTEST_PART, _SHORT_PART = 512, 65536
+_SHORTEST_PART, _SHORT_PART = 512, 32768
 _WAVES = 8  # With this many parts for each place on the card, its last ones end about together.
 
 
@@ -48,7 +48,7 @@ class Fused(Engine):
 
     def _kernel(self, width: int) -> Kernel:
         name = f"shortlist<{kernels.C_TYPES[self.dtype.name]}>"
-        return Kernel(name, 2 * self.block_rows * _ROW_BYTES, 8 // self.dtype.itemsize)
+        return Kernel(name, self.block_rows * (2 * _ROW_BYTES + 4), 8 // self.dtype.itemsize)
 
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:
         device, xp, width = self.device, self.device.xp, points.coords.shape[1]
@@ -137,8 +137,8 @@ class TensorCores(Fused):
         stages = 2 if self.device.card.architecture >= 80 else 1
         # A staged row has 16 bytes of padding, and a candidate 8 more for its norm.
         if width > _MOST_HELD:
-            stage_bytes = self.block_rows * (_ROW_BYTES + 16) + 128 * (_ROW_BYTES + 24)
-            return Kernel("tensor_wide<128>", stages * stage_bytes, 1)
+            stage_bytes = self.block_rows * (_ROW_BYTES + 16) + 64 * stages * (_ROW_BYTES + 24)
+            return Kernel("tensor_wide<2>", stages * stage_bytes, 1)
         tile = 128 if width <= 64 else 64
         return Kernel(f"tensor<{width // 16}>", stages * tile * (2 * width + 24), stages)
 

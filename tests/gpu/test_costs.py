@@ -1,0 +1,121 @@
+"""What a GPU call may cost in launches, waits, compilations and memory."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from gpusmote import SMOTE
+from gpusmote.neighbors.searcher import bytes_per_row
+
+from ..reference import awkward, imbalanced, same_bits
+
+# These are a memset, a copy of contiguous bytes, and calls into compiled libraries.
+NOT_COMPILED = ("zeros", "put", "sort", "faiss.add", "faiss.search")
+
+
+def cost(cupy, emulated, X, y, **params):
+    """The work of a first call, which must give the CPU's bits."""
+    given = cupy.asarray(X), cupy.asarray(y)
+    emulated.clear()
+    made = SMOTE(random_state=0, **params).fit_resample(*given)[0]
+    names = [step.name for step in emulated.launches + emulated.operations]
+    kernels = {launch.name for launch in emulated.launches}
+    kernels |= {f"cupy.{op.name}" for op in emulated.operations if op.name not in NOT_COMPILED}
+    found = SimpleNamespace(names=names, kernels=kernels, waits=len(emulated.syncs))
+    params.pop("engine", None)
+    assert same_bits(made.get(), SMOTE(random_state=0, **params).fit_resample(X, y)[0])
+    return found
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("counts", "most"), [((3000, 492), 15), ((90, *range(8, 58)) * 2, 20)])
+def test_small_classes(cupy, emulated, counts, most, dtype):
+    found = cost(cupy, emulated, *imbalanced(counts, 30, dtype))
+    assert len(found.names) <= most and found.waits <= 3 and len(found.kernels) <= 8
+    assert found.names.count("scan") == 1
+
+
+def one_large_class(name, n, d):
+    return np.vstack([awkward(name, n, d), np.zeros((4 * n, d))]), np.arange(5 * n) < n
+
+
+@pytest.mark.parametrize("name", ["clusters", "duplicates"])
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_large_class(cupy, emulated, large, request, name, is_pruned):
+    emulated.faiss_gpu = False
+    if is_pruned:
+        request.getfixturevalue("pruned")
+    found = cost(cupy, emulated, *one_large_class(name, 1500, 16))
+    assert len(found.names) <= 150 and "tensor<2>" in found.kernels
+    assert ("needs" in found.kernels) == is_pruned
+    # Finding groups is one module of three kernels, and so compiles once.
+    assert len(found.kernels - {"recentre", "assign"}) <= 20
+
+
+def test_the_neighbour_table_visits_the_host_once(cupy, emulated, large):
+    X, y = one_large_class("noise", 700, 8)
+    cost(cupy, emulated, X, y, engine="tensor")
+    moves = [move.direction for move in emulated.transfers if move.nbytes == 700 * 5 * 8]
+    assert moves == ["to_host"]
+
+
+@pytest.mark.parametrize("engine", ["native", "tensor"])
+def test_lists_of_32_neighbours_stay_on_chip(cupy, emulated, large, engine):
+    cost(cupy, emulated, *imbalanced((300, 200)), engine=engine, k_neighbors=32)
+    launch = next(launch for launch in emulated.launches if launch.shared_bytes)
+    assert launch.shared_bytes > (32 + 10) * 8 * {"native": 128, "tensor": 256}[engine]
+
+
+def test_a_long_pruned_block_is_split(cupy, emulated, large, pruned):
+    X, y = one_large_class("clusters", 3000, 8)
+    X[7] = 1e3  # Its block needs every group, and the others need few.
+    cost(cupy, emulated, X, y, engine="tensor")
+    grids = {launch.name: launch.grid[0] for launch in emulated.launches}
+    assert grids["tensor<2>"] >= grids["needs"]
+
+
+@pytest.mark.parametrize("engine", ["native", "tensor"])
+@pytest.mark.parametrize("name", ["clusters", "far clusters", "duplicates"])
+def test_a_search_that_passes_the_memory_check_fits(cupy, emulated, large, pruned, engine, name):
+    n, sampler = 2500, SMOTE(sampling_strategy={1: 5000}, engine=engine)
+    X = cupy.asarray(np.vstack([awkward(name, n, 16), np.zeros((1, 16))]))
+    y = np.arange(n + 1) < n
+    emulated.memory_size = X.nbytes + n * (bytes_per_row(16, 6) * 4 // 3)
+    with pytest.raises(MemoryError, match="of work space"):
+        sampler.fit_resample(X, y)
+    emulated.memory_size += 8 * n * (16 + 2)  # The rows that were gathered for it come on top.
+    assert len(sampler.fit_resample(X, y)[0]) == 5001
+
+
+@pytest.mark.parametrize("where", ["host", "gpu"])
+def test_work_space_is_handed_back(cupy, where):
+    X, y = imbalanced((40_000, 300), d=16)
+    pool = cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    X, idle = cupy.asarray(X) if where == "gpu" else X, pool.free_bytes()
+    made = SMOTE(device="cuda").fit_resample(X, y)
+    assert len(made[0]) == 80_000 and pool.free_bytes() - idle <= 1 << 20
+
+
+def test_memory_that_another_allocator_holds_counts_as_free(cupy, emulated):
+    X, y = imbalanced()
+    emulated.memory_size = emulated.foreign_bytes = 8 << 20
+    assert len(SMOTE(engine="tensor").fit_resample(cupy.asarray(X), y)[0]) == 600
+    with pytest.raises(MemoryError, match=r"has room for [5-7]\.\d+ MiB"):
+        SMOTE(sampling_strategy={1: 10**6}).fit_resample(cupy.asarray(X), y)
+
+
+def test_memory_that_torch_has_cached_counts_as_free(cupy, emulated, monkeypatch):
+    def empty_cache():
+        emulated.memory_size = 1 << 30
+
+    torch = SimpleNamespace(cuda=SimpleNamespace(empty_cache=empty_cache))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    X, y = imbalanced()
+    emulated.memory_size = 1 << 20
+    SMOTE().fit_resample(cupy.asarray(X), y)
+    assert emulated.memory_size == 1 << 20  # With room enough, torch is left alone.
+    made = SMOTE(sampling_strategy={1: 50_000}).fit_resample(cupy.asarray(X), y)[0]
+    assert len(made) == 50_300
