@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from gpusmote import strategy
+from gpusmote import migration, strategy
 from gpusmote.containers import Table, as_table
 from gpusmote.data import Data
 from gpusmote.devices import Cpu
@@ -26,11 +26,13 @@ from gpusmote.labels import Labels
 from gpusmote.limits import check_epoch, check_room, check_shapes
 from gpusmote.measure import Measure, Metric
 from gpusmote.params import check_params
-from gpusmote.plan import Brood, Plan, Provenance, Selection
+from gpusmote.plan import Brood, Plan, Provenance, Selection, from_arrays, to_arrays
 from gpusmote.planner import make_plan
 from gpusmote.tags import sampler_tags
 from gpusmote.training.batches import Batches
 from gpusmote.training.resampled import Resampled
+
+migration.provide_old_names()
 
 
 @functools.cache
@@ -150,6 +152,18 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         self.device_, self.engine_ = finder.device.name, finder.searcher.engine
         if self.engine == "ivf":
             self.recall_ = finder.searcher.recall
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = migration.numbered(super().__getstate__())
+        if "_trace" in state:
+            state["_trace"] = to_arrays(state["_trace"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = migration.upgraded(state, self)
+        if "_trace" in state:
+            state["_trace"] = from_arrays(state["_trace"])
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Tags:
         return sampler_tags(

@@ -168,3 +168,23 @@ class Selection:
             return Provenance(*(column[self.rows] for column in self.earlier.provenance()))
         n = len(self.rows)
         return Provenance(self.rows.copy(), self.rows.copy(), np.zeros(n), np.zeros(n, bool))
+
+
+def to_arrays(trace: Plan | Selection) -> dict[str, Any]:
+    """What a pickle holds of a plan or a selection. To change it, add a step to the migrations."""
+    plan, rows = (trace, None) if isinstance(trace, Plan) else (trace.earlier, trace.rows)
+    if plan is None:
+        return {"plan": None, "rows": rows}
+    fields = vars(plan) | plan.tables._asdict()
+    del fields["tables"]
+    return {"plan": fields, "rows": rows}
+
+
+def from_arrays(stored: dict[str, Any]) -> Plan | Selection:
+    """The inverse of :func:`to_arrays`."""
+    if stored["plan"] is None:
+        return Selection(stored["rows"])
+    fields = dict(stored["plan"])
+    tables = Lottery(*(fields.pop(name) for name in Lottery._fields))
+    plan = Plan(tables=tables, **fields)
+    return plan if stored["rows"] is None else Selection(stored["rows"], plan)

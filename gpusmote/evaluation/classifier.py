@@ -13,6 +13,7 @@ from sklearn.utils import Tags, check_array, column_or_1d, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpusmote import migration
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
 
@@ -146,6 +147,12 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any, **params: Any) -> Any:
         """The estimator's scores."""
         return self._ask("decision_function", X, params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return migration.numbered(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migration.upgraded(state, self))
 
     def __sklearn_tags__(self) -> Tags:
         tags, first, last = (

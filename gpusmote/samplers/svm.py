@@ -123,3 +123,20 @@ class SVMSMOTE(OverSampler):
             raise TypeError(f"svm_estimator needs a fitted support_, which {svm!r} does not have.")
         self.svm_estimator_ = svm
         return np.asarray(svm.support_, np.int64)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A ``DenseSVC`` is internal, so only its attributes are stored."""
+        from gpusmote.samplers.dense_svc import DenseSVC
+
+        state = super().__getstate__()
+        if isinstance(state.get("svm_estimator_"), DenseSVC):
+            state["_dense_svm"] = vars(state.pop("svm_estimator_"))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from gpusmote.samplers.dense_svc import DenseSVC
+
+        super().__setstate__(state)
+        if attributes := self.__dict__.pop("_dense_svm", None):
+            self.svm_estimator_ = DenseSVC()
+            self.svm_estimator_.__dict__.update(attributes)
