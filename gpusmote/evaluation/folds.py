@@ -13,7 +13,7 @@ from gpusmote.containers import Table, as_table
 from gpusmote.devices import Cpu
 from gpusmote.evaluation.encoded import resample_encoded
 from gpusmote.labels import Labels
-from gpusmote.reporting.family import host_array
+from gpusmote.samplers.estimators import host_array
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.smoten import SMOTEN
 from gpusmote.samplers.smotenc import SMOTENC

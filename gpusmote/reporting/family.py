@@ -15,6 +15,7 @@ from gpusmote.executor import Executor
 from gpusmote.measure import Measure
 from gpusmote.neighbors import Query, Searcher, without_self
 from gpusmote.reporting.trial import Trial
+from gpusmote.samplers.estimators import host_array
 
 _CHUNK_CELLS = 1 << 21
 
@@ -22,14 +23,6 @@ _CHUNK_CELLS = 1 << 21
 def on_host(table: Table, values: Any) -> Any:
     """Values of a table's device as float64 on the host. Sparse ones stay sparse."""
     return table.home.download(values).astype(np.float64, copy=False)
-
-
-def host_array(data: Any) -> np.ndarray:
-    """Any kind of array or tensor as NumPy's."""
-    table = as_table(data, Cpu(), "An array")
-    with table.scope():
-        values = table.label_values()
-        return values if isinstance(values, np.ndarray) else table.home.download(values)
 
 
 def dense(values: Any) -> np.ndarray:

@@ -13,6 +13,7 @@ from gpusmote.data import Data
 from gpusmote.finder import neighbor_count
 from gpusmote.plan import Brood
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
+from gpusmote.samplers.estimators import host_array, rows_for
 
 _DISTANCE_SAMPLE = 256  # rows of a cluster, so that its mean distance is not quadratic to find
 
@@ -23,7 +24,8 @@ class KMeansSMOTE(OverSampler):
     A cluster's weight is its mean distance to the power ``density_exponent``, over its number of
     rows. If no cluster qualifies, all rows of the class are seeds, and a warning says so.
 
-    The clustering is fitted once, on the host: this step copies GPU data there.
+    The clustering is fitted once. A cuML clusterer gets GPU data where it is, and any other gets a
+    copy on the host.
 
     Parameters
     ----------
@@ -117,8 +119,9 @@ class KMeansSMOTE(OverSampler):
             if hasattr(given, "fit_predict")
             else MiniBatchKMeans(given or min(8, n), random_state=data.estimator_seed)
         )
-        found = fit_predict(self.kmeans_estimator_, data.finder.host_values(np.arange(n)))
-        return np.unique(np.asarray(found), return_inverse=True)[1]
+        with rows_for(self.kmeans_estimator_, data) as X:
+            found = host_array(fit_predict(self.kmeans_estimator_, X))
+        return np.unique(found, return_inverse=True)[1]
 
     def _weights(self, data: Data, pools: list[np.ndarray]) -> np.ndarray:
         """Each pool's sparsity as an integer, by way of logarithms: the powers would overflow."""

@@ -13,6 +13,7 @@ from gpusmote.data import Data
 from gpusmote.devices.threads import interruptibly
 from gpusmote.plan import Brood
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
+from gpusmote.samplers.estimators import host_array, rows_for
 
 _CELLS_PER_STORED = 16  # at which a dense fit measured three times as fast; they tie near 40
 
@@ -24,8 +25,8 @@ class SVMSMOTE(OverSampler):
     any other steps towards one. Those with no neighbour of their class are noise and are left out.
     If none is left, all rows of the class are seeds, and a warning says so.
 
-    The SVM is fitted once, on the host: this step copies GPU data there. After Ctrl-C the call
-    returns at once, but the fit runs to its end in the background.
+    The SVM is fitted once. cuML's gets GPU data where it is, and any other gets a copy on the host.
+    After Ctrl-C the call returns at once, but scikit-learn's fit runs to its end in the background.
 
     Parameters
     ----------
@@ -98,31 +99,38 @@ class SVMSMOTE(OverSampler):
             yield Brood(code, count, seeds, own, self.k_neighbors, turns, lambda s, _: reach[s])
 
     def _support(self, data: Data) -> np.ndarray:
-        from sklearn.base import clone
         from sklearn.svm import SVC, NuSVC
-
-        from gpusmote.samplers.dense_svc import DenseSVC
 
         classes = data.labels.classes  # kept where scikit-learn takes them, for class_weight
         if classes.dtype == object:
             classes = exact_array(classes)
         if classes.dtype.kind not in "biufU" and not all(isinstance(c, str) for c in classes):
             classes = np.arange(len(classes))
-        X, y = data.finder.host_values(np.arange(data.table.n_rows)), classes[data.labels.codes]
+        y = classes[data.labels.codes]
+        with rows_for(self.svm_estimator, data) as X:
+            svm = self._new_svm(X, data.table.sparse)
+            if isinstance(svm, (SVC, NuSVC)):  # another library's may be tied to this thread's GPU
+                interruptibly(lambda: svm.fit(X, y))
+            else:
+                svm.fit(X, y)
+            if not hasattr(svm, "support_"):
+                raise TypeError(
+                    f"svm_estimator needs a fitted support_, which {svm!r} does not have."
+                )
+            self.svm_estimator_ = svm
+            return host_array(svm.support_).astype(np.int64)
+
+    def _new_svm(self, X: Any, is_sparse: bool) -> Any:
+        from sklearn.base import clone
+        from sklearn.svm import SVC
+
+        from gpusmote.samplers.dense_svc import DenseSVC
+
         if self.svm_estimator is not None:
-            svm = clone(self.svm_estimator)
-        elif data.table.sparse and X.shape[0] * X.shape[1] <= _CELLS_PER_STORED * X.nnz:
-            svm = DenseSVC()
-        else:
-            svm = SVC()
-        if isinstance(svm, (SVC, NuSVC)):  # another library's may be tied to this thread's GPU
-            interruptibly(lambda: svm.fit(X, y))
-        else:
-            svm.fit(X, y)
-        if not hasattr(svm, "support_"):
-            raise TypeError(f"svm_estimator needs a fitted support_, which {svm!r} does not have.")
-        self.svm_estimator_ = svm
-        return np.asarray(svm.support_, np.int64)
+            return clone(self.svm_estimator)
+        if is_sparse and X.shape[0] * X.shape[1] <= _CELLS_PER_STORED * X.nnz:
+            return DenseSVC()
+        return SVC()
 
     def __getstate__(self) -> dict[str, Any]:
         """A ``DenseSVC`` is internal, so only its attributes are stored."""

@@ -1,0 +1,43 @@
+"""Gives rows to another library's estimator, and reads what it returns."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpusmote.containers import as_table, is_instance
+from gpusmote.data import Data
+from gpusmote.devices import Cpu
+from gpusmote.devices.discovery import open_gpu
+
+
+@contextlib.contextmanager
+def rows_for(estimator: Any, data: Data) -> Iterator[Any]:
+    """All rows as the metric sees them. Fit the estimator, and read its results, inside the block.
+
+    A cuML estimator gets GPU rows where they are. Any other gets them on the host.
+    """
+    home, rows = data.table.home, np.arange(data.table.n_rows)
+    if not (home.is_gpu and is_instance(estimator, "cuml", "Base")):
+        yield data.finder.host_values(rows)
+        return
+    # cuML runs on the first GPU alone, and orders its work only with the default streams.
+    gpu, cuda = open_gpu(0, home), home.xp.cuda
+    X = data.finder.measure.values(rows) if home.name == gpu.name else data.finder.host_values(rows)
+    cuda.get_current_stream().synchronize()
+    with gpu.on_stream(cuda.Stream.null):
+        yield X
+
+
+def host_array(data: Any) -> np.ndarray:
+    """Any kind of array, tensor or series as a NumPy array of its shape."""
+    if isinstance(data, (np.ndarray, list)):
+        return np.asarray(data)
+    table = as_table(data, Cpu(), "An array")
+    with table.scope():
+        values = table.label_values()
+        values = values if isinstance(values, np.ndarray) else table.home.download(values)
+    return values.reshape(table.shape)
