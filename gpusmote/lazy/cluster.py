@@ -25,7 +25,8 @@ class Cluster:
         self.is_local = scheduler in (None, dask.local.get_sync, dask.threaded.get)
         self.is_default = scheduler is None and dask.config.get("num_workers", None) is None
         self._workers: dict[str, Any] = {}
-        if is_instance(client, "distributed", "Client"):
+        self.client: Any = client if is_instance(client, "distributed", "Client") else None
+        if self.client is not None:
             # Its `scheduler_info` lists only the first few workers.
             self._workers = client.sync(client.scheduler.identity)["workers"]
         self._sizes = [

@@ -16,7 +16,7 @@ import numpy as np
 
 from gpusmote import statistics
 from gpusmote.base import OverSampler
-from gpusmote.containers import Table, as_table
+from gpusmote.containers import Table, as_table, is_lazy
 from gpusmote.data import Data
 from gpusmote.devices import Array, Cpu
 from gpusmote.devices.base import size_text
@@ -26,6 +26,7 @@ from gpusmote.executor import Executor
 from gpusmote.finder import Finder, Request
 from gpusmote.lazy.cluster import Cluster
 from gpusmote.lazy.graph import Graph, later
+from gpusmote.lazy.partitions import partitions
 from gpusmote.lazy.rows import Rows, Wanted, collection, empty, pick, survey
 from gpusmote.measure import Measure, Metric
 from gpusmote.neighbors.searcher import bytes_per_row
@@ -49,16 +50,17 @@ class _Herd(NamedTuple):
 def fit_resample(sampler: OverSampler, X: Any, y: Any) -> tuple[Any, Any]:
     """Find the neighbours now, and return the resampled X and y as lazy collections."""
     sampler._begin()
+    _check_index(X, y)
     X, y = collection(X, "X"), collection(y, "y")
-    schema = as_table(empty(X), Cpu(), "X")
-    sampler._metric(schema)
-    if schema.sparse:
-        raise TypeError("X is a Dask frame of sparse columns. Make them dense, or compute it.")
+    schema = _schema(empty(X))
     graph, cluster = Graph(), Cluster()
     room = min(_KEPT_BYTES, host_memory() // 32) if cluster.is_local else 0
     row_bytes = max(1, schema.row_bytes())
+    X_refs, y_refs = partitions(graph, cluster, X, y)
     X_parts, y_parts = survey(
-        graph, Wanted(X, room, row_bytes), Wanted(y, host_memory() // _LABEL_COPIES, None)
+        graph,
+        Wanted(X, X_refs, room, row_bytes),
+        Wanted(y, y_refs, host_memory() // _LABEL_COPIES, None),
     )
     features = Rows(graph, empty(X), "X", X_parts, room)
     targets = Rows(graph, empty(y), "y", y_parts, room)
@@ -94,6 +96,39 @@ def fit_resample(sampler: OverSampler, X: Any, y: Any) -> tuple[Any, Any]:
     sampler._store(fitted | finder.facts | {"_trace": plan})
     sampler._note_names(schema)
     return features.like(X_out, spans), targets.like(y_out, spans)
+
+
+def _check_index(X: Any, y: Any) -> None:
+    """``from_pandas`` sorts X by its index, which leaves a y in memory in another order."""
+    if is_lazy(y) or not hasattr(y, "iloc") or not getattr(X, "known_divisions", False):
+        return
+    index = y.index
+    if index.is_monotonic_increasing or index.dtype != X._meta.index.dtype:
+        return
+    if (index.min(), index.max()) == (X.divisions[0], X.divisions[-1]):
+        raise ValueError(
+            "X is sorted by its index and y is not, so rows and labels may not match. Pass "
+            "y.sort_index() to match them by index, or y.to_numpy() to match them by position."
+        )
+
+
+def _schema(meta: Any) -> Table:
+    """The table of X's columns and no rows. Raises unless their dtypes are numbers or times."""
+    is_frame = hasattr(meta, "columns")
+    dtypes = list(meta.dtypes) if is_frame else [meta.dtype]
+    # Only its cells could say what an object column holds, and each partition might say otherwise.
+    objects = [j for j, dtype in enumerate(dtypes) if dtype == np.dtype(object)]
+    schema = as_table(meta, Cpu(), "X")
+    if others := objects or schema.text_columns():
+        culprit = f"its column {meta.columns[others[0]]!r}" if is_frame else "it"
+        raise TypeError(
+            f"On Dask, X needs number or time dtypes, but {culprit} has dtype {dtypes[others[0]]}. "
+            "Convert numbers and times with astype, and drop ids. For categories, call "
+            "X.compute() and y.compute(), and use SMOTENC."
+        )
+    if schema.sparse:
+        raise TypeError("X is a Dask frame of sparse columns. Make them dense, or compute it.")
+    return schema
 
 
 def _on_client(targets: Rows) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import sys
 import zlib
 from typing import Any, NamedTuple
 
@@ -18,12 +17,12 @@ from gpusmote import statistics
 from gpusmote.containers import is_instance, is_lazy
 from gpusmote.lazy.graph import Graph, later
 
-_MARKED_ROWS = 8
+_MARKED_GPU_ROWS = 1024  # A checksum is made on the host, so it reads only these of a GPU array.
 
 
 class _Mark(NamedTuple):
     rows: int
-    #: Of a few rows. It changes if they are shuffled or drawn afresh.
+    #: It changes if the rows are shuffled or drawn afresh.
     checksum: int
 
 
@@ -112,6 +111,7 @@ class Wanted(NamedTuple):
     """A collection to survey."""
 
     data: Any
+    parts: list[TaskRef]
     #: The most bytes of it that may be sent back.
     allowance: int
     #: The size of a row, if that is fixed.
@@ -120,17 +120,9 @@ class Wanted(NamedTuple):
 
 def survey(graph: Graph, *wanted: Wanted) -> list[list[tuple[TaskRef, Survey]]]:
     """Each partition of some collections, and what one pass over them all showed of it."""
-    sources, asked = [], []
-    for data, allowance, row_bytes in wanted:
-        is_array = isinstance(data, da.Array)
-        if is_array and max(data.numblocks[1:], default=1) > 1:
-            data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
-        parts = data.to_delayed().ravel() if is_array else data.to_delayed()
-        graph.data.update(parts[0].dask)
-        if "distributed" in sys.modules:  # persisted parts last only while their futures are held
-            graph.data.update((f.key, f) for f in sys.modules["distributed"].futures_of(data))
-        sources.append(refs := [TaskRef(part.key) for part in parts])
-        if is_array and data.dtype.kind not in "OT" and data.nbytes <= allowance:
+    asked = []
+    for data, refs, allowance, row_bytes in wanted:
+        if isinstance(data, da.Array) and data.dtype.kind not in "OT" and data.nbytes <= allowance:
             asked += refs  # which saves a task for each
         else:
             asked += [graph.add(later(_survey, r, allowance // len(refs), row_bytes)) for r in refs]
@@ -138,13 +130,13 @@ def survey(graph: Graph, *wanted: Wanted) -> list[list[tuple[TaskRef, Survey]]]:
         result if isinstance(result, Survey) else Survey(len(result), result.nbytes, result)
         for result in graph.compute(asked)
     )
-    return [[(ref, next(found)) for ref in refs] for refs in sources]
+    return [[(ref, next(found)) for ref in one.parts] for one in wanted]
 
 
 def collection(data: Any, role: str) -> Any:
     """``data`` as a Dask array, frame or series of dense partitions."""
     if not is_lazy(data) and _is_array(data):
-        return da.asarray(data if hasattr(data, "shape") else np.asarray(data))
+        return da.asarray(data if hasattr(data, "shape") else np.asarray(data), chunks=-1)
     if not is_lazy(data):
         import dask.dataframe as dd
 
@@ -204,10 +196,16 @@ def _survey(part: Any, allowance: int, row_bytes: int | None) -> Survey:
 
 
 def _mark(part: Any) -> _Mark:
-    some = pick(part, statistics.evenly(len(part), _MARKED_ROWS))
-    if not _is_array(some):
-        some = (some.to_pandas() if hasattr(type(some), "to_pandas") else some).to_numpy()
-    content = repr(some.tolist()).encode() if some.dtype.kind in "OT" else some.tobytes()
+    if not _is_array(part):
+        from dask.dataframe.dispatch import hash_object_dispatch
+
+        content = hash_object_dispatch(part, index=False).to_numpy()
+    elif not isinstance(part, np.ndarray):
+        content = part[statistics.evenly(len(part), _MARKED_GPU_ROWS)].tobytes()
+    elif part.dtype.kind in "OT":
+        content = repr(part.tolist()).encode()
+    else:
+        content = np.ascontiguousarray(part).view(np.uint8)
     return _Mark(len(part), zlib.crc32(content))
 
 
