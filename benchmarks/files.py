@@ -64,7 +64,9 @@ def _fresh(command: list[Any], output: Path) -> Facts:
 
 
 def _resample(source: Path, output: Path) -> Facts:
-    return _fresh([*_COMMAND, "resample", source, output, "--target=label", "--seed=0"], output)
+    """The columns are not scaled, since the script's are not."""
+    options = ["--target=label", "--seed=0", "--scale=none"]
+    return _fresh([*_COMMAND, "resample", source, output, *options], output)
 
 
 def _against_script(options: Options, kind: str) -> Iterator[Contenders]:

@@ -148,7 +148,7 @@ def _command(method: str, make: Any) -> Iterator[Contenders]:
         source, output = Path(folder, "in.parquet"), Path(folder, "out.parquet")
         peers.as_pandas(X, y)[0].assign(label=y).to_parquet(source)
         ours = [sys.executable, "-m", "gpusmote", "resample", source, output, "--target", "label"]
-        ours += ["--method", method, "--device", "cpu", "--overwrite"]
+        ours += ["--method", method, "--device", "cpu", "--scale", "none", "--overwrite"]
         ours += [f"--{name}={value}" for name, value in params.items()]
         theirs = [sys.executable, "-c", _SCRIPT, source, output, peers.METHODS[method], method]
         theirs += params.values()

@@ -35,7 +35,7 @@ def main(folder: Path) -> int:
     before, after = folder / "tumours.csv", folder / "balanced.csv"
     save(before)
     show(before)
-    options = ["--target", "diagnosis", "--scale", "standard", "--seed", "0", "--overwrite"]
+    options = ["--target", "diagnosis", "--seed", "0", "--overwrite"]
     command = ["gpusmote", "resample", str(before), str(after), *options]
     print("\n$", *command, flush=True)
     status = subprocess.run([sys.executable, "-m", *command], check=False).returncode

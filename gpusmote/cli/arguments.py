@@ -102,7 +102,11 @@ def _add_input(command: argparse.ArgumentParser) -> None:
     )
     add("--k", type=int, help="the number of neighbours (default: the method's, 5 for SMOTE)")
     add("--seed", type=int, help="makes the run repeatable (default: a random one, which is shown)")
-    add("--scale", choices=["standard", "robust"], help="scale columns for the search only")
+    add(
+        "--scale",
+        choices=["standard", "robust", "none"],
+        help="scale columns for the search only (default: standard, or none for a .npy INPUT)",
+    )
     add("--metric", choices=["euclidean", "cosine"], help="default: euclidean")
     add("--small-classes", choices=["raise", "shrink"], help="shrink: lower k for a tiny class")
     add("--device", help="auto (the default), cpu, cuda or cuda:N")

@@ -55,27 +55,35 @@ def _fitting_method(text: list[str], source: Source) -> str:
 def make_sampler(options: argparse.Namespace, source: Source, labels: Labels) -> Any:
     text = categories(source)
     name, given = options.method, _parameters(options, labels)
+    # A table's columns have units of their own, whereas the numbers of a vector share one.
+    is_table = not isinstance(source, NpySource)
+    defaults = {"scale": "standard"} if is_table and options.scale is None else {}
     if name in ("smoteenn", "smotetomek"):  # the cleaner follows the over-sampler's distance
-        smote = _build(_fitting_method(text, source), given, text)
+        smote = _build(_fitting_method(text, source), given, defaults, text)
         shared = {key: entry for key, entry in given.items() if key in {"--device", "--engine"}}
-        return _build(name, shared, []).set_params(smote=smote)
-    return _build(name, given, text)
+        return _build(name, shared, {}, []).set_params(smote=smote)
+    return _build(name, given, defaults, text)
 
 
 def _parameters(options: argparse.Namespace, labels: Labels) -> dict[str, tuple[list[str], Any]]:
     """By option that was given: the parameters that it may stand for, and its value."""
-    same = ("device", "engine", "scale", "metric", "small_classes")
+    same = ("device", "engine", "metric", "small_classes")
     every = {f"--{name.replace('_', '-')}": ([name], getattr(options, name)) for name in same} | {
         "--k": (["k_neighbors", "n_neighbors"], options.k),
+        "--scale": (["scale"], None if options.scale == "none" else options.scale),
         "--seed": (["random_state"], options.seed),
         "--strategy": (["sampling_strategy"], _strategy(options.strategy, labels)),
     }
     return {option: entry for option, entry in every.items() if entry[1] is not None}
 
 
-def _build(name: str, given: dict[str, tuple[list[str], Any]], text: list[str]) -> Any:
+def _build(
+    name: str, given: dict[str, tuple[list[str], Any]], defaults: dict[str, Any], text: list[str]
+) -> Any:
+    """A sampler must accept every option that was ``given``, and takes the defaults that it has."""
     kind, arguments = getattr(gpusmote, METHODS[name][0]), dict(METHODS[name][1])
     accepted = inspect.signature(kind).parameters
+    arguments |= {key: value for key, value in defaults.items() if key in accepted}
     for option, (parameters, value) in given.items():
         if known := [parameter for parameter in parameters if parameter in accepted]:
             arguments[known[0]] = value

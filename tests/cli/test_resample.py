@@ -33,7 +33,7 @@ def expected(sampler, table, features):
     ("options", "parameters"),
     [
         ([], {}),
-        (["--k=3", "--scale=standard"], {"k_neighbors": 3, "scale": "standard"}),
+        (["--k=3", "--scale=none"], {"k_neighbors": 3, "scale": None}),
         (["--scale=robust", "--seed=7"], {"scale": "robust", "random_state": 7}),
         (["--strategy=150%"], {"sampling_strategy": "150%"}),
         (["--strategy=minority"], {"sampling_strategy": "minority"}),
@@ -47,7 +47,7 @@ def test_streamed_rows_are_the_librarys(resample, table, monkeypatch, options, p
     said = resample(
         "in.parquet", "out.parquet", "--exclude", "id" if mixed else "id,city", *options
     )
-    parameters = {"random_state": 0} | parameters
+    parameters = {"random_state": 0, "scale": "standard"} | parameters
     sampler = gpusmote.SMOTENC("auto", **parameters) if mixed else gpusmote.SMOTE(**parameters)
     assert pq.read_table("out.parquet") == expected(sampler, table, NUMBERS + ["city"] * mixed)
     assert ("using SMOTENC" in said.err) == mixed
@@ -76,9 +76,35 @@ def test_other_methods(resample, table, name):
     sampler = getattr(gpusmote, name)()
     if "random_state" in sampler.get_params():
         sampler.set_params(random_state=0)
+    if "scale" in sampler.get_params():
+        sampler.set_params(scale="standard")
     wanted = expected(sampler, table, NUMBERS)
     assert pq.read_table("o.pq") == wanted
     assert summary["rows"]["written"] == len(wanted)
+
+
+@pytest.mark.parametrize("method", ["smoten", "random-over"])
+def test_no_scaling_suits_a_method_that_has_none(resample, refused, table, method):
+    options = "--method", method, "--exclude=id,a,b"
+    assert "--scale does not apply" in refused("in.parquet", "o.pq", *options, "--scale=robust")
+    resample("in.parquet", "o.pq", *options, "--scale=none")
+
+
+def test_units_do_not_pick_a_tables_neighbours(resample, table):
+    pq.write_table(table.set_column(3, "b", [table["b"].to_numpy() / 1024]), "small.parquet")
+    for name in ("in", "small"):
+        resample(f"{name}.parquet", f"{name}.pq", "--provenance")
+    large, small = (pq.read_table(name)["gpusmote_neighbor"] for name in ("in.pq", "small.pq"))
+    assert large == small
+
+
+def test_vectors_are_not_scaled(resample, table):
+    X, y = np.stack([table[name] for name in NUMBERS], axis=1), table["label"].to_numpy()
+    np.save("X.npy", X)
+    np.save("y.npy", y)
+    resample("X.npy", "out.npy", "--target=y.npy")
+    wanted, _ = gpusmote.SMOTE(random_state=0).fit_resample(X, y)
+    np.testing.assert_array_equal(np.load("out.npy"), wanted)
 
 
 def test_categories_alone_get_smoten(resample, table):
@@ -93,7 +119,7 @@ def test_only_the_expanded_classes_are_held(resample, table, monkeypatch):
     monkeypatch.setattr(
         gpusmote.SMOTENC, "_metric", lambda s, t: seen.append(t.n_rows) or real(s, t)
     )
-    resample("in.parquet", "out.parquet", "--strategy=minority")
+    resample("in.parquet", "out.parquet", "--strategy=minority", "--scale=none")
     assert seen == [table["label"].to_pylist().count(30) + 2]
 
 
@@ -139,7 +165,8 @@ def test_between_table_formats(resample, table, source, output):
     resample(source, output, "--exclude=id")
     tabs = csv.ParseOptions(delimiter="\t" if "tsv" in output else ",")
     found = csv.read_csv(output, parse_options=tabs) if "sv" in output else pq.read_table(output)
-    assert found == expected(gpusmote.SMOTENC("auto", random_state=0), table, [*NUMBERS, "city"])
+    sampler = gpusmote.SMOTENC("auto", random_state=0, scale="standard")
+    assert found == expected(sampler, table, [*NUMBERS, "city"])
 
 
 def test_parquet_types_come_back(resample):
@@ -195,7 +222,7 @@ def test_partitioned_folder_in_and_parts_out(resample, table, monkeypatch):
     out = pq.read_table("out").select(table.column_names)
     assert len(list(Path("out").iterdir())) > 1
     assert out[:300].sort_by("id") == table
-    sampler = gpusmote.SMOTENC("auto", random_state=0)
+    sampler = gpusmote.SMOTENC("auto", random_state=0, scale="standard")
     assert out == expected(sampler, out[:300], [*NUMBERS, "city", "zip"])
 
 
