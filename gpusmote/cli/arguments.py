@@ -85,6 +85,7 @@ def _add_input(command: argparse.ArgumentParser) -> None:
     columns: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
     add("--categorical", **columns, help="columns to treat as categories, as text columns are")
     add("--exclude", **columns, help="columns to keep out of the distance and copy from the seed")
+    add("--numeric", **columns, help="columns of numbers that look like ids, codes or dates")
 
     add = command.add_argument_group("sampling").add_argument
     add(
@@ -115,8 +116,27 @@ def _add_input(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("CSV input").add_argument
     add("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8", type=str.lower)
     add("--decimal", choices=["point", "comma"], help="the decimal mark, where it is ambiguous")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where it is ambiguous")
-    add("--numeric", **columns, help="columns that are numbers although they have leading zeros")
+
+    add = command.add_argument_group("dates").add_argument
+    add(
+        "--date-format",
+        action="append",
+        default=[],
+        metavar="FORMAT",
+        help="such as %%d/%%m/%%Y, where it is ambiguous; may be repeated",
+    )
+    add(
+        "--first-year",
+        type=_first_year,
+        metavar="YEAR",
+        help="the earliest year that two digits may mean, from 1901 to 2000",
+    )
+
+
+def _first_year(text: str) -> int:
+    if not (text.isdecimal() and 1901 <= int(text) <= 2000):
+        raise argparse.ArgumentTypeError(f"must be a year from 1901 to 2000; got {text!r}")
+    return int(text)
 
 
 def _method(text: str) -> str:

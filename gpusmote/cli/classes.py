@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.cli.console import Refusal, progress
+from gpusmote.cli.parquet_types import storage
 from gpusmote.cli.source import Source, fold
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
@@ -64,7 +65,7 @@ def read_classes(source: Source) -> Classes:
 
 
 def _labels(source: Source, batch: pa.Table, start: int) -> Any:
-    values = source.typed(batch)[0].combine_chunks()
+    values = storage(source.typed(batch)[0]).combine_chunks()
     if pa.types.is_nested(values.type):
         raise Refusal(f"the target {source.roles.target!r} is {values.type}, not one label a row")
     if pa.types.is_dictionary(values.type):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from gpusmote.cli.console import Refusal
 from gpusmote.cli.csv_source import CsvSource
+from gpusmote.cli.parquet_types import UUID, extension_name, storage
 from gpusmote.cli.sink import PROVENANCE, Sink
 from gpusmote.cli.source import Source
 from gpusmote.cli.spelling import TEXT
@@ -20,6 +22,8 @@ from gpusmote.cli.staging import Staging
 #: A spreadsheet evaluates these. A sign before nothing but digits and punctuation is harmless.
 _FORMULA = r"(?s)^\s*(=.|[-+@].*[\pL+*/&^=])"
 _SIGNED_NUMBER = r"(?i)^\s*[-+]([\d.,]+e[-+]?\d+|inf|infinity|nan)\s*$"
+#: The extension types whose cells CSV can show.
+_EXTENSIONS = (UUID, "arrow.json", "arrow.bool8")
 
 
 class CsvSink(Sink):
@@ -46,18 +50,17 @@ class CsvSink(Sink):
         if self._tabs:
             self._separator = "\t"
         for field in schema:
-            if pa.types.is_nested(field.type) or "binary" in str(field.type):
-                raise Refusal(
-                    f"CSV cannot hold {field.name!r}, of type {field.type}; write Parquet"
-                )
+            if not _has_text(field):
+                kind = extension_name(field) or field.type
+                raise Refusal(f"CSV cannot hold {field.name!r}, of type {kind}; write Parquet")
         names = self._inert(pa.array([name or None for name in header], pa.string()), "the header")
         cells = self._quoted(names).to_pylist()
         self._put(f"{mark}{self._separator.join(cells)}\n".encode())
 
     def write(self, table: pa.Table) -> None:
         cells = []
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            text = _as_text(column.combine_chunks())
+        for field, column in zip(table.schema, table.columns, strict=True):
+            name, text = field.name, _as_text(field, storage(column).combine_chunks())
             cells.append(
                 self._quoted(self._inert(text, f"column {name!r}") if name in self._text else text)
             )
@@ -100,9 +103,23 @@ def _is_tsv(path: Path) -> bool:
     return path.name.lower().endswith((".tsv", ".tsv.gz"))
 
 
-def _as_text(values: Any) -> Any:
+def _has_text(field: pa.Field) -> bool:
+    """Whether a cell's text would be its value. A duration or a period would be a bare count."""
+    if extension := extension_name(field):
+        return extension in _EXTENSIONS
+    dtype = field.type
+    return not (pa.types.is_nested(dtype) or pa.types.is_duration(dtype) or "binary" in str(dtype))
+
+
+def _as_text(field: pa.Field, values: Any) -> Any:
     """Whole floats keep a ".0", so that they are read back as floats."""
+    if extension_name(field) == UUID:
+        return pa.array([v and str(uuid.UUID(bytes=v)) for v in values.to_pylist()], pa.string())
     text = values.cast(pa.string())
+    if pa.types.is_temporal(values.type) and pc.starts_with(text, "<value out of").true_count:
+        raise Refusal(
+            f"CSV cannot hold {field.name!r}, which has an infinite or far-off date; write Parquet"
+        )
     if pa.types.is_floating(values.type):
         whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
         if whole.true_count:

@@ -22,8 +22,11 @@ import pyarrow.compute as pc
 
 from gpusmote.cli import duck, line_ends
 from gpusmote.cli.console import Refusal, listed, progress, say
+from gpusmote.cli.copied import needing_text
+from gpusmote.cli.digit_dates import find_digit_dates
+from gpusmote.cli.identifiers import is_id
 from gpusmote.cli.source import Source, batch_rows, fold, matches
-from gpusmote.cli.spelling import TEXT, Number, Spelling
+from gpusmote.cli.spelling import TEXT, DateOptions, Number, Spelling
 from gpusmote.cli.survey import Survey
 
 _MOST_TITLE_LINES, _MOST_REJECTS = 50, 10_000
@@ -82,17 +85,20 @@ class CsvSource(Source):
         unnamed = {i: f"column{i}" for i, name in enumerate(self.header) if not name.strip()}
         self._names = [unnamed.get(i, name) for i, name in enumerate(self.header)]
         self.schema = pa.schema([(name, pa.string()) for name in self._names])
-        self._assign(options.target, options.categorical, [*options.exclude, *unnamed.values()])
+        excluded = [*options.exclude, *unnamed.values()]
+        self._assign(options.target, options.categorical, excluded, options.numeric)
         surveys = self._survey(options, verbatim)
         if self._below_title:
             say(f"the header is line {self._below_title}; what is above it is left out")
-        self.spellings = self._spellings(surveys, self._columns("--numeric", options.numeric))
         for name in [survey.name for survey in surveys if survey.fitting is None]:
             if name in self.features:
                 self.roles.excluded.append(name)
             elif name in unnamed.values():  # only a separator at the end of each line
                 self.schema = self.schema.remove(self.schema.names.index(name))
                 self.roles.excluded.remove(name)
+        types = {survey.name: survey.likely_type for survey in surveys}
+        self._assign_ids([name for name in self.undeclared if is_id(name, types[name])])
+        self.spellings = self._spellings(surveys, DateOptions.of(options), verbatim)
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[Any]:
@@ -139,12 +145,24 @@ class CsvSource(Source):
             if len(names) > 1 and matches(target, names):
                 #: The header's row, from 1, if text above it is left out.
                 self._below_title = skip + 1 if skip > filled[0] else None
+                self._refuse_rows_above(top[:skip])
                 return
             widest = max(widest, names, key=len)
         raise _Unsplit(
             f"{self.path} has no header with {target!r} and other columns, separated by commas, "
             f"semicolons, tabs or bars; it starts with {listed(widest, 40)}"
         )
+
+    def _refuse_rows_above(self, lines: list[str]) -> None:
+        """A line as full as the header, with a number in it, is a row and not a title."""
+        for number, line in enumerate(lines, 1):
+            cells = [cell for part in line.split(self.separator) if (cell := part.strip('" \r\n'))]
+            has_number = any(re.fullmatch(r"[-+]?[\d.,]*\d", cell) for cell in cells)
+            if has_number and len(cells) >= self._width:
+                raise Refusal(
+                    f"{self.path}: line {number} looks like data, but the header is line "
+                    f"{len(lines) + 1}. Move the header to the top, or remove what is above it."
+                )
 
     def _cells(self) -> Generator[pa.Table, None, None]:
         """The header and all below it, but for empty rows."""
@@ -178,7 +196,7 @@ class CsvSource(Source):
         marks = {"point": ".", "comma": ",", None: ".,"}[options.decimal]
         declared = {*self.roles.categorical, *self.roles.excluded}
         names = [name for name in self.schema.names if not (verbatim and name in declared)]
-        surveys = [Survey(name, marks, options.date_format) for name in names]
+        surveys = [Survey(name, marks, DateOptions.of(options)) for name in names]
         self.n_rows = 0
         with progress("checking", None) as count, ThreadPoolExecutor(pa.cpu_count()) as pool:
             for batch in self.batches():
@@ -188,19 +206,26 @@ class CsvSource(Source):
                 count(len(batch))
         return surveys
 
-    def _spellings(self, surveys: list[Survey], numeric: list[str]) -> dict[str, Spelling]:
+    def _spellings(
+        self, surveys: list[Survey], dates: DateOptions, verbatim: bool
+    ) -> dict[str, Spelling]:
         """Settle each column, with what the others show of decimal marks and dates."""
-        declared = {*self.roles.categorical, *self.roles.excluded}
+        declared, undeclared = {*self.roles.categorical, *self.roles.excluded}, set(self.undeclared)
+        numbers = [s.name for s in surveys if s.is_number and s.has("date-sized")]
+        numbers = [name for name in numbers if name in undeclared]
+        digit_dates = find_digit_dates(self, numbers, lambda cells: cells, dates)
         measured = [survey for survey in surveys if survey.name not in declared]
         marks_seen = {survey.mark for survey in measured if survey.mark}
         orders = {first for s in measured if len(s.day_first) == 1 for first in s.day_first}
-        spellings = dict.fromkeys(self.schema.names, TEXT)
+        spellings = dict.fromkeys(self.schema.names, TEXT) | digit_dates
         for survey in surveys:
             name = survey.name
+            if name in digit_dates or (verbatim and name in declared):
+                continue
             # With nothing else to go by, 1.234 is a decimal, unless semicolons hint otherwise.
             usual = set() if survey.has(",") or self.separator == ";" else {"."}
             try:
-                spelling = survey.decide(marks_seen or usual, orders, name in numeric)
+                spelling = survey.decide(marks_seen or usual, orders, name in self.roles.numeric)
             except Refusal:
                 if name in declared or name == self.roles.target:
                     continue
@@ -209,9 +234,14 @@ class CsvSource(Source):
             lossy = name in self.roles.categorical and spelling != Number(whole=True)
             if not (lossy or (name in declared and survey.has("plus"))):
                 spellings[name] = spelling
-            if survey.is_code and spelling == TEXT and name in set(self.features) - declared:
+            if survey.is_code and spelling == TEXT and name in undeclared:
                 say(f"{name!r} has leading zeros, so it is a category; --numeric overrules that")
-        return spellings
+        copied = {
+            name: spelling
+            for name, spelling in spellings.items()
+            if name in declared and name not in self.roles.numeric and spelling != TEXT
+        }
+        return spellings | dict.fromkeys(needing_text(self, copied), TEXT)
 
     def typed(self, table: pa.Table) -> pa.Table:
         return pa.table(
@@ -221,6 +251,11 @@ class CsvSource(Source):
     def stored(self, table: pa.Table) -> pa.Table:
         return pa.table(
             {name: self.spellings[name].write(table[name]) for name in table.column_names}
+        )
+
+    def restored(self, table: pa.Table) -> pa.Table:
+        return pa.table(
+            {name: self.spellings[name].rounded(table[name]) for name in table.column_names}
         )
 
     def measured(self, table: pa.Table) -> pa.Table:

@@ -32,9 +32,19 @@ def kind_of(name: str) -> str:
     raise Refusal(f"{name} must be a folder or end in one of {', '.join(_KINDS)}")
 
 
+def path_of(name: str) -> Path:
+    """The path that an argument names. A dash means a stream to other programs, and is refused."""
+    if name in ("-", ""):
+        raise Refusal(
+            f"{name!r} is not a file's name, and standard input and output are not supported; "
+            "name a file"
+        )
+    return Path(name)
+
+
 def inputs(options: argparse.Namespace) -> list[Path]:
     """What will be read, once it is known to be there."""
-    path = Path(options.input)
+    path = path_of(options.input)
     if not path.is_file() and not path.is_dir():
         raise Refusal(f"{path} {'is not a plain file' if path.exists() else 'does not exist'}")
     labels = Path(options.target)
@@ -60,17 +70,20 @@ def open_source(options: argparse.Namespace, output_kind: str) -> Source:
         raise Refusal(f"{path} has no rows")
     if not source.features:
         raise Refusal(f"{path} has no columns left to resample")
+    if source.ids:
+        say(f"taken as ids: {listed(source.ids)}; --numeric or --categorical overrules that")
     if source.roles.excluded:
         say(f"copied from the seed row, and not measured: {listed(source.roles.excluded)}")
     return source
 
 
 def open_sink(options: argparse.Namespace, staging: Staging) -> Sink:
-    path, kind = Path(options.output), kind_of(options.output)
+    path, kind = path_of(options.output), kind_of(options.output)
     if kind == "npy":
         from gpusmote.cli.npy import NpySink
 
-        return NpySink(staging, path, options)
+        labels = path_of(options.labels_output) if options.labels_output else None
+        return NpySink(staging, path, labels, options.provenance)
     if options.labels_output:
         raise Refusal("--labels-output is only for a .npy OUTPUT; a table holds its own labels")
     if kind == "csv":

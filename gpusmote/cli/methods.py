@@ -28,10 +28,12 @@ def categories(source: Source) -> list[str]:
     """The features that are text, or that the user named."""
     names, text = source.features, []
     if not isinstance(source, NpySource):
-        empty = source.typed(source.schema.empty_table().select(names))
+        empty = source.measured(source.empty().select(names))
         text = [names[i] for i in as_table(empty, Cpu(), "X").text_columns()]
         if nested := [name for name in text if pa.types.is_nested(empty[name].type)]:
             raise Refusal(f"{listed(nested)} holds lists or records; name it in --exclude")
+        if clash := [name for name in text if name in source.roles.numeric]:
+            raise Refusal(f"--numeric names {listed(clash)}, which does not hold numbers")
     named = {*text, *source.roles.categorical}
     return [name for name in names if name in named]
 

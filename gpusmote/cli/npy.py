@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.lib import format as npy
 
 from gpusmote.cli.console import Refusal
+from gpusmote.cli.parquet_types import extension_name
 from gpusmote.cli.sink import PROVENANCE, Sink
 from gpusmote.cli.source import Source, batch_rows
 from gpusmote.cli.staging import Staging
@@ -44,7 +45,7 @@ class NpySource(Source):
         fields = {str(i): kind for i in range(width * (not self._packed))}
         label = {_LABELS: pa.from_numpy_dtype(y.dtype.newbyteorder("="))}
         self.schema = pa.schema((fields or {"rows": pa.list_(kind, width)}) | label)
-        self._assign(_LABELS, options.categorical, options.exclude)
+        self._assign(_LABELS, options.categorical, options.exclude, [])
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         names = columns or self.schema.names
@@ -103,9 +104,10 @@ class _ArrayFile:
 class NpySink(Sink):
     """Rows, labels and, if asked for, provenance, each in a file of its own."""
 
-    def __init__(self, staging: Staging, path: Path, options: argparse.Namespace) -> None:
-        paths = [path, Path(options.labels_output or path.with_suffix(".labels.npy"))]
-        paths += [path.with_suffix(".provenance.npy")] * options.provenance
+    def __init__(self, staging: Staging, path: Path, labels: Path | None, provenance: bool) -> None:
+        paths = [path, labels or path.with_suffix(".labels.npy")]
+        if provenance:
+            paths.append(path.with_suffix(".provenance.npy"))
         self._files = [staging.open(staging.claim(path)) for path in paths]
 
     def start(self, source: Source, schema: pa.Schema) -> None:
@@ -122,7 +124,7 @@ class NpySink(Sink):
         dtype = np.result_type(*(_dtype(schema.field(name)) for name in self._names))
         batches = (source.typed(batch)[0] for batch in source.batches([self._target]))
         labels = np.array(list({v for b in batches for v in b.unique().drop_null().to_pylist()}))
-        if labels.dtype.hasobject:
+        if labels.dtype.hasobject or extension_name(schema.field(self._target)):
             raise Refusal(f"the labels in {self._target!r} do not fit a .npy file; write Parquet")
         return [(dtype, (len(self._names),)), (labels.dtype, ())]
 
@@ -144,8 +146,12 @@ class NpySink(Sink):
 
 def _dtype(field: pa.Field) -> np.dtype:
     kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
-    if not any(test(field.type) for test in kinds):
-        raise Refusal(f"a .npy file holds only numbers, and {field.name!r} is {field.type}")
+    extension = extension_name(field)
+    if extension or not any(test(field.type) for test in kinds):
+        raise Refusal(
+            f"a .npy file holds only numbers, and {field.name!r} is {extension or field.type}; "
+            "write Parquet"
+        )
     return pa.array([], field.type).to_numpy(zero_copy_only=False).dtype
 
 

@@ -12,11 +12,17 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gpusmote.cli.console import Refusal, listed
+from gpusmote.cli import parquet_types
+from gpusmote.cli.console import Refusal, listed, say
+from gpusmote.cli.digit_dates import DigitDate, find_digit_dates
+from gpusmote.cli.folders import data_files
+from gpusmote.cli.identifiers import is_id
 from gpusmote.cli.sink import Sink
 from gpusmote.cli.source import BATCH_BYTES, Source, batch_rows
+from gpusmote.cli.spelling import DateOptions
 from gpusmote.cli.staging import Staging
 
 PART_BYTES = 1 << 30
@@ -29,12 +35,12 @@ class ParquetSource(Source):
     """A folder's files are read in order of their paths, and ``key=value`` folders are columns."""
 
     def __init__(self, path: Path, options: argparse.Namespace) -> None:
-        self.path, self.files = path, sorted(_parts(path)) if path.is_dir() else [path]
-        if not self.files:
-            raise Refusal(f"the folder {path} has no Parquet files")
-        schemas, self.n_rows = [], 0
+        self.path, self.files = path, data_files(path) if path.is_dir() else [path]
+        schemas, marked, self.n_rows = [], set(), 0
         for file in self.files:
             with _open(file) as reader:
+                parquet_types.refuse_lost_types(file, reader)
+                marked |= parquet_types.marked_categories(reader)
                 schemas.append(reader.schema_arrow)
                 self.n_rows += reader.metadata.num_rows
             if odd := set(schemas[0].names) ^ set(schemas[-1].names):
@@ -50,7 +56,50 @@ class ParquetSource(Source):
         self._ranges = self._spell_out_index(schemas)
         index = (self.schema.pandas_metadata or {}).get("index_columns", [])
         index = [name for name in index if name in self.schema.names and name != options.target]
-        self._assign(options.target, options.categorical, options.exclude + index)
+        self._assign(options.target, options.categorical, options.exclude + index, options.numeric)
+        self._assign_implied_roles(marked | set(self._keys))
+        self._dates = self._find_dates(DateOptions.of(options))
+
+    def _find_dates(self, options: DateOptions) -> dict[str, DigitDate]:
+        """The features that are stored as numbers but are dates, such as 20240131."""
+        with _open(self.files[0]) as reader:
+            small = parquet_types.small_numbers(reader)
+        names = [
+            n for n in self.undeclared if n not in small and _may_be_dates(self.schema.field(n))
+        ]
+        return find_digit_dates(self, names, _as_text, options)
+
+    def _assign_implied_roles(self, marked: set[str]) -> None:
+        """Make categories of the ``marked`` columns, and exclude the ids among the others."""
+        ids, codes = [], []
+        for field in map(self.schema.field, self.undeclared):
+            extension = parquet_types.extension_name(field)
+            if field.name in marked:
+                self.roles.categorical.append(field.name)
+                if pa.types.is_primitive(field.type):
+                    codes.append(field.name)
+            elif extension == parquet_types.UUID or is_id(field.name, field.type):
+                ids.append(field.name)
+            elif extension not in (None, parquet_types.PERIOD):
+                # Only for a period is it known what lies between two stored values.
+                self.roles.categorical.append(field.name)
+        if codes:
+            say(f"saved as categories or partitions: {listed(codes)}; --numeric overrules that")
+        self._assign_ids(ids)
+
+    def measured(self, table: pa.Table) -> pa.Table:
+        columns = list(map(parquet_types.storage, table.columns))
+        for i, name in enumerate(table.column_names):
+            if name in self._dates:
+                columns[i] = self._dates[name].read(_as_text(columns[i]))
+        return pa.table(columns, table.column_names)
+
+    def restored(self, table: pa.Table) -> pa.Table:
+        columns = table.columns
+        for i, name in enumerate(table.column_names):
+            if name in self._dates:
+                columns[i] = self._dates[name].write(self._dates[name].rounded(columns[i]))
+        return pa.table(columns, pa.schema(map(self.schema.field, table.column_names)))
 
     def _partitions(self) -> dict[str, pa.Array]:
         """Each key's value for each file: integers if that loses nothing, else text."""
@@ -103,11 +152,19 @@ class ParquetSource(Source):
                     yield pa.table([arrays[name] for name in schema.names], schema)
 
 
-def _parts(folder: Path) -> Iterator[Path]:
-    """Every file below a folder but markers and checksums, whose names start with _ or a dot."""
-    for path in folder.iterdir():
-        if not path.name.startswith((".", "_")) or "=" in path.name:
-            yield from _parts(path) if path.is_dir() else [path]
+def _may_be_dates(field: pa.Field) -> bool:
+    """pandas saves whole numbers as float64 when one is missing."""
+    is_wide_integer = pa.types.is_integer(field.type) and field.type.bit_width >= 32
+    is_number = is_wide_integer or pa.types.is_float64(field.type)
+    return is_number and not parquet_types.extension_name(field)
+
+
+def _as_text(numbers: Any) -> Any:
+    """Whole numbers in digits, with no exponent, and a null for a NaN."""
+    numbers = pc.if_else(pc.is_null(numbers, nan_is_null=True), None, numbers)
+    with contextlib.suppress(pa.ArrowInvalid):
+        numbers = numbers.cast(pa.int64())
+    return numbers.cast(pa.string())
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 import gpusmote
 from gpusmote.cli import formats
@@ -16,7 +15,7 @@ from gpusmote.cli.staging import Staging
 
 def run(options: argparse.Namespace) -> int:
     with Staging(formats.inputs(options), options.overwrite) as staging:
-        page = staging.open(staging.claim(Path(options.output)))
+        page = staging.open(staging.claim(formats.path_of(options.output)))
         source = formats.open_source(options, "html")
         staging.watch(source.files)
         classes = read_classes(source)

@@ -87,9 +87,7 @@ class _Layout:
 
     def __init__(self, source: Source, sink: Sink, provenance: bool) -> None:
         self._source, self._provenance, self._verbatim = source, provenance, sink.takes_text
-        schema = (
-            source.schema if self._verbatim else source.typed(source.schema.empty_table()).schema
-        )
+        schema = source.schema if self._verbatim else source.typed(source.empty()).schema
         if provenance and (taken := [name for name in PROVENANCE.names if name in schema.names]):
             raise Refusal(f"--provenance would add {listed(taken)}, which the input already has")
         self.schema = pa.schema([*schema, *(PROVENANCE if provenance else ())], schema.metadata)
@@ -98,7 +96,8 @@ class _Layout:
         source = self._source
         tables = [rows.stored if self._verbatim else source.typed(rows.stored)]
         if rows.values is not None:
-            tables.append(source.stored(rows.values) if self._verbatim else rows.values)
+            values = source.restored(rows.values)
+            tables.append(source.stored(values) if self._verbatim else values)
         if self._provenance:
             tables.append(pa.table(list(rows.provenance), PROVENANCE))
         columns = {n: c for t in tables for n, c in zip(t.column_names, t.columns, strict=True)}

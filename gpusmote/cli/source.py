@@ -16,11 +16,12 @@ BATCH_BYTES = 16 << 20
 
 
 class Roles(NamedTuple):
-    """The columns that the user named, as the file spells them."""
+    """The columns that have a role, from the options or the file, as the file spells them."""
 
     target: str
     categorical: list[str]
     excluded: list[str]
+    numeric: list[str]
 
 
 class Source(ABC):
@@ -36,6 +37,8 @@ class Source(ABC):
     schema: pa.Schema
     n_rows: int
     roles: Roles
+    #: The columns that are excluded because they were taken as ids.
+    ids: Sequence[str] = ()
     #: Whether labels were typed by someone, and so may be mistyped.
     is_text = False
 
@@ -55,17 +58,33 @@ class Source(ABC):
         """The values of stored cells, as a sampler is to see them."""
         return self.typed(table)
 
+    def restored(self, table: pa.Table) -> pa.Table:
+        """What a sampler made of :meth:`measured` columns, as :meth:`typed` would give it."""
+        return table
+
+    def empty(self) -> pa.Table:
+        """A batch of no rows."""
+        return pa.table([pa.nulls(0, dtype) for dtype in self.schema.types], self.schema)
+
     @property
     def features(self) -> list[str]:
         left_out = {self.roles.target, *self.roles.excluded}
         return [name for name in self.schema.names if name not in left_out]
 
     @property
+    def undeclared(self) -> list[str]:
+        """The features that have no role yet."""
+        declared = {*self.roles.categorical, *self.roles.numeric}
+        return [name for name in self.features if name not in declared]
+
+    @property
     def width(self) -> int:
         """The number of features, where one column may hold many."""
         return sum(getattr(self.schema.field(n).type, "list_size", 1) for n in self.features)
 
-    def _assign(self, target: str, categorical: list[str], excluded: list[str]) -> None:
+    def _assign(
+        self, target: str, categorical: list[str], excluded: list[str], numeric: list[str]
+    ) -> None:
         """Set :attr:`roles` from the options."""
         if twice := [name for name, count in Counter(self.schema.names).items() if count > 1]:
             raise Refusal(f"{self.path} has more than one column named {listed(twice)}")
@@ -73,9 +92,18 @@ class Source(ABC):
             self._column("--target", target),
             self._columns("--categorical", categorical),
             self._columns("--exclude", excluded),
+            self._columns("--numeric", numeric),
         )
         if roles.target in roles.excluded:
             raise Refusal(f"the target {roles.target!r} cannot be excluded")
+
+    def _assign_ids(self, names: list[str]) -> None:
+        """Exclude these ids. If they are all the features that there are, they are categories."""
+        if names == self.features:
+            self.roles.categorical.extend(names)
+        else:
+            self.roles.excluded.extend(names)
+            self.ids = names
 
     def _columns(self, option: str, given: list[str]) -> list[str]:
         """Each entry is one name, or several with commas between them."""

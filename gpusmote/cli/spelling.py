@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import datetime
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,28 +19,42 @@ _MISSING = ("NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "None", "Null", "\\N", "?
 _MISSING_SET = pa.array(sorted({form for m in _MISSING for form in (m, m.lower(), m.upper())}))
 _SPACES = " \u00a0\u202f"
 _UNIT = f"[{_SPACES}]?[$€£¥₹%][{_SPACES}]?"
-_DAYS = ["%Y-%m-%d", "%Y/%m/%d"] + [
-    form + year
-    for form in (
-        "%d/%m/",
-        "%m/%d/",
-        "%d.%m.",
-        "%d-%m-",
-        "%m-%d-",
-        "%d-%b-",
-        "%d %b ",
-        "%b %d, ",
-        "%d %B ",
-        "%B %d, ",
-    )
-    for year in ("%Y", "%y")
+_YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y-%b-%d", "%Y %b %d", "%Y %B %d", "%Y%b%d"]
+_YEAR_LAST = [
+    *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y", "%d%b%Y"),
+]
+_DAYS = [
+    *(form.replace("%Y", year) for form in _YEAR_FIRST + _YEAR_LAST for year in ("%Y", "%y")),
+    *("%y.%m.%d", "%m.%d.%y", "%Y%m%d"),
 ]
 _TIMES = ["", " %I:%M %p", " %I:%M:%S %p"] + [
-    f"{gap}%H:%M{seconds}" for gap in " T" for seconds in ("", ":%S", ":%S.%f")
+    gap + time for gap in " T" for time in ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H%M%S")
 ]
+#: A cell that may be one of those dates, with or without a time. Digits alone are not.
+_DATE_LIKE = (
+    r"(\w{1,9}[-/. ]\w{1,9}(?:[-/. ]|, )\d{1,4}|\d{1,4}[A-Za-z]{3}\d{1,4}|\d{8}(?=[ T]))([ T].*)?"
+)
+#: A format whose dates look like whole numbers.
+DIGITS_ONLY = re.compile("(%[YymdjHMS])+")
+#: strptime reads two digits as a year from 1969 to 2068. From this year on, that is unlikely.
+_FIRST_DOUBTFUL_YEAR = 2040
+#: Every hundred years between 1901 and 2099 have this many days.
+_CENTURY = datetime.timedelta(36_525)
 _ZONE = r" ?(?:Z|UTC|[-+][01]\d(?::?[0-5]\d)?)$"
 #: A time and the zone after it, but not a span such as "31/01/2024 10:00-11:00".
-_ZONED = rf"(?!.* \d+:\d\d ?-\d\d:\d\d$)(.*\d:\d\d(?:\.\d+| [AP]M)?)({_ZONE})"
+_ZONED = rf"(?!.* \d+:\d\d ?-\d\d:\d\d$)(.*(?:\d:\d\d|T\d{{6}})(?:\.\d+| [AP]M)?)({_ZONE})"
+
+
+class DateOptions(NamedTuple):
+    """What the user said about dates."""
+
+    formats: list[str]
+    first_year: int | None
+
+    @classmethod
+    def of(cls, options: argparse.Namespace) -> Self:
+        return cls(options.date_format, options.first_year)
 
 
 def present(text: Any) -> Any:
@@ -60,6 +75,10 @@ class Spelling:
         return text
 
     def write(self, values: Any) -> Any:
+        return values
+
+    def rounded(self, values: Any) -> Any:
+        """New values, moved to the nearest that this spelling can show."""
         return values
 
 
@@ -129,17 +148,48 @@ class Moment(Spelling):
     """Dates or times in one ``strptime`` format.
 
     With a ``zone``, each time is followed by its own, and new times are written in this one.
+    ``first_year`` is the earliest that a year of two digits may mean.
     """
 
     form: str
     zone: str = ""
+    first_year: int | None = None
+
+    @property
+    def order(self) -> str:
+        """The order of day, month and year, such as "dmy"."""
+        return "".join(re.findall("%([dmy])", re.sub("%[bB]", "%m", self.form).replace("%Y", "%y")))
 
     def fits(self, cells: Any) -> Any:
-        return pc.is_valid(self._parse(cells))
+        fits = pc.is_valid(self._parse(cells))
+        # DuckDB would read the 24 of 24-01-31 as the year 24, and the 1 of 1/2/24 as 2001.
+        if "%Y" in self.form:
+            return pc.and_(fits, pc.match_substring_regex(cells, r"\d{4}"))
+        if self.form.startswith("%y"):
+            return pc.and_(fits, pc.match_substring_regex(cells, r"^\d\d"))
+        return fits
+
+    def century_in_doubt(self, cells: Any) -> str | None:
+        """The first of these cells whose year is as likely to be past as to be decades ahead."""
+        if "%y" not in self.form or self.first_year:
+            return None
+        late = cells.filter(pc.greater_equal(pc.year(self._parse(cells)), _FIRST_DOUBTFUL_YEAR))
+        return late[0].as_py() if len(late) else None
+
+    def rounded(self, values: Any) -> Any:
+        if self.order in ("ym", "my"):
+            return pc.round_temporal(values, unit="month")
+        return values
 
     def read(self, text: Any) -> Any:
         kind = pa.timestamp(self._unit, "UTC" if self.zone else None)
-        return self._parse(present(text)).cast(kind if "%M" in self.form else pa.date32())
+        values = self._parse(present(text))
+        if "%y" in self.form and self.first_year:
+            year = pc.year(values)
+            early, late = pc.less(year, self.first_year), pc.greater(year, self.first_year + 99)
+            values = pc.if_else(early, pc.add(values, _CENTURY), values)
+            values = pc.if_else(late, pc.subtract(values, _CENTURY), values)
+        return values.cast(kind if re.search("%[HI]", self.form) else pa.date32())
 
     def write(self, values: Any) -> Any:
         values = values.cast(pa.timestamp("ns" if self._unit == "ns" else "us"))
@@ -164,6 +214,12 @@ class Moment(Spelling):
         return pc.subtract_checked(local, ahead.take(pc.index_in(zones, seen)))
 
 
+def century_doubt(cell: str) -> tuple[str, str]:
+    """The fact and the remedy, for a message about such a cell."""
+    remedy = "Pass --first-year, the earliest year that two digits may mean, such as 1930 or 2000"
+    return f"has {cell!r}, whose century is in doubt", remedy
+
+
 def _ahead(zone: str) -> datetime.timedelta:
     """How far ahead of UTC a zone such as "+01:00", "-05" or "Z" is."""
     digits = re.sub(r"\D", "", zone).ljust(4, "0")
@@ -171,32 +227,32 @@ def _ahead(zone: str) -> datetime.timedelta:
     return -ahead if "-" in zone else ahead
 
 
-def spellings(cell: str, marks: str, date_format: str | None) -> list[Spelling]:
+def spellings(cell: str, marks: str, dates: DateOptions) -> list[Spelling]:
     """The spellings that a column which starts with this cell might have."""
     if cell.lower() in ("true", "false"):
         case = str.upper if cell.isupper() else str.lower if cell.islower() else str.title
         return [Flag(case("true"), case("false"))]
-    if moments := _moments(cell, date_format):
+    if moments := _moments(cell, dates):
         return moments
     before, after = re.match(f"[-+]?({_UNIT})", cell), re.search(f"{_UNIT}$", cell)
     units = before[1] if before else "", after[0] if after else ""
     return [Number(mark, *units) for mark in marks]
 
 
-def _moments(cell: str, date_format: str | None) -> list[Spelling]:
-    given, zone = (date_format or "").replace("%n", "%f"), ""
+def _moments(cell: str, dates: DateOptions) -> list[Spelling]:
+    given = [f.replace("%n", "%f") for f in dates.formats if not DIGITS_ONLY.fullmatch(f)]
+    zone = ""
     if zoned := re.match(_ZONED, cell):
         cell, zone = zoned[1], zoned[2]
-        given = re.sub(f" ?%[zZ]$|{_ZONE}", "", given)
+        given = [re.sub(f" ?%[zZ]$|{_ZONE}", "", form) for form in given]
     # Python reads six decimals at most. DuckDB reads nine, as %n.
     cell, finer = re.subn(r"(:\d\d\.\d{6})\d{1,3}$", r"\1", cell)
-    forms = []
-    if given and _is_moment(cell, given):
-        forms = [given]
-    elif re.fullmatch(r"\w{1,9}[-/. ]\w{1,9}(?:[-/. ]|, )\d{1,4}([ T].*)?", cell):
-        days = [day for day in _DAYS if _is_moment(re.split(r"[ T]\d+:", cell)[0], day)]
+    forms = [form for form in given if _is_moment(cell, form)][:1]
+    if not forms and (date := re.fullmatch(_DATE_LIKE, cell)):
+        days = [day for day in _DAYS if _is_moment(date[1], day)]
         forms = [day + time for day in days for time in _TIMES if _is_moment(cell, day + time)]
-    return [Moment(form.replace("%f", "%n") if finer else form, zone) for form in forms]
+    forms = [form.replace("%f", "%n") if finer else form for form in forms]
+    return [Moment(form, zone, dates.first_year) for form in forms]
 
 
 def _is_moment(cell: str, form: str) -> bool:

@@ -11,7 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.cli.console import Refusal
-from gpusmote.cli.spelling import TEXT, Moment, Number, Spelling, present, spellings
+from gpusmote.cli.spelling import (
+    TEXT,
+    DateOptions,
+    Flag,
+    Moment,
+    Number,
+    Spelling,
+    century_doubt,
+    present,
+    spellings,
+)
 
 #: Digits, with at most signs, a currency or a short unit around them.
 _NUMBER_LIKE = (
@@ -26,14 +36,15 @@ _TRAITS = {
     "zero": r"^[-+]?0\d+$",
     "plus": r"^\+",
     "long": r"^[-+]?\d{16,}$",
+    "date-sized": r"^\d{5,14}(\.0)?$",
 }
 
 
 class Survey:
     """What has been seen of one column. ``marks`` are the decimal marks that it may have."""
 
-    def __init__(self, name: str, marks: str, date_format: str | None) -> None:
-        self.name, self._marks, self._date_format = name, marks, date_format
+    def __init__(self, name: str, marks: str, dates: DateOptions) -> None:
+        self.name, self._marks, self._dates = name, marks, dates
         #: The spellings that fit every cell so far, or None until there is a value.
         self.fitting: list[Spelling] | None = None
         self._example = ""
@@ -43,6 +54,8 @@ class Survey:
         self._dated = self._overflows = False
         #: Distinct cells that look like numbers, less those that do not.
         self._lead = 0
+        #: By spelling, a cell whose century is in doubt.
+        self._doubtful: dict[Spelling, str] = {}
 
     def add(self, text: Any, first_row: int) -> None:
         if self.fitting == [Number()] and "." in self._traits:
@@ -54,13 +67,16 @@ class Survey:
             return
         if self.fitting is None:
             self._example = self._typical(cells)
-            self.fitting = spellings(self._example, self._marks, self._date_format)
+            self.fitting = spellings(self._example, self._marks, self._dates)
             self._dated = isinstance(self.fitting[0], Moment)
         misfits = {s: cells.filter(pc.invert(s.fits(cells))) for s in self.fitting}
         self.fitting = [spelling for spelling, odd in misfits.items() if not len(odd)]
         if self.fitting:
             self._lead += len(cells)
             self._note_traits(cells)
+            for spelling in self.fitting:
+                if isinstance(spelling, Moment) and (late := spelling.century_in_doubt(cells)):
+                    self._doubtful.setdefault(spelling, late)
             return
         self._lead += 2 * pc.match_substring_regex(cells, _NUMBER_LIKE).true_count - len(cells)
         if misfits:
@@ -70,7 +86,7 @@ class Survey:
     def _typical(self, cells: Any) -> str:
         """The first of these distinct cells, unless it is a stray among dates."""
         first, middle = cells[0].as_py(), cells[len(cells) // 2].as_py()
-        ours, others = (spellings(cell, ".", self._date_format) for cell in (first, middle))
+        ours, others = (spellings(cell, ".", self._dates) for cell in (first, middle))
         stray = not isinstance(ours[0], Moment) and any(
             isinstance(s, Moment) and pc.mean(s.fits(cells)).as_py() > 0.5 for s in others
         )
@@ -100,9 +116,21 @@ class Survey:
         """Whether these are digits with leading zeros, as postcodes are."""
         return (
             bool(self.fitting)
-            and self._traits.keys() - {"long", "plus"} == {"zero"}
+            and self._traits.keys() - {"long", "plus", "date-sized"} == {"zero"}
             and not self._dated
         )
+
+    @property
+    def is_number(self) -> bool:
+        return any(isinstance(spelling, Number) for spelling in self.fitting or ())
+
+    @property
+    def likely_type(self) -> pa.DataType:
+        """Booleans, whole numbers or else text, before any doubt is settled."""
+        if self.fitting and isinstance(self.fitting[0], Flag):
+            return pa.bool_()
+        is_whole = self.is_number and not self._traits.keys() & {".", ",", "exponent"}
+        return pa.int64() if is_whole and not self.is_code else pa.string()
 
     def decide(self, file_marks: set[str], day_first: set[bool], numeric: bool) -> Spelling:
         """The one spelling, given what other columns show and whether ``--numeric`` names this."""
@@ -123,13 +151,27 @@ class Survey:
         numbers = [s for s in self.fitting if isinstance(s, Number)]
         if numbers:
             return self._number(numbers, file_marks, numeric)
-        if len(self.day_first) < 2:
+        moments = [s for s in self.fitting if isinstance(s, Moment)]
+        if not moments:
             return self.fitting[0]
-        if len(day_first) == 1:
-            return next(s for s in self.fitting if {_day_first(s)} == day_first)
-        forms = " or ".join(repr(s.form) for s in self.fitting if isinstance(s, Moment))
+        moment = self._moment(moments, day_first)
+        if moment in self._doubtful:
+            raise self._doubt(*century_doubt(self._doubtful[moment]))
+        return moment
+
+    def _moment(self, moments: list[Moment], day_first: set[bool]) -> Moment:
+        """Other columns can show whether days precede months, but not where the year is."""
+        orders = {moment.order for moment in moments}
+        if len(orders) == 1:
+            return moments[0]
+        if "ymd" not in orders and len(day_first) == 1:
+            return next(m for m in moments if {m.order == "dmy"} == day_first)
+        parts = {"d": "day", "m": "month", "y": "year"}
+        first = " or ".join(parts[order[0]] for order in sorted(orders))
+        forms = " or ".join(repr(moment.form) for moment in moments)
         raise self._doubt(
-            f"has dates such as {self._example!r}, where day or month could come first",
+            f"has dates such as {self._example!r}, whose order is in doubt: {first} could come "
+            "first",
             f"Pass --date-format {forms}",
         )
 

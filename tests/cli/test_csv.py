@@ -189,6 +189,43 @@ def test_types_of_named_columns(resample, cell, option, value):
     assert set(pq.read_table("out.parquet")["v"].to_pylist()) == {value}
 
 
+@pytest.mark.parametrize("option", ["--exclude", "--categorical"])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["3.1", "3.10"],
+        ["3.9", "3.10"],
+        ["1", "1.0"],
+        ["1000", "1e3"],
+        ["1,000,000", "1000000"],
+        ["0", "-0"],
+        ["0.1234567890123456789", "0.1234567890123456788"],
+        ["1", "NA", "?"],
+        ["true", "TRUE"],
+        ["2024-01-05", "2024-1-5"],
+        ["2024-01-31 10:00+01:00", "2024-01-31 09:00Z"],
+    ],
+    ids=" ".join,
+)
+def test_distinct_cells_of_a_named_column_stay_distinct(resample, small_batches, option, cells):
+    cells = [cells[0]] * 5000 + cells  # so that they are in different batches
+    resample(column(cells), "out.parquet", option, "v", "--strategy=1%")
+    assert pq.read_table("out.parquet")["v"][: len(cells)].to_pylist() == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["0.50", "1.25", "NA"], [0.5, 1.25, None]),
+        (["1.0", "0.25", "1e-05"], [1.0, 0.25, 1e-5]),
+        (["1/31/2024", "2/1/2024"], [datetime.date(2024, 1, 31), datetime.date(2024, 2, 1)]),
+    ],
+)
+def test_an_excluded_column_keeps_a_type_that_merges_nothing(resample, cells, values):
+    resample(column(cells), "out.parquet", "--exclude=v")
+    assert pq.read_table("out.parquet")["v"][: len(values)].to_pylist() == values
+
+
 def test_the_last_row_counts_as_much_as_the_first(resample, refused):
     start = "v,label\n" + "".join(f"{i},{int(i % 5000 == 0)}\n" for i in range(300_000))
     resample(save(start + "0.5,0\n"), "out.parquet", "--strategy=100%")
@@ -204,6 +241,7 @@ def test_the_last_row_counts_as_much_as_the_first(resample, refused):
         ("a,label\n", "has no rows"),
         (CLEAN.partition("\n")[2], "no header with 'label'"),
         (CLEAN + "1,2\n", "line 32"),
+        ("".join(sorted(CLEAN.splitlines(keepends=True))), "line 1 looks like data"),
         (CLEAN + '1,2,"open\n', "line 32"),
         (CLEAN + ",1234.5,,,,\n", "data row 31 has no label"),
         (CLEAN.replace("yes\n", "yes\r\n") + "1,2,3,4,5,no,7\n", "line 32"),

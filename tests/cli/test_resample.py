@@ -295,6 +295,18 @@ def test_unreadable_inputs(refused, table):
     assert "has 'b'" in refused("parts", "out.csv")
 
 
+@pytest.mark.parametrize(
+    "arguments", [("in.parquet", "-"), ("-", "o.csv"), ("in.parquet", "o.npy", "--labels-output=-")]
+)
+def test_a_dash_is_not_a_file(refused, table, arguments):
+    assert "standard input and output are not supported" in refused(*arguments)
+
+
+def test_a_dash_is_not_a_report(command, table):
+    assert "not a file's name" in command("report", "in.parquet", "--target=label", "-o", "-").err
+    assert not Path("-").exists()
+
+
 def test_report(command, table):
     pq.write_table(table.rename_columns({"b": "<b>"}), "in.parquet")
     arguments = "report", "in.parquet", "--target=label", "--exclude=id", "-o", "page.html"
