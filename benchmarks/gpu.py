@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import itertools
+import os
+import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from benchmarks import data, gpu_peers, peers, search
 from benchmarks.harness import BASELINE, OURS, Case, Contenders, Facts, Options, Timing, Unavailable
 from gpusmote.devices import Cpu
+from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import gpu_problem, open_gpu
 from gpusmote.devices.engines.faiss import faiss_problem
 from gpusmote.executor import Executor
 
 _SHAPES = [*data.SHAPES, (10_000_000, 32, 500_000), (2_000_000, 128, 200_000)]
-_ENGINES = [f"{OURS} {engine}" for engine in ("native", "tensor", "faiss")]
+_ENGINES = [f"{OURS} {engine}" for engine in ("auto", "native", "faiss")]
 _TORCH, _FLASH, _FAISS = "torch", "FlashLib + torch", "FAISS + CuPy"
-_PLUGGED, _COPY = "+ GPU neighbours", "a copy on the device"
+_PLUGGED, _CUML, _COPY = "+ GPU neighbours", "+ cuML", "a copy on the device"
 #: The largest class that a peer is given: beyond it, one call would take much of the suite's time.
-_MOST_ROWS = {BASELINE: 100_000, _PLUGGED: 200_000, _TORCH: 500_000}
+_MOST_ROWS = {BASELINE: 100_000, _PLUGGED: 200_000, _CUML: 500_000, _TORCH: 500_000}
 
 
 def cases(options: Options) -> Iterator[Case]:
@@ -37,6 +44,17 @@ def cases(options: Options) -> Iterator[Case]:
     for kind in ("clustered", "noise"):
         race = partial(_race, partial(data.generate, kind, higgs, 28))
         yield _case(f"the HIGGS shape, 7.26M x 28, 1.46M, {kind}", race, target="under 1 s")
+    shape = partial(data.generate, "clustered", higgs, 28)
+    yield _case("host work on the HIGGS shape", partial(_host_work, shape), target="under 40 ms")
+    for rows, minority in ((200_000, 20_000), (1_000_000, 50_000)):
+        make = partial(data.generate, "clustered", data.two_classes(options, rows, minority), 32)
+        name = f"{data.short(rows)} x 32, {data.short(minority)}, clustered"
+        yield _case(f"SMOTEENN, {name}", partial(_smoteenn, make))
+        yield _case(f"an epoch of batches of 1,024, {name}", partial(_epoch, make))
+    for minority, target in ((492, "1 s"), (options.rows(200_000), "3 s")):
+        name = f"a first call in a new process, {data.short(minority)} minority rows"
+        first_call = partial(_first_call, minority)
+        yield Case(name, first_call, target=f"under {target} of compiling", budget=1e-3)
     pairs = options.rows(200_000) ** 2
     yield _case(
         "all pairs of 200k x 128, noise",
@@ -49,7 +67,7 @@ def cases(options: Options) -> Iterator[Case]:
         yield _case(
             f"generation alone, {data.short(rows)} x {features}",
             partial(_generation, counts, features),
-            target="0.7x the copy",
+            target="0.8x the copy",
         )
 
 
@@ -60,7 +78,7 @@ def _case(name: str, prepare: Callable[[], Contenders], group: str = "", **more:
         yield {n: call if n == BASELINE else _weighed(call) for n, call in prepare().items()}
         _release()
 
-    compiling = {OURS, *_ENGINES, _TORCH, _FLASH, _FAISS, _PLUGGED, _COPY}
+    compiling = {OURS, *_ENGINES, _TORCH, _FLASH, _FAISS, _PLUGGED, _CUML, _COPY}
     return Case(name, setup, group, budget=0.15, sync=_sync, compiling=compiling, **more)
 
 
@@ -85,18 +103,18 @@ def _weighed(call: Callable[[], Any]) -> Callable[[], Any]:
             held = call()
             facts["peak_bytes"] = max(0, before - memory()[0])
             del held
-        else:
-            call()
+        elif isinstance(returned := call(), Facts):
+            facts.update(returned)
         return facts
 
     return run
 
 
-def _engines(X: Any, y: Any, **params: Any) -> Contenders:
+def _engines(X: Any, y: Any, method: str = "SMOTE", **params: Any) -> Contenders:
     def prepare(engine: str) -> Callable[[], Any]:
         if engine == "faiss" and (problem := faiss_problem(open_gpu(0, Cpu()))):
             raise Unavailable(problem)
-        return peers.ours("SMOTE", X, y, device="cuda", engine=engine, **params)
+        return peers.ours(method, X, y, device="cuda", engine=engine, **params)
 
     return {name: peers.prepared(partial(prepare, name.split()[1])) for name in _ENGINES}
 
@@ -130,6 +148,12 @@ def _gpu_neighbors() -> Any:
     return partial(peers.Neighbors, lambda rows, _, k: find(*[cupy.asarray(rows)] * 2, k).get())
 
 
+def _cuml_neighbors() -> Any:
+    from cuml.neighbors import NearestNeighbors
+
+    return NearestNeighbors
+
+
 def _race(make: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Contenders:
     import cupy
 
@@ -138,6 +162,7 @@ def _race(make: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Contenders:
     rivals = {
         BASELINE: lambda: peers.theirs("SMOTE", *host),
         _PLUGGED: lambda: peers.theirs("SMOTE", *host, _gpu_neighbors),
+        _CUML: lambda: peers.theirs("SMOTE", *host, _cuml_neighbors),
         _TORCH: lambda: partial(gpu_peers.torch_smote, *_tensors(X, y), gpu_peers.cdist_search),
         _FLASH: lambda: partial(gpu_peers.torch_smote, *_tensors(X, y), gpu_peers.flash_search),
         _FAISS: lambda: partial(gpu_peers.cupy_smote, X, y, _faiss_search()),
@@ -153,13 +178,83 @@ def _race(make: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Contenders:
 def _against_plain(timings: dict[str, Timing]) -> dict[str, float]:
     pairs = {
         "faiss / plain FAISS": (_ENGINES[2], _FAISS),
-        "FlashLib / tensor": (_FLASH, _ENGINES[1]),
+        "FlashLib / auto": (_FLASH, _ENGINES[0]),
     }
     return {
         label: timings[a].seconds / timings[b].seconds
         for label, (a, b) in pairs.items()
         if a in timings and b in timings
     }
+
+
+def _host_work(make: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Contenders:
+    """A call's time less its waits for kernels. Copies to and from the host count as its work."""
+    import cupy
+
+    call, download = peers.ours("SMOTE", *map(cupy.asarray, make()), device="cuda"), Cuda.download
+    waits, times = [], []
+
+    def wait(_: Cuda) -> None:
+        start = time.perf_counter()
+        _sync()
+        waits.append(time.perf_counter() - start)
+
+    def wait_and_download(device: Cuda, *args: Any) -> np.ndarray:
+        wait(device)
+        return download(device, *args)
+
+    def run() -> Facts:
+        waits.clear()
+        with mock.patch.multiple(Cuda, synchronize=wait, download=wait_and_download):
+            start = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start - sum(waits))
+        return Facts({"host work in ms": 1e3 * float(np.median(times[1:] or times))})
+
+    return {OURS: run}
+
+
+def _smoteenn(make: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Contenders:
+    import cupy
+
+    host = make()
+    field = _engines(*map(cupy.asarray, host), method="SMOTEENN")
+    field[_CUML] = peers.theirs("SMOTEENN", *host, _cuml_neighbors)
+    if len(host[0]) <= _MOST_ROWS[_PLUGGED]:
+        field[_PLUGGED] = peers.theirs("SMOTEENN", *host, _gpu_neighbors)
+    return field
+
+
+def _epoch(make: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Contenders:
+    """Fresh batches, against torch's shuffling and indexing of rows that are stored already."""
+    import cupy
+
+    X, y = map(cupy.asarray, make())
+    sampler = peers.our_sampler("SMOTE", device="cuda")
+    batches = sampler.batches(X, y, 1024)
+
+    def stored() -> Callable[[], Any]:
+        return partial(gpu_peers.torch_epoch, *_tensors(*sampler.fit_resample(X, y)), 1024)
+
+    return {OURS: lambda: sum(1 for _ in batches), _TORCH: peers.prepared(stored)}
+
+
+def _first_call(minority: int) -> Contenders:
+    """Two new processes: one with no kernels cached, and one with those that the first left."""
+    if problem := gpu_problem(0):
+        raise Unavailable(problem)
+
+    def run() -> Facts:
+        with tempfile.TemporaryDirectory() as cache:
+            command = [sys.executable, "-m", "benchmarks.cold", str(minority)]
+            environment = os.environ | {"CUPY_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
+            cold, warm = (float(subprocess.check_output(command, env=environment)) for _ in "12")
+            modules = len(list(Path(cache).glob("*.cubin")))
+        return Facts(
+            {"first call in s": cold, "of which compiling": cold - warm, "modules": modules}
+        )
+
+    return {f"{OURS}, both processes": run}
 
 
 def _all_pairs(options: Options) -> Contenders:
@@ -183,4 +278,9 @@ def _generation(counts: list[int], features: int) -> Contenders:
     with sampler._open(X, y) as (opened, targets):
         plan = sampler._plan(opened, targets)
     make = partial(Executor(opened.table, plan).take, range(len(X), len(plan)))
-    return {OURS: make, _COPY: make().copy}
+    source, target = make(), make()
+    # This is the driver's own copy. CuPy's `copy` is a kernel that reaches about half of its rate.
+    return {
+        OURS: make,
+        _COPY: partial(target.data.copy_from_device_async, source.data, source.nbytes),
+    }

@@ -43,6 +43,13 @@ def torch_smote(X: Any, y: Any, search: Callable[[Any, int], Any]) -> tuple[Any,
     return X_out, y_out
 
 
+def torch_epoch(X: Any, y: Any, batch_size: int) -> None:
+    import torch
+
+    for rows in torch.randperm(len(X), device=X.device).split(batch_size):
+        X[rows], y[rows]
+
+
 def faiss_search() -> Callable[[Any, Any, int], Any]:
     """A function from CuPy rows, queries and k to the nearest rows, by FAISS's flat GPU index."""
     import cupy

@@ -149,6 +149,8 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
                 (labels.classes[code], count) for code, count in targets.items()
             )
             yield Data(finder, self.random_state, self.small_classes == "shrink"), targets
+        for device in (finder.device, table.home):
+            device.release()
         self.device_, self.engine_ = finder.device.name, finder.searcher.engine
         if self.engine == "ivf":
             self.recall_ = finder.searcher.recall

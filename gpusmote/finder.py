@@ -181,10 +181,11 @@ class _Layout(NamedTuple):
 
 
 def _lay_out(requests: list[Request]) -> _Layout:
-    segments, pools, request_edges, positions = [], [], [0], []
+    segments: list[np.ndarray] = []
+    pools, request_edges, positions = [], [0], []
     for rows, pool, *_ in requests:
         start, outside = request_edges[-1], rows[:0]
-        if rows is pool:
+        if rows is pool or np.array_equal(rows, pool):
             places = np.arange(start, start + len(pool))
         else:
             # A pool that is every row up to its last needs no looking up.

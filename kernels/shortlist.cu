@@ -91,10 +91,10 @@ shortlist(const T* __restrict__ points, int steps, const Lists<T> lists,
             multiply(stage[0], stage[1], score);
         }
 
-        const int first = tiles.start + t % 16 * 4;
+        const int first = tiles.start + t % 16 * 4, left = tiles.stop - first;
 #pragma unroll
         for (int j = 0; j < SIDE; ++j) {
-            const T norm = first + place(j) < tiles.stop ? lists.norms[first + place(j)] : (T)infinity();
+            const T norm = place(j) < left ? lists.norms[first + place(j)] : (T)infinity();
 #pragma unroll
             for (int i = 0; i < SIDE; ++i) score[i][j] = fma((T)-0.5, norm, score[i][j]);
         }

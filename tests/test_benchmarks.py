@@ -165,7 +165,7 @@ def test_suites_run(suite, cases, tmp_path, capsys):
 
 def test_the_gpu_suite_runs(cupy, tmp_path):
     cases = "^1k.*clustered, float32"
-    record = run_quickly(tmp_path, "gpu", "-k", cases, "--only", "native", "--only", "tensor")
+    record = run_quickly(tmp_path, "gpu", "-k", cases, "--only", "native", "--only", "auto")
     assert record["machine"]["gpu"]
     (result,) = record["suites"]["gpu"]
     assert [bool(timing["seconds"]) for timing in result["timings"].values()] == [True, True]

@@ -229,7 +229,7 @@ def test_arguments_must_match_the_signature(cupy, emulated):
     with cupy.cuda.Stream() as stream:
         kernel((1,), (1,), (x[::2], 2, out))
     assert out.item() == 2
-    assert emulated.launches == [("peek", stream.ptr, 0, (1,), (1,))]
+    assert emulated.launches == [("peek", stream.ptr, 0, (1,), (1,), 0)]
 
 
 def test_an_accumulator_must_be_read_and_written(cupy, emulated):

@@ -46,8 +46,10 @@ def check(engine: str, device: str) -> dict[str, Any]:
     """Compare an engine with the CPU's own, and that with a plain scan."""
     from gpusmote import SMOTE
 
-    # Below about 2,000 rows, "ivf" builds no index.
-    rng, n, k = np.random.default_rng(0), 2200 if engine == "ivf" else 600, 5
+    # Below about 2,000 rows "ivf" builds no index, and a GPU's own kernel needs as many: a smaller
+    # class is scanned.
+    large = {"ivf": 2200, "native": 600 if device == "cpu" else 3200}
+    rng, n, k = np.random.default_rng(0), large.get(engine, 600), 5
     X = rng.normal(size=(3 * n, 16)) + 4 * rng.normal(size=(8, 16))[rng.integers(8, size=3 * n)]
     X, y = X.astype(np.float32), (np.arange(3 * n) >= n).astype(np.int64)
     shared: dict[str, Any] = {

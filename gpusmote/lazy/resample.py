@@ -8,7 +8,7 @@ partitions, then tasks that each run the executor for a span of new rows.
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from gpusmote.devices.base import size_text
 from gpusmote.devices.discovery import WORTH_A_TRIP
 from gpusmote.devices.threads import host_memory, thread_count
 from gpusmote.executor import Executor
-from gpusmote.finder import Finder, Request
+from gpusmote.finder import Finder, Found, Request
 from gpusmote.lazy.cluster import Cluster
 from gpusmote.lazy.graph import Graph, later
 from gpusmote.lazy.partitions import partitions
@@ -182,7 +182,7 @@ class _ClusterFinder(Finder):
         #: The fitted attributes that say what ran.
         self.facts: dict[str, Any] = {"recall_": 1.0} if sampler.engine == "ivf" else {}
 
-    def nearest(self, requests: Sequence[Request]) -> list[np.ndarray]:
+    def search(self, requests: Sequence[Request], distances: bool = False) -> Iterator[Found]:
         codes = self.measure.labels.codes
         by_code = {int(codes[request.pool[0]]): request for request in requests}
         tasks = [
@@ -204,11 +204,12 @@ class _ClusterFinder(Finder):
             )
             if "recall_" in self.facts:
                 self.facts["recall_"] = min(answer.recall for answer in answers)
-        return [
+        lists = (
             np.concatenate(pieces)
             for blocks in done
             for pieces in zip(*(answer.found for answer in blocks), strict=True)
-        ]
+        )
+        return (Found([i], neighbors) for i, neighbors in enumerate(lists))
 
     def _tasks(self, herd: _Herd, requests: list[Request]) -> list[Any]:
         table, labels = self.measure.table, self.measure.labels

@@ -56,9 +56,9 @@ def is_small(space: Space, query: Query) -> bool:
 
 
 class _Queries(NamedTuple):
-    """Some queries as kernels take them: ``index``, or if that is None those from ``first``."""
+    """Some queries as kernels take them: ``numbers``, or if that is None those from ``first``."""
 
-    index: Array | None
+    numbers: Array | None
     first: int
     size: int
 
@@ -148,7 +148,7 @@ class GpuSearch(Search):
             some, edges = by_group(groups)
             answer(some, groups.own_jobs(places, edges), k)
             some, edges = by_group(groups)
-            among = self._queries, some.index, self._reach, engine.block_rows
+            among = self._queries, some.numbers, self._reach, engine.block_rows
             answer(some, groups.needed_jobs(places, edges, *among), m)
 
         status = device.download(self._status)[as_index(which)]

@@ -118,7 +118,7 @@ def test_a_kernel_that_misses_neighbours_is_an_error(cupy, monkeypatch):
 
     def dropping_the_nearest(self, points, jobs, m, ceiling):
         distances, ids = shortlist(self, points, jobs, m + 2, ceiling)
-        return distances[:, 2:], ids[:, 2:]
+        return distances[:, 2:].copy(), ids[:, 2:].copy()
 
     monkeypatch.setattr(Fused, "shortlist", dropping_the_nearest)
     with pytest.raises(RuntimeError, match="'tensor' engine on cuda:0 missed a neighbour"):

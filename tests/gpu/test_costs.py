@@ -7,9 +7,14 @@ import numpy as np
 import pytest
 
 from gpusmote import SMOTE
+from gpusmote.devices import Cpu, Features
+from gpusmote.devices.discovery import open_gpu
+from gpusmote.devices.engines import Jobs
+from gpusmote.devices.engines.fused import TensorCores
+from gpusmote.neighbors import dense_space
 from gpusmote.neighbors.searcher import bytes_per_row
 
-from ..reference import awkward, imbalanced, same_bits
+from ..reference import awkward, imbalanced, nearest, same_bits
 
 # These are a memset, a copy of contiguous bytes, and calls into compiled libraries.
 NOT_COMPILED = ("zeros", "put", "sort", "faiss.add", "faiss.search")
@@ -41,17 +46,18 @@ def one_large_class(name, n, d):
     return np.vstack([awkward(name, n, d), np.zeros((4 * n, d))]), np.arange(5 * n) < n
 
 
-@pytest.mark.parametrize("name", ["clusters", "duplicates"])
+@pytest.mark.parametrize("copies", [0, 300])
 @pytest.mark.parametrize("is_pruned", [False, True])
-def test_a_large_class(cupy, emulated, large, request, name, is_pruned):
+def test_a_large_class(cupy, emulated, large, request, copies, is_pruned):
     emulated.faiss_gpu = False
     if is_pruned:
         request.getfixturevalue("pruned")
-    found = cost(cupy, emulated, *one_large_class(name, 1500, 16))
+    X, y = one_large_class("clusters", 1500, 16)
+    X[:copies] = X[copies : 2 * copies]
+    found = cost(cupy, emulated, X, y)
     assert len(found.names) <= 150 and "tensor<2>" in found.kernels
     assert ("needs" in found.kernels) == is_pruned
-    # Finding groups is one module of three kernels, and so compiles once.
-    assert len(found.kernels - {"recentre", "assign"}) <= 20
+    assert len(found.kernels) <= 20
 
 
 def test_the_neighbour_table_visits_the_host_once(cupy, emulated, large):
@@ -68,12 +74,17 @@ def test_lists_of_32_neighbours_stay_on_chip(cupy, emulated, large, engine):
     assert launch.shared_bytes > (32 + 10) * 8 * {"native": 128, "tensor": 256}[engine]
 
 
-def test_a_long_pruned_block_is_split(cupy, emulated, large, pruned):
-    X, y = one_large_class("clusters", 3000, 8)
-    X[7] = 1e3  # Its block needs every group, and the others need few.
-    cost(cupy, emulated, X, y, engine="tensor")
-    grids = {launch.name: launch.grid[0] for launch in emulated.launches}
-    assert grids["tensor<2>"] >= grids["needs"]
+def test_only_a_long_block_is_split(cupy, emulated):
+    """Twenty jobs search 100 points each, and one searches them all."""
+    device, n = open_gpu(0, Cpu()), 8000
+    engine, X = TensorCores(device), awkward("noise", n, 8).astype(float)
+    points = dense_space(device, Features(cupy.asarray(X)), 5.0).points(engine, cupy.zeros(8), None)
+    spans, edges = np.array([[0, 100]] * 20 + [[0, n]]), np.arange(22)
+    jobs = Jobs(cupy.arange(21), edges, spans, edges)
+    ids = engine.shortlist(points, jobs, 2, cupy.full(21, np.inf))[1].get()
+    (launch,) = (launch for launch in emulated.launches if launch.name == "tensor<2>")
+    assert 20 + 4 <= launch.grid[0] < 2 * 20
+    assert ids[:, 1].tolist() == [*nearest(X[:100], 1, range(20)).ravel(), *nearest(X, 1, [20])[0]]
 
 
 @pytest.mark.parametrize("engine", ["native", "tensor"])

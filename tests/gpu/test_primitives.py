@@ -148,7 +148,10 @@ def test_labels(gpu, dtype, low, span):
 @pytest.mark.parametrize("width", [1, 7, 300])
 @pytest.mark.parametrize("odd", [1.0, 1e-300, 0.0, 1e308, np.nan, -np.nan, np.inf])
 def test_extent(gpu, width, odd):
-    values, edges = np.random.default_rng(0).uniform(-1, 1, (9000 // width + 9, width)), [0, 1, 5, 8]
+    values, edges = (
+        np.random.default_rng(0).uniform(-1, 1, (9000 // width + 9, width)),
+        [0, 1, 5, 8],
+    )
     values[5:8] *= odd
     edges = np.array([*edges, len(values)])
     spread, is_tiny = gpu.extent(gpu.upload(values), edges, 1e-200)
@@ -186,7 +189,10 @@ def test_others(gpu):
 @pytest.mark.parametrize("segments", [1, 3])
 def test_first_copies(gpu, segments):
     rng = np.random.default_rng(0)
-    values, codes = rng.choice([0.0, -0.0, 1e-310], (600, 9)), rng.integers(0, 2, (600, 1), np.int32)
+    values, codes = (
+        rng.choice([0.0, -0.0, 1e-310], (600, 9)),
+        rng.integers(0, 2, (600, 1), np.int32),
+    )
     edges, seen = np.arange(segments + 1) * 600 // segments, {}
     keys = zip(np.arange(600) * segments // 600, map(tuple, values), codes[:, 0], strict=True)
     expected = [seen.setdefault(key, row) for row, key in enumerate(keys)]

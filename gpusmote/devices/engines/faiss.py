@@ -132,18 +132,18 @@ class Faiss(Engine):
         values = xp.empty((len(jobs.queries), m), np.float32)
         ids = xp.empty(values.shape, np.int64)
         for part, spans in jobs.each():
-            is_prefix = len(spans) == 1 and not spans[0, 0]
-            candidates = slice(spans[0, 1]) if is_prefix else device.upload(ranges(*spans.T))
-            rows = (
-                points.coords[candidates] if is_prefix else device.take(points.coords, candidates)
-            )
+            if len(spans) == 1 and not spans[0, 0]:  # The index's labels are then the positions.
+                candidates, rows = None, points.coords[: spans[0, 1]]
+            else:
+                candidates = device.upload(ranges(*spans.T))
+                rows = device.take(points.coords, candidates)
             queries = device.take(points.coords, jobs.queries[part])
             index = self._index(self._resources(points), rows)
             try:
                 self._search(index, 1, queries, values[part], ids[part])
             finally:
                 index.reset()  # A traceback may keep the index.
-            if not is_prefix:
+            if candidates is not None:
                 ids[part] = xp.where(ids[part] < 0, -1, candidates[ids[part]])
         return self._lists(values, ids)
 
