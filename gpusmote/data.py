@@ -15,6 +15,17 @@ from gpusmote.labels import Labels
 from gpusmote.limits import check_neighbor_lists
 
 
+class TooFewRows(ValueError):
+    """A class, or X, has too few rows for the neighbours that a parameter asks for."""
+
+    def __init__(self, problem: str, advice: str, parameter: str, n_rows: int) -> None:
+        super().__init__(problem, advice, parameter, n_rows)
+        self.problem, self.advice, self.parameter, self.n_rows = problem, advice, parameter, n_rows
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.advice}"
+
+
 class Data:
     """One X and y, with a distance and a source of randomness. Row numbers are host arrays."""
 
@@ -58,17 +69,22 @@ class Data:
         small = [code for code in codes if counts[code] <= k]
         if small and not self._shrink:
             sizes = ", ".join(f"class {self.labels.name(c)} has {counts[c]}" for c in small)
-            raise ValueError(
+            fewest = int(counts[small].min())
+            lower = f"Lower {parameter}, pass" if fewest > 1 else "Pass"
+            raise TooFewRows(
                 f"{parameter}={k} needs at least {k + 1} rows in each class that gets new rows, "
-                f"but {sizes}. Lower {parameter}, pass small_classes='shrink', or leave such "
-                "classes out of sampling_strategy."
+                f"but {sizes}.",
+                f"{lower} small_classes='shrink', or leave such classes out of sampling_strategy.",
+                parameter,
+                fewest,
             )
 
     def nearest(self, rows: np.ndarray, parameter: str, neighbors: Any) -> np.ndarray:
         """The nearest others, of any class, of each of some ascending rows."""
         k, n = neighbor_count(neighbors), self.table.n_rows
         if n <= k and not self._shrink:
-            raise ValueError(f"{parameter}={k} needs more than {k} rows, but X has {n}. Lower it.")
+            problem = f"{parameter}={k} needs more than {k} rows, but X has {n}."
+            raise TooFewRows(problem, "Lower it.", parameter, n)
         k = min(k, n - 1)
         if not len(rows):
             return np.empty((0, k), np.int64)

@@ -9,6 +9,7 @@ from gpusmote.base import Sampler
 from gpusmote.reporting.result import Report
 from gpusmote.reporting.study import study
 from gpusmote.reporting.trial import run_trial
+from gpusmote.samplers.common import describe
 
 __all__ = ["Report", "report"]
 
@@ -42,7 +43,9 @@ def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Repo
     [23, 3]
     """
     if not isinstance(sampler, Sampler):
-        raise TypeError(f"sampler must be a gpusmote sampler, such as SMOTE(); got {sampler!r}.")
+        raise TypeError(
+            f"sampler must be a gpusmote sampler, such as SMOTE(); got {describe(sampler)}."
+        )
     if max_rows is not None and not (isinstance(max_rows, numbers.Integral) and max_rows >= 100):
         raise ValueError(f"max_rows must be None or an int of at least 100; got {max_rows!r}.")
     with run_trial(sampler, X, y, max_rows) as trial:

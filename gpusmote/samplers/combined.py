@@ -2,18 +2,40 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
+
+from sklearn.base import clone
 
 from gpusmote import strategy
 from gpusmote.base import OverSampler, Sampler
 from gpusmote.containers import refuse_lazy
+from gpusmote.data import TooFewRows
 from gpusmote.params import check_params
 from gpusmote.plan import Selection
+from gpusmote.samplers.common import describe
 from gpusmote.samplers.enn import EditedNearestNeighbours
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.tomek import TomekLinks
 
 _SHARED = ("device", "engine", "scale", "metric", "n_jobs", "progress")
+
+
+def fewer_neighbors(step: Any, parameter: str, n_rows: int) -> str:
+    """The code that makes this step anew, changed so that ``n_rows`` are enough for it."""
+    change = {parameter: n_rows - 1} if n_rows > 1 else {"small_classes": "shrink"}
+    return " ".join(repr(clone(step).set_params(**change)).split())
+
+
+@contextlib.contextmanager
+def _advice_for(name: str, step: Any) -> Iterator[None]:
+    """The user has no parameter of a step's own, so advice must say how to replace the step."""
+    try:
+        yield
+    except TooFewRows as error:
+        error.advice = f"Pass {name}={fewer_neighbors(step, error.parameter, error.n_rows)}."
+        raise
 
 
 class _Combined(Sampler):
@@ -30,9 +52,10 @@ class _Combined(Sampler):
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         refuse_lazy(X, "X")
         smote, cleaner = self._steps()
-        X, y = smote.fit_resample(X, y)
-        mixed = smote._takes_text
-        with cleaner._open(X, y, smote._cleaning_metric if mixed else None) as (data, targets):
+        with _advice_for("smote", smote):
+            X, y = smote.fit_resample(X, y)
+        metric = smote._cleaning_metric if smote._takes_text else None
+        with _advice_for(self._cleaner[0], cleaner), cleaner._open(X, y, metric) as (data, targets):
             X, y = cleaner._resample(data, targets)
         self._adopt(smote)
         setattr(self, self._cleaner[0] + "_", cleaner)
@@ -43,15 +66,13 @@ class _Combined(Sampler):
         return X, y
 
     def _steps(self) -> tuple[Any, Any]:
-        from sklearn.base import clone
-
         self._begin()
         name, kind = self._cleaner
         for parameter, wanted in (("smote", OverSampler), (name, kind)):
             if not isinstance(getattr(self, parameter), (wanted, type(None))):
                 raise TypeError(
                     f"The {parameter!r} parameter must be None or a gpusmote {wanted.__name__}; "
-                    f"got {getattr(self, parameter)!r}."
+                    f"got {describe(getattr(self, parameter))}."
                 )
         shared = {parameter: getattr(self, parameter) for parameter in _SHARED}
         if self.smote is None:

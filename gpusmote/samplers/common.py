@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+import gpusmote
 from gpusmote.data import Data
 
 
@@ -19,6 +20,18 @@ def warn_all_seeds(sampler: Any, data: Data, code: int, lacking: str) -> None:
         UserWarning,
         stacklevel=6,
     )
+
+
+def describe(wrong: Any) -> str:
+    """How an error spells what was given for a sampler. Other packages use the same class names."""
+    if isinstance(wrong, type):
+        return f"the class {wrong.__name__}, not an instance"
+    package, name = type(wrong).__module__.partition(".")[0], type(wrong).__name__
+    if package == "gpusmote" or not hasattr(wrong, "fit_resample"):
+        return repr(wrong)
+    origin = "imbalanced-learn (imblearn)" if package == "imblearn" else package
+    advice = f". Import {name} from gpusmote instead" if name in gpusmote.__all__ else ""
+    return f"{wrong!r} from {origin}{advice}"
 
 
 def neighbors_view(parameter: str) -> Any:
