@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.utils import Tags, check_array, column_or_1d, get_tags
+from sklearn.utils import InputTags, Tags, check_array, column_or_1d, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpusmote import migration
-from gpusmote.containers import as_table
-from gpusmote.devices import Cpu
+from gpusmote.evaluation.fitting import fit_resampled
+
+_PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:
@@ -29,16 +32,21 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     after it is split, so no new row reaches a test set. Resampling inflates the probabilities of
     small classes: wrap this in ``CalibratedClassifierCV`` to correct them.
 
+    A classifier that stops early and takes ``X_val`` gets original rows that are held out before
+    resampling. A search belongs around this class, and is an error inside it.
+
     Parameters
     ----------
-    sampler : estimator with ``fit_resample``
+    sampler : estimator with ``fit_resample``, "passthrough" or None
+        The last two mean no resampling.
     estimator : classifier
 
     Attributes
     ----------
     sampler_, estimator_ : estimator
         The fitted copies.
-    classes_ : ndarray
+    classes_, coef_, feature_importances_ : ndarray
+        The estimator's, if it has them.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -52,6 +60,9 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     >>> model.predict(X).shape
     (200,)
     """
+
+    # Under metadata routing, it is by default the estimator's own request that asks for weights.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
     def __init__(self, sampler: Any, estimator: Any) -> None:
         self.sampler = sampler
@@ -68,8 +79,10 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             A new row gets the weight of its seed.
         **fit_params
             For the estimator's ``fit``. A pipeline's ``step__sample_weight`` is carried along too.
+            Under metadata routing, the estimator gets those that it requests.
         """
-        for name, method in (("sampler", "fit_resample"), ("estimator", "predict")):
+        needs = {"sampler": "fit_resample"} if self._resamples else {}
+        for name, method in (needs | {"estimator": "predict"}).items():
             if not hasattr(getattr(self, name), method):
                 raise TypeError(
                     f"The {name!r} parameter must have a {method} method; got "
@@ -83,33 +96,33 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             y = column_or_1d(y, warn=True)
         X = self._checked(X)
         validate_data(self, X, skip_check_array=True)
-        sampler, n_rows = clone(self.sampler), np.shape(X)[0]
         params = fit_params | ({} if sample_weight is None else {"sample_weight": sample_weight})
-        weights = {
-            name: _weights(value, n_rows, name)
-            for name, value in params.items()
-            if name.rpartition("__")[2] == "sample_weight" and value is not None
-        }
-        if weights and not hasattr(type(sampler), "provenance_"):
-            raise TypeError(
-                f"{type(sampler).__name__} does not say where its rows come from, so it cannot "
-                "carry sample_weight. Use a gpusmote sampler."
-            )
-        X, y = sampler.fit_resample(X, y)
-        if weights:
-            seeds = sampler.provenance_.seed
-            for name, table in weights.items():
-                with table.scope():
-                    params[name] = table.take(seeds)
-        self.estimator_ = clone(self.estimator).fit(X, y, **params)
-        self.sampler_ = sampler
+        params = self._routed("fit", params)
+        sampler, estimator = clone(self.sampler, safe=self._resamples), clone(self.estimator)
+        if self._resamples:
+            fit_resampled(sampler, estimator, X, y, params)
+        else:
+            estimator.fit(X, y, **params)
+        self.sampler_, self.estimator_ = sampler, estimator
         return self
+
+    @property
+    def _resamples(self) -> bool:
+        return self.sampler not in (None, "passthrough")
+
+    @property
+    def _sampler_input(self) -> InputTags:
+        """What the sampler takes. Without one, or if it has no tags, nothing is ruled out."""
+        if hasattr(self.sampler, "__sklearn_tags__"):
+            return get_tags(self.sampler).input_tags
+        return InputTags(string=True, sparse=True)
 
     def _checked(self, X: Any) -> Any:
         """Plain arrays get scikit-learn's checks. Frames and tensors stay what they are."""
-        if hasattr(X, "shape") and not isinstance(X, np.ndarray) and not sparse.issparse(X):
+        is_other = hasattr(X, "shape") and not isinstance(X, np.ndarray) and not sparse.issparse(X)
+        if is_other or not self._resamples:
             return X
-        takes_text = get_tags(self.sampler).input_tags.string
+        takes_text = self._sampler_input.string
         if takes_text and isinstance(X, (list, tuple)):  # as an array, its numbers would be text
             return X
         return check_array(
@@ -125,9 +138,34 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def classes_(self) -> Any:
         return self.estimator_.classes_
 
+    @property
+    def coef_(self) -> Any:
+        return self.estimator_.coef_
+
+    @property
+    def feature_importances_(self) -> Any:
+        return self.estimator_.feature_importances_
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Metadata for ``fit`` and for each kind of prediction goes to the estimator's."""
+        methods = MethodMapping()
+        for method in ("fit", *_PREDICTIONS):
+            methods.add(caller=method, callee=method)
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(estimator=self.estimator, method_mapping=methods)
+
+    def _routed(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        """The arguments for the estimator's method: those that it or this object has requested."""
+        if not get_config()["enable_metadata_routing"]:
+            return params
+        requests = getattr(super().get_metadata_routing(), method).requests
+        own = {name: value for name, value in params.items() if requests.get(name)}
+        others = {name: value for name, value in params.items() if name not in own}
+        return dict(process_routing(self, method, **others)["estimator"][method]) | own
+
     def _ask(self, method: str, X: Any, params: dict[str, Any]) -> Any:
         check_is_fitted(self)
-        return getattr(self.estimator_, method)(X, **params)
+        return getattr(self.estimator_, method)(X, **self._routed(method, params))
 
     def predict(self, X: Any, **params: Any) -> Any:
         """The estimator's class for each row of X."""
@@ -155,23 +193,14 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         super().__setstate__(migration.upgraded(state, self))
 
     def __sklearn_tags__(self) -> Tags:
-        tags, first, last = (
-            super().__sklearn_tags__(),
-            *map(get_tags, (self.sampler, self.estimator)),
-        )
+        tags, last = super().__sklearn_tags__(), get_tags(self.estimator)
+        first = self._sampler_input if self._resamples else last.input_tags
         tags.classifier_tags = copy.copy(last.classifier_tags or tags.classifier_tags)
         tags.classifier_tags.multi_label = False
         tags.non_deterministic = last.non_deterministic
         tags.input_tags.positive_only = last.input_tags.positive_only
-        tags.input_tags.string = first.input_tags.string
-        tags.input_tags.sparse = first.input_tags.sparse and last.input_tags.sparse
+        tags.input_tags.string = first.string
+        tags.input_tags.sparse = first.sparse and last.input_tags.sparse
         # A sampler refuses NaN only in the rows that it must measure.
         tags.input_tags.allow_nan = last.input_tags.allow_nan
         return tags
-
-
-def _weights(given: Any, n_rows: int, name: str) -> Any:
-    table = as_table(np.full(n_rows, given) if np.isscalar(given) else given, Cpu(), name)
-    if table.shape != (n_rows,):
-        raise ValueError(f"{name} has shape {table.shape}, but X has {n_rows:,} rows.")
-    return table

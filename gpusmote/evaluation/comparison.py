@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,10 +13,12 @@ from tqdm.auto import tqdm
 from gpusmote.base import Sampler
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
+from gpusmote.evaluation.checks import check_folds, check_rows
 from gpusmote.evaluation.classifier import ResampledClassifier
-from gpusmote.evaluation.folds import Fold, Outcome, Study, final_step
+from gpusmote.evaluation.folds import Fold, Outcome, Study
+from gpusmote.evaluation.nested import final_step
 from gpusmote.evaluation.scoring import score, threshold
-from gpusmote.evaluation.splits import Split, check_folds, group_codes, inner_splits, make_splits
+from gpusmote.evaluation.splits import Split, group_codes, inner_splits, make_splits
 from gpusmote.labels import Labels
 from gpusmote.limits import check_shapes
 from gpusmote.params import check_params
@@ -48,7 +49,8 @@ def compare(
     ----------
     estimator : classifier or Pipeline
         It needs ``predict_proba`` or ``decision_function``. A pipeline's earlier steps are fitted
-        on each fold's training rows, and the sampler runs on their output.
+        on each fold's training rows, and the sampler runs on their output. In a search such as
+        ``GridSearchCV``, it runs inside the search's own folds.
     X, y
         As for a sampler's ``fit_resample``, or whatever rows the pipeline takes.
     samplers : sampler, list of samplers, dict of them by name, or None, default=None
@@ -106,14 +108,12 @@ def compare(
     with tqdm(total=len(splits) * len(runs), desc="compare", disable=not progress, delay=1) as bar:
         for number, (train, test) in enumerate(splits):
             fold = Fold(study, train, test, number)
+            check_rows(fold, [] if number else splits[1:], given)
             for name, run in runs.items():
                 try:
                     scored[name].append(score(labels.codes[test], positives, *run(fold)))
                 except Exception as error:
                     error.add_note(f"compare() was running {name!r} on fold {number + 1}.")
-                    row = re.search(r"(?i)\brow (\d+)(, column| of )", str(error))
-                    if name in given and row and int(row[1]) < len(train):
-                        error.add_note(f"Its row {row[1]} is row {train[int(row[1])]} of X.")
                     raise
                 bar.update()
     return Comparison(

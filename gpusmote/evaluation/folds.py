@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Any
 
@@ -11,7 +12,10 @@ from sklearn.pipeline import Pipeline
 
 from gpusmote.containers import Table, as_table
 from gpusmote.devices import Cpu
-from gpusmote.evaluation.encoded import resample_encoded
+from gpusmote.evaluation.encoded import EncodedSampler, find_encodings
+from gpusmote.evaluation.nested import final_step
+from gpusmote.evaluation.placement import with_sampler
+from gpusmote.evaluation.splits import take
 from gpusmote.labels import Labels
 from gpusmote.samplers.estimators import host_array
 from gpusmote.samplers.smote import SMOTE
@@ -21,11 +25,6 @@ from gpusmote.samplers.smotenc import SMOTENC
 #: For each test row: a score for each class, a predicted class code, and whether the scores are
 #: probabilities.
 Outcome = tuple[np.ndarray, np.ndarray, bool]
-
-
-def final_step(estimator: Any) -> Any:
-    """The classifier at the end of a pipeline, however deeply pipelines are nested."""
-    return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def _preprocessing(estimator: Any) -> list[Pipeline]:
@@ -68,7 +67,7 @@ class Fold:
     """Training and test rows after preprocessing that has seen only the training rows."""
 
     def __init__(self, study: Study, train: np.ndarray, test: np.ndarray, number: int = 0) -> None:
-        self.study, self.train, self.number = study, train, number
+        self.study, self.train, self.test, self.number = study, train, test, number
         self.codes = study.labels.codes[train]
         self.X, self.y, self.X_test = study.take(train), study.classes[self.codes], study.take(test)
         for steps in map(clone, study.preprocessing):
@@ -82,23 +81,23 @@ class Fold:
     def run(self, model: Any, **params: Any) -> Outcome:
         """Fit a classifier on the training rows as they are, and test it."""
         # A copy, since a classifier may overwrite what it is given.
-        X = _rows(self.X, np.arange(len(self.y)))
+        X = take(self.X, np.arange(len(self.y)))
         return self._outcome(model.fit(X, self.y, **params), self.X_test)
 
     def run_resampled(self, sampler: Any) -> Outcome:
         """The same with resampled training rows."""
-        model, encoded = clone(self.study.final), self._encoded_categories(sampler)
+        final, encoded = self.study.final, self.encoded_categories(sampler)
         if encoded is None:
-            model.fit(*clone(sampler).fit_resample(self.X, self.y))
-            return self._outcome(model, self.X_test)
+            return self._outcome(with_sampler(final, sampler).fit(self.X, self.y), self.X_test)
         raw = as_table(self.study.take(self.train), Cpu(), "X")
         raw.declare(sorted({*encoded, *raw.text_columns()}), "compare")
         with raw.scope():
             codes = [raw.home.download(raw.codes(position)[0]) for position in encoded]
-        model.fit(*resample_encoded(sampler, _matrix(self.X), self.y, codes))
-        return self._outcome(model, _matrix(self.X_test))
+        X = _matrix(self.X)
+        model = with_sampler(final, EncodedSampler(sampler, find_encodings(X, codes)))
+        return self._outcome(model.fit(X, self.y), _matrix(self.X_test))
 
-    def _encoded_categories(self, sampler: Any) -> list[int] | None:
+    def encoded_categories(self, sampler: Any) -> list[int] | None:
         """The columns of X that the sampler takes for categories, if they are numbers by now."""
         raw, out = self.study.table, as_table(self.X, Cpu(), "The preprocessed X")
         if not isinstance(sampler, (SMOTENC, SMOTEN)) or raw.names is None:
@@ -109,7 +108,13 @@ class Fold:
             return list(range(raw.n_features))
         chosen = sampler.categorical_features
         by_raw_name = all(isinstance(c, str) and c not in (out.names or ()) for c in chosen)
-        return raw.positions(chosen) if isinstance(chosen, str) or by_raw_name else None
+        if isinstance(chosen, str) or by_raw_name:
+            return raw.positions(chosen)
+        # Positions or flags that pick just the text columns of X were meant for X itself.
+        with contextlib.suppress(ValueError):
+            if raw.positions(chosen) == raw.text_columns():
+                return raw.text_columns() or None
+        return None
 
     def _outcome(self, model: Any, X: Any) -> Outcome:
         are_probabilities = hasattr(model, "predict_proba")
@@ -128,12 +133,6 @@ class Fold:
             self.study.classes.searchsorted(host_array(model.predict(X))),
             are_probabilities,
         )
-
-
-def _rows(X: Any, rows: np.ndarray) -> Any:
-    table = as_table(X, Cpu(), "X")
-    with table.scope():
-        return table.take(rows)
 
 
 def _matrix(X: Any) -> Any:

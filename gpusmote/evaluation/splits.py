@@ -1,4 +1,4 @@
-"""Splits rows into folds, and refuses folds that leak or leave a class too few rows."""
+"""Splits rows into folds."""
 
 from __future__ import annotations
 
@@ -6,18 +6,27 @@ import numbers
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from gpusmote.base import Sampler
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
-from gpusmote.finder import neighbor_count
 from gpusmote.labels import Labels
-from gpusmote.samplers.random_over import RandomOverSampler
 
 _INNER_FOLDS = 3
 Split = tuple[np.ndarray, np.ndarray]
+
+
+def take(data: Any, rows: np.ndarray) -> Any:
+    """A copy of some rows, in the same kind of container."""
+    table = as_table(data, Cpu(), "X")
+    with table.scope():
+        return table.take(rows)
+
+
+def labels_of(y: Any) -> Labels:
+    table = as_table(y, Cpu(), "y")
+    with table.scope():
+        return Labels(table)
 
 
 def group_codes(groups: Any, n_rows: int) -> np.ndarray:
@@ -37,57 +46,6 @@ def make_splits(cv: Any, codes: np.ndarray, groups: np.ndarray | None, seed: int
     if not splits:
         raise ValueError("cv gave no folds.")
     return splits
-
-
-def _rows_needed(sampler: Any, codes: np.ndarray, labels: Labels) -> dict[int, int]:
-    """By class code, the training rows that a sampler's ``k_neighbors`` calls for."""
-    if not isinstance(sampler, Sampler):
-        return {}
-    first = clone(sampler)
-    first = first._steps()[0] if hasattr(first, "_steps") else first
-    if not hasattr(first, "k_neighbors") or first.small_classes == "shrink":
-        return {}
-    probe = RandomOverSampler(sampling_strategy=first.sampling_strategy)
-    wanted = probe.fit(codes[:, None], labels.classes[codes]).sampling_strategy_
-    least = neighbor_count(first.k_neighbors) + 1
-    return {code: least for code, label in enumerate(labels.classes) if wanted.get(label)}
-
-
-def check_folds(
-    splits: list[Split], labels: Labels, groups: np.ndarray | None, samplers: dict[str, Any]
-) -> None:
-    """Raise before any fitting if a fold leaks, or leaves a class too few rows."""
-    units, unit = (np.arange(len(labels.codes)), "row") if groups is None else (groups, "group")
-    for number, (train, test) in enumerate(splits, 1):
-        if np.isin(units[test], units[train]).any():
-            raise ValueError(
-                f"Fold {number} of cv has a {unit} in both its training and its test rows. Pass an "
-                "int, or a splitter that keeps them apart."
-            )
-        trained, tested = (
-            np.bincount(labels.codes[rows], minlength=len(labels.counts)) for rows in (train, test)
-        )
-
-        def refuse(code: Any, left: str, remedy: str, number: int = number) -> None:
-            raise ValueError(
-                f"Class {labels.name(code)} is too small for these folds: fold {number} would "
-                f"leave {left}, out of its {labels.counts[code]:,}. {remedy}"
-            )
-
-        if not tested.all():
-            refuse(tested.argmin(), "no rows to test on", "Use fewer folds.")
-        if trained.min() < 2:
-            left = f"{trained.min()} of its rows to train on"
-            refuse(trained.argmin(), left, "Tuning a threshold needs 2.")
-        for name, sampler in samplers.items():
-            for code, least in _rows_needed(sampler, labels.codes[train], labels).items():
-                if trained[code] < least:
-                    refuse(
-                        code,
-                        f"{trained[code]} rows to train on",
-                        f"{name} needs {least}. Use more folds, or pass a sampler with a lower "
-                        "k_neighbors or small_classes='shrink'.",
-                    )
 
 
 def inner_splits(

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.dummy import DummyClassifier
 from sklearn.neighbors import NearestNeighbors
 
 import gpusmote
@@ -553,6 +554,17 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(error, match=message):
             sampler.fit_resample(*arguments)
+
+
+def test_a_resampled_classifier_passes_lazy_rows_on():
+    class Keeper(DummyClassifier):
+        def fit(self, X, y):
+            self.seen_ = X
+            return self
+
+    table = dd.from_pandas(labelled(), 3)
+    model = gpusmote.ResampledClassifier(SMOTE(), Keeper()).fit(table[["a"]], table["y"])
+    assert dask.is_dask_collection(model.estimator_.seen_)
 
 
 class Variant(SMOTE):

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import UnsetMetadataPassedError
+from sklearn.feature_selection import RFE
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
@@ -116,3 +119,67 @@ def test_lists_of_numbers_and_text():
     X, y = [[i / 2, "ab"[i % 2]] for i in range(40)], np.arange(40) < 10
     seen = ResampledClassifier(SMOTENC([1]), Recorder()).fit(X, y).estimator_.seen_[0]
     assert (seen[:40], len(seen)) == (X, 60)
+
+
+@pytest.mark.parametrize("nothing", ["passthrough", None])
+def test_a_grid_may_try_no_resampling(nothing, blobs):
+    model = ResampledClassifier(SMOTE(random_state=0), LogisticRegression())
+    found, plain = (
+        GridSearchCV(one, grid, cv=3, error_score="raise").fit(*blobs).cv_results_
+        for one, grid in ((model, {"sampler": [nothing, model.sampler]}), (model.estimator, {}))
+    )
+    assert found["mean_test_score"][0] == plain["mean_test_score"][0] != found["mean_test_score"][1]
+    weights = np.arange(215)
+    seen = ResampledClassifier(nothing, Recorder()).fit(*blobs, weights).estimator_.seen_
+    assert all(got is given for got, given in zip(seen, (*blobs, weights), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "lacks"),
+    [(LogisticRegression(), "feature_importances_"), (DecisionTreeClassifier(), "coef_")],
+)
+def test_features_can_be_selected_around_it(estimator, lacks, blobs):
+    X, y = blobs
+    X[:, 2] += 10 * y
+    model = ResampledClassifier(SMOTE(random_state=0), estimator)
+    selector = RFE(model, n_features_to_select=1).fit(X, y)
+    assert selector.support_.tolist() == [False, False, True, False]
+    assert not hasattr(selector.estimator_, lacks)
+
+
+class Asker(Recorder):
+    def fit(self, X, y, sample_weight=None, X_val=None):
+        self.X_val_ = X_val
+        return super().fit(X, y, sample_weight)
+
+    def predict(self, X, hint=None):
+        return hint
+
+
+@config_context(enable_metadata_routing=True)
+def test_the_estimators_requests_are_honoured(blobs):
+    (X, y), weights = blobs, np.arange(215.0)
+    asker = Asker().set_fit_request(X_val=True, sample_weight="w").set_predict_request(hint=True)
+    model = make_pipeline(StandardScaler(), ResampledClassifier(SMOTE(), asker))
+    model.set_params(transform_input=["X_val"]).fit(X, y, X_val=X[:9], w=weights)
+    np.testing.assert_array_equal(model[-1].estimator_.X_val_, model[0].transform(X[:9]))
+    seeds = model[-1].sampler_.provenance_.seed
+    np.testing.assert_array_equal(model[-1].estimator_.seen_[2], weights[seeds])
+    assert model.predict(X, hint="this") == "this"
+
+
+@config_context(enable_metadata_routing=True)
+def test_weights_are_routed_if_it_or_the_estimator_asks(blobs):
+    def routed(model):
+        scaler = StandardScaler().set_fit_request(sample_weight=True)
+        make_pipeline(scaler, model).fit(*blobs, sample_weight=np.ones(215))
+        return model.estimator_.seen_[2]
+
+    def wrap(request):
+        return ResampledClassifier(SMOTE(), Recorder().set_fit_request(sample_weight=request))
+
+    assert len(routed(wrap(True))) == 450
+    assert len(routed(wrap(None).set_fit_request(sample_weight=True))) == 450
+    assert routed(wrap(False)) is None
+    with pytest.raises(UnsetMetadataPassedError, match="Recorder"):
+        routed(wrap(None))

@@ -10,16 +10,27 @@ from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import average_precision_score, f1_score, make_scorer
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
-from gpusmote import SMOTE, SMOTEENN, SMOTENC, RandomOverSampler, ResampledClassifier, compare
+from gpusmote import (
+    ADASYN,
+    SMOTE,
+    SMOTEENN,
+    SMOTENC,
+    RandomOverSampler,
+    RandomUnderSampler,
+    ResampledClassifier,
+    compare,
+)
 
 
 class Spy(DummyClassifier):
@@ -141,7 +152,7 @@ def test_the_default_sampler_suits_the_table(mixed):
         assert list(compare(DummyClassifier(), X[columns], y, cv=2).scores)[-1] == name
 
 
-@pytest.mark.parametrize("samplers", [None, SMOTENC(["city", "size"])], ids=repr)
+@pytest.mark.parametrize("samplers", [None, SMOTENC(["city", "size"]), SMOTENC([1, 3])], ids=repr)
 @pytest.mark.parametrize("threshold", [0, 1], ids=["dense", "sparse"])
 def test_smotenc_keeps_a_pipelines_encoding_valid(samplers, threshold, mixed, seen):
     encoder = make_column_transformer(
@@ -175,6 +186,8 @@ def test_a_pipeline_may_take_documents():
     [
         (7, None, "Class 'rare' is too small.*5 rows to train on.*SMOTE needs 6"),
         (7, SMOTEENN(), "SMOTEENN needs 6"),
+        (7, ADASYN(), "ADASYN needs 6"),
+        (7, RandomUnderSampler(sampling_strategy={"rare": 7}), "asks for 7 rows"),
         (3, [], "Class 'rare' is too small.*no rows to test on"),
     ],
 )
@@ -183,6 +196,15 @@ def test_a_small_class_is_refused_before_any_fit(rows, samplers, message, blobs,
     with pytest.raises(ValueError, match=message):
         compare(Spy(), blobs[0], y, samplers)
     assert not seen
+
+
+@pytest.mark.parametrize("kind", [SMOTE, ADASYN, SMOTEENN])
+def test_the_advice_on_a_small_class_works(kind, blobs):
+    y = np.arange(215) < 7
+    with pytest.raises(ValueError, match="Give it") as caught:
+        compare(GaussianNB(), blobs[0], y, kind(random_state=0))
+    setting = eval(f"dict({str(caught.value).partition('Give it ')[2][:-1]})")
+    assert kind.__name__ in compare(GaussianNB(), blobs[0], y, kind(**setting)).scores
 
 
 def test_a_small_class_that_needs_no_neighbours_is_accepted(blobs):
@@ -212,12 +234,44 @@ def test_an_svms_scores_for_pairs_are_not_taken_for_those_of_classes(blobs):
     assert by_pair.decision_function_shape == "ovo"
 
 
-def test_an_error_names_the_row_of_x(blobs):
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("which", range(3))
+@pytest.mark.parametrize(
+    ("sampler", "label", "value"),
+    [
+        (None, 2, np.nan),
+        (ADASYN(), 0, np.nan),
+        (SMOTEENN(), 0, np.nan),
+        (RandomOverSampler(shrinkage=1), 1, np.nan),
+        (SMOTE(metric="cosine"), 2, 0),
+    ],
+    ids=repr,
+)
+def test_a_bad_row_is_named_before_any_fit(sampler, label, value, which, scaled, blobs, seen):
+    (X, y), splits = blobs, list(StratifiedKFold(3).split(*blobs))
+    test = splits[which][1]
+    X[row := test[y[test] == label][-1]] = value
+    model = make_pipeline(StandardScaler(with_mean=False), Spy()) if scaled else Spy()
+    with pytest.raises(ValueError, match=rf"(?i)^[^\n]*row {row}\b"):
+        compare(model, X, y, sampler, cv=splits)
+    assert not seen
+
+
+def test_a_row_that_only_the_classifier_refuses_is_named(blobs):
     X, y = blobs
-    X[row := np.flatnonzero(y == 2)[-1], 1] = np.nan
-    with pytest.raises(ValueError, match="missing value") as caught:
-        compare(DummyClassifier(), X, y, cv=2)
-    assert f"is row {row} of X" in caught.value.__notes__[-1]
+    X[row := np.flatnonzero(y == 0)[-1], 1] = np.nan
+    with pytest.raises(ValueError, match=f"row {row}, column 1.*Impute"):
+        compare(LogisticRegression(), X, y, cv=2)
+    for model in (make_pipeline(SimpleImputer(), LogisticRegression()), DecisionTreeClassifier()):
+        assert "SMOTE" in compare(model, X, y, cv=2).scores
+
+
+def test_a_value_that_is_missing_only_as_a_test_row_is_accepted(mixed):
+    X, y = mixed
+    X.loc[np.flatnonzero(y == 2)[0], "city"] = "Bern"
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
+    model = make_pipeline(encoder, DecisionTreeClassifier())
+    assert "SMOTE" in compare(model, X[["city"]], y, SMOTE(), cv=StratifiedKFold(2)).scores
 
 
 def test_a_bad_parameter_is_refused_before_any_fit(blobs, seen):

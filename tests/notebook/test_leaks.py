@@ -1,0 +1,295 @@
+"""A model that validates itself, by early stopping or in folds, does so on original rows."""
+
+import contextlib
+from typing import ClassVar
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import RidgeClassifierCV, SGDClassifier
+from sklearn.model_selection import (
+    GridSearchCV,
+    HalvingGridSearchCV,
+    RandomizedSearchCV,
+    StratifiedKFold,
+    TunedThresholdClassifierCV,
+    cross_val_score,
+)
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.validation import has_fit_parameter
+
+from gpusmote import (
+    SMOTE,
+    RandomOverSampler,
+    RandomUnderSampler,
+    ResampledClassifier,
+    SMOTETomek,
+    compare,
+)
+
+pytestmark = pytest.mark.filterwarnings("error:Because of its")
+needs_x_val = pytest.mark.skipif(
+    not has_fit_parameter(HistGradientBoostingClassifier, "X_val"), reason="needs scikit-learn 1.7"
+)
+
+
+def noise(n, features=10):
+    return np.random.default_rng(0).normal(size=(n, features)), np.arange(n) % 10 == 0
+
+
+class Boosting(HistGradientBoostingClassifier):
+    """Notes what each fit is given."""
+
+    fits: ClassVar[list] = []
+
+    def fit(self, X, y, sample_weight=None, *, X_val=None, y_val=None, sample_weight_val=None):
+        held = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
+        self.fits.append({"X": X, "y": y, "sample_weight": sample_weight, "model": self, **held})
+        return super().fit(X, y, sample_weight, **held)
+
+
+@pytest.fixture
+def fits():
+    Boosting.fits.clear()
+    return Boosting.fits
+
+
+@needs_x_val
+@pytest.mark.parametrize(
+    ("sampler", "n", "stopping"),
+    [(SMOTE(), 6000, "auto"), (RandomOverSampler(), 10_100, "auto"), (SMOTE(), 3000, True)],
+    ids=repr,
+)
+def test_boosting_stops_at_once_on_noise(sampler, n, stopping):
+    boosting = HistGradientBoostingClassifier(early_stopping=stopping, random_state=0)
+    model = ResampledClassifier(sampler.set_params(random_state=0), boosting).fit(*noise(n))
+    assert model.estimator_.n_iter_ < 30
+
+
+@needs_x_val
+def test_compare_holds_out_rows_too(fits):
+    compare(Boosting(early_stopping=True, random_state=0), *noise(4000), cv=2)
+    assert [fit["X_val"] is not None for fit in fits[-3:]] == [False, True, True]
+    assert fits[-1]["model"].n_iter_ < 30
+
+
+@needs_x_val
+@pytest.mark.parametrize("route", ["direct", "pipeline", "metadata routing"])
+def test_held_out_rows_are_originals_with_no_relative_in_training(route, fits):
+    (X, y), weights = noise(400, 3), np.arange(1.0, 401)
+    last = Boosting(early_stopping=True, validation_fraction=0.25, max_iter=2)
+    with config_context(enable_metadata_routing=route == "metadata routing"):
+        scaler, name = StandardScaler(), "boosting__sample_weight"
+        if route == "metadata routing":
+            scaler.set_fit_request(sample_weight=False)
+            last.set_fit_request(sample_weight=True)
+        inner = last if route == "direct" else make_pipeline(scaler, last)
+        name = name if route == "pipeline" else "sample_weight"
+        model = ResampledClassifier(SMOTE(random_state=0), inner).fit(X, y, **{name: weights})
+        assert model.predict(X).shape == (400,)
+
+    (fit,) = fits
+    transform = np.asarray if route == "direct" else model.estimator_[0].transform
+    is_held = np.isin(transform(X)[:, 0], fit["X_val"][:, 0])
+    assert_array_equal(fit["X_val"], transform(X)[is_held])
+    assert_array_equal(fit["y_val"], y[is_held])
+    assert np.bincount(fit["y_val"]).tolist() == [90, 10]
+    assert_allclose(fit["sample_weight_val"], (weights * np.where(y, 9, 1))[is_held])
+    expected = SMOTE(random_state=0).fit_resample(X[~is_held], y[~is_held])[0]
+    assert_array_equal(fit["X"], transform(expected))
+    assert_array_equal(fit["sample_weight"], weights[~is_held][model.sampler_.provenance_.seed])
+
+
+@needs_x_val
+def test_no_row_is_held_out_unless_the_model_would(fits):
+    X, y = noise(400)
+    for params, fit_params in [
+        ({}, {}),
+        ({"early_stopping": False}, {}),
+        ({"early_stopping": True, "validation_fraction": None}, {}),
+        ({"early_stopping": True}, {"X_val": X[:20], "y_val": y[:20]}),
+    ]:
+        ResampledClassifier(SMOTE(), Boosting(max_iter=2, **params)).fit(X, y, **fit_params)
+        assert len(fits[-1]["X"]) == 720
+        assert fits[-1]["X_val"] is fit_params.get("X_val")
+
+
+@needs_x_val
+def test_a_holdout_spares_small_classes_and_keeps_row_numbers(mixed, fits):
+    X, y = mixed[0][["height", "width"]], np.where(np.arange(215) % 40 == 0, "rare", "usual")
+    model = ResampledClassifier(SMOTE(), Boosting(early_stopping=True, validation_fraction=30))
+    assert model.fit(X, y).classes_.tolist() == ["rare", "usual"]
+    assert (set(fits[0]["y_val"]), fits[0]["X_val"].shape) == ({"usual"}, (29, 2))
+    X.loc[200, "width"] = np.nan
+    with pytest.raises(ValueError, match="row 200, column 'width'"):
+        model.fit(X, y)
+
+
+@needs_x_val
+def test_a_category_that_only_held_out_rows_have_is_explained():
+    X, y = np.arange(100)[:, None], np.arange(100) < 20
+    encoder = OneHotEncoder(sparse_output=False)
+    inner = make_pipeline(encoder, HistGradientBoostingClassifier(early_stopping=True))
+    model = ResampledClassifier(RandomOverSampler(), inner)
+    with pytest.raises(ValueError, match=r"held out for early stopping.*handle_unknown"):
+        model.fit(X, y)
+    encoder.set_params(handle_unknown="ignore")
+    assert len(model.fit(X, y).predict(X)) == 100
+
+
+@pytest.mark.parametrize(
+    ("estimator", "parameter"),
+    [
+        (SGDClassifier(early_stopping=True), "early_stopping"),
+        (make_pipeline(StandardScaler(), SGDClassifier(early_stopping=True)), "early_stopping"),
+        (VotingClassifier([("a", SGDClassifier(early_stopping=True))]), "early_stopping"),
+        (GradientBoostingClassifier(n_estimators=2, n_iter_no_change=1), "n_iter_no_change"),
+        (RandomForestClassifier(30, oob_score=True), "oob_score"),
+        (SGDClassifier(), None),
+        (GradientBoostingClassifier(n_estimators=2), None),
+    ],
+    ids=repr,
+)
+def test_a_model_that_cannot_be_given_rows_gets_a_warning(estimator, parameter):
+    X, y = noise(200)
+    warns = pytest.warns(UserWarning, match=f"Because of its '{parameter}' parameter")
+    with warns if parameter else contextlib.nullcontext():
+        ResampledClassifier(SMOTE(), estimator).fit(X, y)
+    ResampledClassifier(RandomUnderSampler(), estimator).fit(X, y)
+
+
+def test_the_warnings_advice_works():
+    model = ResampledClassifier(SMOTE(), SGDClassifier(early_stopping=True))
+    with pytest.warns(UserWarning, match="Pass early_stopping=False"):
+        model.fit(*noise(200))
+    model.set_params(estimator__early_stopping=False).fit(*noise(200))
+
+
+def test_a_model_with_folds_of_its_own_is_scored_on_original_rows():
+    X, y = noise(300, 150)
+    ridge = RidgeClassifierCV([0.1, 10], cv=5, scoring="roc_auc")
+    model = ResampledClassifier(SMOTE(random_state=0), ridge).fit(X, y)
+    assert model.estimator_.best_score_ < 0.65
+    assert model.estimator_.cv == 5
+    assert ridge.fit(*SMOTE(random_state=0).fit_resample(X, y)).best_score_ > 0.85
+    with pytest.warns(UserWarning, match="its 'cv' parameter"):
+        ResampledClassifier(SMOTETomek(), ridge).fit(X, y)
+
+
+def knn_search(model, name="n_neighbors", kind=GridSearchCV, **params):
+    return kind(model, {name: [1, 51]}, scoring="roc_auc", cv=3, **params)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        knn_search(KNeighborsClassifier()),
+        make_pipeline(StandardScaler(), knn_search(KNeighborsClassifier())),
+        VotingClassifier([("a", GaussianNB()), ("b", knn_search(KNeighborsClassifier()))]),
+        CalibratedClassifierCV(GaussianNB()),
+        TunedThresholdClassifierCV(GaussianNB()),
+        StackingClassifier([("a", GaussianNB())], GaussianNB()),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_a_search_inside_is_refused(estimator):
+    with pytest.raises(ValueError, match=r"Put it outside, as in \w+\(ResampledClassifier\("):
+        ResampledClassifier(SMOTE(), estimator).fit(*noise(200))
+
+
+def test_the_order_that_the_error_shows_is_honest():
+    model = ResampledClassifier(SMOTE(random_state=0), KNeighborsClassifier())
+    assert knn_search(model, "estimator__n_neighbors").fit(*noise(1000)).best_score_ < 0.6
+
+
+def resampled(estimator):
+    return ResampledClassifier(SMOTE(random_state=0), estimator)
+
+
+def steps(last):
+    return Pipeline([("fill", SimpleImputer()), ("last", last)])
+
+
+KNN, FOREST = KNeighborsClassifier(), RandomForestClassifier(random_state=0)
+HALVING = {"min_resources": 2, "max_resources": 6, "cv": 2}
+#: For each model, the same with the sampler put in by hand.
+BY_HAND = {
+    "grid": (knn_search(KNN), knn_search(resampled(KNN), "estimator__n_neighbors")),
+    "random": (
+        knn_search(KNN, kind=RandomizedSearchCV, n_iter=2),
+        knn_search(resampled(KNN), "estimator__n_neighbors"),
+    ),
+    "halving": (
+        HalvingGridSearchCV(FOREST, {"max_depth": [1, 9]}, resource="n_estimators", **HALVING),
+        HalvingGridSearchCV(
+            resampled(FOREST),
+            {"estimator__max_depth": [1, 9]},
+            resource="estimator__n_estimators",
+            **HALVING,
+        ),
+    ),
+    "after a step": (
+        steps(knn_search(KNN)),
+        steps(knn_search(resampled(KNN), "estimator__n_neighbors")),
+    ),
+    "around steps": (
+        knn_search(steps(KNN), "last__n_neighbors"),
+        knn_search(steps(resampled(KNN)), "last__estimator__n_neighbors"),
+    ),
+    "of last steps": (
+        GridSearchCV(steps(KNN), [{"last": [GaussianNB()], "fill__strategy": ["median"]}]),
+        steps(resampled(GaussianNB())),
+    ),
+    "calibration": (
+        CalibratedClassifierCV(KNN, cv=2),
+        CalibratedClassifierCV(resampled(KNN), cv=2),
+    ),
+    "stacking": (
+        StackingClassifier([("a", GaussianNB())], GaussianNB(), cv=2),
+        StackingClassifier([("a", resampled(GaussianNB()))], GaussianNB(), cv=2),
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Since KNeighborsClassifier does not")
+@pytest.mark.parametrize("name", BY_HAND)
+def test_compare_resamples_inside_a_search(name):
+    (X, y), (given, by_hand), cv = noise(600, 6), BY_HAND[name], StratifiedKFold(2)
+    X[:, 0] += 2 * y
+    found = compare(given, X, y, cv=cv).scores["SMOTE"]["roc_auc"]
+    assert_allclose(found, cross_val_score(by_hand, X, y, cv=cv, scoring="roc_auc"))
+
+
+@pytest.mark.parametrize("encoder_is", ["outside", "inside"])
+def test_categories_stay_whole_inside_a_search(encoder_is, mixed):
+    seen = []
+
+    class Spy(DummyClassifier):
+        def fit(self, X, y):
+            seen.append(X)
+            return super().fit(X, y)
+
+    encoder = make_column_transformer((OneHotEncoder(), ["city"]), ("passthrough", ["height"]))
+    if encoder_is == "outside":
+        model = make_pipeline(encoder, GridSearchCV(Spy(), {}, cv=2))
+    else:
+        model = GridSearchCV(make_pipeline(encoder, Spy()), {}, cv=2)
+    compare(model, mixed[0].drop(columns="size"), mixed[1], cv=2)
+    assert [len(X) for X in seen[-3:]] in ([111, 114, 225], [114, 111, 225])
+    assert all((np.sort(X[:, :4]) == [0, 0, 0, 1]).all() for X in seen)
