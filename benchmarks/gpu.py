@@ -261,7 +261,7 @@ def _all_pairs(options: Options) -> Contenders:
     import cupy
 
     X, y = map(cupy.asarray, search.all_seeds(options, "noise", 200_000, 128))
-    engines = _engines(X, y, sampling_strategy="100%")
+    engines = _engines(X, y, sampling_strategy={1: len(X)})
     return {name: search.without_pruning(call) for name, call in engines.items()} | {
         _FLASH: peers.prepared(
             lambda: partial(gpu_peers.flash_search, *_tensors(X[y == 1]), gpu_peers.K + 1)

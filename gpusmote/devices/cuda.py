@@ -25,7 +25,8 @@ _WORK_ARRAYS = 16  # A tile's float64 arrays that are alive at once are well und
 # The driver sends this much pageable memory along with the command, and does not wait.
 _MOST_INLINE_BYTES = 1 << 16
 _MOST_PINNED_BYTES = 1 << 24
-_MOST_LEFT_BYTES = 1 << 20  # Freeing memory waits for the GPU, so this much may stay in the pool.
+# Freeing memory waits for the GPU, so a call may add this much to what lies idle in CuPy's pool.
+_MOST_LEFT_BYTES = 1 << 20
 _LEGACY_STREAM = 1  # cudaStreamLegacy
 
 
@@ -71,6 +72,8 @@ class Cuda(Device):
     """One GPU. Its methods must be called inside :meth:`scope`."""
 
     ordinal: int = 0
+    #: The memory that lay idle in CuPy's pool when the call began.
+    idle_bytes: int = field(default=0, compare=False)
     draw_rows = 1 << 20
     _kept: dict[int, tuple[np.ndarray, Array]] = field(default_factory=dict, compare=False)
 
@@ -134,7 +137,7 @@ class Cuda(Device):
 
     def trim(self) -> None:
         pool = self.xp.get_default_memory_pool()
-        if pool.free_bytes() > _MOST_LEFT_BYTES:
+        if pool.free_bytes() > self.idle_bytes + _MOST_LEFT_BYTES:
             pool.free_all_blocks()
 
     def release(self) -> None:

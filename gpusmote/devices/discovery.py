@@ -82,7 +82,9 @@ def open_gpu(ordinal: int | None, host: Device) -> Cuda:
     import cupy
 
     ordinal = cupy.cuda.Device().id if ordinal is None else ordinal
-    return Cuda(host.threads, host.progress, ordinal)
+    with cupy.cuda.Device(ordinal):
+        idle_bytes = cupy.get_default_memory_pool().free_bytes()
+    return Cuda(host.threads, host.progress, ordinal, idle_bytes)
 
 
 @functools.cache
