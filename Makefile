@@ -46,6 +46,7 @@ bench: .venv-bench/ready
 
 test-gpu:
 	$(PYTHON) -m pytest -q -m gpu --require-gpu
+	$(PYTHON) -m tests.sanitize
 
 bench-gpu:
 	$(PYTHON) -m benchmarks gpu $(ARGS)

@@ -13,7 +13,17 @@ from pathlib import Path
 from benchmarks import machine, tables
 from benchmarks.harness import OURS, Options, Result, run_case
 
-CPU_SUITES = ["smote", "family", "search", "untuned", "tenfold", "training", "files"]
+CPU_SUITES = [
+    "real",
+    "cliffs",
+    "smote",
+    "family",
+    "search",
+    "untuned",
+    "tenfold",
+    "training",
+    "files",
+]
 SUITES = [*CPU_SUITES, "gpu"]
 
 

@@ -148,14 +148,14 @@ assign(const Rows rows, const Centres centres, const i64* __restrict__ picks, i6
 }
 
 // Block b takes the queries index[blocks[b]] to index[blocks[b + 1]], which are all of one group,
-// and lists the groups that may hold a row within the reach of any of them. Group g is the points
+// and lists the groups that may hold a row within the reach of any of them, plus `blur`. Group g is the points
 // edges[g] to edges[g + 1], and the list is at most `most_spans` (start, stop) spans of points,
 // ended by an empty one. sizes[b] gets their total. Margins are first multiplied by `trust`.
 __global__ void __launch_bounds__(THREADS, 2)
 needs(const Rows rows, const Centres centres, double trust, const i64* __restrict__ edges,
       const i32* __restrict__ group, const i64* __restrict__ queries, const i64* __restrict__ index,
-      const i64* __restrict__ blocks, const double* __restrict__ reach, i64 most_spans,
-      i32* __restrict__ spans, i64* __restrict__ sizes) {
+      const i64* __restrict__ blocks, const double* __restrict__ reach, double blur,
+      i64 most_spans, i32* __restrict__ spans, i64* __restrict__ sizes) {
     __shared__ double radius[STRIP], slack[STRIP], own_score[STRIP];
     __shared__ u64 longest_key;
     __shared__ double twice_apart[MOST_GROUPS], margin[MOST_GROUPS];
@@ -193,7 +193,7 @@ needs(const Rows rows, const Centres centres, double trust, const i64* __restric
             continue;
         }
         if (t % DEPTH == 0) {
-            const double length = reach[q] > 0.0 ? sqrt(reach[q] + VANISHED) : infinity();
+            const double length = reach[q] > 0.0 ? sqrt(reach[q] + VANISHED) + blur : infinity();
             const double span = sqrt(square) + length + longest;
             radius[t / DEPTH] = length * (1 + gamma);
             slack[t / DEPTH] = 4 * gamma * span * span;

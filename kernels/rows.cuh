@@ -8,10 +8,13 @@ struct Rows {
     const double* values;
     const i32* codes;
     const double* profiles;
+    // Coordinates take these in place of the profiles and of the values.
+    const double* shares;
+    const double* coordinates;
     // For each indicator coordinate: its column of codes, and the level that it stands for, modulo
     // a number.
     const i32* indicators;
-    i64 width, columns, classes, dims;
+    i64 width, columns, classes, n_shares, dims;
     double penalty;
 
     // Adds the categories' part of the distance to `sum`, which is the values' part.
@@ -42,9 +45,9 @@ struct Rows {
     }
 
     __device__ double coordinate(i64 row, i64 j) const {
-        if (j < width) return values[row * width + j];
-        const u32 extra = j - width, n = classes;
-        if (profiles) return profiles[codes[row * columns + extra / n] * classes + extra % n];
+        if (j < width) return coordinates[row * width + j];
+        const u32 extra = j - width, n = n_shares;
+        if (shares) return shares[codes[row * columns + extra / n] * n_shares + extra % n];
         const i32* const own = indicators + 3 * extra;
         return codes[row * columns + own[0]] % own[2] == own[1] ? sqrt(penalty / 2) : 0.0;
     }

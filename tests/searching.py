@@ -14,6 +14,6 @@ def finder(X, engine="auto", device="auto", threads=2):
 
 def search(X, k, rows=None, **options):
     """The neighbours of ``rows`` (default: all) among all rows of X."""
-    found, pool = finder(X, **options), np.arange(len(X))
+    found, pool = finder(X, **options), np.arange(X.shape[0])
     with found.measure.table.scope():
         return found.nearest([Request(pool if rows is None else rows, pool, k)])[0]

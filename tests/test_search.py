@@ -5,39 +5,38 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
-from gpusmote import SMOTE
-from gpusmote.devices import Cpu, Features, engines
-from gpusmote.devices.engines import Jobs, blas, tournament
+from gpusmote import SMOTE, SMOTEN
+from gpusmote.devices import Cpu, Features
+from gpusmote.devices.engines import Jobs
 from gpusmote.devices.engines.blas import Blas
-from gpusmote.devices.engines.direct import Direct
 from gpusmote.devices.engines.tree import Tree
 from gpusmote.finder import Request
-from gpusmote.neighbors import Space
+from gpusmote.neighbors import Query, Space, host, searcher
 
 from . import real_data, reference
 from .searching import finder, search
 
 
-@pytest.fixture(params=["direct", "tournament", "bars", "tree", "faiss"])
+def choose(monkeypatch, kind):
+    monkeypatch.setattr(searcher, "suits_a_tree", lambda *_: kind == "tree")
+
+
+@pytest.fixture(params=["blas", "tree", "faiss"])
 def engine(request, monkeypatch):
-    """FAISS, and each of the native ways to shortlist, on data of any size."""
+    """FAISS, and each of the native ways to shortlist, on data of any shape."""
     if request.param == "faiss":
         request.getfixturevalue("faiss")
         return "faiss"
-    kind = {"direct": Direct, "tree": Tree}.get(request.param, Blas)
-    monkeypatch.setattr(engines, "_quickest", lambda _: kind)
-    monkeypatch.setattr(blas, "_TOURNAMENT", np.inf if request.param == "tournament" else 0)
-    monkeypatch.setattr(tournament, "_TILE_BYTES", 100_000)
-    monkeypatch.setattr(tournament, "_WORK_TO_SHARE", 1e5)
+    choose(monkeypatch, request.param)
     return "native"
 
 
 @pytest.fixture
 def pairs(monkeypatch):
-    """How many pairs each tile of the BLAS engine held, when it takes every search by bars."""
-    monkeypatch.setattr(engines, "_quickest", lambda _: Blas)
-    monkeypatch.setattr(blas, "_TOURNAMENT", 0)
+    """How many pairs each tile of the BLAS engine held, when it takes every search."""
+    choose(monkeypatch, "blas")
     counts, product = [], Blas._product
 
     def counting(*args):
@@ -64,11 +63,10 @@ def test_awkward_data_when_pruned(name, engine, pruned):
     assert_array_equal(search(X, 5, rows, engine=engine), reference.nearest(X, 5, rows))
 
 
-@pytest.mark.parametrize("kind", [Direct, Tree])
 def test_rows_that_pruned_faiss_leaves_go_to_an_engine_that_takes_no_groups(
-    kind, faiss, pruned, monkeypatch
+    faiss, pruned, monkeypatch
 ):
-    monkeypatch.setattr(engines, "_quickest", lambda _: kind)
+    choose(monkeypatch, "tree")
     X = reference.awkward("clusters", 1000, 3)
     X[1::7] += 1e6
     assert_array_equal(search(X, 5, engine="faiss"), reference.nearest(X, 5))
@@ -145,40 +143,89 @@ def test_only_rows_that_become_seeds_are_searched(pairs):
 
 @pytest.mark.parametrize("name", reference.AWKWARD)
 @pytest.mark.parametrize("queries", [5, 60])
-def test_rows_longer_than_their_number(name, queries, monkeypatch):
-    monkeypatch.setattr(tournament, "_MOST_CELLS", 10_000)
-    monkeypatch.setattr(tournament, "MOST_COLUMNS", 400)
+def test_rows_longer_than_their_number(name, queries):
     X, rows = reference.awkward(name, 70, 1500), np.arange(queries)
     assert_array_equal(search(X, 5, rows), reference.nearest(X, 5, rows))
 
 
-@pytest.mark.parametrize(("n", "d", "queries"), [(200, 30_000, 90), (800, 4000, 800)])
-def test_threads_do_not_each_copy_all_queries(n, d, queries, monkeypatch):
-    monkeypatch.setattr(engines, "_quickest", lambda _: Direct)
-    monkeypatch.setattr(Cpu, "map", lambda _, task, items, label="": [*map(task, items)])
-    X, rows = reference.awkward("noise", n, d), np.arange(queries)
+def cliff(name, n):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 12))
+    if name == "months":
+        X[:, 0] = 1.7e12 + rng.integers(0, 12, n) * 2.6e9
+    elif name == "far clusters at two scales":
+        for scale in (1e7, 1e14):
+            X += scale * rng.normal(size=(4, 12))[rng.integers(0, 4, n)]
+    elif name == "sentinels":
+        X[:, :2][rng.random((n, 2)) < 0.3] = 2**31 - 1
+    elif name == "largest float":
+        X[3, 4] = np.finfo(float).max
+    else:
+        return np.hstack([np.eye(60)[rng.integers(0, 60, n)] for _ in range(2)]) + 5
+    return X
+
+
+CLIFFS = ["months", "far clusters at two scales", "sentinels", "largest float", "one-hot"]
+
+
+@pytest.mark.parametrize("n", [1500, 6000])
+@pytest.mark.parametrize("name", CLIFFS)
+def test_far_values_and_whole_ties_need_few_exact_distances(name, n, monkeypatch):
+    asked, distances = [], Space.distances
+    monkeypatch.setattr(Space, "distances", lambda *a: asked.append(a[2].size) or distances(*a))
+    X, rows = cliff(name, n), np.arange(0, n, n // 60)
+    with np.errstate(over="ignore"):
+        assert_array_equal(search(X, 5)[rows], reference.nearest(X, 5, rows))
+    assert sum(asked) < 100 * n
+
+
+@pytest.mark.parametrize("name", CLIFFS)
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_the_same_on_a_gpu(cupy, emulated, large, name, is_pruned, request):
+    if is_pruned:
+        request.getfixturevalue("pruned")
+    emulated.faiss_gpu, X = False, cliff(name, 1200)
+    assert_array_equal(search(cupy.asarray(X), 5), search(X, 5))
+    assert sum(launch.grid[0] for launch in emulated.launches if launch.name == "scan") < 10
+
+
+@pytest.mark.parametrize("shared", [0, 40])
+def test_sparse_rows_that_all_but_tie(shared):
+    rng, n = np.random.default_rng(0), 1300
+    X = np.zeros((n, 3 * n))
+    X[np.arange(n).repeat(3), rng.permutation(3 * n)] = rng.random(3 * n) + 0.1
+    X[:shared, :2] = 1e-9 * rng.random((shared, 2))
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    rows = np.arange(0, 60, 3)
+    assert_array_equal(search(sparse.csr_array(X), 5)[rows], reference.nearest(X, 5, rows))
+
+
+@pytest.mark.parametrize(("filled", "columns", "is_tree"), [(3, 12, 1), (12, 12, 0), (3, 40, 0)])
+def test_a_tree_is_for_narrow_rows_that_fill_few_dimensions(filled, columns, is_tree):
+    rng = np.random.default_rng(0)
+    X, rows = rng.normal(size=(3000, filled)) @ np.eye(filled, columns), np.arange(3000)
+    query = Query(rows, 6, np.array([0, 3000]), np.zeros(1, int))
+    assert host.suits_a_tree(Space(Cpu(), Features(X), 5.0), query) == is_tree
+
+
+def test_many_classes_take_little_memory_under_the_value_difference_metric():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 10, (6000, 6)), np.append(np.arange(5990) % 500, [0] * 10)
+    sampler = SMOTEN(random_state=0, n_jobs=1)
     tracemalloc.start()
     try:
-        found = search(X, 5, rows, threads=64)
-        one_thread = tracemalloc.get_traced_memory()[1]
+        sampler.fit_resample(X, y)
+        assert tracemalloc.get_traced_memory()[1] < 6000 * 6 * 500  # One byte a coordinate.
     finally:
         tracemalloc.stop()
-    assert one_thread < X.nbytes / 2
-    assert_array_equal(found[:2], reference.nearest(X, 5, rows[:2]))
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_a_tournament_finds_the_least_of_each_column(seed):
-    rng = np.random.default_rng(seed)
-    heat, heats, width, m = (int(n) for n in rng.integers(1, [9, 40, 20, 30]))
-    tile = rng.integers(-2, 200, (heat * heats, width)).astype(rng.choice(["f4", "f8"]))
-    tile[rng.random(tile.shape) < 0.1] = np.inf
-    values, rows = tournament.unpack(tournament.least(tile, m, heat))
-    assert_array_equal(values, np.sort(tile.clip(0), axis=0)[:m].T)
-    assert_array_equal(rows < 0, np.isinf(values))
-    for column, listed, found in zip(tile.T, values, rows, strict=True):
-        assert len(set(found[found >= 0])) == (found >= 0).sum()
-        assert_array_equal(column[found[found >= 0]].clip(0), listed[found >= 0])
+    shares = [np.bincount(c * 500 + y, minlength=5000).reshape(10, 500) for c in X.T]
+    shares = [s / s.sum(axis=1, keepdims=True) for s in shares]
+    for seed, neighbor in np.transpose(sampler.provenance_[:2])[6000::100]:
+        pool = np.flatnonzero(y == y[seed])
+        gaps = sum(
+            abs(s[c[pool]] - s[c[seed]]).sum(1) ** 2 for s, c in zip(shares, X.T, strict=True)
+        )
+        assert gaps[pool == neighbor] <= np.sort(gaps)[5] + 1e-12
 
 
 @pytest.mark.parametrize("gap", [1e-5, 1e-7, 1e-9, 1e-12, 1e-15])
@@ -197,30 +244,22 @@ def test_distances_that_rounding_could_swap(gap, d, engine):
 @pytest.mark.parametrize("name", ["noise", "clusters", "offset", "far clusters", "heavy tails"])
 @pytest.mark.parametrize(
     "made",
-    [Blas(Cpu(), "f4"), Blas(Cpu(), "f8"), Tree(Cpu()), *(Direct(Cpu(), bare=b) for b in (0, 1))],
-    ids=["float32", "float64", "tree", "direct", "bare"],
+    [Blas(Cpu(), "f4"), Blas(Cpu(), "f8"), Tree(Cpu())],
+    ids=["float32", "float64", "tree"],
 )
-def test_an_engine_that_settles_errs_within_its_bound_both_ways(name, made):
+def test_an_engine_errs_within_its_bound_both_ways(name, made):
     X, rows = reference.awkward(name, 300, 24), np.arange(300)
     space = Space(Cpu(), Features(X), float(np.ptp(X, axis=0).max()) / 2)
-    points = made.takes_bare_rows and space.bare_points()
-    points = points or space.points(made, space.centre(rows), None)
+    points = space.points(made, space.centre(rows), None)
     jobs = Jobs(rows, np.array([0, 300]), np.array([[0, 300]]), np.arange(2))
     listed, ids = made.shortlist(points, jobs, 20, np.full(300, np.inf))
     exact = (((X[ids].astype(float) - X[:, None]) * points.scale) ** 2).sum(axis=2)
     lengths = np.sqrt(points.norms.astype(float))[:, None]
-    assert (abs(listed - exact) <= made.error(np.sqrt(exact), lengths, 24)).all()
+    assert (abs(listed - exact) <= made.error(np.sqrt(exact), lengths, points)).all()
 
 
-def test_lists_that_are_well_apart_need_few_exact_distances(monkeypatch):
-    asked, distances = [], Space.distances
-    monkeypatch.setattr(Space, "distances", lambda *a: asked.append(a[2].size) or distances(*a))
-    search(reference.awkward("noise", 4000, 16), 5)
-    assert 0 < sum(asked) < 4000
-
-
-@pytest.mark.parametrize(("kind", "rows"), [(Direct, 100), (Blas, 3000)])
-def test_an_engine_that_overstates_distances_is_an_error(kind, rows, monkeypatch):
+@pytest.mark.parametrize(("kind", "d"), [(Tree, 3), (Blas, 30)])
+def test_an_engine_that_overstates_distances_is_an_error(kind, d, monkeypatch):
     shortlist = kind.shortlist
 
     def overstating(*args):
@@ -229,7 +268,7 @@ def test_an_engine_that_overstates_distances_is_an_error(kind, rows, monkeypatch
 
     monkeypatch.setattr(kind, "shortlist", overstating)
     with pytest.raises(RuntimeError, match="'native' engine on cpu reported a distance beyond"):
-        search(reference.awkward("noise", rows, 10), 5)
+        search(reference.awkward("noise", 300, d), 5)
 
 
 @pytest.mark.parametrize("name", ["clusters", "noise", "far clusters"])

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from gpusmote import SMOTE, SVMSMOTE, TomekLinks
 from gpusmote.devices import threads
-from gpusmote.devices.engines import tournament, tree
+from gpusmote.devices.engines import tree
 from gpusmote.devices.engines.blas import Blas
 
 from .reference import imbalanced, same_bits
@@ -38,9 +38,8 @@ def on_each_tile(monkeypatch):
     """Registers a function to call for each matrix product of the search."""
 
     def register(hook):
-        product, least = Blas._product, tournament.least
+        product = Blas._product
         monkeypatch.setattr(Blas, "_product", lambda *args: (hook(), product(*args))[1])
-        monkeypatch.setattr(tournament, "least", lambda *args: (hook(), least(*args))[1])
 
     return register
 

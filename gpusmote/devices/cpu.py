@@ -121,7 +121,7 @@ class Cpu(Device):
         out = np.where(ids < 0, np.inf, 0.0)
         pairs = np.flatnonzero((ids >= 0) & (ids != queries[:, None]))
         first, second = queries[pairs // ids.shape[1]], ids.take(pairs)
-        width = sum(a.shape[1] for a in features[:3] if a is not None)
+        width = sum(a.shape[1] for a in features[:2] if a is not None)
         for part in self.slices(len(pairs), 2 * width):
             out.put(pairs[part], _pair_distances(features, first[part], second[part]))
         return out
@@ -221,6 +221,16 @@ def _children(block: Block, seeds: np.ndarray, towards: np.ndarray, step: np.nda
     return children
 
 
+def _profile_gaps(profiles: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The L1 distances of pairs of profiles. Each distinct pair is added up once."""
+    pairs, place = np.unique(first.astype(np.int64) * len(profiles) + second, return_inverse=True)
+    gaps = np.empty(len(pairs))
+    for part in Cpu().slices(len(pairs), profiles.shape[1]):
+        u, v = np.divmod(pairs[part], len(profiles))
+        gaps[part] = _ordered_sums(np.abs(profiles.take(u, 0) - profiles.take(v, 0)))
+    return gaps.take(place)
+
+
 def _pair_distances(features: Features, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     values, codes, profiles, penalty = features
     terms = np.subtract(values.take(first, 0), values.take(second, 0), dtype=np.float64)
@@ -231,6 +241,6 @@ def _pair_distances(features: Features, first: np.ndarray, second: np.ndarray) -
     a, b = codes.take(first, 0), codes.take(second, 0)
     if profiles is not None:
         for u, v in zip(a.T, b.T, strict=True):
-            gap = _ordered_sums(np.abs(profiles.take(u, 0) - profiles.take(v, 0)))
+            gap = _profile_gaps(profiles, u, v)
             total += gap * gap * 0.5
     return total + penalty * np.count_nonzero(a != b, axis=1)

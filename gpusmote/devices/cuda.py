@@ -344,11 +344,18 @@ class Cuda(Device):
         )
 
 
-def rows_struct(features: Features, indicators: Array | None = None, dims: int = 0) -> np.ndarray:
-    """Contiguous features as kernels take them. Only their coordinates need the last two."""
+def rows_struct(
+    features: Features,
+    coordinates: Array | None = None,
+    shares: Array | None = None,
+    indicators: Array | None = None,
+    dims: int = 0,
+) -> np.ndarray:
+    """Contiguous features as kernels take them. Their exact distance needs nothing else."""
     values, codes, profiles, penalty = features
-    widths = (_with_width(array)[1] for array in (values, codes, profiles))
-    return kernels.pack(kernels.ROWS, values, codes, profiles, indicators, *widths, dims, penalty)
+    arrays = values, codes, profiles, shares
+    widths = (_with_width(array)[1] for array in arrays)
+    return kernels.pack(kernels.ROWS, *arrays, coordinates, indicators, *widths, dims, penalty)
 
 
 def _typed(name: str, block: Block) -> str:

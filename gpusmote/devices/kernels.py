@@ -37,7 +37,9 @@ def _struct(**fields: str) -> np.dtype:
 
 # These are passed by value, and match the structs of the same names.
 ROWS = _struct(
-    pointer="values codes profiles indicators", i64="width columns classes dims", double="penalty"
+    pointer="values codes profiles shares coordinates indicators",
+    i64="width columns classes n_shares dims",
+    double="penalty",
 )
 BOUND = _struct(double="rho alpha gamma scale")
 CENTRES = _struct(pointer="origin folded norms margins", i64="count")

@@ -30,7 +30,7 @@ class Bound(NamedTuple):
         return self.points.scale
 
     def _error(self, squared: Array) -> Array:
-        return self.engine.error(np.sqrt(squared), self.lengths, self.points.dims)
+        return self.engine.error(np.sqrt(squared), self.lengths, self.points)
 
     def most(self, exact: Array, margin: int = 1) -> Array:
         """The most that the engine reports for a row at an exact squared distance."""
@@ -47,16 +47,6 @@ class Bound(NamedTuple):
         """What the exact squared distance is unlikely to exceed. No result depends on this."""
         squared = np.maximum(reported, 0)
         return (squared + 2 * self._error(squared)) / self.scale / self.scale
-
-    def doubt(self, reported: Array) -> Array:
-        """How far from the exact distance any reported one up to these may be, in their units.
-
-        A row's least possible report, r² - error(r), is convex in r and starts below zero. So once
-        it exceeds ``reported``, no further row was reported as nearer.
-        """
-        likely = self._error(reported)
-        error = self._error(reported + 2 * likely) + VANISHED * self.scale * self.scale
-        return np.where(error < 1.9 * likely, error, np.inf)
 
 
 def bound_for(engine: Engine, points: Points, rows: np.ndarray) -> Bound:

@@ -101,6 +101,10 @@ class GpuSearch(Search):
         self.attempt(engine, points, range(len(self.query.rows)), m)
         return time.perf_counter() - start
 
+    def _known_reach(self, which: np.ndarray) -> np.ndarray:
+        reach = self.device.download(self.device.take(self._reach, self.device.upload(which)))
+        return np.where(reach > 0, reach, np.inf)
+
     def _group(self, engine: Engine, sample: np.ndarray) -> GpuGroups | None:
         return groups_if_they_pay(GpuGroups, self.space, engine, self.query, sample, self._reach)
 
@@ -110,7 +114,7 @@ class GpuSearch(Search):
         return _Queries(self.device.upload(which), 0, len(which))
 
     def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> np.ndarray:
-        bound = kernels.pack(kernels.BOUND, *engine.error_terms(points.dims), points.scale)
+        bound = kernels.pack(kernels.BOUND, *engine.error_terms(points), points.scale)
         norms = points.norms, np.int32(points.norms.itemsize)
         device, xp, groups, k = self.device, self.device.xp, self._groups, self.query.k
         position, order = (groups.position, groups.order) if groups else (None, None)

@@ -127,6 +127,6 @@ class GpuGroups:
             "needs",
             (blocks,),
             *(self.space.rows, self._centres, trust, self._edges, self.group, queries, index),
-            *(device.upload(edges), reach, most_spans, spans, sizes),
+            *(device.upload(edges), reach, self.space.blur_distance, most_spans, spans, sizes),
         )
         return spans, device.download(sizes)

@@ -29,7 +29,9 @@ class GpuSpace(Space):
     @functools.cached_property
     def rows(self) -> np.ndarray:
         """The rows as kernels take them."""
-        return rows_struct(self.features, self._indicator_table, self.dims)
+        return rows_struct(
+            self.features, self._values, self._shares, self._indicator_table, self.dims
+        )
 
     @functools.cached_property
     def _indicator_table(self) -> Array | None:
@@ -54,7 +56,7 @@ class GpuSpace(Space):
         device.each(
             "place", n * WARP, self.rows, order, n, centre, self.scale, *form, coords, norms
         )
-        return Points(coords, norms, self.dims, self.scale)
+        return Points(coords, norms, self.dims, self.scale, self.blur)
 
     def first_copies(self, query: Query) -> np.ndarray | None:
         """For each row, the first equal row of its segment; None if all are distinct."""

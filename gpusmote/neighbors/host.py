@@ -1,8 +1,4 @@
-"""The steps of the certified search in NumPy. ``gpu.py`` has their twins.
-
-On the host, exact distances can cost more than the lists. So a list is *settled* without them if
-its first k + 1 distances are too far apart for rounding to have changed their order.
-"""
+"""The steps of the certified search in NumPy. ``gpu.py`` has their twins."""
 
 from __future__ import annotations
 
@@ -16,7 +12,6 @@ from gpusmote.devices.engines import Engine, Points
 from gpusmote.neighbors.bound import VANISHED, Bound, bound_for
 from gpusmote.neighbors.certified import (
     BEYOND_BOUND,
-    SPOT_CHECKS,
     EngineError,
     Search,
     Which,
@@ -26,8 +21,23 @@ from gpusmote.neighbors.groups import Centres, Groups, groups_if_they_pay
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
-_FEW_TERMS = 100_000  # The host adds up this many before BLAS and a certificate would have begun.
-_SCAN_WIDTH = 2048
+# A tree suits rows that fill at most the first number of dimensions. Rows with more columns than
+# the second figure are not tried, since a tree then loses even if they fill few.
+_TREE_DIMS, _MOST_TREE_COLUMNS = 6, 16
+_PROBES, _PROBE_NEIGHBORS, _PROBED_ROWS = 32, 12, 8192
+
+
+def suits_a_tree(space: Space, query: Query) -> bool:
+    """Whether a KD-tree would be quicker than products. That affects only speed."""
+    if space.dims <= _TREE_DIMS or space.dims > _MOST_TREE_COLUMNS or not query.one_pool:
+        return space.dims <= _TREE_DIMS
+    from scipy.spatial.distance import cdist
+
+    rows = space.coordinates(midpoints(int(query.edges[1]), _PROBED_ROWS)) * space.scale
+    distances = np.sort(cdist(rows[midpoints(len(rows), _PROBES)], rows), axis=1)
+    # In d dimensions the logarithms of these ratios average 1 / d (Levina and Bickel, 2004).
+    near = np.maximum(distances[:, 1 : _PROBE_NEIGHBORS + 1], 1e-300)
+    return bool(np.log(near[:, -1:] / near).sum() * _TREE_DIMS >= near.size - len(near))
 
 
 class HostSearch(Search):
@@ -40,60 +50,21 @@ class HostSearch(Search):
         #: For each query, a squared distance within which it is known to have k rows.
         self._reach = np.full(len(query.rows), np.inf)
 
-    def run(self, engines: list[Engine]) -> tuple[Array, Array]:
-        query, first, points = self.query, engines[0], self.space.untied_points()
-        if points is not None:  # sparse counts tie with most other rows, so few could be certified
-            listed, ids = first.shortlist(points, self._jobs(query.rows), query.k, self._reach)
-            return np.floor(listed), ids
-        if first.name == "native" and self._scan_size(query.rows) < _FEW_TERMS:
-            return self.scan_all()
-        return super().run(engines)
+    def _known_reach(self, which: np.ndarray) -> np.ndarray:
+        return self._reach[which]
 
     def _group(self, engine: Engine, sample: np.ndarray) -> Groups | None:
         radius = np.sqrt(self._reach[sample])
         return groups_if_they_pay(Centres, self.space, engine, self.query, sample, radius)
 
     def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> np.ndarray:
-        index, k = _array(which), self.query.k
+        index = _array(which)
         rows = self.query.rows[index]
         lists = self._shortlist if self._groups is None else self._shortlist_groups
-        bound, reach, listed, ids = lists(engine, points, rows, self._reach[index], m)
-        if not (engine.settles and self.space.tight and m > k):
-            return self._rerank(bound, index, rows, reach, listed, ids)
-        sure = self._settle(bound, index, reach, listed, ids)
-        if len(rest := np.flatnonzero(~sure)):
-            some = (array.take(rest, axis=0) for array in (index, rows, reach, listed, ids))
-            sure[rest] = self._rerank(bound.of(rest), *some)
-        return sure
-
-    def _settle(
-        self, bound: Bound, index: Array, reach: Array, listed: Array, ids: Array
-    ) -> np.ndarray:
-        """Answer the queries whose lists can only be in the exact order; return which they are."""
-        k, unit = self.query.k, bound.scale**-2
-
-        def settle(part: slice) -> np.ndarray:
-            first, own = listed[part, : k + 1].T.copy(), index[part]
-            with np.errstate(invalid="ignore"):  # a list may end early, in infinities
-                doubt = bound.of(part).doubt(first[k - 1])
-                most = (first[:k] + doubt) * unit
-                sure = ((first[1:] - first[:k]).min(axis=0) > 2 * doubt) & (most[-1] <= reach[part])
-            self.distances[own], self.ids[own] = most.T, ids[part, :k]
-            self._reach[own[sure]] = most[-1, sure]
-            return sure
-
-        sure = np.concatenate(self.device.map(settle, self.device.slices(len(index), k)))
-        # The guard of the ranking, on a sample.
-        sample = midpoints(len(index), SPOT_CHECKS)
-        sample = sample[sure[sample]]
-        exact = self.space.distances(self.query.rows[index[sample]], ids[sample, k - 1 : k])[:, 0]
-        reported = listed[sample, k - 1] * unit
-        if (abs(exact - reported) > self._reach[index[sample]] - reported).any():
-            raise EngineError(bound.engine, BEYOND_BOUND)
-        return sure
+        return self._rerank(index, rows, *lists(engine, points, rows, self._reach[index], m))
 
     def _rerank(
-        self, bound: Bound, index: Array, rows: Array, reach: Array, listed: Array, ids: Array
+        self, index: Array, rows: Array, bound: Bound, reach: Array, listed: Array, ids: Array
     ) -> np.ndarray:
         """Answer queries by the exact distances of their lists; return which are certified."""
         device, k = self.device, self.query.k
@@ -150,7 +121,7 @@ class HostSearch(Search):
             exact = self.space.distances(rows, ids[:, :k])
             reach = np.minimum(reach, exact.max(axis=1))
 
-        radius = np.sqrt(reach + VANISHED)
+        radius = np.sqrt(reach + VANISHED) + self.space.blur_distance
         if engine.block_rows == 1:
             index, found, positions = search(engine.shortlist_each, *groups.wants(rows, radius))
         else:
@@ -167,21 +138,26 @@ class HostSearch(Search):
         return bound, reach, listed, ids
 
     def _scan(self, which: Which) -> None:
-        device, k, which = self.device, self.query.k, _array(which)
-        width = min(self._largest, max(_SCAN_WIDTH, 4 * k))
-        offsets = np.arange(-(-self._largest // width) * width)
+        which = _array(which)
+        for part, ((start, stop),) in self._jobs(self.query.rows[which]).each():
+            self._scan_pool(which[part], start, stop)
+
+    def _scan_pool(self, which: np.ndarray, start: int, stop: int) -> None:
+        device, scanner, k = self.device, self.space.scanner(start, stop), self.query.k
+        count = min(k, stop - start)
 
         def scan(part: slice) -> None:
-            rows = self.query.rows[which[part]]
-            spans = self.query.spans(rows)
-            ids = spans[:, :1] + offsets
-            ids = np.where(ids < spans[:, 1:], ids, -1)
-            exact = self.space.distances(rows, ids)
-            exact, ids = device.smallest(exact.reshape(-1, width), ids.reshape(-1, width), k)
-            found = device.smallest(exact.reshape(len(rows), -1), ids.reshape(len(rows), -1), k)
-            self.distances[which[part]], self.ids[which[part]] = found
+            own = which[part]
+            exact = scanner(self.query.rows[own])
+            last = np.partition(exact, count - 1, axis=1)[:, count - 1, None]
+            nearer, tied = exact < last, exact == last
+            # The lowest of the rows that tie with the last fill the places that are left.
+            tied &= tied.cumsum(axis=1) <= count - nearer.sum(axis=1, keepdims=True)
+            cells = np.flatnonzero(nearer | tied).reshape(-1, count)
+            found = device.smallest(exact.take(cells), start + cells % (stop - start), k)
+            self.distances[own], self.ids[own] = found
 
-        device.map(scan, device.slices(len(which), len(offsets)), "exact scan")
+        device.map(scan, device.slices(len(which), stop - start), "exact scan")
 
 
 def _array(which: Which) -> np.ndarray:

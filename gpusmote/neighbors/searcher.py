@@ -13,6 +13,7 @@ from gpusmote.neighbors.approximate import approximate
 from gpusmote.neighbors.duplicates import without_copies
 from gpusmote.neighbors.gpu import is_small, search_for
 from gpusmote.neighbors.gpu_space import GpuSpace
+from gpusmote.neighbors.host import suits_a_tree
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.race import faster
 from gpusmote.neighbors.space import Space
@@ -67,7 +68,8 @@ class Searcher:
         return without_copies(space, query, self._search)
 
     def _search(self, space: Space, query: Query) -> tuple[Array, Array]:
-        size = Size(len(space), space.dims, len(query.pools), len(query.rows), query.pairs, query.k)
+        is_narrow = not (space.device.is_gpu or space.sparse) and suits_a_tree(space, query)
+        size = Size(len(space), space.dims, len(query.pools), query.k, is_narrow)
         engines = ladder(self._choice, space.device, size, space.sparse)
         with contextlib.closing(engines[0]):
             if (

@@ -5,7 +5,9 @@ The steps here run in NumPy, and ``gpu_space.py`` has their twins.
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +15,14 @@ import numpy as np
 from gpusmote import draws
 from gpusmote.devices import Array, Device, Features
 from gpusmote.devices.engines import RANGE_BITS, Engine, Points
+from gpusmote.neighbors import gaps
 
 #: A category column is one-hot in at most this many coordinates; further levels share them.
 _MOST_INDICATORS = 48
 _CENTRE_ROWS = 31
-_BARE_SPREADS = 256  # from the origin, at which products lose 16 of their 53 bits
+_MOST_SHARES = 16  # A profile has at most this many coordinates, and further classes share them.
+_LEAST_WIDTH = 2.0**-400  # A narrower gap would have no square.
+_LEAST_NARROWING = 16  # Closing gaps is worth a new round if it narrows the rows this many times.
 
 
 class Space:
@@ -44,16 +49,50 @@ class Space:
         self.dims = features.values.shape[1]
         #: Whether the coordinates' distance is the exact one, but for rounding.
         self.tight = True
-        if features.profiles is not None:
-            self.dims += len(levels) * features.profiles.shape[1]
-            self.tight = features.profiles.shape[1] <= 2
-            spread = max(spread, 0.5)
+        #: What coordinates take in place of the values, and of the profiles.
+        self._values, self._shares = features.values, _folded(features.profiles, device.xp)
+        self._is_closed = False
+        if self._shares is not None:
+            self.dims += len(levels) * self._shares.shape[1]
+            self.tight = self._shares.shape[1] <= 2
         elif levels:
             self.dims += int(self._indicators.sum())
             self.tight = max(levels) <= _MOST_INDICATORS
-            spread = max(spread, features.penalty**0.5)
+        self._set_scale(spread)
+
+    def _set_scale(self, spread: float) -> None:
+        if self._shares is not None:
+            spread = max(spread, 0.5)
+        elif len(self._indicators):
+            spread = max(spread, self.features.penalty**0.5)
         #: The power of two that brings centred coordinates into every engine's range.
         self.scale = 2.0 ** (RANGE_BITS - 1 - math.frexp(spread)[1])
+
+    @property
+    def blur(self) -> float:
+        """The rounding of a scaled coordinate that closing gaps or folding profiles has caused."""
+        profiles = self.features.profiles
+        additions = 0 if profiles is None or profiles is self._shares else profiles.shape[1]
+        return (additions + 4 * self._is_closed) * 2.0 ** (RANGE_BITS - 52)
+
+    @property
+    def blur_distance(self) -> float:
+        """How much that rounding may add to a distance between unscaled coordinates."""
+        return 2 * self.dims**0.5 * self.blur / self.scale
+
+    def with_gaps_closed(self, width: float) -> Self:
+        """These rows with no gap over ``width`` in their coordinates, if that narrows them much.
+
+        Otherwise the result has its gaps open, and is this very space if that has.
+        """
+        spread, values = self.extent[0], self.features.values
+        space = type(self)(self.device, self.features, *self.extent)
+        if _LEAST_WIDTH < width < spread and not self.sparse:
+            closed, narrower = gaps.closed(values, width, self.device.xp)
+            if _LEAST_NARROWING * narrower < spread:
+                space._values, space._is_closed = closed, True
+                space._set_scale(max(narrower, width))
+        return space if space._is_closed or self._is_closed else self
 
     def __len__(self) -> int:
         return self.features.values.shape[0]
@@ -86,17 +125,22 @@ class Space:
         """Exact squared distances from ``queries[i]`` to ``ids[i, :]``; infinite for id -1."""
         return self.device.distances(self.features, queries, ids)
 
+    def scanner(self, start: int, stop: int) -> Callable[[np.ndarray], np.ndarray]:
+        """A function from queries to their exact distances to each of a span of the host's rows."""
+        span = np.arange(start, stop)
+        return lambda queries: self.distances(queries, np.tile(span, (len(queries), 1)))
+
     def coordinates(self, rows: Array | slice, centre: Array | float = 0.0) -> Array:
         """Float64 coordinates of some rows, less ``centre``."""
-        xp, values = self.device.xp, self._rows(self.features.values, rows)
+        xp, values = self.device.xp, self._rows(self._values, rows)
         if self.features.codes is not None:
             values = xp.concatenate([values, self._embed(self.features.codes[rows])], axis=1)
         return xp.subtract(values, centre, dtype=np.float64)
 
     def _embed(self, codes: Array) -> Array:
-        xp, (_, _, profiles, penalty) = self.device.xp, self.features
-        if profiles is not None:  # two profiles have equal sums, so L1² / 2 is at least L2²
-            return profiles[codes].reshape(len(codes), -1)
+        xp, penalty = self.device.xp, self.features.penalty
+        if self._shares is not None:  # two profiles have equal sums, so L1² / 2 is at least L2²
+            return self._shares[codes].reshape(len(codes), -1)
         starts = self._indicators.cumsum() - self._indicators
         column = codes % self.device.upload(self._indicators) + self.device.upload(starts)
         out = xp.zeros((len(codes), int(self._indicators.sum())))
@@ -127,28 +171,33 @@ class Space:
             norms[part] = _row_dots(wide, wide)
 
         device.map(place, device.slices(len(self), dims))
-        return Points(coords, norms, dims, self.scale)
+        return Points(coords, norms, dims, self.scale, self.blur)
 
-    def bare_points(self) -> Points | None:
-        """The host's rows as they are, unless they have categories or lie far from the origin."""
-        device, (values, codes, *_) = self.device, self.features
-        if codes is not None:
-            return None
+    @functools.cached_property
+    def is_whole(self) -> bool:
+        """Whether the rows are small whole numbers, whose float64 products are exact."""
+        xp, (values, codes, *_) = self.device.xp, self.features
+        if codes is not None or not self._fits_untied(4 * self.dims * self.extent[0] ** 2):
+            return False
+        parts = self.device.slices(*values.shape)
+        return all((values[part] == xp.floor(values[part])).all() for part in parts)
 
-        def lengths(part: slice) -> np.ndarray:
-            wide = values[part].astype(np.float64, copy=False)
-            return _row_dots(wide, wide)
+    def untied_points(self, engine: Engine) -> Points:
+        """Points of whole numbers for which a float64 engine's order is the exact one.
 
-        norms = np.concatenate(device.map(lengths, device.slices(len(self), self.dims // 4)))
-        near = norms.max() <= self.dims * (_BARE_SPREADS * self.extent[0]) ** 2
-        return Points(values, norms, self.dims) if near else None
-
-    def untied_points(self) -> Points | None:
-        """Points for which the engine's order is the exact one, if there are such.
-
-        Their distances are exact whole numbers, plus a fraction that grows with the row's position.
+        Their distances are exact, plus a fraction that grows with the row's position.
         """
-        return None
+        whole = type(self)(self.device, self.features, *self.extent)
+        whole.scale = 1.0
+        points = whole.points(engine, whole.centre(np.arange(len(self))), None)
+        return points._replace(norms=points.norms + self._fractions())
+
+    def _fits_untied(self, longest: float) -> bool:
+        """Whether float64 holds any sum over rows of that squared length, with two fractions."""
+        return longest < 2.0 ** (48 - len(self).bit_length())
+
+    def _fractions(self) -> Array:
+        return self.device.xp.arange(len(self)) * 2.0 ** -(len(self).bit_length() + 1)
 
     def fingerprints(self, every: int = 1) -> Array:
         """A 64-bit hash of each row, from one in ``every`` of its values."""
@@ -190,6 +239,14 @@ class Space:
     def _tile_width(self) -> int:
         """The numbers that a row counts for, when rows are cut into tiles."""
         return self.dims
+
+
+def _folded(profiles: Array | None, xp: Any) -> Array | None:
+    """Profiles with some classes added together, which can only bring two of them closer."""
+    if profiles is None or profiles.shape[1] <= _MOST_SHARES:
+        return profiles
+    sums = [profiles[:, i::_MOST_SHARES].sum(axis=1) for i in range(_MOST_SHARES)]
+    return xp.stack(sums, axis=1)
 
 
 def _row_dots(rows: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -35,14 +37,46 @@ class SparseSpace(Space):
             values = values[:, np.unique(values.indices)]
         return SparseSpace(device, self.features._replace(values=values), *self.extent)
 
-    def untied_points(self) -> Points | None:
+    @functools.cached_property
+    def _norms(self) -> np.ndarray:
+        return row_sums(self.features.values.multiply(self.features.values))
+
+    @functools.cached_property
+    def is_whole(self) -> bool:
         values, codes = self.features[:2]
-        if codes is not None or self.extent[0] > 2**9 or (values.data != values.data.round()).any():
-            return None
-        norms = row_sums(values.multiply(values))
-        if norms.max() >= 2**18:  # distances get 20 bits of a float64, and two positions get 32
-            return None
-        return Points(values, norms + np.arange(len(self)) * 2.0**-32, values.shape[1])
+        if codes is not None or (values.data != values.data.round()).any():
+            return False
+        return self._fits_untied(self._norms.max())
+
+    def untied_points(self, engine: Engine) -> Points:
+        values = self.features.values
+        return Points(values, self._norms + self._fractions(), values.shape[1])
+
+    def scanner(self, start: int, stop: int) -> Callable[[np.ndarray], np.ndarray]:
+        """It sweeps the span's columns once for each query, adding to all its distances in turn."""
+        values, codes = self.features[:2]
+        if codes is not None:
+            return super().scanner(start, stop)
+        columns = values[start:stop].tocsc()
+        rows, squares = columns.indices.astype(np.intp), columns.data**2
+
+        def sweep(query: int, out: np.ndarray) -> None:
+            own, done = slice(*values.indptr[query : query + 2]), 0
+            firsts, lasts = (columns.indptr[values.indices[own] + i].tolist() for i in (0, 1))
+            for value, first, last in zip(values.data[own].tolist(), firsts, lasts, strict=True):
+                np.add.at(out, rows[done:first], squares[done:first])
+                sharing = out[rows[first:last]] + (columns.data[first:last] - value) ** 2
+                out += value * value
+                out[rows[first:last]], done = sharing, last
+            np.add.at(out, rows[done:], squares[done:])
+
+        def scan(queries: np.ndarray) -> np.ndarray:
+            out = np.zeros((len(queries), stop - start))
+            for query, own in zip(queries.tolist(), out, strict=True):
+                sweep(query, own)
+            return out
+
+        return scan
 
     def distances(self, queries: Array, ids: Array) -> Array:
         values = self.features.values
@@ -66,7 +100,9 @@ class SparseSpace(Space):
             coords = sparse.hstack([coords, sparse.csr_array(self._embed(codes))], format="csr")
         coords = coords * self.scale
         longest = int(np.diff(coords.indptr).max())  # a sum has no more terms than two such rows
-        return Points(coords, row_sums(coords.multiply(coords)), 2 * longest + 1, self.scale)
+        return Points(
+            coords, row_sums(coords.multiply(coords)), 2 * longest + 1, self.scale, self.blur
+        )
 
     def _add_hashes(self, array: Array, key: int, out: Array) -> None:
         if not sparse.issparse(array):

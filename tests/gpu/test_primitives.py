@@ -257,7 +257,7 @@ def test_shortlist_is_the_nearest_within_its_error_bound(gpu, make, d, m):
             exact, size = ((X - X[query]) ** 2).sum(axis=1), min(m, len(pool))
             assert len(set(found[:size]) & set(pool)) == size and (found[size:] == -1).all()
             for true in (exact[found[:size]], np.sort(exact[pool])[:size]):
-                bound = engine.error(np.sqrt(true), np.linalg.norm(X[query]), d)
+                bound = engine.error(np.sqrt(true), np.linalg.norm(X[query]), points)
                 assert (np.abs(values[:size] - true) <= bound).all()
 
 

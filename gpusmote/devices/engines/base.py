@@ -24,6 +24,8 @@ class Points(NamedTuple):
     dims: int
     #: What the rows' differences were multiplied by.
     scale: float = 1.0
+    #: How far a coordinate may have been off before the engine's own rounding.
+    blur: float = 0.0
 
 
 class Jobs(NamedTuple):
@@ -88,18 +90,18 @@ class Engine(ABC):
     name = "native"
     #: Candidates listed beyond those wanted, so that most rows are certified at once.
     spare = 3
+    #: What the length of its lists is multiplied by for the next round.
+    growth = 8
     #: Queries that share one list of groups, and rows in a group; 0 if pruning never pays. With
     #: blocks of 1, the engine has a :meth:`shortlist_each`.
     block_rows = group_rows = 0
     most_groups = 1024
+    #: Whether it adds up |q|² + |y|² - 2q·y with the norms that it is given.
+    uses_norms = False
     #: The cost, in pairs, of grouping for each row and group, and of a query's second pass.
     group_cost, query_cost = 10, 600
     #: The cost of a pair of two queries, relative to any other pair, when nothing is pruned.
     self_cost = 1.0
-    #: Whether a list whose distances are well apart is the answer, with no exact distances.
-    settles = False
-    #: Whether it takes rows that are neither centred nor scaled.
-    takes_bare_rows = False
 
     def __init__(self, device: Device, dtype: Any) -> None:
         self.device = device
@@ -111,26 +113,30 @@ class Engine(ABC):
         return dims
 
     def speed(self, dims: int) -> float:
-        """About how many times the CPU's pairs it computes while a trial and grouping run."""
-        return 1.0
+        """Its pairs a second, as a multiple of the CPU's on narrow rows."""
+        return min(1.0, 16 / dims)
 
-    def error(self, radius: Array, length: Array, dims: int) -> Array:
+    def error(self, radius: Array, length: Array, points: Points) -> Array:
         """How far the squared distance that this engine reports may be from ``radius ** 2``.
 
         It holds for a query of the given ``length`` and any row within ``radius`` of it, so the two
         lengths add up to at most ``span``. Rounding the coordinates moves the distance by ρ·span,
-        and underflow by α. The sum |q|² + |y|² - 2q·y then errs by γ·span², in whatever order it
-        is added; γ also covers the rounding of the exact distance itself.
+        and underflow or blur by α. The sum |q|² + |y|² - 2q·y then errs by γ·span², in whatever
+        order it is added; γ also covers the rounding of the exact distance itself.
         """
-        rho, alpha, gamma = self.error_terms(dims)
+        rho, alpha, gamma = self.error_terms(points)
         span = (2 * length + radius) * (1 + 4 * rho) + 2 * alpha
         moved = rho * span + alpha
         return moved * (2 * radius + moved) + gamma * span * span
 
-    def error_terms(self, dims: int) -> tuple[float, float, float]:
+    def error_terms(self, points: Points) -> tuple[float, float, float]:
         """The ρ, α and γ of :meth:`error`."""
-        rho, underflow, unit = self._roundings
-        return rho, 2 * dims**0.5 * underflow, math.expm1(min(700, (dims + 8) * unit))
+        (rho, underflow, unit), dims = self._roundings, points.dims
+        return (
+            rho,
+            2 * dims**0.5 * (underflow + points.blur),
+            math.expm1(min(700, (dims + 8) * unit)),
+        )
 
     @functools.cached_property
     def _roundings(self) -> tuple[float, float, float]:

@@ -2,8 +2,7 @@
 
 Two extra columns fold the norms into the product, so that BLAS writes finished distances. A tile
 is then only compared with each query's current bar, and the few values under it are sorted in
-later. Among queries that are candidates too, a tile serves its rows and its columns. With few
-queries that saves little, and a tournament selects instead.
+later. Among queries that are candidates too, a tile serves its rows and its columns.
 """
 
 from __future__ import annotations
@@ -16,13 +15,11 @@ from typing import Any
 import numpy as np
 
 from gpusmote.devices.cpu import Cpu
-from gpusmote.devices.engines import tournament
 from gpusmote.devices.engines.base import Engine, Jobs, Points, Wants, cut, ranges
 
 _SIDE = 800  # of a tile. Smaller ones suit the cache, but their threads queue for the GIL
 _WORK_TO_SHARE = 3e7  # multiply-adds, under which starting threads costs more than it saves
 _SHORT_SEARCH = 2e7  # pairs, under which smaller tiles win by touching less fresh memory
-_TOURNAMENT = 4e5  # queries of a job times their length, at which the two ways measured alike
 _TILES_PER_TASK = 16
 _MOST_QUERIES = 24000  # that are searched together in pruned groups
 
@@ -127,7 +124,7 @@ class Blas(Engine):
 
     block_rows, group_rows = 1, 500
     self_cost = 0.55
-    settles = True
+    uses_norms = True
 
     def width(self, dims: int) -> int:
         return dims + 2
@@ -152,7 +149,8 @@ class Blas(Engine):
     def _start(self, points: Points, m: int, ceiling: np.ndarray) -> _Lists:
         self._prepare(points)
         values = np.full((len(ceiling), m), np.inf, self.dtype)
-        return _Lists(values, np.full(values.shape, -1), ceiling.astype(self.dtype))
+        with np.errstate(over="ignore"):  # A ceiling that is too high for the type is none.
+            return _Lists(values, np.full(values.shape, -1), ceiling.astype(self.dtype))
 
     def shortlist_each(
         self, points: Points, wants: Wants, m: int, ceiling: np.ndarray
@@ -179,26 +177,9 @@ class Blas(Engine):
         self.device.map(search, range(0, n, size), "neighbours")
         return out.values.astype(np.float64, copy=False), out.ids
 
-    def _suits_a_tournament(self, points: Points, jobs: Jobs) -> bool:
-        """Whether the bars' upkeep would cost more than computing no pair twice saves."""
-        if self.dtype != np.float32 or len(points.norms) >> tournament.POSITION_BITS:
-            return False
-        if len(jobs.spans) != len(jobs.edges) - 1:
-            return False
-        queries = np.diff(jobs.edges)
-        return bool(queries @ queries * (points.dims + 8) < _TOURNAMENT * len(jobs.queries))
-
     def shortlist(
         self, points: Points, jobs: Jobs, m: int, ceiling: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self._suits_a_tournament(points, jobs):
-            self._prepare(points)
-
-            def product(span: range, queries: np.ndarray, out: np.ndarray) -> None:
-                folded = self._fold(points, queries)
-                np.matmul(points.coords[span.start : span.stop], folded.T, out=out)
-
-            return tournament.shortlist(self.device, product, self.dtype, points.dims, jobs, m)
         out = self._start(points, m, ceiling)
         pairs = len(ceiling) * len(points.norms)
         side = max(32, min(_SIDE // 2 if pairs < _SHORT_SEARCH else _SIDE, (1 << 20) // m))

@@ -122,7 +122,7 @@ class Faiss(Engine):
         self._open: Any = None
 
     def speed(self, dims: int) -> float:
-        return 4000 / max(dims, 32) if self.device.is_gpu else 1.0
+        return 4000 / max(dims, 32) if self.device.is_gpu else super().speed(dims)
 
     def close(self) -> None:
         self._open = None

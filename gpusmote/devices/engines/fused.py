@@ -35,6 +35,7 @@ class Fused(Engine):
 
     device: Cuda
     spare = 10
+    uses_norms = True
     block_rows, group_rows, most_groups = 128, 512, MOST_GROUPS
     #: The multiply-adds of one launch. Ctrl-C and the progress bar act between launches.
     _work_per_launch = 4e12
