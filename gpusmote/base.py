@@ -98,6 +98,11 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             raise NotFittedError(f"Call {type(self).__name__}.fit_resample before provenance_.")
         return self._trace.provenance()
 
+    @property
+    def _copies_rows(self) -> bool:
+        """Whether, with these parameters, every output row is an unchanged row of X."""
+        return self._moves_rows_only
+
     def _resample(self, data: Data, targets: dict[int, int]) -> tuple[Any, Any]:
         raise NotImplementedError
 
@@ -114,13 +119,22 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
                 self.__dict__.pop(name, None)
 
     def _note_names(self, table: Table) -> None:
-        if table.names is not None and all(isinstance(name, str) for name in table.names):
-            self.feature_names_in_ = np.array(table.names, object)
+        names = table.names if len(table.shape) > 1 else None
+        if names is not None and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
+
+    def _targets(self, labels: Labels) -> dict[int, int]:
+        """What ``sampling_strategy`` asks of each class."""
+        is_strict = self.small_classes == "raise" and not self._moves_rows_only
+        if is_strict and isinstance(self.sampling_strategy, str):
+            labels.require_repeats()
+        return strategy.targets(self.sampling_strategy, labels, self._sampling_type)
 
     def _metric(self, table: Table) -> Metric:
         """Declare the table's category columns, and choose the distance."""
-        if not self._moves_rows_only:
-            table.declare((), type(self).__name__)
+        if self._moves_rows_only:
+            return Metric(weigh_times=False)
+        table.declare((), type(self).__name__)
         return Metric(self.scale, self.metric == "cosine")
 
     def _cleaning_metric(self, table: Table) -> Metric:
@@ -136,10 +150,10 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         self._begin()
         host = Cpu(thread_count(self.n_jobs), bool(self.progress))
         table, target = as_table(X, host, "X"), as_table(y, host, "y")
-        check_shapes(table, target)
+        check_shapes(table, target, self._copies_rows)
         with target.scope():
             labels = Labels(target)
-        targets = strategy.targets(self.sampling_strategy, labels, self._sampling_type)
+        targets = self._targets(labels)
         with table.scope():
             measure = Measure(table, labels, (metric or self._metric)(table))
             finder = Finder(measure, self.device, self.engine)
@@ -203,8 +217,8 @@ class OverSampler(Sampler):
         drop_last : bool, default=False
             Leaves out a last step that would be short.
         rank, world_size : int or None, default=None
-            This process's share of each epoch. They default to ``torch.distributed``'s if that is
-            initialised, and then every rank must make this call.
+            This process's share of each epoch. They default to ``torch.distributed``'s, which may
+            start at any time before a pass. Every rank must then make this call and that pass.
 
         Returns
         -------

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote import draws, statistics
+from gpusmote import draws
 from gpusmote.containers import Table
 from gpusmote.finder import Finder, Request, neighbor_count
 from gpusmote.labels import Labels
@@ -68,27 +68,31 @@ class Data:
         k, counts = neighbor_count(neighbors), self.labels.counts
         small = [code for code in codes if counts[code] <= k]
         if small and not self._shrink:
-            sizes = ", ".join(f"class {self.labels.name(c)} has {counts[c]}" for c in small)
+            sizes = self.labels.listed(small, sizes=True)
             fewest = int(counts[small].min())
             lower = f"Lower {parameter}, pass" if fewest > 1 else "Pass"
             raise TooFewRows(
                 f"{parameter}={k} needs at least {k + 1} rows in each class that gets new rows, "
-                f"but {sizes}.",
+                f"but {sizes}.{self.labels.continuous_note()}",
                 f"{lower} small_classes='shrink', or leave such classes out of sampling_strategy.",
                 parameter,
                 fewest,
             )
 
-    def nearest(self, rows: np.ndarray, parameter: str, neighbors: Any) -> np.ndarray:
-        """The nearest others, of any class, of each of some ascending rows."""
-        k, n = neighbor_count(neighbors), self.table.n_rows
+    def require_others(self, n_queries: int, parameter: str, k: int) -> None:
+        """Raise unless X has ``k`` other rows for each query, and their lists would fit."""
+        n = self.table.n_rows
         if n <= k and not self._shrink:
             problem = f"{parameter}={k} needs more than {k} rows, but X has {n}."
             raise TooFewRows(problem, "Lower it.", parameter, n)
-        k = min(k, n - 1)
+        check_neighbor_lists(n_queries, min(k, n - 1))
+
+    def nearest(self, rows: np.ndarray, parameter: str, neighbors: Any) -> np.ndarray:
+        """The nearest others, of any class, of each of some ascending rows."""
+        k, n = neighbor_count(neighbors), self.table.n_rows
+        self.require_others(len(rows), parameter, k)
         if not len(rows):
-            return np.empty((0, k), np.int64)
-        check_neighbor_lists(len(rows), k)
+            return np.empty((0, min(k, n - 1)), np.int64)
         return self.finder.nearest([Request(rows, np.arange(n), neighbors)])[0]
 
     def strangers(self, rows: np.ndarray, parameter: str, neighbors: Any) -> tuple[np.ndarray, int]:
@@ -97,10 +101,11 @@ class Data:
         return (codes.take(found) != codes[rows, None]).sum(axis=1), found.shape[1]
 
     def mean_distance(self, rows: np.ndarray, most: int) -> float:
-        """The mean distance between two of these rows, over at most ``most`` evenly spaced ones."""
+        """The mean distance between two of these rows, over a sample of at most ``most``."""
         from sklearn.metrics import pairwise_distances
 
-        some = self.finder.host_values(rows[statistics.evenly(len(rows), most)])
+        sample = self.finder.measure.metric.sample(len(rows), most)
+        some = self.finder.host_values(rows[sample])
         # Dense "minkowski" is SciPy's loop: no BLAS, so the same bits for any number of threads.
         found = pairwise_distances(some, metric="euclidean" if self.table.sparse else "minkowski")
         return float(found.sum() / (found.size - len(found)))

@@ -18,9 +18,9 @@ _BATCH_CELLS = {False: 1 << 22, True: 1 << 26}
 
 
 class Request(NamedTuple):
-    """Asks for the nearest others in ``pool`` of each of ``rows``. Both ascend.
+    """Asks for the nearest others in ``pool`` of each of ``rows``, which ascend.
 
-    The rows need not be in the pool.
+    The rows need not be in the pool. A tie goes to the row that comes first in the pool.
     """
 
     rows: np.ndarray
@@ -29,6 +29,8 @@ class Request(NamedTuple):
     neighbors: Any
     #: The distance between two categories, if it is not the metric's own.
     mismatch: float | None = None
+    #: The space of the pool, if the caller has it and the rows are all in it.
+    space: Space | None = None
 
     @property
     def k(self) -> int:
@@ -47,9 +49,14 @@ class Found(NamedTuple):
     distances: Array | None = None
 
 
+def is_searcher(neighbors: Any) -> bool:
+    """Whether a neighbours parameter is an object that searches, and not a number."""
+    return hasattr(neighbors, "kneighbors")
+
+
 def neighbor_count(neighbors: Any) -> int:
     """An object's ``n_neighbors`` counts the row itself, as in imbalanced-learn."""
-    return neighbors.n_neighbors - 1 if hasattr(neighbors, "kneighbors") else int(neighbors)
+    return neighbors.n_neighbors - 1 if is_searcher(neighbors) else int(neighbors)
 
 
 class Finder:
@@ -94,7 +101,7 @@ class Finder:
 
     def search(self, requests: Sequence[Request], distances: bool = False) -> Iterator[Found]:
         """The same, left on the table's device. Requests that share a search share an array."""
-        own = [i for i, r in enumerate(requests) if not hasattr(r.neighbors, "kneighbors")]
+        own = [i for i, r in enumerate(requests) if not is_searcher(r.neighbors)]
         if self._device is None and own:
             pairs = sum(len(requests[i].rows) * len(requests[i].pool) for i in own)
             self._device = device_for(pairs * self.measure.table.n_features, self.measure.home)
@@ -104,7 +111,7 @@ class Finder:
             else:  # Pools of extreme values are each rescaled alone.
                 yield from (Found([i], *self._search([requests[i]], distances)) for i in batch)
         for i in sorted(set(range(len(requests))).difference(own)):
-            yield Found([i], self.measure.home.upload(self._ask_object(requests[i])))
+            yield Found([i], self.measure.home.upload(self.ask_object(requests[i])[1]))
 
     def _batches(self, requests: Sequence[Request], which: list[int]) -> Iterator[list[int]]:
         """Small pools share a search, and with it its launches and round trips."""
@@ -131,7 +138,9 @@ class Finder:
         """The neighbours and, if asked, their distances; nothing if these cannot share a space."""
         home, layout = self.measure.home, _lay_out(requests)
         home.keep(layout.rows)
-        space = self.measure.space(layout.rows, layout.request_edges, requests[0].mismatch)
+        space = requests[0].space if len(requests) == 1 else None
+        if space is None:
+            space = self.measure.space(layout.rows, layout.request_edges, requests[0].mismatch)
         if space is None:
             return ()
         query = layout.query
@@ -147,7 +156,8 @@ class Finder:
         """Some rows as the metric sees them, in float64 on the host, for an outside estimator."""
         return self.measure.home.download(self.measure.values(rows)).astype(np.float64, copy=False)
 
-    def _ask_object(self, request: Request) -> np.ndarray:
+    def ask_object(self, request: Request, distances: bool = False) -> tuple[Any, np.ndarray]:
+        """On the host, the distances (if so asked) and neighbours that a request's object finds."""
         from sklearn.base import clone
 
         if len(self.measure.table.categorical):
@@ -159,15 +169,20 @@ class Finder:
         estimator = clone(request.neighbors, safe=False)
         estimator.n_neighbors = asked = min(request.k + 1, size)
         estimator.fit(values[:size])
-        ids = np.asarray(estimator.kneighbors(values[positions], return_distance=False))
+        answer = estimator.kneighbors(values[positions], return_distance=distances)
+        ids = np.asarray(answer[1] if distances else answer)
         if ids.shape != (len(positions), asked) or ids.min() < 0:
             raise ValueError(
                 f"{type(estimator).__name__}.kneighbors did not return {asked} neighbours "
                 "for every row."
             )
         ids = np.pad(ids, ((0, 0), (0, request.k + 1 - asked)), constant_values=-1)
-        found = Cpu().others(ids, positions, layout.rows)
-        return found if layout.order is None else found[layout.order]
+        order = slice(None) if layout.order is None else layout.order
+        found = Cpu().others(ids, positions, layout.rows)[order]
+        if not distances:
+            return None, found
+        # The nearest is the query itself or a copy of it, at no distance.
+        return np.array(answer[0], np.float64)[order, 1:], found
 
 
 class _Layout(NamedTuple):
@@ -188,8 +203,7 @@ def _lay_out(requests: list[Request]) -> _Layout:
         if rows is pool or np.array_equal(rows, pool):
             places = np.arange(start, start + len(pool))
         else:
-            # A pool that is every row up to its last needs no looking up.
-            places = rows.copy() if pool[-1] == len(pool) - 1 else pool.searchsorted(rows)
+            places = _places(rows, pool)
             is_outside = pool.take(places, mode="clip") != rows
             outside = rows[is_outside]
             places[is_outside] = len(pool) + np.arange(len(outside))
@@ -201,12 +215,25 @@ def _lay_out(requests: list[Request]) -> _Layout:
         positions.append(places)
 
     asked, order = joined(positions), None
-    if len(segments) > len(requests):
+    if not _ascends(asked):
         ascending = np.sort(asked)
         asked, order = ascending, ascending.searchsorted(asked)
     k, edges = max(r.k for r in requests), np.cumsum([0, *map(len, segments)])
     query = Query(asked, k + 1, edges, np.array(pools))
     return _Layout(joined(segments), np.array(request_edges), query, order)
+
+
+def _ascends(numbers: np.ndarray) -> bool:
+    return bool((numbers[1:] > numbers[:-1]).all())
+
+
+def _places(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """Where each row is in the pool. For a row that is not there, the answer is arbitrary."""
+    if not _ascends(pool):
+        order = pool.argsort()
+        return order.take(pool[order].searchsorted(rows), mode="clip")
+    # A pool that is every row up to its last needs no looking up.
+    return rows.copy() if pool[-1] == len(pool) - 1 else pool.searchsorted(rows)
 
 
 def joined(arrays: list[np.ndarray]) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import functools
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,10 @@ from gpusmote.containers.levels import factorize, is_missing
 _ACCEPTED = "y must hold one class label a row (numbers, text or booleans), or be one-hot."
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 _FEW_CLASSES = 8  # for which a pass over y for each beats one sort
+_LISTED_CLASSES = 5
+# y looks like a measurement when it has more values than this, and most have no more rows.
+_MANY_VALUES = 20
+_REGRESSION = "For a regression target, cut it into ranges and pass those as y."
 
 
 class Labels:
@@ -59,6 +64,33 @@ class Labels:
     def name(self, code: int) -> str:
         """How messages spell a class."""
         return repr(self.classes[code : code + 1].tolist()[0])
+
+    def listed(self, codes: Sequence[int], sizes: bool = False) -> str:
+        """How messages spell some classes, with their ``sizes`` if so asked. Few are named."""
+        named = [
+            f"class {self.name(code)}" + (f" has {self.counts[code]}" if sizes else "")
+            for code in codes[:_LISTED_CLASSES]
+        ]
+        more = len(codes) - len(named)
+        return ", ".join(named) + (f" (and {more:,} more classes)" if more else "")
+
+    def continuous_note(self) -> str:
+        """Sentences to add to an error about small classes, if y seems to be a measurement."""
+        is_numeric = isinstance(self.classes[0], numbers.Number)
+        if not is_numeric or not np.median(self.counts) <= _MANY_VALUES < len(self.classes):
+            return ""
+        return (
+            f" y looks continuous: it has {len(self.classes):,} values in {self.counts.sum():,} "
+            f"rows. {_REGRESSION}"
+        )
+
+    def require_repeats(self) -> None:
+        """Raise if each of many rows is a class of its own, which would pass for balanced."""
+        if len(self.classes) == self.counts.sum() > _MANY_VALUES:
+            raise ValueError(
+                "No two rows of y have the same label, so there are no classes to resample."
+                + self.continuous_note()
+            )
 
     def code_of(self, label: Any) -> int | None:
         """The code of a label, or None if y does not have it."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gpusmote.containers import Table
+from gpusmote.containers.arrays import ArrayTable, ListTable
 from gpusmote.containers.tensors import TensorTable
 from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory
@@ -10,14 +11,21 @@ from gpusmote.devices.threads import host_memory
 MOST_ROWS = 2**31 - 2**12  # kernels number the rows of a search in 32 bits
 
 
-def check_shapes(table: Table, target: Table) -> None:
-    """Raise unless X is a table of rows, and y has an entry for each."""
+def check_shapes(table: Table, target: Table, moves_rows: bool = False) -> None:
+    """Raise unless X is a table of rows, and y has an entry for each.
+
+    A method that only ``moves_rows`` also takes a series, a list, or an array of texts or objects.
+    """
     if len(table.shape) and not table.n_rows:
         raise ValueError("X is empty: it has no rows.")
-    if len(table.shape) < 2:
+    # As in scikit-learn, a flat array of numbers is refused: it might be one row or one column.
+    is_number_array = isinstance(table, ArrayTable) and not (
+        isinstance(table, ListTable) or table.text_columns()
+    )
+    if len(table.shape) < (1 if moves_rows and not is_number_array else 2):
         raise ValueError(
             f"X must have a row of features for each sample, but has shape {table.shape}. For one "
-            "feature, pass X.reshape(-1, 1)."
+            f"feature, pass {table.as_one_column}."
         )
     if not table.n_features:
         raise ValueError("X is empty: it has no columns.")

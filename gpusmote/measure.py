@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusmote import statistics
 from gpusmote.containers import Table
+from gpusmote.containers.levels import comparing
 from gpusmote.devices import Array, Features, fixed_sum
 from gpusmote.labels import Labels
 from gpusmote.neighbors import Space, dense_space
@@ -27,6 +28,18 @@ class Metric(NamedTuple):
     value_difference: bool = False
     #: That amount, for searches that name none of their own.
     mismatch: float = 0.0
+    #: Whether, with no ``scale``, a time column gets the median spread of the number columns.
+    weigh_times: bool = True
+    #: Whether the scales of columns must not depend on the order of the rows. All are then read.
+    any_order: bool = False
+    #: Whether a tie among a seed's neighbours goes by a fixed random order, not to the earlier row.
+    shuffle_ties: bool = False
+    #: How rows are chosen where a statistic does not use them all.
+    sample: statistics.Sample = statistics.stratified
+
+    def divides(self, table: Table) -> bool:
+        """Whether some columns of this table are divided by a statistic of a sample of its rows."""
+        return bool(self.scale or (self.weigh_times and table.time_columns()))
 
 
 class Measure:
@@ -78,7 +91,7 @@ class Measure:
 
     def _values(self, rows: np.ndarray, edges: np.ndarray | None = None) -> tuple[Any, float, bool]:
         """The values and their extent. Those of pools between ``edges`` are for reading only."""
-        plain = not (self.metric.scale or self.metric.cosine)
+        plain = not (self._divides or self.metric.cosine)
         values = self.table.borrow(rows) if edges is not None and plain else self.table.gather(rows)
         spread, has_tiny_pool = self._extent(values, edges)
         if not math.isfinite(spread):
@@ -87,8 +100,9 @@ class Measure:
             return values, spread, has_tiny_pool
         if not self.table.sparse:
             values = self._scaled(values)
-        elif self.metric.scale:
-            values.data /= self.scales[values.indices]
+        else:
+            for divisor in self.divisors:
+                values.data /= divisor[values.indices]
         if self.metric.cosine:
             self._normalise(values, rows)
         spread, has_tiny_pool = self._extent(values, edges)
@@ -97,16 +111,16 @@ class Measure:
         return values, spread, has_tiny_pool
 
     def _scaled(self, values: Array) -> Array:
-        """Dense values in float64, under ``scale``. They may be overwritten."""
-        home, scales = self.home, self.scales if self.metric.scale else None
+        """Dense values in float64, divided by :attr:`divisors`. They may be overwritten."""
+        home, divisors = self.home, self.divisors
         wide = values if values.dtype == np.float64 else home.xp.empty(values.shape, np.float64)
 
         def scale(part: slice) -> None:
             some = wide[part]
             if wide is not values:
                 some[...] = values[part]
-            if scales is not None:
-                some /= scales
+            for divisor in divisors:
+                some /= divisor
 
         home.map(scale, home.slices(*values.shape))
         return wide
@@ -139,12 +153,25 @@ class Measure:
         )
 
     @functools.cached_property
-    def scales(self) -> Array:
-        """What each number column is divided by under ``scale``."""
-        table = self.table
-        sample = table.gather(statistics.scale_sample(table.n_rows, len(table.numeric)))
-        found = statistics.spreads(sample, self.metric.scale or "standard", self.home)
-        return self.home.xp.where(found > 0, found, 1.0)
+    def _divides(self) -> bool:
+        return self.metric.divides(self.table)
+
+    @functools.cached_property
+    def divisors(self) -> list[Array]:
+        """What the number columns are divided by, one after another."""
+        table, metric, home = self.table, self.metric, self.home
+        if not self._divides:
+            return []
+        rows = statistics.scale_sample(table.n_rows, len(table.numeric), metric.sample)
+        if metric.any_order:
+            sample = statistics.order_statistics(table.borrow(np.arange(table.n_rows)), rows, home)
+        else:
+            sample = table.gather(rows)
+        if not metric.scale:
+            times = table.numeric.searchsorted(table.time_columns())
+            return statistics.time_divisors(sample, times, home)
+        found = statistics.spreads(sample, metric.scale, home)
+        return [home.xp.where(found > 0, found, 1.0)]
 
     def _normalise(self, values: Any, rows: np.ndarray) -> None:
         """Give each row unit length, in place."""
@@ -176,7 +203,11 @@ class Measure:
 
     @functools.cached_property
     def _codes(self) -> tuple[Array, tuple[int, ...]]:
-        columns, levels = zip(*map(self.table.codes, self.table.categorical), strict=True)
+        def read(position: int) -> tuple[Array, int]:
+            with comparing(f"column {self.table.column_name(position)}"):
+                return self.table.codes(position)
+
+        columns, levels = zip(*map(read, self.table.categorical), strict=True)
         return self.home.xp.stack([column.astype(np.int32) for column in columns], axis=1), levels
 
     @functools.cached_property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusmote import draws
+from gpusmote import draws, votes
 from gpusmote.data import Data
 from gpusmote.devices import Array, Cpu, Lottery
 from gpusmote.finder import Request, joined
@@ -24,7 +24,7 @@ _LEAST_STEP = 2.0**-24
 def make_plan(data: Data, broods: list[Brood], every_seed: bool) -> Plan:
     """The plan of these broods. Unless ``every_seed``, it holds for epoch 0 alone."""
     broods = sorted((brood for brood in broods if brood.count), key=lambda brood: brood.code)
-    requests = [_request(brood) for brood in broods]
+    requests = [_request(data, brood) for brood in broods]
     ks = [request.k if request else 1 for request in requests]
     check_neighbor_lists(sum(len(brood.seeds) for brood in broods), max(ks, default=1))
     tables = _blank_tables(data, broods, ks)
@@ -41,23 +41,29 @@ def make_plan(data: Data, broods: list[Brood], every_seed: bool) -> Plan:
             found = tables.neighbors[slots, : ks[b]]
             tables.reach[slots, : ks[b]] = reach(tables.seeds[slots, None], found)
 
+    donors = None
+    if asked and len(data.table.categorical):
+        donors = votes.donors(data.finder.measure, tables, broods[0].seed_votes)
     noises = [brood.noise for brood in broods if brood.noise is not None]
     return Plan(
         n_rows=data.table.n_rows,
         codes=np.array([brood.code for brood in broods], np.int64),
         counts=np.array([brood.count for brood in broods], np.int64),
         tables=tables,
-        donors=_donors(data, tables, broods, ks) if asked and len(data.table.categorical) else None,
+        donors=donors,
         noise=np.stack(noises) if noises else None,
         cosine=data.finder.measure.metric.cosine,
         copies=not asked and not noises,
     )
 
 
-def _request(brood: Brood) -> Request | None:
+def _request(data: Data, brood: Brood) -> Request | None:
     if brood.pool is None or len(brood.pool) == 1:
         return None
-    return Request(brood.seeds, brood.pool, brood.neighbors, brood.mismatch)
+    pool = brood.pool
+    if data.finder.measure.metric.shuffle_ties:
+        pool = pool[draws.permutation(0, len(pool))]
+    return Request(brood.seeds, pool, brood.neighbors, brood.mismatch)
 
 
 class _Asked(NamedTuple):
@@ -86,7 +92,7 @@ def _with_neighbors(data: Data, tables: Lottery, asked: list[_Asked]) -> Lottery
     # Requests that differ only in their rows share one search.
     alike: dict[Hashable, list[_Asked]] = {}
     for some in asked:
-        _, pool, neighbors, mismatch = some.request
+        _, pool, neighbors, mismatch, _ = some.request
         alike.setdefault((id(pool), id(neighbors), mismatch), []).append(some)
     sharers, requests = list(alike.values()), []
     for group in sharers:
@@ -183,17 +189,3 @@ def _used_seeds(data: Data, tables: Lottery, b: int, brood: Brood) -> np.ndarray
     used = np.zeros(n, bool)
     used[Cpu().draw(tables, range(start, start + brood.count)).slot - first_slot] = True
     return np.flatnonzero(used)
-
-
-def _donors(data: Data, tables: Lottery, broods: list[Brood], ks: list[int]) -> np.ndarray:
-    """Each seed's vote on each category column, for all broods of one k at a time."""
-    home, codes = data.table.home, data.finder.measure.codes
-    donors = np.empty((len(tables.seeds), codes.shape[1]), np.int64)
-    k_of_slot = np.repeat(ks, tables.broods[:, 3])
-    for k in set(ks):
-        slots = np.flatnonzero(k_of_slot == k)
-        voters = tables.neighbors[slots, :k]
-        if broods[0].seed_votes:
-            voters = np.hstack([tables.seeds[slots, None], voters])
-        donors[slots] = home.download(home.vote(codes, home.upload(voters)))
-    return donors

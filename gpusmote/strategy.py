@@ -92,9 +92,11 @@ def _from_ratio(ratio: Any, counts: list[int], kind: str) -> dict[int, int] | No
         )
     # The nudge undoes the ratio's own rounding: 0.29 of 100 is 29.
     nudge = 1 + 4 * float(np.finfo(ratio.dtype if isinstance(ratio, np.floating) else float).eps)
+    # Data that is at least as balanced as the ratio asks stays as it is.
+    few, many = min(counts), max(counts)
     if kind == OVER:
-        return {1 - counts.index(max(counts)): math.floor(max(counts) * float(ratio) * nudge)}
-    return {1 - counts.index(min(counts)): math.floor(min(counts) / float(ratio) * nudge)}
+        return {1 - counts.index(many): max(few, math.floor(many * float(ratio) * nudge))}
+    return {1 - counts.index(few): math.floor(min(many, few / float(ratio) * nudge))}
 
 
 def _is_count(value: Any) -> bool:

@@ -12,6 +12,7 @@ from scipy import sparse
 from gpusmote.base import OverSampler
 from gpusmote.containers import is_instance
 from gpusmote.devices.cuda import Cuda
+from gpusmote.samplers.common import describe
 from gpusmote.training.batches import whole_number
 
 try:
@@ -48,7 +49,7 @@ class ResampledDataset(Dataset[tuple[Any, Any]]):
     def __init__(self, sampler: OverSampler, X: Any, y: Any) -> None:
         if not isinstance(sampler, OverSampler):
             raise TypeError(
-                f"ResampledDataset needs a gpusmote over-sampler, not {type(sampler).__name__}. "
+                f"ResampledDataset needs a gpusmote over-sampler; got {describe(sampler)}. "
                 "For a method that removes rows, put fit_resample's output in a TensorDataset."
             )
         # JAX would hang in a forked worker.

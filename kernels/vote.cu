@@ -1,8 +1,9 @@
 // The categories of new rows. The NumPy twins are in gpusmote/devices/cpu.py.
 #include "common.cuh"
 
-// For each seed and column, the nearest of its k voters that holds the commonest code.
-// One thread a seed and column.
+// Each of `count` lists has k rows: a fallback, and then the voters. For each list and column, the
+// first voter with the commonest code wins, or the fallback if no code has two votes.
+// One thread a list and column.
 __global__ void __launch_bounds__(THREADS)
 vote(const i32* __restrict__ codes, i64 columns, const i64* __restrict__ voters, i64 count, int k,
      i64* __restrict__ donors) {
@@ -10,8 +11,8 @@ vote(const i32* __restrict__ codes, i64 columns, const i64* __restrict__ voters,
     if (i >= count * columns) return;
     const i64* const own = voters + i / columns * k;
     const i32* const column = codes + i % columns;
-    int winner = 0, most = 0;
-    for (int a = 0; a + most < k; ++a) {
+    int winner = 0, most = 1;
+    for (int a = 1; a + most < k; ++a) {
         const i32 code = column[own[a] * columns];
         int votes = 1;
         for (int b = a + 1; b < k; ++b) votes += column[own[b] * columns] == code;

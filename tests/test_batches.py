@@ -150,7 +150,7 @@ def test_a_finished_pass_moves_on_and_a_peek_does_not():
     epochs = [rows(reference) for _ in range(4)]
     batches = smote()
     next(iter(batches))
-    list(itertools.islice(batches, 9))
+    next(iter(batches))
     assert rows(batches) == epochs[0]
     assert rows(itertools.islice(batches, len(batches))) == epochs[1]
     assert rows(batches) == epochs[2]
@@ -161,6 +161,32 @@ def test_a_finished_pass_moves_on_and_a_peek_does_not():
     whole = smote(1000)
     next(iter(whole))
     assert [rows(whole), rows(whole)] == epochs[:2]
+
+
+@pytest.mark.parametrize("steps", [2, 9])
+def test_a_pass_that_is_cut_short_has_used_its_epoch(steps):
+    reference, batches = smote(), smote()
+    for epoch in range(3):
+        assert batches.epoch == epoch
+        np.testing.assert_array_equal(batches.provenance(), reference.provenance())
+        served = []
+        for batch in batches:
+            assert batches.epoch == epoch
+            served.append(batch)
+            if len(served) == steps:
+                break
+        assert rows(served) == rows(reference)[: 32 * steps]
+        assert batches.state_dict()["position"] == 32 * steps
+    batches.set_epoch(2)
+    assert rows(itertools.islice(batches, steps)) == rows(served)
+
+
+def test_a_pass_that_is_left_open_has_used_its_epoch_too():
+    reference, batches = smote(), smote()
+    held = iter(batches)
+    next(held), next(held)
+    reference.set_epoch(1)
+    assert rows(batches) == rows(reference)
 
 
 @pytest.mark.parametrize("drop_last", [False, True])
@@ -263,7 +289,7 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing():
 
 
 def test_a_stored_state_of_format_1_still_leads_to_its_rows():
-    """If this fails, the rows have changed: raise STATE_FORMAT."""
+    """If this fails, the rows have changed, and users' checkpoints would not load."""
     line, labels = np.arange(12.0)[:, None] ** 2, [0] * 8 + [1] * 4
     batches = SMOTE(k_neighbors=2).batches(line, labels, 4)
     batches.load_state_dict(

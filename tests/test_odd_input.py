@@ -79,11 +79,13 @@ def test_more_neighbours_than_memory_holds_are_refused(sampler, monkeypatch):
 
 
 @pytest.mark.parametrize("k", [1, 2, 4, 50])
+@pytest.mark.filterwarnings("ignore:.*would remove every row")
 def test_the_mode_is_the_lowest_of_the_commonest_classes(k):
     sampler = EditedNearestNeighbours(sampling_strategy="all", n_neighbors=k, kind_sel="mode")
     sampler.fit_resample(X, y)
     modes = [np.bincount(y[rows]).argmax() for rows in nearest(X, k)]
-    assert sorted(sampler.sample_indices_) == np.flatnonzero(modes == y).tolist()
+    kept = (modes == y) | ~np.isin(y, y[modes == y])
+    assert sorted(sampler.sample_indices_) == np.flatnonzero(kept).tolist()
 
 
 def test_borderline_2_searches_all_rows_once_for_all_classes(monkeypatch):

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import joblib
@@ -78,11 +79,15 @@ def test_old_samplers_open_whole(case, stored):
 
 
 @each("samplers")
+@pytest.mark.filterwarnings("ignore:.*would remove every row")
 def test_a_loaded_sampler_makes_its_rows_again(case, stored):
     sampler = pickle.loads(stored["pickle"])
     if "random_state" in sampler.get_params():  # A generator was stored after it had been used.
         sampler.random_state = case.make().random_state
     X, y = sampler.fit_resample(*case.data())
+    if case.spared is not None:
+        assert (y == case.spared).sum() == (case.data()[1] == case.spared).sum()
+        X, y = X[y != case.spared], y[y != case.spared]
     assert_array_equal(y[SOME], stored["output"][-1])
     if case.pinned:
         found = [column[SOME] for column in cases.columns(X)]
@@ -102,6 +107,25 @@ def test_a_checkpoint_resumes_at_its_position(case, stored):
     rows = slice(None) if case.pinned else ~synthetic
     for got, want in ((provenance, stored["provenance"]), (found, stored["output"])):
         assert_same_columns([c[rows] for c in got], [c[rows] for c in want], sampler)
+
+
+@each("checkpoints")
+def test_a_checkpoint_is_refused_for_other_data(case, stored):
+    X, y = case.data()
+    order = np.arange(len(y))
+    rare = np.flatnonzero(y == y[np.argmin([(y == label).sum() for label in y[:90]])])
+    order[rare] = np.roll(rare, 1)
+    others = [(X[:-1], y[:-1]), (X, np.roll(y, 1))]
+    if (
+        not isinstance(case.make(), gpusmote.RandomOverSampler)
+        and case.make().sampling_strategy == "auto"
+    ):
+        others.append((X.iloc[order] if hasattr(X, "iloc") else X[order], y))
+    for other in others:
+        with warnings.catch_warnings(action="ignore"):
+            batches = case.make().batches(*other, BATCH_SIZE)
+            with pytest.raises(ValueError, match="saved for other rows"):
+                batches.load_state_dict(stored["state"])
 
 
 @pytest.mark.parametrize("release", RELEASES)

@@ -14,14 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gpusmote import statistics, strategy
+from gpusmote import statistics
 from gpusmote.cli.classes import Classes
 from gpusmote.cli.console import progress
 from gpusmote.cli.methods import as_columns, as_input, categories, in_file_terms
 from gpusmote.cli.source import Source, batch_rows
 from gpusmote.containers import as_table
+from gpusmote.devices import Cpu
 from gpusmote.executor import Executor
-from gpusmote.measure import Measure
+from gpusmote.measure import Measure, Metric
 from gpusmote.plan import Provenance
 
 
@@ -59,11 +60,11 @@ def read_all(source: Source) -> pa.Table:
 
 
 class Streaming:
-    """Holds the expanded classes, and the sample from which ``scale`` takes its statistics."""
+    """Holds the expanded classes, and the sample from which columns get their scales."""
 
     def __init__(self, source: Source, classes: Classes, sampler: Any, only_new: bool) -> None:
         self._source = source
-        targets = strategy.targets(sampler.sampling_strategy, classes.labels, strategy.OVER)
+        targets = sampler._targets(classes.labels)
         added = np.array([targets.get(code, 0) for code in range(len(classes.first_rows))])
         self.counts = added + classes.labels.counts * (not only_new)
         self.n_new = int(added.sum())
@@ -71,8 +72,10 @@ class Streaming:
         wanted = (added > 0)[classes.codes]
         wanted[classes.first_rows] = True  # so that every class keeps its code
         self._rows = np.flatnonzero(wanted)
-        width = source.width - len(categories(source))
-        sample = statistics.scale_sample(source.n_rows * bool(sampler.scale), width)
+        schema = as_table(as_input(source, source.empty()), Cpu(), "X")
+        schema.declare(schema.positions(categories(source)), type(sampler).__name__)
+        needs_sample = Metric(sampler.scale).divides(schema)
+        sample = statistics.scale_sample(source.n_rows if needs_sample else 0, len(schema.numeric))
         held, sampled = self._read(self._rows, sample)
         self._copied = held.drop_columns(source.features)
         X, y = as_input(source, held), classes.labels.classes[classes.codes[self._rows]]
@@ -80,12 +83,12 @@ class Streaming:
         # The targets come from the whole file, so the sampler that opens these rows has none.
         opener = copy.copy(sampler).set_params(sampling_strategy={})
         with in_file_terms(self._rows), opener._open(X, y) as (data, _):
-            if sampler.scale:
+            if needs_sample:
                 table, measure = (
                     as_table(as_input(source, sampled), data.table.home, "X"),
                     data.finder.measure,
                 )
-                measure.scales = Measure(table, data.labels, opener._metric(table)).scales
+                measure.divisors = Measure(table, data.labels, opener._metric(table)).divisors
             self._plan = sampler._plan(data, targets)
             self._executor = Executor(data.table, self._plan)
         self.device, self.engine = opener.device_, opener.engine_

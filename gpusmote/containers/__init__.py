@@ -12,7 +12,7 @@ import numpy as np
 
 from gpusmote.containers.arrays import ArrayTable, ListTable
 from gpusmote.containers.base import Columns, Lineage, Table
-from gpusmote.containers.levels import exact_array
+from gpusmote.containers.levels import by_value, exact_array
 from gpusmote.containers.objects import ObjectTable
 from gpusmote.devices import Device
 from gpusmote.devices.discovery import open_gpu
@@ -81,7 +81,7 @@ def _list_table(data: Any, host: Device, role: str) -> Table:
     ragged = f"The rows of {role} are not all of one length."
     alike = all(isinstance(row, np.ndarray) and row.dtype == data[0].dtype for row in data)
     try:
-        array = np.array(data, None if alike else object)
+        array = np.array(data) if alike else np.array(by_value(data), object)
     except ValueError as error:
         raise ValueError(ragged) from error
     if array.dtype == object:

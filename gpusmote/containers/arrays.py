@@ -37,6 +37,13 @@ class ArrayTable(Table):
     def text_columns(self) -> list[int]:
         return list(range(self.n_features)) if self.array.dtype.kind in "OSUT" else []
 
+    def cells(self, position: int, rows: np.ndarray) -> list[Any]:
+        home = self.home
+        if self.kind != "bfloat16":
+            return home.download(self._flat[:, position][home.upload(rows)]).tolist()
+        column = Block(self.columns[0].block.data[:, position : position + 1], self.kind)
+        return home.download(home.gather(column, home.upload(rows))).ravel().tolist()
+
     @functools.cached_property
     def _flat(self) -> Array:
         return self.array.reshape(self.n_rows, self.n_features)
@@ -106,6 +113,8 @@ class ArrayTable(Table):
 
 class ListTable(ArrayTable):
     """Nested lists of one type."""
+
+    as_one_column = "[[value] for value in X]"
 
     def restore(self, array: Array) -> Any:
         return array.tolist()

@@ -63,8 +63,31 @@ def write(values: np.ndarray, dtype: Any) -> Any:
     return pa.Array.from_buffers(dtype, len(values), [None, pa.py_buffer(values)])
 
 
+def is_temporal(dtype: Any) -> bool:
+    return pa.types.is_temporal(dtype)
+
+
+def codes(column: Any) -> tuple[np.ndarray, int]:
+    """A column as codes from 0, and their number. Null is a level."""
+    chunks = getattr(column, "chunks", [column])
+    if isinstance(column.type, pa.BaseExtensionType):  # Arrow hashes only its storage types.
+        return codes(pa.chunked_array([chunk.storage for chunk in chunks]))
+    if pa.types.is_dictionary(column.type):  # Its chunks may differ, and its entries may repeat.
+        return codes(column.cast(column.type.value_type))
+    column = pa.chunked_array(chunks)
+    if pa.types.is_floating(column.type):  # This makes -0.0 equal to 0.0, and NaN to null.
+        column = pc.add(column.cast(pa.float64()), 0.0)
+        column = pc.if_else(pc.is_nan(column), None, column)
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    found = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
+    return found, len(encoded.chunks[-1].dictionary)
+
+
 class ArrowTable(FrameTable):
     """The schema comes back as it was, with its metadata."""
+
+    as_one_column = "pyarrow.table({'x': X})"
+    as_floats = ".cast('float64')"
 
     def __init__(self, data: Any, home: Device) -> None:
         self.data, self.home = data, home
@@ -84,7 +107,7 @@ class ArrowTable(FrameTable):
         return is_rounded(self.dtypes[position])
 
     def is_temporal(self, position: int) -> bool:
-        return pa.types.is_temporal(self.dtypes[position])
+        return is_temporal(self.dtypes[position])
 
     def read(self, position: int) -> tuple[Array, Array | None]:
         return read(self._columns[position])
@@ -108,16 +131,7 @@ class ArrowTable(FrameTable):
         return columns[0]
 
     def codes(self, position: int) -> tuple[Array, int]:
-        column = self._columns[position]
-        if pa.types.is_dictionary(column.type):  # whose chunks may differ, and entries repeat
-            column = column.cast(column.type.value_type)
-        if pa.types.is_floating(column.type):  # so that -0.0 is 0.0, and NaN is null
-            column = pc.add(column.cast(pa.float64()), 0.0)
-            column = pc.if_else(pc.is_nan(column), None, column)
-        chunks = pa.chunked_array(getattr(column, "chunks", [column]))
-        encoded = pc.dictionary_encode(chunks, null_encoding="encode")
-        codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
-        return codes, len(encoded.chunks[-1].dictionary)
+        return codes(self._columns[position])
 
     def take(self, rows: np.ndarray) -> Any:
         index = pa.array(rows)

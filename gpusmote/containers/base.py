@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.containers.levels import factorize
+from gpusmote.containers.stray_text import stray_text_message
 from gpusmote.devices import Array, Block, Device, Parents
 from gpusmote.devices.cpu import is_packed
 
@@ -61,6 +62,9 @@ class Table(ABC):
     sparse = False
     #: The positions of the category columns, ascending, as set by :meth:`declare`.
     categorical: Sequence[int] = ()
+    #: For advice: the code that makes a table of a one-dimensional X, and numbers of text.
+    as_one_column = "X.reshape(-1, 1)"
+    as_floats = ".astype(float)"
 
     @property
     def by_column(self) -> bool:
@@ -85,6 +89,17 @@ class Table(ABC):
     def text_columns(self) -> list[int]:
         """The positions of the columns that cannot be interpolated: text, categories, objects."""
         return []
+
+    def time_columns(self) -> list[int]:
+        """The positions of the number columns that count time, each in a unit of its own.
+
+        The columns of an array share one unit, which therefore changes no neighbour.
+        """
+        return []
+
+    @abstractmethod
+    def cells(self, position: int, rows: np.ndarray) -> list[Any]:
+        """The Python values of a text or category column in a few rows."""
 
     def positions(self, selection: Any) -> list[int]:
         """The ascending positions that "auto", or some positions, names or booleans, select."""
@@ -120,16 +135,7 @@ class Table(ABC):
         """Say which columns ``method`` takes as categories, before any column is read."""
         self.categorical = categorical
         if stray := sorted(set(self.text_columns()) - set(categorical)):
-            listed = ", ".join(map(self.column_name, stray[:10])) + ", ..." * (len(stray) > 10)
-            remedy = (
-                "Add it to categorical_features."
-                if len(categorical)
-                else "Use SMOTENC for numbers and categories, or SMOTEN for categories alone."
-            )
-            raise TypeError(
-                f"{method} cannot treat text or categories as numbers, and X has them in "
-                f"column {listed}. {remedy}"
-            )
+            raise TypeError(stray_text_message(self, stray, method))
 
     @property
     def numeric(self) -> np.ndarray:

@@ -22,6 +22,8 @@ def _is_decimal(dtype: Any) -> bool:
 class CudfTable(FrameTable):
     """Output has a fresh range index."""
 
+    as_one_column = "X.to_frame()"
+
     def __init__(self, data: Any, home: Device) -> None:
         self.data, self.home, self.shape = data, home, data.shape
         self.names = data.columns.tolist() if data.ndim == 2 else None

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers.base import Columns, Lineage, Table
-from gpusmote.containers.levels import exact_array, factorize
+from gpusmote.containers.levels import comparing, exact_array, factorize
 from gpusmote.devices import Array, Block
 
 
@@ -60,6 +60,7 @@ class FrameTable(Table):
         return False
 
     def is_temporal(self, position: int) -> bool:
+        """Whether a column holds timestamps, dates, periods, durations or times of day."""
         return getattr(self.dtypes[position], "kind", "") in ("m", "M")
 
     def family(self, position: int) -> Hashable:
@@ -76,6 +77,12 @@ class FrameTable(Table):
 
     def text_columns(self) -> list[int]:
         return [position for position, kind in enumerate(self.kinds) if kind is None]
+
+    def time_columns(self) -> list[int]:
+        return [position for position in self.numeric.tolist() if self.is_temporal(position)]
+
+    def cells(self, position: int, rows: np.ndarray) -> list[Any]:
+        return self.items(self.pick(self.column(position), self.home.upload(rows)))
 
     def families(self) -> list[list[int]]:
         """The positions of the number columns, block by block."""
@@ -157,11 +164,12 @@ class FrameTable(Table):
             if nulls is None:
                 return factorize(values, self.home)
         # The library tells the labels apart, so that only one of each becomes a Python object.
-        codes, count = self.codes(0)
+        with comparing("y"):
+            codes, count = self.codes(0)
         codes, example = self.home.download(codes), np.full(count, -1)
         example[codes] = np.arange(len(codes))
         used = example >= 0
-        labels = self.items(self.pick(self.column(0), self.home.upload(example[used])))
+        labels = self.cells(0, example[used])
         classes, ranks = factorize(exact_array(np.fromiter(labels, object)), self.home)
         return classes, ranks.take(used.cumsum() - 1).take(codes)
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,18 @@ def factorize(values: Array, device: Device) -> tuple[np.ndarray, np.ndarray]:
         return _small_integers(*found, values.dtype)
     values = values if isinstance(values, np.ndarray) else device.download(values)
     return _objects(values) if values.dtype.kind in "OT" else _sortable(values)
+
+
+@contextlib.contextmanager
+def comparing(what: str) -> Iterator[None]:
+    """Name ``what`` if its library cannot tell its values apart."""
+    try:
+        yield
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(
+            f"The values of {what} cannot be compared, as is the case for lists and records. "
+            "Convert them to text or numbers."
+        ) from error
 
 
 def _code_type(count: int) -> np.dtype:
@@ -49,7 +63,7 @@ def _sortable(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    items = values.tolist()
+    items = by_value(values.tolist())
     distinct = dict.fromkeys(items)
     present = [value for value in distinct if not is_missing(value)]
     with contextlib.suppress(TypeError):
@@ -57,6 +71,21 @@ def _objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     index = dict.fromkeys(distinct, len(present)) | {value: i for i, value in enumerate(present)}
     levels = np.fromiter(present + [None] * (len(present) < len(distinct)), object)
     return levels, np.fromiter(map(index.__getitem__, items), _code_type(len(levels)), len(items))
+
+
+def by_value(cells: Sequence[Any]) -> Sequence[Any]:
+    """The cells, with each array or tensor of no dimensions replaced by the value that it holds.
+
+    Equal tensors hash differently, so each would otherwise be a level of its own.
+    """
+    arrays = {
+        kind
+        for kind in set(map(type, cells))
+        if hasattr(kind, "ndim") and hasattr(kind, "item") and not issubclass(kind, np.generic)
+    }
+    if not arrays:
+        return cells
+    return [cell.item() if type(cell) in arrays and cell.ndim == 0 else cell for cell in cells]
 
 
 def is_missing(value: object) -> bool:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusmote.containers.arrays import ListTable
 from gpusmote.containers.frames import FrameTable
-from gpusmote.containers.levels import exact_array, factorize, is_missing
+from gpusmote.containers.levels import by_value, comparing, exact_array, factorize, is_missing
 from gpusmote.devices import Array, Device
 
 _TIMES = {datetime.date: "M8[D]", datetime.datetime: "M8[us]", datetime.timedelta: "m8[us]"}
@@ -24,6 +25,7 @@ class Numbers(NamedTuple):
     values: np.ndarray
     missing: np.ndarray | None
     restore: Callable[[np.ndarray], np.ndarray]
+    is_time: bool = False
 
 
 def as_numbers(cells: np.ndarray) -> Numbers | None:
@@ -33,6 +35,7 @@ def as_numbers(cells: np.ndarray) -> Numbers | None:
     types = set(map(type, cells))
     if len(types) == 1 and isinstance(cells[0], (int, float)):
         return _present_numbers(cells, types)
+    cells = np.fromiter(by_value(cells.tolist()), object, len(cells))
     missing = np.fromiter(map(is_missing, cells), bool, len(cells))
     present = cells[~missing]
     found = _present_numbers(present, set(map(type, present)))
@@ -40,7 +43,7 @@ def as_numbers(cells: np.ndarray) -> Numbers | None:
         return found
     values = np.zeros(len(cells), found.values.dtype)
     values[~missing] = found.values
-    return Numbers(values, missing, found.restore)
+    return found._replace(values=values, missing=missing)
 
 
 def _present_numbers(cells: np.ndarray, types: set[type]) -> Numbers | None:
@@ -63,7 +66,8 @@ def _present_numbers(cells: np.ndarray, types: set[type]) -> Numbers | None:
         return Numbers(cells.astype(float), None, by(functools.partial(_decimal, places)))
     unit = _TIMES.get(types.pop()) if len(types) == 1 else None
     if unit and not any(getattr(cell, "tzinfo", None) for cell in cells):
-        return Numbers(cells.astype(unit).view(np.int64), None, functools.partial(_times, unit))
+        ticks = cells.astype(unit).view(np.int64)
+        return Numbers(ticks, None, functools.partial(_times, unit), is_time=True)
     return None
 
 
@@ -86,6 +90,8 @@ class ObjectTable(FrameTable):
         self.array, self.home, self.shape, self._as_list = array, home, array.shape, as_list
         self.dtypes = [array.dtype] * self.n_features
         self._flat = array.reshape(*array.shape[:1], self.n_features)
+        if as_list:
+            self.as_one_column, self.as_floats = ListTable.as_one_column, "float()"
 
     @functools.cached_property
     def _numbers(self) -> list[Any]:
@@ -100,6 +106,9 @@ class ObjectTable(FrameTable):
 
     def is_rounded(self, position: int) -> bool:
         return True
+
+    def is_temporal(self, position: int) -> bool:
+        return bool(self.kinds[position]) and self._numbers[position].is_time
 
     def read(self, position: int) -> tuple[Array, Array | None]:
         return self._numbers[position][:2]
@@ -118,7 +127,8 @@ class ObjectTable(FrameTable):
         return codes, len(levels)
 
     def label_codes(self) -> tuple[np.ndarray, np.ndarray]:
-        return factorize(self.column(0), self.home)
+        with comparing("y"):
+            return factorize(self.column(0), self.home)
 
     def take(self, rows: np.ndarray) -> Any:
         return self._restore(self.array[rows])

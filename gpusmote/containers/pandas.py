@@ -12,6 +12,7 @@ import pandas as pd
 
 from gpusmote.containers.base import Columns, Lineage
 from gpusmote.containers.frames import FrameTable
+from gpusmote.containers.levels import by_value
 from gpusmote.containers.objects import as_numbers
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.kernels import C_TYPES
@@ -43,6 +44,8 @@ def _is_plain(dtype: Any) -> bool:
 
 class PandasTable(FrameTable):
     """Output has a fresh range index. NumPy columns of one dtype are read and returned as views."""
+
+    as_one_column = "X.to_frame()"
 
     def __init__(self, data: Any, home: Device) -> None:
         self.data, self.home, self.shape = data, home, data.shape
@@ -77,7 +80,14 @@ class PandasTable(FrameTable):
         return isinstance(dtype, np.dtype) and dtype.kind == "O"
 
     def is_temporal(self, position: int) -> bool:
-        return self.dtypes[position].kind not in "biuf"
+        dtype = self.dtypes[position]
+        if self.kinds[position] is None:
+            return False
+        if position in self._objects:
+            return self._objects[position].is_time
+        if isinstance(dtype, pd.ArrowDtype):
+            return _arrow().is_temporal(dtype.pyarrow_dtype)
+        return dtype.kind not in "biuf"
 
     def family(self, position: int) -> Hashable:
         dtype = self.dtypes[position]
@@ -136,8 +146,10 @@ class PandasTable(FrameTable):
 
     def codes(self, position: int) -> tuple[Array, int]:
         column = self.column(position)
-        if str(column.dtype) == "halffloat[pyarrow]":  # which older releases of Arrow cannot hash
-            column = column.astype("float[pyarrow]")
+        if isinstance(column.dtype, pd.ArrowDtype):
+            return _arrow().codes(column.__arrow_array__())
+        if isinstance(column, np.ndarray) and column.dtype == object:
+            column = np.fromiter(by_value(column.tolist()), object, len(column))
         codes, levels = pd.factorize(column)
         return codes + 1, len(levels) + 1  # the first is for nulls
 
@@ -189,11 +201,10 @@ class PandasTable(FrameTable):
         return sum(dtype.itemsize if isinstance(dtype, np.dtype) else 8 for dtype in self.dtypes)
 
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
-        if self.data.ndim == 2:
-            index = self.data.index.take(rows)
-            for output in outputs:
-                if isinstance(output, (pd.DataFrame, pd.Series)):
-                    output.index = index
+        index = self.data.index.take(rows)
+        for output in outputs:
+            if isinstance(output, (pd.DataFrame, pd.Series)):
+                output.index = index
 
 
 def _as_block(array: Any) -> Any:

@@ -26,6 +26,8 @@ class PolarsTable(FrameTable):
     """A null and a NaN stay apart."""
 
     names: list[str]
+    as_one_column = "X.to_frame()"
+    as_floats = ".cast(float)"
 
     def __init__(self, data: Any, home: Device) -> None:
         self.home, self.shape = home, data.shape
@@ -92,6 +94,9 @@ class PolarsTable(FrameTable):
 
     def codes(self, position: int) -> tuple[Array, int]:
         column = self.column(position)
+        if column.dtype == pl.Object:
+            levels, codes = factorize(np.fromiter(column, object, len(column)), self.home)
+            return codes, len(levels)
         if column.dtype == pl.String:
             column = column.cast(pl.Enum(column.unique().drop_nulls()))
         elif column.dtype.is_float():

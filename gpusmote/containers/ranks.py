@@ -15,6 +15,12 @@ def own_rank() -> tuple[int, int] | None:
     return distributed.get_rank(), distributed.get_world_size()
 
 
+def in_loader_worker() -> bool:
+    """Whether this is a ``DataLoader``'s worker, which knows its rank but cannot reach the rest."""
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and data.get_worker_info() is not None
+
+
 def from_all_ranks(value: str) -> list[str]:
     """Each rank's ``value``. Every rank of the default group must make this call."""
     distributed = sys.modules["torch.distributed"]

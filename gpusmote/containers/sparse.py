@@ -60,10 +60,15 @@ class SparseTable(Table):
         )
         return self._csr[:, np.array(self.categorical)].toarray()
 
+    def _category(self, position: int) -> np.ndarray:
+        return self._categories[:, np.searchsorted(self.categorical, position)]
+
     def codes(self, position: int) -> tuple[Array, int]:
-        column = self._categories[:, np.searchsorted(self.categorical, position)]
-        levels, codes = factorize(column, self.home)
+        levels, codes = factorize(self._category(position), self.home)
         return codes, len(levels)
+
+    def cells(self, position: int, rows: np.ndarray) -> list[Any]:
+        return self._category(position)[rows].tolist()
 
     def label_values(self) -> Array:
         return self._csr.toarray()

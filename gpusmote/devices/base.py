@@ -218,7 +218,10 @@ class Device(ABC):
 
     @abstractmethod
     def vote(self, codes: Array, voters: Array) -> Array:
-        """For each row of ``voters`` and each column, the first voter with the commonest code."""
+        """For each row of ``voters`` and each column, the first voter with the commonest code.
+
+        A row's first entry has no vote, and is the answer where no code has two.
+        """
 
     @abstractmethod
     def adopt(self, data: Array, columns: Array, donors: Array, slot: Array, out: Array) -> None:

@@ -183,6 +183,7 @@ class Cpu(Device):
         def count(part: slice) -> None:
             ballots = codes[voters[part].T]
             votes = np.stack([(ballots[a:] == ballots[a]).sum(axis=0) for a in range(k)])
+            votes[0] = 1
             donors[part] = np.take_along_axis(voters[part], votes.argmax(axis=0), axis=1)
 
         self.map(count, self.slices(len(voters), k * codes.shape[1]))

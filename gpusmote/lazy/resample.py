@@ -73,7 +73,8 @@ def fit_resample(sampler: OverSampler, X: Any, y: Any) -> tuple[Any, Any]:
         part_rows = max(_PART_BYTES // row_bytes, *map(len, features.spans()))
         _check_output(sum(wanted.values()), part_rows, row_bytes)
         herds = _herds(data, [code for code, count in wanted.items() if count], row_bytes)
-        data.finder = finder = _ClusterFinder(data, sampler, features, herds, graph, cluster)
+        finder = _ClusterFinder(data, sampler, features, schema, herds, graph, cluster)
+        data.finder = finder
         plan = local._plan(data, wanted)
 
     spans = features.spans()
@@ -169,12 +170,14 @@ class _ClusterFinder(Finder):
         data: Data,
         sampler: OverSampler,
         X: Rows,
+        schema: Table,
         herds: list[_Herd],
         graph: Graph,
         cluster: Cluster,
     ) -> None:
         super().__init__(data.finder.measure, "cpu", "auto")
         self._X, self._herds, self._graph, self._cluster = X, herds, graph, cluster
+        self._needs_sample = self.measure.metric.divides(schema)
         # Threads of one process share a class better than tasks do.
         self._is_one_task = cluster.is_default and len(herds) == 1
         n_jobs = sampler.n_jobs or (-1 if self._is_one_task else 1)
@@ -217,7 +220,7 @@ class _ClusterFinder(Finder):
         most = 1 if self._is_one_task else 2 * self._cluster.threads
         blocks = max(1, min(int(work / _BLOCK_WORK), most))
         rows = herd.rows
-        if self.measure.metric.scale:
+        if self._needs_sample:
             rows = np.union1d(rows, statistics.scale_sample(table.n_rows, table.n_features))
         largest = max(herd.codes, key=labels.counts.__getitem__)
         self._cluster.require(

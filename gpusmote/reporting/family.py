@@ -84,8 +84,8 @@ class Family(Measure):
         super().__init__(stacked, trial.data.labels, trial.metric)
 
     @functools.cached_property
-    def scales(self) -> Array:
-        return self._originals.scales
+    def divisors(self) -> list[Array]:
+        return self._originals.divisors
 
     @functools.cached_property
     def categories(self) -> tuple[Array, Any, Array | None]:
@@ -113,8 +113,7 @@ class Family(Measure):
         if self._children is not None and row >= self.n_rows:
             table, row = self._children, row - self.n_rows
         if isinstance(table, FrameTable):
-            index = self.home.upload(np.array([row]))
-            return [table.items(table.pick(table.column(j), index))[0] for j in positions]
+            return [table.cells(j, np.array([row]))[0] for j in positions]
         return list(host_array(table.take(np.array([row]))).ravel()[positions])
 
     def measurable(self) -> np.ndarray:

@@ -13,7 +13,7 @@ _LISTED = 6
 _REMEDIES = {
     "unit length": 'Pass metric="cosine" to keep it.',
     "whole numbers": "Give them an integer dtype, or use SMOTENC if they are codes.",
-    "one-hot group": "Use SMOTENC on the categories before encoding them, or an integer dtype.",
+    "one-hot group": "Use SMOTENC with those columns as categories, or an integer dtype.",
 }
 
 

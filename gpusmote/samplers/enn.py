@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote import strategy
-from gpusmote.base import UnderSampler
 from gpusmote.data import Data
+from gpusmote.samplers.cleaning import Cleaner
 from gpusmote.samplers.common import neighbors_view
+from gpusmote.samplers.neighborhoods import Neighborhoods
 
 
-class EditedNearestNeighbours(UnderSampler):
+class EditedNearestNeighbours(Cleaner):
     """Remove rows whose neighbours disagree with their class.
 
-    The output is in order of class.
+    Where rows tie for the last place among the neighbours, those of the row's own class come first.
+    A class that would lose every row is left as it was, with a warning. The output is in order of
+    class.
 
     Parameters
     ----------
@@ -43,7 +45,7 @@ class EditedNearestNeighbours(UnderSampler):
     ([[0.0], [1.0], [2.0], [9.0]], [0, 0, 0, 1])
     """
 
-    _sampling_type = strategy.CLEAN
+    _groups_by_class = True
     n_neighbors: Any
     kind_sel: str
     nn_ = neighbors_view("n_neighbors")
@@ -63,17 +65,18 @@ class EditedNearestNeighbours(UnderSampler):
     ) -> None:
         self._store(locals())
 
-    def _keep(self, data: Data, targets: dict[int, int]) -> np.ndarray:
+    def _rejected(self, data: Data, targets: dict[int, int]) -> np.ndarray:
         codes, rows = data.labels.codes, data.rows_of(targets)
-        around = codes.take(data.nearest(rows, "n_neighbors", self.n_neighbors))
-        keep = np.ones(len(codes), bool)
-        keep[rows] = (around == codes[rows, None]).all(axis=1)
+        around = Neighborhoods(data).classes_around(rows, "n_neighbors", self.n_neighbors)
+        split = np.flatnonzero((around != codes[rows, None]).any(axis=1))
         if self.kind_sel == "mode":
-            split = np.flatnonzero(~keep[rows])
-            ballots = np.sort(around[split], axis=1)
-            place, is_first = np.arange(around.shape[1]), ballots != np.roll(ballots, 1, axis=1)
-            votes_so_far = place - np.maximum.accumulate(place * is_first, axis=1)
-            winners = ballots[np.arange(len(split)), votes_so_far.argmax(axis=1)]
-            keep[rows[split]] = winners == codes[rows[split]]
-        kept = np.flatnonzero(keep)
-        return kept[codes[kept].argsort(kind="stable")]
+            split = split[_commonest(around[split]) != codes[rows[split]]]
+        return rows[split]
+
+
+def _commonest(classes: np.ndarray) -> np.ndarray:
+    """The commonest value of each row, and in a tie the lowest."""
+    ballots = np.sort(classes, axis=1)
+    place, is_first = np.arange(ballots.shape[1]), ballots != np.roll(ballots, 1, axis=1)
+    votes_so_far = place - np.maximum.accumulate(place * is_first, axis=1)
+    return ballots[np.arange(len(ballots)), votes_so_far.argmax(axis=1)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,9 @@ from gpusmote.samplers.common import neighbors_view, warn_all_seeds
 from gpusmote.samplers.estimators import host_array, rows_for
 
 _DISTANCE_SAMPLE = 256  # rows of a cluster, so that its mean distance is not quadratic to find
+# In many dimensions the paper's exponent gives all rows to a cluster that is a little wider than
+# the rest. The default lets widths alone change a weight by this factor, or else by their squares.
+_MOST_CONTRAST, _LEAST_EXPONENT = 3, 2
 
 
 class KMeansSMOTE(OverSampler):
@@ -36,7 +40,8 @@ class KMeansSMOTE(OverSampler):
         The least share of a cluster that the class must hold. "auto" is half the class's share of
         all new rows: 0.5 for two classes.
     density_exponent : "auto" or float, default="auto"
-        "auto" is the number of features.
+        "auto" is the number of features, as in the paper. Where the mean distances alone would
+        then set two clusters' weights over threefold apart, it is lowered, though not below 2.
 
     Other parameters are :class:`SMOTE`'s.
 
@@ -127,11 +132,16 @@ class KMeansSMOTE(OverSampler):
         """Each pool's sparsity as an integer, by way of logarithms: the powers would overflow."""
         if len(pools) == 1:
             return np.ones(1, np.int64)
-        exponent = (
-            data.table.n_features if self.density_exponent == "auto" else self.density_exponent
-        )
         distances = np.array([data.mean_distance(pool, _DISTANCE_SAMPLE) for pool in pools])
-        logs = exponent * np.log(np.clip(distances, 1e-300, 1e300)) - np.log(
-            [len(p) for p in pools]
-        )
+        log_widths = np.log(np.clip(distances, 1e-300, 1e300))
+        exponent = self.density_exponent
+        if exponent == "auto":
+            exponent = _default_exponent(data.table.n_features, float(np.ptp(log_widths)))
+        logs = exponent * log_widths - np.log([len(pool) for pool in pools])
         return np.rint(np.exp(logs - logs.max()) * 2**24).astype(np.int64)
+
+
+def _default_exponent(n_features: int, log_ratio: float) -> float:
+    """``log_ratio`` is the logarithm of the largest mean distance over the smallest."""
+    tolerable = math.log(_MOST_CONTRAST) / log_ratio if log_ratio else math.inf
+    return min(n_features, max(_LEAST_EXPONENT, tolerable))

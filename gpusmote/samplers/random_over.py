@@ -59,6 +59,10 @@ class RandomOverSampler(OverSampler):
     def sample_indices_(self) -> np.ndarray:
         return self.provenance_.seed
 
+    @property
+    def _copies_rows(self) -> bool:
+        return not self.shrinkage
+
     def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
         self.shrinkage_ = given = self.shrinkage
         if given is not None and not isinstance(given, Mapping):
@@ -79,8 +83,8 @@ class RandomOverSampler(OverSampler):
         if self.shrinkage_ is None:
             return {}
         given = {data.labels.code_of(label): factor for label, factor in self.shrinkage_.items()}
-        if missing := [data.labels.name(code) for code in wanted if code not in given]:
-            raise ValueError(f"shrinkage has no factor for class {', '.join(missing)}.")
+        if missing := [code for code in wanted if code not in given]:
+            raise ValueError(f"shrinkage has no factor for {data.labels.listed(missing)}.")
         factors = {code: given[code] for code in wanted}
         if not any(factors.values()):
             return {}

@@ -36,6 +36,7 @@ class SMOTE(OverSampler):
         Who shortlists neighbours. Only "ivf", which is approximate, can change the result.
     scale : {None, "standard", "robust"}, default=None
         Divides columns by their standard deviation or interquartile range, for the search only.
+        With None, a time column gets the median standard deviation of the number columns.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" finds neighbours by angle, and gives a new row a length between its parents'.
     small_classes : {"raise", "shrink"}, default="raise"

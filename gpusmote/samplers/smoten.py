@@ -18,7 +18,8 @@ class SMOTEN(SMOTE):
 
     Neighbours are found by the value difference metric: two levels are close if their rows fall
     into the classes in similar shares. A new row takes, in each column, the commonest category
-    among its seed and the seed's neighbours, and in a tie that of the nearest to the seed.
+    among its seed and the seed's neighbours, and in a tie that of the nearest to the seed. The
+    columns of a one-hot group vote as one.
 
     Parameters
     ----------
@@ -60,7 +61,7 @@ class SMOTEN(SMOTE):
 
     def _metric(self, table: Table) -> Metric:
         table.declare(range(table.n_features), "SMOTEN")
-        return Metric(value_difference=True)
+        return Metric(value_difference=True, shuffle_ties=True)
 
     def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
         for brood in super()._broods(data, wanted):

@@ -20,7 +20,8 @@ class SMOTENC(SMOTE):
 
     Two different categories are as far apart as the median standard deviation of the class's
     number columns (1 if that is zero). A new row takes the commonest category among its seed's
-    neighbours, and in a tie the nearest neighbour's. A missing category is a level of its own.
+    neighbours, and in a tie the nearest neighbour's. Where no two of them agree, it keeps its
+    seed's. The columns of a one-hot group vote as one. A missing category is a level of its own.
 
     Parameters
     ----------
@@ -83,7 +84,8 @@ class SMOTENC(SMOTE):
         table.declare(chosen, "SMOTENC")
         self.categorical_features_, self.continuous_features_ = np.array(chosen), table.numeric
         self.n_features_ = table.n_features
-        return Metric(self.scale)
+        # If ties went to the earlier row, the first levels of a sorted column would win the votes.
+        return Metric(self.scale, shuffle_ties=True)
 
     def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
         self.median_std_ = {}

@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote import strategy
-from gpusmote.base import UnderSampler
 from gpusmote.data import Data
+from gpusmote.finder import joined
+from gpusmote.samplers.cleaning import Cleaner
+from gpusmote.samplers.neighborhoods import Neighborhoods, first_two_tie, grouped
 
 _FEW_ROWS = 400  # for which one search of all rows costs less than two of some
 
 
-class TomekLinks(UnderSampler):
+class TomekLinks(Cleaner):
     """Remove rows that are in a link: two rows of different classes, each the other's nearest.
 
-    The output keeps the order of X.
+    A row that has one of its own class just as near is in no link. Otherwise, all rows that tie for
+    nearest count. A class that would lose every row is left as it was, with a warning. The output
+    keeps the order of X.
 
     Parameters
     ----------
@@ -37,8 +40,6 @@ class TomekLinks(UnderSampler):
     ([[0.0], [1.0], [5.1]], [0, 0, 1])
     """
 
-    _sampling_type = strategy.CLEAN
-
     def __init__(
         self,
         *,
@@ -52,17 +53,57 @@ class TomekLinks(UnderSampler):
     ) -> None:
         self._store(locals())
 
-    def _keep(self, data: Data, targets: dict[int, int]) -> np.ndarray:
-        codes = data.labels.codes
+    def _rejected(self, data: Data, targets: dict[int, int]) -> np.ndarray:
+        codes, ends = data.labels.codes, _Ends(data)
         # Every link has an end outside the largest class, whose rows matter only as partners.
-        nearest = np.full(len(codes), -1)
-        rows = np.flatnonzero((codes != data.labels.counts.argmax()) | (len(codes) <= _FEW_ROWS))
-        nearest[rows] = data.nearest(rows, "k", 1)[:, 0]
-        is_partner = np.zeros(len(codes), bool)
-        is_partner[nearest[rows]] = True
-        partners = np.flatnonzero(is_partner & (nearest < 0))
-        nearest[partners] = data.nearest(partners, "k", 1)[:, 0]
+        is_first = (codes != data.labels.counts.argmax()) | (len(codes) <= _FEW_ROWS)
+        ends.examine(np.flatnonzero(is_first))
+        ends.examine(ends.partners(~is_first))
+        linked = ends.linked()
+        return linked[np.isin(codes[linked], list(targets))]
 
-        rows = np.append(rows, partners)
-        linked = rows[(nearest[nearest[rows]] == rows) & (codes[nearest[rows]] != codes[rows])]
-        return np.delete(np.arange(len(codes)), linked[np.isin(codes[linked], list(targets))])
+
+class _Ends:
+    """The rows that could be an end of a link, since their nearest are all of other classes."""
+
+    def __init__(self, data: Data) -> None:
+        self._codes, self._around = data.labels.codes, Neighborhoods(data)
+        n = len(self._codes)
+        #: For such a row, the squared distance to its nearest. It is NaN for any other.
+        self._gap = np.full(n, np.nan)
+        #: For such a row, one of its nearest, and whether there are more.
+        self._nearest, self._is_tied = np.empty(n, np.int64), np.zeros(n, bool)
+
+    def examine(self, rows: np.ndarray) -> None:
+        codes, found = self._codes, self._around.nearest(rows, 2)
+        is_end = codes.take(found[:, 0]) != codes[rows]
+        rows, found = rows[is_end], found[is_end]
+        distances = self._around.squared_distances(rows, found)
+        self._gap[rows], self._nearest[rows] = distances[:, 0], found[:, 0]
+        tied = rows[first_two_tie(distances)]
+        if len(tied):
+            is_end = self._around.own_class_gap(tied) > self._gap[tied]
+            self._gap[tied[~is_end]], self._is_tied[tied[is_end]] = np.nan, True
+
+    def partners(self, is_wanted: np.ndarray) -> np.ndarray:
+        """Those of the wanted rows that may be linked to an end found so far."""
+        is_partner = np.zeros(len(is_wanted), bool)
+        is_partner[self._nearest[~np.isnan(self._gap)]] = True
+        tied = np.flatnonzero(self._is_tied)
+        if len(tied) and len(rest := np.flatnonzero(is_wanted & ~is_partner)):
+            is_partner[rest] = np.isin(self._around.gaps([rest], [tied]), self._gap[tied])
+        return np.flatnonzero(is_partner & is_wanted)
+
+    def linked(self) -> np.ndarray:
+        """The ends that have another end of the same gap at just that distance."""
+        gap, ends = self._gap, np.flatnonzero(~np.isnan(self._gap))
+        is_linked = np.zeros(len(gap), bool)
+        is_linked[ends] = gap[self._nearest[ends]] == gap[ends]
+        in_doubt = self._is_tied & ~is_linked
+        if in_doubt.any():
+            alike = ends[np.isin(gap[ends], gap[in_doubt])]
+            pools = [alike[some] for some in grouped(gap[alike]) if len(some) > 1]
+            asked = [pool[in_doubt[pool]] for pool in pools]
+            rows = joined(asked)
+            is_linked[rows] = self._around.gaps(asked, pools) == gap[rows]
+        return np.flatnonzero(is_linked)

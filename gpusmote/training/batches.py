@@ -17,11 +17,11 @@ import numpy as np
 from gpusmote import draws
 from gpusmote.containers import ranks
 from gpusmote.devices import Array, Cpu, Device
-from gpusmote.plan import Provenance, Selection
-from gpusmote.training import seeds
+from gpusmote.plan import Plan, Provenance, Selection
+from gpusmote.training import legacy, seeds
 from gpusmote.training.resampled import Batch, Resampled
 
-#: Raise it when a state's entries change, or the rows or order that they lead to.
+#: Raise it when a state's entries change, or the order of rows that they lead to.
 STATE_FORMAT = 1
 _STATE_ENTRIES = ("epoch", "position", "shuffle", "random_state", "plan")
 
@@ -56,9 +56,14 @@ def _share(rank: int | None, world_size: int | None) -> tuple[int, int]:
 class Batches:
     """A sized iterable of ``(X_batch, y_batch)``, as returned by an over-sampler's ``batches``.
 
-    Each pass is an epoch: every original row once, and new rows that are drawn afresh. A finished
-    pass moves to the next epoch, and one that is broken off does not.
+    Each pass is an epoch: every original row once, and new rows that are drawn afresh. A pass
+    that finishes, or serves more than one batch, has used its epoch. A peek at one batch has not.
     """
+
+    #: Whether the ranks were left to torch.distributed, which had not started.
+    _awaits_group = False
+    #: Whether the latest pass has served more than one batch, and whether it is still open.
+    _is_used = _is_open = False
 
     def __init__(
         self,
@@ -80,16 +85,49 @@ class Batches:
             X, y, seeds.replay(self._seed, sampler.random_state)
         )
         self._sampler = copy.copy(sampler)
-        self._digest = _digest(self._data, self._seed)
+        self._digest = _digest(self._data.plan, self._data, self._seed)
         if self.world_size > 1 and (not self._fixed or (rank, world_size) == (None, None)):
             self._check_ranks_agree()
+        self._check_length()
+        self._awaits_group = world_size is None and ranks.own_rank() is None
+        self._visit = 0
+        self._go_to(0, 0)
+
+    def _check_length(self) -> None:
         if not len(self):
             raise ValueError(
                 f"drop_last=True leaves no batch: an epoch has {len(self._data.plan):,} rows, and "
                 f"a step takes {self._step:,}. Lower batch_size."
             )
-        self._visit = 0
-        self._go_to(0, 0)
+
+    def _follow_group(self) -> None:
+        """Take this process's share if torch.distributed has started since the plan was made."""
+        if self._awaits_group and (group := ranks.own_rank()):
+            self.rank, self.world_size = group
+
+    def _join_group(self) -> None:
+        """The same, and agree on the epochs with the other ranks, which must all make this call."""
+        if not self._awaits_group or ranks.own_rank() is None:
+            return
+        self._follow_group()
+        self._check_length()
+        if self.world_size > 1 and ranks.in_loader_worker():
+            if not self._fixed:
+                raise ValueError(
+                    "A DataLoader worker cannot agree on a key with the other ranks. Give all "
+                    "ranks the same int as random_state."
+                )
+        elif self.world_size > 1:
+            if not self._fixed and (seed := ranks.from_all_ranks(self._seed)[0]) != self._seed:
+                self._adopt(seed, self._planned(seed))
+            self._check_ranks_agree()
+        self._awaits_group = False
+
+    def _planned(self, seed: str) -> Resampled:
+        return self._sampler._resampled(self._data.X, self._data.y, seeds.replay(seed, None))
+
+    def _adopt(self, seed: str, data: Resampled) -> None:
+        self._data, self._seed, self._digest = data, seed, _digest(data.plan, data, seed)
 
     def _shared_seed(self, random_state: Any) -> str:
         if self._fixed or self.world_size == 1:
@@ -113,7 +151,7 @@ class Batches:
     @property
     def epoch(self) -> int:
         """The number of the pass under way, or else of the next one."""
-        return self._epoch
+        return self._epoch + (self._is_used and not self._is_open)
 
     @property
     def _step(self) -> int:
@@ -121,6 +159,7 @@ class Batches:
 
     def __len__(self) -> int:
         """The batches of a whole epoch, which are as many on every rank."""
+        self._follow_group()
         full, rest = divmod(len(self._data.plan), self._step)
         return full + bool(rest and not self.drop_last)
 
@@ -131,7 +170,7 @@ class Batches:
 
     def _go_to(self, epoch: int, start: int) -> None:
         self._epoch, self._start, self._position = epoch, start, start
-        self._served_all = False
+        self._is_used = self._is_open = False
         self._visit += 1  # passes begun earlier no longer count
 
     def _rows(self, epoch: int, start: int, seed: str, device: Device) -> Array:
@@ -146,7 +185,8 @@ class Batches:
         return xp.ascontiguousarray(order[start + self.rank : stop : self.world_size])
 
     def __iter__(self) -> Iterator[Batch]:
-        if self._served_all:  # by a loop that counted its steps, and never asked for one more
+        self._join_group()
+        if self._is_used:
             self._go_to(self._epoch + 1, 0)
         rows = functools.partial(self._rows, self._epoch, self._start, self._seed)
         batches = self._data.batches(self._epoch, rows, self.batch_size)
@@ -154,20 +194,26 @@ class Batches:
 
     def _pass(self, batches: Iterator[Batch], start: int, visit: int) -> Iterator[Batch]:
         n, step = len(self._data.plan), self._step
-        least = step if self.drop_last else 1
-        for served, batch in enumerate(batches, 1):
+        try:
+            for served, batch in enumerate(batches, 1):
+                if visit == self._visit:
+                    self._position = min(n, start + served * step)
+                    # One batch is a peek, even if there is no other.
+                    self._is_used |= served > 1
+                    self._is_open = True
+                yield batch
+        finally:
             if visit == self._visit:
-                self._position = min(n, start + served * step)
-                # One batch is a peek, even if there is no other.
-                self._served_all = n - self._position < least and served > 1
-            yield batch
+                self._is_open = False
         if visit == self._visit:
             self._go_to(self._epoch + 1, 0)
 
     def provenance(self) -> Provenance:
         """The parents of this rank's rows in the pass of :attr:`epoch`, in the order served."""
-        rows = self._rows(self._epoch, self._start, self._seed, Cpu())
-        return Selection(rows, self._data.plan.epoch(self._epoch)).provenance()
+        self._join_group()
+        epoch = self.epoch
+        rows = self._rows(epoch, self._start if epoch == self._epoch else 0, self._seed, Cpu())
+        return Selection(rows, self._data.plan.epoch(epoch)).provenance()
 
     def state_dict(self) -> dict[str, Any]:
         """Where training is, after the last batch served, as a few ints and strings."""
@@ -191,18 +237,24 @@ class Batches:
                     f"The state was saved with another random_state: {seed!s:.40}, not "
                     f"{self._seed}. Pass the same, or None to take the state's."
                 )
-            data = self._sampler._resampled(data.X, data.y, seeds.replay(seed, None))
-        if _digest(data, seed) != state["plan"]:
+            data = self._planned(seed)
+        if not self._was_saved_for(state["plan"], data, seed):
             raise ValueError(
                 "The state was saved for other rows: X, y or the sampler's parameters differ."
             )
         position = whole_number("The state's position", state["position"], 0, len(data.plan) + 1)
-        self._data, self._seed, self._digest = data, seed, state["plan"]
+        self._adopt(seed, data)
         self._go_to(epoch, position)
 
+    def _was_saved_for(self, digest: str, data: Resampled, seed: str) -> bool:
+        if digest == _digest(data.plan, data, seed):
+            return True
+        old = legacy.old_plan(self._sampler, data.X, data.y, seeds.replay(seed, None))
+        return digest == _digest(old, data, seed)
 
-def _digest(data: Resampled, seed: str) -> str:
-    return data.plan.digest(data.shape, data.codes, np.uint64(seeds.order_key(seed)))
+
+def _digest(plan: Plan, data: Resampled, seed: str) -> str:
+    return plan.digest(data.shape, data.codes, np.uint64(seeds.order_key(seed)))
 
 
 def _check_format(state: Any) -> None:

@@ -80,11 +80,12 @@ def test_ids_alone_are_categories(resample):
 def test_uuids(resample, options):
     ids = [uuid.UUID(int=int(i) << 90) for i in IDS]
     save(v=pa.array([i.bytes for i in ids], pa.uuid()))
-    resample("in.parquet", "out.parquet", "--provenance", *options)
+    notes = resample("in.parquet", "out.parquet", "--provenance", *options).err
     out = pq.read_table("out.parquet")["v"].to_pylist()
     assert out[:60] == ids
     assert set(out[60:]) <= set(ids[::3])
-    assert is_copied("v") == (options != ["--categorical=v"])
+    assert is_copied("v")
+    assert ("using SMOTENC" in notes) == (options == ["--categorical=v"])
     resample("in.parquet", "out.csv", *options)
     assert csv.read_csv("out.csv")["v"].to_pylist() == list(map(str, out))
 

@@ -49,6 +49,33 @@ def strangers(X, y, k):
     return np.array([(y[nearest(distances, r, every, k)] != y[r]).sum() for r in every])
 
 
+def vote(values):
+    """The commonest value, and in a tie the earliest."""
+    return max(values, key=list(values).count)
+
+
+def _unless_emptied(kept, y, rows):
+    return [r for r in rows if kept[r] or not kept[y == y[r]].any()]
+
+
+def tomek_kept(distances, y, classes):
+    apart = distances + np.diag(np.full(len(y), np.inf))
+    is_nearest = apart == apart.min(axis=1, keepdims=True)
+    is_nearest &= ~(is_nearest & (y[:, None] == y)).any(axis=1, keepdims=True)
+    linked = (is_nearest & is_nearest.T).any(axis=1)
+    return _unless_emptied(~linked | ~np.isin(y, list(classes)), y, range(len(y)))
+
+
+def enn_kept(distances, y, classes, k=3, kind="all"):
+    def agrees(row):
+        order = np.lexsort((y, y != y[row], distances[row]))
+        around = sorted(y[order[order != row][:k]])
+        return {vote(around)} == {y[row]} if kind == "mode" else set(around) == {y[row]}
+
+    kept = np.array([y[r] not in classes or agrees(r) for r in range(len(y))])
+    return _unless_emptied(kept, y, np.argsort(y, kind="stable"))
+
+
 def children(sampler):
     """The seed, neighbour and step of each new row."""
     p = sampler.provenance_

@@ -321,9 +321,9 @@ def test_an_arrow_table_from_pandas_goes_back_to_pandas():
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
-def test_cleaning_may_leave_nothing(library):
+def test_an_output_may_be_empty(library):
     given = frame(library, x=np.arange(8.0))
-    X_res, y_res = g.EditedNearestNeighbours(sampling_strategy="all").fit_resample(
+    X_res, y_res = g.RandomUnderSampler(sampling_strategy={"a": 0, "b": 0}).fit_resample(
         given, series(library, ["a", "b"] * 4)
     )
     assert X_res.shape == (0, 1) and len(y_res) == 0 and schema(X_res) == schema(given)
@@ -358,7 +358,7 @@ def test_listed_labels_are_not_converted(name, labels):
         ([np.ones(2), np.ones(3)], ValueError, "not all of one length"),
         ([], ValueError, "no rows"),
         (pd.DataFrame(index=range(2)), ValueError, "no columns"),
-        (pd.Series([1.0, 2.0]), ValueError, "reshape"),
+        (pd.Series([1.0, 2.0]), ValueError, "to_frame"),
         (pl.DataFrame({"a": [1, 2]}).lazy(), TypeError, "collect"),
         (pl.DataFrame({"a": [[1], [2]]}), TypeError, "column 'a'"),
         (pd.DataFrame({"a": [1j, 2j]}), TypeError, "column 'a'"),

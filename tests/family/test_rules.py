@@ -11,7 +11,17 @@ from sklearn.svm import SVC
 
 import gpusmote as g
 
-from .helpers import blobs, children, nearest, same_bits, squared, strangers
+from .helpers import (
+    blobs,
+    children,
+    enn_kept,
+    nearest,
+    same_bits,
+    squared,
+    strangers,
+    tomek_kept,
+    vote,
+)
 
 
 def check_neighbours(sampler, distances, pool_of, k):
@@ -27,9 +37,8 @@ def own_class(y):
     return lambda seed: np.flatnonzero(y == y[seed])
 
 
-def vote(values):
-    """The commonest value, and in a tie the earliest."""
-    return max(values, key=list(values).count)
+def vote_or_seed(values, seeds_own):
+    return vote(values) if len(set(values)) < len(values) else seeds_own
 
 
 def mixed(levels, counts=(90, 60), seed=0):
@@ -56,7 +65,8 @@ def test_smotenc(levels):
         for seed in own:
             near = nearest(distances, seed, own, 5)
             assert set(neighbors[seeds == seed]) == set(near)
-            assert (X_res[len(X) :][seeds == seed, 3:] == list(map(vote, X[near, 3:].T))).all()
+            expected = list(map(vote_or_seed, X[near, 3:].T, X[seed, 3:]))
+            assert (X_res[len(X) :][seeds == seed, 3:] == expected).all()
 
 
 def test_smotenc_with_many_levels_on_a_gpu(cupy):
@@ -220,36 +230,6 @@ def test_random_under_sampler(replacement):
     assert sampler.fit_resample(X, y)[1].tolist() == [0] * 200 + [1] * 200
     drawn = sampler.sample_indices_[:200]
     assert (len(set(drawn)) < 200) == replacement and 250 < drawn.mean() < 350
-
-
-def tomek_kept(distances, y, classes):
-    every = range(len(y))
-    first = [nearest(distances, r, every, 1)[0] for r in every]
-    return [r for r in every if first[first[r]] != r or y[first[r]] == y[r] or y[r] not in classes]
-
-
-def enn_kept(distances, y, classes, k=3, kind="all"):
-    def agrees(row):
-        around = sorted(y[nearest(distances, row, range(len(y)), k)])
-        return {vote(around)} == {y[row]} if kind == "mode" else set(around) == {y[row]}
-
-    return [r for r in np.argsort(y, kind="stable") if y[r] not in classes or agrees(r)]
-
-
-@pytest.mark.parametrize("ties", [False, True])
-@pytest.mark.parametrize(
-    ("strategy", "classes"), [("auto", {0, 2}), ("all", {0, 1, 2}), ([1], {1})]
-)
-def test_cleaning(strategy, classes, ties):
-    X, y = blobs()
-    X = np.rint(X) if ties else X
-    tomek = g.TomekLinks(sampling_strategy=strategy)
-    assert len(tomek.fit_resample(X, y)[1]) < len(y)
-    assert tomek.sample_indices_.tolist() == tomek_kept(squared(X), y, classes)
-    for k, kind in ((3, "all"), (3, "mode"), (4, "mode")):
-        enn = g.EditedNearestNeighbours(sampling_strategy=strategy, n_neighbors=k, kind_sel=kind)
-        enn.fit_resample(X, y)
-        assert enn.sample_indices_.tolist() == enn_kept(squared(X), y, classes, k, kind)
 
 
 @pytest.mark.parametrize("categories", [False, True])

@@ -17,6 +17,8 @@ from sklearn.neighbors import NearestNeighbors
 import gpusmote
 from gpusmote import SMOTE
 
+from ..family.test_scales import as_pandas, dated
+
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -596,3 +598,13 @@ def test_a_fitted_sampler_pickles_without_the_data():
     pickled = pickle.dumps(sampler)
     assert b"dask" not in pickled
     np.testing.assert_array_equal(pickle.loads(pickled).provenance_.seed, sampler.provenance_.seed)
+
+
+@pytest.mark.parametrize("scale", [None, "standard"])
+def test_times_are_weighed_by_a_sample_of_all_classes(scale):
+    X, times, y = dated((70_000, 200))
+    X[y == 0] *= 5
+    frame = as_pandas(X, times.astype("M8[ns]"))
+    sampler = SMOTE(scale=scale, sampling_strategy="200%", random_state=0)
+    found = sampler.fit_resample(dd.from_pandas(frame, npartitions=3), y)[0].compute()
+    assert found.reset_index(drop=True).equals(sampler.fit_resample(frame, y)[0])

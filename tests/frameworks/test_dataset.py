@@ -123,3 +123,19 @@ def test_bad_arguments():
         dataset()[-304]
     with pytest.raises(ValueError, match="epoch"):
         dataset().set_epoch(-1)
+
+
+@pytest.mark.parametrize("kind", [SMOTE, SMOTEENN])
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_the_items_of_a_dataset_are_read_by_value(kind, library):
+    array = pytest.importorskip(library).asarray
+    items, labels = zip(*zip(array(X), array(y), strict=True), strict=True)
+    expected = [side.tolist() for side in kind(random_state=0).fit_resample(X.astype(float), y)]
+    assert list(kind(random_state=0).fit_resample(items, labels)) == expected
+    assert list(kind(random_state=0).fit_resample(list(map(list, items)), labels)) == expected
+
+
+def test_a_sampler_from_another_package_is_named_by_it():
+    namesake = type("SMOTE", (), {"fit_resample": None, "__module__": "imblearn.over_sampling"})
+    with pytest.raises(TypeError, match=r"from imbalanced-learn.*Import SMOTE from gpusmote"):
+        ResampledDataset(namesake(), X, y)

@@ -210,10 +210,14 @@ def test_first_copies(gpu, segments):
 @pytest.mark.parametrize("k", [1, 4, 9])
 def test_vote(gpu, k):
     rng = np.random.default_rng(k)
-    codes, voters = rng.integers(0, 3, (30, 5), np.int32), rng.integers(0, 30, (70, k))
+    codes, voters = rng.integers(0, 3, (30, 5), np.int32), rng.integers(0, 30, (70, 1 + k))
+
+    def winner(column, fallback, rows):
+        votes = [(column[rows] == column[row]).sum() for row in rows]
+        return rows[np.argmax(votes)] if max(votes) > 1 else fallback
+
     expected = [
-        [max(row, key=lambda v: (column[row] == column[v]).sum()) for column in codes.T]
-        for row in voters
+        [winner(column, fallback, rest) for column in codes.T] for fallback, *rest in voters
     ]
     for device in (CPU, gpu):
         assert_array_equal(

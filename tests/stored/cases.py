@@ -67,6 +67,8 @@ class Case(NamedTuple):
     data: Callable = numbers
     #: Whether every release must make the same new rows. Stored positions hold in either case.
     pinned: bool = True
+    #: A class that the stored output lacks, since cleaning was then allowed to empty one.
+    spared: int | None = None
 
 
 def case(method, data=numbers, pinned=True, **params):
@@ -101,7 +103,7 @@ CASES = {
         lambda: g.RandomUnderSampler(random_state=np.random.RandomState(1))
     ),
     "TomekLinks": Case(g.TomekLinks),
-    "EditedNearestNeighbours": Case(g.EditedNearestNeighbours),
+    "EditedNearestNeighbours": Case(g.EditedNearestNeighbours, spared=1),
     "SMOTEENN": case(g.SMOTEENN),
     "SMOTETomek": case(g.SMOTETomek),
     "SMOTETomek, sparse SVM": case(g.SMOTETomek, sparse_numbers, smote=g.SVMSMOTE(random_state=0)),
