@@ -8,15 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusmote import statistics
+from gpusmote import magnitudes, statistics
 from gpusmote.containers import Table
 from gpusmote.containers.levels import comparing
 from gpusmote.devices import Array, Features, fixed_sum
 from gpusmote.labels import Labels
 from gpusmote.neighbors import Space, dense_space
-
-# Differences outside this range are rescaled, since their squares might vanish or overflow.
-_TINY, _HUGE = 2.0**-200, 2.0**480
 
 
 class Metric(NamedTuple):
@@ -40,6 +37,9 @@ class Metric(NamedTuple):
     def divides(self, table: Table) -> bool:
         """Whether some columns of this table are divided by a statistic of a sample of its rows."""
         return bool(self.scale or (self.weigh_times and table.time_columns()))
+
+    #: Whether ordinary values keep their size where enormous ones beside them are scaled down.
+    spare_ordinary: bool = True
 
 
 class Measure:
@@ -65,13 +65,13 @@ class Measure:
         mismatch = self.metric.mismatch if mismatch is None else mismatch
         values, spread, has_tiny_pool = self._values(rows, edges)
         spread, exponent = max(spread, mismatch), 0
-        is_extreme = spread > _HUGE or 0 < spread < _TINY
+        is_extreme = magnitudes.is_extreme(spread)
         if len(edges) > 2 and (is_extreme or has_tiny_pool):
             return None
         if is_extreme:
-            exponent = math.frexp(_HUGE / 2 if spread > _HUGE else 1.0)[1] - math.frexp(spread)[1]
-            values = self._rescaled(values, exponent)
-            spread, mismatch = math.ldexp(spread, exponent), math.ldexp(mismatch, exponent)
+            in_part = self.metric.spare_ordinary and mismatch <= magnitudes.ORDINARY
+            values, spread, exponent = magnitudes.rescaled(values, spread, self.home.xp, in_part)
+            mismatch = math.ldexp(mismatch, exponent)
 
         features, levels = Features(values), ()
         if len(self.table.categorical):
@@ -125,20 +125,18 @@ class Measure:
         home.map(scale, home.slices(*values.shape))
         return wide
 
-    def spread(self, values: Any) -> float:
-        """Half the widest range of a column; not finite if some value is not."""
-        return self._extent(values, None)[0]
-
     def _extent(self, values: Any, edges: np.ndarray | None) -> tuple[float, bool]:
         """The spread, and whether one of several pools has a tiny one of its own."""
         if not values.shape[1]:
             return 0.0, False
         edges = np.array([0, values.shape[0]]) if edges is None else edges
         if not self.table.sparse:
-            return self.home.extent(values, edges, _TINY)
+            return self.home.extent(values, edges, magnitudes.TINY)
         pools = np.split(np.abs(values.data), values.indptr[edges[1:-1]])
         spreads = np.array([pool.max(initial=0) for pool in pools], np.float64)
-        return float(spreads.max()), len(pools) > 1 and any((spreads > 0) & (spreads < _TINY))
+        return float(spreads.max()), len(pools) > 1 and any(
+            (spreads > 0) & (spreads < magnitudes.TINY)
+        )
 
     def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
         if self.table.sparse:
@@ -195,11 +193,6 @@ class Measure:
             some /= xp.sqrt(fixed_sum((some * some).T))[:, None]
 
         self.home.map(normalise, self.home.slices(*values.shape))
-
-    def _rescaled(self, values: Any, exponent: int) -> Any:
-        if not self.table.sparse:  # a constant column adds nothing, but might overflow
-            values = values * (values != values[0]).any(axis=0)
-        return values * 2.0 ** (exponent // 2) * 2.0 ** (exponent - exponent // 2)
 
     @functools.cached_property
     def _codes(self) -> tuple[Array, tuple[int, ...]]:

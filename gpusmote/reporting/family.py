@@ -146,9 +146,8 @@ class Family(Measure):
         rows, n, home = np.append(first, second), len(first), self.home
         space = self._whole_space(rows)
         ends = home.upload(np.arange(n)), home.upload(np.arange(n, 2 * n)[:, None])
-        # A space of extreme values is rescaled.
-        own, rescaled = self.spread(self.values(rows)), self.spread(space.features.values)
-        return np.sqrt(home.download(space.distances(*ends))[:, 0]) * (own / (rescaled or 1) or 1)
+        with np.errstate(over="ignore"):  # A space of extreme values is rescaled.
+            return np.ldexp(np.sqrt(home.download(space.distances(*ends))[:, 0]), -space.exponent)
 
     def coordinates(self, rows: np.ndarray) -> Any:
         """Host coordinates of some rows, whose distances follow the sampler's."""

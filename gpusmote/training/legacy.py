@@ -21,9 +21,10 @@ def old_plan(sampler: Any, X: Any, y: Any, random_state: Any) -> Plan:
     sampler = copy.copy(sampler)
 
     def metric(table: Table) -> Metric:
-        # Times counted in their own unit, ties went to the earlier row, and samples were even.
+        # Times counted in their own unit, enormous values rescaled all others, ties went to the
+        # earlier row, and samples were even.
         return sampler._metric(table)._replace(
-            weigh_times=False, shuffle_ties=False, sample=statistics.evenly
+            weigh_times=False, spare_ordinary=False, shuffle_ties=False, sample=statistics.evenly
         )
 
     with sampler._open(X, y, metric) as (data, targets):

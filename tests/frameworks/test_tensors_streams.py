@@ -37,8 +37,11 @@ def test_cupy_labels_stay_on_cupys_stream_beside_a_tensor(cupy, emulated, torch,
         emulated.clear()
         found = sampler.fit_resample(data, labels)
         assert cupy.cuda.get_current_stream() == ours
-    assert {step.stream for step in emulated.launches} <= {0x77}
-    assert emulated.operations[-1].stream == ours.ptr  # the labels are made last
+    # The labels' own kernels read them and extend them.
+    assert {step.name for step in emulated.launches if step.stream != 0x77} <= {"offsets", "take"}
+    assert {step.stream for step in emulated.launches if step.name == "offsets"} == {ours.ptr}
+    last = emulated.launches if name in ("SMOTE", "RandomOverSampler") else emulated.operations
+    assert last[-1].stream == ours.ptr  # the labels are made last
     assert_same(found, sampler.fit_resample(X, y))
 
 
