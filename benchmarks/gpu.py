@@ -16,7 +16,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import data, gpu_peers, peers, search
+from benchmarks import data, gpu_peers, peers, real_data, search
 from benchmarks.harness import BASELINE, OURS, Case, Contenders, Facts, Options, Timing, Unavailable
 from gpusmote.devices import Cpu
 from gpusmote.devices.cuda import Cuda
@@ -39,7 +39,8 @@ def cases(options: Options) -> Iterator[Case]:
     ):
         make = partial(data.generate, kind, *shapes[name], dtype)
         yield _case(f"{name}, {kind}, {dtype}", partial(_race, make), kind, derive=_against_plain)
-    yield _case("one-hot Adult", partial(_race, partial(data.one_hot_adult, options, "float32")))
+    for name in real_data.NARROW | real_data.WIDE:
+        yield _case(name, partial(_race, partial(_real, name, options)), "real")
     higgs = data.two_classes(options, 7_260_000, 1_460_000)
     for kind in ("clustered", "noise"):
         race = partial(_race, partial(data.generate, kind, higgs, 28))
@@ -69,6 +70,11 @@ def cases(options: Options) -> Iterator[Case]:
             partial(_generation, counts, features),
             target="0.8x the copy",
         )
+
+
+def _real(name: str, options: Options) -> tuple[np.ndarray, np.ndarray]:
+    X, y = real_data.load(name, options)
+    return X.astype(np.float32), y
 
 
 def _case(name: str, prepare: Callable[[], Contenders], group: str = "", **more: Any) -> Case:
@@ -254,7 +260,7 @@ def _first_call(minority: int) -> Contenders:
             {"first call in s": cold, "of which compiling": cold - warm, "modules": modules}
         )
 
-    return {f"{OURS}, both processes": run}
+    return {f"{OURS} both processes": run}
 
 
 def _all_pairs(options: Options) -> Contenders:

@@ -23,6 +23,7 @@ C_TYPES = {
 }
 
 
+@functools.cache
 def pack_sizes(kind: str) -> list[int]:
     """How many values of this type a thread may move at once, widest first."""
     bits = 8 if kind == "bool" else int(re.sub(r"\D", "", kind))

@@ -98,12 +98,16 @@ class Search(ABC):
                 break
             if points is None:
                 points = self._points(engine, self._rows_of(pending))
+            asked = len(pending)
             pending = self._round(engine, points, pending, min(m, max(query.k, self._largest + 1)))
             is_cheap = self._scan_size(pending) <= self._cheap_scan
-            if not is_cheap and self._refocus(engine, points, pending):
+            if not is_cheap and self._refocus(ladder[-1], points, pending):
                 engines, points, m = ladder, None, query.k + ladder[0].spare
                 continue
-            engines, m = engines[1:] or engines, m * engine.growth
+            # If most failed, precision is the likelier cause, and longer lists would only cost.
+            if len(engines) == 1 or 3 * len(pending) < asked:
+                m *= engine.growth
+            engines = engines[1:] or engines
             if engine.uses_norms or engines[0] is not engine:  # Those gain from a new centre.
                 points = None
             if not engines[0].group_rows:  # it cannot search groups that were made for another
@@ -114,7 +118,10 @@ class Search(ABC):
         return self.distances, self.ids
 
     def _refocus(self, engine: Engine, points: Points, failed: np.ndarray) -> bool:
-        """Close the gaps that are wide for these queries. Returns whether the space has changed."""
+        """Close the gaps that are wide for these queries, if even this engine is too coarse.
+
+        Returns whether the space has changed.
+        """
         if len(self._widths) == _MOST_REFOCUSES:
             return False
         reach = np.sort(self._known_reach(failed[midpoints(len(failed), _TRIAL_QUERIES)]))
@@ -178,7 +185,7 @@ class Search(ABC):
                 return [engine], self.query.k, None
             points, m = self._points(engine, rows), self.query.k + engine.spare
             failed = self._round(engine, points, sample, m)
-            if len(failed) > tolerated and self._refocus(engine, points, failed):
+            if len(failed) > tolerated and self._refocus(engines[-1], points, failed):
                 return self._trial(engines)
             longest = _LONGEST_LIST if engine is engines[-1] else min(4 * m, _LONGEST_LIST)
             while len(failed) > tolerated and 4 * m <= longest:

@@ -15,8 +15,8 @@ from gpusmote.devices import Array
 
 def closed(values: Array, width: float, xp: Any) -> tuple[Array, float]:
     """Float64 values with no gap wider than ``width``, and half the widest range of a column."""
-    out = xp.empty(values.shape, "float64")
-    for j in range(values.shape[1]):
+    out = xp.subtract(values, values.min(axis=0), dtype="float64")
+    for j in xp.flatnonzero(out.max(axis=0) > width).tolist():
         column = values[:, j].astype("float64")
         ordered = xp.sort(column)
         last = xp.flatnonzero(ordered[1:] - ordered[:-1] > width)
