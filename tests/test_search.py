@@ -114,6 +114,13 @@ def test_clusters_are_searched_without_most_pairs(pairs):
     assert sum(pairs) < 0.2 * len(X) ** 2
 
 
+def test_ties_among_whole_numbers_do_not_end_pruning(pairs):
+    X = reference.awkward("clusters", 20_000, 24).round()
+    rows = np.arange(0, len(X), 200)
+    assert_array_equal(search(X, 5)[rows], reference.nearest(X, 5, rows))
+    assert sum(pairs) < 0.12 * len(X) ** 2
+
+
 def test_each_pair_of_noise_is_computed_once(pairs):
     X = reference.awkward("noise", 9000, 32)
     search(X, 5)

@@ -94,7 +94,8 @@ class Search(ABC):
                 return self.scan_all()
         while len(pending):
             engine = engines[0]
-            if self._untie(engine, pending):
+            # Exact arithmetic cannot prune, so with groups longer lists are tried first.
+            if (self._groups is None or 4 * m > _LONGEST_LIST) and self._untie(engine, pending):
                 break
             if points is None:
                 points = self._points(engine, self._rows_of(pending))
