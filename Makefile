@@ -33,7 +33,7 @@ test: .venv/ready
 	.venv/bin/python -m pytest -q -n auto --tb=native --ignore tests/frameworks
 
 test-frameworks: .venv-frameworks/ready
-	.venv-frameworks/bin/python -m pytest -q tests/frameworks tests/test_emulator_faiss.py
+	.venv-frameworks/bin/python -m pytest -q tests/frameworks tests/emulator/test_faiss.py
 
 lint: .venv/ready
 	.venv/bin/ruff check .

@@ -18,11 +18,12 @@ import numpy as np
 
 from benchmarks import data, gpu_peers, peers, search
 from benchmarks.harness import BASELINE, OURS, Case, Contenders, Facts, Options, Timing, Unavailable
+from gpusmote.core.executor import Executor
+from gpusmote.core.problem import prepare
 from gpusmote.devices import Cpu
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import gpu_problem, open_gpu
-from gpusmote.devices.engines.faiss import faiss_problem
-from gpusmote.executor import Executor
+from gpusmote.neighbors.engines.faiss import faiss_problem
 
 _SHAPES = [*data.SHAPES, (10_000_000, 32, 500_000), (2_000_000, 128, 200_000)]
 _ENGINES = [f"{OURS} {engine}" for engine in ("auto", "native", "faiss")]
@@ -275,9 +276,9 @@ def _generation(counts: list[int], features: int) -> Contenders:
 
     sampler = peers.our_sampler("SMOTE", device="cuda")
     X, y = map(cupy.asarray, data.generate("clustered", counts, features))
-    with sampler._open(X, y) as (opened, targets):
-        plan = sampler._plan(opened, targets)
-    make = partial(Executor(opened.table, plan).take, range(len(X), len(plan)))
+    with prepare(sampler, X, y) as problem:
+        plan = sampler.plan(problem)
+    make = partial(Executor(problem.container, plan).take, range(len(X), len(plan)))
     source, target = make(), make()
     # This is the driver's own copy. CuPy's `copy` is a kernel that reaches about half of its rate.
     return {

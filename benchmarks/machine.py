@@ -20,7 +20,7 @@ import gpusmote
 
 _PACKAGES = re.compile(
     r"numpy|scipy|scikit-learn.*|imbalanced-learn|faiss.*|cupy.*|torch|flashlib|pandas|polars"
-    r"|pyarrow|duckdb|dask|narwhals"
+    r"|pyarrow|duckdb|dask"
 )
 
 

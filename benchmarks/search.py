@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks import data, peers
 from benchmarks.harness import OURS, Case, Contenders, Facts, Options, Timing
-from gpusmote.neighbors import certified
+from gpusmote.neighbors import certificate
 
 _GROWTH = {f"{OURS} {data.short(n)}": n for n in (10_000, 100_000, 1_000_000)}
 _UNPRUNED, _IVF = f"{OURS} with no trial", f"{OURS} ivf"
@@ -50,7 +50,7 @@ def all_seeds(options: Options, kind: str, rows: int, features: int) -> tuple[An
 
 def without_pruning(call: Callable[[], Any]) -> Callable[[], Any]:
     def run() -> Any:
-        with mock.patch.object(certified, "_TRIAL_PAIRS", math.inf):
+        with mock.patch.object(certificate, "_TRIAL_PAIRS", math.inf):
             return call()
 
     return run

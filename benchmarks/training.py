@@ -1,6 +1,6 @@
 """Training loops: rows a second from ``batches``, and what a tensor costs over a bare array.
 
-The launches and synchronisations of a GPU batch are counted in ``tests/test_batches_gpu.py``.
+The launches and waits of a GPU batch are counted in ``tests/training/test_batches_gpu.py``.
 """
 
 from __future__ import annotations

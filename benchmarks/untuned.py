@@ -130,7 +130,7 @@ def _dask(method: str, make: Any) -> Contenders:
     import dask
     import dask.array as da
 
-    import gpusmote.lazy.resample  # noqa: F401  (no contender's imports are timed)
+    import gpusmote.dask.resample  # noqa: F401  (no contender's imports are timed)
 
     X, y, params = make()
     lazy = da.from_array(X, (len(X) // 4 + 1, -1)), da.from_array(y, len(X) // 4 + 1)

@@ -13,7 +13,7 @@ _HOMES = {
     "BorderlineSMOTE": "samplers.borderline",
     "EditedNearestNeighbours": "samplers.enn",
     "KMeansSMOTE": "samplers.kmeans",
-    "Provenance": "plan",
+    "Provenance": "core.plan",
     "RandomOverSampler": "samplers.random_over",
     "RandomUnderSampler": "samplers.random_under",
     "ResampledClassifier": "evaluation.classifier",
@@ -30,9 +30,9 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from gpusmote.core.plan import Provenance as Provenance
     from gpusmote.evaluation.classifier import ResampledClassifier as ResampledClassifier
     from gpusmote.evaluation.comparison import compare as compare
-    from gpusmote.plan import Provenance as Provenance
     from gpusmote.reporting import report as report
     from gpusmote.samplers.adasyn import ADASYN as ADASYN
     from gpusmote.samplers.borderline import BorderlineSMOTE as BorderlineSMOTE

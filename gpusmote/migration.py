@@ -12,6 +12,8 @@ import sys
 import types
 from typing import Any, Self
 
+import numpy as np
+
 from gpusmote.plan import Provenance
 
 State = dict[str, Any]
@@ -37,8 +39,22 @@ def _plan_arrays(plan: State) -> State:
     return dict(zip(tables, plan["tables"], strict=True)) | {name: plan[name] for name in others}
 
 
+def _name_the_columns(state: State) -> State:
+    """Format 1 kept the class plans as a matrix of integers, and its steps had no offset."""
+    if state.get("_trace", {}).get("plan") is None:
+        return state
+    plan = dict(state["_trace"]["plan"])
+    names = ["start", "key", "first_slot", "n_slots", "k"]
+    names += ["order_start", "order_length", "order_offset"]
+    fields = [(name, np.uint64 if name == "key" else np.int64) for name in names]
+    plan["class_plans"] = np.array(plan.pop("broods"), np.int64, order="C").view(fields).ravel()
+    plan["step_scale"], plan["seed_order"] = plan.pop("reach"), plan.pop("turns")
+    plan["step_offset"] = None
+    return state | {"_trace": state["_trace"] | {"plan": plan}}
+
+
 #: Step i turns a state of format i into one of format i + 1. Format 0 has no number in its state.
-_STEPS = (_from_unnumbered,)
+_STEPS = (_from_unnumbered, _name_the_columns)
 FORMAT = len(_STEPS)
 
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusmote.base import OverSampler
 from gpusmote.containers import is_instance
 from gpusmote.devices.cuda import Cuda
+from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.common import describe
 from gpusmote.training.batches import whole_number
+from gpusmote.training.resampled import Resampled
 
 try:
     import torch
@@ -54,7 +55,7 @@ class ResampledDataset(Dataset[tuple[Any, Any]]):
             )
         # JAX would hang in a forked worker.
         X, y = (torch.from_dlpack(a) if is_instance(a, "jax", "Array") else a for a in (X, y))
-        self._data = sampler._resampled(X, y, sampler.random_state)
+        self._data = Resampled(sampler, X, y, sampler.random_state)
         self._epoch = torch.zeros((), dtype=torch.int64, device="cpu").share_memory_()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -108,8 +109,8 @@ def _items(batch: Any) -> Any:
 
 def _copy(array: Any) -> Any:
     """A copy that torch owns: CuPy's pool reuses memory without regard to torch's streams."""
-    home = Cuda(ordinal=array.device.id)
-    with home.scope():  # CuPy's export waits on the current GPU's stream, whichever has the array
+    device = Cuda(ordinal=array.device.id)
+    with device.scope():  # CuPy's export waits on the current GPU's stream, whichever has the array
         tensor = torch.from_dlpack(array).clone()
-        home.wait_for(torch.cuda.current_stream(home.name).cuda_stream)
+        device.wait_for(torch.cuda.current_stream(device.name).cuda_stream)
     return tensor

@@ -1,11 +1,11 @@
 // Keeps the m best candidates of each of a block's queries. A *score* is q.y - |y|^2 / 2, so the
 // best are the highest.
 //
-// Each query belongs to one warp, so selection needs no block barrier. A score over its query's bar
-// goes into that query's small inbox, so most scores cost one maximum. When an inbox overflows, the
-// warp moves its inboxes into heaps, a lane for each query, and raises the bars. The rest of the
-// block would wait for that at its next barrier, so all warps do it together as soon as any inbox
-// is nearly full.
+// Each query belongs to one warp, so selection needs no block barrier. A score over its query's
+// threshold goes into that query's small inbox, so most scores cost one maximum. When an inbox
+// overflows, the warp moves its inboxes into heaps, a lane for each query, and raises the
+// thresholds. The rest of the block would wait for that at its next barrier, so all warps do it
+// together as soon as any inbox is nearly full.
 #pragma once
 #include "tiles.cuh"
 
@@ -38,7 +38,7 @@ struct Best {
 
     Item item;
     i64 padding;
-    T bar[QUERIES];
+    T threshold[QUERIES];
     int waiting[QUERIES];
     T inbox_score[INBOX][QUERIES];
     int inbox_id[INBOX][QUERIES];
@@ -89,11 +89,12 @@ struct Best {
         const Heap own_heap = heap(lists);
         if (has_query()) {
             waiting[own()] = 0;
-            bar[own()] = own_heap.m ? (own_norm(lists) - lists.ceiling[item.first + own()]) / 2
-                                    : infinity();
+            threshold[own()] =
+                own_heap.m ? (own_norm(lists) - lists.ceiling[item.first + own()]) / 2
+                           : infinity();
         }
         for (int i = 0; i < own_heap.m; ++i) {
-            own_heap.score[i * own_heap.stride] = bar[own()];
+            own_heap.score[i * own_heap.stride] = threshold[own()];
             own_heap.id[i * own_heap.stride] = -1;
         }
         __syncwarp();
@@ -139,7 +140,7 @@ struct Best {
                 if (inbox_score[i][q] > own_heap.score[0])
                     own_heap.replace_top(inbox_score[i][q], inbox_id[i][q]);
             waiting[q] = 0;
-            bar[q] = own_heap.score[0];
+            threshold[q] = own_heap.score[0];
         }
         __syncwarp();
     }

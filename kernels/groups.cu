@@ -1,5 +1,5 @@
 // Groups rows around centres, and finds the groups that a block of queries needs.
-// The NumPy twin, which explains the method, is gpusmote/neighbors/groups.py.
+// The NumPy twin, which explains the method, is gpusmote/neighbors/pruning.py.
 #include "rows.cuh"
 
 constexpr int PER_THREAD = 2, MOST_GROUPS = PER_THREAD * THREADS;

@@ -50,7 +50,7 @@ adjust(const T* __restrict__ X, i64 row_stride, i64 column_stride, i64 width,
 // blend of no length. One thread a row, so that the sums keep their order.
 template <class T>
 __global__ void __launch_bounds__(THREADS)
-stretch(const T* __restrict__ X, i64 row_stride, i64 column_stride, i64 width,
+cosine_factor(const T* __restrict__ X, i64 row_stride, i64 column_stride, i64 width,
         const i64* __restrict__ seed, const i64* __restrict__ neighbor,
         const double* __restrict__ step, i64 count, double* __restrict__ factor) {
     const i64 row = global_thread();

@@ -1,4 +1,4 @@
-// Random words. The NumPy twin is gpusmote/draws.py.
+// Random words. The NumPy twin is gpusmote/devices/rng.py.
 #pragma once
 #include "common.cuh"
 

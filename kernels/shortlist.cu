@@ -1,5 +1,5 @@
 // Distances by fused multiply-adds, and the top m, in one kernel; no tile of distances is stored.
-// Its NumPy twin is gpusmote/devices/engines/blas.py.
+// Its NumPy twin is gpusmote/neighbors/engines/blas.py.
 #include "best.cuh"
 
 constexpr int TILE = 128;  // A block compares this many queries with as many candidates at a time.
@@ -104,7 +104,7 @@ shortlist(const T* __restrict__ points, int steps, const Lists<T> lists,
             for (int i = 0; i < SIDE; ++i) {
                 const int q = t / 16 * SIDE + i;
                 T most = highest(score[i]);
-                best.offer(q, score[i], most, best.bar[q], first, place, fullest);
+                best.offer(q, score[i], most, best.threshold[q], first, place, fullest);
             }
             if (!__any_sync(ALL_LANES, fullest > best.INBOX)) break;
             best.empty_inboxes(lists);

@@ -1,4 +1,4 @@
-// The sort keys of a random order. The NumPy twin is `permutation` in gpusmote/draws.py.
+// The sort keys of a random order. The NumPy twin is `permutation` in gpusmote/devices/rng.py.
 #include "random.cuh"
 
 // Each key is a random word whose bits under `mask` are replaced by its position.

@@ -1,9 +1,9 @@
 // Distances on tensor cores, and the top m, in one kernel: float16 points and float32 sums.
-// Its NumPy twin is gpusmote/devices/engines/blas.py.
+// Its NumPy twin is gpusmote/neighbors/engines/blas.py.
 //
 // A block has 256 queries, and each warp owns 32 of them. Candidates pass through shared memory a
 // tile at a time, and the next tile is copied while this one is multiplied. Sums start from
-// -|y|^2 / 2, so the product is the score itself, and all that is left is to compare it with a bar.
+// -|y|^2 / 2, so the product is the score itself, and needs only to be compared with a threshold.
 #include "best.cuh"
 #include "ptx.cuh"
 
@@ -87,28 +87,28 @@ struct Candidates {
     }
 };
 
-// A lane's bars, and its part in keeping the best.
-struct Bars {
-    float bar[ROWS], most[ROWS];
+// A lane's thresholds, and its part in keeping the best.
+struct Thresholds {
+    float threshold[ROWS], most[ROWS];
     int fullest = 0;
 
     static __device__ int query(int i) { return threadIdx.x / WARP * WARP + threadIdx.x % WARP / 4 + 8 * i; }
 
     __device__ __forceinline__ void read(const Selection& best) {
 #pragma unroll
-        for (int i = 0; i < ROWS; ++i) bar[i] = best.bar[query(i)];
+        for (int i = 0; i < ROWS; ++i) threshold[i] = best.threshold[query(i)];
     }
 
     __device__ __forceinline__ void meet(Selection& best, const Lists<float>& lists) {
         if (best.meet(lists, fullest)) read(best);
     }
 
-    // Whether any score of the warp is over its bar. If so, `keep` must follow.
+    // Whether any score of the warp is over its threshold. If so, `keep` must follow.
     template <int COLUMNS>
     __device__ __forceinline__ bool passed(const float (&score)[ROWS][COLUMNS]) {
         bool any = false;
 #pragma unroll
-        for (int i = 0; i < ROWS; ++i) any |= (most[i] = highest(score[i])) > bar[i];
+        for (int i = 0; i < ROWS; ++i) any |= (most[i] = highest(score[i])) > threshold[i];
         return __any_sync(ALL_LANES, any);
     }
 
@@ -120,7 +120,7 @@ struct Bars {
         for (;;) {
 #pragma unroll
             for (int i = 0; i < ROWS; ++i)
-                best.offer(query(i), score[i], most[i], bar[i], first, place, fullest);
+                best.offer(query(i), score[i], most[i], threshold[i], first, place, fullest);
             if (!__any_sync(ALL_LANES, fullest > Selection::INBOX)) return;
             best.empty_inboxes(lists);
             fullest = 0;
@@ -143,13 +143,13 @@ tensor(const u16* __restrict__ points, int, const Lists<float> lists,
     Selection& best = *(Selection*)(stages + STAGES);
     best.begin(lists, items);
     const Item& item = best.item;
-    Bars bars;
-    bars.read(best);
+    Thresholds thresholds;
+    thresholds.read(best);
 
     u32 a[STEPS][2][4];
 #pragma unroll
     for (int i = 0; i < ROWS; ++i) {
-        const i64 query = lists.queries[min(item.first + Bars::query(i), item.last - 1)];
+        const i64 query = lists.queries[min(item.first + Thresholds::query(i), item.last - 1)];
         const u32* const own = (const u32*)(points + query * WIDTH) + threadIdx.x % 4;
 #pragma unroll
         for (int k = 0; k < 2 * STEPS; ++k) a[k / 2][i / 2][i % 2 + k % 2 * 2] = own[4 * k];
@@ -167,7 +167,7 @@ tensor(const u16* __restrict__ points, int, const Lists<float> lists,
     for (int stage = 0; !tiles.done(); stage = (stage + 1) % STAGES) {
         stages[stage].set_start(norm);
         wait_for_copies();
-        bars.meet(best, lists);
+        thresholds.meet(best, lists);
         const int start = tiles.start;
         tiles.skip(item, spans, item.parts);
         if (STAGES > 1) request(stage ^ 1);
@@ -179,9 +179,9 @@ tensor(const u16* __restrict__ points, int, const Lists<float> lists,
             do {
                 stages[stage].multiply(a, first, true, score);
                 first += 4 * COLUMNS;
-                passed = bars.passed(score);
+                passed = thresholds.passed(score);
             } while (!passed && first < TILE);
-            if (passed) bars.keep(best, lists, start + first - 4 * COLUMNS, score);
+            if (passed) thresholds.keep(best, lists, start + first - 4 * COLUMNS, score);
         }
 
         if (STAGES == 1) {
@@ -210,8 +210,8 @@ tensor_wide(const u16* __restrict__ points, int slices, const Lists<float> lists
     Selection& best = *(Selection*)(stages + STAGES);
     best.begin(lists, items);
     const Item& item = best.item;
-    Bars bars;
-    bars.read(best);
+    Thresholds thresholds;
+    thresholds.read(best);
 
     // These are the queries that this thread copies, as Panel::fill deals them out.
     int copied[4];
@@ -238,7 +238,7 @@ tensor_wide(const u16* __restrict__ points, int slices, const Lists<float> lists
     const auto add_slice = [&](int slice, bool fresh) {
         Stage& own = stages[stage];
         wait_for_copies();
-        if (fresh) bars.meet(best, lists); else __syncthreads();
+        if (fresh) thresholds.meet(best, lists); else __syncthreads();
         stage = (stage + 1) % STAGES;
         if (STAGES > 1) request_after(stages[stage], slice);
         const int t = threadIdx.x;
@@ -268,8 +268,8 @@ tensor_wide(const u16* __restrict__ points, int slices, const Lists<float> lists
         for (int slice = 1; slice < slices; ++slice) add_slice(slice, false);
 #pragma unroll
         for (int strip = 0; strip < STRIPS; ++strip)
-            if (bars.passed(score[strip]))
-                bars.keep(best, lists, tile.start + strip * 4 * COLUMNS, score[strip]);
+            if (thresholds.passed(score[strip]))
+                thresholds.keep(best, lists, tile.start + strip * 4 * COLUMNS, score[strip]);
     }
     wait_for_copies();
     best.finish(lists);

@@ -1,4 +1,4 @@
-// What one block of a shortlist kernel is to do. gpusmote/devices/engines/fused.py plans it.
+// What one block of a shortlist kernel is to do. gpusmote/neighbors/engines/fused.py plans it.
 #pragma once
 #include "common.cuh"
 

@@ -28,7 +28,7 @@ vote(const i32* __restrict__ codes, i64 columns, const i64* __restrict__ voters,
 // type as wide as a cell. One thread a category cell.
 template <class T>
 __global__ void __launch_bounds__(THREADS)
-adopt(const T* __restrict__ X, i64 row_stride, i64 column_stride, i64 width,
+copy_categories(const T* __restrict__ X, i64 row_stride, i64 column_stride, i64 width,
       const i64* __restrict__ columns, i64 n_columns, const i64* __restrict__ donors,
       const i64* __restrict__ slot, i64 count, T* __restrict__ out) {
     const i64 i = global_thread(), row = i / n_columns, which = i % n_columns;

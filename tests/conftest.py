@@ -43,7 +43,7 @@ def _real_gpu():
 def _forget_devices():
     """Drop what the product remembers about this process's GPUs."""
     for name, module in list(sys.modules.items()):
-        if name.startswith("gpusmote.devices") and module:
+        if name.startswith(("gpusmote.devices", "gpusmote.neighbors.engines")) and module:
             for member in list(vars(module).values()):
                 if hasattr(member, "cache_clear"):
                     member.cache_clear()
@@ -95,9 +95,9 @@ def large(monkeypatch):
 @pytest.fixture
 def pruned(monkeypatch):
     """Every search by an engine that can prune does so, with a few groups."""
-    monkeypatch.setattr("gpusmote.neighbors.certified._TRIAL_PAIRS", 0)
-    monkeypatch.setattr("gpusmote.neighbors.groups._count", lambda *_: 14)
-    monkeypatch.setattr("gpusmote.neighbors.groups._pays", lambda *_: True)
+    monkeypatch.setattr("gpusmote.neighbors.certificate._TRIAL_PAIRS", 0)
+    monkeypatch.setattr("gpusmote.neighbors.pruning._count", lambda *_: 14)
+    monkeypatch.setattr("gpusmote.neighbors.pruning._pays", lambda *_: True)
 
 
 @pytest.fixture

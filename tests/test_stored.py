@@ -150,8 +150,9 @@ def test_the_pickles_above_open_once_the_classes_they_name_are_gone(tmp_path):
     for file in list(package.rglob("*.py")):
         text = file.read_text("utf-8")
         if file.name != "migration.py":
-            text = re.sub(r"\b(Plan|Selection|Lottery|DenseSVC)\b", r"Other\1", text)
-        file.write_text(re.sub(r"\.(plan|dense_svc) import", r".other_\1 import", text), "utf-8")
+            text = re.sub(r"\b(Plan|Selection|DenseSVC)\b", r"Other\1", text)
+        text = re.sub(r'\.(plan|dense_svc)( import|")', r".other_\1\2", text)
+        file.write_text(text, "utf-8")
         if file.stem in ("plan", "dense_svc"):
             file.rename(file.with_stem(f"other_{file.stem}"))
     shutil.copytree(STORED, tmp_path / "tests" / "stored")
@@ -163,6 +164,12 @@ def test_the_pickles_above_open_once_the_classes_they_name_are_gone(tmp_path):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *paths])}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_provenance_of_an_old_release_opens_with_no_sampler_imported():
+    pickled = b"cgpusmote.plan\nProvenance\n(I1\nI2\nI3\nI4\ntR."
+    code = f"import pickle; assert pickle.loads({pickled!r}).step == 3"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -12,15 +12,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpusmote.cli.arguments import parser
-from gpusmote.cli.console import explain, say
-from gpusmote.cli.startup import prepare_process
+from gpusmote.io.console import explain, say
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure is one line on standard error."""
     options = parser().parse_args(argv)
-    if argv is None:  # the process is ours
-        prepare_process()
+    if argv is None:  # The process is ours, and OpenBLAS's own threads would only spin in it.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with _stoppable(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {explain(message)}")

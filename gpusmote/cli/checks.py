@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.devices import Cpu, discovery
-from gpusmote.devices.engines.faiss import faiss_problem
+from gpusmote.neighbors.engines.faiss import faiss_problem
 
 LEAST_RECALL = 0.9
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpusmote.cli.versions import versions
 
-_SECONDS = 300  # a first run compiles kernels
+_SECONDS = 300  # A check may take this long, since a first run compiles kernels.
 _TENSOR_ARCHITECTURE = 75
 
 
@@ -22,8 +22,9 @@ def run(options: argparse.Namespace) -> int:
         found = {"driver": False, "gpu": None, "gpu_problem": crash, "faiss_problem": crash}
     gpu = found["gpu"]
     device = gpu["device"] if gpu else "cpu"
-    engines = ["native"] + ["faiss", "ivf"] * (not found["faiss_problem"])
-    engines += ["tensor"] * bool(gpu and gpu["architecture"] >= _TENSOR_ARCHITECTURE)
+    engines = ["native"] if found["faiss_problem"] else ["native", "faiss", "ivf"]
+    if gpu and gpu["architecture"] >= _TENSOR_ARCHITECTURE:
+        engines.append("tensor")
     findings = {"versions": installed, **found, "advice": _advice(found, installed)}
     if not options.json:
         _print_findings(findings)
@@ -82,7 +83,8 @@ def _advice(found: dict[str, Any], installed: dict[str, str]) -> list[str]:
             "No NVIDIA driver is visible, so gpusmote runs on the CPU, with the same results. If "
             "there is a GPU, check CUDA_VISIBLE_DEVICES, and start a container with --gpus all."
         )
-        advice += [f"For a GPU, also {install}."] * (not cupys)
+        if not cupys:
+            advice.append(f"For a GPU, also {install}.")
     else:
         advice.append(f"The GPU cannot be used. Match CuPy to the driver: {install}.")
     if {"faiss-cpu", "faiss-gpu"} <= installed.keys():

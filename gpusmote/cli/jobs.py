@@ -6,7 +6,6 @@ code and rows, not on where those lie. So a plan made for just these rows gives 
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -14,16 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gpusmote import statistics
-from gpusmote.cli.classes import Classes
-from gpusmote.cli.console import progress
 from gpusmote.cli.methods import as_columns, as_input, categories, in_file_terms
-from gpusmote.cli.source import Source, batch_rows
 from gpusmote.containers import as_table
+from gpusmote.core.executor import Executor
+from gpusmote.core.plan import Provenance
+from gpusmote.core.problem import prepare
 from gpusmote.devices import Cpu
-from gpusmote.executor import Executor
-from gpusmote.measure import Measure, Metric
-from gpusmote.plan import Provenance
+from gpusmote.io.classes import Classes
+from gpusmote.io.console import progress
+from gpusmote.io.source import Source, batch_rows
+from gpusmote.neighbors import statistics
+from gpusmote.neighbors.metric import Metric
 
 
 class Rows(NamedTuple):
@@ -64,9 +64,9 @@ class Streaming:
 
     def __init__(self, source: Source, classes: Classes, sampler: Any, only_new: bool) -> None:
         self._source = source
-        targets = sampler._targets(classes.labels)
-        added = np.array([targets.get(code, 0) for code in range(len(classes.first_rows))])
-        self.counts = added + classes.labels.counts * (not only_new)
+        requested = sampler.requested_counts(classes.labels)
+        added = np.array([requested.get(code, 0) for code in range(len(classes.first_rows))])
+        self.counts = added if only_new else added + classes.labels.counts
         self.n_new = int(added.sum())
 
         wanted = (added > 0)[classes.codes]
@@ -80,18 +80,14 @@ class Streaming:
         self._copied = held.drop_columns(source.features)
         X, y = as_input(source, held), classes.labels.classes[classes.codes[self._rows]]
 
-        # The targets come from the whole file, so the sampler that opens these rows has none.
-        opener = copy.copy(sampler).set_params(sampling_strategy={})
-        with in_file_terms(self._rows), opener._open(X, y) as (data, _):
-            if needs_sample:
-                table, measure = (
-                    as_table(as_input(source, sampled), data.table.home, "X"),
-                    data.finder.measure,
-                )
-                measure.divisors = Measure(table, data.labels, opener._metric(table)).divisors
-            self._plan = sampler._plan(data, targets)
-            self._executor = Executor(data.table, self._plan)
-        self.device, self.engine = opener.device_, opener.engine_
+        scale_rows = as_input(source, sampled) if needs_sample else None
+        with (
+            in_file_terms(self._rows),
+            prepare(sampler, X, y, requested=requested, scale_rows=scale_rows) as problem,
+        ):
+            self._plan = sampler.plan(problem)
+            self._executor = Executor(problem.container, self._plan)
+        self.device, self.engine = sampler.device_, sampler.engine_
 
     def _read(self, *selections: np.ndarray) -> list[pa.Table]:
         """The rows of each ascending selection, in one pass."""
@@ -126,7 +122,7 @@ class InMemory:
         X, y = as_input(source, self._stored), classes.labels.classes[classes.codes]
         with in_file_terms(range(source.n_rows)):
             X, _ = sampler.fit_resample(X, y)
-        self._values = None if sampler._moves_rows_only else as_columns(source, X)
+        self._values = as_columns(source, X) if sampler.traits.measures else None
         self._provenance, self._only_new = sampler.provenance_, only_new
         seed, _, _, synthetic = self._provenance
         written = classes.codes[seed[synthetic] if only_new else seed]

@@ -15,13 +15,13 @@ import pyarrow as pa
 
 import gpusmote
 from gpusmote.cli.arguments import METHODS
-from gpusmote.cli.console import Refusal, explain, listed, say
-from gpusmote.cli.npy import NpySource, pack, unpack
-from gpusmote.cli.source import Source, matches
 from gpusmote.containers import as_table
+from gpusmote.core.target import Labels
 from gpusmote.devices import Cpu
-from gpusmote.labels import Labels
-from gpusmote.params import check_params
+from gpusmote.io.console import Refusal, explain, listed, say
+from gpusmote.io.npy import NpySource, pack, unpack
+from gpusmote.io.source import Source, matches
+from gpusmote.samplers.params import check_params
 
 
 def categories(source: Source) -> list[str]:
@@ -38,7 +38,7 @@ def categories(source: Source) -> list[str]:
     return [name for name in names if name in named]
 
 
-def settle(options: argparse.Namespace, source: Source) -> None:
+def choose_defaults(options: argparse.Namespace, source: Source) -> None:
     """Choose ``options.method`` and ``options.seed``, if the user did not."""
     text = categories(source)
     options.method = options.method or _fitting_method(text, source)
@@ -93,7 +93,7 @@ def _build(
             raise Refusal(f"{option} does not apply to {name}")
     if name == "smotenc":
         arguments["categorical_features"] = text
-    elif text and not (kind._takes_text or kind._moves_rows_only):
+    elif text and kind.traits.measures and not kind.traits.takes_categories:
         raise Refusal(
             f"{name} needs numbers, and these columns are categories: {listed(text)}. Name them "
             "in --exclude, or use --method smotenc."

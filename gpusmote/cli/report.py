@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 
 import gpusmote
-from gpusmote.cli import formats
-from gpusmote.cli.classes import read_classes
-from gpusmote.cli.console import say
 from gpusmote.cli.jobs import read_all
-from gpusmote.cli.methods import as_input, in_file_terms, make_sampler, settle
-from gpusmote.cli.staging import Staging
+from gpusmote.cli.methods import as_input, choose_defaults, in_file_terms, make_sampler
+from gpusmote.io import formats
+from gpusmote.io.classes import read_classes
+from gpusmote.io.console import say
+from gpusmote.io.staging import Staging
 
 
 def run(options: argparse.Namespace) -> int:
@@ -19,7 +19,7 @@ def run(options: argparse.Namespace) -> int:
         source = formats.open_source(options, "html")
         staging.watch(source.files)
         classes = read_classes(source)
-        settle(options, source)
+        choose_defaults(options, source)
         sampler = make_sampler(options, source, classes.labels)
         X, y = as_input(source, read_all(source)), classes.labels.classes[classes.codes]
         with in_file_terms(range(source.n_rows)):

@@ -13,16 +13,16 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from gpusmote.cli import formats
-from gpusmote.cli.classes import read_classes
-from gpusmote.cli.console import Refusal, listed, progress, say
 from gpusmote.cli.jobs import InMemory, Rows, Streaming, originals
-from gpusmote.cli.methods import categories, make_sampler, settle
-from gpusmote.cli.sink import PROVENANCE, Sink
-from gpusmote.cli.source import Source
-from gpusmote.cli.staging import Staging
+from gpusmote.cli.methods import categories, choose_defaults, make_sampler
 from gpusmote.cli.versions import versions
 from gpusmote.devices.threads import thread_count
+from gpusmote.io import formats
+from gpusmote.io.classes import read_classes
+from gpusmote.io.console import Refusal, listed, progress, say
+from gpusmote.io.sink import PROVENANCE, Sink
+from gpusmote.io.source import Source
+from gpusmote.io.staging import Staging
 
 _MOST_CLASSES_SHOWN = 20
 
@@ -43,7 +43,8 @@ def run(options: argparse.Namespace) -> int:
             layout = _Layout(source, sink, options.provenance)
             sink.start(source, layout.schema)
             classes = read_classes(source)
-        settle(options, source)
+        choose_defaults(options, source)
+        # Not read from the sampler's traits, so that copying can begin while it is imported.
         streams = options.method in ("smote", "smotenc")
         copies = streams and not options.only_new
         with _Writer(layout, sink) as writer:
@@ -54,7 +55,8 @@ def run(options: argparse.Namespace) -> int:
                 kind = Streaming if streams else InMemory
                 job = kind(source, classes, sampler, options.only_new)
             with _timed(seconds, "write"):
-                writer.write(job.output(), int(job.counts.sum()) - source.n_rows * copies)
+                n_copied = source.n_rows if copies else 0
+                writer.write(job.output(), int(job.counts.sum()) - n_copied)
                 sink.finish()
                 sink.close()
                 staging.publish()

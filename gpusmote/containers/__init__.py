@@ -11,13 +11,22 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers.arrays import ArrayTable, ListTable
-from gpusmote.containers.base import Columns, Lineage, Table
+from gpusmote.containers.base import Columns, Lineage, RowSource, Table
 from gpusmote.containers.levels import by_value, exact_array
 from gpusmote.containers.objects import ObjectTable
 from gpusmote.devices import Device
 from gpusmote.devices.discovery import open_gpu
 
-__all__ = ["Columns", "Lineage", "Table", "as_table", "is_instance", "is_lazy", "refuse_lazy"]
+__all__ = [
+    "Columns",
+    "Lineage",
+    "RowSource",
+    "Table",
+    "as_table",
+    "is_instance",
+    "is_lazy",
+    "refuse_lazy",
+]
 
 _ARROW = ("Table", "RecordBatch", "ChunkedArray", "Array")
 _ROWS = (list, tuple, np.ndarray)
@@ -93,16 +102,18 @@ def _list_table(data: Any, host: Device, role: str) -> Table:
     return ObjectTable(array, host, as_list=True)
 
 
-def _frame_table(data: Any, host: Device, role: str) -> Table | None:
-    from narwhals import dependencies as frames
+def _is_frame_or_series(data: Any, module: str) -> bool:
+    return is_instance(data, module, "DataFrame") or is_instance(data, module, "Series")
 
-    if frames.is_pandas_dataframe(data) or frames.is_pandas_series(data):
+
+def _frame_table(data: Any, host: Device, role: str) -> Table | None:
+    if _is_frame_or_series(data, "pandas"):
         from gpusmote.containers.pandas import PandasTable
         from gpusmote.containers.pandas_sparse import SparseFrameTable, is_mostly_sparse
 
         table = PandasTable(data, host)
         return SparseFrameTable(data, host) if role != "y" and is_mostly_sparse(table) else table
-    if frames.is_polars_dataframe(data) or frames.is_polars_series(data):
+    if _is_frame_or_series(data, "polars"):
         from gpusmote.containers.polars import PolarsTable
 
         return PolarsTable(data, host)
@@ -110,10 +121,10 @@ def _frame_table(data: Any, host: Device, role: str) -> Table | None:
         from gpusmote.containers.arrow import ArrowTable
 
         return ArrowTable(data, host)
-    if frames.is_cudf_dataframe(data) or frames.is_cudf_series(data):
+    if _is_frame_or_series(data, "cudf"):
         from gpusmote.containers.cudf import CudfTable
 
         return CudfTable(data, open_gpu(None, host))
-    if frames.is_polars_lazyframe(data):
+    if is_instance(data, "polars", "LazyFrame"):
         raise TypeError(f"{role} is a LazyFrame. Call .collect() on it first.")
     return None

@@ -22,8 +22,8 @@ class ArrayTable(Table):
     ``kind`` names the number type where the array's own does not: bfloat16 held as uint16.
     """
 
-    def __init__(self, array: Array, home: Device, kind: str | None = None) -> None:
-        self.array, self.home, self.shape = array, home, array.shape
+    def __init__(self, array: Array, device: Device, kind: str | None = None) -> None:
+        self.array, self.device, self.shape = array, device, array.shape
         self.kind = kind or ("int64" if array.dtype.kind in "mM" else array.dtype.name)
 
     def restore(self, array: Array) -> Any:
@@ -32,17 +32,17 @@ class ArrayTable(Table):
 
     def empty(self, n: int) -> Array:
         """Room for ``n`` rows, which :meth:`restore` hands to the user with no copy."""
-        return self.home.xp.empty((n, *self.shape[1:]), self.array.dtype)
+        return self.device.xp.empty((n, *self.shape[1:]), self.array.dtype)
 
     def text_columns(self) -> list[int]:
         return list(range(self.n_features)) if self.array.dtype.kind in "OSUT" else []
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
-        home = self.home
+        device = self.device
         if self.kind != "bfloat16":
-            return home.download(self._flat[:, position][home.upload(rows)]).tolist()
+            return device.download(self._flat[:, position][device.upload(rows)]).tolist()
         column = Block(self.columns[0].block.data[:, position : position + 1], self.kind)
-        return home.download(home.gather(column, home.upload(rows))).ravel().tolist()
+        return device.download(device.gather(column, device.upload(rows))).ravel().tolist()
 
     @functools.cached_property
     def _flat(self) -> Array:
@@ -65,16 +65,16 @@ class ArrayTable(Table):
         return [Columns(Block(data, self.kind), range(self.n_features), missing)]
 
     def codes(self, position: int) -> tuple[Array, int]:
-        home, column = self.home, self._flat[:, position]
-        if not home.is_gpu:
-            levels, codes = factorize(column, home)
+        device, column = self.device, self._flat[:, position]
+        if not device.is_gpu:
+            levels, codes = factorize(column, device)
             return codes, len(levels)
         # Bits are compared, since CuPy's float32 comparisons flush subnormals.
         block = Block(self.columns[0].block.data[:, position : position + 1], self.kind)
         if column.dtype.kind == "f" or self.kind == "bfloat16":
-            wide = home.gather(block, home.xp.arange(self.n_rows)).ravel()
-            column = home.xp.where(wide != wide, np.nan, wide + 0.0).view(np.int64)
-        levels, codes = home.xp.unique(column, return_inverse=True)
+            wide = device.gather(block, device.xp.arange(self.n_rows)).ravel()
+            column = device.xp.where(wide != wide, np.nan, wide + 0.0).view(np.int64)
+        levels, codes = device.xp.unique(column, return_inverse=True)
         return codes, len(levels)
 
     def label_values(self) -> Array:
@@ -83,19 +83,19 @@ class ArrayTable(Table):
         return self.gather(np.arange(self.n_rows)).reshape(self.shape)
 
     def take(self, rows: np.ndarray | Array) -> Any:
-        home = self.home
-        if home.is_gpu:
-            return self.restore(self.array[home.xp.asarray(rows)])
-        parts = home.slices(len(rows), self.n_features // 4)
+        device = self.device
+        if device.is_gpu:
+            return self.restore(self.array[device.xp.asarray(rows)])
+        parts = device.slices(len(rows), self.n_features // 4)
         if len(parts) <= 1 or not is_packed(self.array):
             return self.restore(take_rows(self.array, rows))
         out = np.empty((len(rows), *self.shape[1:]), self.array.dtype)
-        home.map(lambda part: self.array.take(rows[part], 0, out[part], mode="clip"), parts)
+        device.map(lambda part: self.array.take(rows[part], 0, out[part], mode="clip"), parts)
         return self.restore(out)
 
     def extend(self, rows: np.ndarray, counts: np.ndarray) -> Any:
         out = self.empty(self.n_rows + int(counts.sum()))
-        self.home.extend(self.array, rows, counts, out)
+        self.device.extend(self.array, rows, counts, out)
         return self.restore(out)
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:

@@ -89,8 +89,8 @@ class ArrowTable(FrameTable):
     as_one_column = "pyarrow.table({'x': X})"
     as_floats = ".cast('float64')"
 
-    def __init__(self, data: Any, home: Device) -> None:
-        self.data, self.home = data, home
+    def __init__(self, data: Any, device: Device) -> None:
+        self.data, self.device = data, device
         if isinstance(data, (pa.Table, pa.RecordBatch)):
             self.shape, self.names, self._columns = data.shape, data.schema.names, data.columns
         else:

@@ -47,14 +47,14 @@ class Lineage:
         return seed if self.donors is None else self.xp.where(slot < 0, seed, self.donors[slot, j])
 
 
-class Table(ABC):
-    """X or y, seen as rows of columns. The user's data is never written to.
+class RowSource(ABC):
+    """Numbered rows that can be read and measured, which is all that a plan needs of X.
 
     Methods that touch data must be called inside :meth:`scope`.
     """
 
     #: Where the data is, and where output goes.
-    home: Device
+    device: Device
     #: As the user sees it: one entry for a series, two or more otherwise.
     shape: tuple[int, ...]
     names: list[Any] | None = None
@@ -67,11 +67,6 @@ class Table(ABC):
     as_floats = ".astype(float)"
 
     @property
-    def by_column(self) -> bool:
-        """Whether :meth:`assemble` would copy host blocks unless their columns are contiguous."""
-        return False
-
-    @property
     def n_rows(self) -> int:
         return self.shape[0]
 
@@ -81,7 +76,7 @@ class Table(ABC):
 
     def scope(self) -> Any:
         """A context in which work is ordered after the caller's, on the caller's stream."""
-        return self.home.scope()
+        return self.device.scope()
 
     def column_name(self, position: int) -> str:
         return str(position) if self.names is None else repr(self.names[position])
@@ -142,6 +137,36 @@ class Table(ABC):
         """The positions of the columns that are not categories."""
         return np.delete(np.arange(self.n_features), np.array(self.categorical, np.int64))
 
+    @abstractmethod
+    def gather(self, rows: np.ndarray) -> Array:
+        """The number columns of some rows as floats, with NaN for a null."""
+
+    def borrow(self, rows: np.ndarray) -> Array:
+        """:meth:`gather` for reading only, which may save a copy."""
+        return self.gather(rows)
+
+    @abstractmethod
+    def codes(self, position: int) -> tuple[Array, int]:
+        """A category column as codes from 0 on this device, and their number. Null is a level."""
+
+    def row_bytes(self) -> int:
+        """About how much memory a row of output takes."""
+        return 8 * self.n_features
+
+
+class Table(RowSource):
+    """X or y in the user's container, of which it makes more. The data is never written to."""
+
+    #: Whether a framework allocates the output, from memory that it holds for itself.
+    framework_allocates = False
+    #: Whether output that is made now must carry a gradient.
+    differentiable = False
+
+    @property
+    def by_column(self) -> bool:
+        """Whether :meth:`assemble` would copy host blocks unless their columns are contiguous."""
+        return False
+
     @property
     @abstractmethod
     def columns(self) -> list[Columns]:
@@ -151,24 +176,23 @@ class Table(ABC):
         """
 
     def gather(self, rows: np.ndarray) -> Array:
-        """The number columns of some rows as floats, with NaN for a null."""
-        home, index = self.home, self.home.upload(rows)
+        device, index = self.device, self.device.upload(rows)
         parts = []
         for block, _, missing in self.columns:
-            part = home.gather(block, index)
-            parts.append(part if missing is None else home.xp.where(missing[index], np.nan, part))
+            part = device.gather(block, index)
+            parts.append(part if missing is None else device.xp.where(missing[index], np.nan, part))
         if len(parts) == 1 and parts[0].shape[1] == self.n_features - len(self.categorical):
             return parts[0]
         if not parts:
-            return home.xp.empty((len(rows), 0))
+            return device.xp.empty((len(rows), 0))
         positions = np.concatenate([columns.positions for columns in self.columns])
         order = positions.argsort()
         order = order[np.isin(positions[order], self.numeric)]
-        return home.xp.take(home.xp.concatenate(parts, axis=1), home.upload(order), axis=1)
+        return device.xp.take(device.xp.concatenate(parts, axis=1), device.upload(order), axis=1)
 
     def borrow(self, rows: np.ndarray) -> Array:
-        """:meth:`gather` for reading only: all rows of the host's floats are not copied."""
-        if len(rows) == self.n_rows and not self.home.is_gpu and len(self.columns) == 1:
+        """All rows of the host's floats are lent as they are."""
+        if len(rows) == self.n_rows and not self.device.is_gpu and len(self.columns) == 1:
             (data, kind), _, missing = self.columns[0]
             ready = (
                 kind == "float64"
@@ -181,16 +205,12 @@ class Table(ABC):
         return self.gather(rows)
 
     @abstractmethod
-    def codes(self, position: int) -> tuple[Array, int]:
-        """A category column as codes from 0 on this device, and their number. Null is a level."""
-
-    @abstractmethod
     def label_values(self) -> Array:
         """The values of a ``y``, with a row for each row: on this device, or on the host."""
 
     def label_codes(self) -> tuple[np.ndarray, np.ndarray]:
         """The ascending labels of a one-column ``y``, and each row's index there, on the host."""
-        return factorize(self.label_values().reshape(-1), self.home)
+        return factorize(self.label_values().reshape(-1), self.device)
 
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
         """Give ``outputs``, which hold these rows, their labels in this table's index, if any."""
@@ -204,13 +224,13 @@ class Table(ABC):
         """The user's kind of container, with every row and then ``counts[i]`` times ``rows[i]``."""
         return self.take(np.append(np.arange(self.n_rows), np.repeat(rows, counts)))
 
+    def empty_blocks(self, n: int) -> list[Array]:
+        """Room for ``n`` rows of each entry of :attr:`columns`, to fill and :meth:`assemble`."""
+        return [columns.block.empty(n, self.device.xp) for columns in self.columns]
+
     @abstractmethod
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         """The user's kind of container, from a filled array for each entry of :attr:`columns`.
 
         Category columns that are in no block take their values from the lineage's donors.
         """
-
-    def row_bytes(self) -> int:
-        """About how much memory a row of output takes."""
-        return 8 * self.n_features

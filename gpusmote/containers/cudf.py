@@ -24,8 +24,8 @@ class CudfTable(FrameTable):
 
     as_one_column = "X.to_frame()"
 
-    def __init__(self, data: Any, home: Device) -> None:
-        self.data, self.home, self.shape = data, home, data.shape
+    def __init__(self, data: Any, device: Device) -> None:
+        self.data, self.device, self.shape = data, device, data.shape
         self.names = data.columns.tolist() if data.ndim == 2 else None
         self._columns = [data] if self.names is None else [data[name] for name in self.names]
         self.dtypes = [column.dtype for column in self._columns]
@@ -37,8 +37,8 @@ class CudfTable(FrameTable):
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """cuDF works on the default stream, whatever CuPy's current one is."""
-        stream = self.home.xp.cuda.Stream.null
-        with cast(Cuda, self.home).on_stream(stream):
+        stream = self.device.xp.cuda.Stream.null
+        with cast(Cuda, self.device).on_stream(stream):
             yield
             stream.synchronize()
 
@@ -76,7 +76,7 @@ class CudfTable(FrameTable):
     def write(self, position: int, values: Array) -> Any:
         dtype = self.dtypes[position]
         if _is_decimal(dtype):  # the cast drops digits, so add half of the last one
-            half = self.home.xp.copysign(0.5 * 10.0**-dtype.scale, values)
+            half = self.device.xp.copysign(0.5 * 10.0**-dtype.scale, values)
             low, high = decimal_range(dtype.precision, dtype.scale)
             values = (values + half).clip(low, high)
         column = self._cudf.Series(values, nan_as_null=False)
@@ -93,6 +93,9 @@ class CudfTable(FrameTable):
         return column.to_arrow().to_pylist()
 
     def join(self, columns: list[Any]) -> Any:
+        if len(self.shape) == 1:
+            columns[0].name = self.data.name
+            return columns[0]
         frame = self._cudf.DataFrame(dict(enumerate(columns)))
         frame.columns = self.data.columns
         return frame
@@ -102,10 +105,10 @@ class CudfTable(FrameTable):
         return codes.astype(np.int32) + 1, len(levels) + 1  # the first is for nulls
 
     def take(self, rows: np.ndarray | Array) -> Any:
-        return self.data.take(self.home.xp.asarray(rows)).reset_index(drop=True)
+        return self.data.take(self.device.xp.asarray(rows)).reset_index(drop=True)
 
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
-        index = self.data.index.take(self.home.upload(rows))
+        index = self.data.index.take(self.device.upload(rows))
         for output in outputs:
             if isinstance(output, (self._cudf.DataFrame, self._cudf.Series)):
                 output.index = index

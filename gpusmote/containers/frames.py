@@ -69,7 +69,7 @@ class FrameTable(Table):
 
     @property
     def by_column(self) -> bool:
-        return not self.home.is_gpu
+        return not self.device.is_gpu
 
     @functools.cached_property
     def kinds(self) -> list[str | None]:
@@ -82,7 +82,7 @@ class FrameTable(Table):
         return [position for position in self.numeric.tolist() if self.is_temporal(position)]
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
-        return self.items(self.pick(self.column(position), self.home.upload(rows)))
+        return self.items(self.pick(self.column(position), self.device.upload(rows)))
 
     def families(self) -> list[list[int]]:
         """The positions of the number columns, block by block."""
@@ -97,7 +97,11 @@ class FrameTable(Table):
 
     def read_block(self, positions: list[int]) -> Columns:
         """Some columns of one family."""
-        xp, kind, shape = self.home.xp, str(self.kinds[positions[0]]), (len(positions), self.n_rows)
+        xp, kind, shape = (
+            self.device.xp,
+            str(self.kinds[positions[0]]),
+            (len(positions), self.n_rows),
+        )
         data, missing = xp.empty(shape, kind), None
         for j, position in enumerate(positions):
             data[j], nulls = self.read(position)
@@ -121,7 +125,7 @@ class FrameTable(Table):
 
     def patch(self, position: int, given: Array, values: Array, seed: Array) -> Any:
         """A column of ``values``, with the seed's own cell wherever a value is still the seed's."""
-        xp, bits = self.home.xp, f"u{values.itemsize}"
+        xp, bits = self.device.xp, f"u{values.itemsize}"
         changed = values.view(bits) != given[seed].view(bits)
         rows = xp.where(changed, changed.cumsum() + (self.n_rows - 1), seed)
         return self.pick(self.column(position), rows, self.write(position, values[changed]))
@@ -140,11 +144,11 @@ class FrameTable(Table):
         return self.join([made[position] for position in range(self.n_features)])
 
     def _transposed(self, block: Array) -> Array:
-        home = self.home
-        if home.is_gpu or block.flags.f_contiguous:
-            return home.xp.ascontiguousarray(block.T)
+        device = self.device
+        if device.is_gpu or block.flags.f_contiguous:
+            return device.xp.ascontiguousarray(block.T)
         out = np.empty(block.shape[::-1], block.dtype)
-        home.map(lambda part: np.copyto(out[:, part], block[part].T), home.slices(*block.shape))
+        device.map(lambda part: np.copyto(out[:, part], block[part].T), device.slices(*block.shape))
         return out
 
     def row_bytes(self) -> int:
@@ -162,15 +166,15 @@ class FrameTable(Table):
         if self.kind(0) and not (self.is_rounded(0) or self.is_temporal(0)):
             values, nulls = self.read(0)
             if nulls is None:
-                return factorize(values, self.home)
+                return factorize(values, self.device)
         # The library tells the labels apart, so that only one of each becomes a Python object.
         with comparing("y"):
             codes, count = self.codes(0)
-        codes, example = self.home.download(codes), np.full(count, -1)
+        codes, example = self.device.download(codes), np.full(count, -1)
         example[codes] = np.arange(len(codes))
         used = example >= 0
         labels = self.cells(0, example[used])
-        classes, ranks = factorize(exact_array(np.fromiter(labels, object)), self.home)
+        classes, ranks = factorize(exact_array(np.fromiter(labels, object)), self.device)
         return classes, ranks.take(used.cumsum() - 1).take(codes)
 
 

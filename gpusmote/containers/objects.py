@@ -86,8 +86,8 @@ def _times(unit: str, values: np.ndarray) -> np.ndarray:
 class ObjectTable(FrameTable):
     """An object array of any shape. With ``as_list``, nested lists come back."""
 
-    def __init__(self, array: np.ndarray, home: Device, as_list: bool = False) -> None:
-        self.array, self.home, self.shape, self._as_list = array, home, array.shape, as_list
+    def __init__(self, array: np.ndarray, device: Device, as_list: bool = False) -> None:
+        self.array, self.device, self.shape, self._as_list = array, device, array.shape, as_list
         self.dtypes = [array.dtype] * self.n_features
         self._flat = array.reshape(*array.shape[:1], self.n_features)
         if as_list:
@@ -123,12 +123,12 @@ class ObjectTable(FrameTable):
         return self._restore(np.stack(columns, axis=1).reshape(-1, *self.shape[1:]))
 
     def codes(self, position: int) -> tuple[Array, int]:
-        levels, codes = factorize(self.column(position), self.home)
+        levels, codes = factorize(self.column(position), self.device)
         return codes, len(levels)
 
     def label_codes(self) -> tuple[np.ndarray, np.ndarray]:
         with comparing("y"):
-            return factorize(self.column(0), self.home)
+            return factorize(self.column(0), self.device)
 
     def take(self, rows: np.ndarray) -> Any:
         return self._restore(self.array[rows])

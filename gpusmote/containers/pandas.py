@@ -47,8 +47,8 @@ class PandasTable(FrameTable):
 
     as_one_column = "X.to_frame()"
 
-    def __init__(self, data: Any, home: Device) -> None:
-        self.data, self.home, self.shape = data, home, data.shape
+    def __init__(self, data: Any, device: Device) -> None:
+        self.data, self.device, self.shape = data, device, data.shape
         self.dtypes = data.dtypes.tolist() if data.ndim == 2 else [data.dtype]
         self.names = data.columns.tolist() if data.ndim == 2 else None
         self._objects: dict[int, Any] = {}
@@ -172,6 +172,9 @@ class PandasTable(FrameTable):
 
     def _from_pieces(self, pieces: list[tuple[Any, Any]]) -> Any:
         """The frame around some columns, or arrays with a row for each column, and their places."""
+        if self.data.ndim == 1:
+            ((array, _),) = pieces
+            return self._series(array[0] if array.ndim == 2 else array)
         index = pd.RangeIndex(pieces[0][0].shape[-1])
         pieces = [(_as_block(array), places) for array, places in pieces]
         if create_dataframe_from_blocks:
@@ -189,10 +192,12 @@ class PandasTable(FrameTable):
             frame.attrs = self.data.attrs
         return frame
 
+    def _series(self, column: Any) -> Any:
+        return pd.Series(column, dtype=self.dtypes[0], name=self.data.name, copy=False)
+
     def take(self, rows: np.ndarray) -> Any:
         if self.data.ndim == 1:
-            column = self.column(0).take(rows)
-            return pd.Series(column, dtype=self.dtypes[0], name=self.data.name, copy=False)
+            return self._series(self.column(0).take(rows))
         frame = self.data.take(rows)
         frame.index, frame.columns = pd.RangeIndex(len(rows)), self.data.columns.view()
         return frame

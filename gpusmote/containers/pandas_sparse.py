@@ -123,7 +123,7 @@ class SparseFrameTable(PandasTable):
             elif lineage.cosine:
                 out = self._narrowed(blocks[0], block, positions, lineage)
             else:
-                out = interpolate(self.home, block, lineage.parents, False)
+                out = interpolate(self.device, block, lineage.parents, False)
             made |= self._split(out, positions, seed)
         return self.join([made[position] for position in range(self.n_features)])
 

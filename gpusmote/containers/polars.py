@@ -18,7 +18,8 @@ _PLAIN = {name.title().replace("Ui", "UI"): name for name in C_TYPES} | {"Boolea
 _TIMES = {"Date": "int32", "Datetime": "int64", "Duration": "int64", "Time": "int64"}
 _ROUNDED = dict.fromkeys(("Decimal", "Int128", "UInt128"), "float64")
 _KINDS = _PLAIN | _TIMES | _ROUNDED
-_FEW_ROWS = 2000  # for which polars splits an array faster than a call for each column does
+# Under this many rows, polars splits an array faster than a call for each column does.
+_FEW_ROWS = 2000
 _LAST_TIME = 86_400 * 10**9 - 1
 
 
@@ -29,8 +30,8 @@ class PolarsTable(FrameTable):
     as_one_column = "X.to_frame()"
     as_floats = ".cast(float)"
 
-    def __init__(self, data: Any, home: Device) -> None:
-        self.home, self.shape = home, data.shape
+    def __init__(self, data: Any, device: Device) -> None:
+        self.device, self.shape = device, data.shape
         self.frame = data if len(self.shape) == 2 else data.to_frame()
         self.names, self.dtypes = self.frame.columns, self.frame.dtypes
         self._types = [type(dtype).__name__ for dtype in self.dtypes]
@@ -80,7 +81,7 @@ class PolarsTable(FrameTable):
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         if self._is_one_array and len(blocks[0]) < _FEW_ROWS:
-            return pl.Series(blocks[0]).arr.to_struct(self.names).struct.unnest()
+            return self._restore(pl.Series(blocks[0]).arr.to_struct(self.names).struct.unnest())
         return super().assemble(blocks, lineage)
 
     def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
@@ -95,7 +96,7 @@ class PolarsTable(FrameTable):
     def codes(self, position: int) -> tuple[Array, int]:
         column = self.column(position)
         if column.dtype == pl.Object:
-            levels, codes = factorize(np.fromiter(column, object, len(column)), self.home)
+            levels, codes = factorize(np.fromiter(column, object, len(column)), self.device)
             return codes, len(levels)
         if column.dtype == pl.String:
             column = column.cast(pl.Enum(column.unique().drop_nulls()))
@@ -105,7 +106,7 @@ class PolarsTable(FrameTable):
             ranks = column.to_physical().cast(pl.Int64) + 1
         else:
             ranks = column.rank("dense")
-        levels, codes = factorize(ranks.fill_null(0).to_numpy(), self.home)
+        levels, codes = factorize(ranks.fill_null(0).to_numpy(), self.device)
         return codes, len(levels)
 
     def take(self, rows: np.ndarray) -> Any:

@@ -25,8 +25,8 @@ class SparseTable(Table):
 
     sparse = True
 
-    def __init__(self, matrix: Any, home: Device) -> None:
-        self.home, self.shape = home, matrix.shape
+    def __init__(self, matrix: Any, device: Device) -> None:
+        self.device, self.shape = device, matrix.shape
         self._type = type(matrix)
         self._csr = sparse.csr_array(matrix)
         if not self._csr.has_canonical_format:
@@ -64,7 +64,7 @@ class SparseTable(Table):
         return self._categories[:, np.searchsorted(self.categorical, position)]
 
     def codes(self, position: int) -> tuple[Array, int]:
-        levels, codes = factorize(self._category(position), self.home)
+        levels, codes = factorize(self._category(position), self.device)
         return codes, len(levels)
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:

@@ -9,12 +9,12 @@ import numpy as np
 from gpusmote.containers.levels import is_missing
 
 if TYPE_CHECKING:
-    from gpusmote.containers.base import Table
+    from gpusmote.containers.base import RowSource
 
 _INSPECTED_ROWS, _INSPECTED_COLUMNS, _FEW_CODES = 200, 10, 5
 
 
-def stray_text_message(table: Table, stray: list[int], method: str) -> str:
+def stray_text_message(table: RowSource, stray: list[int], method: str) -> str:
     """The error for the text columns ``stray``, whose advice depends on what they hold."""
     shown = stray[:_INSPECTED_COLUMNS]
     rows = np.unique(np.linspace(0, table.n_rows - 1, _INSPECTED_ROWS).astype(np.int64))

@@ -24,7 +24,7 @@ from gpusmote.devices.discovery import open_gpu
 from gpusmote.devices.kernels import C_TYPES
 
 _DLPACK_CUDA = 2
-_ALIGNMENT = 64  # bytes; JAX copies a host buffer that is less aligned
+_ALIGNMENT = 64  # JAX copies a host buffer that is not aligned to this many bytes.
 
 
 def tensor_table(data: Any, host: Device) -> TensorTable:
@@ -40,11 +40,11 @@ def place(table: Table) -> Hashable:
     A table, and what was worked out on its device, is valid only in the place where it was made.
     """
     if isinstance(table, TorchTable):
-        return table.tensor.data_ptr(), table.home.is_gpu and table.stream()
-    if not table.home.is_gpu:
+        return table.tensor.data_ptr(), table.device.is_gpu and table.stream()
+    if not table.device.is_gpu:
         return None
     with table.scope():
-        return table.home.xp.cuda.get_current_stream().ptr
+        return table.device.xp.cuda.get_current_stream().ptr
 
 
 def _kind(dtype: Any) -> str:
@@ -57,16 +57,20 @@ def _kind(dtype: Any) -> str:
 class TensorTable(ArrayTable):
     """An array that belongs to a framework."""
 
-    #: Whether output that is made now must carry a gradient.
-    differentiable = False
+    @property
+    def framework_allocates(self) -> bool:  # type: ignore[override]
+        return self.device.is_gpu
+
+    def empty_blocks(self, n: int) -> list[Array]:
+        return [self.empty(n).reshape(n, self.n_features)]
 
     def take(self, rows: np.ndarray | Array) -> Any:
-        home, out = self.home, self.empty(len(rows))
-        if home.is_gpu:
-            self.array.take(home.xp.asarray(rows), axis=0, out=out)
+        device, out = self.device, self.empty(len(rows))
+        if device.is_gpu:
+            self.array.take(device.xp.asarray(rows), axis=0, out=out)
         else:
-            parts = home.slices(len(rows), self.n_features // 4)
-            home.map(lambda part: self.array.take(rows[part], 0, out[part], mode="clip"), parts)
+            parts = device.slices(len(rows), self.n_features // 4)
+            device.map(lambda part: self.array.take(rows[part], 0, out[part], mode="clip"), parts)
         return self.restore(out)
 
     def extend(self, rows: np.ndarray, counts: np.ndarray) -> Any:
@@ -82,11 +86,11 @@ class TorchTable(TensorTable):
         self.tensor, self._torch = tensor, sys.modules["torch"]
         self._check()
         kind, device = _kind(tensor.dtype), tensor.device
-        self.home = host if device.type == "cpu" else open_gpu(device.index, host)
+        self.device = host if device.type == "cpu" else open_gpu(device.index, host)
         self._lent: dict[int, Any] = {}
-        with self.scope() if self.home.is_gpu else contextlib.nullcontext():
+        with self.scope() if self.device.is_gpu else contextlib.nullcontext():
             array = self._view(tensor.detach().resolve_conj().resolve_neg())
-        super().__init__(array, self.home, kind)
+        super().__init__(array, self.device, kind)
 
     def _check(self) -> None:
         tensor, torch = self.tensor, self._torch
@@ -112,7 +116,7 @@ class TorchTable(TensorTable):
     def _view(self, tensor: Any) -> Array:
         if tensor.dtype == self._torch.bfloat16:
             tensor = tensor.view(self._torch.uint16)
-        return self.home.xp.from_dlpack(tensor)
+        return self.device.xp.from_dlpack(tensor)
 
     @property
     def differentiable(self) -> bool:  # type: ignore[override]
@@ -123,33 +127,33 @@ class TorchTable(TensorTable):
         return self._torch.cuda.current_stream(self.tensor.device).cuda_stream
 
     def scope(self) -> Any:
-        return self._on_stream() if self.home.is_gpu else self.home.scope()
+        return self._on_stream() if self.device.is_gpu else self.device.scope()
 
     @contextlib.contextmanager
     def _on_stream(self) -> Iterator[None]:
-        home = cast(Cuda, self.home)
-        stream = home.foreign_stream(self.stream())
-        with self._torch.cuda.device(self.tensor.device), home.on_stream(stream):
+        device = cast(Cuda, self.device)
+        stream = device.foreign_stream(self.stream())
+        with self._torch.cuda.device(self.tensor.device), device.on_stream(stream):
             yield
 
     def empty(self, n: int) -> Array:
         shape = (n, *self.shape[1:])
-        if not self.home.is_gpu:
+        if not self.device.is_gpu:
             return np.empty(shape, self.array.dtype)
         tensor = self._torch.empty(shape, dtype=self.tensor.dtype, device=self.tensor.device)
         self._lent[tensor.data_ptr()] = tensor
         return self._view(tensor)
 
     def restore(self, array: Array) -> Any:
-        if self.home.is_gpu:
+        if self.device.is_gpu:
             return self._lent.pop(array.data.ptr)
         tensor = self._torch.from_numpy(array)
         return tensor.view(self._torch.bfloat16) if self.kind == "bfloat16" else tensor
 
     def take(self, rows: np.ndarray | Array) -> Any:
         if self.differentiable:
-            return self.tensor[self._torch.from_dlpack(self.home.xp.array(rows, np.int64))]
-        return super().take(rows) if self.home.is_gpu else ArrayTable.take(self, rows)
+            return self.tensor[self._torch.from_dlpack(self.device.xp.array(rows, np.int64))]
+        return super().take(rows) if self.device.is_gpu else ArrayTable.take(self, rows)
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         made = super().assemble(blocks, lineage)
@@ -179,14 +183,14 @@ class JaxTable(TensorTable):
             )
         (self._device,) = data.devices()
         if self._device.platform == "cpu":
-            self.home, array = host, np.asarray(data)
+            self.device, array = host, np.asarray(data)
         else:
-            self.home = self._open_gpu(data, host)
+            self.device = self._open_gpu(data, host)
             with self.scope():
-                array = self.home.xp.from_dlpack(data)
+                array = self.device.xp.from_dlpack(data)
             self._in_flight: collections.deque[Any] = collections.deque()
             weakref.finalize(self, _drain, self._in_flight, array).atexit = False
-        super().__init__(self._bits(array), self.home, kind)
+        super().__init__(self._bits(array), self.device, kind)
 
     def _open_gpu(self, data: Any, host: Device) -> Device:
         kind, ordinal = data.__dlpack_device__() if self._device.platform == "gpu" else (None, None)
@@ -219,21 +223,21 @@ class JaxTable(TensorTable):
 
     def empty(self, n: int) -> Array:
         shape = (n, *self.shape[1:])
-        if self.home.is_gpu:
-            return self._bits(self.home.xp.from_dlpack(self._allocate(shape)))
+        if self.device.is_gpu:
+            return self._bits(self.device.xp.from_dlpack(self._allocate(shape)))
         size = n * self.row_bytes()
         room = np.empty(size + _ALIGNMENT, np.uint8)
         return np.ndarray(shape, self.array.dtype, room, -room.ctypes.data % _ALIGNMENT)
 
     def restore(self, array: Array) -> Any:
         array = array.view(self._dtype)
-        if not self.home.is_gpu:
+        if not self.device.is_gpu:
             with self._full_width():
                 return self._jax.device_put(array, self._device, may_alias=True)
         # XLA would reuse the memory of a dropped output while a kernel has yet to write to it.
         while self._in_flight and self._in_flight[0][0].done:
             self._in_flight.popleft()
-        self._in_flight.append((self.home.xp.cuda.get_current_stream().record(), array))
+        self._in_flight.append((self.device.xp.cuda.get_current_stream().record(), array))
         with self._full_width():
             return self._jax.numpy.from_dlpack(array)
 

@@ -1,6 +1,6 @@
-"""The only layer that imports CuPy or FAISS, and it does so on first use."""
+"""The CPU and the GPU, with one set of primitives. CuPy is imported on first use."""
 
-from gpusmote.devices.base import Array, Block, Device, Features, Lottery, Parents, fixed_sum
+from gpusmote.devices.base import Array, Block, Device, DrawTables, Features, Parents, fixed_sum
 from gpusmote.devices.cpu import Cpu
 
-__all__ = ["Array", "Block", "Cpu", "Device", "Features", "Lottery", "Parents", "fixed_sum"]
+__all__ = ["Array", "Block", "Cpu", "Device", "DrawTables", "Features", "Parents", "fixed_sum"]

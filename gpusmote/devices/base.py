@@ -28,6 +28,10 @@ class Block(NamedTuple):
     data: Array
     kind: str
 
+    def empty(self, n: int, xp: Any, order: str = "C") -> Array:
+        """Room for ``n`` rows like this block's."""
+        return xp.empty((n, self.data.shape[1]), self.data.dtype, order)
+
 
 class Parents(NamedTuple):
     """For each of some output rows: its parents, its step and its seed's slot (-1: original)."""
@@ -41,21 +45,46 @@ class Parents(NamedTuple):
         return Parents(self.seed[rows], self.neighbor[rows], self.step[rows], self.slot[rows])
 
 
-class Lottery(NamedTuple):
+#: One class plan, as ``struct ClassPlan`` in ``kernels/draw.cu`` has it. Its rows begin at output
+#: row ``start``. Its seeds are ``n_slots`` slots from ``first_slot``, with ``k`` neighbours each.
+#: If ``order_length`` is not zero, they are used in the order of that many entries of
+#: ``seed_order`` from ``order_start``, the first ``order_offset`` of which come last.
+CLASS_PLAN = np.dtype(
+    [
+        ("start", np.int64),
+        ("key", np.uint64),
+        ("first_slot", np.int64),
+        ("n_slots", np.int64),
+        ("k", np.int64),
+        ("order_start", np.int64),
+        ("order_length", np.int64),
+        ("order_offset", np.int64),
+    ]
+)
+
+
+class DrawTables(NamedTuple):
     """The tables from which the parents of any output row are drawn.
 
-    A row of ``broods`` is (first output row, key, first slot, slots, k, first turn, turns, turn
-    offset). A slot is a row of ``seeds``, ``neighbors`` and ``reach``; a pick is a flat index into
-    the last two. Where ``picks`` and ``steps`` are given, they replace the draws.
+    A *slot* is a seed's row in these tables, and a *pick* is a flat index into ``neighbors``.
     """
 
-    broods: Array
+    #: An array of ``CLASS_PLAN``.
+    class_plans: Array
     seeds: Array
     neighbors: Array
-    reach: Array | None
-    turns: Array | None
-    picks: Array | None
-    steps: Array | None
+    #: For each pick, the step is ``step_offset + λ * step_scale``. None means 0 and 1.
+    step_scale: Array | None = None
+    step_offset: Array | None = None
+    seed_order: Array | None = None
+    #: Each new row's pick and λ, if they were drawn beforehand.
+    picks: Array | None = None
+    steps: Array | None = None
+
+    def as_plain_arrays(self) -> DrawTables:
+        """These tables with ``class_plans`` as a matrix of int64, since CuPy has no structs."""
+        words = self.class_plans.view(np.int64).reshape(len(self.class_plans), -1)
+        return DrawTables(words, *self[1:])
 
 
 class Features(NamedTuple):
@@ -107,6 +136,10 @@ class Device(ABC):
         """Cut ``n`` rows, each of ``width`` numbers, into tiles."""
         size = max(1, self.tile // max(1, width))
         return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+    def kernel_slices(self, n: int, width: int) -> list[slice]:
+        """The same for a primitive, which needs tiles only where NumPy makes temporary arrays."""
+        return self.slices(n, width)
 
     @abstractmethod
     def scope(self) -> Any:
@@ -195,9 +228,24 @@ class Device(ABC):
         An infinite distance must come with the id -1.
         """
 
+    def upload_tables(self, tables: DrawTables) -> DrawTables:
+        """Host tables in the form that this device draws from."""
+        return tables
+
     @abstractmethod
-    def draw(self, lottery: Lottery, rows: range | Array) -> Parents:
+    def draw(self, tables: DrawTables, rows: range | Array) -> Parents:
+        """:meth:`parents`, with steps that still lack their ``step_offset``."""
+
+    def parents(self, tables: DrawTables, rows: range | Array) -> Parents:
         """The parents of the given output rows."""
+        drawn = self.draw(tables, rows)
+        if tables.step_offset is None:
+            return drawn
+        seed, neighbor, step, slot = drawn
+        # A seed's neighbours are distinct, so the one that was drawn gives the pick.
+        rank = (tables.neighbors[slot] == neighbor[:, None]).argmax(axis=1)
+        step = self.xp.where(seed == neighbor, 0.0, step + tables.step_offset[slot, rank])
+        return Parents(seed, neighbor, step, slot)
 
     @abstractmethod
     def interpolate(self, block: Block, parents: Parents, out: Array) -> None:
@@ -213,7 +261,7 @@ class Device(ABC):
         """
 
     @abstractmethod
-    def stretch(self, block: Block, parents: Parents) -> Array:
+    def cosine_factor(self, block: Block, parents: Parents) -> Array:
         """Factors that give blends a length between their parents'; zero where there is none."""
 
     @abstractmethod
@@ -224,7 +272,9 @@ class Device(ABC):
         """
 
     @abstractmethod
-    def adopt(self, data: Array, columns: Array, donors: Array, slot: Array, out: Array) -> None:
+    def copy_categories(
+        self, data: Array, columns: Array, donors: Array, slot: Array, out: Array
+    ) -> None:
         """Give each new row of ``out`` its donors' values in ``columns``."""
 
 

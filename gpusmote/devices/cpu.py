@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpusmote import draws
-from gpusmote.devices import extent, lottery, numbers, threads
-from gpusmote.devices.base import Array, Block, Device, Features, Lottery, Parents
+from gpusmote.devices import draw, extent, numbers, rng, threads
+from gpusmote.devices.base import Array, Block, Device, DrawTables, Features, Parents
 
 T = TypeVar("T")
-_CELLS_AT_ONCE = 1 << 24  # in one NumPy call, which Ctrl-C must wait for
+# One NumPy call, which Ctrl-C must wait for, handles at most this many cells.
+_CELLS_AT_ONCE = 1 << 24
 
 
 def is_packed(data: np.ndarray) -> bool:
@@ -94,7 +94,7 @@ class Cpu(Device):
         return extent.spread(self, values), is_tiny
 
     def permutation(self, key: int, n: int) -> Array:
-        return draws.permutation(key, n)
+        return rng.permutation(key, n)
 
     def others(self, ids: Array, queries: np.ndarray, rows: np.ndarray) -> Array:
         found = ids[:, 1:].copy()
@@ -141,20 +141,36 @@ class Cpu(Device):
             found[tied, :k] = pairs.imag[:, :k]
         return least[:, :k], found[:, :k]
 
-    def draw(self, tables: Lottery, rows: range | Array) -> Parents:
-        return lottery.draw(tables, rows)
+    def draw(self, tables: DrawTables, rows: range | Array) -> Parents:
+        return draw.parents(tables, rows)
+
+    def parents(self, tables: DrawTables, rows: range | Array) -> Parents:
+        n, at_once = len(rows), super().parents
+        if n <= self.draw_rows:
+            return at_once(tables, rows)
+        out = Parents(*(np.empty(n, dtype) for dtype in (np.int64, np.int64, np.float64, np.int64)))
+
+        def fill(start: int) -> None:
+            part = slice(start, start + self.draw_rows)
+            for column, drawn in zip(out, at_once(tables, rows[part]), strict=True):
+                column[part] = drawn
+
+        self.map(fill, range(0, n, self.draw_rows))
+        return out
 
     def interpolate(self, block: Block, parents: Parents, out: Array) -> None:
         seed = take_rows(block.data, parents.seed)
-        moved = np.flatnonzero(parents.seed != parents.neighbor)
+        (moved,) = (parents.seed != parents.neighbor).nonzero()
         if len(moved) == len(seed):
             neighbor = take_rows(block.data, parents.neighbor)
             numbers.blend(seed, neighbor, parents.step[:, None], block.kind, out)
             return
         out[...] = seed
         if len(moved):
-            step = parents.step[moved, None]
-            out[moved] = _children(block, seed[moved], parents.neighbor[moved], step)
+            seed, neighbor = seed.take(moved, 0), take_rows(block.data, parents.neighbor[moved])
+            children = np.empty_like(seed)
+            numbers.blend(seed, neighbor, parents.step[moved, None], block.kind, children)
+            out[moved] = children
 
     def adjust(
         self, block: Block, parents: Parents, factor: Array | None, shift: Array | None, out: Array
@@ -168,7 +184,7 @@ class Cpu(Device):
             out[...] = numbers.narrow(child, block.kind)
         np.copyto(out, take_rows(block.data, parents.seed), where=change == 0)
 
-    def stretch(self, block: Block, parents: Parents) -> Array:
+    def cosine_factor(self, block: Block, parents: Parents) -> Array:
         a, b = self._wide_parents(block, parents)
         with np.errstate(all="ignore"):
             unit = np.maximum(np.abs(a), np.abs(b)).max(axis=1, keepdims=True)
@@ -189,37 +205,14 @@ class Cpu(Device):
         self.map(count, self.slices(len(voters), k * codes.shape[1]))
         return donors
 
-    def adopt(self, data: Array, columns: Array, donors: Array, slot: Array, out: Array) -> None:
+    def copy_categories(
+        self, data: Array, columns: Array, donors: Array, slot: Array, out: Array
+    ) -> None:
         new = np.flatnonzero(slot >= 0)
         out[new[:, None], columns] = data[donors[slot[new]], columns]
 
     def _wide_parents(self, block: Block, parents: Parents) -> list[np.ndarray]:
         return [self.gather(block, rows).astype(np.float64, copy=False) for rows in parents[:2]]
-
-
-def interpolator(block: Block, parents: Parents) -> Callable[[slice], np.ndarray]:
-    """:meth:`Cpu.interpolate` for many small slices, with fewer NumPy calls for each."""
-    data, seed = block.data, parents.seed
-    moved = np.flatnonzero(seed != parents.neighbor)
-    start, end, step = seed[moved], parents.neighbor[moved], parents.step[moved, None]
-    step = step.astype(np.float32) if block.kind == "float32" else step
-
-    def interpolate(part: slice) -> np.ndarray:
-        out = take_rows(data, seed[part])
-        new = slice(*moved.searchsorted((part.start, part.stop)).tolist())
-        if new.start < new.stop:
-            first = take_rows(data, start[new])
-            out[moved[new] - part.start] = _children(block, first, end[new], step[new])
-        return out
-
-    return interpolate
-
-
-def _children(block: Block, seeds: np.ndarray, towards: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """The values ``seeds``, each moved by its step towards a row of the block."""
-    children = np.empty_like(seeds)
-    numbers.blend(seeds, take_rows(block.data, towards), step, block.kind, children)
-    return children
 
 
 def _profile_gaps(profiles: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

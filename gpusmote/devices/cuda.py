@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gpusmote.devices import kernels, memory, threads
-from gpusmote.devices.base import Array, Block, Device, Features, Lottery, Parents, ceil_div
+from gpusmote.devices.base import Array, Block, Device, DrawTables, Features, Parents, ceil_div
 from gpusmote.devices.cpu import less
 
 T = TypeVar("T")
-THREADS = 256  # as in kernels/common.cuh
+THREADS = 256  # A block has this many threads, as in kernels/common.cuh.
 WARP = 32
 _PACKS_PER_BLOCK = 4 * THREADS
 _MOST_BLOCKS = 1024  # Kernels that end in atomics use no more, and still fill any card.
@@ -27,7 +27,7 @@ _MOST_INLINE_BYTES = 1 << 16
 _MOST_PINNED_BYTES = 1 << 24
 # Freeing memory waits for the GPU, so a call may add this much to what lies idle in CuPy's pool.
 _MOST_LEFT_BYTES = 1 << 20
-_LEGACY_STREAM = 1  # cudaStreamLegacy
+_LEGACY_STREAM = 1  # This is the handle cudaStreamLegacy.
 
 
 class _Stream(NamedTuple):
@@ -96,6 +96,9 @@ class Cuda(Device):
         import cupy
 
         return cupy
+
+    def kernel_slices(self, n: int, width: int) -> list[slice]:
+        return [slice(0, n)]
 
     def scope(self) -> Any:
         # X and y have a device object each, and y must not inherit a stream that X moved to.
@@ -268,7 +271,8 @@ class Cuda(Device):
     def smallest(self, distances: Array, ids: Array, k: int) -> tuple[Array, Array]:
         given = self.xp.ascontiguousarray(distances), self.xp.ascontiguousarray(ids)
         out = self.empty_lists(len(ids), k)
-        self.merge(*given, np.array([[0, 0, ids.shape[1]]]), len(ids), None, out)
+        runs = kernels.table(kernels.RUN, first=0, offset=0, length=ids.shape[1])
+        self.merge(*given, runs, len(ids), None, out)
         return out
 
     def empty_lists(self, n: int, k: int) -> tuple[Array, Array]:
@@ -288,15 +292,19 @@ class Cuda(Device):
         args = self.upload(runs), len(runs), count, out[0].shape[1], index, *out
         self.each("merge", count * WARP, *given, *args)
 
-    def draw(self, tables: Lottery, rows: range | Array) -> Parents:
+    def upload_tables(self, tables: DrawTables) -> DrawTables:
+        return DrawTables(*self.upload_all(tables.as_plain_arrays()))
+
+    def draw(self, tables: DrawTables, rows: range | Array) -> Parents:
         n = len(rows)
         out = Parents(*(self.xp.empty(n, t) for t in (np.int64, np.int64, np.float64, np.int64)))
         self.each(
             "draw",
             n,
             *((None, rows.start) if isinstance(rows, range) else (rows, 0)),
-            *(n, tables.broods, np.int32(len(tables.broods)), tables.seeds),
-            *(*_with_width(tables.neighbors), *tables[3:], *out),
+            *(n, tables.class_plans, np.int32(len(tables.class_plans)), tables.seeds),
+            *(*_with_width(tables.neighbors), tables.step_scale, tables.seed_order),
+            *(tables.picks, tables.steps, *out),
         )
         return out
 
@@ -322,10 +330,10 @@ class Cuda(Device):
         args = *_layout(block.data), *parents[:3], len(out), factor, shift, out
         self.each(_typed("adjust", block), out.size, *args)
 
-    def stretch(self, block: Block, parents: Parents) -> Array:
+    def cosine_factor(self, block: Block, parents: Parents) -> Array:
         n = len(parents.seed)
         factor = self.xp.empty(n, np.float64)
-        self.each(_typed("stretch", block), n, *_layout(block.data), *parents[:3], n, factor)
+        self.each(_typed("cosine_factor", block), n, *_layout(block.data), *parents[:3], n, factor)
         return factor
 
     def vote(self, codes: Array, voters: Array) -> Array:
@@ -334,10 +342,12 @@ class Cuda(Device):
         self.each("vote", donors.size, *_with_width(codes), voters, n, np.int32(k), donors)
         return donors
 
-    def adopt(self, data: Array, columns: Array, donors: Array, slot: Array, out: Array) -> None:
+    def copy_categories(
+        self, data: Array, columns: Array, donors: Array, slot: Array, out: Array
+    ) -> None:
         bits = f"u{out.itemsize}"
         self.each(
-            f"adopt<u{8 * out.itemsize}>",
+            f"copy_categories<u{8 * out.itemsize}>",
             len(out) * len(columns),
             *(*_layout(data.view(bits)), columns, len(columns), donors, slot),
             *(len(out), out.view(bits)),

@@ -97,18 +97,18 @@ def _warn_once(problem: str) -> None:
     )
 
 
-def named_device(name: str, home: Device) -> Device | None:
-    """The device that ``name`` and the data's ``home`` decide; None if it depends on the job."""
+def named_device(name: str, data_device: Device) -> Device | None:
+    """The device that ``name`` and the data's own decide; None if it depends on the job."""
     if name == "cpu":
-        return Cpu(home.threads, home.progress)
+        return Cpu(data_device.threads, data_device.progress)
     ordinal = int(name[5:]) if name.startswith("cuda:") else None
-    if isinstance(home, Cuda):
-        if ordinal not in (None, home.ordinal):
+    if isinstance(data_device, Cuda):
+        if ordinal not in (None, data_device.ordinal):
             raise ValueError(
-                f"X is on {home.name} but device={name!r}. Move X, or pass device='auto'."
+                f"X is on {data_device.name} but device={name!r}. Move X, or pass device='auto'."
             )
-        return home
-    return None if name == "auto" else open_gpu(ordinal, home)
+        return data_device
+    return None if name == "auto" else open_gpu(ordinal, data_device)
 
 
 def device_for(work: float, host: Device) -> Device:

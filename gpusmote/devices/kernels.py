@@ -45,6 +45,17 @@ BOUND = _struct(double="rho alpha gamma scale")
 CENTRES = _struct(pointer="origin folded norms margins", i64="count")
 LISTS = _struct(pointer="norms queries ceiling value id", i32="m on_chip")
 
+# These are rows of tables, and match the structs of the same names.
+ITEM = _struct(i64="first last first_span last_span part parts offset")
+JOB = _struct(i64="first_block first last start stop")
+RUN = _struct(i64="first offset length")
+
+
+def table(struct: np.dtype, **columns: Any) -> np.ndarray:
+    """An array of structs, from its fields by name, as a matrix of int64: CuPy has no structs."""
+    by_field = np.array([columns[name] for name in struct.names or ()], np.int64)
+    return np.ascontiguousarray(by_field.T).reshape(-1, len(by_field))
+
 
 def pack(struct: np.dtype, *fields: Any) -> np.ndarray:
     """A struct argument. The caller keeps alive the contiguous arrays that it points to."""
@@ -67,7 +78,11 @@ INSTANCES = {
     "groups.cu": ["recentre", "assign", "needs"],
     "interpolate.cu": [
         *(f"interpolate<{c}, {n}>" for kind, c in C_TYPES.items() for n in pack_sizes(kind)),
-        *(f"{name}<{c}>" for name in ("adjust", "stretch", "gather") for c in C_TYPES.values()),
+        *(
+            f"{name}<{c}>"
+            for name in ("adjust", "cosine_factor", "gather")
+            for c in C_TYPES.values()
+        ),
     ],
     "merge.cu": ["merge"],
     "offsets.cu": ["offsets"],
@@ -79,7 +94,7 @@ INSTANCES = {
     "take.cu": ["take"],
     "tensor.cu": [*(f"tensor<{steps}>" for steps in (2, 4, 6, 8)), "tensor_wide<2>"],
     "untag.cu": ["untag"],
-    "vote.cu": ["vote", *(f"adopt<u{bits}>" for bits in (8, 16, 32, 64))],
+    "vote.cu": ["vote", *(f"copy_categories<u{bits}>" for bits in (8, 16, 32, 64))],
 }
 _FILE_OF = {name: file for file, names in INSTANCES.items() for name in names}
 

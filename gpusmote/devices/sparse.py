@@ -11,8 +11,9 @@ from scipy import sparse
 from gpusmote.devices import numbers
 from gpusmote.devices.base import Block, Device, Parents
 
-_WAVES = 16  # in which a large output is made, so that its pieces never exist all at once
-_LEAST_WAVE = 8  # pieces for each thread
+# A large output is made in this many waves, so that its pieces never exist all at once.
+_WAVES = 16
+_LEAST_WAVE = 8  # A wave has at least this many pieces for each thread.
 
 
 def interpolate(
@@ -44,10 +45,12 @@ def interpolate(
 
     parts = device.slices(len(parents.seed), matrix.nnz // matrix.shape[0] + 1)
     size = max(len(parts) // _WAVES, _LEAST_WAVE * device.threads)
-    waves = (
-        [matrix] * (after_originals and not i) + device.map(make, parts[i : i + size], "new rows")
-        for i in range(0, max(1, len(parts)), size)
-    )
+
+    def wave(start: int) -> list[Any]:
+        made = device.map(make, parts[start : start + size], "new rows")
+        return [matrix, *made] if after_originals and not start else made
+
+    waves = map(wave, range(0, max(1, len(parts)), size))
     return _stacked(waves, matrix.dtype, matrix.shape[1])
 
 

@@ -12,30 +12,31 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from gpusmote import strategy
-from gpusmote.base import OverSampler, Sampler
 from gpusmote.containers import as_table
+from gpusmote.core import strategy
+from gpusmote.core.problem import prepare
+from gpusmote.core.target import Labels
 from gpusmote.devices import Cpu
 from gpusmote.evaluation import nested
 from gpusmote.evaluation.folds import Fold
 from gpusmote.evaluation.splits import Split, labels_of
-from gpusmote.finder import neighbor_count
-from gpusmote.labels import Labels
-from gpusmote.measure import Measure, Metric
+from gpusmote.neighbors.index import neighbor_count
+from gpusmote.neighbors.metric import Distance, Metric
+from gpusmote.samplers.base import Sampler
 from gpusmote.samplers.combined import fewer_neighbors
 from gpusmote.samplers.smote import SMOTE
 
 
-def _first_step(sampler: Any) -> Any:
-    first = clone(sampler)
-    return first._steps()[0] if hasattr(first, "_steps") else first
+def _first_step(sampler: Sampler) -> Sampler:
+    return clone(sampler).make_steps()[0]
 
 
 def _growing(sampler: Sampler, labels: Labels) -> list[int]:
     """The codes of the classes that get new rows. Raises if ``sampling_strategy`` cannot be met."""
     first = _first_step(sampler)
-    targets = strategy.targets(first.sampling_strategy, labels, first._sampling_type)
-    return [code for code, count in targets.items() if count and isinstance(first, OverSampler)]
+    kind = first.traits.sampling_type
+    requested = strategy.requested_counts(first.sampling_strategy, labels, kind)
+    return [code for code, count in requested.items() if count and kind == strategy.OVER]
 
 
 def check_folds(
@@ -71,14 +72,14 @@ def _check_neighbors(name: str, sampler: Sampler, folds: list[Labels], labels: L
         for code in _growing(sampler, fold)
     ]
     first = _first_step(sampler)
-    parameter = next((p for p in ("k_neighbors", "n_neighbors") if hasattr(first, p)), None)
+    parameter = first.traits.neighbors_parameter
     if not sizes or parameter is None or first.small_classes == "shrink":
         return
     (size, number, code), least = min(sizes), neighbor_count(getattr(first, parameter)) + 1
     if size < least:
         setting = f"{parameter}={size - 1}"
-        if hasattr(sampler, "smote"):
-            setting = f"smote={fewer_neighbors(first, parameter, size)}"
+        if sampler.traits.steps:
+            setting = f"{sampler.traits.steps[0]}={fewer_neighbors(first, parameter, size)}"
         remedy = f"{name} needs {least}. Give it {setting}."
         raise _too_small(labels, code, number, f"{size} rows to train on", remedy)
 
@@ -112,7 +113,7 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
             table = as_table(X, Cpu(), "X")
             table.declare(table.text_columns(), "compare")
             with table.scope(), _numbered_as_in_x(rows, type(study.final).__name__):
-                Measure(table, study.labels, Metric()).values(np.arange(len(rows)))
+                Distance(table, Metric()).values(np.arange(len(rows)))
 
 
 def _refuses_test_rows(sampler: Sampler, fold: Fold) -> bool:
@@ -126,17 +127,16 @@ def _refuses_test_rows(sampler: Sampler, fold: Fold) -> bool:
 def _measure(sampler: Sampler, fold: Fold, X: Any, rows: np.ndarray) -> None:
     """Read what the sampler must measure of some preprocessed rows, as it would read them."""
     first, codes = _first_step(sampler), fold.study.labels.codes[rows]
-    if first._moves_rows_only and not getattr(first, "shrinkage", None):
+    if first.copies_rows:
         return
     measured = np.arange(len(rows))
-    if isinstance(sampler, SMOTE) or first._moves_rows_only:  # These stay within a class.
+    if sampler.traits.within_class or not first.traits.measures:
         measured = measured[np.isin(codes, _growing(sampler, labels_of(fold.y)))]
     if fold.encoded_categories(sampler) is not None:
         first = SMOTE()
-    first.sampling_strategy = "auto"
-    with first._open(X, codes) as (data, _):
+    with prepare(first, X, codes, requested={}) as problem:
         if len(measured):
-            data.finder.measure.values(measured)
+            problem.distance.values(measured)
 
 
 @contextlib.contextmanager

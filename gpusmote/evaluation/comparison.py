@@ -10,8 +10,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
-from gpusmote.base import Sampler
 from gpusmote.containers import as_table
+from gpusmote.core.limits import check_shapes
+from gpusmote.core.target import Labels
 from gpusmote.devices import Cpu
 from gpusmote.evaluation.checks import check_folds, check_rows
 from gpusmote.evaluation.classifier import ResampledClassifier
@@ -19,11 +20,10 @@ from gpusmote.evaluation.folds import Fold, Outcome, Study
 from gpusmote.evaluation.nested import final_step
 from gpusmote.evaluation.scoring import score, threshold
 from gpusmote.evaluation.splits import Split, group_codes, inner_splits, make_splits
-from gpusmote.labels import Labels
-from gpusmote.limits import check_shapes
-from gpusmote.params import check_params
 from gpusmote.reporting.markup import plain
 from gpusmote.reporting.scores import Comparison
+from gpusmote.samplers.base import Sampler
+from gpusmote.samplers.params import check_params
 from gpusmote.samplers.random_over import RandomOverSampler
 
 Method = Callable[[Fold], Outcome]

@@ -19,12 +19,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 from sklearn.utils.validation import has_fit_parameter
 
-from gpusmote.base import OverSampler, UnderSampler
 from gpusmote.containers import as_table
+from gpusmote.core.plan import Provenance
 from gpusmote.devices import Cpu
 from gpusmote.evaluation import nested
 from gpusmote.evaluation.splits import Split, labels_of, take
-from gpusmote.plan import Provenance
+from gpusmote.samplers.base import OverSampler, UnderSampler
 from gpusmote.samplers.estimators import host_array
 
 Params = dict[str, Any]

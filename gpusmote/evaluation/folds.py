@@ -11,12 +11,12 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from gpusmote.containers import Table, as_table
+from gpusmote.core.target import Labels
 from gpusmote.devices import Cpu
 from gpusmote.evaluation.encoded import EncodedSampler, find_encodings
 from gpusmote.evaluation.nested import final_step
 from gpusmote.evaluation.placement import with_sampler
 from gpusmote.evaluation.splits import take
-from gpusmote.labels import Labels
 from gpusmote.samplers.estimators import host_array
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.smoten import SMOTEN
@@ -92,7 +92,7 @@ class Fold:
         raw = as_table(self.study.take(self.train), Cpu(), "X")
         raw.declare(sorted({*encoded, *raw.text_columns()}), "compare")
         with raw.scope():
-            codes = [raw.home.download(raw.codes(position)[0]) for position in encoded]
+            codes = [raw.device.download(raw.codes(position)[0]) for position in encoded]
         X = _matrix(self.X)
         model = with_sampler(final, EncodedSampler(sampler, find_encodings(X, codes)))
         return self._outcome(model.fit(X, self.y), _matrix(self.X_test))
@@ -139,4 +139,4 @@ def _matrix(X: Any) -> Any:
     """Floats on the host, in CSR if X is sparse."""
     table = as_table(X, Cpu(), "X")
     with table.scope():
-        return table.home.download(table.gather(np.arange(table.n_rows)))
+        return table.device.download(table.gather(np.arange(table.n_rows)))

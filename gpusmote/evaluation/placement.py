@@ -11,8 +11,7 @@ from sklearn.pipeline import Pipeline
 from gpusmote.evaluation import nested
 from gpusmote.evaluation.classifier import ResampledClassifier
 from gpusmote.evaluation.encoded import EncodedSampler
-from gpusmote.samplers.smoten import SMOTEN
-from gpusmote.samplers.smotenc import SMOTENC
+from gpusmote.samplers.base import Sampler
 
 
 def with_sampler(model: Any, sampler: Any) -> Any:
@@ -20,9 +19,7 @@ def with_sampler(model: Any, sampler: Any) -> Any:
 
     A pipeline's transformers come before the sampler, unless it must see the categories first.
     """
-    first = getattr(sampler, "smote", sampler)
-    needs_categories = isinstance(first, (SMOTENC, SMOTEN, EncodedSampler))
-    transforms_first = isinstance(model, Pipeline) and not needs_categories
+    transforms_first = isinstance(model, Pipeline) and not _needs_categories(sampler)
     if not transforms_first and nested.find_search(model) is None:
         return ResampledClassifier(sampler, clone(model))
     inner = {name: with_sampler(part, sampler) for name, part in nested.wrapped(model).items()}
@@ -34,6 +31,12 @@ def with_sampler(model: Any, sampler: Any) -> Any:
         elif name == "resource" and value != "n_samples":
             model.set_params(resource=_new_name(value, model.estimator))
     return model
+
+
+def _needs_categories(sampler: Any) -> bool:
+    if isinstance(sampler, Sampler):
+        return clone(sampler).make_steps()[0].traits.takes_categories
+    return isinstance(sampler, EncodedSampler)
 
 
 def _moved(grid: Mapping[str, Any], model: Any, sampler: Any) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from gpusmote.containers import as_table
+from gpusmote.core.target import Labels
 from gpusmote.devices import Cpu
-from gpusmote.labels import Labels
 
 _INNER_FOLDS = 3
 Split = tuple[np.ndarray, np.ndarray]

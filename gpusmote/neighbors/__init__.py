@@ -1,8 +1,11 @@
-"""The exact neighbour search, on any device. ``certified.py`` explains how it works."""
+"""The exact neighbour search, on any device.
 
+``index.py`` is the way in, and ``certificate.py`` explains how the search works.
+"""
+
+from gpusmote.neighbors.dispatch import Dispatcher
 from gpusmote.neighbors.gpu_space import dense_space
 from gpusmote.neighbors.query import Query
-from gpusmote.neighbors.searcher import Searcher
 from gpusmote.neighbors.space import Space
 
-__all__ = ["Query", "Searcher", "Space", "dense_space"]
+__all__ = ["Dispatcher", "Query", "Space", "dense_space"]

@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.devices.engines import Engine, Ivf
-from gpusmote.neighbors.certified import Search
+from gpusmote.neighbors.certificate import Search
+from gpusmote.neighbors.engines import Engine, Ivf
 from gpusmote.neighbors.gpu import search_for
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
-_RECALL = 0.96  # on the sample, which leaves a margin for 0.95 over all rows
+_RECALL = 0.96  # The sample must reach this recall, which leaves a margin for 0.95 over all rows.
 _SAMPLE = 1000
-_FEW_ROWS = 2048  # for which an index saves nothing
+_FEW_ROWS = 2048  # For so few rows, an index saves nothing.
 
 
 def approximate(

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.devices.engines import Engine, Points
+from gpusmote.neighbors.engines import Engine, Points
 
-VANISHED = 2.0**-1000  # more than all the squares that an exact distance may lose to underflow
+# This is more than all the squares that an exact distance may lose to underflow.
+VANISHED = 2.0**-1000
 
 
 class Bound(NamedTuple):

@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpusmote import draws
-from gpusmote.devices import Array
-from gpusmote.devices.engines import ranges
+from gpusmote.devices import Array, rng
+from gpusmote.neighbors.engines import ranges
 from gpusmote.neighbors.gpu_space import GpuSpace
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
-_FEW_ROWS = 128  # whose copies cost less than looking for them
-_FEW_COLUMNS = 16  # which usually show that wide rows are all distinct
-_QUICK_LOOK_ROWS = 20_000  # up to which one column of measurements usually shows the same
+_FEW_ROWS = 128  # Among so few rows, copies cost less than looking for them.
+_FEW_COLUMNS = 16  # This many columns usually show that wide rows are all distinct.
+# Up to this many rows, one column of measurements usually shows the same.
+_QUICK_LOOK_ROWS = 20_000
 _CELLS_PER_STEP = 1 << 20
 
 
@@ -56,7 +56,7 @@ def _first_copies(space: Space, query: Query) -> np.ndarray | None:
         if (column[1:] != column[:-1]).all():
             return None
     low_bits = np.uint64((1 << n.bit_length()) - 1)
-    salts = draws.words(0, np.arange(len(query.pools))).repeat(np.diff(query.edges))
+    salts = rng.words(0, np.arange(len(query.pools))).repeat(np.diff(query.edges))
     wide = space.dims > 4 * _FEW_COLUMNS and not space.sparse
     for every in (space.dims // _FEW_COLUMNS, 1) if wide else (1,):
         tagged = (space.fingerprints(every) + salts) & ~low_bits

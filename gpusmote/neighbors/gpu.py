@@ -15,8 +15,7 @@ import numpy as np
 from gpusmote.devices import Array, kernels
 from gpusmote.devices.base import ceil_div
 from gpusmote.devices.cuda import WARP, Cuda
-from gpusmote.devices.engines import Engine, Jobs, Points
-from gpusmote.neighbors.certified import (
+from gpusmote.neighbors.certificate import (
     BEYOND_BOUND,
     PAIR_TERMS,
     SPOT_CHECKS,
@@ -26,10 +25,11 @@ from gpusmote.neighbors.certified import (
     as_index,
     midpoints,
 )
-from gpusmote.neighbors.gpu_groups import GpuGroups
+from gpusmote.neighbors.engines import Engine, Jobs, Points
+from gpusmote.neighbors.gpu_pruning import GpuGroups
 from gpusmote.neighbors.gpu_space import GpuSpace
-from gpusmote.neighbors.groups import groups_if_they_pay
 from gpusmote.neighbors.host import HostSearch
+from gpusmote.neighbors.pruning import groups_if_they_pay
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
@@ -166,7 +166,16 @@ class GpuSearch(Search):
         index = None if is_all else device.upload(np.asarray(which))
         _, edges, spans, *_ = self._jobs(self._rows_of(which))
         blocks = np.append(0, ceil_div(np.diff(edges), _SCAN_QUERIES).cumsum())
-        table = device.upload(np.array([blocks[:-1], edges[:-1], edges[1:], *spans.T]).T.copy())
+        start, stop = spans.T
+        jobs = kernels.table(
+            kernels.JOB,
+            first_block=blocks[:-1],
+            first=edges[:-1],
+            last=edges[1:],
+            start=start,
+            stop=stop,
+        )
+        table = device.upload(jobs)
         total, places = int(blocks[-1]), 4 * device.card.processors
         most_parts = self._largest // max(_SHORTEST_PART, k * k)  # Merging reads them k times.
         parts = 1 if self._largest < _SHORTEST_SHARED else max(1, min(places // total, most_parts))
@@ -183,4 +192,5 @@ class GpuSearch(Search):
 
         device.map(launch, range(0, total, step), "exact scan")
         if parts > 1:
-            device.merge(*out, np.array([[0, 0, parts * k]]), n, index, answers)
+            runs = kernels.table(kernels.RUN, first=0, offset=0, length=parts * k)
+            device.merge(*out, runs, n, index, answers)

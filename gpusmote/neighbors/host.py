@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.devices.engines import Engine, Points
 from gpusmote.neighbors.bound import VANISHED, Bound, bound_for
-from gpusmote.neighbors.certified import (
+from gpusmote.neighbors.certificate import (
     BEYOND_BOUND,
     EngineError,
     Search,
     Which,
     midpoints,
 )
-from gpusmote.neighbors.groups import Centres, Groups, groups_if_they_pay
+from gpusmote.neighbors.engines import Engine, Points
+from gpusmote.neighbors.pruning import Centres, Groups, groups_if_they_pay
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from gpusmote.devices.engines import Engine, winners
-from gpusmote.neighbors.certified import midpoints
+from gpusmote.neighbors.certificate import midpoints
+from gpusmote.neighbors.engines import Engine, winners
 from gpusmote.neighbors.gpu import GpuSearch
 from gpusmote.neighbors.gpu_space import GpuSpace
 from gpusmote.neighbors.query import Query

@@ -12,10 +12,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpusmote import draws
-from gpusmote.devices import Array, Device, Features
-from gpusmote.devices.engines import RANGE_BITS, Engine, Points
+from gpusmote.devices import Array, Device, Features, rng
 from gpusmote.neighbors import gaps
+from gpusmote.neighbors.engines import RANGE_BITS, Engine, Points
 
 #: A category column is one-hot in at most this many coordinates; further levels share them.
 _MOST_INDICATORS = 48
@@ -210,7 +209,7 @@ class Space:
 
     def _add_hashes(self, array: Array, key: int, out: Array) -> None:
         device, halves = self.device, array.shape[1] * array.itemsize // 4
-        weights = draws.words(key, np.arange(halves)) | 1
+        weights = rng.words(key, np.arange(halves)) | 1
 
         def add(part: slice) -> None:
             cells = np.ascontiguousarray(array[part] + 0)  # which turns -0.0 into 0.0

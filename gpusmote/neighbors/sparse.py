@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusmote import draws
-from gpusmote.devices import Array, Device
-from gpusmote.devices.engines import Engine, Points
+from gpusmote.devices import Array, Device, rng
+from gpusmote.neighbors.engines import Engine, Points
 from gpusmote.neighbors.space import Space
 
 #: With no more cells than this for each stored one, BLAS on dense rows is the faster search.
@@ -107,7 +106,7 @@ class SparseSpace(Space):
     def _add_hashes(self, array: Array, key: int, out: Array) -> None:
         if not sparse.issparse(array):
             return super()._add_hashes(array, key, out)
-        cells = draws.words(array.data.view(np.uint64), array.indices) * (array.data != 0)
+        cells = rng.words(array.data.view(np.uint64), array.indices) * (array.data != 0)
         out += np.diff(np.append(np.uint64(0), cells.cumsum())[array.indptr])
 
     def _equal_values(self, first: Any, second: Any) -> Array:

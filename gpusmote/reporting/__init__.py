@@ -5,10 +5,10 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
-from gpusmote.base import Sampler
 from gpusmote.reporting.result import Report
 from gpusmote.reporting.study import study
 from gpusmote.reporting.trial import run_trial
+from gpusmote.samplers.base import Sampler
 from gpusmote.samplers.common import describe
 
 __all__ = ["Report", "report"]

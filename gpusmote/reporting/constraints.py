@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from gpusmote.containers import Table
-from gpusmote.reporting.family import chunks, on_host
+from gpusmote.reporting.rows import chunks, on_host
 
-_UNIT_SLACK = 1e-2  # of a squared length: what rounding to bfloat16 can cause
+_UNIT_SLACK = 1e-2  # Rounding to bfloat16 can change a squared length by this much.
 
 
 class Broken(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.reporting.markup import shown
-from gpusmote.reporting.scene import COLOURS, View
+from gpusmote.reporting.plot_data import COLOURS, View
 
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 

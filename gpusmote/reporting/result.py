@@ -19,7 +19,7 @@ from gpusmote.reporting.markup import (
     as_text,
     shown,
 )
-from gpusmote.reporting.scene import Scene
+from gpusmote.reporting.plot_data import PlotData
 
 _MOST_CLASSES, _MOST_WITH_EXAMPLES = 20, 4
 
@@ -27,14 +27,14 @@ _MOST_CLASSES, _MOST_WITH_EXAMPLES = 20, 4
 class Report:
     """What :func:`gpusmote.report` found. It prints as text, and shows as HTML in a notebook."""
 
-    def __init__(self, sampler: Any, facts: dict[str, Any], scene: Scene) -> None:
+    def __init__(self, sampler: Any, facts: dict[str, Any], plot_data: PlotData) -> None:
         steps = [sampler, getattr(sampler, "smote", None)]
         scaled = any(getattr(step, "scale", None) for step in steps)
         for one in facts["classes"]:
             one["findings"] = list(findings(one, scaled))
         described = " ".join(repr(sampler).split())
         self._facts = {"sampler": described, **facts, "notes": list(caveats(facts))}
-        self._scene = scene
+        self._plot_data = plot_data
         self._labels = [shown(str(one["label"])) for one in facts["classes"]]
 
     def to_dict(self) -> dict[str, Any]:
@@ -58,10 +58,10 @@ class Report:
         ``columns`` is as for :meth:`to_html`.
         """
         counts = [
-            (self._labels[code], one["before"], one["after"], self._scene.colour(code))
+            (self._labels[code], one["before"], one["after"], self._plot_data.colour(code))
             for code, one in self._listed().items()
         ]
-        view = self._scene.view(columns)
+        view = self._plot_data.view(columns)
         return figures.report_figure(counts, view, self._labels, columns is not None)
 
     def __repr__(self) -> str:
@@ -129,7 +129,7 @@ class Report:
         for code in list(grown)[:_MOST_WITH_EXAMPLES]:
             yield Text("heading", f"Some new rows of class {labels[code]}, between their parents")
             yield _examples(grown[code]["examples"])
-        yield Drawing(svg.draw(self._scene.view(columns), labels, columns is not None))
+        yield Drawing(svg.draw(self._plot_data.view(columns), labels, columns is not None))
 
     def _counts(self, listed: dict[int, dict[str, Any]]) -> Grid:
         keys = ["before", "added", "removed", "after"]
@@ -141,7 +141,7 @@ class Report:
                 [
                     self._labels[code],
                     *(f"{one[key]:,}" for key in keys),
-                    Bars(one["before"] / most, one["after"] / most, self._scene.colour(code)),
+                    Bars(one["before"] / most, one["after"] / most, self._plot_data.colour(code)),
                 ]
                 for code, one in listed.items()
             ],

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from gpusmote.reporting.constraints import Constraints
-from gpusmote.reporting.family import Family, on_host
 from gpusmote.reporting.markup import plain
-from gpusmote.reporting.scene import Scene
+from gpusmote.reporting.plot_data import PlotData
+from gpusmote.reporting.rows import ResampledRows, on_host
 from gpusmote.reporting.trial import Trial, pick
 
 #: A seed looks mislabelled if all of this many nearest rows are of other classes.
@@ -20,7 +20,7 @@ _QUANTILES = {"min": 0, "q25": 0.25, "median": 0.5, "q75": 0.75, "max": 1}
 _LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
 
 
-def study(trial: Trial) -> tuple[dict[str, Any], Scene]:
+def study(trial: Trial) -> tuple[dict[str, Any], PlotData]:
     """The figures, and the rows that pictures are drawn from."""
     found = _Study(trial)
     facts = {
@@ -35,51 +35,51 @@ def study(trial: Trial) -> tuple[dict[str, Any], Scene]:
         "classes": [found.describe(code) for code in range(len(trial.before))],
     }
     children = {code: rows[found.placed[rows]] for code, rows in found.children.items()}
-    return facts, Scene(found.family, found.names, found.own, children)
+    return facts, PlotData(found.resampled, found.names, found.own, children)
 
 
 class _Study:
-    """One search for all classes, and each class's figures from it. Rows are the family's."""
+    """One search for all classes, and each class's figures from it. Rows are ``resampled``'s."""
 
     def __init__(self, trial: Trial) -> None:
-        self.trial, self.table, self.labels = trial, trial.data.table, trial.data.labels
-        self.family = family = Family(trial)
+        self.trial, self.table, self.labels = trial, trial.problem.table, trial.problem.target
+        self.resampled = resampled = ResampledRows(trial)
         self.names = [plain(name) for name in self.table.names or range(self.table.n_features)]
-        self.placed = placed = family.measurable()
-        self.pool = np.flatnonzero(placed[: family.n_rows])
+        self.placed = placed = resampled.measurable()
+        self.pool = np.flatnonzero(placed[: resampled.n_rows])
         classes = map(self.labels.rows, range(len(trial.before)))
         self.own = [pick(rows[placed[rows]], trial.per_class) for rows in classes]
-        stops = family.n_rows + np.cumsum([len(rows) for rows in trial.children.values()])
+        stops = resampled.n_rows + np.cumsum([len(rows) for rows in trial.children.values()])
         self.children = {
             code: np.arange(stop - len(rows), stop)
             for (code, rows), stop in zip(trial.children.items(), stops, strict=True)
         }
-        asked = np.unique(np.concatenate([*self.own, family.seed, *self.children.values()]))
+        asked = np.unique(np.concatenate([*self.own, resampled.seed, *self.children.values()]))
         self.asked = asked[placed[asked]] if len(self.pool) > 1 else asked[:0]
         self.around = np.empty((0, 1), np.int64)
         if len(self.asked):
             k = min(WITNESSES, len(self.pool) - 1)
-            self.around = self.labels.codes[family.nearest(self.asked, self.pool, k)]
+            self.around = self.labels.codes[resampled.nearest(self.asked, self.pool, k)]
         if self.children and trial.plan is not None and not trial.plan.copies:
             self.constraints: Constraints | None = Constraints(trial.whole)
         else:
             self.constraints = None
 
     def describe(self, code: int) -> dict[str, Any]:
-        trial, family = self.trial, self.family
+        trial, resampled = self.trial, self.resampled
         children = self.children.get(code, self.pool[:0])
         if self.constraints is not None:  # a lone row is repeated without being measured
             children = children[self.placed[children]]
-        seeds = family.seed[children - family.n_rows]
-        neighbors = family.neighbor[children - family.n_rows]
+        seeds = resampled.seed[children - resampled.n_rows]
+        neighbors = resampled.neighbor[children - resampled.n_rows]
         distinct, around = self._classes_around(np.unique(seeds))
         suspects = distinct[(around != code).all(axis=1)] if trial.before[code] > 1 else seeds[:0]
         lengths = copies = None
         if len(children) and self.constraints is None:
             copies, lengths = np.ones(len(children), bool), np.zeros(len(children))
         elif len(children):
-            copies = family.same(children, seeds) | family.same(children, neighbors)
-            lengths = family.lengths(seeds, neighbors)
+            copies = resampled.same(children, seeds) | resampled.same(children, neighbors)
+            lengths = resampled.lengths(seeds, neighbors)
         return {
             "label": plain(self.labels.classes[code]),
             "before": int(trial.before[code]),
@@ -113,7 +113,7 @@ class _Study:
         """The columns that hold most of the squared distance between rows, and dwarf the rest."""
         if not self.trial.measures or len(rows) < 2 or len(self.table.numeric) < 2:
             return {}
-        variances = _relative_variances(on_host(self.table, self.family.values(rows)))
+        variances = _relative_variances(on_host(self.table, self.resampled.values(rows)))
         order = np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)]
         if len(order) < 2:
             return {}
@@ -129,7 +129,7 @@ class _Study:
             return []
         return [
             {"constraint": rule, "columns": self._named(columns), "share": share}
-            for rule, columns, share in self.constraints.broken(self.family.raw(children))
+            for rule, columns, share in self.constraints.broken(self.resampled.raw(children))
         ]
 
     def _named(self, number_columns: Any) -> list[Any]:
@@ -139,21 +139,21 @@ class _Study:
         """Some children with their parents, in the first few columns that differ or may."""
         if not len(children):
             return []
-        family, table, index = self.family, self.table, children - self.family.n_rows
-        trios = np.stack([family.seed[index], children, family.neighbor[index]], axis=1)
+        resampled, table, index = self.resampled, self.table, children - self.resampled.n_rows
+        trios = np.stack([resampled.seed[index], children, resampled.neighbor[index]], axis=1)
         rows, seeds = trios.ravel(), trios[:, 0].repeat(3)
         varies = np.zeros(table.n_features, bool)
-        varies[table.numeric] = (family.raw(rows) != family.raw(seeds)).sum(axis=0) > 0
+        varies[table.numeric] = (resampled.raw(rows) != resampled.raw(seeds)).sum(axis=0) > 0
         varies[list(table.categorical)] = True
         shown = np.sort(np.argsort(~varies, kind="stable")[:_EXAMPLE_COLUMNS]).tolist()
         return [
             {
                 "seed_row": int(self.trial.rows[trio[0]]),
                 "neighbor_row": int(self.trial.rows[trio[2]]),
-                "step": float(family.step[i]),
+                "step": float(resampled.step[i]),
                 "columns": [self.names[j] for j in shown],
                 **{
-                    role: [plain(cell) for cell in family.cells(row, shown)]
+                    role: [plain(cell) for cell in resampled.cells(row, shown)]
                     for role, row in zip(("seed", "child", "neighbor"), trio, strict=True)
                 },
             }

@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 
 from gpusmote.reporting.markup import shown
-from gpusmote.reporting.scene import View
+from gpusmote.reporting.plot_data import View
 
 _LEFT, _TOP, _RIGHT, _BOTTOM = 70, 8, 470, 328
 _INSET = 8

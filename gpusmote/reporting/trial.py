@@ -5,41 +5,33 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from gpusmote import strategy
-from gpusmote.base import OverSampler
-from gpusmote.containers import Table
-from gpusmote.data import Data
-from gpusmote.measure import Metric
-from gpusmote.plan import Plan
-from gpusmote.samplers.random_over import RandomOverSampler
-from gpusmote.samplers.random_under import RandomUnderSampler
-from gpusmote.samplers.smote import SMOTE
-from gpusmote.samplers.smoten import SMOTEN
-from gpusmote.samplers.smotenc import SMOTENC
-from gpusmote.samplers.svm import SVMSMOTE
+from gpusmote.containers import RowSource, Table
+from gpusmote.core import strategy
+from gpusmote.core.plan import Plan
+from gpusmote.core.problem import Problem, prepare
+from gpusmote.neighbors.metric import Metric
+from gpusmote.samplers.base import OverSampler
 
-#: Methods whose first few new rows are a fair sample, and need a search for their own seeds only.
-_LOCAL = (SMOTE, SMOTENC, SMOTEN, RandomOverSampler, RandomUnderSampler)
-_WORK = 6e10  # pairs of rows times columns, for one search
-_CELLS = 1 << 26  # that are held at once
+_WORK = 6e10  # One search may compare this many pairs of rows, times their columns.
+_CELLS = 1 << 26  # This many cells may be held at once.
 _FEWEST_QUERIES, _MOST_PER_CLASS, _FEWEST_PER_CLASS = 2000, 20_000, 10
-_CATEGORY_WIDTH = 24  # number columns that cost a search as much as one category column
-_SMALL_CLASS = 200  # rows that a sample leaves to a class that has them
+_CATEGORY_WIDTH = 24  # Beside numbers, a category costs a search as much as this many of them.
+_SMALL_CLASS = 200  # A sample leaves this many rows to a class that has them.
 
 
 @dataclass
 class Trial:
-    """One run of a sampler. Row numbers are those of ``data``, which may be a sample of X."""
+    """One run of a sampler. Row numbers are those of ``problem``, which may be a sample of X."""
 
-    data: Data
+    problem: Problem
     metric: Metric
-    #: All of X, and the row of it behind each row of ``data``.
+    #: All of X, and the row of it behind each row of ``problem``.
     whole: Table
     rows: np.ndarray
     #: By class code, for all of X. ``removed`` is an estimate if ``estimated``.
@@ -67,39 +59,36 @@ def pick(rows: np.ndarray, most: int) -> np.ndarray:
 def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Trial]:
     """The trial, inside its table's scope."""
     sampler = clone(given)
-    combined = hasattr(sampler, "_steps")
-    first = sampler._steps()[0] if combined else sampler
-    local = type(sampler) in _LOCAL
-    with first._open(X, y) as (data, targets):
-        whole, before = data.table, data.labels.counts
+    first, combined = sampler.make_steps()[0], bool(sampler.traits.steps)
+    local = sampler.traits.within_class
+    with prepare(first, X, y) as problem:
+        whole, before, requested = problem.container, problem.target.counts, problem.requested
         most, per_class = _budget(whole, len(before), first, local, max_rows)
-        rows = _sample(data, most)
+        rows = _sample(problem, most)
         if sampled := len(rows) < whole.n_rows:
-            first.sampling_strategy = _scaled_strategy(first, data, rows, targets)
-            X = whole.take(rows)
-            with data.labels.table.scope():
-                y = data.labels.table.take(rows)
+            first.sampling_strategy = _scaled_strategy(first, problem, rows)
+            X, y = whole.take(rows), problem.target.take(rows)
 
     added, removed = np.zeros_like(before), np.zeros_like(before)
-    if first._sampling_type == strategy.OVER:
-        added[list(targets)] = list(targets.values())
-    elif first._sampling_type == strategy.UNDER:
-        removed[list(targets)] = before[list(targets)] - list(targets.values())
+    if first.traits.sampling_type == strategy.OVER:
+        added[list(requested)] = list(requested.values())
+    elif first.traits.sampling_type == strategy.UNDER:
+        removed[list(requested)] = before[list(requested)] - list(requested.values())
 
     plan = kept = None
     if combined:
         sampler.set_params(smote=first).fit_resample(X, y)
-        plan, kept = sampler._trace.earlier, sampler._trace.rows
-    with first._open(X, y, lambda table: _declare(first, table)) as (data, targets):
+        plan, kept = sampler.last_plan.earlier, sampler.last_plan.rows
+    with prepare(first, X, y, metric=lambda table: _declare(first, table)) as problem:
         if combined:
             first = sampler.smote_
         elif isinstance(first, OverSampler):
-            wanted = {c: min(n, per_class) if local else n for c, n in targets.items()}
-            plan = first._plan(data, wanted)
-        elif first._sampling_type == strategy.CLEAN:
-            kept = first._keep(data, targets)
+            wanted = {c: min(n, per_class) if local else n for c, n in problem.requested.items()}
+            plan = first.plan(replace(problem, requested=wanted))
+        elif first.traits.sampling_type == strategy.CLEAN:
+            kept = first.plan(problem).rows
 
-        codes = data.labels.codes
+        codes = problem.target.codes
         if plan is not None:
             codes = np.append(codes, np.repeat(plan.codes, plan.counts))
         if kept is None:
@@ -110,27 +99,27 @@ def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Tria
         new = kept[kept >= len(rows)]
         by_class = np.split(new, codes[new].searchsorted(np.arange(1, len(before))))
         yield Trial(
-            data=data,
-            metric=first._cleaning_metric(data.table)
-            if first._takes_text
-            else data.finder.measure.metric,
-            whole=whole if sampled else data.table,
+            problem=problem,
+            metric=first.cleaning_metric(problem.table)
+            if first.traits.takes_categories
+            else problem.distance.metric,
+            whole=whole if sampled else problem.container,
             rows=rows,
             before=before,
             added=added,
             removed=removed,
-            estimated=sampled and (combined or first._sampling_type == strategy.CLEAN),
+            estimated=sampled and (combined or first.traits.sampling_type == strategy.CLEAN),
             plan=plan,
             children={c: pick(some, per_class) for c, some in enumerate(by_class) if len(some)},
             per_class=per_class,
-            measures=not first._moves_rows_only,
+            measures=first.traits.measures,
         )
 
 
-def _declare(sampler: Any, table: Table) -> Metric:
+def _declare(sampler: Any, table: RowSource) -> Metric:
     """A method that only moves rows has no distance, so the report supplies one."""
-    if not sampler._moves_rows_only:
-        return sampler._metric(table)
+    if sampler.traits.measures:
+        return sampler.choose_metric(table)
     table.declare(table.text_columns(), type(sampler).__name__)
     return Metric(mismatch=1.0)
 
@@ -140,22 +129,21 @@ def _budget(
 ) -> tuple[int, int]:
     """How many rows of X to use, and how many rows of a class to examine."""
     width = max(16, table.row_bytes() if table.sparse else table.n_features)
-    if isinstance(sampler, SMOTENC):
+    if len(table.numeric):
         width += _CATEGORY_WIDTH * len(table.categorical)
     if max_rows is None:
         queries = max(_FEWEST_QUERIES, 3 * _FEWEST_PER_CLASS * n_classes)
         affordable = _WORK / (queries * width) if local else math.sqrt(_WORK / (2 * width))
-        if isinstance(sampler, SVMSMOTE):
-            affordable /= 4
+        affordable /= sampler.traits.slowness
         max_rows = max(1000, int(min(affordable * (1 + local), _CELLS / width)))
     queries = max(_FEWEST_QUERIES, int(_WORK / (min(table.n_rows, max_rows) * width)))
     per_class = min(queries, _CELLS // (4 * width)) // (2 * n_classes)
     return max_rows, min(max(per_class, _FEWEST_PER_CLASS), _MOST_PER_CLASS)
 
 
-def _sample(data: Data, most: int) -> np.ndarray:
+def _sample(problem: Problem, most: int) -> np.ndarray:
     """The same share of each class, except that a small class keeps enough rows to resample."""
-    labels, n = data.labels, data.table.n_rows
+    labels, n = problem.target, problem.table.n_rows
     if n <= most:
         return np.arange(n)
     least = max(2 * _FEWEST_PER_CLASS, min(_SMALL_CLASS, most // (2 * len(labels.counts))))
@@ -163,15 +151,15 @@ def _sample(data: Data, most: int) -> np.ndarray:
     return np.sort(np.concatenate([pick(labels.rows(c), size) for c, size in enumerate(sizes)]))
 
 
-def _scaled_strategy(sampler: Any, data: Data, rows: np.ndarray, targets: dict[int, int]) -> Any:
-    """A ``sampling_strategy`` that does to the sample what ``targets`` does to all of X."""
-    labels = data.labels
-    if sampler._sampling_type == strategy.CLEAN:
-        return [labels.classes[code] for code in targets]
+def _scaled_strategy(sampler: Any, problem: Problem, rows: np.ndarray) -> Any:
+    """A ``sampling_strategy`` that does to the sample what is asked for all of X."""
+    labels, requested = problem.target, problem.requested
+    if sampler.traits.sampling_type == strategy.CLEAN:
+        return [labels.classes[code] for code in requested]
     if strategy.is_percentage(sampler.sampling_strategy):
         return sampler.sampling_strategy
     counts = np.bincount(labels.codes[rows])
-    if sampler._sampling_type == strategy.UNDER:
-        return {labels.classes[code]: counts[code] for code in targets}
-    share = len(rows) / data.table.n_rows
-    return {labels.classes[c]: counts[c] + math.ceil(n * share) for c, n in targets.items()}
+    if sampler.traits.sampling_type == strategy.UNDER:
+        return {labels.classes[code]: counts[code] for code in requested}
+    share = len(rows) / problem.table.n_rows
+    return {labels.classes[c]: counts[c] + math.ceil(n * share) for c, n in requested.items()}

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpusmote import strategy
-from gpusmote.base import OverSampler
-from gpusmote.data import Data
-from gpusmote.plan import Brood
+from gpusmote.core import strategy
+from gpusmote.core.plan import ClassPlan
+from gpusmote.core.problem import Counts, Problem
+from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
+from gpusmote.samplers.params import (
+    NEIGHBORS,
+    Rule,
+)
 
 
 class ADASYN(OverSampler):
@@ -42,7 +46,8 @@ class ADASYN(OverSampler):
     [180, 180]
     """
 
-    n_neighbors: Any
+    traits = OverSampler.traits.replace(neighbors_parameter="n_neighbors")
+    parameter_rules: ClassVar[dict[str, Rule]] = {"n_neighbors": NEIGHBORS}
     nn_ = neighbors_view("n_neighbors")
 
     def __init__(
@@ -59,19 +64,27 @@ class ADASYN(OverSampler):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.n_neighbors = n_neighbors
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.small_classes = small_classes
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
-        data.require_rows(wanted, "n_neighbors", self.n_neighbors)
-        rows = data.rows_of(wanted)
-        strangers, _ = data.strangers(rows, "n_neighbors", self.n_neighbors)
+    def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
+        rows = problem.rows_of(wanted)
+        n_other, _ = problem.count_other_class(rows, "n_neighbors", self.n_neighbors)
         for code, count in wanted.items():
-            own = data.labels.rows(code)
-            weights = strangers[rows.searchsorted(own)]
+            own = problem.target.rows(code)
+            weights = n_other[rows.searchsorted(own)]
             if not weights.any():
-                warn_all_seeds(self, data, code, "row with a neighbour of another class")
+                warn_all_seeds(self, problem, code, "row with a neighbour of another class")
                 weights += 1
-            children = strategy.apportion(count, weights, data.shuffled(code, len(own)))
+            children = strategy.apportion(count, weights, problem.shuffled(code, len(own)))
             seeds, children = own[children > 0], children[children > 0]
-            turns = np.repeat(np.arange(len(seeds)), children)
-            yield Brood(code, count, seeds, own, self.n_neighbors, turns)
+            seed_order = np.repeat(np.arange(len(seeds)), children)
+            yield ClassPlan(code, count, seeds, own, self.n_neighbors, seed_order)

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpusmote.base import OverSampler
-from gpusmote.data import Data
-from gpusmote.plan import Brood
+from gpusmote.core.plan import ClassPlan, StepRange
+from gpusmote.core.problem import Counts, Problem
+from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
+from gpusmote.samplers.params import (
+    NEIGHBORS,
+    Rule,
+    one_of,
+)
 
 
 class BorderlineSMOTE(OverSampler):
@@ -45,9 +50,12 @@ class BorderlineSMOTE(OverSampler):
     [180, 180]
     """
 
-    k_neighbors: Any
-    m_neighbors: Any
-    kind: str
+    traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors")
+    parameter_rules: ClassVar[dict[str, Rule]] = {
+        "k_neighbors": NEIGHBORS,
+        "m_neighbors": NEIGHBORS,
+        "kind": one_of("borderline-1", "borderline-2"),
+    }
     nn_k_ = neighbors_view("k_neighbors")
     nn_m_ = neighbors_view("m_neighbors")
 
@@ -67,28 +75,38 @@ class BorderlineSMOTE(OverSampler):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.m_neighbors = m_neighbors
+        self.kind = kind
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.small_classes = small_classes
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
-        data.require_rows(wanted, "k_neighbors", self.k_neighbors)
-        codes, rows = data.labels.codes, data.rows_of(wanted)
-        strangers, m = data.strangers(rows, "m_neighbors", self.m_neighbors)
+    def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
+        codes, rows = problem.target.codes, problem.rows_of(wanted)
+        n_other, m = problem.count_other_class(rows, "m_neighbors", self.m_neighbors)
         in_danger = np.zeros(len(codes), bool)
-        in_danger[rows] = (2 * strangers >= m) & (strangers < m)
+        in_danger[rows] = (2 * n_other >= m) & (n_other < m)
 
-        def halved_across_classes(seeds: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-            return np.where(codes[neighbors] == codes[seeds], 1.0, 0.5)
+        def halved_across_classes(seeds: np.ndarray, neighbors: np.ndarray) -> StepRange:
+            return 0, np.where(codes[neighbors] == codes[seeds], 1.0, 0.5)
 
         self.in_danger_indices = {}
         every_row = np.arange(len(codes))
         for code, count in wanted.items():
-            own = data.labels.rows(code)
-            brood = Brood(code, count, own[in_danger[own]], own, self.k_neighbors)
-            if not len(brood.seeds):
-                warn_all_seeds(self, data, code, "row in danger")
-                brood.seeds = own
+            own = problem.target.rows(code)
+            plan = ClassPlan(code, count, own[in_danger[own]], own, self.k_neighbors)
+            if not len(plan.seeds):
+                warn_all_seeds(self, problem, code, "row in danger")
+                plan.seeds = own
             else:
-                self.in_danger_indices[data.labels.classes[code]] = brood.seeds
+                self.in_danger_indices[problem.target.classes[code]] = plan.seeds
                 if self.kind == "borderline-2":
-                    brood.pool, brood.reach = every_row, halved_across_classes
-            yield brood
+                    plan.pool, plan.step_range = every_row, halved_across_classes
+            yield plan

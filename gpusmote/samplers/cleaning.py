@@ -7,43 +7,43 @@ from abc import abstractmethod
 
 import numpy as np
 
-from gpusmote import strategy
-from gpusmote.base import UnderSampler
-from gpusmote.containers import Table
-from gpusmote.data import Data
-from gpusmote.measure import Metric
+from gpusmote.containers import RowSource
+from gpusmote.core import strategy
+from gpusmote.core.problem import Problem
+from gpusmote.neighbors.metric import Metric
+from gpusmote.samplers.base import UnderSampler
 
 
 class Cleaner(UnderSampler):
-    """A method whose rule, :meth:`_rejected`, picks the same rows in any order of X."""
+    """A method whose rule, :meth:`rejected_rows`, picks the same rows in any order of X."""
 
-    _sampling_type = strategy.CLEAN
+    traits = UnderSampler.traits.replace(sampling_type=strategy.CLEAN)
     #: Whether the output is in order of class, and not in the order of X.
     _groups_by_class = False
 
     @abstractmethod
-    def _rejected(self, data: Data, targets: dict[int, int]) -> np.ndarray:
-        """The distinct rows of these classes that the rule would remove."""
+    def rejected_rows(self, problem: Problem) -> np.ndarray:
+        """The distinct rows of the requested classes that the rule would remove."""
 
-    def _metric(self, table: Table) -> Metric:
-        return super()._metric(table)._replace(any_order=True)
+    def choose_metric(self, table: RowSource) -> Metric:
+        return super().choose_metric(table)._replace(any_order=True)
 
-    def _keep(self, data: Data, targets: dict[int, int]) -> np.ndarray:
-        kept = np.delete(np.arange(data.table.n_rows), self._removed(data, targets))
+    def rows_to_keep(self, problem: Problem) -> np.ndarray:
+        kept = np.delete(np.arange(problem.table.n_rows), self._removed(problem))
         if self._groups_by_class:
-            return kept[data.labels.codes[kept].argsort(kind="stable")]
+            return kept[problem.target.codes[kept].argsort(kind="stable")]
         return kept
 
-    def _removed(self, data: Data, targets: dict[int, int]) -> np.ndarray:
+    def _removed(self, problem: Problem) -> np.ndarray:
         """The rejected rows, less those of any class that would have none left."""
-        labels, rejected = data.labels, self._rejected(data, targets)
-        codes = labels.codes[rejected]
-        is_emptied = np.bincount(codes, minlength=len(labels.counts)) == labels.counts
+        target, rejected = problem.target, self.rejected_rows(problem)
+        codes = target.codes[rejected]
+        is_emptied = np.bincount(codes, minlength=len(target.counts)) == target.counts
         if emptied := np.flatnonzero(is_emptied).tolist():
             warnings.warn(
-                f"{type(self).__name__} would remove every row of {labels.listed(emptied)}, so it "
-                f"leaves those rows as they were.{labels.continuous_note()}",
+                f"{type(self).__name__} would remove every row of {target.listed(emptied)}, so it "
+                f"leaves those rows as they were.{target.continuous_note()}",
                 UserWarning,
-                stacklevel=5,
+                stacklevel=6,
             )
         return rejected[~is_emptied[codes]]

@@ -8,14 +8,15 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
 
-from gpusmote import strategy
-from gpusmote.base import OverSampler, Sampler
 from gpusmote.containers import refuse_lazy
-from gpusmote.data import TooFewRows
-from gpusmote.params import check_params
-from gpusmote.plan import Selection
+from gpusmote.core import strategy
+from gpusmote.core.plan import Selection
+from gpusmote.core.problem import TooFewRows, prepare
+from gpusmote.core.traits import Traits
+from gpusmote.samplers.base import OverSampler, Sampler
 from gpusmote.samplers.common import describe
 from gpusmote.samplers.enn import EditedNearestNeighbours
+from gpusmote.samplers.params import check_params
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.tomek import TomekLinks
 
@@ -39,35 +40,35 @@ def _advice_for(name: str, step: Any) -> Iterator[None]:
 
 
 class _Combined(Sampler):
-    """Runs ``smote``, then the cleaner named by ``_cleaner``: its parameter and its class."""
+    """Runs ``smote``, and then a cleaner of the class ``_cleaner``."""
 
-    _sampling_type = strategy.OVER
-    _cleaner: ClassVar[tuple[str, Any]]
+    _cleaner: ClassVar[Any]
     smote: Any
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._adopt(self._steps()[0].fit(X, y))
+        self._record_first_step(self.make_steps()[0].fit(X, y))
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         refuse_lazy(X, "X")
-        smote, cleaner = self._steps()
+        smote, cleaner = self.make_steps()
+        name = self.traits.steps[1]
         with _advice_for("smote", smote):
             X, y = smote.fit_resample(X, y)
-        metric = smote._cleaning_metric if smote._takes_text else None
-        with _advice_for(self._cleaner[0], cleaner), cleaner._open(X, y, metric) as (data, targets):
-            X, y = cleaner._resample(data, targets)
-        self._adopt(smote)
-        setattr(self, self._cleaner[0] + "_", cleaner)
+        metric = smote.cleaning_metric if smote.traits.takes_categories else None
+        with _advice_for(name, cleaner), prepare(cleaner, X, y, metric=metric) as problem:
+            X, y = cleaner.resample(problem)
+        self._record_first_step(smote)
+        setattr(self, name + "_", cleaner)
         self.device_, self.engine_ = cleaner.device_, cleaner.engine_
         if recalls := [step.recall_ for step in (smote, cleaner) if hasattr(step, "recall_")]:
             self.recall_ = min(recalls)
-        self._trace = Selection(cleaner.sample_indices_, smote._trace)
+        self.last_plan = Selection(cleaner.sample_indices_, smote.last_plan)
         return X, y
 
-    def _steps(self) -> tuple[Any, Any]:
-        self._begin()
-        name, kind = self._cleaner
+    def make_steps(self) -> list[Any]:
+        self.reset()
+        name, kind = self.traits.steps[1], self._cleaner
         for parameter, wanted in (("smote", OverSampler), (name, kind)):
             if not isinstance(getattr(self, parameter), (wanted, type(None))):
                 raise TypeError(
@@ -85,9 +86,9 @@ class _Combined(Sampler):
         given = getattr(self, name)
         cleaner = kind(sampling_strategy="all", **shared) if given is None else clone(given)
         check_params(cleaner)
-        return smote, cleaner
+        return [smote, cleaner]
 
-    def _adopt(self, smote: Any) -> None:
+    def _record_first_step(self, smote: Any) -> None:
         self.smote_ = smote
         for name in ("sampling_strategy_", "n_features_in_", "feature_names_in_"):
             if hasattr(smote, name):
@@ -122,7 +123,8 @@ class SMOTEENN(_Combined):
     True
     """
 
-    _cleaner = "enn", EditedNearestNeighbours
+    traits = Traits(strategy.OVER, steps=("smote", "enn"))
+    _cleaner = EditedNearestNeighbours
 
     def __init__(
         self,
@@ -139,7 +141,17 @@ class SMOTEENN(_Combined):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.smote = smote
+        self.enn = enn
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.small_classes = small_classes
+        self.n_jobs = n_jobs
+        self.progress = progress
 
 
 class SMOTETomek(_Combined):
@@ -170,7 +182,8 @@ class SMOTETomek(_Combined):
     True
     """
 
-    _cleaner = "tomek", TomekLinks
+    traits = Traits(strategy.OVER, steps=("smote", "tomek"))
+    _cleaner = TomekLinks
 
     def __init__(
         self,
@@ -187,4 +200,14 @@ class SMOTETomek(_Combined):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.smote = smote
+        self.tomek = tomek
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.small_classes = small_classes
+        self.n_jobs = n_jobs
+        self.progress = progress

@@ -9,14 +9,14 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 import gpusmote
-from gpusmote.data import Data
+from gpusmote.core.problem import Problem
 
 
-def warn_all_seeds(sampler: Any, data: Data, code: int, lacking: str) -> None:
+def warn_all_seeds(sampler: Any, problem: Problem, code: int, lacking: str) -> None:
     """Say that a method's rule chose no seed, and so fell back on the whole class."""
     warnings.warn(
-        f"{type(sampler).__name__} found no {lacking} in class {data.labels.name(code)}, so every "
-        "row of that class is a seed.",
+        f"{type(sampler).__name__} found no {lacking} in class {problem.target.name(code)}, so "
+        "every row of that class is a seed.",
         UserWarning,
         stacklevel=6,
     )

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpusmote.data import Data
+from gpusmote.core.problem import Problem
 from gpusmote.samplers.cleaning import Cleaner
 from gpusmote.samplers.common import neighbors_view
 from gpusmote.samplers.neighborhoods import Neighborhoods
+from gpusmote.samplers.params import (
+    NEIGHBORS,
+    Rule,
+    one_of,
+)
 
 
 class EditedNearestNeighbours(Cleaner):
@@ -45,9 +50,11 @@ class EditedNearestNeighbours(Cleaner):
     ([[0.0], [1.0], [2.0], [9.0]], [0, 0, 0, 1])
     """
 
+    parameter_rules: ClassVar[dict[str, Rule]] = {
+        "n_neighbors": NEIGHBORS,
+        "kind_sel": one_of("all", "mode"),
+    }
     _groups_by_class = True
-    n_neighbors: Any
-    kind_sel: str
     nn_ = neighbors_view("n_neighbors")
 
     def __init__(
@@ -63,11 +70,19 @@ class EditedNearestNeighbours(Cleaner):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.n_neighbors = n_neighbors
+        self.kind_sel = kind_sel
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def _rejected(self, data: Data, targets: dict[int, int]) -> np.ndarray:
-        codes, rows = data.labels.codes, data.rows_of(targets)
-        around = Neighborhoods(data).classes_around(rows, "n_neighbors", self.n_neighbors)
+    def rejected_rows(self, problem: Problem) -> np.ndarray:
+        codes, rows = problem.target.codes, problem.rows_of(problem.requested)
+        around = Neighborhoods(problem).classes_around(rows, "n_neighbors", self.n_neighbors)
         split = np.flatnonzero((around != codes[rows, None]).any(axis=1))
         if self.kind_sel == "mode":
             split = split[_commonest(around[split]) != codes[rows[split]]]

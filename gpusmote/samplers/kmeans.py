@@ -4,22 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpusmote import strategy
-from gpusmote.base import OverSampler
-from gpusmote.data import Data
-from gpusmote.finder import neighbor_count
-from gpusmote.plan import Brood
+from gpusmote.core import strategy
+from gpusmote.core.plan import ClassPlan
+from gpusmote.core.problem import Counts, Problem
+from gpusmote.neighbors.index import neighbor_count
+from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
 from gpusmote.samplers.estimators import host_array, rows_for
+from gpusmote.samplers.params import (
+    AUTO_OR_NUMBER,
+    NEIGHBORS,
+    Rule,
+    is_int,
+)
 
-_DISTANCE_SAMPLE = 256  # rows of a cluster, so that its mean distance is not quadratic to find
+# A cluster's mean distance comes from this many of its rows, so that finding it is not quadratic.
+_DISTANCE_SAMPLE = 256
 # In many dimensions the paper's exponent gives all rows to a cluster that is a little wider than
 # the rest. The default lets widths alone change a weight by this factor, or else by their squares.
 _MOST_CONTRAST, _LEAST_EXPONENT = 3, 2
+
+
+def _is_clusterer(value: Any) -> bool:
+    return value is None or hasattr(value, "fit_predict") or (is_int(value) and value > 0)
 
 
 class KMeansSMOTE(OverSampler):
@@ -64,10 +75,16 @@ class KMeansSMOTE(OverSampler):
     [180, 180]
     """
 
-    k_neighbors: Any
-    kmeans_estimator: Any
-    cluster_balance_threshold: Any
-    density_exponent: Any
+    traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors")
+    parameter_rules: ClassVar[dict[str, Rule]] = {
+        "k_neighbors": NEIGHBORS,
+        "kmeans_estimator": (
+            _is_clusterer,
+            "None, a positive int or an estimator with fit_predict",
+        ),
+        "cluster_balance_threshold": AUTO_OR_NUMBER,
+        "density_exponent": AUTO_OR_NUMBER,
+    }
     nn_k_ = neighbors_view("k_neighbors")
 
     def __init__(
@@ -87,11 +104,22 @@ class KMeansSMOTE(OverSampler):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.kmeans_estimator = kmeans_estimator
+        self.cluster_balance_threshold = cluster_balance_threshold
+        self.density_exponent = density_exponent
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.small_classes = small_classes
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
-        data.require_rows(wanted, "k_neighbors", self.k_neighbors)
-        cluster = self._cluster(data)
+    def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
+        cluster = self._cluster(problem)
         sizes, k = np.bincount(cluster), neighbor_count(self.k_neighbors)
         self.cluster_balance_threshold_ = (
             self.cluster_balance_threshold if len(sizes) > 1 else -np.inf
@@ -101,42 +129,42 @@ class KMeansSMOTE(OverSampler):
             threshold = self.cluster_balance_threshold_
             if threshold == "auto":
                 threshold = count / total / 2
-            own = data.labels.rows(code)
+            own = problem.target.rows(code)
             held = np.bincount(cluster[own], minlength=len(sizes))
             chosen = np.flatnonzero((held > k) & (held / sizes >= threshold))
             pools = [own[cluster[own] == c] for c in chosen]
             if not pools:
-                warn_all_seeds(self, data, code, "cluster that meets cluster_balance_threshold")
+                warn_all_seeds(self, problem, code, "cluster that meets cluster_balance_threshold")
                 pools = [own]
-            shares = strategy.apportion(count, self._weights(data, pools), np.arange(len(pools)))
+            shares = strategy.apportion(count, self._weights(problem, pools), np.arange(len(pools)))
             for pool, share in zip(pools, shares.tolist(), strict=True):
-                yield Brood(code, share, pool, pool, self.k_neighbors)
+                yield ClassPlan(code, share, pool, pool, self.k_neighbors)
 
-    def _cluster(self, data: Data) -> np.ndarray:
+    def _cluster(self, problem: Problem) -> np.ndarray:
         from sklearn.base import clone
         from sklearn.cluster import MiniBatchKMeans
 
         from gpusmote.samplers.minibatches import fit_predict
 
-        given, n = self.kmeans_estimator, data.table.n_rows
+        given, n = self.kmeans_estimator, problem.table.n_rows
         self.kmeans_estimator_ = (
             clone(given)
             if hasattr(given, "fit_predict")
-            else MiniBatchKMeans(given or min(8, n), random_state=data.estimator_seed)
+            else MiniBatchKMeans(given or min(8, n), random_state=problem.estimator_seed)
         )
-        with rows_for(self.kmeans_estimator_, data) as X:
+        with rows_for(self.kmeans_estimator_, problem) as X:
             found = host_array(fit_predict(self.kmeans_estimator_, X))
         return np.unique(found, return_inverse=True)[1]
 
-    def _weights(self, data: Data, pools: list[np.ndarray]) -> np.ndarray:
+    def _weights(self, problem: Problem, pools: list[np.ndarray]) -> np.ndarray:
         """Each pool's sparsity as an integer, by way of logarithms: the powers would overflow."""
         if len(pools) == 1:
             return np.ones(1, np.int64)
-        distances = np.array([data.mean_distance(pool, _DISTANCE_SAMPLE) for pool in pools])
+        distances = np.array([problem.mean_distance(pool, _DISTANCE_SAMPLE) for pool in pools])
         log_widths = np.log(np.clip(distances, 1e-300, 1e300))
         exponent = self.density_exponent
         if exponent == "auto":
-            exponent = _default_exponent(data.table.n_features, float(np.ptp(log_widths)))
+            exponent = _default_exponent(problem.table.n_features, float(np.ptp(log_widths)))
         logs = exponent * log_widths - np.log([len(pool) for pool in pools])
         return np.rint(np.exp(logs - logs.max()) * 2**24).astype(np.int64)
 

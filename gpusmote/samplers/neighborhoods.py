@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from gpusmote.data import Data
+from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
-from gpusmote.finder import Request, is_searcher, joined, neighbor_count
+from gpusmote.neighbors.index import Request, is_neighbors_object, joined, neighbor_count
 
 
 def grouped(values: np.ndarray) -> list[np.ndarray]:
@@ -31,16 +31,16 @@ def first_two_tie(distances: Array) -> Array:
 class Neighborhoods:
     """Searches among all rows of the data. Row numbers ascend, and are on the host."""
 
-    def __init__(self, data: Data) -> None:
-        self._data, self._finder, self._codes = data, data.finder, data.labels.codes
-        self._all = np.arange(data.table.n_rows)
-        self._space = data.finder.measure.space(self._all, np.array([0, len(self._all)]), None)
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._index, self._codes = problem, problem.index, problem.target.codes
+        self._all = np.arange(problem.table.n_rows)
+        self._space = problem.distance.space(self._all, np.array([0, len(self._all)]), None)
 
     def nearest(self, rows: np.ndarray, k: int) -> np.ndarray:
         """Each row's ``k`` nearest others, or all if there are fewer. The earlier wins a tie."""
         if not len(rows):
             return np.empty((0, k), np.int64)
-        return self._finder.nearest([Request(rows, self._all, k, space=self._space)])[0]
+        return self._index.nearest([Request(rows, self._all, k, space=self._space)])[0]
 
     def squared_distances(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """From each row to its row of ``others``, exactly, and in one unit for all calls."""
@@ -54,18 +54,18 @@ class Neighborhoods:
         assert space is not None
         if not len(rows):
             return reduce(np.empty(others.shape))
-        home, others = space.device, np.ascontiguousarray(others)
+        device, others = space.device, np.ascontiguousarray(others)
 
         def measure(part: slice) -> np.ndarray:
-            pairs = home.upload_all([rows[part], others[part]])
-            return home.download(reduce(space.distances(*pairs)))
+            pairs = device.upload_all([rows[part], others[part]])
+            return device.download(reduce(space.distances(*pairs)))
 
-        return np.concatenate(home.map(measure, home.slices(len(rows), 8 * others.shape[1])))
+        return np.concatenate(device.map(measure, device.slices(len(rows), 8 * others.shape[1])))
 
     def gaps(self, rows: list[np.ndarray], pools: list[np.ndarray]) -> np.ndarray:
         """The squared distance from each of ``rows[i]`` to its nearest other in ``pools[i]``."""
         requests = [Request(some, pool, 1) for some, pool in zip(rows, pools, strict=True)]
-        found = np.concatenate([np.empty((0, 1), np.int64), *self._finder.nearest(requests)])
+        found = np.concatenate([np.empty((0, 1), np.int64), *self._index.nearest(requests)])
         return self.squared_distances(joined(rows), found)[:, 0]
 
     def own_class_gap(self, rows: np.ndarray) -> np.ndarray:
@@ -78,11 +78,11 @@ class Neighborhoods:
         A tie for the last places goes to the row's own class, and after that to the lower class.
         """
         codes, k = self._codes, neighbor_count(neighbors)
-        self._data.require_others(len(rows), parameter, k)
-        if is_searcher(neighbors) and len(rows):
+        self._problem.require_others(len(rows), parameter, k)
+        if is_neighbors_object(neighbors) and len(rows):
             wider = clone(neighbors, safe=False)
             wider.n_neighbors += 1
-            distances, found = self._finder.ask_object(Request(rows, self._all, wider), True)
+            distances, found = self._index.ask_object(Request(rows, self._all, wider), True)
         else:
             distances, found = None, self.nearest(rows, k + 1)
         around = codes.take(found[:, :k])
@@ -99,7 +99,7 @@ class Neighborhoods:
     def _untied(self, rows: np.ndarray, found: np.ndarray, neighbors: Any) -> np.ndarray:
         """Merge the nearest of each row's own class with the nearest of the other classes."""
         codes, own, k = self._codes, self._codes[rows], found.shape[1]
-        if len(self._data.labels.classes) > 2 or is_searcher(neighbors):
+        if len(self._problem.target.classes) > 2 or is_neighbors_object(neighbors):
             by_class = Request(rows, codes.argsort(kind="stable"), neighbors)
             ((distances, found),) = self._measured([by_class])
         else:
@@ -114,9 +114,9 @@ class Neighborhoods:
 
     def _within_class(self, rows: np.ndarray, neighbors: Any) -> np.ndarray:
         """The distances to each row's nearest of its class; infinite where that has too few."""
-        labels, own = self._data.labels, self._codes[rows]
-        members = [some for some in grouped(own) if labels.counts[own[some[0]]] > 1]
-        requests = [Request(rows[some], labels.rows(own[some[0]]), neighbors) for some in members]
+        target, own = self._problem.target, self._codes[rows]
+        members = [some for some in grouped(own) if target.counts[own[some[0]]] > 1]
+        requests = [Request(rows[some], target.rows(own[some[0]]), neighbors) for some in members]
         distances = np.full((len(rows), neighbor_count(neighbors)), np.inf)
         for some, (found, _) in zip(members, self._measured(requests), strict=True):
             distances[some, : found.shape[1]] = found
@@ -124,7 +124,7 @@ class Neighborhoods:
 
     def _measured(self, requests: list[Request]) -> list[tuple[np.ndarray, np.ndarray]]:
         """The distances and neighbours for each request. An object's distances are its own."""
-        if requests and is_searcher(requests[0].neighbors):
-            return [self._finder.ask_object(request, distances=True) for request in requests]
-        answers = zip(requests, self._finder.nearest(requests), strict=True)
+        if requests and is_neighbors_object(requests[0].neighbors):
+            return [self._index.ask_object(request, distances=True) for request in requests]
+        answers = zip(requests, self._index.nearest(requests), strict=True)
         return [(self.squared_distances(r.rows, found), found) for r, found in answers]

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpusmote.base import OverSampler
-from gpusmote.data import Data
-from gpusmote.plan import Brood
+from gpusmote.core.plan import ClassPlan
+from gpusmote.core.problem import Counts, Problem
+from gpusmote.samplers.base import OverSampler
+from gpusmote.samplers.params import (
+    Rule,
+    is_number,
+)
+
+
+def _is_shrinkage(value: Any) -> bool:
+    factors = value.values() if isinstance(value, Mapping) else [value]
+    return value is None or all(is_number(factor, 0) for factor in factors)
 
 
 class RandomOverSampler(OverSampler):
@@ -40,8 +49,10 @@ class RandomOverSampler(OverSampler):
     [180, 180]
     """
 
-    _moves_rows_only = _has_sample_indices = True
-    shrinkage: Any
+    traits = OverSampler.traits.replace(measures=False, within_class=True, has_sample_indices=True)
+    parameter_rules: ClassVar[dict[str, Rule]] = {
+        "shrinkage": (_is_shrinkage, "None, a number >= 0, or a dict of such numbers by class")
+    }
 
     def __init__(
         self,
@@ -53,45 +64,50 @@ class RandomOverSampler(OverSampler):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.shrinkage = shrinkage
+        self.device = device
+        self.n_jobs = n_jobs
+        self.progress = progress
 
     @property
     def sample_indices_(self) -> np.ndarray:
         return self.provenance_.seed
 
     @property
-    def _copies_rows(self) -> bool:
+    def copies_rows(self) -> bool:
         return not self.shrinkage
 
-    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
+    def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         self.shrinkage_ = given = self.shrinkage
         if given is not None and not isinstance(given, Mapping):
             self.shrinkage_ = dict.fromkeys(self.sampling_strategy_, given)
-        factors = self._factors(data, wanted)
-        n, d = data.table.n_rows, data.table.n_features
+        factors = self._factors(problem, wanted)
+        n, d = problem.table.n_rows, problem.table.n_features
         silverman = (4 / ((d + 2) * n)) ** (1 / (d + 4))
         for code, count in wanted.items():
-            brood = Brood(code, count, data.labels.rows(code), turns=self._turns(data, code))
+            plan = ClassPlan(
+                code, count, problem.target.rows(code), seed_order=self.seed_order(problem, code)
+            )
             if factors:
-                brood.noise = (
-                    factors[code] * silverman * data.finder.measure.deviations(brood.seeds)
-                )
-            yield brood
+                plan.noise = factors[code] * silverman * problem.distance.deviations(plan.seeds)
+            yield plan
 
-    def _factors(self, data: Data, wanted: dict[int, int]) -> dict[int, float]:
+    def _factors(self, problem: Problem, wanted: Counts) -> dict[int, float]:
         """The shrinkage of each class code; empty if there is no noise to add."""
         if self.shrinkage_ is None:
             return {}
-        given = {data.labels.code_of(label): factor for label, factor in self.shrinkage_.items()}
+        given = {problem.target.code_of(label): factor for label, factor in self.shrinkage_.items()}
         if missing := [code for code in wanted if code not in given]:
-            raise ValueError(f"shrinkage has no factor for {data.labels.listed(missing)}.")
+            raise ValueError(f"shrinkage has no factor for {problem.target.listed(missing)}.")
         factors = {code: given[code] for code in wanted}
         if not any(factors.values()):
             return {}
-        if data.table.sparse:
+        if problem.table.sparse:
             raise ValueError(
                 "shrinkage adds noise to every cell, which would make sparse X dense. Pass "
                 "shrinkage=None, or dense data."
             )
-        data.table.declare((), "RandomOverSampler with shrinkage")
+        problem.table.declare((), "RandomOverSampler with shrinkage")
         return factors

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpusmote import strategy
-from gpusmote.base import UnderSampler
-from gpusmote.data import Data
+from gpusmote.core.problem import Problem
+from gpusmote.samplers.base import UnderSampler
+from gpusmote.samplers.params import (
+    FLAG,
+    Rule,
+)
 
 
 class RandomUnderSampler(UnderSampler):
@@ -42,9 +45,8 @@ class RandomUnderSampler(UnderSampler):
     [20, 20]
     """
 
-    _sampling_type = strategy.UNDER
-    _moves_rows_only = True
-    replacement: bool
+    traits = UnderSampler.traits.replace(measures=False, within_class=True)
+    parameter_rules: ClassVar[dict[str, Rule]] = {"replacement": FLAG}
 
     def __init__(
         self,
@@ -56,20 +58,25 @@ class RandomUnderSampler(UnderSampler):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.replacement = replacement
+        self.device = device
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def _resample(self, data: Data, targets: dict[int, int]) -> tuple[Any, Any]:
-        X, y = super()._resample(data, targets)
-        data.table.carry_index(self.sample_indices_, X, y)
+    def resample(self, problem: Problem) -> tuple[Any, Any]:
+        X, y = super().resample(problem)
+        problem.container.carry_index(self.sample_indices_, X, y)
         return X, y
 
-    def _keep(self, data: Data, targets: dict[int, int]) -> np.ndarray:
-        kept = [data.labels.rows(code) for code in range(len(data.labels.classes))]
-        for code, count in targets.items():
+    def rows_to_keep(self, problem: Problem) -> np.ndarray:
+        kept = [problem.target.rows(code) for code in range(len(problem.target.classes))]
+        for code, count in problem.requested.items():
             n = len(kept[code])
             if isinstance(self.random_state, np.random.RandomState):
                 chosen = self.random_state.choice(n, count, self.replacement)
             else:
-                chosen = (data.drawn if self.replacement else data.shuffled)(code, n, count)
+                chosen = (problem.drawn if self.replacement else problem.shuffled)(code, n, count)
             kept[code] = kept[code][chosen]
         return np.concatenate(kept)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
-from gpusmote.base import OverSampler
-from gpusmote.containers import is_lazy
-from gpusmote.data import Data
-from gpusmote.plan import Brood
+from gpusmote.core.plan import ClassPlan
+from gpusmote.core.problem import Counts, Problem
+from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.common import neighbors_view
+from gpusmote.samplers.params import (
+    NEIGHBORS,
+    Rule,
+)
 
 
 class SMOTE(OverSampler):
@@ -72,7 +75,8 @@ class SMOTE(OverSampler):
     [180, 180]
     """
 
-    k_neighbors: Any
+    traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors", within_class=True)
+    parameter_rules: ClassVar[dict[str, Rule]] = {"k_neighbors": NEIGHBORS}
     nn_k_ = neighbors_view("k_neighbors")
 
     def __init__(
@@ -89,32 +93,20 @@ class SMOTE(OverSampler):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.small_classes = small_classes
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """Resample the data.
-
-        Parameters
-        ----------
-        X : array, tensor, frame, sparse matrix, list or Dask collection of shape (n_samples, ...)
-            The rows. They are never written to.
-        y : array, tensor, series, list or Dask collection of shape (n_samples,), or one-hot
-            The class of each row.
-
-        Returns
-        -------
-        X_resampled, y_resampled
-            In the containers and dtypes, and on the devices, that came in. For a Dask X both are
-            lazy, though the neighbours have been found.
-        """
-        if type(self) is SMOTE and is_lazy(X):
-            from gpusmote.lazy.resample import fit_resample
-
-            return fit_resample(self, X, y)
-        return super().fit_resample(X, y)
-
-    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
-        data.require_rows(wanted, "k_neighbors", self.k_neighbors)
+    def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         for code, count in wanted.items():
-            rows = data.labels.rows(code)
-            yield Brood(code, count, rows, rows, self.k_neighbors, self._turns(data, code))
+            rows = problem.target.rows(code)
+            yield ClassPlan(
+                code, count, rows, rows, self.k_neighbors, self.seed_order(problem, code)
+            )

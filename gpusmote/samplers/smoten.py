@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
-from gpusmote.containers import Table
-from gpusmote.data import Data
-from gpusmote.measure import Metric
-from gpusmote.plan import Brood
+from gpusmote.containers import RowSource
+from gpusmote.core.plan import ClassPlan
+from gpusmote.core.problem import Counts, Problem
+from gpusmote.neighbors.metric import Metric
 from gpusmote.samplers.common import encoder_view
+from gpusmote.samplers.params import (
+    ENCODER,
+    Rule,
+)
 from gpusmote.samplers.smote import SMOTE
 
 
@@ -41,7 +45,8 @@ class SMOTEN(SMOTE):
     ['a']
     """
 
-    _takes_text = True
+    traits = SMOTE.traits.replace(takes_categories=True)
+    parameter_rules: ClassVar[dict[str, Rule]] = {"categorical_encoder": ENCODER}
     categorical_encoder_ = encoder_view("OrdinalEncoder")
 
     def __init__(
@@ -57,13 +62,21 @@ class SMOTEN(SMOTE):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.categorical_encoder = categorical_encoder
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.device = device
+        self.engine = engine
+        self.small_classes = small_classes
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def _metric(self, table: Table) -> Metric:
+    def choose_metric(self, table: RowSource) -> Metric:
         table.declare(range(table.n_features), "SMOTEN")
         return Metric(value_difference=True, shuffle_ties=True)
 
-    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
-        for brood in super()._broods(data, wanted):
-            brood.seed_votes = True
-            yield brood
+    def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
+        for plan in super().class_plans(problem, wanted):
+            plan.seed_votes = True
+            yield plan

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpusmote.containers import Table
-from gpusmote.data import Data
-from gpusmote.measure import Metric
-from gpusmote.plan import Brood
+from gpusmote.containers import RowSource
+from gpusmote.core.plan import ClassPlan
+from gpusmote.core.problem import Counts, Problem
+from gpusmote.neighbors.metric import Metric
 from gpusmote.samplers.common import encoder_view
+from gpusmote.samplers.params import (
+    ENCODER,
+    Rule,
+)
 from gpusmote.samplers.smote import SMOTE
 
 
@@ -51,8 +55,8 @@ class SMOTENC(SMOTE):
     7
     """
 
-    _takes_text = True
-    categorical_features: Any
+    traits = SMOTE.traits.replace(takes_categories=True)
+    parameter_rules: ClassVar[dict[str, Rule]] = {"categorical_encoder": ENCODER}
     categorical_encoder_ = encoder_view("OneHotEncoder")
 
     def __init__(
@@ -70,9 +74,19 @@ class SMOTENC(SMOTE):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.categorical_features = categorical_features
+        self.categorical_encoder = categorical_encoder
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.small_classes = small_classes
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def _metric(self, table: Table) -> Metric:
+    def choose_metric(self, table: RowSource) -> Metric:
         chosen = table.positions(self.categorical_features)
         if not chosen:
             raise ValueError(
@@ -87,15 +101,15 @@ class SMOTENC(SMOTE):
         # If ties went to the earlier row, the first levels of a sorted column would win the votes.
         return Metric(self.scale, shuffle_ties=True)
 
-    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
+    def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         self.median_std_ = {}
-        for brood in super()._broods(data, wanted):
-            median = float(np.median(data.finder.measure.deviations(brood.seeds)))
-            self.median_std_[data.labels.classes[brood.code]] = median
-            brood.mismatch = median or 1.0
-            yield brood
+        for plan in super().class_plans(problem, wanted):
+            median = float(np.median(problem.distance.deviations(plan.seeds)))
+            self.median_std_[problem.target.classes[plan.code]] = median
+            plan.mismatch = median or 1.0
+            yield plan
 
-    def _cleaning_metric(self, table: Table) -> Metric:
+    def cleaning_metric(self, table: RowSource) -> Metric:
         table.declare(self.categorical_features_.tolist(), "SMOTENC")
         medians = [median or 1.0 for median in self.median_std_.values()] or [1.0]
         return Metric(self.scale, mismatch=float(np.median(medians)))

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from gpusmote.base import OverSampler
 from gpusmote.containers.levels import exact_array
-from gpusmote.data import Data
+from gpusmote.core.plan import ClassPlan, StepRange
+from gpusmote.core.problem import Counts, Problem
 from gpusmote.devices.threads import interruptibly
-from gpusmote.plan import Brood
+from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
 from gpusmote.samplers.estimators import host_array, rows_for
+from gpusmote.samplers.params import (
+    NEIGHBORS,
+    Rule,
+    estimator_with,
+    is_number,
+)
 
-_CELLS_PER_STORED = 16  # at which a dense fit measured three times as fast; they tie near 40
+# With this many cells for each stored one, a dense fit was three times as fast. They tie near 40.
+_CELLS_PER_STORED = 16
 
 
 class SVMSMOTE(OverSampler):
@@ -56,10 +63,13 @@ class SVMSMOTE(OverSampler):
     [180, 180]
     """
 
-    k_neighbors: Any
-    m_neighbors: Any
-    svm_estimator: Any
-    out_step: float
+    traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors", slowness=4)
+    parameter_rules: ClassVar[dict[str, Rule]] = {
+        "k_neighbors": NEIGHBORS,
+        "m_neighbors": NEIGHBORS,
+        "svm_estimator": estimator_with("fit"),
+        "out_step": (lambda value: is_number(value, 0, 1), "a number from 0 to 1"),
+    }
     nn_k_ = neighbors_view("k_neighbors")
     nn_m_ = neighbors_view("m_neighbors")
 
@@ -80,35 +90,50 @@ class SVMSMOTE(OverSampler):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.m_neighbors = m_neighbors
+        self.svm_estimator = svm_estimator
+        self.out_step = out_step
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.small_classes = small_classes
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def _broods(self, data: Data, wanted: dict[int, int]) -> Iterator[Brood]:
-        data.require_rows(wanted, "k_neighbors", self.k_neighbors)
-        rows = np.intersect1d(self._support(data), data.rows_of(wanted))
-        strangers, m = data.strangers(rows, "m_neighbors", self.m_neighbors)
-        usable, reach = np.zeros(data.table.n_rows, bool), np.ones(data.table.n_rows)
-        usable[rows] = strangers < m
-        reach[rows[2 * strangers < m]] = -self.out_step
+    def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
+        rows = np.intersect1d(self._support(problem), problem.rows_of(wanted))
+        n_other, m = problem.count_other_class(rows, "m_neighbors", self.m_neighbors)
+        usable, furthest = np.zeros(problem.table.n_rows, bool), np.ones(problem.table.n_rows)
+        usable[rows] = n_other < m
+        furthest[rows[2 * n_other < m]] = -self.out_step
+
+        def step_range(seeds: np.ndarray, neighbors: np.ndarray) -> StepRange:
+            return 0, furthest[seeds]
+
         for code, count in wanted.items():
-            own = data.labels.rows(code)
+            own = problem.target.rows(code)
             seeds = own[usable[own]]
             if not len(seeds):
-                warn_all_seeds(self, data, code, "support vector that is not noise")
+                warn_all_seeds(self, problem, code, "support vector that is not noise")
                 seeds = own
-            turns = data.shuffled(code, len(seeds))
-            yield Brood(code, count, seeds, own, self.k_neighbors, turns, lambda s, _: reach[s])
+            seed_order = problem.shuffled(code, len(seeds))
+            yield ClassPlan(code, count, seeds, own, self.k_neighbors, seed_order, step_range)
 
-    def _support(self, data: Data) -> np.ndarray:
+    def _support(self, problem: Problem) -> np.ndarray:
         from sklearn.svm import SVC, NuSVC
 
-        classes = data.labels.classes  # kept where scikit-learn takes them, for class_weight
+        classes = problem.target.classes  # kept where scikit-learn takes them, for class_weight
         if classes.dtype == object:
             classes = exact_array(classes)
         if classes.dtype.kind not in "biufU" and not all(isinstance(c, str) for c in classes):
             classes = np.arange(len(classes))
-        y = classes[data.labels.codes]
-        with rows_for(self.svm_estimator, data) as X:
-            svm = self._new_svm(X, data.table.sparse)
+        y = classes[problem.target.codes]
+        with rows_for(self.svm_estimator, problem) as X:
+            svm = self._new_svm(X, problem.table.sparse)
             if isinstance(svm, (SVC, NuSVC)):  # another library's may be tied to this thread's GPU
                 interruptibly(lambda: svm.fit(X, y))
             else:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.data import Data
-from gpusmote.finder import joined
+from gpusmote.core.problem import Problem
+from gpusmote.neighbors.index import joined
 from gpusmote.samplers.cleaning import Cleaner
 from gpusmote.samplers.neighborhoods import Neighborhoods, first_two_tie, grouped
 
-_FEW_ROWS = 400  # for which one search of all rows costs less than two of some
+_FEW_ROWS = 400  # Up to here, one search of all rows costs less than two of some.
 
 
 class TomekLinks(Cleaner):
@@ -51,23 +51,29 @@ class TomekLinks(Cleaner):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self._store(locals())
+        self.sampling_strategy = sampling_strategy
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def _rejected(self, data: Data, targets: dict[int, int]) -> np.ndarray:
-        codes, ends = data.labels.codes, _Ends(data)
+    def rejected_rows(self, problem: Problem) -> np.ndarray:
+        codes, ends = problem.target.codes, _Ends(problem)
         # Every link has an end outside the largest class, whose rows matter only as partners.
-        is_first = (codes != data.labels.counts.argmax()) | (len(codes) <= _FEW_ROWS)
+        is_first = (codes != problem.target.counts.argmax()) | (len(codes) <= _FEW_ROWS)
         ends.examine(np.flatnonzero(is_first))
         ends.examine(ends.partners(~is_first))
         linked = ends.linked()
-        return linked[np.isin(codes[linked], list(targets))]
+        return linked[np.isin(codes[linked], list(problem.requested))]
 
 
 class _Ends:
     """The rows that could be an end of a link, since their nearest are all of other classes."""
 
-    def __init__(self, data: Data) -> None:
-        self._codes, self._around = data.labels.codes, Neighborhoods(data)
+    def __init__(self, problem: Problem) -> None:
+        self._codes, self._around = problem.target.codes, Neighborhoods(problem)
         n = len(self._codes)
         #: For such a row, the squared distance to its nearest. It is NaN for any other.
         self._gap = np.full(n, np.nan)

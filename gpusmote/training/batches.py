@@ -14,10 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote import draws
 from gpusmote.containers import ranks
-from gpusmote.devices import Array, Cpu, Device
-from gpusmote.plan import Plan, Provenance, Selection
+from gpusmote.core.plan import Plan, Provenance, Selection
+from gpusmote.devices import Array, Cpu, Device, rng
 from gpusmote.training import legacy, seeds
 from gpusmote.training.resampled import Batch, Resampled
 
@@ -81,9 +80,7 @@ class Batches:
         self.rank, self.world_size = _share(rank, world_size)
         self._fixed = isinstance(sampler.random_state, numbers.Integral)
         self._seed = self._shared_seed(sampler.random_state)
-        self._data: Resampled = sampler._resampled(
-            X, y, seeds.replay(self._seed, sampler.random_state)
-        )
+        self._data = Resampled(sampler, X, y, seeds.replay(self._seed, sampler.random_state))
         self._sampler = copy.copy(sampler)
         self._digest = _digest(self._data.plan, self._data, self._seed)
         if self.world_size > 1 and (not self._fixed or (rank, world_size) == (None, None)):
@@ -119,14 +116,14 @@ class Batches:
                 )
         elif self.world_size > 1:
             if not self._fixed and (seed := ranks.from_all_ranks(self._seed)[0]) != self._seed:
-                self._adopt(seed, self._planned(seed))
+                self._switch_to(seed, self._planned(seed))
             self._check_ranks_agree()
         self._awaits_group = False
 
     def _planned(self, seed: str) -> Resampled:
-        return self._sampler._resampled(self._data.X, self._data.y, seeds.replay(seed, None))
+        return Resampled(self._sampler, self._data.X, self._data.y, seeds.replay(seed, None))
 
-    def _adopt(self, seed: str, data: Resampled) -> None:
+    def _switch_to(self, seed: str, data: Resampled) -> None:
         self._data, self._seed, self._digest = data, seed, _digest(data.plan, data, seed)
 
     def _shared_seed(self, random_state: Any) -> str:
@@ -176,7 +173,7 @@ class Batches:
     def _rows(self, epoch: int, start: int, seed: str, device: Device) -> Array:
         """This rank's output rows, from position ``start`` of an epoch."""
         n, xp = len(self._data.plan), device.xp
-        key = draws.subkey(seeds.order_key(seed), epoch)
+        key = rng.subkey(seeds.order_key(seed), epoch)
         order = device.permutation(key, n) if self.shuffle else xp.arange(n)
         left = n - start
         stop = n - left % self._step if self.drop_last else n + -left % self.world_size
@@ -243,7 +240,7 @@ class Batches:
                 "The state was saved for other rows: X, y or the sampler's parameters differ."
             )
         position = whole_number("The state's position", state["position"], 0, len(data.plan) + 1)
-        self._adopt(seed, data)
+        self._switch_to(seed, data)
         self._go_to(epoch, position)
 
     def _was_saved_for(self, digest: str, data: Resampled, seed: str) -> bool:

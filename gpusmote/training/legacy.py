@@ -10,33 +10,35 @@ import copy
 import dataclasses
 from typing import Any
 
-from gpusmote import statistics, votes
-from gpusmote.containers import Table
-from gpusmote.measure import Metric
-from gpusmote.plan import Plan
+from gpusmote.containers import RowSource
+from gpusmote.core import votes
+from gpusmote.core.plan import Plan
+from gpusmote.core.problem import prepare
+from gpusmote.neighbors import statistics
+from gpusmote.neighbors.metric import Metric
 
 
 def old_plan(sampler: Any, X: Any, y: Any, random_state: Any) -> Plan:
     """The plan of every epoch under the old rules."""
     sampler = copy.copy(sampler)
 
-    def metric(table: Table) -> Metric:
+    def metric(table: RowSource) -> Metric:
         # Times counted in their own unit, enormous values rescaled all others, ties went to the
         # earlier row, and samples were even.
-        return sampler._metric(table)._replace(
+        return sampler.choose_metric(table)._replace(
             weigh_times=False, spare_ordinary=False, shuffle_ties=False, sample=statistics.evenly
         )
 
-    with sampler._open(X, y, metric) as (data, targets):
+    with prepare(sampler, X, y, metric=metric) as problem:
         if getattr(sampler, "density_exponent", None) == "auto":
-            sampler.density_exponent = data.table.n_features
-        data.random_state = random_state
-        plan = sampler._plan(data, targets, every_seed=True)
+            sampler.density_exponent = problem.table.n_features
+        problem = dataclasses.replace(problem, random_state=random_state, every_epoch=True)
+        plan = sampler.plan(problem)
         if plan.donors is None:
             return plan
         # Each column voted alone, and the first voter won if no level had two votes.
-        measure, tables = data.finder.measure, plan.tables
-        seed_votes = measure.metric.value_difference
+        distance, tables = problem.distance, plan.tables
+        seed_votes = distance.metric.value_difference
         first_voter = tables.seeds if seed_votes else tables.neighbors[:, 0]
-        donors = votes.count(measure.home, measure.codes, tables, first_voter, seed_votes)
+        donors = votes.count(distance.device, distance.codes, tables, first_voter, seed_votes)
         return dataclasses.replace(plan, donors=donors)

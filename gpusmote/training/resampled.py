@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,10 +16,14 @@ from gpusmote.containers import Table, as_table
 from gpusmote.containers.arrays import ArrayTable
 from gpusmote.containers.memmaps import by_reference
 from gpusmote.containers.tensors import JaxTable, place
-from gpusmote.data import Data
+from gpusmote.core.executor import Executor
+from gpusmote.core.limits import check_epoch
+from gpusmote.core.plan import Plan
+from gpusmote.core.problem import prepare
 from gpusmote.devices import Array, Cpu, Device
-from gpusmote.executor import Executor
-from gpusmote.plan import Plan
+
+if TYPE_CHECKING:
+    from gpusmote.samplers.base import OverSampler
 
 Batch = tuple[Any, Any]
 #: Gives some output rows, in order, as an array of a device.
@@ -29,11 +34,17 @@ _NO_SCOPE = contextlib.nullcontext()
 class Resampled:
     """Every epoch of one plan. It pickles, and opens its containers again where it arrives."""
 
-    def __init__(self, X: Any, y: Any, data: Data, plan: Plan) -> None:
-        self.plan, self.shape, self.codes = plan, data.table.shape, data.labels.codes
-        self.X, self.y, self._categorical = X, y, data.table.categorical
-        self._tables: tuple[Table, Table] | None = (data.table, data.labels.table)
-        self.on_gpu = any(table.home.is_gpu for table in self._tables)
+    def __init__(self, sampler: OverSampler, X: Any, y: Any, random_state: Any) -> None:
+        with prepare(sampler, X, y) as problem:
+            table, target = problem.container, problem.target
+            check_epoch(table.n_rows + sum(problem.requested.values()))
+            self.plan = sampler.plan(replace(problem, random_state=random_state, every_epoch=True))
+            with target.table.scope():
+                self._y_plan = target.plan_for_y(self.plan)
+        self.X, self.y, self.shape, self.codes = X, y, table.shape, target.codes
+        self._categorical = table.categorical, target.table.categorical
+        self._tables: tuple[Table, Table] | None = (table, target.table)
+        self.on_gpu = any(table.device.is_gpu for table in self._tables)
         self._opened_at = self._place()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -42,60 +53,54 @@ class Resampled:
 
     def take(self, epoch: int, rows: np.ndarray) -> Batch:
         """Some output rows of an epoch, and their labels."""
-        make, _ = self._prepare(self.plan.epoch(epoch), lambda _: rows)
+        make, _ = self._prepare(epoch, lambda _: rows)
         return make(slice(0, len(rows)))
 
     def batches(self, epoch: int, rows: Rows, size: int) -> Iterator[Batch]:
         """The same, ``size`` rows at a time. On a GPU, all their parents are drawn by this call."""
-        plan = self.plan.epoch(epoch)
         if self.on_gpu:
-            return self._run(plan, rows, size)
+            return self._run(epoch, rows, size)
         order, length = rows(Cpu()), size * max(1, Cpu.draw_rows // size)
 
         def run(start: int) -> Iterator[Batch]:
-            return self._run(plan, lambda _: order[start : start + length], size)
+            return self._run(epoch, lambda _: order[start : start + length], size)
 
         return (batch for start in range(0, len(order), length) for batch in run(start))
 
-    def _run(self, plan: Plan, rows: Rows, size: int) -> Iterator[Batch]:
-        make, n = self._prepare(plan, rows)
+    def _run(self, epoch: int, rows: Rows, size: int) -> Iterator[Batch]:
+        make, n = self._prepare(epoch, rows)
         prepared = {self._place(): make}
 
         def batch(start: int) -> Batch:
             if (here := self._place()) not in prepared:
-                prepared[here] = self._prepare(plan, rows)[0]
+                prepared[here] = self._prepare(epoch, rows)[0]
             return prepared[here](slice(start, start + size))
 
         return map(batch, range(0, n, size))
 
-    def _prepare(self, plan: Plan, rows: Rows) -> tuple[Callable[[slice], Batch], int]:
+    def _prepare(self, epoch: int, rows: Rows) -> tuple[Callable[[slice], Batch], int]:
         """Draw the parents of some rows. Return what makes a slice of them, and their number."""
-        table, target = self._current()
-        x_scope, y_scope = _scope(table), _scope(target)
+        (table, target), plan = self._current(), self.plan.epoch(epoch)
+        x_scope = _scope(table)
         # Seeds on X's GPU serve y only if it is sure to use the same stream.
-        together = type(target) is type(table) and target.home.name == table.home.name
-        together |= not table.home.is_gpu
+        together = type(target) is type(table) and target.device.name == table.device.name
+        together = self._y_plan.copies and (together or not table.device.is_gpu)
         with x_scope():
-            # The host needs the rows' numbers to make noise, or to draw seeds of its own.
-            order = rows(table.home if together and plan.noise is None else Cpu())
+            # The host needs the rows' numbers to make noise, or to draw for y.
+            order = rows(table.device if together and plan.noise is None else Cpu())
             executor = Executor(table, plan)
             parents = executor.parents(order)
             features = executor.slicer(order, parents)
-        seeds = parents.seed if together else Cpu().draw(plan.tables, order).seed
-        # Labels that are no bigger than an index are gathered once. So are all where a batch needs
-        # its second launch for categories. Slicing a JAX array would be a launch of its own.
-        ahead = isinstance(target, ArrayTable) and not isinstance(target, JaxTable)
-        ahead &= target.row_bytes() <= 8 or (target.home.is_gpu and plan.donors is not None)
-        with y_scope():
-            labels = target.take(seeds) if ahead else None
+        if self._y_plan.copies:
+            seeds = parents.seed if together else Cpu().draw(plan.tables, order).seed
+            labels = _copied_y(target, seeds, has_votes=plan.donors is not None)
+        else:
+            labels = _generated_y(target, self._y_plan.epoch(epoch), order)
 
         def make(part: slice) -> Batch:
             with x_scope():
                 X = features(part)
-            if labels is not None:
-                return X, labels[part]
-            with y_scope():
-                return X, target.take(seeds[part])
+            return X, labels(part)
 
         return make, len(order)
 
@@ -110,12 +115,45 @@ class Resampled:
             if table.shape != self.shape or target.n_rows != table.n_rows:
                 raise ValueError("X or y has changed its shape since the neighbours were found.")
             if not self.plan.copies:
-                table.declare(self._categorical, "This sampler")
+                table.declare(self._categorical[0], "This sampler")
+            if not self._y_plan.copies:
+                target.declare(self._categorical[1], "This sampler")
             self._tables = table, target
             self._opened_at = self._place()
         return self._tables
 
 
+def _copied_y(target: Table, seeds: Array, has_votes: bool) -> Callable[[slice], Any]:
+    """Gives the y of a slice of these seeds."""
+    # Labels that are no bigger than an index are gathered once. So are all where a batch needs
+    # its second launch for categories. Slicing a JAX array would be a launch of its own.
+    scope = _scope(target)
+    can_be_sliced = isinstance(target, ArrayTable) and not isinstance(target, JaxTable)
+    if can_be_sliced and (target.row_bytes() <= 8 or (target.device.is_gpu and has_votes)):
+        with scope():
+            return target.take(seeds).__getitem__
+
+    def take(part: slice) -> Any:
+        with scope():
+            return target.take(seeds[part])
+
+    return take
+
+
+def _generated_y(target: Table, plan: Plan, rows: np.ndarray) -> Callable[[slice], Any]:
+    """Gives the y of a slice of these output rows, by a plan that does more than copy."""
+    scope = _scope(target)
+    with scope():
+        executor = Executor(target, plan)
+        slicer = executor.slicer(rows, executor.parents(rows))
+
+    def take(part: slice) -> Any:
+        with scope():
+            return slicer(part)
+
+    return take
+
+
 def _scope(table: Table) -> Callable[[], Any]:
     """The host's scope only limits BLAS, which takes longer than a batch does."""
-    return table.scope if table.home.is_gpu else lambda: _NO_SCOPE
+    return table.scope if table.device.is_gpu else lambda: _NO_SCOPE

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote import draws
+from gpusmote.devices import rng
 
 _BIT_GENERATORS = {
     name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -17,7 +17,7 @@ _BIT_GENERATORS = {
 
 
 class _Key:
-    """Stands for the generator that once gave these bytes to :func:`draws.key_from`."""
+    """Stands for the generator that once gave these bytes to :func:`rng.key_from`."""
 
     def __init__(self, key: int) -> None:
         self._key = key
@@ -33,7 +33,7 @@ def record(random_state: Any) -> str:
     if isinstance(random_state, np.random.RandomState):
         state = random_state.get_state(legacy=False)
         return json.dumps({"RandomState": state}, default=lambda array: array.tolist())
-    return json.dumps({"key": draws.key_from(random_state)})
+    return json.dumps({"key": rng.key_from(random_state)})
 
 
 def replay(text: str, own: Any) -> Any:

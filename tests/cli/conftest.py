@@ -62,8 +62,8 @@ def small_batches(monkeypatch):
     """Files are read and written in batches of a few dozen rows."""
     pytest.importorskip("pyarrow")
     # In this order, or `parquet` would import the small size, and keep it after the test.
-    monkeypatch.setattr("gpusmote.cli.parquet.BATCH_BYTES", 2000)
-    monkeypatch.setattr("gpusmote.cli.source.BATCH_BYTES", 2000)
+    monkeypatch.setattr("gpusmote.io.parquet.BATCH_BYTES", 2000)
+    monkeypatch.setattr("gpusmote.io.source.BATCH_BYTES", 2000)
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -34,11 +35,25 @@ def test_a_check_notices_wrong_bits(cupy, monkeypatch):
     assert not checks.check("native", "cuda:0")["ok"]
 
 
-def test_an_abort_is_reported(monkeypatch):
+USUAL = {"driver": True, "gpu": None, "gpu_problem": None, "faiss_problem": None}
+
+
+def answering(monkeypatch, answer):
+    """Each check's process prints what ``answer`` gives for its name, unless that is a process."""
+
+    def run(command, **_):
+        found = answer(command[command.index("gpusmote.cli.checks") + 1])
+        is_process = isinstance(found, subprocess.CompletedProcess)
+        return found if is_process else subprocess.CompletedProcess([], 0, json.dumps(found), "")
+
+    monkeypatch.setattr(subprocess, "run", run)
+
+
+def test_an_abort_is_reported(command, monkeypatch):
     aborted = subprocess.CompletedProcess([], -6, "", "noise\nFaiss assertion failed\n")
-    monkeypatch.setattr(subprocess, "run", lambda *_, **__: aborted)
-    found = doctor._in_subprocess("faiss", "cuda:0")
-    assert found == {"ok": False, "detail": "killed by signal 6. Faiss assertion failed"}
+    answering(monkeypatch, lambda name: USUAL if name == "probe" else aborted)
+    found = command("doctor", "--json").summary["checks"][1]
+    assert (found["ok"], found["detail"]) == (False, "killed by signal 6. Faiss assertion failed")
 
 
 @pytest.mark.parametrize(
@@ -52,11 +67,10 @@ def test_an_abort_is_reported(monkeypatch):
     ],
 )
 def test_advice(command, monkeypatch, probe, installed, failing, status, advice):
-    def answer(name, *_):
-        usual = {"driver": True, "gpu": None, "gpu_problem": None, "faiss_problem": None}
-        return usual | probe if name == "probe" else {"ok": name != failing, "detail": ""}
+    def answer(name):
+        return USUAL | probe if name == "probe" else {"ok": name != failing, "detail": ""}
 
-    monkeypatch.setattr(doctor, "_in_subprocess", answer)
+    answering(monkeypatch, answer)
     monkeypatch.setattr(doctor, "versions", lambda: dict.fromkeys(installed, "1"))
     outcome = command("doctor", "--json")
     assert outcome.status == status

@@ -42,8 +42,10 @@ def expected(sampler, table, features):
 )
 @pytest.mark.parametrize("mixed", [False, True])
 def test_streamed_rows_are_the_librarys(resample, table, monkeypatch, options, parameters, mixed):
-    monkeypatch.setattr("gpusmote.statistics._FEWEST_ROWS", 1)
-    monkeypatch.setattr("gpusmote.statistics._CELLS", 100)  # so that scales come from a sample
+    monkeypatch.setattr("gpusmote.neighbors.statistics._FEWEST_ROWS", 1)
+    monkeypatch.setattr(
+        "gpusmote.neighbors.statistics._CELLS", 100
+    )  # so that scales come from a sample
     said = resample(
         "in.parquet", "out.parquet", "--exclude", "id" if mixed else "id,city", *options
     )
@@ -115,9 +117,9 @@ def test_categories_alone_get_smoten(resample, table):
 
 
 def test_only_the_expanded_classes_are_held(resample, table, monkeypatch):
-    seen, real = [], gpusmote.SMOTENC._metric
+    seen, real = [], gpusmote.SMOTENC.choose_metric
     monkeypatch.setattr(
-        gpusmote.SMOTENC, "_metric", lambda s, t: seen.append(t.n_rows) or real(s, t)
+        gpusmote.SMOTENC, "choose_metric", lambda s, t: seen.append(t.n_rows) or real(s, t)
     )
     resample("in.parquet", "out.parquet", "--strategy=minority", "--scale=none")
     assert seen == [table["label"].to_pylist().count(30) + 2]
@@ -214,7 +216,7 @@ def test_a_pandas_index_is_not_a_feature(resample, table, ids):
 
 
 def test_partitioned_folder_in_and_parts_out(resample, table, monkeypatch):
-    monkeypatch.setattr("gpusmote.cli.parquet.PART_BYTES", 5000)
+    monkeypatch.setattr("gpusmote.io.parquet.PART_BYTES", 5000)
     table = table.append_column("zip", pa.array(["01234", "90210"] * 150))
     pq.write_to_dataset(table, "parts", partition_cols=["zip", "label"])
     Path("parts/_SUCCESS").touch()

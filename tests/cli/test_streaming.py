@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import gpusmote as g
-
-from ..family.test_scales import as_pandas, dated
-from ..family.test_votes import encoded, typed
+from tests.neighbors.test_scales import as_pandas, dated
+from tests.samplers.test_votes import encoded, typed
 
 pd = pytest.importorskip("pandas")
 

@@ -16,8 +16,8 @@ from sklearn.neighbors import NearestNeighbors
 
 import gpusmote
 from gpusmote import SMOTE
-
-from ..family.test_scales import as_pandas, dated
+from gpusmote.core.plan import ClassPlan
+from tests.neighbors.test_scales import as_pandas, dated
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -54,11 +54,11 @@ def client(running_client):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    """Cut small data as large data is cut: several herds, blocks and partitions of new rows."""
-    monkeypatch.setattr("gpusmote.lazy.resample._BLOCK_WORK", 1)
-    monkeypatch.setattr("gpusmote.lazy.resample._PART_BYTES", 1)
-    monkeypatch.setattr("gpusmote.lazy.resample._KEPT_BYTES", 0)
-    monkeypatch.setattr("gpusmote.lazy.resample._HERD_BYTES", 4000)
+    """Cut small data as large data is cut: several groups, blocks and partitions of new rows."""
+    monkeypatch.setattr("gpusmote.dask.search._BLOCK_WORK", 1)
+    monkeypatch.setattr("gpusmote.dask.resample._PART_BYTES", 1)
+    monkeypatch.setattr("gpusmote.dask.resample._KEPT_BYTES", 0)
+    monkeypatch.setattr("gpusmote.dask.search._GROUP_BYTES", 4000)
 
 
 def data(counts=(300, 60, 20, 25), features=8, dtype=np.float64):
@@ -197,7 +197,7 @@ def read_block(rows):
 
 
 def test_kept_labels_do_not_hold_the_partitions_they_came_from(monkeypatch):
-    monkeypatch.setattr("gpusmote.lazy.resample._KEPT_BYTES", 10_000)
+    monkeypatch.setattr("gpusmote.dask.resample._KEPT_BYTES", 10_000)
     table = dd.from_map(read_block, [slice(200), slice(200, None)], meta=read_block(slice(0)))
     BLOCKS.clear()
     _, y_out = SMOTE().fit_resample(table.drop(columns="label"), table["label"])
@@ -208,10 +208,10 @@ def test_kept_labels_do_not_hold_the_partitions_they_came_from(monkeypatch):
 
 def test_labels_too_uneven_to_come_with_the_survey_are_fetched(monkeypatch):
     X, y = data()
-    monkeypatch.setattr("gpusmote.lazy.resample.host_memory", lambda: 4 * y.nbytes)
+    monkeypatch.setattr("gpusmote.dask.resample.host_memory", lambda: 4 * y.nbytes)
     lazy_y = da.from_array(y, ((400, 2, 3),))
     assert_as_on_one_machine(X, y, da.from_array(X, 100), lazy_y[lazy_y >= 0])
-    monkeypatch.setattr("gpusmote.lazy.resample.host_memory", lambda: 2 * y.nbytes)
+    monkeypatch.setattr("gpusmote.dask.resample.host_memory", lambda: 2 * y.nbytes)
     with pytest.raises(MemoryError, match="must fit three times over"):
         SMOTE().fit_resample(*lazy(X, y))
 
@@ -570,12 +570,47 @@ def test_a_resampled_classifier_passes_lazy_rows_on():
 
 
 class Variant(SMOTE):
-    pass
+    """Makes each class's rows from its two halves, and steps beyond the neighbour."""
+
+    def class_plans(self, problem, wanted):
+        for code, count in wanted.items():
+            halves = np.array_split(problem.target.rows(code), 2)
+            for rows, share in zip(halves, (count // 2, count - count // 2), strict=True):
+                yield ClassPlan(code, share, rows, rows, 3, step_range=(1, 1.5))
+
+
+@pytest.mark.parametrize("is_split", [False, True])
+def test_a_subclass_of_smote_runs_with_its_own_rule(is_split, monkeypatch):
+    if is_split:
+        monkeypatch.setattr("gpusmote.dask.search._GROUP_BYTES", 1)
+    X, y = data()
+    sampler = Variant(random_state=0)
+    found = dask.compute(*sampler.fit_resample(*lazy(X, y)))
+    assert sampler.provenance_.step[len(X) :].min() > 1
+    for got, expected in zip(found, Variant(random_state=0).fit_resample(X, y), strict=True):
+        assert np.array_equal(got, expected)
+
+
+@pytest.mark.parametrize(
+    ("look", "message"),
+    [
+        (lambda problem, rows: problem.count_other_class(rows, "k", 3), "within a class"),
+        (lambda problem, rows: problem.distance.values(rows), "not in memory"),
+    ],
+)
+def test_a_subclass_that_needs_more_than_its_traits_say_is_refused(look, message):
+    class Nosy(SMOTE):
+        def class_plans(self, problem, wanted):
+            look(problem, problem.rows_of(wanted))
+            return super().class_plans(problem, wanted)
+
+    with pytest.raises(TypeError, match=message):
+        Nosy().fit_resample(*lazy(*data()))
 
 
 @pytest.mark.parametrize(
     "sampler",
-    [gpusmote.ADASYN(), gpusmote.TomekLinks(), gpusmote.SMOTEN(), Variant()],
+    [gpusmote.ADASYN(), gpusmote.TomekLinks(), gpusmote.SMOTEN(), gpusmote.RandomOverSampler()],
     ids=repr,
 )
 def test_other_samplers_refuse_without_computing(sampler):
@@ -585,6 +620,15 @@ def test_other_samplers_refuse_without_computing(sampler):
         pytest.raises(TypeError, match="Dask collection"),
     ):
         sampler.fit_resample(X, y)
+
+
+def test_seeds_of_another_class_are_refused():
+    class Borrowing(SMOTE):
+        def class_plans(self, problem, wanted):
+            return [ClassPlan(code, n, problem.target.rows(0)) for code, n in wanted.items()]
+
+    with pytest.raises(TypeError, match="its seed's class"):
+        Borrowing().fit_resample(*lazy(*data()))
 
 
 def test_a_combined_sampler_refuses_too():

@@ -9,8 +9,7 @@ import pytest
 from scipy import sparse
 
 from gpusmote import SMOTE, SMOTEENN
-
-from ..test_batches import X, joined, rows, y
+from tests.training.test_batches import X, joined, rows, y
 
 torch = pytest.importorskip("torch")
 from torch.utils.data import DataLoader, DistributedSampler  # noqa: E402
@@ -106,7 +105,7 @@ def test_cupy_rows_are_copied_after_they_are_made_and_before_reuse(cupy, emulate
 @pytest.mark.parametrize("label_type", [int, str])
 def test_cudf_frames(emulated, torch_stream, monkeypatch, label_type):
     pandas = pytest.importorskip("pandas")
-    from ..family import fake_cudf as cudf
+    from tests.containers import fake_cudf as cudf
 
     monkeypatch.setitem(sys.modules, "cudf", cudf.module)
     monkeypatch.setattr(cudf.Series, "to_pandas", lambda self: self.host, raising=False)

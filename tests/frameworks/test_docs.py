@@ -2,7 +2,7 @@
 
 import pytest
 
-from ..test_docs import PAGES, needs_frameworks, run_page
+from tests.test_docs import PAGES, needs_frameworks, run_page
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if needs_frameworks(p)], ids=lambda p: p.name)

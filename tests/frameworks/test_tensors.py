@@ -11,8 +11,7 @@ import gpusmote
 from gpusmote import SMOTE
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
-
-from ..test_batches import SAMPLERS, X, joined, y
+from tests.training.test_batches import SAMPLERS, X, joined, y
 
 torch = pytest.importorskip("torch")
 jax = pytest.importorskip("jax")

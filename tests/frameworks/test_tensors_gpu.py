@@ -5,8 +5,7 @@ import pytest
 
 import gpusmote
 from gpusmote import SMOTE
-
-from ..test_batches import SAMPLERS, X, joined, y
+from tests.training.test_batches import SAMPLERS, X, joined, y
 
 torch = pytest.importorskip("torch")
 pytestmark = [

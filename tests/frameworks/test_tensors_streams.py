@@ -8,10 +8,9 @@ import pytest
 
 import gpusmote
 from gpusmote.containers import ranks
-
-from ..emulator.machine import LEGACY_STREAM
-from ..test_batches import X, y
-from ..test_batches_gpu import assert_same, torch, work  # noqa: F401
+from tests.emulator.machine import LEGACY_STREAM
+from tests.training.test_batches import X, y
+from tests.training.test_batches_gpu import assert_same, torch, work  # noqa: F401
 
 # ruff: noqa: F811
 

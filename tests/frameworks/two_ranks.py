@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import distributed
 
-from tests.test_batches import rows, smote
+from tests.training.test_batches import rows, smote
 
 early = [smote(random_state=source) for source in (0, None, np.random.RandomState())]
 unlike = smote(random_state=int(os.environ["RANK"]))

@@ -12,12 +12,11 @@ import pytest
 
 from gpusmote import SMOTE
 from gpusmote.devices import Cpu, discovery
-from gpusmote.devices.engines import faiss as faiss_engine
-from gpusmote.devices.engines.fused import Fused
 from gpusmote.neighbors import gpu, race
-
-from ..emulator.asan import run_under_asan
-from ..reference import awkward, imbalanced, same_bits
+from gpusmote.neighbors.engines import faiss as faiss_engine
+from gpusmote.neighbors.engines.fused import Fused
+from tests.emulator.asan import run_under_asan
+from tests.reference import awkward, imbalanced, same_bits
 
 
 def on_cpu(X, y, **params):
@@ -209,7 +208,7 @@ def test_an_interrupted_faiss_search_leaves_an_empty_index(cupy, faiss, monkeypa
         kept.append(index)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(faiss_engine.Faiss, "_search", interrupt)
+    monkeypatch.setattr(faiss_engine.Faiss, "search_index", interrupt)
     with pytest.raises(KeyboardInterrupt):
         SMOTE(device="cuda", engine="faiss").fit_resample(*imbalanced())
     assert [index.ntotal for index in kept] == [0]

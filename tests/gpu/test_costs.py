@@ -9,12 +9,11 @@ import pytest
 from gpusmote import SMOTE
 from gpusmote.devices import Cpu, Features
 from gpusmote.devices.discovery import open_gpu
-from gpusmote.devices.engines import Jobs
-from gpusmote.devices.engines.fused import TensorCores
 from gpusmote.neighbors import dense_space
-from gpusmote.neighbors.searcher import bytes_per_row
-
-from ..reference import awkward, imbalanced, nearest, same_bits
+from gpusmote.neighbors.dispatch import bytes_per_row
+from gpusmote.neighbors.engines import Jobs
+from gpusmote.neighbors.engines.fused import TensorCores
+from tests.reference import awkward, imbalanced, nearest, same_bits
 
 # These are a memset, a copy of contiguous bytes, and calls into compiled libraries.
 NOT_COMPILED = ("zeros", "put", "sort", "faiss.add", "faiss.search")

@@ -9,13 +9,12 @@ from numpy.testing import assert_array_equal
 from sklearn import cluster, svm
 
 from gpusmote import SVMSMOTE, KMeansSMOTE
-
-from ..emulator import machine
-from ..emulator.arrays import local, wrap
+from tests.emulator import machine
+from tests.emulator.arrays import local, wrap
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
-from ..family import fake_cudf  # noqa: E402
+from tests.containers import fake_cudf  # noqa: E402
 
 OUTPUTS = {
     "cupy": wrap,

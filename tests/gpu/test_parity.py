@@ -8,10 +8,9 @@ from numpy.testing import assert_array_equal
 
 from gpusmote import SMOTE, SMOTEN, SMOTENC
 from gpusmote.neighbors import gpu
-
-from .. import real_data, reference
-from ..reference import imbalanced, same_bits
-from ..searching import search
+from tests import real_data, reference
+from tests.neighbors.searching import search
+from tests.reference import imbalanced, same_bits
 
 
 @pytest.fixture(params=["scan", "native", "tensor", "faiss"])

@@ -1,20 +1,22 @@
 """Each kernel alone against its NumPy twin, on odd shapes and arbitrary bits."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from gpusmote.containers.levels import factorize
-from gpusmote.devices import Block, Cpu, Features, Lottery, Parents, kernels, numbers
+from gpusmote.devices import Block, Cpu, DrawTables, Features, Parents, kernels, numbers
+from gpusmote.devices.base import CLASS_PLAN
 from gpusmote.devices.discovery import open_gpu
-from gpusmote.devices.engines import Jobs, Points
-from gpusmote.devices.engines.blas import Blas
-from gpusmote.devices.engines.fused import Fused, TensorCores
 from gpusmote.devices.kernels import C_TYPES
 from gpusmote.neighbors import Query, dense_space
-
-from ..emulator import KernelFault
-from ..reference import same_bits
+from gpusmote.neighbors.engines import Jobs, Points
+from gpusmote.neighbors.engines.blas import Blas
+from gpusmote.neighbors.engines.fused import Fused, TensorCores
+from tests.emulator import KernelFault
+from tests.reference import same_bits
 
 CPU = Cpu()
 
@@ -61,7 +63,7 @@ def test_rows(gpu, kind, width, layout):
         data = device.upload(block.data)
         there = Block(layout(data) if layout else data, kind), Parents(*device.upload_all(parents))
         outs = [device.xp.empty((n, width), block.data.dtype) for _ in range(3)]
-        factor = device.stretch(*there)
+        factor = device.cosine_factor(*there)
         device.interpolate(*there, outs[0])
         device.adjust(*there, factor, None, outs[1])
         device.adjust(*there, None, device.upload(shift), outs[2])
@@ -83,22 +85,48 @@ def test_a_row_that_is_its_own_neighbour_keeps_its_bits(gpu, kind):
 def test_a_blend_of_no_length_is_not_stretched(gpu):
     block = Block(gpu.upload(np.array([[1.0, 2], [-1, -2]])), "float64")
     parents = Parents(*gpu.upload_all(np.array([value]) for value in (0, 1, 0.5, 0)))
-    assert gpu.stretch(block, parents).tolist() == [0]
+    assert gpu.cosine_factor(block, parents).tolist() == [0]
 
 
 @pytest.mark.parametrize("given", [False, True])
-def test_draw(gpu, given):
+@pytest.mark.parametrize("offset", [False, True])
+def test_draw(gpu, given, offset):
     rng = np.random.default_rng(0)
-    broods = np.array(
-        [[50, -5, 0, 7, 3, 0, 0, 0], [300, 9, 7, 5, 2, 0, 4, 3], [301, 1, 7, 5, 4, 4, 5, 0]]
+    plans = [
+        (50, 2**64 - 5, 0, 7, 3, 0, 0, 0),
+        (300, 9, 7, 5, 2, 0, 4, 3),
+        (301, 1, 7, 5, 4, 4, 5, 0),
+    ]
+    picks, steps = (rng.integers(0, 48, 650), rng.random(650)) if given else (None, None)
+    tables = DrawTables(
+        np.array(plans, CLASS_PLAN),
+        seeds=rng.integers(0, 9, 12),
+        neighbors=rng.integers(0, 9, (12, 4)),
+        step_scale=rng.normal(size=(12, 4)),
+        step_offset=rng.normal(size=(12, 4)) if offset else None,
+        seed_order=rng.integers(0, 5, 9),
+        picks=picks,
+        steps=steps,
     )
-    script = (rng.integers(0, 48, 650), rng.random(650)) if given else (None, None)
-    arrays = rng.integers(0, 9, 12), rng.integers(0, 9, (12, 4)), rng.normal(size=(12, 4))
-    tables = Lottery(broods, *arrays, rng.integers(0, 5, 9), *script)
     far = rng.integers(0, 700 if given else 2**40, 30)
     for rows in (range(3, 700), np.append(rng.permutation(700), far)):
-        found = gpu.draw(Lottery(*gpu.upload_all(tables)), *gpu.upload_all([rows]))
-        assert_array_equal([gpu.download(a) for a in found], CPU.draw(tables, rows))
+        found = gpu.parents(gpu.upload_tables(tables), *gpu.upload_all([rows]))
+        assert_array_equal([gpu.download(a) for a in found], CPU.parents(tables, rows))
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "struct"),
+    [
+        ("draw.cu", "ClassPlan", CLASS_PLAN),
+        ("tiles.cuh", "Item", kernels.ITEM),
+        ("scan.cu", "Job", kernels.JOB),
+        ("merge.cu", "Run", kernels.RUN),
+    ],
+)
+def test_a_table_has_the_fields_of_its_kernels_struct(file, name, struct):
+    fields = re.search(rf"struct {name} \{{\s*i64 (.*);", kernels.source(file))[1]
+    assert struct.names == tuple(fields.split(", "))
+    assert struct.itemsize == 8 * len(struct.names)
 
 
 @pytest.mark.parametrize("profiled", [False, True])
@@ -231,8 +259,8 @@ def test_adopt(gpu, dtype):
     data = rng.integers(1, 99, (30, 6)).astype(dtype)
     args = data, np.array([1, 5]), rng.integers(0, 30, (8, 2)), rng.integers(-1, 8, 200)
     expected, found = np.zeros((200, 6), dtype), gpu.xp.zeros((200, 6), dtype)
-    CPU.adopt(*args, expected)
-    gpu.adopt(strided(gpu.upload(data)), *gpu.upload_all(args[1:]), found)
+    CPU.copy_categories(*args, expected)
+    gpu.copy_categories(strided(gpu.upload(data)), *gpu.upload_all(args[1:]), found)
     assert expected.any() and same_bits(gpu.download(found), expected)
 
 
@@ -311,10 +339,10 @@ def test_row_offsets_beyond_32_bits(gpu, seed, neighbor):
         given = (np.array([value]) for value in (seed, neighbor, 0.25, 0))
         block, parents = Block(data, "uint8"), Parents(*device.upload_all(given))
         outs = [device.xp.zeros((1, 16), np.uint8) for _ in range(3)]
-        factor = device.stretch(block, parents)
+        factor = device.cosine_factor(block, parents)
         device.interpolate(block, parents, outs[0])
         device.adjust(block, parents, factor, None, outs[1])
-        device.adopt(data, device.xp.arange(1), parents.seed[None], parents.slot, outs[2])
+        device.copy_categories(data, device.xp.arange(1), parents.seed[None], parents.slot, outs[2])
         return [a.tolist() for a in (factor, device.gather(block, parents.seed), *outs)]
 
     assert run(gpu, far) == run(CPU, host)

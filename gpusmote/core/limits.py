@@ -1,0 +1,68 @@
+"""Refuses, before any heavy work, a job whose shape or size cannot be served."""
+
+from __future__ import annotations
+
+from gpusmote.containers import RowSource, Table
+from gpusmote.containers.arrays import ArrayTable, ListTable
+from gpusmote.devices.base import size_text
+from gpusmote.devices.threads import host_memory
+
+MOST_ROWS = 2**31 - 2**12  # Kernels number the rows of a search in 32 bits.
+
+
+def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> None:
+    """Raise unless X is a table of rows, and y has an entry for each.
+
+    A method that only ``moves_rows`` also takes a series, a list, or an array of texts or objects.
+    """
+    if len(table.shape) and not table.n_rows:
+        raise ValueError("X is empty: it has no rows.")
+    # As in scikit-learn, a flat array of numbers is refused: it might be one row or one column.
+    is_number_array = isinstance(table, ArrayTable) and not (
+        isinstance(table, ListTable) or table.text_columns()
+    )
+    if len(table.shape) < (1 if moves_rows and not is_number_array else 2):
+        raise ValueError(
+            f"X must have a row of features for each sample, but has shape {table.shape}. For one "
+            f"feature, pass {table.as_one_column}."
+        )
+    if not table.n_features:
+        raise ValueError("X is empty: it has no columns.")
+    if target.shape[:1] != (table.n_rows,):
+        raise ValueError(f"X has {table.n_rows:,} rows, but y has shape {target.shape}.")
+    if table.n_rows > MOST_ROWS:
+        raise ValueError(f"X has {table.n_rows:,} rows, and at most {MOST_ROWS:,} are supported.")
+
+
+def check_room(table: Table, target: Table, n_rows: int) -> None:
+    """Raise unless an output of ``n_rows`` could fit where X is."""
+    size = n_rows * (table.row_bytes() + target.row_bytes())
+    if table.framework_allocates:  # CUDA does not report a framework's idle memory as free.
+        return
+    if size > (free := table.device.free_bytes(size)):
+        raise MemoryError(
+            f"The output would have {n_rows:,} rows and take {size_text(size)}, but "
+            f"{table.device.name} has room for {size_text(free)}. Ask for fewer rows in "
+            "sampling_strategy, or use batches(), which stores none."
+        )
+
+
+def check_neighbor_lists(n_rows: int, k: int) -> None:
+    """Raise unless the host could hold ``k`` neighbours for each of ``n_rows``."""
+    size = 16 * n_rows * k  # at the least: the lists as they are found, and as they are kept
+    if size > host_memory():
+        raise MemoryError(
+            f"{k:,} neighbours for each of {n_rows:,} rows would take over {size_text(size)}, but "
+            f"the host has {size_text(host_memory())}. Ask for fewer neighbours."
+        )
+
+
+def check_epoch(n_rows: int) -> None:
+    """Raise unless the host could hold the order of an epoch of ``n_rows``."""
+    size = 16 * n_rows  # at the least: each row's number, and its draw
+    if size > host_memory():
+        raise MemoryError(
+            f"An epoch would have {n_rows:,} rows, and their order alone would take "
+            f"{size_text(size)}, but the host has {size_text(host_memory())}. Ask for fewer rows "
+            "in sampling_strategy."
+        )

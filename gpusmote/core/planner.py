@@ -1,0 +1,211 @@
+"""Turns a method's class plans into a plan: one search, and one vote, for them all."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusmote.core import votes
+from gpusmote.core.limits import check_neighbor_lists
+from gpusmote.core.plan import ClassPlan, Plan
+from gpusmote.core.problem import Problem
+from gpusmote.devices import Array, Cpu, DrawTables, rng
+from gpusmote.devices.base import CLASS_PLAN
+from gpusmote.neighbors.index import Request, joined
+
+# With this many draws for each seed, over 95% of seeds are used, so it does not pay to find which.
+_DRAWS_TO_COVER = 3
+# Data on a GPU is searched so quickly that it pays only with under a draw for each seed, and from
+# this many seeds up.
+_FEW_GPU_SEEDS = 32768
+_LEAST_STEP = 2.0**-24
+
+
+def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
+    """Search for the neighbours that these class plans need, and join them into one plan."""
+    plans = sorted((plan for plan in plans if plan.count), key=lambda plan: plan.code)
+    if seedless := [plan.code for plan in plans if not len(plan.seeds)]:
+        raise ValueError(f"The plan for {problem.target.listed(seedless)} has no seeds.")
+    requests = [_request(problem, plan) for plan in plans]
+    ks = [request.k if request else 1 for request in requests]
+    check_neighbor_lists(sum(len(plan.seeds) for plan in plans), max(ks, default=1))
+    tables = _blank_tables(problem, plans, ks)
+    first_slots = tables.class_plans["first_slot"].tolist()
+    asked = {}
+    for i, (plan, request) in enumerate(zip(plans, requests, strict=True)):
+        if request:
+            used = None if problem.every_epoch else _used_seeds(problem, tables, i, plan)
+            asked[i] = _Asked(request, first_slots[i], used)
+    tables = _with_neighbors(problem, tables, list(asked.values()))
+    if any(plan.step_range is not None for plan in plans):
+        tables = _with_step_ranges(tables, plans, asked)
+
+    donors = None
+    if asked and len(problem.table.categorical):
+        donors = votes.donors(problem.distance, tables, plans[0].seed_votes)
+    noises = [plan.noise for plan in plans if plan.noise is not None]
+    return Plan(
+        n_rows=problem.table.n_rows,
+        codes=np.array([plan.code for plan in plans], np.int64),
+        counts=np.array([plan.count for plan in plans], np.int64),
+        tables=tables,
+        donors=donors,
+        noise=np.stack(noises) if noises else None,
+        cosine=problem.distance.metric.cosine,
+        copies=not asked and not noises,
+    )
+
+
+def _request(problem: Problem, plan: ClassPlan) -> Request | None:
+    if plan.pool is None or len(plan.pool) == 1:
+        return None
+    pool = plan.pool
+    if problem.distance.metric.shuffle_ties:
+        pool = pool[rng.permutation(0, len(pool))]
+    return Request(plan.seeds, pool, plan.neighbors, plan.mismatch)
+
+
+class _Asked(NamedTuple):
+    """A class plan's request, its first slot, and which of its seeds are used, unless all are."""
+
+    request: Request
+    first_slot: int
+    used: np.ndarray | None
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.request.rows if self.used is None else self.request.rows[self.used]
+
+    @property
+    def slots(self) -> np.ndarray:
+        own = np.arange(len(self.request.rows)) if self.used is None else self.used
+        return self.first_slot + own
+
+
+def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -> DrawTables:
+    """The tables with the seeds' neighbours. A seed that was not searched is its own neighbour.
+
+    The table is put together on the data's device, and stays there as well, for the executor.
+    """
+    device, shape = problem.table.device, tables.neighbors.shape
+    # Requests that differ only in their rows share one search.
+    alike: dict[Hashable, list[_Asked]] = {}
+    for some in asked:
+        _, pool, neighbors, mismatch, _ = some.request
+        alike.setdefault((id(pool), id(neighbors), mismatch), []).append(some)
+    sharers, requests = list(alike.values()), []
+    for group in sharers:
+        rows = group[0].rows if len(group) == 1 else np.unique(joined([a.rows for a in group]))
+        requests.append(group[0].request._replace(rows=rows))
+
+    table: Array = None
+    for found in problem.index.search(requests):
+        members = [some for i in found.requests for some in sharers[i]]
+        neighbors = found.neighbors
+        if len(members) > len(found.requests):
+            places, start = [], 0
+            for i in found.requests:
+                places += [start + requests[i].rows.searchsorted(a.rows) for a in sharers[i]]
+                start += len(requests[i].rows)
+            neighbors = device.take(neighbors, device.upload(joined(places)))
+        elif neighbors.shape == shape:
+            table = neighbors
+            continue
+        if table is None:
+            table = device.xp.empty(shape, np.int64)
+            table[...] = device.keep(tables.seeds)[:, None]
+        table[device.upload(joined([a.slots for a in members])), : neighbors.shape[1]] = neighbors
+
+    if table is None:
+        return tables._replace(neighbors=tables.seeds[:, None].repeat(shape[1], axis=1))
+    stored = device.download(table)
+    device.keep(stored, table)
+    # An output that was cut from the search's freed memory would hold on to all of it.
+    device.trim()
+    return tables._replace(neighbors=stored)
+
+
+def _with_step_ranges(
+    tables: DrawTables, plans: list[ClassPlan], asked: dict[int, _Asked]
+) -> DrawTables:
+    scale, offset = np.ones(tables.neighbors.shape), np.zeros(tables.neighbors.shape)
+    for i, some in asked.items():
+        ends, slots, k = plans[i].step_range, some.slots, tables.class_plans["k"][i]
+        if callable(ends):
+            ends = ends(tables.seeds[slots, None], tables.neighbors[slots, :k])
+        if ends is None:
+            continue
+        low, high = ends
+        width = np.subtract(high, low, dtype=np.float64)
+        if not np.isfinite(width).all():
+            raise ValueError("Both ends of a step_range must be finite.")
+        scale[slots, :k] = width
+        offset[slots, :k] = low
+    return tables._replace(step_scale=scale, step_offset=offset if offset.any() else None)
+
+
+def _blank_tables(problem: Problem, plans: list[ClassPlan], ks: list[int]) -> DrawTables:
+    """The tables, with only the shape of the neighbours."""
+    # Even with no new rows there is one entry, whose start says where the original rows end.
+    table = np.zeros(max(1, len(plans)), CLASS_PLAN)
+    table["start"] = start = problem.table.n_rows
+    first_slot = order_start = 0
+    for i, (plan, k) in enumerate(zip(plans, ks, strict=True)):
+        n_slots = len(plan.seeds)
+        order_length = 0 if plan.seed_order is None else len(plan.seed_order)
+        table[i] = start, 0, first_slot, n_slots, k, order_start, order_length, 0
+        start += plan.count
+        first_slot += n_slots
+        order_start += order_length
+
+    seeds = joined([plan.seeds for plan in plans]).astype(np.int64, copy=False)
+    neighbors = np.empty((len(seeds), max(ks, default=1)), np.int64)
+    orders = [plan.seed_order for plan in plans if plan.seed_order is not None]
+    seed_order = np.concatenate(orders, dtype=np.int64) if orders else None
+    tables = DrawTables(table, seeds, neighbors, seed_order=seed_order)
+    if not plans:
+        return tables
+
+    if isinstance(problem.random_state, np.random.RandomState):
+        tables = _with_given_draws(tables, plans, problem.random_state)
+        # Later epochs need a key, and drawing one would leave imbalanced-learn's sequence.
+        state = problem.random_state.get_state(legacy=False)["state"]
+        assert tables.picks is not None
+        key = rng.subkey(int(tables.picks.sum()), *map(int, np.ravel(state.get("key", 0))[:4]))
+    else:
+        key = rng.subkey(problem.key, 0)
+    codes = np.array([plan.code for plan in plans])
+    within_class = np.arange(len(codes)) - codes.searchsorted(codes)
+    table["key"] = rng.words(rng.words(key, codes), within_class)
+    return tables
+
+
+def _with_given_draws(
+    tables: DrawTables, plans: list[ClassPlan], state: np.random.RandomState
+) -> DrawTables:
+    """Draw from a ``RandomState`` in imbalanced-learn's order."""
+    picks, steps = [], []
+    for plan, entry in zip(plans, tables.class_plans, strict=True):
+        first_slot, k = int(entry["first_slot"]), int(entry["k"])
+        slot, rank = np.divmod(state.randint(0, len(plan.seeds) * k, plan.count), k)
+        if plan.seed_order is not None:
+            slot = np.resize(plan.seed_order, plan.count)
+        picks.append((first_slot + slot) * tables.neighbors.shape[1] + rank)
+        steps.append(np.zeros(plan.count) if plan.pool is None else state.uniform(size=plan.count))
+    inside = np.clip(np.concatenate(steps), _LEAST_STEP, 1 - _LEAST_STEP)
+    return tables._replace(picks=np.concatenate(picks), steps=inside)
+
+
+def _used_seeds(problem: Problem, tables: DrawTables, i: int, plan: ClassPlan) -> np.ndarray | None:
+    """The positions of the seeds that this plan's rows will draw; None if most are."""
+    n = len(plan.seeds)
+    if plan.count >= _DRAWS_TO_COVER * n:
+        return None
+    if problem.table.device.is_gpu and (plan.count >= n or n <= _FEW_GPU_SEEDS):
+        return None
+    start, first_slot = tables.class_plans["start"][i], tables.class_plans["first_slot"][i]
+    used = np.zeros(n, bool)
+    used[Cpu().draw(tables, range(start, start + plan.count)).slot - first_slot] = True
+    return np.flatnonzero(used)

@@ -1,0 +1,207 @@
+"""What a sampler's rule may look at, and :func:`prepare`, by which every way in gets it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import numbers
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpusmote.containers import RowSource, Table, as_table
+from gpusmote.core.limits import check_neighbor_lists, check_shapes
+from gpusmote.core.target import Target
+from gpusmote.devices import Cpu, rng
+from gpusmote.devices.threads import thread_count
+from gpusmote.neighbors.index import NeighborIndex, Request, neighbor_count
+from gpusmote.neighbors.metric import Distance, Metric
+
+if TYPE_CHECKING:
+    from gpusmote.samplers.base import Sampler
+
+#: By ascending class code, the rows to add or to keep. For cleaning, only the keys matter.
+Counts = dict[int, int]
+
+
+class TooFewRows(ValueError):
+    """A class, or X, has too few rows for the neighbours that a parameter asks for."""
+
+    def __init__(self, problem: str, advice: str, parameter: str, n_rows: int) -> None:
+        super().__init__(problem, advice, parameter, n_rows)
+        self.problem, self.advice, self.parameter, self.n_rows = problem, advice, parameter, n_rows
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.advice}"
+
+
+@dataclass
+class Problem:
+    """The rows, the target, the distance and the draws of one call. Row numbers are host arrays."""
+
+    table: RowSource
+    target: Target
+    index: NeighborIndex
+    #: What ``sampling_strategy`` asks of each class.
+    requested: Counts
+    random_state: Any
+    #: Whether a class of too few rows gets fewer neighbours, and is no error.
+    shrink: bool = False
+    #: Whether the plan must serve every epoch. Else only the seeds of the first are searched for.
+    every_epoch: bool = False
+
+    @property
+    def distance(self) -> Distance:
+        return self.index.distance
+
+    @property
+    def container(self) -> Table:
+        """The rows as the user's own table, from which output can be made."""
+        assert isinstance(self.table, Table), "a bare row source serves only to plan"
+        return self.table
+
+    @functools.cached_property
+    def key(self) -> int:
+        """The key of all draws of this call."""
+        return rng.key_from(self.random_state)
+
+    @functools.cached_property
+    def _class_keys(self) -> list[int]:
+        return rng.words(rng.subkey(self.key, 1), np.arange(len(self.target.classes))).tolist()
+
+    @property
+    def estimator_seed(self) -> int:
+        """A ``random_state`` for scikit-learn's estimators."""
+        given = self.random_state
+        return int(given if isinstance(given, numbers.Integral) else self.key) % 2**32
+
+    def shuffled(self, code: int, n: int, count: int | None = None) -> np.ndarray:
+        """The first ``count`` of a random order of ``range(n)``, independent for each class."""
+        return rng.permutation(self._class_keys[code], n, count)
+
+    def drawn(self, code: int, n: int, count: int) -> np.ndarray:
+        """``count`` numbers below ``n``, with replacement."""
+        return rng.below(rng.words(self._class_keys[code], np.arange(count)), n)
+
+    def rows_of(self, codes: Any) -> np.ndarray:
+        """The rows of all these classes, ascending."""
+        wanted = np.zeros(len(self.target.classes), bool)
+        wanted[list(codes)] = True
+        return np.flatnonzero(wanted.take(self.target.codes))
+
+    def require_rows(self, codes: Any, parameter: str, neighbors: Any) -> None:
+        """Raise unless each of these classes has enough rows for that many neighbours."""
+        k, counts = neighbor_count(neighbors), self.target.counts
+        small = [code for code in codes if counts[code] <= k]
+        if small and not self.shrink:
+            sizes = self.target.listed(small, sizes=True)
+            fewest = int(counts[small].min())
+            lower = f"Lower {parameter}, pass" if fewest > 1 else "Pass"
+            raise TooFewRows(
+                f"{parameter}={k} needs at least {k + 1} rows in each class that gets new rows, "
+                f"but {sizes}.{self.target.continuous_note()}",
+                f"{lower} small_classes='shrink', or leave such classes out of sampling_strategy.",
+                parameter,
+                fewest,
+            )
+
+    def require_others(self, n_queries: int, parameter: str, k: int) -> None:
+        """Raise unless X has ``k`` other rows for each query, and their lists would fit."""
+        n = self.table.n_rows
+        if n <= k and not self.shrink:
+            problem = f"{parameter}={k} needs more than {k} rows, but X has {n}."
+            raise TooFewRows(problem, "Lower it.", parameter, n)
+        check_neighbor_lists(n_queries, min(k, n - 1))
+
+    def kneighbors(
+        self, queries: np.ndarray, pool: np.ndarray, k: int, return_distance: bool = False
+    ) -> Any:
+        """The ``k`` nearest others in ``pool`` of each query, after their distances if so asked.
+
+        Both are ascending row numbers, and the queries need not be in the pool.
+        """
+        return self.index.kneighbors(queries, pool, k, return_distance)
+
+    def nearest(self, rows: np.ndarray, parameter: str, neighbors: Any) -> np.ndarray:
+        """The nearest others, of any class, of each of some ascending rows."""
+        k, n = neighbor_count(neighbors), self.table.n_rows
+        self.require_others(len(rows), parameter, k)
+        if not len(rows):
+            return np.empty((0, min(k, n - 1)), np.int64)
+        return self.index.nearest([Request(rows, np.arange(n), neighbors)])[0]
+
+    def count_other_class(
+        self, rows: np.ndarray, parameter: str, neighbors: Any
+    ) -> tuple[np.ndarray, int]:
+        """How many of each row's k nearest are of another class, and that k."""
+        codes, found = self.target.codes, self.nearest(rows, parameter, neighbors)
+        return (codes.take(found) != codes[rows, None]).sum(axis=1), found.shape[1]
+
+    def mean_distance(self, rows: np.ndarray, most: int) -> float:
+        """The mean distance between two of these rows, over a sample of at most ``most``."""
+        from sklearn.metrics import pairwise_distances
+
+        sample = self.distance.metric.sample(len(rows), most)
+        some = self.index.host_values(rows[sample])
+        # Dense "minkowski" is SciPy's loop: no BLAS, so the same bits for any number of threads.
+        found = pairwise_distances(some, metric="euclidean" if self.table.sparse else "minkowski")
+        return float(found.sum() / (found.size - len(found)))
+
+
+@contextlib.contextmanager
+def prepare(
+    sampler: Sampler,
+    X: Any,
+    y: Any,
+    *,
+    requested: Counts | None = None,
+    metric: Callable[[RowSource], Metric] | None = None,
+    scale_rows: Any = None,
+    index: Callable[[Distance, Target, Counts], NeighborIndex] | None = None,
+) -> Iterator[Problem]:
+    """Check all that is cheap to check, and yield the problem. Plan and make rows inside the block.
+
+    The sampler forgets its last fit, and records this input and, at the end, what ran.
+
+    Parameters
+    ----------
+    X : container or RowSource
+    y : container
+    requested : dict or None
+        Replaces ``sampling_strategy``, for a caller that has counted more rows than it passes.
+    metric : callable or None
+        Replaces the sampler's ``choose_metric``.
+    scale_rows : container or None
+        The rows from which columns get their scales, if those are not X.
+    index : callable or None
+        Makes the index, for a caller that searches in a way of its own.
+    """
+    sampler.reset()
+    host = Cpu(thread_count(sampler.n_jobs), bool(sampler.progress))
+    table = X if isinstance(X, RowSource) else as_table(X, host, "X")
+    y_table = as_table(y, host, "y")
+    check_shapes(table, y_table, sampler.copies_rows)
+    with y_table.scope():
+        target = sampler.read_target(y_table)
+    if requested is None:
+        requested = sampler.requested_counts(target)
+
+    with table.scope():
+        chosen = (metric or sampler.choose_metric)(table)
+        if scale_rows is not None:
+            scale_rows = as_table(scale_rows, host, "X")
+            scale_rows.declare(table.categorical, type(sampler).__name__)
+        distance = Distance(table, chosen, target.codes, scale_rows)
+        if index is None:
+            neighbors = NeighborIndex(distance, sampler.device, sampler.engine)
+        else:
+            neighbors = index(distance, target, requested)
+        shrink = sampler.small_classes == "shrink"
+        problem = Problem(table, target, neighbors, requested, sampler.random_state, shrink)
+        sampler.record_input(problem)
+        yield problem
+    for device in (neighbors.device, table.device):
+        device.release()
+    sampler.record_usage(neighbors.usage())

@@ -1,0 +1,58 @@
+"""The workers that Dask will use: how many tasks they run at once, and in how much memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import dask.local
+import dask.threaded
+from dask.base import get_scheduler
+
+from gpusmote.containers import is_instance
+from gpusmote.devices.base import size_text
+from gpusmote.devices.threads import host_memory, thread_count
+
+_USABLE = 0.8  # Dask pauses a worker at this share of its memory limit.
+
+
+class Cluster:
+    """The current ``distributed`` cluster, or else this machine."""
+
+    def __init__(self) -> None:
+        scheduler = get_scheduler()
+        client: Any = getattr(scheduler, "__self__", None)
+        #: Whether tasks run on this machine, and whether they have a thread for each of its CPUs.
+        self.is_local = scheduler in (None, dask.local.get_sync, dask.threaded.get)
+        self.is_default = scheduler is None and dask.config.get("num_workers", None) is None
+        self._workers: dict[str, Any] = {}
+        self.client: Any = client if is_instance(client, "distributed", "Client") else None
+        if self.client is not None:
+            # Its `scheduler_info` lists only the first few workers.
+            self._workers = client.sync(client.scheduler.identity)["workers"]
+        self._sizes = [
+            (worker["nthreads"], worker["memory_limit"] or host_memory())
+            for worker in self._workers.values()
+        ] or [(thread_count(None), host_memory())]
+        #: Each worker's address once for each of its threads; none if there is no cluster.
+        self.slots = [
+            address
+            for thread in range(max(threads for threads, _ in self._sizes))
+            for address, worker in self._workers.items()
+            if thread < worker["nthreads"]
+        ]
+
+    @property
+    def threads(self) -> int:
+        return sum(threads for threads, _ in self._sizes)
+
+    def require(self, what: str, shared: int, each: int, tasks: int) -> None:
+        """Raise unless any worker can hold ``shared`` bytes, and ``each`` for its running tasks."""
+        for threads, memory in self._sizes:
+            needed = shared + each * min(threads, tasks)
+            if needed > _USABLE * memory:
+                raise MemoryError(
+                    f"{what} must fit in one worker, and needs about {size_text(needed)}, but a "
+                    f"worker of {threads} thread(s) can use {size_text(_USABLE * memory)}. Give "
+                    "workers more memory or fewer threads, or leave the class out of "
+                    "sampling_strategy."
+                )

@@ -1,0 +1,133 @@
+"""Puts the partitions of X and y in one graph, so that each row stays beside its label.
+
+Dask optimises a collection apart from any other, so a step that X and y share would run twice, and
+a shuffle (a merge, a sort, a new index) gives its rows in another order each time. Shared steps
+therefore stay shared, and the output of a shuffle is computed once and stored.
+"""
+
+from __future__ import annotations
+
+import operator
+import pickle
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+from dask.task_spec import TaskRef
+
+from gpusmote.dask.cluster import Cluster
+from gpusmote.dask.graph import Graph, later
+
+#: Dask's disk and peer-to-peer shuffles, whose order depends on timing, have tasks of these names.
+_SHUFFLE_TASKS = ("zpartd-", "shuffle-transfer-", "hash-join-transfer-")
+
+Partitions = list[TaskRef]
+
+
+def partitions(graph: Graph, cluster: Cluster, X: Any, y: Any) -> tuple[Partitions, Partitions]:
+    """Add the partitions of X, and those of y, to the graph. Each has all columns."""
+    X, y = _whole_rows(X), _whole_rows(y)
+    plain = Graph()
+    X_parts, y_parts = _add(plain, X, optimize=False), _add(plain, y, optimize=False)
+    X_tasks, y_tasks = plain.needed_for(X_parts), plain.needed_for(y_parts)
+    shuffles = _shuffles(X_tasks)
+    if shuffles != _shuffles(y_tasks):
+        raise ValueError(
+            "X and y do not come from the same shuffle (a merge, sort_values or set_index), and "
+            "each shuffle gives another order, so rows and labels would not match. Pass a frame "
+            "and a series of one table, or call .persist() on the table before taking X and y."
+        )
+    if not shuffles:  # Optimising is safe here, and lets a file's unused columns go unread.
+        if X_tasks.keys().isdisjoint(y_tasks):
+            return _add(graph, X, optimize=True), _add(graph, y, optimize=True)
+        if not any(isinstance(c, da.Array) for c in (X, y)) and X.npartitions == y.npartitions:
+            return _add_in_pairs(graph, X, y)
+    graph.data.update(plain.data)
+    if not shuffles:
+        return X_parts, y_parts
+    stored = _store(graph, cluster, X_parts + y_parts)
+    return stored[: len(X_parts)], stored[len(X_parts) :]
+
+
+def _whole_rows(data: Any) -> Any:
+    if isinstance(data, da.Array) and max(data.numblocks[1:], default=1) > 1:
+        return data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+    return data
+
+
+def _add(graph: Graph, data: Any, optimize: bool) -> Partitions:
+    parts = data.to_delayed(optimize_graph=optimize)
+    parts = parts.ravel() if isinstance(data, da.Array) else parts
+    graph.data.update(parts[0].dask)
+    if "distributed" in sys.modules:  # Persisted parts last only while their futures are held.
+        graph.data.update((f.key, f) for f in sys.modules["distributed"].futures_of(data))
+    return [TaskRef(part.key) for part in parts]
+
+
+def _add_in_pairs(graph: Graph, X: Any, y: Any) -> tuple[Partitions, Partitions]:
+    """Optimise two frames as one, whose partitions are pairs of theirs."""
+    both = X.map_partitions(
+        _pair,
+        y,
+        meta=X._meta,
+        enforce_metadata=False,
+        align_dataframes=False,
+        transform_divisions=False,
+    )
+    pairs = _add(graph, both, optimize=True)
+    return (
+        [graph.add(later(operator.getitem, pair, 0)) for pair in pairs],
+        [graph.add(later(operator.getitem, pair, 1)) for pair in pairs],
+    )
+
+
+def _pair(X: Any, y: Any) -> tuple[Any, Any]:
+    return X, y
+
+
+def _shuffles(tasks: Graph) -> set[Hashable]:
+    names = {key[0] if isinstance(key, tuple) else key for key in tasks}
+    return {name for name in names if str(name).startswith(_SHUFFLE_TASKS)}
+
+
+def _store(graph: Graph, cluster: Cluster, parts: Partitions) -> Partitions:
+    """Compute partitions in one pass, into a cluster's memory or else into temporary files."""
+    if cluster.client is None:
+        folder = _Folder()
+        graph.compute([graph.add(later(_write, folder, i, part)) for i, part in enumerate(parts)])
+        return [graph.add(later(_read, folder, i)) for i in range(len(parts))]
+    # Under their own keys, the cluster could pair them with parts of a later run of the shuffle.
+    stored = [graph.add(later(_same, part)) for part in parts]
+    keys = [part.key for part in stored]
+    futures = cluster.client.get(graph.needed_for(stored).data, keys, sync=False)
+    graph.data.update(zip(keys, futures, strict=True))
+    return stored
+
+
+def _same(part: Any) -> Any:
+    return part
+
+
+class _Folder:
+    """A temporary folder that lasts as long as some task refers to it."""
+
+    def __init__(self) -> None:
+        parent = dask.config.get("temporary_directory", None)
+        self.path = Path(tempfile.mkdtemp(prefix="gpusmote-", dir=parent))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+def _write(folder: _Folder, number: int, part: Any) -> None:
+    with (folder.path / str(number)).open("wb") as file:
+        pickle.dump(part, file, pickle.HIGHEST_PROTOCOL)
+
+
+def _read(folder: _Folder, number: int) -> Any:
+    with (folder.path / str(number)).open("rb") as file:
+        return pickle.load(file)

@@ -1,0 +1,55 @@
+"""Finds the parents of output rows in NumPy: the twin of ``kernels/draw.cu``."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpusmote.devices import rng
+from gpusmote.devices.base import DrawTables, Parents
+
+
+def parents(tables: DrawTables, rows: range | np.ndarray) -> Parents:
+    """The parents of the given output rows."""
+    rows = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+    new = rows >= tables.class_plans["start"][0]
+    if len(rows) and new.all():
+        return _draw_new(tables, rows)
+    drawn = Parents(rows.copy(), rows.copy(), np.zeros(len(rows)), np.full(len(rows), -1))
+    if new.any():
+        where = np.flatnonzero(new)
+        for column, values in zip(drawn, _draw_new(tables, rows[where]), strict=True):
+            column[where] = values
+    return drawn
+
+
+def _draw_new(tables: DrawTables, rows: np.ndarray) -> Parents:
+    width = tables.neighbors.shape[1]
+    if tables.picks is not None and tables.steps is not None:
+        number = rows - tables.class_plans["start"][0]
+        pick, step = tables.picks[number], tables.steps[number]
+        slot = pick // width
+    else:
+        slot, rank, step = _from_keys(tables, rows)
+        pick = slot * width + rank
+    seed, neighbor = tables.seeds.take(slot), tables.neighbors.take(pick)
+    if tables.step_scale is not None:
+        step *= tables.step_scale.take(pick)
+    step[seed == neighbor] = 0.0
+    return Parents(seed, neighbor, step, slot)
+
+
+def _from_keys(tables: DrawTables, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each new row's slot, neighbour rank and λ, from two words of its class plan's stream."""
+    starts = tables.class_plans["start"]
+    first, last = starts.searchsorted((rows.min(), rows.max()), side="right") - 1
+    which = [first] if first == last else starts.searchsorted(rows, side="right") - 1
+    plan = tables.class_plans.take(which)
+    child, key, length = rows - plan["start"], plan["key"], plan["order_length"]
+
+    slot = rng.below(rng.words(key, 2 * child), plan["n_slots"].view(np.uint64))
+    if tables.seed_order is not None and length.any():
+        place = plan["order_start"] + (child + plan["order_offset"]) % np.maximum(length, 1)
+        slot = np.where(length > 0, tables.seed_order.take(place, mode="clip"), slot)
+    second = rng.words(key, 2 * child + 1)
+    rank = ((second >> 32).view(np.int64) * plan["k"]) >> 32
+    return slot + plan["first_slot"], rank, rng.steps(second)

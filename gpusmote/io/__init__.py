@@ -1,0 +1,1 @@
+"""Reads and writes the command's files: CSV, Parquet and npy, with output that appears whole."""

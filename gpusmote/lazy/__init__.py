@@ -1,1 +1,0 @@
-"""SMOTE over Dask arrays and frames."""

@@ -1,0 +1,224 @@
+"""Exact neighbours from inexact engines.
+
+An engine lists m > k candidates a query in low precision. They are ranked again by the exact
+distance, which gives a radius that holds k rows. Every row left out has an approximate distance of
+at least some *horizon*; if that exceeds the most that the engine could report for a row within the
+radius, the query is certified. The others go round again with the next engine and a longer list,
+and in the end to an exact scan. So an engine decides how long the answer takes, never what it is.
+
+Two kinds of data would defeat every engine, and are met when a round fails on them: values far
+apart, by closing the gaps between them (``gaps.py``), and ties among whole numbers, by arithmetic
+that is exact (``Space.untied_points``).
+
+This module decides the rounds. Their steps are in ``host.py`` and ``gpu.py``.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from gpusmote.devices import Array
+from gpusmote.neighbors.engines import RANGE_BITS, Engine, Jobs, Points
+from gpusmote.neighbors.query import Query
+from gpusmote.neighbors.space import Space
+
+_LONGEST_LIST = 1024
+_TRIAL_QUERIES = 48
+# A search of fewer pairs is over before a trial and groups could repay their cost.
+_TRIAL_PAIRS = 1e7
+PAIR_TERMS = 16  # Setting up a pair takes as long as adding this many terms.
+# A pruned attempt has at most this many queries, since Ctrl-C must wait for its single passes.
+_MOST_QUERIES = 1 << 21
+_MOST_REFOCUSES = 4  # Each deals with values at one scale.
+_GAP_REACHES = 8  # A gap is wide from this many times the distance to the k-th neighbour.
+_FINE = 1e-3  # Where rounding is under this share of a distance, ties must be the cause of failure.
+SPOT_CHECKS = 4
+BEYOND_BOUND = "reported a distance beyond its rounding bound"
+
+#: Some of a search's queries, by ascending number.
+Which = range | np.ndarray
+
+
+class EngineError(RuntimeError):
+    """An engine broke the error bound on which the exact result rests."""
+
+    def __init__(self, engine: Engine, fault: str) -> None:
+        super().__init__(
+            f"The {engine.name!r} engine on {engine.device.name} {fault}, so its neighbours cannot "
+            "be trusted. Pass another engine or device='cpu', and run `gpusmote doctor`."
+        )
+
+
+class Search(ABC):
+    """The best answer so far to one query; :meth:`run` makes it exact."""
+
+    def __init__(self, space: Space, query: Query) -> None:
+        self.space, self.query, self.device = space, query, space.device
+        xp, shape = space.device.xp, (len(query.rows), query.k)
+        self.distances, self.ids = xp.empty(shape), xp.empty(shape, np.int64)
+        self._largest = int(query.sizes.max())
+        self._groups: Any = None
+        self._widths: list[float] = []
+
+    @abstractmethod
+    def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> np.ndarray:
+        """Answer the queries ``which`` from lists of ``m``; return which answers are certified."""
+
+    @abstractmethod
+    def _scan(self, which: Which) -> None:
+        """Answer some queries from the exact distance to every row of their pools."""
+
+    @abstractmethod
+    def _known_reach(self, which: np.ndarray) -> np.ndarray:
+        """For some queries, a squared distance within which each is known to have k rows."""
+
+    @abstractmethod
+    def _group(self, engine: Engine, sample: np.ndarray) -> Any:
+        """Groups for pruning, unless these queries, which have been answered, show no gain."""
+
+    def scan_all(self) -> tuple[Array, Array]:
+        """The result of :meth:`run`, with no engine."""
+        self._scan(range(len(self.query.rows)))
+        return self.distances, self.ids
+
+    def run(self, engines: list[Engine]) -> tuple[Array, Array]:
+        """The squared distances and row positions, padded with (infinity, -1)."""
+        query, ladder, points = self.query, engines, None
+        pending: Which = range(len(query.rows))
+        m = query.k + engines[0].spare
+        has_choices = engines[0].group_rows or self.space.sparse
+        if has_choices and query.one_pool and self._is_long(engines[0]):
+            engines, m, points = self._trial(engines)
+            if not engines:
+                return self.scan_all()
+        while len(pending):
+            engine = engines[0]
+            if self._untie(engine, pending):
+                break
+            if points is None:
+                points = self._points(engine, self._rows_of(pending))
+            pending = self._round(engine, points, pending, min(m, max(query.k, self._largest + 1)))
+            is_cheap = self._scan_size(pending) <= self._cheap_scan
+            if not is_cheap and self._refocus(engine, points, pending):
+                engines, points, m = ladder, None, query.k + ladder[0].spare
+                continue
+            engines, m = engines[1:] or engines, m * engine.growth
+            if engine.uses_norms or engines[0] is not engine:  # Those gain from a new centre.
+                points = None
+            if not engines[0].group_rows:  # it cannot search groups that were made for another
+                self._groups = None
+            if len(pending) and (is_cheap or m > max(_LONGEST_LIST, 16 * query.k)):
+                self._scan(pending)
+                break
+        return self.distances, self.ids
+
+    def _refocus(self, engine: Engine, points: Points, failed: np.ndarray) -> bool:
+        """Close the gaps that are wide for these queries. Returns whether the space has changed."""
+        if len(self._widths) == _MOST_REFOCUSES:
+            return False
+        reach = np.sort(self._known_reach(failed[midpoints(len(failed), _TRIAL_QUERIES)]))
+        radius = float(reach[3 * len(reach) // 4]) ** 0.5
+        width, scaled = _GAP_REACHES * radius, radius * points.scale
+        if not engine.error(scaled, 2.0**RANGE_BITS, points) > _FINE * scaled * scaled:
+            return False
+        if any(tried / _GAP_REACHES < width < tried * _GAP_REACHES for tried in self._widths):
+            return False
+        self._widths.append(width)
+        if (space := self.space.with_gaps_closed(width)) is self.space:
+            return False
+        self.space, self._groups = space, None
+        return True
+
+    def _can_untie(self, engine: Engine) -> bool:
+        return engine.uses_norms and engine.dtype == np.float64 and self.space.is_whole
+
+    def _untie(self, engine: Engine, which: Which) -> bool:
+        """Answer some queries by exact arithmetic, if the rows allow. Returns whether they do."""
+        if not self._can_untie(engine):
+            return False
+        points = self.space.untied_points(engine)
+        device, jobs = self.device, self._jobs(self._rows_of(which))
+        jobs, index = jobs._replace(queries=device.upload(jobs.queries)), as_index(which)
+        listed, ids = engine.shortlist(
+            points, jobs, self.query.k, device.xp.full(len(which), np.inf)
+        )
+        (index,) = device.upload_all([index])
+        self.distances[index], self.ids[index] = device.xp.floor(listed), ids
+        return True
+
+    @property
+    def _cheap_scan(self) -> float:
+        """The size of a scan that costs less than another round."""
+        return self.device.tile
+
+    def _is_long(self, engine: Engine) -> bool:
+        n = len(self.query.rows)
+        least = _TRIAL_PAIRS * engine.speed(self.space.dims)
+        return n > 4 * _TRIAL_QUERIES and n * self._largest >= least
+
+    def _rows_of(self, which: Which) -> np.ndarray:
+        return self.query.rows[as_index(which)]
+
+    def _points(self, engine: Engine, around: np.ndarray) -> Points:
+        """The engine's points, which are most precise near the rows ``around``."""
+        space, order = self.space, self._groups.order if self._groups else None
+        return space.points(engine, space.centre(around), order)
+
+    def _trial(self, engines: list[Engine]) -> tuple[list[Engine], int, Points | None]:
+        """Search a few queries, to skip rounds that would mostly fail and to plan pruning.
+
+        Returns the engines that are left, the list length to start with, and the first engine's
+        points if they can be used again. No engine is left if only a scan will do.
+        """
+        rows, sample = self.query.rows, midpoints(len(self.query.rows), _TRIAL_QUERIES)
+        tolerated = len(sample) // 3
+        for place, engine in enumerate(engines):
+            if self._can_untie(engine):
+                return [engine], self.query.k, None
+            points, m = self._points(engine, rows), self.query.k + engine.spare
+            failed = self._round(engine, points, sample, m)
+            if len(failed) > tolerated and self._refocus(engine, points, failed):
+                return self._trial(engines)
+            longest = _LONGEST_LIST if engine is engines[-1] else min(4 * m, _LONGEST_LIST)
+            while len(failed) > tolerated and 4 * m <= longest:
+                m *= 4
+                failed = self._round(engine, points, failed, m)
+            if len(failed) <= tolerated:
+                self._groups = self._group(engine, sample) if engine.group_rows else None
+                return engines[place:], m, None if self._groups else points
+        return engines[-1:] if len(failed) < len(sample) else [], m, points
+
+    def _round(self, engine: Engine, points: Points, pending: Which, m: int) -> np.ndarray:
+        """Search the pending queries with lists of ``m``; return those still not certified."""
+        # Lists take no more memory than a few times the answer.
+        step = max(1, max(4 * self.ids.size, self.device.tile) // m)
+        step = min(step, _MOST_QUERIES) if self._groups else step
+        parts = [pending[i : i + step] for i in range(0, len(pending), step)]
+        failed = []
+        for part in parts:
+            places = np.flatnonzero(~self.attempt(engine, points, part, m))
+            failed.append(places + part.start if isinstance(part, range) else part[places])
+        return np.concatenate(failed)
+
+    def _jobs(self, rows: np.ndarray) -> Jobs:
+        """Jobs that search the whole pool of each of these rows."""
+        if len(self.query.pools) == 1:
+            return Jobs(rows, np.array([0, len(rows)]), self.query.edges[None], np.arange(2))
+        edges = np.unique(rows.searchsorted(self.query.edges))
+        return Jobs(rows, edges, self.query.spans(rows[edges[:-1]]), np.arange(len(edges)))
+
+    def _scan_size(self, which: Which) -> int:
+        return len(which) * self._largest * (self.space.dims + PAIR_TERMS)
+
+
+def as_index(which: Which) -> slice | np.ndarray:
+    return slice(which.start, which.stop) if isinstance(which, range) else which
+
+
+def midpoints(n: int, count: int) -> np.ndarray:
+    """The middles of at most ``count`` equal parts of ``range(n)``."""
+    count = min(n, count)
+    return (2 * np.arange(count) + 1) * n // (2 * count)

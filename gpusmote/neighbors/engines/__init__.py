@@ -1,0 +1,99 @@
+"""Engines shortlist neighbours in low precision. This module chooses among them."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusmote.devices.base import Device
+from gpusmote.devices.cuda import Cuda
+from gpusmote.neighbors.engines.base import RANGE_BITS, Engine, Jobs, Points, Wants, cut, ranges
+from gpusmote.neighbors.engines.blas import Blas, SparseBlas
+from gpusmote.neighbors.engines.faiss import MOST_NEIGHBORS, Faiss, faiss_problem
+from gpusmote.neighbors.engines.fused import Fused, TensorCores
+from gpusmote.neighbors.engines.ivf import Ivf
+from gpusmote.neighbors.engines.tree import Tree
+
+__all__ = [
+    "NAMES",
+    "RANGE_BITS",
+    "Engine",
+    "Ivf",
+    "Jobs",
+    "Points",
+    "Size",
+    "Wants",
+    "cut",
+    "ladder",
+    "own_ladder",
+    "ranges",
+    "winners",
+]
+
+NAMES = ("auto", "faiss", "native", "tensor", "ivf")
+# FAISS gets at most this many pools: each index allocates and frees GPU memory, which is a wait.
+_MOST_FAISS_POOLS = 16
+# The tensor kernel for older cards has not run on real hardware, so it stays a choice.
+_PROVEN_TENSOR_CORES = 80
+
+
+class Size(NamedTuple):
+    """How much work a search is."""
+
+    rows: int
+    dims: int
+    pools: int
+    k: int
+    #: Whether, on the CPU, a tree would search it faster than products.
+    suits_a_tree: bool
+
+
+@functools.cache
+def winners(ordinal: int) -> dict[tuple[int, ...], str]:
+    """The names of the engines that won races on a GPU, by the shape of the search."""
+    return {}
+
+
+def own_ladder(device: Cuda) -> list[Engine]:
+    """The project's own kernels that ``auto`` may use on this GPU, fastest first."""
+    native: list[Engine] = [Fused(device, np.float32), Fused(device, np.float64)]
+    if device.card.architecture < _PROVEN_TENSOR_CORES:
+        return native
+    return [TensorCores(device), *native]
+
+
+def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
+    """The engines for one search: the named one first, and the most precise one last."""
+    rows, dims, pools, k, suits_a_tree = size
+    if sparse:
+        return [SparseBlas(device, np.float64)]
+
+    native: list[Engine]
+    if isinstance(device, Cuda):
+        native = own_ladder(device)[-2:]
+    elif suits_a_tree:
+        native = [Tree(device)]
+    else:
+        native = [Blas(device, np.float32), Blas(device, np.float64)]
+
+    if name == "tensor":
+        if not isinstance(device, Cuda):
+            raise ValueError("engine='tensor' runs only on a GPU. Pass device='cuda'.")
+        return [TensorCores(device), *native]
+    if name == "native" or (name == "auto" and not device.is_gpu):
+        return native
+    if name == "auto" and pools > _MOST_FAISS_POOLS:
+        problem: str | None = "there are too many classes"
+    else:
+        problem = faiss_problem(device, 4 * rows * dims)
+    if not problem and k + Faiss.spare > MOST_NEIGHBORS:
+        problem = f"FAISS finds at most {MOST_NEIGHBORS - Faiss.spare - 1} neighbours"
+    if not problem:
+        return [Ivf(device), *native] if name == "ivf" else [Faiss(device), native[-1]]
+    if name == "auto" and isinstance(device, Cuda):
+        return own_ladder(device)
+    raise RuntimeError(
+        f"engine={name!r} cannot run: {problem}. Pass engine='native', or run `gpusmote doctor`."
+    )

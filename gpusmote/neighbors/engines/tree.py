@@ -1,0 +1,65 @@
+"""Shortlists from SciPy's KD-tree, which beats every product where rows fill few dimensions."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from gpusmote.devices.base import Device
+from gpusmote.devices.threads import interruptibly
+from gpusmote.neighbors.engines.base import Engine, Jobs, Points
+
+_LEAF_ROWS = 24
+_QUERIES_PER_TASK = 4096
+_SLOW_BUILD_ROWS = 250_000
+
+
+class Tree(Engine):
+    """The native CPU engine in a few dimensions. It prunes by itself: a job has one span."""
+
+    # Only ties fail here, and its time grows with the length of a list.
+    growth = 3
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device, np.float64)
+        # A second round with the same points finds its trees here, by their first row.
+        self._points: Points | None = None
+        self._trees: dict[int, object] = {}
+
+    def shortlist(
+        self, points: Points, jobs: Jobs, m: int, ceiling: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.spatial import cKDTree
+
+        if points is not self._points:
+            self._points, self._trees = points, {}
+        values = np.empty((len(jobs.queries), m))
+        ids = np.empty(values.shape, np.int64)
+        size = min(_QUERIES_PER_TASK, self.device.tile // m + 1)
+        size = min(size, max(256, len(values) // (2 * self.device.threads)))
+
+        def plant(job: tuple[slice, np.ndarray]) -> list[tuple[cKDTree, int, np.ndarray]]:
+            part, ((start, stop),) = job
+            if start not in self._trees:
+                rows = points.coords[start:stop]
+                build = functools.partial(cKDTree, rows, _LEAF_ROWS, balanced_tree=False)
+                self._trees[start] = (
+                    interruptibly(build) if len(rows) > _SLOW_BUILD_ROWS else build()
+                )
+            tree: cKDTree = self._trees[start]
+            # Queries taken in the tree's own order find their leaves in the cache.
+            leaf_rank = np.empty(stop - start, np.int32)
+            leaf_rank[tree.indices] = np.arange(stop - start)
+            order = part.start + leaf_rank.take(jobs.queries[part] - start, mode="clip").argsort()
+            return [(tree, start, order[i : i + size]) for i in range(0, len(order), size)]
+
+        def ask(task: tuple[cKDTree, int, np.ndarray]) -> None:
+            tree, start, which = task
+            distance, found = tree.query(points.coords.take(jobs.queries[which], axis=0), m)
+            values[which] = distance * distance
+            ids[which] = np.where(found < tree.n, found + start, -1)
+
+        tasks = [task for some in self.device.map(plant, list(jobs.each())) for task in some]
+        self.device.map(ask, tasks, "neighbours")
+        return values, ids

@@ -1,0 +1,196 @@
+"""Turns rows of a table into the space in which their distance is measured."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusmote.containers import RowSource
+from gpusmote.containers.levels import comparing
+from gpusmote.devices import Array, Features
+from gpusmote.neighbors import Space, magnitudes, statistics
+from gpusmote.neighbors.layouts import DenseLayout, SparseLayout
+
+
+class Metric(NamedTuple):
+    """A sampler's choice of distance."""
+
+    scale: str | None = None
+    cosine: bool = False
+    #: Whether categories differ by the value difference metric, rather than by a fixed amount.
+    value_difference: bool = False
+    #: That amount, for searches that name none of their own.
+    mismatch: float = 0.0
+    #: Whether, with no ``scale``, a time column gets the median spread of the number columns.
+    weigh_times: bool = True
+    #: Whether the scales of columns must not depend on the order of the rows. All are then read.
+    any_order: bool = False
+    #: Whether a tie among a seed's neighbours goes by a fixed random order, not to the earlier row.
+    shuffle_ties: bool = False
+    #: How rows are chosen where a statistic does not use them all.
+    sample: statistics.Sample = statistics.stratified
+    #: Whether ordinary values keep their size where enormous ones beside them are scaled down.
+    spare_ordinary: bool = True
+
+    def divides(self, table: RowSource) -> bool:
+        """Whether some columns of this table are divided by a statistic of a sample of its rows."""
+        return bool(self.scale or (self.weigh_times and table.time_columns()))
+
+
+class Distance:
+    """One metric on one table. Its arrays are on the table's device.
+
+    The value difference metric needs each row's class code in ``classes``. The scales of columns
+    come from ``scale_rows``, if that is given, and else from the table.
+    """
+
+    def __init__(
+        self,
+        table: RowSource,
+        metric: Metric,
+        classes: np.ndarray | None = None,
+        scale_rows: RowSource | None = None,
+    ) -> None:
+        self.table, self.metric, self.device = table, metric, table.device
+        self._classes, self._scale_rows = classes, table if scale_rows is None else scale_rows
+        self._layout = SparseLayout(self.device) if table.sparse else DenseLayout(self.device)
+
+    def values(self, rows: np.ndarray) -> Any:
+        """The number columns of some rows as the metric sees them. Raises unless all are finite."""
+        return self._values(rows)[0]
+
+    def deviations(self, rows: np.ndarray) -> np.ndarray:
+        """The standard deviation of each of those columns, on the host."""
+        return self.device.download(statistics.spreads(self.values(rows), "standard", self.device))
+
+    def space(self, rows: np.ndarray, edges: np.ndarray, mismatch: float | None) -> Space | None:
+        """The space of ``rows``, which ``edges`` cut into pools.
+
+        A pool of extreme values is rescaled by a power of two of its own. If there is such a pool
+        among others, the result is None and each must be asked for alone.
+        """
+        mismatch = self.metric.mismatch if mismatch is None else mismatch
+        values, spread, has_tiny_pool = self._values(rows, edges)
+        spread, exponent = max(spread, mismatch), 0
+        is_extreme = magnitudes.is_extreme(spread)
+        if len(edges) > 2 and (is_extreme or has_tiny_pool):
+            return None
+        if is_extreme:
+            in_part = self.metric.spare_ordinary and mismatch <= magnitudes.ORDINARY
+            values, spread, exponent = magnitudes.rescaled(values, spread, self.device.xp, in_part)
+            mismatch = math.ldexp(mismatch, exponent)
+
+        features, levels = Features(values), ()
+        if len(self.table.categorical):
+            codes, levels, profiles = self.categories
+            codes = self.device.take(codes, self.device.upload(rows))
+            features = Features(values, codes, profiles, mismatch**2)
+        return self._layout.space(features, spread, levels, exponent)
+
+    @property
+    def codes(self) -> Array:
+        """The category columns of all rows, as codes that are equal where the values are."""
+        return self._codes[0]
+
+    def _values(self, rows: np.ndarray, edges: np.ndarray | None = None) -> tuple[Any, float, bool]:
+        """The values and their extent. Those of pools between ``edges`` are for reading only."""
+        plain = not (self._divides or self.metric.cosine)
+        values = self.table.borrow(rows) if edges is not None and plain else self.table.gather(rows)
+        spread, has_tiny_pool = self._extent(values, edges)
+        if not math.isfinite(spread):
+            self._refuse_missing(values, rows)
+        if plain or not values.shape[1]:
+            return values, spread, has_tiny_pool
+        values = self._layout.divided(values, self.divisors)
+        if self.metric.cosine:
+            self._normalise(values, rows)
+        spread, has_tiny_pool = self._extent(values, edges)
+        if not math.isfinite(spread):
+            raise ValueError(f"X overflows float64 under scale={self.metric.scale!r}.")
+        return values, spread, has_tiny_pool
+
+    def _extent(self, values: Any, edges: np.ndarray | None) -> tuple[float, bool]:
+        """The spread, and whether one of several pools has a tiny one of its own."""
+        if not values.shape[1]:
+            return 0.0, False
+        edges = np.array([0, values.shape[0]]) if edges is None else edges
+        return self._layout.extent(values, edges)
+
+    def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
+        row, column = self._layout.first_not_finite(values)
+        raise ValueError(
+            f"X has NaN, infinity or a missing value in row {rows[row]}, column "
+            f"{self.table.column_name(self.table.numeric[column])}, which this method must "
+            "measure. Impute or drop such rows first."
+        )
+
+    @functools.cached_property
+    def _divides(self) -> bool:
+        return self.metric.divides(self.table)
+
+    @functools.cached_property
+    def divisors(self) -> list[Array]:
+        """What the number columns are divided by, one after another."""
+        table, metric, device = self._scale_rows, self.metric, self.device
+        if not self._divides:
+            return []
+        rows = statistics.scale_sample(table.n_rows, len(table.numeric), metric.sample)
+        if metric.any_order:
+            sample = statistics.order_statistics(
+                table.borrow(np.arange(table.n_rows)), rows, device
+            )
+        else:
+            sample = table.gather(rows)
+        if not metric.scale:
+            times = table.numeric.searchsorted(table.time_columns())
+            return statistics.time_divisors(sample, times, device)
+        found = statistics.spreads(sample, metric.scale, device)
+        return [device.xp.where(found > 0, found, 1.0)]
+
+    def _normalise(self, values: Any, rows: np.ndarray) -> None:
+        """Give each row unit length, in place."""
+        largest = self._layout.largest(values)
+        if not largest.all():
+            raise ValueError(
+                f"Row {rows[int(largest.argmin())]} of X is all zeros, so it has no direction for "
+                "metric='cosine'. Drop such rows, or use metric='euclidean'."
+            )
+        self._layout.normalise(values, largest)
+
+    @functools.cached_property
+    def _codes(self) -> tuple[Array, tuple[int, ...]]:
+        def read(position: int) -> tuple[Array, int]:
+            with comparing(f"column {self.table.column_name(position)}"):
+                return self.table.codes(position)
+
+        columns, levels = zip(*map(read, self.table.categorical), strict=True)
+        return self.device.xp.stack([column.astype(np.int32) for column in columns], axis=1), levels
+
+    @functools.cached_property
+    def categories(self) -> tuple[Array, Any, Array | None]:
+        """Codes, their levels, and for the value difference metric the profiles that they name.
+
+        A level's profile is the share of each class among its rows. Levels with one profile are
+        at no distance, so they get one code, and their rows are seen to be duplicates.
+        """
+        codes, levels = self._codes
+        if not self.metric.value_difference:
+            return codes, levels, None
+        assert self._classes is not None
+        device, xp, n_classes = self.device, self.device.xp, int(self._classes.max()) + 1
+        classes = device.upload(self._classes)
+        columns, profiles, offset = [], [], 0
+        for column, count in zip(codes.T, levels, strict=True):
+            cell = column.astype(np.int64) * n_classes + classes
+            tally = device.download(xp.bincount(cell, minlength=count * n_classes)).reshape(
+                count, -1
+            )
+            shares = tally / np.maximum(tally.sum(axis=1, keepdims=True), 1)
+            distinct, number = np.unique(shares, axis=0, return_inverse=True)
+            columns.append(device.upload((number.ravel() + offset).astype(np.int32))[column])
+            profiles.append(distinct)
+            offset += len(distinct)
+        return xp.stack(columns, axis=1), levels, device.upload(np.concatenate(profiles))

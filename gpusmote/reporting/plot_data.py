@@ -1,0 +1,106 @@
+"""The few rows that a report's pictures show, and their places on a plane."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gpusmote.reporting.markup import plain
+from gpusmote.reporting.rows import ResampledRows, dense
+from gpusmote.reporting.trial import pick
+
+#: Colours that colour-blind readers can tell apart, on white and on black.
+COLOURS = ("#3b8fd4", "#e8801a", "#1fa67a", "#cc6aa7", "#b39b00", "#8c78e0", "#d9534f", "#8a8a8a")
+_ORIGINALS, _SEGMENTS = 700, 30
+
+
+class Layer(NamedTuple):
+    """One class: its originals as (n, 2), and its seeds, children and neighbours as (m, 3, 2)."""
+
+    code: int
+    colour: str
+    points: np.ndarray
+    trios: np.ndarray
+
+
+class View(NamedTuple):
+    axes: tuple[str, str]
+    layers: list[Layer]
+
+
+class PlotData:
+    """Holds host copies of some rows of each of a few classes, those with new rows first."""
+
+    def __init__(
+        self,
+        resampled: ResampledRows,
+        names: list[Any],
+        own: list[np.ndarray],
+        children: dict[int, np.ndarray],
+    ) -> None:
+        codes = sorted(sorted(range(len(own)), key=lambda c: c not in children)[: len(COLOURS)])
+        self._names, self._numeric = names, resampled.table.numeric.tolist()
+        self._parts: list[tuple[int, int, int]] = []
+        rows = []
+        for code in codes:
+            some = pick(children.get(code, own[code][:0]), _SEGMENTS // len(children or [0]) + 2)
+            index = some - resampled.n_rows
+            trios = np.stack(
+                [resampled.seed[index], some, resampled.neighbor[index]], axis=1
+            ).ravel()
+            points = pick(own[code], _ORIGINALS // len(codes))
+            self._parts.append((code, len(points), len(trios)))
+            rows += [points, trios]
+        self._raw = self._components = np.empty((0, 2))
+        if len(every := np.concatenate(rows)):
+            self._raw = resampled.raw(every)
+            self._components = _components(resampled.coordinates(every))
+
+    def colour(self, code: int) -> str:
+        shown = [part[0] for part in self._parts]
+        return COLOURS[shown.index(code) if code in shown else -1]
+
+    def view(self, columns: Sequence[Any] | None) -> View:
+        """The rows on two columns, given by name or position, or on two principal components."""
+        axes, xy = ("principal component 1", "principal component 2"), self._components
+        if columns is not None:
+            if isinstance(columns, str) or len(columns) != 2:
+                raise ValueError(f"columns must be two column names or positions; got {columns!r}.")
+            first, second = map(self._position, columns)
+            axes = self._title(first), self._title(second)
+            if len(xy):
+                xy = dense(self._raw[:, [self._numeric.index(first), self._numeric.index(second)]])
+        layers = []
+        for code, n_points, n_trios in self._parts:
+            points, trios, xy = np.split(xy, [n_points, n_points + n_trios])
+            layers.append(Layer(code, self.colour(code), points, trios.reshape(-1, 3, 2)))
+        return View(axes, layers)
+
+    def _title(self, position: int) -> str:
+        name = self._names[position]
+        return name if isinstance(name, str) else f"column {name}"
+
+    def _position(self, column: Any) -> int:
+        name = plain(column)  # as the names are, which may have been tuples or dates
+        position = self._names.index(name) if name in self._names else column
+        if position not in self._numeric:
+            known = [self._names[j] for j in self._numeric[:20]]
+            raise ValueError(f"{column!r} is not a number column of X, such as {known}.")
+        return int(position)
+
+
+def _components(values: Any) -> np.ndarray:
+    """The first two principal components, from the rows' products: there are few rows."""
+    if not sparse.issparse(values):
+        values = values - values.mean(axis=0)
+    products = dense(values @ values.T)
+    products -= products.mean(axis=0)
+    products -= products.mean(axis=1, keepdims=True)
+    weights, vectors = np.linalg.eigh(products)
+    weights = np.where(weights > weights[-1] * 1e-14, weights, 0)
+    found = np.zeros((len(products), 2))
+    found[:, : len(weights)] = (vectors * np.sqrt(weights))[:, :-3:-1]
+    return found * np.where(found.max(axis=0) >= -found.min(axis=0), 1, -1)

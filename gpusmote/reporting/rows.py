@@ -1,0 +1,143 @@
+"""Original rows followed by some new ones, under the sampler's own distance."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusmote.containers import Lineage, RowSource, as_table
+from gpusmote.containers.frames import FrameTable
+from gpusmote.containers.sources import Stacked
+from gpusmote.core.executor import Executor
+from gpusmote.devices import Array, Cpu
+from gpusmote.neighbors import Dispatcher, Query
+from gpusmote.neighbors.metric import Distance
+from gpusmote.reporting.trial import Trial
+from gpusmote.samplers.estimators import host_array
+
+_CHUNK_CELLS = 1 << 21
+
+
+def on_host(table: RowSource, values: Any) -> Any:
+    """Values of a table's device as float64 on the host. Sparse ones stay sparse."""
+    return table.device.download(values).astype(np.float64, copy=False)
+
+
+def dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def chunks(table: RowSource) -> list[np.ndarray]:
+    """All row numbers, in pieces that are cheap to gather."""
+    cells = table.n_rows * (table.row_bytes() // 8 if table.sparse else table.n_features)
+    return np.array_split(np.arange(table.n_rows), min(table.n_rows, cells // _CHUNK_CELLS + 1))
+
+
+class ResampledRows(Distance):
+    """Rows from ``n_rows`` on are the trial's children, by class. Statistics are the originals'.
+
+    ``seed``, ``neighbor`` and ``step`` have an entry for each child.
+    """
+
+    def __init__(self, trial: Trial) -> None:
+        table, device = trial.problem.container, trial.problem.table.device
+        self._trial, self.n_rows = trial, table.n_rows
+        self._originals = Distance(table, trial.metric, trial.problem.target.codes)
+        self._lineage = self._children = None
+        self.seed = self.neighbor = self.step = np.empty(0, np.int64)
+        if trial.plan is not None and trial.children:
+            rows = np.concatenate(list(trial.children.values()))
+            executor = Executor(table, trial.plan)
+            parents = executor.parents(rows)
+            self.seed, self.neighbor, self.step = map(device.download, parents[:3])
+            self._children = as_table(executor.take(rows, parents), Cpu(device.threads), "X")
+            self._children.declare(table.categorical, "report")
+            donors = None if trial.plan.donors is None else device.upload(trial.plan.donors)
+            self._lineage = Lineage(lambda: parents, donors, trial.plan.cosine, device.xp)
+        both = table if self._children is None else Stacked(table, self._children)
+        super().__init__(both, trial.metric, scale_rows=table)
+
+    @functools.cached_property
+    def categories(self) -> tuple[Array, Any, Array | None]:
+        codes, levels, profiles = self._originals.categories
+        return self._with_children(codes), levels, profiles
+
+    @functools.cached_property
+    def codes(self) -> Array:
+        return self._with_children(self._originals.codes)
+
+    def _with_children(self, codes: Array) -> Array:
+        if self._lineage is None:
+            return codes
+        xp, lineage = self.device.xp, self._lineage
+        voted = [codes[lineage.donor_rows(j), j] for j in range(codes.shape[1])]
+        return xp.concatenate([codes, xp.stack(voted, axis=1)])
+
+    def raw(self, rows: np.ndarray) -> Any:
+        """The number columns of some rows in their own units, on the host."""
+        return on_host(self.table, self.table.gather(rows))
+
+    def cells(self, row: int, positions: list[int]) -> list[Any]:
+        """Some columns of one row, as the user's container has them."""
+        table = self._trial.problem.container
+        if self._children is not None and row >= self.n_rows:
+            table, row = self._children, row - self.n_rows
+        if isinstance(table, FrameTable):
+            return [table.cells(j, np.array([row]))[0] for j in positions]
+        return list(host_array(table.take(np.array([row]))).ravel()[positions])
+
+    def measurable(self) -> np.ndarray:
+        """For each original and child, whether it has a place: finite, and with a direction."""
+
+        def check(rows: np.ndarray) -> np.ndarray:
+            values, xp = self.table.gather(rows), self.device.xp
+            if self.table.sparse:
+                good = np.isfinite((values * 0).sum(axis=1))
+            else:
+                good = xp.isfinite(values).all(axis=1)
+            if self.metric.cosine:
+                good &= (values != 0).sum(axis=1) > 0
+            return self.device.download(good)
+
+        parts = [*chunks(self._trial.problem.table), self.n_rows + np.arange(len(self.seed))]
+        with np.errstate(invalid="ignore"):
+            return np.concatenate([check(rows) for rows in parts if len(rows)])
+
+    def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Whether the rows of each pair are equal in every column."""
+        same = (self.raw(first) != self.raw(second)).sum(axis=1) == 0
+        if len(self.table.categorical):
+            a, b = (self.codes[self.device.upload(rows)] for rows in (first, second))
+            same &= self.device.download((a == b).all(axis=1))
+        return same
+
+    def lengths(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The distance between the rows of each pair."""
+        rows, n, device = np.append(first, second), len(first), self.device
+        space = self._whole_space(rows)
+        ends = device.upload(np.arange(n)), device.upload(np.arange(n, 2 * n)[:, None])
+        with np.errstate(over="ignore"):  # A space of extreme values is rescaled.
+            return np.ldexp(np.sqrt(device.download(space.distances(*ends))[:, 0]), -space.exponent)
+
+    def coordinates(self, rows: np.ndarray) -> Any:
+        """Host coordinates of some rows, whose distances follow the sampler's."""
+        space = self._whole_space(rows)
+        if space.sparse:
+            return space.features.values * space.scale
+        return self.device.download(space.coordinates(slice(None))) * space.scale
+
+    def nearest(self, rows: np.ndarray, pool: np.ndarray, k: int) -> np.ndarray:
+        """The ``k`` nearest others in a pool of originals, for ascending rows of it or children."""
+        members = np.append(pool, rows[rows >= self.n_rows])
+        edges = np.unique([0, len(pool), len(members)])
+        asked = members.searchsorted(rows)
+        query = Query(asked, k + 1, edges, np.zeros(len(edges) - 1, np.int64))
+        device = self._trial.problem.index.device
+        found = Dispatcher("auto").nearest(self._whole_space(members), query, device)
+        return self.device.download(self.device.others(found, asked, members))
+
+    def _whole_space(self, rows: np.ndarray) -> Any:
+        return self.space(rows, np.array([0, len(rows)]), None)

@@ -1,0 +1,288 @@
+"""The scikit-learn estimator that every sampler is: containers in, a plan, containers out."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from gpusmote import migration
+from gpusmote.containers import RowSource, Table, is_lazy
+from gpusmote.core import strategy
+from gpusmote.core.executor import Executor
+from gpusmote.core.limits import check_room
+from gpusmote.core.plan import ClassPlan, Plan, Provenance, Selection, from_arrays, to_arrays
+from gpusmote.core.planner import make_plan
+from gpusmote.core.problem import Counts, Problem, prepare
+from gpusmote.core.target import Labels, Target
+from gpusmote.core.traits import Traits
+from gpusmote.neighbors import engines
+from gpusmote.neighbors.index import Usage
+from gpusmote.neighbors.metric import Metric
+from gpusmote.samplers.params import FLAG, Rule, check_params, is_int, one_of
+from gpusmote.samplers.tags import sampler_tags
+from gpusmote.training.batches import Batches
+
+migration.provide_old_names()
+
+
+@functools.cache
+def _parameters(kind: type) -> list[str]:
+    return list(inspect.signature(kind).parameters)
+
+
+class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
+    """What all samplers share. A parameter that a method lacks keeps the default set here."""
+
+    traits: ClassVar[Traits]
+    #: The rule for each parameter. A subclass's rules add to those it inherits, or replace them.
+    parameter_rules: ClassVar[dict[str, Rule]] = {
+        "engine": one_of(*engines.NAMES),
+        "metric": one_of("euclidean", "cosine"),
+        "n_jobs": (lambda n: n is None or (is_int(n) and n != 0), "None or an int but 0"),
+        "progress": FLAG,
+        "scale": one_of(None, "standard", "robust"),
+        "small_classes": one_of("raise", "shrink"),
+    }
+
+    #: The plan of the last output.
+    last_plan: Plan | Selection
+
+    sampling_strategy: Any
+    random_state: Any = None
+    device = "auto"
+    engine = "auto"
+    scale: str | None = None
+    metric = "euclidean"
+    small_classes = "raise"
+    n_jobs: int | None = None
+    progress = False
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Check the parameters and the data, and set ``sampling_strategy_``.
+
+        Parameters
+        ----------
+        X, y
+            As for :meth:`fit_resample`, which is what makes rows.
+        """
+        with prepare(self, X, y):
+            return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Resample the data.
+
+        Parameters
+        ----------
+        X : array, tensor, frame, sparse matrix or list of shape (n_samples, ...)
+            The rows. They are never written to. ``SMOTE`` also takes Dask collections.
+        y : array, tensor, series or list of shape (n_samples,), or one-hot
+            The class of each row.
+
+        Returns
+        -------
+        X_resampled, y_resampled
+            In the containers and dtypes, and on the devices, that came in. For a Dask X both are
+            lazy, though the neighbours have been found.
+        """
+        if is_lazy(X):
+            from gpusmote.dask import fit_resample
+
+            return fit_resample(self, X, y)
+        with prepare(self, X, y) as problem:
+            return self.resample(problem)
+
+    @property
+    def provenance_(self) -> Provenance:
+        """The parents of each row of the last output, worked out when asked for."""
+        if "last_plan" not in vars(self):
+            raise NotFittedError(f"Call {type(self).__name__}.fit_resample before provenance_.")
+        return self.last_plan.provenance()
+
+    @property
+    def _sampling_type(self) -> str:
+        """imbalanced-learn's ensembles read this of any sampler that they are given."""
+        return self.traits.sampling_type
+
+    # What follows is for the ways in and for subclasses; see docs/architecture.md.
+
+    def plan(self, problem: Problem) -> Plan | Selection:
+        """Which rows make the output. A sampler that has steps leaves this to them."""
+        raise NotImplementedError
+
+    def resample(self, problem: Problem) -> tuple[Any, Any]:
+        """Plan, make all of X and y from that plan, and keep it as ``last_plan``."""
+        raise NotImplementedError
+
+    def make_steps(self) -> list[Sampler]:
+        """The samplers that run one after another: this one, unless its traits name steps."""
+        return [self]
+
+    @property
+    def copies_rows(self) -> bool:
+        """Whether, with these parameters, every output row is an unchanged row of X."""
+        return not self.traits.measures
+
+    def read_target(self, y: Table) -> Target:
+        return Labels(y)
+
+    def requested_counts(self, target: Target) -> Counts:
+        """What ``sampling_strategy`` asks of each class."""
+        is_strict = self.small_classes == "raise" and self.traits.measures
+        if is_strict and isinstance(self.sampling_strategy, str):
+            target.require_repeats()
+        return strategy.requested_counts(self.sampling_strategy, target, self.traits.sampling_type)
+
+    def choose_metric(self, table: RowSource) -> Metric:
+        """Declare the table's category columns, and choose the distance."""
+        if not self.traits.measures:
+            return Metric(weigh_times=False)
+        table.declare((), type(self).__name__)
+        return Metric(self.scale, self.metric == "cosine")
+
+    def cleaning_metric(self, table: RowSource) -> Metric:
+        """The same for cleaning this sampler's output."""
+        return self.choose_metric(table)
+
+    def reset(self) -> None:
+        """Check the parameters, and forget the last fit."""
+        check_params(self)
+        fitted = {name for name in list(vars(self)) if name.endswith("_") or name == "last_plan"}
+        if fitted:  # A subclass may have a parameter such as `lambda_`.
+            for name in fitted.difference(_parameters(type(self))):
+                self.__dict__.pop(name, None)
+
+    def record_input(self, problem: Problem) -> None:
+        """Set the fitted attributes that describe X and what was asked."""
+        table, classes = problem.table, problem.target.classes
+        self.n_features_in_ = table.n_features
+        names = table.names if len(table.shape) > 1 else None
+        if names is not None and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
+        self.sampling_strategy_ = OrderedDict(
+            (classes[code], count) for code, count in problem.requested.items()
+        )
+
+    def record_usage(self, usage: Usage) -> None:
+        """Set the fitted attributes that say what ran."""
+        self.device_, self.engine_ = usage.device, usage.engine
+        if self.engine == "ivf":
+            self.recall_ = usage.recall
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = migration.numbered(super().__getstate__())
+        if "last_plan" in state:
+            state["_trace"] = to_arrays(state.pop("last_plan"))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = migration.upgraded(state, self)
+        if "_trace" in state:
+            state["last_plan"] = from_arrays(state.pop("_trace"))
+        super().__setstate__(state)
+
+    def __sklearn_tags__(self) -> Tags:
+        return sampler_tags(
+            text=self.traits.takes_categories or not self.traits.measures,
+            nan=not self.traits.measures,
+            sample_indices=self.traits.has_sample_indices,
+        )
+
+
+class OverSampler(Sampler):
+    """A method that keeps every row and adds more. Its rule is :meth:`class_plans`."""
+
+    traits = Traits(strategy.OVER)
+
+    def batches(
+        self,
+        X: Any,
+        y: Any,
+        batch_size: int,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> Batches:
+        """Find neighbours once, and serve balanced batches whose new rows differ in each epoch.
+
+        Parameters
+        ----------
+        X, y
+            As for :meth:`fit_resample`. They are read for each batch, and are not copied.
+        batch_size : int
+            The rows of one batch on one rank.
+        shuffle : bool, default=True
+            Unshuffled, epoch 0 is the output of :meth:`fit_resample`.
+        drop_last : bool, default=False
+            Leaves out a last step that would be short.
+        rank, world_size : int or None, default=None
+            This process's share of each epoch. They default to ``torch.distributed``'s, which may
+            start at any time before a pass. Every rank must then make this call and that pass.
+
+        Returns
+        -------
+        Batches
+            A sized iterable of ``(X_batch, y_batch)``, in the containers that came in.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_classification
+        >>> from gpusmote import SMOTE
+        >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
+        >>> [len(rows) for rows, labels in SMOTE(random_state=0).batches(X, y, 128)]
+        [128, 128, 104]
+        """
+        check_params(self)
+        return Batches(self, X, y, batch_size, shuffle, drop_last, rank, world_size)
+
+    @abstractmethod
+    def class_plans(self, problem: Problem, wanted: Counts) -> Iterable[ClassPlan]:
+        """The plans that give ``wanted[code]`` new rows to each class that grows."""
+
+    def plan(self, problem: Problem) -> Plan:
+        wanted = {code: count for code, count in problem.requested.items() if count}
+        if parameter := self.traits.neighbors_parameter:
+            problem.require_rows(wanted, parameter, getattr(self, parameter))
+        return make_plan(problem, list(self.class_plans(problem, wanted)))
+
+    def resample(self, problem: Problem) -> tuple[Any, Any]:
+        table, target = problem.container, problem.target
+        check_room(table, target.table, table.n_rows + sum(problem.requested.values()))
+        plan = self.plan(problem)
+        output = Executor(table, plan).whole(problem.index.device), target.resampled(plan)
+        self.last_plan = plan
+        return output
+
+    def seed_order(self, problem: Problem, code: int) -> np.ndarray | None:
+        """Under a percentage, an order in which all rows of a class are seeds; else None."""
+        if not strategy.is_percentage(self.sampling_strategy):
+            return None
+        return problem.shuffled(code, int(problem.target.counts[code]))
+
+
+class UnderSampler(Sampler):
+    """A method that only removes rows. Its rule is :meth:`rows_to_keep`."""
+
+    traits = Traits(strategy.UNDER, has_sample_indices=True)
+
+    @abstractmethod
+    def rows_to_keep(self, problem: Problem) -> np.ndarray:
+        """The rows of the output, in order."""
+
+    def plan(self, problem: Problem) -> Selection:
+        return Selection(self.rows_to_keep(problem))
+
+    def resample(self, problem: Problem) -> tuple[Any, Any]:
+        plan = self.plan(problem)
+        output = problem.container.take(plan.rows), problem.target.take(plan.rows)
+        self.sample_indices_, self.last_plan = plan.rows, plan
+        return output

@@ -1,0 +1,19 @@
+"""Runs the product's search on bare arrays."""
+
+import numpy as np
+
+from gpusmote.containers import as_table
+from gpusmote.devices import Cpu
+from gpusmote.neighbors.index import NeighborIndex, Request
+from gpusmote.neighbors.metric import Distance, Metric
+
+
+def index_of(X, engine="auto", device="auto", threads=2):
+    return NeighborIndex(Distance(as_table(X, Cpu(threads), "X"), Metric()), device, engine)
+
+
+def search(X, k, rows=None, **options):
+    """The neighbours of ``rows`` (default: all) among all rows of X."""
+    found, pool = index_of(X, **options), np.arange(X.shape[0])
+    with found.distance.table.scope():
+        return found.nearest([Request(pool if rows is None else rows, pool, k)])[0]

@@ -1,0 +1,1 @@
+from tests.evaluation.conftest import blobs, mixed, pyplot  # noqa: F401

@@ -1,0 +1,241 @@
+"""Batches of GPU data, and GPU tensors as strict fakes of torch and JAX over the CuPy stand-in.
+
+tests/frameworks/test_tensors_gpu.py has the real frameworks, for a machine with a GPU.
+"""
+
+import contextlib
+import gc
+import sys
+import weakref
+from types import SimpleNamespace as Names
+
+import numpy as np
+import pytest
+
+import gpusmote
+from gpusmote import SMOTE
+from gpusmote.devices.numbers import narrow
+from tests.training.test_batches import SAMPLERS, X, joined, y
+
+
+def host(array):
+    array = getattr(array, "array", array)
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def assert_same(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(host(ours), theirs, strict=True)
+
+
+def work(emulated):
+    return emulated.launches + emulated.operations
+
+
+@pytest.mark.parametrize("name", ["smote", "cosine", "smotenc", "copies", "noise"])
+@pytest.mark.parametrize("labels", ["gpu", "host", "one-hot"])
+def test_a_batch_takes_two_launches_and_no_wait(cupy, emulated, name, labels):
+    given = np.eye(3)[y] if labels == "one-hot" else y
+    sampler = SAMPLERS[name](random_state=0)
+    expected = sampler.batches(X, given, 64)
+    batches = sampler.batches(cupy.asarray(X), y if labels == "host" else cupy.asarray(given), 64)
+    for _ in range(2):
+        emulated.clear()
+        running, served = iter(batches), []
+        assert len(work(emulated)) <= 6  # Three of these shuffle the epoch.
+        for _ in range(len(batches)):
+            before = len(work(emulated))
+            served.append(next(running))
+            assert 1 <= len(work(emulated)) - before <= 2
+        assert not emulated.syncs
+        assert not emulated.transferred("to_host")
+        assert_same(joined(served, host), joined(expected))
+
+
+@pytest.mark.parametrize("world_size", [1, 7])
+def test_an_epoch_is_shuffled_on_the_gpu(cupy, emulated, world_size):
+    sampler = SMOTE(sampling_strategy={1: 5000}, random_state=0)
+    share = {"rank": world_size - 1, "world_size": world_size}
+    batches = sampler.batches(cupy.asarray(X), cupy.asarray(y), 999, **share)
+    emulated.clear()
+    served = list(batches)
+    assert emulated.transferred("to_device") < 5000  # The order would take 8 bytes a row.
+    assert_same(joined(served, host), joined(sampler.batches(X, y, 999, **share)))
+
+
+@pytest.mark.parametrize("name", ["smote", "adasyn", "noise"])
+def test_a_state_moves_between_devices(cupy, name):
+    first = SAMPLERS[name]().batches(cupy.asarray(X), cupy.asarray(y), 64)
+    running = iter(first)
+    next(running)
+    second = SAMPLERS[name]().batches(X, cupy.asarray(y), 64)
+    second.load_state_dict(first.state_dict())
+    assert_same(joined(second, host), joined(running, host))
+
+
+def test_gpu_memory_is_indices_and_a_batch(cupy, emulated):
+    wide = cupy.asarray(np.tile(X, 256))
+    batches = SMOTE(sampling_strategy={1: 2000}, random_state=0).batches(wide, cupy.asarray(y), 8)
+    emulated.clear()
+    before = emulated.used_bytes[0]
+    assert sum(len(rows) for rows, _ in batches) == 2117
+    assert emulated.peak_bytes[0] - before < 2117 * 64 + 3 * 8 * 4096
+
+
+@pytest.fixture
+def torch(cupy, emulated, monkeypatch):
+    """torch's rules for CUDA tensors, as in its `Tensor.__dlpack__`."""
+    state = Names(device=0, stream=0)
+
+    class Tensor:
+        layout, is_nested, requires_grad = "strided", False, False
+
+        def __init__(self, array, dtype=None, allocated=False):
+            self.array, self.dtype = array, dtype or f"torch.{array.dtype}"
+            self.device, self.allocated = Names(type="cuda", index=array.device.id), allocated
+
+        detach = resolve_conj = resolve_neg = lambda self: self
+
+        def __getitem__(self, part):
+            assert isinstance(part, slice)
+            return Tensor(self.array[part], self.dtype, self.allocated)
+
+        def data_ptr(self):
+            return self.array.data.ptr
+
+        def view(self, dtype):
+            return Tensor(self.array.view(dtype.removeprefix("torch.")))
+
+        def __dlpack_device__(self):
+            return self.array.__dlpack_device__()
+
+        def __dlpack__(self, *, stream, max_version):
+            assert self.dtype != "torch.bfloat16", "CuPy may lack the type"
+            assert self.device.index == state.device, "torch exports from its current device only"
+            assert stream == (state.stream or 1), "the work is not on torch's stream"
+            return self.array.__dlpack__()
+
+    @contextlib.contextmanager
+    def use(device):
+        outer, state.device = state.device, device.index
+        yield
+        state.device = outer
+
+    def empty(shape, dtype, device):
+        with cupy.cuda.Device(device.index):
+            name = dtype.removeprefix("torch.").replace("bfloat16", "uint16")
+            return Tensor(cupy.empty(shape, name), dtype, allocated=True)
+
+    fake = Names(
+        **{name: f"torch.{name}" for name in ("bfloat16", "uint16")},
+        Tensor=Tensor,
+        strided="strided",
+        empty=empty,
+        state=state,
+        cuda=Names(device=use, current_stream=lambda device: Names(cuda_stream=state.stream)),
+        autograd=Names(forward_ad=Names(unpack_dual=lambda tensor: Names(tangent=None))),
+    )
+    monkeypatch.setitem(sys.modules, "torch", fake)
+    return fake
+
+
+@pytest.mark.parametrize(
+    "name", ["SMOTE", "RandomOverSampler", "RandomUnderSampler", "SMOTEENN", "SMOTETomek"]
+)
+def test_torch_work_stays_on_its_device_and_stream(cupy, emulated, torch, name):
+    sampler = getattr(gpusmote, name)(random_state=0)
+    with cupy.cuda.Device(1):
+        strided = torch.Tensor(cupy.asarray(np.repeat(X, 2, axis=1))[:, ::2])
+    labels = torch.Tensor(cupy.asarray(y))
+    sampler.fit_resample(strided, labels)  # the first use of a GPU probes it
+    torch.state.stream = 0x77
+    emulated.clear()
+    found = sampler.fit_resample(strided, labels)
+    assert {step.stream for step in work(emulated)} == {0x77}
+    assert emulated.transferred("to_host", "f") < X.nbytes
+    assert (emulated.device, emulated.stream(), emulated.stream(1)) == (0, 0, 0)
+    assert [(t.device.index, t.allocated) for t in found] == [(1, True), (0, True)]
+    assert_same(found, sampler.fit_resample(X, y))
+
+
+def test_torch_bfloat16(cupy, torch):
+    bits = narrow(X, "bfloat16")
+    sampler = SMOTE(random_state=0)
+    found, _ = sampler.fit_resample(torch.Tensor(cupy.asarray(bits), torch.bfloat16), y)
+    wide, _ = sampler.fit_resample((bits.astype(np.uint32) << 16).view(np.float32), y)
+    assert found.dtype == torch.bfloat16
+    assert_same([found], [narrow(wide, "bfloat16")])
+
+
+def test_torch_batches_follow_a_change_of_stream(cupy, emulated, torch):
+    tensors = [torch.Tensor(cupy.asarray(array)) for array in (X, y)]
+    running, served = iter(SMOTE(random_state=0).batches(*tensors, 64)), []
+    for torch.state.stream, launches in ((0, 1), (0x77, 6), (0x77, 1), (0, 1), (0x77, 1)):
+        emulated.clear()
+        served.append(next(running))
+        # On a new stream the order and parents are drawn again: the old may not be ready.
+        assert [step.stream for step in work(emulated)] == [torch.state.stream] * launches
+        assert not emulated.syncs
+    assert_same(joined(served, host), joined(SMOTE(random_state=0).batches(X, y, 64)))
+
+
+@pytest.fixture
+def jax(cupy, emulated, monkeypatch):
+    """JAX arrays on GPU 0. `buffers` follows the memory that XLA has allocated."""
+    gpu, buffers = Names(platform="gpu"), []
+
+    class Array:
+        def __init__(self, array):
+            self.array, self.dtype = array, array.dtype
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+        def devices(self):
+            return {0: gpu}.values()
+
+    def empty(shape, dtype):
+        array = cupy.empty(shape, dtype)
+        buffers.append(array._allocation.buffer)
+        return Array(array)
+
+    def from_dlpack(array):
+        assert any(array._allocation.buffer is buffer for buffer in buffers), "not XLA's memory"
+        return Array(cupy.from_dlpack(array))
+
+    fake = Names(
+        Array=Array,
+        buffers=buffers,
+        core=Names(Tracer=()),
+        default_device=contextlib.nullcontext,
+        lax=Names(empty=empty),
+        numpy=Names(from_dlpack=from_dlpack),
+    )
+    monkeypatch.setitem(sys.modules, "jax", fake)
+    return fake
+
+
+@pytest.mark.parametrize("name", ["SMOTE", "RandomUnderSampler", "SMOTETomek"])
+def test_jax_arrays_come_back(cupy, jax, name):
+    sampler = getattr(gpusmote, name)(random_state=0)
+    found = sampler.fit_resample(jax.Array(cupy.asarray(X)), jax.Array(cupy.asarray(y)))
+    assert all(isinstance(side, jax.Array) for side in found)
+    assert_same(found, sampler.fit_resample(X, y))
+
+
+def test_jax_gets_memory_back_only_after_the_kernels_have_run(cupy, emulated, jax, monkeypatch):
+    data = jax.Array(cupy.asarray(X))
+    source = weakref.ref(data.array._allocation.buffer())
+    running = iter(SMOTE(random_state=0).batches(data, jax.Array(cupy.asarray(y)), 32))
+    monkeypatch.setattr(cupy.cuda.Event, "done", False)
+    emulated.clear()
+    for _ in range(3):
+        next(running)
+    assert (len(work(emulated)), emulated.syncs) == (6, [])
+    assert [buffer() is None for buffer in jax.buffers] == [False] * 6
+    monkeypatch.setattr(cupy.cuda.Event, "done", True)
+    next(running)
+    assert [buffer() is None for buffer in jax.buffers] == [True] * 6 + [False] * 2
+    monkeypatch.setattr(cupy.cuda.Event, "done", False)
+    del running, data
+    gc.collect()
+    assert emulated.syncs == ["Event.synchronize"] * 2
+    assert source() is None
