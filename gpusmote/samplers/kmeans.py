@@ -144,8 +144,6 @@ class KMeansSMOTE(OverSampler):
         from sklearn.base import clone
         from sklearn.cluster import MiniBatchKMeans
 
-        from gpusmote.samplers.minibatches import fit_predict
-
         given, n = self.kmeans_estimator, problem.table.n_rows
         self.kmeans_estimator_ = (
             clone(given)
@@ -153,7 +151,7 @@ class KMeansSMOTE(OverSampler):
             else MiniBatchKMeans(given or min(8, n), random_state=problem.estimator_seed)
         )
         with rows_for(self.kmeans_estimator_, problem) as X:
-            found = host_array(fit_predict(self.kmeans_estimator_, X))
+            found = host_array(self.kmeans_estimator_.fit_predict(X))
         return np.unique(found, return_inverse=True)[1]
 
     def _weights(self, problem: Problem, pools: list[np.ndarray]) -> np.ndarray:
