@@ -150,9 +150,12 @@ def _gpu_neighbors() -> Any:
         _tensors()
 
         def find(rows: Any, queries: Any, k: int) -> Any:
-            return cupy.from_dlpack(gpu_peers.cdist_search(*_tensors(rows), k))
+            return cupy.from_dlpack(gpu_peers.cdist_search(*_tensors(rows), k, *_tensors(queries)))
 
-    return partial(peers.Neighbors, lambda rows, _, k: find(*[cupy.asarray(rows)] * 2, k).get())
+    def search(rows: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
+        return find(cupy.asarray(rows), cupy.asarray(queries), k).get()
+
+    return partial(peers.Neighbors, search)
 
 
 def _cuml_neighbors() -> Any:

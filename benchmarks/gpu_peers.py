@@ -9,11 +9,11 @@ K = 5
 _TILE_CELLS = 1 << 29
 
 
-def cdist_search(rows: Any, k: int) -> Any:
-    """Each row's k nearest, itself included, from ``torch.cdist`` on a tile at a time."""
+def cdist_search(rows: Any, k: int, queries: Any = None) -> Any:
+    """The k nearest rows of each query (default: each row), by ``torch.cdist`` on tiles."""
     import torch
 
-    tiles = rows.split(max(1, _TILE_CELLS // len(rows)))
+    tiles = (rows if queries is None else queries).split(max(1, _TILE_CELLS // len(rows)))
     return torch.cat([torch.cdist(tile, rows).topk(k, largest=False).indices for tile in tiles])
 
 

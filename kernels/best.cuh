@@ -73,7 +73,8 @@ struct Best {
 
     __device__ Heap heap(const Lists<T>& lists) {
         if (!has_query() || own() >= item.last - item.first) return {nullptr, nullptr, 0, 0};
-        if (!lists.on_chip) return {lists.value + output(lists), lists.id + output(lists), 1, lists.m};
+        if (!lists.on_chip)
+            return {lists.value + output(lists), lists.id + output(lists), 1, lists.m};
         T* const scores = (T*)(this + 1);
         return {scores + own(), (int*)(scores + lists.m * QUERIES) + own(), QUERIES, lists.m};
     }
@@ -121,7 +122,8 @@ struct Best {
         }
     }
 
-    // A block barrier, after which all inboxes are empty if any was nearly full. Returns whether so.
+    // A block barrier, after which all inboxes are empty if any was nearly full.
+    // Returns whether they were emptied.
     __device__ __forceinline__ bool meet(const Lists<T>& lists, int& fullest) {
         if (!__syncthreads_or(fullest >= INBOX - 1)) return false;
         empty_inboxes(lists);
@@ -149,7 +151,8 @@ struct Best {
         empty_inboxes(lists);
         const Heap own_heap = heap(lists);
         for (int i = 0; i < own_heap.m; ++i) {
-            lists.value[output(lists) + i] = own_norm(lists) - 2.0 * own_heap.score[i * own_heap.stride];
+            const T score = own_heap.score[i * own_heap.stride];
+            lists.value[output(lists) + i] = own_norm(lists) - 2.0 * score;
             lists.id[output(lists) + i] = own_heap.id[i * own_heap.stride];
         }
     }

@@ -84,7 +84,8 @@ __device__ __forceinline__ double score_strip(const Centres& centres, i64 dims, 
             for (int c = 0; c < PER_THREAD; ++c) {
                 const double factor = centres.folded[(first + j) * MOST_GROUPS + c * THREADS + t];
 #pragma unroll
-                for (int r = 0; r < STRIP; ++r) score[c][r] = fma(stage[j].at[r], factor, score[c][r]);
+                for (int r = 0; r < STRIP; ++r)
+                    score[c][r] = fma(stage[j].at[r], factor, score[c][r]);
             }
         }
     }
@@ -109,8 +110,8 @@ assign(const Rows rows, const Centres centres, const i64* __restrict__ picks, i6
     if (t < STRIP) nearest[t] = 0;
     const i64 row = row_of(t / DEPTH);
     double score[PER_THREAD][STRIP];
-    score_strip(centres, rows.dims, [&](i64 j) { return rows.coordinate(row, j) - centres.origin[j]; },
-                score);
+    const auto fetch = [&](i64 j) { return rows.coordinate(row, j) - centres.origin[j]; };
+    score_strip(centres, rows.dims, fetch, score);
 
     // A key's lowest bits give way to the centre's number. Any choice among near ties is valid,
     // since margins are measured.
@@ -127,7 +128,8 @@ assign(const Rows rows, const Centres centres, const i64* __restrict__ picks, i6
     if (t < STRIP && first + t < count) {
         const u64 own = nearest[t] % MOST_GROUPS, number = row_of(t);
         group[number] = own;
-        if (tagged) tagged[first + t] = (number < size ? own : centres.count) << GROUP_SHIFT | number;
+        if (tagged)
+            tagged[first + t] = (number < size ? own : centres.count) << GROUP_SHIFT | number;
     }
     if (!tagged) return;
 #pragma unroll
@@ -148,9 +150,9 @@ assign(const Rows rows, const Centres centres, const i64* __restrict__ picks, i6
 }
 
 // Block b takes the queries index[blocks[b]] to index[blocks[b + 1]], which are all of one group,
-// and lists the groups that may hold a row within the reach of any of them, plus `blur`. Group g is the points
-// edges[g] to edges[g + 1], and the list is at most `most_spans` (start, stop) spans of points,
-// ended by an empty one. sizes[b] gets their total. Margins are first multiplied by `trust`.
+// and lists the groups that may hold a row within the reach of any of them, plus `blur`. Group g is
+// the points edges[g] to edges[g + 1], and the list is at most `most_spans` (start, stop) spans of
+// points, ended by an empty one. sizes[b] gets their total. Margins are multiplied by `trust`.
 __global__ void __launch_bounds__(THREADS, 2)
 needs(const Rows rows, const Centres centres, double trust, const i64* __restrict__ edges,
       const i32* __restrict__ group, const i64* __restrict__ queries, const i64* __restrict__ index,
@@ -169,7 +171,8 @@ needs(const Rows rows, const Centres centres, double trust, const i64* __restric
     if (!t) longest_key = 0;
     __syncthreads();
     for (int centre = t; centre < centres.count; centre += THREADS)
-        if (centres.norms[centre] < infinity()) atomicMax(&longest_key, key_of(centres.norms[centre]));
+        if (centres.norms[centre] < infinity())
+            atomicMax(&longest_key, key_of(centres.norms[centre]));
     __syncthreads();
     const double longest = sqrt(value_of(longest_key));
 

@@ -54,7 +54,8 @@ scan(const Rows rows, const i64* __restrict__ queries, const i64* __restrict__ i
     int passed_id = -1;
     for (i64 rank = 0; rank < k; rank += WARP) {
         Nearest nearest = {infinity(), -1, (int)min(k - rank, (i64)WARP)};
-        for (i64 first = job.start + blockIdx.y * TILE; first < job.stop; first += gridDim.y * TILE) {
+        for (i64 first = job.start + blockIdx.y * TILE; first < job.stop;
+             first += gridDim.y * TILE) {
             double sum[PER_LANE] = {};
             for (i64 column = 0; column < rows.width; column += DEPTH) {
                 const int depth = min(rows.width - column, (i64)DEPTH);

@@ -8,7 +8,8 @@
 #include "ptx.cuh"
 
 constexpr int QUERIES = THREADS;
-constexpr int ROWS = 4;  // Lane 4g + t has scores of its warp's queries g, g + 8, g + 16 and g + 24.
+// Lane 4g + t has scores of its warp's queries g, g + 8, g + 16 and g + 24.
+constexpr int ROWS = 4;
 // Cards with no asynchronous copy gain nothing from a second stage, and have no room for it.
 constexpr int STAGES = __CUDA_ARCH__ >= 800 ? 2 : 1;
 typedef Best<float, QUERIES> Selection;
@@ -77,9 +78,11 @@ struct Candidates {
 #pragma unroll
                     for (int i = 0; i < ROWS; i += 2) {
                         float *const upper = score[i] + j, *const lower = score[i + 1] + j;
-                        if (!fresh || pair || step) from = {{upper[0], upper[1], lower[0], lower[1]}};
+                        if (!fresh || pair || step)
+                            from = {{upper[0], upper[1], lower[0], lower[1]}};
                         mma(upper[0], upper[1], lower[0], lower[1], a[pair + step][i / 2],
-                            b[2 * step], b[2 * step + 1], from.at[0], from.at[1], from.at[2], from.at[3]);
+                            b[2 * step], b[2 * step + 1],
+                            from.at[0], from.at[1], from.at[2], from.at[3]);
                     }
                 }
             }
@@ -92,7 +95,9 @@ struct Thresholds {
     float threshold[ROWS], most[ROWS];
     int fullest = 0;
 
-    static __device__ int query(int i) { return threadIdx.x / WARP * WARP + threadIdx.x % WARP / 4 + 8 * i; }
+    static __device__ int query(int i) {
+        return threadIdx.x / WARP * WARP + threadIdx.x % WARP / 4 + 8 * i;
+    }
 
     __device__ __forceinline__ void read(const Selection& best) {
 #pragma unroll
@@ -221,7 +226,8 @@ tensor_wide(const u16* __restrict__ points, int slices, const Lists<float> lists
     Tiles<TILE> next(item, spans), tile = next;
     const auto request = [&](Stage& into, const Tiles<TILE>& from, int slice) {
         int i = 0;
-        into.queries.fill([&](int) { return points + slice * 32 + (i64)copied[i++] * (slices * 32); });
+        into.queries.fill(
+            [&](int) { return points + slice * 32 + (i64)copied[i++] * (slices * 32); });
         into.candidates.request(from, points + slice * 32, slices * 32);
     };
     // After the last tile, its first slice is copied again, which costs less than to ask each time.
@@ -242,7 +248,8 @@ tensor_wide(const u16* __restrict__ points, int slices, const Lists<float> lists
         stage = (stage + 1) % STAGES;
         if (STAGES > 1) request_after(stages[stage], slice);
         const int t = threadIdx.x;
-        const u32 address = shared_address(&own.queries.at[t / WARP * WARP + t % 16][t % WARP / 16]);
+        const u32 address =
+            shared_address(&own.queries.at[t / WARP * WARP + t % 16][t % WARP / 16]);
         u32 a[STEPS][2][4];
 #pragma unroll
         for (int i = 0; i < 2 * STEPS; ++i)

@@ -36,11 +36,11 @@ def rows_for(estimator: Any, problem: Problem) -> Iterator[Any]:
         yield X
 
 
-def host_array(problem: Any) -> np.ndarray:
+def host_array(array: Any) -> np.ndarray:
     """Any kind of array, tensor or series as a NumPy array of its shape."""
-    if isinstance(problem, (np.ndarray, list)):
-        return np.asarray(problem)
-    table = as_table(problem, Cpu(), "An array")
+    if isinstance(array, (np.ndarray, list)):
+        return np.asarray(array)
+    table = as_table(array, Cpu(), "An array")
     with table.scope():
         values = table.label_values()
         values = values if isinstance(values, np.ndarray) else table.device.download(values)

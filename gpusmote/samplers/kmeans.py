@@ -11,6 +11,7 @@ import numpy as np
 from gpusmote.core import strategy
 from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
+from gpusmote.neighbors import statistics
 from gpusmote.neighbors.index import neighbor_count
 from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
@@ -22,6 +23,8 @@ from gpusmote.samplers.params import (
     is_int,
 )
 
+# MiniBatchKMeans passes over all rows for each small batch, so the default is fitted to this many.
+_MOST_FITTED = 200_000
 # A cluster's mean distance comes from this many of its rows, so that finding it is not quadratic.
 _DISTANCE_SAMPLE = 256
 # In many dimensions the paper's exponent gives all rows to a cluster that is a little wider than
@@ -46,7 +49,8 @@ class KMeansSMOTE(OverSampler):
     ----------
     k_neighbors : int or neighbours object, default=2
     kmeans_estimator : int, estimator or None, default=None
-        The number of clusters for ``MiniBatchKMeans`` (8 for None), or a clusterer.
+        The number of clusters for ``MiniBatchKMeans`` (8 for None), or a clusterer. The former is
+        fitted to a sample of at most 200,000 rows; a clusterer is fitted to all.
     cluster_balance_threshold : "auto" or float, default="auto"
         The least share of a cluster that the class must hold. "auto" is half the class's share of
         all new rows: 0.5 for two classes.
@@ -145,13 +149,19 @@ class KMeansSMOTE(OverSampler):
         from sklearn.cluster import MiniBatchKMeans
 
         given, n = self.kmeans_estimator, problem.table.n_rows
+        is_own = not hasattr(given, "fit_predict")
         self.kmeans_estimator_ = (
-            clone(given)
-            if hasattr(given, "fit_predict")
-            else MiniBatchKMeans(given or min(8, n), random_state=problem.estimator_seed)
+            MiniBatchKMeans(given or min(8, n), random_state=problem.estimator_seed)
+            if is_own
+            else clone(given)
         )
         with rows_for(self.kmeans_estimator_, problem) as X:
-            found = host_array(self.kmeans_estimator_.fit_predict(X))
+            if is_own and n > _MOST_FITTED:
+                found = self.kmeans_estimator_.fit(
+                    X[statistics.stratified(n, _MOST_FITTED)]
+                ).predict(X)
+            else:
+                found = host_array(self.kmeans_estimator_.fit_predict(X))
         return np.unique(found, return_inverse=True)[1]
 
     def _weights(self, problem: Problem, pools: list[np.ndarray]) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import Any
 from gpusmote.containers import RowSource
 from gpusmote.core import votes
 from gpusmote.core.plan import Plan
-from gpusmote.core.problem import prepare
+from gpusmote.core.problem import Problem, prepare
 from gpusmote.neighbors import statistics
 from gpusmote.neighbors.metric import Metric
 
@@ -33,6 +33,7 @@ def old_plan(sampler: Any, X: Any, y: Any, random_state: Any) -> Plan:
         if getattr(sampler, "density_exponent", None) == "auto":
             sampler.density_exponent = problem.table.n_features
         problem = dataclasses.replace(problem, random_state=random_state, every_epoch=True)
+        _cluster_all_rows(sampler, problem)
         plan = sampler.plan(problem)
         if plan.donors is None:
             return plan
@@ -42,3 +43,14 @@ def old_plan(sampler: Any, X: Any, y: Any, random_state: Any) -> Plan:
         first_voter = tables.seeds if seed_votes else tables.neighbors[:, 0]
         donors = votes.count(distance.device, distance.codes, tables, first_voter, seed_votes)
         return dataclasses.replace(plan, donors=donors)
+
+
+def _cluster_all_rows(sampler: Any, problem: Problem) -> None:
+    """The default k-means was fitted to every row, as one that is passed still is."""
+    if hasattr(sampler, "kmeans_estimator") and not hasattr(
+        sampler.kmeans_estimator, "fit_predict"
+    ):
+        from sklearn.cluster import MiniBatchKMeans
+
+        count = sampler.kmeans_estimator or min(8, problem.table.n_rows)
+        sampler.kmeans_estimator = MiniBatchKMeans(count, random_state=problem.estimator_seed)
