@@ -275,7 +275,7 @@ def test_the_default_k_means_is_fitted_to_a_sample_and_labels_every_row():
     side = np.arange(210_000) % 2
     X = rng.normal(size=(len(side), 2)) + 50 * side[:, None]
     y = rng.random(len(side)) < np.where(side, 0.6, 0.01)
-    sampler = KMeansSMOTE(kmeans_estimator=2, sampling_strategy={1: 70_000}, random_state=0)
+    sampler = g.KMeansSMOTE(kmeans_estimator=2, sampling_strategy={1: 70_000}, random_state=0)
     sampler.fit_resample(X, y)
     seeds = sampler.provenance_.seed[len(X) :]
     assert len(sampler.kmeans_estimator_.labels_) == 200_000
