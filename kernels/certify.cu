@@ -2,7 +2,6 @@
 // and `_rerank` in gpusmote/neighbors/host.py.
 #include "rows.cuh"
 
-constexpr double VANISHED = 0x1p-1000;
 constexpr u8 CERTIFIED = 0, OPEN = 1, BROKEN = 2;
 
 // BOUND in gpusmote/devices/kernels.py. Engine.error explains its terms.

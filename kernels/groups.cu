@@ -4,7 +4,6 @@
 
 constexpr int PER_THREAD = 2, MOST_GROUPS = PER_THREAD * THREADS;
 constexpr int STRIP = 16, DEPTH = THREADS / STRIP;
-constexpr double VANISHED = 0x1p-1000;
 
 // CENTRES in gpusmote/devices/kernels.py. Centres are relative to `origin`.
 struct Centres {

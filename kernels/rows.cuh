@@ -3,6 +3,9 @@
 #pragma once
 #include "common.cuh"
 
+// This exceeds all the squares that an exact distance may lose to underflow.
+constexpr double VANISHED = 0x1p-1000;
+
 // ROWS in gpusmote/devices/kernels.py.
 struct Rows {
     const double* values;

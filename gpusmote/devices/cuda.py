@@ -189,8 +189,8 @@ class Cuda(Device):
         """Launch a kernel with at least that many threads."""
         self.launch(name, (ceil_div(n_threads, THREADS),), *args)
 
-    def take(self, array: Array, rows: Array, out: Array | None = None) -> Array:
-        out = self.xp.empty((len(rows), *array.shape[1:]), array.dtype) if out is None else out
+    def take(self, array: Array, rows: Array) -> Array:
+        out = self.xp.empty((len(rows), *array.shape[1:]), array.dtype)
         self._take(array, rows, None, out)
         return out
 

@@ -33,7 +33,7 @@ from gpusmote.neighbors.pruning import groups_if_they_pay
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
-# An H100 scans this many terms in about the time that the launches of one round take.
+# By estimate, an H100 scans this many terms while the host launches one round.
 _CHEAP_SCAN = 3e8
 _MOST_SMALL_TERMS = 2e10  # Beyond this, an engine is quicker even if each pool is small.
 _TERMS_PER_LAUNCH = 1e11  # Ctrl-C and the progress bar act between launches.

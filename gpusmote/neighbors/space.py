@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpusmote.devices import Array, Device, Features, rng
-from gpusmote.neighbors import gaps
+from gpusmote.neighbors import gaps, statistics
 from gpusmote.neighbors.engines import RANGE_BITS, Engine, Points
 
 #: A category column is one-hot in at most this many coordinates; further levels share them.
@@ -153,8 +153,7 @@ class Space:
 
     @staticmethod
     def _centre_rows(rows: np.ndarray) -> np.ndarray:
-        count = min(len(rows), _CENTRE_ROWS)
-        return rows[np.arange(count) * len(rows) // count]
+        return rows[statistics.evenly(len(rows), _CENTRE_ROWS)]
 
     def points(self, engine: Engine, centre: Array, order: Array | None) -> Points:
         """All rows, or ``order``'s, as the engine takes them."""
