@@ -48,6 +48,8 @@ class TomekLinks(Cleaner):
         engine: str = "auto",
         scale: str | None = None,
         metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
@@ -56,6 +58,8 @@ class TomekLinks(Cleaner):
         self.engine = engine
         self.scale = scale
         self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
         self.n_jobs = n_jobs
         self.progress = progress
 
