@@ -12,6 +12,8 @@ class Traits:
 
     #: How it reads ``sampling_strategy``: ``strategy.OVER``, ``UNDER`` or ``CLEAN``.
     sampling_type: str
+    #: The kind of y that it takes: "classes", "regression" or "multilabel".
+    target: str = "classes"
     #: Whether it measures distances. If not, rows may hold text and missing values.
     measures: bool = True
     #: Whether its distance takes category columns.
