@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import functools
+import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ import numpy as np
 
 from gpusmote.containers import Table
 from gpusmote.containers.levels import factorize, is_missing
+from gpusmote.core import bins
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Plan
 
@@ -23,7 +25,6 @@ _FEW_CLASSES = 8  # With no more, a pass over y for each class beats one sort.
 _LISTED_CLASSES = 5
 # y looks like a measurement when it has more values than this, and most have no more rows.
 _MANY_VALUES = 20
-_REGRESSION = "For a regression target, cut it into ranges and pass those as y."
 
 
 class Target(ABC):
@@ -34,10 +35,17 @@ class Target(ABC):
     arrays are on the host.
     """
 
-    def __init__(self, table: Table, classes: np.ndarray, codes: np.ndarray) -> None:
+    #: What messages call a stratum.
+    noun = "class"
+
+    def __init__(
+        self, table: Table, classes: np.ndarray, codes: np.ndarray, counts: np.ndarray | None = None
+    ) -> None:
         self.table, self.classes, self.codes = table, classes, codes
         self._rows: dict[int, np.ndarray] = {}
-        if len(classes) <= _FEW_CLASSES:
+        if counts is not None:
+            self.counts = counts
+        elif len(classes) <= _FEW_CLASSES:
             self.counts = np.array([np.count_nonzero(codes == c) for c in range(len(classes))])
         else:
             self.counts = np.bincount(codes, minlength=len(classes))
@@ -75,11 +83,12 @@ class Target(ABC):
     def listed(self, codes: Sequence[int], sizes: bool = False) -> str:
         """How messages spell some classes, with their ``sizes`` if so asked. Few are named."""
         named = [
-            f"class {self.name(code)}" + (f" has {self.counts[code]}" if sizes else "")
+            f"{self.noun} {self.name(code)}" + (f" has {self.counts[code]}" if sizes else "")
             for code in codes[:_LISTED_CLASSES]
         ]
         more = len(codes) - len(named)
-        return ", ".join(named) + (f" (and {more:,} more classes)" if more else "")
+        plural = self.noun + ("es" if self.noun.endswith("s") else "s")
+        return ", ".join(named) + (f" (and {more:,} more {plural})" if more else "")
 
     def code_of(self, label: Any) -> int | None:
         """The code of a label, or None if y does not have it."""
@@ -118,7 +127,8 @@ class Labels(Target):
         if table.n_features == 1:
             classes, codes = table.label_codes()
         else:
-            classes, codes = factorize(_one_hot_columns(table.label_values()), table.device)
+            values = table.columns[0].block.data if table.sparse else table.label_values()
+            classes, codes = factorize(_one_hot_columns(values), table.device)
         super().__init__(table, classes, codes)
         self._check_classes()
         if repeats is not None:
@@ -134,6 +144,7 @@ class Labels(Target):
                 if isinstance(label, numbers.Real) and label % 1 != 0:
                     raise ValueError(
                         f"Unknown label type: y is continuous (it holds {label}). {_ACCEPTED}"
+                        + self._regression_advice()
                     )
         if len(classes) < 2:
             raise ValueError(
@@ -151,12 +162,24 @@ class Labels(Target):
 
     def continuous_note(self) -> str:
         is_numeric = isinstance(self.classes[0], numbers.Number)
-        if not is_numeric or not np.median(self.counts) <= _MANY_VALUES < len(self.classes):
+        if not is_numeric or len(self.classes) <= _MANY_VALUES:
             return ""
+        if np.median(self.counts) > _MANY_VALUES:
+            return self._regression_advice()
         return (
             f" y looks continuous: it has {len(self.classes):,} values in {self.counts.sum():,} "
-            f"rows. {_REGRESSION}"
+            f"rows.{self._regression_advice()}"
         )
+
+    def _regression_advice(self) -> str:
+        """A sentence with a call of SMOTER that works on this y, if it holds finite numbers."""
+        arguments = ""
+        if all(isinstance(label, numbers.Real) and math.isfinite(label) for label in self.classes):
+            values = np.repeat(self.classes.astype(np.float64), self.counts)
+            if not bins.can_grow(values, bins.at_whiskers(values)):
+                edges = bins.suggested(values)
+                arguments = f"bins={edges}" if edges else "small_classes='shrink'"
+        return f" For a regression target, use SMOTER({arguments}) to cut it into ranges."
 
     def require_repeats(self) -> None:
         if len(self.classes) == self.counts.sum() > _MANY_VALUES:
@@ -174,12 +197,25 @@ def _instant(time: Any) -> Any:
     return datetime.datetime.combine(time, datetime.time()) if type(time) is datetime.date else time
 
 
+def host_values(table: Table) -> np.ndarray:
+    """The values of a y, dense and on the host."""
+    values = table.label_values()
+    return values if isinstance(values, np.ndarray) else table.device.download(values)
+
+
 def _one_hot_columns(values: Any) -> Any:
+    """The column of each row's 1, in a dense or sparse matrix."""
+    advice = ""
     if values.dtype.kind in "biuf":
         ones = values == 1
-        if (ones | (values == 0)).all() and (ones.sum(axis=1) == 1).all():
-            return ones.argmax(axis=1)
+        if (values != 0).sum() == ones.sum():
+            if (ones.sum(axis=1) == 1).all():
+                return ones.argmax(axis=1)
+            counts = ones.sum(axis=0)
+            has_tiny_label = ((counts > 0) & (counts < bins.ENOUGH_ROWS)).any()
+            arguments = "small_classes='shrink'" if has_tiny_label else ""
+            advice = f" For a multilabel target, use MLSMOTE({arguments})."
     raise ValueError(
-        f"Multilabel and multioutput targets are not supported. y has {values.shape[1]} columns, "
-        f"and not every row is a single 1 among 0s. {_ACCEPTED}"
+        f"Multilabel and multioutput targets are not classes. y has {values.shape[1]} columns, "
+        f"and not every row is a single 1 among 0s. {_ACCEPTED}{advice}"
     )

@@ -1,4 +1,4 @@
-"""What a new method gets from the core: any range of steps, its own rules, and other targets."""
+"""What a new method gets from the core: any range of steps, and its own rules."""
 
 import dataclasses
 import pickle
@@ -8,11 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpusmote import ADASYN, SMOTE, BorderlineSMOTE
-from gpusmote.core import votes
+from gpusmote import SMOTE, BorderlineSMOTE
 from gpusmote.core.plan import ClassPlan
-from gpusmote.core.target import Target
-from gpusmote.devices import Cpu
 from gpusmote.samplers.params import one_of
 from tests.samplers.helpers import blend, blobs, children, same_bits
 
@@ -112,75 +109,3 @@ def test_a_rule_belongs_to_its_class():
     ]:
         with pytest.raises(ValueError, match=message):
             sampler.fit(*blobs())
-
-
-class Ranges(Target):
-    """Numbers under and over 1, which are interpolated."""
-
-    def __init__(self, table):
-        codes = (table.label_values().ravel() > 1).astype(np.uint8)
-        super().__init__(table, np.array(["low", "high"]), codes)
-
-    def plan_for_y(self, plan):
-        return plan
-
-
-class LabelSets(Target):
-    """The rows that have each label, which overlap. A seed and its neighbours vote."""
-
-    def __init__(self, table):
-        self._flags = table.label_values()
-        super().__init__(table, np.arange(table.n_features), self._flags.argmax(axis=1))
-        self.counts = self._flags.sum(axis=0)
-        table.declare(range(table.n_features), "LabelSets")
-
-    def rows(self, code):
-        return np.flatnonzero(self._flags[:, code])
-
-    def plan_for_y(self, plan):
-        donors = votes.count(Cpu(), self._flags, plan.tables, plan.tables.seeds, seed_votes=True)
-        return dataclasses.replace(plan, donors=donors)
-
-
-def with_target(method, target, **params):
-    return type("Method", (method,), {"read_target": staticmethod(target)})(
-        random_state=0, **params
-    )
-
-
-def assert_batches_agree(sampler, X, y, whole):
-    batches = sampler.batches(X, y, 7, shuffle=False)
-    for found, expected in zip(zip(*batches, strict=True), whole, strict=True):
-        assert same_bits(np.concatenate(found), np.asarray(expected))
-
-
-@pytest.mark.parametrize("method", [SMOTE, ADASYN])
-@pytest.mark.parametrize("library", ["numpy", "pandas", "polars", "pyarrow"])
-def test_a_number_as_the_target_takes_its_rows_step(method, library):
-    X, _ = blobs()
-    values = X[:, 0] + X[:, 1] - 1
-    kind = "Series" if library in ("pandas", "polars") else "array"
-    y = getattr(pytest.importorskip(library), kind)(values)
-    sampler = with_target(method, Ranges)
-    X_res, y_res = sampler.fit_resample(X, y)
-    assert type(y_res) is type(y)
-    y_res = np.asarray(y_res)
-    assert (y_res > 1).sum() == (y_res <= 1).sum() == (values <= 1).sum()
-    assert_allclose(y_res, X_res[:, 0] + X_res[:, 1] - 1, atol=1e-12)
-    assert_batches_agree(sampler, X, y, (X_res, y_res))
-    batches = sampler.batches(X, y, 50)
-    batches.set_epoch(3)
-    for rows, numbers in batches:
-        assert_allclose(numbers, rows[:, 0] + rows[:, 1] - 1, atol=1e-12)
-
-
-def test_label_sets_as_the_target_are_voted_on():
-    X, _ = blobs()
-    y = (X[:, :3] > [-1, 1, 1.2]).astype(np.int32)
-    sampler = with_target(SMOTE, LabelSets, k_neighbors=4, sampling_strategy={2: 150})
-    X_res, y_res = sampler.fit_resample(X, y)
-    pool, seeds = np.flatnonzero(y[:, 2]), children(sampler)[0]
-    voters = pool[((X[seeds, None] - X[pool]) ** 2).sum(axis=2).argsort(axis=1)[:, :5]]
-    assert_array_equal(y_res, np.vstack([y, y[voters].sum(axis=1) > 2]))
-    assert y_res[:, 2].sum() == 150 and (y_res[len(y) :] != y[seeds]).any()
-    assert_batches_agree(sampler, X, y, (X_res, y_res))

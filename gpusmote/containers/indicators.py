@@ -1,0 +1,55 @@
+"""Reads a table of 0s and 1s as a CSR array on the host, and writes such arrays as that table."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusmote.containers import Lineage, Table, as_table, is_instance
+from gpusmote.devices import numbers
+
+
+def as_sparse_if_stored_so(table: Table) -> Table:
+    """The table, opened anew if it is a pandas frame of sparse columns, which y reads as dense."""
+    frame: Any = getattr(table, "data", None)
+    if not is_instance(frame, "pandas", "DataFrame"):
+        return table
+    first = frame.dtypes.iloc[0]
+    omits_zeros = is_instance(first, "pandas", "SparseDtype") and first.fill_value in {0}
+    is_uniform = omits_zeros and all(dtype == first for dtype in frame.dtypes)
+    return as_table(frame, table.device, "X") if is_uniform else table
+
+
+def ones(values: Any) -> Any:
+    """A boolean CSR array of where a host matrix, dense or CSR, is 1."""
+    is_one = values == 1
+    if sparse.issparse(is_one):
+        return is_one
+    # SciPy's own conversion takes several times as long, and more so for a matrix in columns.
+    if not is_one.flags.c_contiguous:
+        return _dense_to_csr(is_one.T).T.tocsr()
+    return _dense_to_csr(is_one)
+
+
+def _dense_to_csr(flags: np.ndarray) -> Any:
+    index_type = np.int32 if flags.size < 2**31 else np.int64
+    cells, width = np.flatnonzero(flags).astype(index_type), flags.shape[1]
+    row_starts = np.arange(len(flags) + 1, dtype=index_type) * width
+    pointers = cells.searchsorted(row_starts).astype(index_type)
+    columns = cells - cells // width * width
+    return sparse.csr_array((np.ones(len(cells), bool), columns, pointers), flags.shape)
+
+
+def write(table: Table, flags: Any, lineage: Lineage) -> Any:
+    """The user's kind of container, in its dtypes, with 1 where a CSR array is true and else 0."""
+    if table.sparse:
+        return table.assemble([flags.astype(table.columns[0].block.data.dtype)], lineage)
+    outs = table.empty_blocks(flags.shape[0])
+    for (block, positions, _), out in zip(table.columns, outs, strict=True):
+        own = flags if len(outs) == 1 else flags[:, np.array(positions)]
+        # The bits of 1 are given as a number, since a block of bfloat16 holds them as integers.
+        one = table.device.upload(numbers.narrow(np.ones(1), block.kind))
+        out[...] = table.device.upload(own.toarray()) * one
+    return table.assemble(outs, lineage)

@@ -1,0 +1,104 @@
+"""SMOTE for regression (Torgo, Ribeiro, Pfahringer and Branco, 2013)."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from gpusmote.containers import Table
+from gpusmote.core.problem import Problem
+from gpusmote.core.ranges import Ranges
+from gpusmote.samplers.params import Rule
+from gpusmote.samplers.smote import SMOTE
+
+
+def _is_bins(value: Any) -> bool:
+    if isinstance(value, str):
+        return value == "auto"
+    try:
+        edges = np.array(value, np.float64)
+    except (TypeError, ValueError):
+        return False
+    if edges.ndim != 1 or not len(edges) or np.isnan(edges).any():
+        return False
+    return bool((edges[1:] > edges[:-1]).all())
+
+
+class SMOTER(SMOTE):
+    """Add rows in the rare ranges of a regression target, which act as SMOTE's classes.
+
+    A new row's target is ``y[seed] + step * (y[neighbor] - y[seed])``, with the step of its
+    features. It keeps the dtype of y, so integers are rounded. No row is removed.
+
+    Parameters
+    ----------
+    bins : "auto" or ascending numbers, default="auto"
+        The edges that cut y into ranges, which are numbered as by ``numpy.digitize(y, bins)``: an
+        edge belongs to the range above it. "auto" sets apart the values beyond the whiskers of a
+        box plot, which reach at most 1.5 interquartile ranges from the quartiles.
+    sampling_strategy : str, float, dict or callable, default="auto"
+        As in :class:`SMOTE`, with the numbers of the ranges as labels. "auto" brings each range
+        that has rows up to the largest.
+
+    Other parameters and attributes are :class:`SMOTE`'s.
+
+    Attributes
+    ----------
+    bins_ : ndarray of float64
+        The edges that were used.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> y = np.exp(X[:, 0])
+    >>> sampler = SMOTER(random_state=0)
+    >>> X_res, y_res = sampler.fit_resample(X, y)
+    >>> np.bincount(np.digitize(y_res, sampler.bins_)).tolist()
+    [186, 186]
+    """
+
+    # The ranges depend on all of y, so no part of the rows can be resampled alone.
+    traits = SMOTE.traits.replace(target="regression", within_class=False)
+    parameter_rules: ClassVar[dict[str, Rule]] = {
+        "bins": (_is_bins, "'auto' or a list of ascending edges, such as [10, 20]")
+    }
+
+    def __init__(
+        self,
+        bins: Any = "auto",
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        k_neighbors: Any = 5,
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
+        small_classes: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.bins = bins
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.k_neighbors = k_neighbors
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
+        self.small_classes = small_classes
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def read_target(self, y: Table) -> Ranges:
+        return Ranges(y, self.bins)
+
+    def record_input(self, problem: Problem) -> None:
+        super().record_input(problem)
+        self.bins_ = cast(Ranges, problem.target).edges
