@@ -53,8 +53,16 @@ def _name_the_columns(state: State) -> State:
     return state | {"_trace": state["_trace"] | {"plan": plan}}
 
 
+def _without_gaps(state: State) -> State:
+    """Up to format 2, no plan kept missing numbers."""
+    if state.get("_trace", {}).get("plan") is None:
+        return state
+    plan = state["_trace"]["plan"] | {"keeps_gaps": False}
+    return state | {"_trace": state["_trace"] | {"plan": plan}}
+
+
 #: Step i turns a state of format i into one of format i + 1. Format 0 has no number in its state.
-_STEPS = (_from_unnumbered, _name_the_columns)
+_STEPS = (_from_unnumbered, _name_the_columns, _without_gaps)
 FORMAT = len(_STEPS)
 
 

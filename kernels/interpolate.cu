@@ -46,6 +46,27 @@ adjust(const T* __restrict__ X, i64 row_stride, i64 column_stride, i64 width,
     out[i] = change == 0.0 ? from : Number<T>::narrow(factor ? child * change : child + change);
 }
 
+// Puts the seed's cell wherever either parent's is NaN, or is marked in `nulls`, which may be null.
+// One thread a cell.
+template <class T>
+__global__ void __launch_bounds__(THREADS)
+keep_gaps(const T* __restrict__ X, i64 row_stride, i64 column_stride, i64 width,
+          const bool* __restrict__ nulls, i64 null_row_stride, i64 null_column_stride,
+          const i64* __restrict__ seed, const i64* __restrict__ neighbor, i64 count,
+          T* __restrict__ out) {
+    const i64 i = global_thread(), row = i / width, j = i % width;
+    if (row >= count) return;
+    const T from = X[seed[row] * row_stride + j * column_stride];
+    const double a = Number<T>::widen(from);
+    const double b = Number<T>::widen(X[neighbor[row] * row_stride + j * column_stride]);
+    bool is_gap = a != a || b != b;
+    if (nulls) {
+        const bool* const column = nulls + j * null_column_stride;
+        is_gap |= column[seed[row] * null_row_stride] || column[neighbor[row] * null_row_stride];
+    }
+    if (is_gap) out[i] = from;
+}
+
 // The factor that gives each blend a length between its parents' lengths; zero for a copy or a
 // blend of no length. One thread a row, so that the sums keep their order.
 template <class T>

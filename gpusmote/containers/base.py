@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.containers.levels import factorize
-from gpusmote.containers.stray_text import stray_text_message
+from gpusmote.containers.selection import select_columns
+from gpusmote.containers.stray_text import refuse_numbers_as_text, stray_text_message
 from gpusmote.devices import Array, Block, Device, Parents
 from gpusmote.devices.cpu import is_packed
 
@@ -60,8 +61,10 @@ class RowSource(ABC):
     names: list[Any] | None = None
     #: Whether the one block is a SciPy CSR array with sorted indices.
     sparse = False
-    #: The positions of the category columns, ascending, as set by :meth:`declare`.
+    #: The ascending positions of the columns that are not interpolated, as set by :meth:`declare`.
     categorical: Sequence[int] = ()
+    #: Those among them that are not measured either.
+    excluded: Sequence[int] = ()
     #: For advice: the code that makes a table of a one-dimensional X, and numbers of text.
     as_one_column = "X.reshape(-1, 1)"
     as_floats = ".astype(float)"
@@ -85,6 +88,10 @@ class RowSource(ABC):
         """The positions of the columns that cannot be interpolated: text, categories, objects."""
         return []
 
+    def has_category_type(self, position: int) -> bool:
+        """Whether a column's type says that it holds categories, whatever they look like."""
+        return False
+
     def time_columns(self) -> list[int]:
         """The positions of the number columns that count time, each in a unit of its own.
 
@@ -96,45 +103,33 @@ class RowSource(ABC):
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         """The Python values of a text or category column in a few rows."""
 
-    def positions(self, selection: Any) -> list[int]:
-        """The ascending positions that "auto", or some positions, names or booleans, select."""
-        if isinstance(selection, str) and selection == "auto":
-            return self.text_columns()
-        try:
-            # Iterating over a list keeps tuples whole: they name the columns of a MultiIndex.
-            given = selection if isinstance(selection, list) else np.array(selection, object)
-            chosen = [c.item() if isinstance(c, np.generic) else c for c in given]
-            hash(tuple(chosen))
-        except TypeError:
-            raise ValueError(
-                "categorical_features must be 'auto', or a list of column positions, names or "
-                f"booleans; got {selection!r}."
-            ) from None
-        n = self.n_features
-        if chosen and all(isinstance(flag, bool) for flag in chosen):
-            if len(chosen) != n:
-                raise ValueError(f"categorical_features has {len(chosen)} flags for {n} columns.")
-            return np.flatnonzero(chosen).tolist()
-        by_name = {name: position for position, name in enumerate(self.names or ())}
-        found = [c % n if isinstance(c, int) and -n <= c < n else by_name.get(c) for c in chosen]
-        if unknown := [c for c, position in zip(chosen, found, strict=True) if position is None]:
-            has = (
-                f"has {n} columns with no names" if self.names is None else f"has {self.names[:50]}"
-            )
-            raise ValueError(f"categorical_features names {unknown}, but X {has}.")
-        named = {c for c in chosen if not (isinstance(c, int) and -n <= c < n)}
-        namesakes = [position for position, name in enumerate(self.names or ()) if name in named]
-        return sorted({position for position in found + namesakes if position is not None})
+    def positions(self, selection: Any, parameter: str = "categorical_features") -> list[int]:
+        """The ascending positions of the columns that a parameter's value selects."""
+        return select_columns(self, selection, parameter)
 
-    def declare(self, categorical: Sequence[int], method: str) -> None:
-        """Say which columns ``method`` takes as categories, before any column is read."""
-        self.categorical = categorical
-        if stray := sorted(set(self.text_columns()) - set(categorical)):
+    def declare(
+        self, categorical: Sequence[int] | None, method: str, excluded: Sequence[int] = ()
+    ) -> None:
+        """Say which columns ``method`` takes as categories or only copies, before any is read.
+
+        With None, the categories are the columns of text and of category types.
+        """
+        text = sorted(set(self.text_columns()).difference(excluded))
+        if categorical is None:
+            refuse_numbers_as_text(self, text, method)
+            categorical = text
+        self.categorical, self.excluded = sorted({*categorical, *excluded}), excluded
+        if stray := sorted(set(text).difference(categorical)):
             raise TypeError(stray_text_message(self, stray, method))
 
     @property
+    def measured_categories(self) -> list[int]:
+        """The positions of the category columns that count in a distance."""
+        return sorted(set(self.categorical).difference(self.excluded))
+
+    @property
     def numeric(self) -> np.ndarray:
-        """The positions of the columns that are not categories."""
+        """The positions of the columns that are measured as numbers, and interpolated."""
         return np.delete(np.arange(self.n_features), np.array(self.categorical, np.int64))
 
     @abstractmethod

@@ -78,6 +78,9 @@ class FrameTable(Table):
     def text_columns(self) -> list[int]:
         return [position for position, kind in enumerate(self.kinds) if kind is None]
 
+    def has_category_type(self, position: int) -> bool:
+        return str(self.dtypes[position]).lower().startswith(("categor", "dictionary", "enum"))
+
     def time_columns(self) -> list[int]:
         return [position for position in self.numeric.tolist() if self.is_temporal(position)]
 

@@ -34,9 +34,13 @@ def attach(made: Any, X: Any, lineage: Lineage, categorical: Sequence[int]) -> A
     seed, neighbor, step = map(_tensor, lineage.parents[:3])
     start, end = rows.index_select(0, seed), rows.index_select(0, neighbor)
     step = step.to(rows.dtype)[:, None]
-    formula = start * (1 - step) + end * step
+    is_copied = start.isnan() | end.isnan()
+    is_copied[:, list(categorical)] = True
+    first, last = torch.where(is_copied, 0, start), torch.where(is_copied, 0, end)
+    formula = first * (1 - step) + last * step
     if lineage.cosine:
-        formula = _stretched(formula, start, end, step, (seed != neighbor)[:, None])
+        formula = _stretched(formula, first, last, step, (seed != neighbor)[:, None])
+    formula = torch.where(is_copied, start, formula)
     for j, column in enumerate(categorical):
         formula[:, column] = rows[:, column].index_select(0, _tensor(lineage.donor_rows(j)))
     return _Substitute.apply(formula.reshape(made.shape).to(made.dtype), [made])

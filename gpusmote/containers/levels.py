@@ -34,6 +34,7 @@ def comparing(what: str) -> Iterator[None]:
         raise TypeError(
             f"The values of {what} cannot be compared, as is the case for lists and records. "
             "Convert them to text or numbers."
+            + (" Or name the column in exclude." if what != "y" else "")
         ) from error
 
 

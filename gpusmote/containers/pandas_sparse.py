@@ -116,7 +116,7 @@ class SparseFrameTable(PandasTable):
         return super().codes(position)
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
-        made, seed = self.voted(lineage), lineage.parents.seed
+        made, (seed, neighbor) = self.voted(lineage), lineage.parents[:2]
         for block, positions, _ in self._families:
             if self.columns is self._families:
                 out = blocks[0]
@@ -124,7 +124,7 @@ class SparseFrameTable(PandasTable):
                 out = self._narrowed(blocks[0], block, positions, lineage)
             else:
                 out = interpolate(self.device, block, lineage.parents, False)
-            made |= self._split(out, positions, seed)
+            made |= self._split(out, positions, seed, neighbor)
         return self.join([made[position] for position in range(self.n_features)])
 
     def _narrowed(self, wide: Any, block: Block, positions: Any, lineage: Lineage) -> Any:
@@ -132,11 +132,14 @@ class SparseFrameTable(PandasTable):
         seed, neighbor = lineage.parents[:2]
         moved = seed != neighbor
         new = wide[np.flatnonzero(moved)][:, self.numeric.searchsorted(positions)]
-        new.data = numbers.narrow(new.data, block.kind)
+        with np.errstate(invalid="ignore"):  # A null is NaN here, and `_split` puts it back.
+            new.data = numbers.narrow(new.data, block.kind)
         both = sparse.vstack([block.data, new], format="csr")
         return both[np.where(moved, moved.cumsum() + (self.n_rows - 1), seed)]
 
-    def _split(self, matrix: Any, positions: Any, seed: np.ndarray) -> dict[int, Any]:
+    def _split(
+        self, matrix: Any, positions: Any, seed: np.ndarray, neighbor: np.ndarray
+    ) -> dict[int, Any]:
         """The columns of a CSR array of output rows, by position."""
         matrix, made = matrix.tocsc(), {}
         starts, n = matrix.indptr.tolist(), len(seed)
@@ -147,7 +150,10 @@ class SparseFrameTable(PandasTable):
             else:
                 dense = np.zeros(n, values.dtype)
                 dense[rows] = values
-                given = np.asarray(self.read(position)[0])
+                given, nulls = self.read(position)
+                given = np.asarray(given)
+                if nulls is not None:
+                    np.copyto(dense, given[seed], where=nulls[seed] | nulls[neighbor])
                 made[position] = self.patch(position, given, dense, seed)
         return made
 
@@ -162,7 +168,7 @@ class SparseFrameTable(PandasTable):
     def take(self, rows: np.ndarray) -> Any:
         made: dict[int, Any] = {}
         for matrix, positions in self._movable:
-            made |= self._split(matrix[rows], positions, rows)
+            made |= self._split(matrix[rows], positions, rows, rows)
         return self.join(
             [made[p] if p in made else self.column(p).take(rows) for p in range(self.n_features)]
         )

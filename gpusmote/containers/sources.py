@@ -16,9 +16,13 @@ class Header(RowSource):
     def __init__(self, table: RowSource, n_rows: int, device: Device) -> None:
         self._table, self.device, self.shape = table, device, (n_rows, *table.shape[1:])
         self.names, self.sparse, self.categorical = table.names, table.sparse, table.categorical
+        self.excluded = table.excluded
 
     def text_columns(self) -> list[int]:
         return self._table.text_columns()
+
+    def has_category_type(self, position: int) -> bool:
+        return self._table.has_category_type(position)
 
     def time_columns(self) -> list[int]:
         return self._table.time_columns()

@@ -78,7 +78,7 @@ class SparseTable(Table):
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         out = blocks[0]
-        if lineage.donors is not None:
+        if len(self.categorical):
             chosen = np.array(self.categorical)
             cells = [self._categories[lineage.donor_rows(j), j] for j in range(len(chosen))]
             voted = sparse.csr_array(np.stack(cells, axis=1))

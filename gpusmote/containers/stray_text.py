@@ -11,46 +11,80 @@ from gpusmote.containers.levels import is_missing
 if TYPE_CHECKING:
     from gpusmote.containers.base import RowSource
 
-_INSPECTED_ROWS, _INSPECTED_COLUMNS, _FEW_CODES = 200, 10, 5
+_INSPECTED_ROWS, _NAMED_COLUMNS = 200, 10
+# A column of up to this many values may hold codes, and one of over this many holds measurements.
+_FEW_CODES, _MANY_NUMBERS = 5, 20
+# Measurements have at most this many distinct cells that are no number.
+_FEW_MARKS = 3
+_GAP_MARKS = {"", "-", "--", ".", "?", "<na>", "#n/a", "missing", "n/a", "na", "none", "null"}
+
+
+def refuse_numbers_as_text(table: RowSource, text: list[int], method: str) -> None:
+    """Raise if one of these text columns holds numbers, which would pass for categories."""
+    if numbers := _number_columns(table, text):
+        advice = "Then give it a category type, or name it in exclude."
+        raise TypeError(_numbers_message(table, numbers, method, advice))
 
 
 def stray_text_message(table: RowSource, stray: list[int], method: str) -> str:
-    """The error for the text columns ``stray``, whose advice depends on what they hold."""
-    shown = stray[:_INSPECTED_COLUMNS]
-    rows = np.unique(np.linspace(0, table.n_rows - 1, _INSPECTED_ROWS).astype(np.int64))
-    cells = {position: table.cells(position, rows) for position in shown if table.n_rows}
-    numbers = [position for position in cells if _spell_numbers(cells[position])]
-    listed = ", ".join(map(table.column_name, numbers or shown))
-    listed += ", ..." if len(stray) > len(shown) else ""
-    as_categories = (
-        "Add it to categorical_features."
-        if len(table.categorical)
-        else "Use SMOTENC for numbers and categories, or SMOTEN for categories alone."
+    """The error for text columns that a method was not told to take as categories."""
+    advice = "Add it to categorical_features." if table.measured_categories else "Use SMOTE."
+    if numbers := _number_columns(table, stray):
+        return _numbers_message(table, numbers, method, advice if table.measured_categories else "")
+    return (
+        f"{method} cannot treat text or categories as numbers, and X has them in "
+        f"column {_listed(table, stray)}. {advice}"
     )
-    if not numbers:
-        return (
-            f"{method} cannot treat text or categories as numbers, and X has them in "
-            f"column {listed}. {as_categories}"
-        )
+
+
+def _listed(table: RowSource, positions: list[int]) -> str:
+    named = ", ".join(map(table.column_name, positions[:_NAMED_COLUMNS]))
+    return named + (", ..." if len(positions) > _NAMED_COLUMNS else "")
+
+
+def _numbers_message(table: RowSource, columns: dict[int, int], method: str, for_codes: str) -> str:
     message = (
-        f"{method} needs numbers, and X holds them as text in column {listed}. Convert such a "
-        f"column with {table.as_floats}, after replacing any cell that is no number."
+        f"{method} needs numbers, and X holds them as text in column "
+        f"{_listed(table, list(columns))}. Convert such a column with {table.as_floats}, after "
+        "replacing any cell that is no number."
     )
-    if any(len(set(map(str, cells[position]))) <= _FEW_CODES for position in numbers):
-        message += f" Its few values may instead be codes of categories. {as_categories}"
-    return message
+    if not for_codes:
+        return message
+    which = "Its few values" if min(columns.values()) <= _FEW_CODES else "They"
+    return f"{message} {which} may instead be codes. {for_codes}"
+
+
+def _number_columns(table: RowSource, text: list[int]) -> dict[int, int]:
+    """The text columns that spell numbers, each with the count of its values in a sample."""
+    rows = np.unique(np.linspace(0, table.n_rows - 1, _INSPECTED_ROWS).astype(np.int64))
+    found = {}
+    for position in text if table.n_rows else ():
+        if not table.has_category_type(position):
+            cells = table.cells(position, rows)
+            if _spell_numbers(cells):
+                found[position] = len(set(map(str, cells)))
+    return found
 
 
 def _spell_numbers(cells: list[Any]) -> bool:
-    """Whether some of these cells are text, and most read as numbers. A few may be like "n/a"."""
+    """Whether some cells are text, and all read as numbers but for marks such as "n/a"."""
+    if not any(isinstance(cell, (str, bytes)) for cell in cells):
+        return False
+    spellings = {
+        cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+        for cell in cells
+        if not is_missing(cell)
+    }
+    numbers = set(filter(_is_number, spellings))
+    words = {word for word in spellings - numbers if word.strip().lower() not in _GAP_MARKS}
+    if len(numbers) > _MANY_NUMBERS:
+        return len(words) <= _FEW_MARKS
+    return bool(numbers) and not words
 
-    def is_number(cell: Any) -> bool:
-        try:
-            float(cell)
-        except (TypeError, ValueError):
-            return False
-        return True
 
-    present = [cell for cell in cells if not is_missing(cell)]
-    has_text = any(isinstance(cell, (str, bytes)) for cell in present)
-    return has_text and 2 * sum(map(is_number, present)) > len(present)
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

@@ -28,9 +28,8 @@ class Executor:
         self._positions = [c.positions for c in columns]
         spans_all = len(columns) == 1 and len(columns[0].positions) == table.n_features
         self._categorical = table.categorical if spans_all else ()
-        self._generator = RowGenerator(
-            table.device, plan, [c.block for c in columns], self._categorical
-        )
+        blocks, nulls = [c.block for c in columns], [c.missing for c in columns]
+        self._generator = RowGenerator(table.device, plan, blocks, self._categorical, nulls)
 
     def parents(self, rows: range | np.ndarray) -> Parents:
         """The parents of some output rows, on the table's device."""
@@ -45,7 +44,7 @@ class Executor:
         if self.plan.copies:
             return table.take(known.seed)
         if table.sparse:
-            outs = [sparse.interpolate(table.device, generator.blocks[0], known, self.plan.cosine)]
+            outs = [self._sparse_rows(known)]
         else:
             outs = table.empty_blocks(len(rows))
             generator.fill(rows, known, outs, self._positions, factors)
@@ -70,9 +69,7 @@ class Executor:
             return self.take(rows, self._all_parents())
         if table.sparse:
             new = self.parents(rows[plan.n_rows :])
-            out = sparse.interpolate(
-                data_device, generator.blocks[0], new, plan.cosine, after_originals=True
-            )
+            out = self._sparse_rows(new, after_originals=True)
             return table.assemble([out], self._lineage(self._all_parents))
         by_column = table.by_column and len(plan) * table.n_features > _FEW_CELLS
         outs = generator.empty(len(plan), "F") if by_column else table.empty_blocks(len(plan))
@@ -85,6 +82,12 @@ class Executor:
             elif not is_made:
                 self._make_in_place(outs)
         return table.assemble(outs, self._lineage(self._all_parents))
+
+    def _sparse_rows(self, parents: Parents, after_originals: bool = False) -> Any:
+        device, block = self.table.device, self._generator.blocks[0]
+        return sparse.interpolate(
+            device, block, parents, self.plan.cosine, after_originals, self._categorical
+        )
 
     @property
     def _task_width(self) -> int:
@@ -137,7 +140,10 @@ class Executor:
                 Block(device.upload(take_rows(b.data, used)), b.kind)
                 for b in self._generator.blocks
             ]
-            generator = RowGenerator(device, plan, blocks, self._categorical)
+            nulls = device.upload_all(
+                None if marks is None else take_rows(marks, used) for marks in self._generator.nulls
+            )
+            generator = RowGenerator(device, plan, blocks, self._categorical, nulls)
 
             def make(part: slice) -> None:
                 rows = range(part.start, part.stop)

@@ -11,14 +11,27 @@ from gpusmote.devices import Array, Block, Device, Parents
 
 
 class RowGenerator:
-    """Makes rows of some blocks on one device. ``categorical`` are columns within a lone block."""
+    """Makes rows of some blocks on one device.
 
-    def __init__(self, device: Device, plan: Plan, blocks: list[Block], categorical: Any) -> None:
+    ``categorical`` are the columns of a lone block that are not interpolated. ``nulls`` marks the
+    missing cells of each block that has some which are not NaN.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        plan: Plan,
+        blocks: list[Block],
+        categorical: Any,
+        nulls: list[Array | None] | None = None,
+    ) -> None:
         self.device, self.plan, self.blocks = device, plan, blocks
+        self.nulls = nulls if nulls and plan.keeps_gaps else [None] * len(blocks)
         self.tables = device.upload_tables(plan.tables)
         self.donors = None if plan.donors is None else device.upload(plan.donors)
-        voted = self.donors is not None and len(categorical)
-        self._categorical = device.upload(np.array(categorical, np.int64)) if voted else None
+        self._categorical = None
+        if len(categorical):
+            self._categorical = device.upload(np.array(categorical, np.int64))
 
     def parents(self, rows: range | Array) -> Parents:
         """The parents of some output rows, whose numbers may be on the host or on the device."""
@@ -45,26 +58,39 @@ class RowGenerator:
             some = parents.part(part)
             factor = self.cosine_factor(some) if factors is None else factors[part]
             shifts = None if plan.noise is None else plan.shifts(np.asarray(rows[part]))
-            for block, out, columns in zip(self.blocks, outs, positions, strict=True):
+            each_block = zip(self.blocks, self.nulls, outs, positions, strict=True)
+            for block, nulls, out, columns in each_block:
                 if factor is None and shifts is None:
                     device.interpolate(block, some, out[part])
                 else:
                     shift = None if shifts is None else device.upload(shifts.take(columns, axis=1))
                     device.adjust(block, some, factor, shift, out[part])
+                if plan.keeps_gaps:
+                    device.keep_gaps(block, nulls, some, out[part])
                 if self._categorical is not None:
                     device.copy_categories(
-                        block.data, self._categorical, self.donors, some.slot, out[part]
+                        block.data, self._categorical, self.donors, some, out[part]
                     )
 
     def cosine_factor(self, parents: Parents) -> Array | None:
         """Under the cosine metric, what each blend is multiplied by."""
-        if not self.plan.cosine or self.plan.copies:
+        if not self.plan.cosine or not self.blocks:
             return None
         device, xp = self.device, self.device.xp
-        if len(self.blocks) == 1:
+        if len(self.blocks) == 1 and self._categorical is None and not self.plan.keeps_gaps:
             return device.cosine_factor(self.blocks[0], parents)
         n, both = len(parents.seed), xp.concatenate([parents.seed, parents.neighbor])
-        wide = [device.gather(block, both).astype(np.float64) for block in self.blocks]
+        parts = []
+        for block, nulls in zip(self.blocks, self.nulls, strict=True):
+            part = device.gather(block, both).astype(np.float64)
+            parts.append(part if nulls is None else xp.where(nulls[both], np.nan, part))
+        # Cells that are copied from the seed count in no length.
+        wide = xp.concatenate(parts, axis=1)
+        if self._categorical is not None:
+            wide[:, self._categorical] = 0.0
+        if self.plan.keeps_gaps:
+            gaps = xp.isnan(wide[:n]) | xp.isnan(wide[n:])
+            wide = xp.where(xp.concatenate([gaps, gaps]), 0.0, wide)
         seed = xp.arange(n)
         local = parents._replace(seed=seed, neighbor=seed + n * (parents.seed != parents.neighbor))
-        return device.cosine_factor(Block(xp.concatenate(wide, axis=1), "float64"), local)
+        return device.cosine_factor(Block(wide, "float64"), local)

@@ -31,7 +31,7 @@ def groups(table: RowSource, rows: np.ndarray, codes: np.ndarray) -> list[Group]
     """The one-hot groups in some rows, given the ``codes`` of their category columns."""
     found = {
         column: on
-        for column, position in enumerate(table.categorical)
+        for column, position in enumerate(table.measured_categories)
         if (on := _indicator(table, position, rows, codes[:, column])) is not None
     }
     if len(found) < 2:

@@ -56,9 +56,9 @@ class ClassPlan:
     #: Where steps lie if not in (0, 1): a range, or a function that gives one for each pair from a
     #: column of seeds and the matrix of their neighbours.
     step_range: StepRange | Callable[[np.ndarray, np.ndarray], StepRange] | None = None
-    #: The distance between two categories.
-    mismatch: float | None = None
-    #: Whether a seed votes on its children's categories, beside its neighbours.
+    #: Whether a seed's neighbours vote on its children's categories, which are otherwise its own.
+    votes: bool = False
+    #: Whether the seed votes too.
     seed_votes: bool = False
     #: The standard deviation of the noise added to each column.
     noise: np.ndarray | None = None
@@ -73,13 +73,15 @@ class Plan:
     codes: np.ndarray
     counts: np.ndarray
     tables: DrawTables
-    #: For each slot and category column, the row that gives its value.
+    #: For each slot and category column, the row that gives its value. None means the seed.
     donors: np.ndarray | None = None
     #: For each class plan and column, the standard deviation of the noise.
     noise: np.ndarray | None = None
     cosine: bool = False
     #: Whether every new row is an unchanged copy.
     copies: bool = False
+    #: Whether a parent may lack a number. The child then has the seed's cell.
+    keeps_gaps: bool = False
 
     def __len__(self) -> int:
         return self.n_rows + int(self.counts.sum())

@@ -43,7 +43,7 @@ def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
         tables = _with_step_ranges(tables, plans, asked)
 
     donors = None
-    if asked and len(problem.table.categorical):
+    if asked and plans[0].votes and problem.table.measured_categories:
         donors = votes.donors(problem.distance, tables, plans[0].seed_votes)
     noises = [plan.noise for plan in plans if plan.noise is not None]
     return Plan(
@@ -55,6 +55,7 @@ def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
         noise=np.stack(noises) if noises else None,
         cosine=problem.distance.metric.cosine,
         copies=not asked and not noises,
+        keeps_gaps=problem.distance.metric.missing == "keep",
     )
 
 
@@ -64,7 +65,7 @@ def _request(problem: Problem, plan: ClassPlan) -> Request | None:
     pool = plan.pool
     if problem.distance.metric.shuffle_ties:
         pool = pool[rng.permutation(0, len(pool))]
-    return Request(plan.seeds, pool, plan.neighbors, plan.mismatch)
+    return Request(plan.seeds, pool, plan.neighbors, problem.mismatch(plan.code))
 
 
 class _Asked(NamedTuple):

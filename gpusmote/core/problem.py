@@ -139,6 +139,22 @@ class Problem:
         codes, found = self.target.codes, self.nearest(rows, parameter, neighbors)
         return (codes.take(found) != codes[rows, None]).sum(axis=1), found.shape[1]
 
+    def median_deviation(self, code: int) -> float:
+        """The median standard deviation of a class's number columns; 0 if there are none."""
+        if code not in self._median_deviations:
+            self._median_deviations[code] = self.distance.median_deviation(self.target.rows(code))
+        return self._median_deviations[code]
+
+    @functools.cached_property
+    def _median_deviations(self) -> dict[int, float]:
+        return {}
+
+    def mismatch(self, code: int) -> float | None:
+        """How far apart two categories are for the seeds of a class, if the class decides that."""
+        if not self.table.measured_categories or self.distance.metric.value_difference:
+            return None
+        return self.median_deviation(code) or 1.0
+
     def mean_distance(self, rows: np.ndarray, most: int) -> float:
         """The mean distance between two of these rows, over a sample of at most ``most``."""
         from sklearn.metrics import pairwise_distances

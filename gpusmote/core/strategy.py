@@ -87,18 +87,14 @@ def _from_text(text: str, counts: list[int], kind: str) -> dict[int, int] | None
 def _from_ratio(ratio: Any, counts: list[int], kind: str) -> dict[int, int] | None:
     if not 0 < ratio <= 1:
         return None
-    if len(counts) != 2:
-        raise ValueError(
-            f"sampling_strategy can be a ratio only for two classes, and y has {len(counts)}. "
-            "Pass a dict of final counts."
-        )
     # The nudge undoes the ratio's own rounding: 0.29 of 100 is 29.
     nudge = 1 + 4 * float(np.finfo(ratio.dtype if isinstance(ratio, np.floating) else float).eps)
-    # Data that is at least as balanced as the ratio asks stays as it is.
-    few, many = min(counts), max(counts)
+    # A class that is at least as balanced as the ratio asks stays as it is.
     if kind == OVER:
-        return {1 - counts.index(many): max(few, math.floor(many * float(ratio) * nudge))}
-    return {1 - counts.index(few): math.floor(min(many, few / float(ratio) * nudge))}
+        largest, floor = counts.index(max(counts)), math.floor(max(counts) * float(ratio) * nudge)
+        return {code: max(count, floor) for code, count in enumerate(counts) if code != largest}
+    smallest, cap = counts.index(min(counts)), min(counts) / float(ratio) * nudge
+    return {code: math.floor(min(n, cap)) for code, n in enumerate(counts) if code != smallest}
 
 
 def _is_count(value: Any) -> bool:

@@ -10,7 +10,17 @@ from gpusmote.neighbors.metric import Distance
 
 
 def donors(distance: Distance, tables: DrawTables, seed_votes: bool) -> np.ndarray:
-    """For each seed and category column, the row that has the winning level.
+    """For each seed and column that is not interpolated, the row that gives its value."""
+    table, winners = distance.table, _winners(distance, tables, seed_votes)
+    if not len(table.excluded):
+        return winners
+    rows = tables.seeds[:, None].repeat(len(table.categorical), axis=1)
+    rows[:, np.searchsorted(table.categorical, table.measured_categories)] = winners
+    return rows
+
+
+def _winners(distance: Distance, tables: DrawTables, seed_votes: bool) -> np.ndarray:
+    """For each seed and measured category column, the row that has the winning level.
 
     The columns of a one-hot group vote as one. Groups are read from the seeds, among which are all
     their neighbours, so a caller that holds no other rows finds the same.

@@ -273,9 +273,13 @@ class Device(ABC):
 
     @abstractmethod
     def copy_categories(
-        self, data: Array, columns: Array, donors: Array, slot: Array, out: Array
+        self, data: Array, columns: Array, donors: Array | None, parents: Parents, out: Array
     ) -> None:
-        """Give each new row of ``out`` its donors' values in ``columns``."""
+        """Give each new row of ``out`` its donors' values in ``columns``, or else its seed's."""
+
+    @abstractmethod
+    def keep_gaps(self, block: Block, nulls: Array | None, parents: Parents, out: Array) -> None:
+        """Put the seed's cell wherever either parent's is NaN, or is marked in ``nulls``."""
 
 
 def ceil_div(a: Any, b: Any) -> Any:

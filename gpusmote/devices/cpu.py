@@ -206,10 +206,25 @@ class Cpu(Device):
         return donors
 
     def copy_categories(
-        self, data: Array, columns: Array, donors: Array, slot: Array, out: Array
+        self, data: Array, columns: Array, donors: Array | None, parents: Parents, out: Array
     ) -> None:
-        new = np.flatnonzero(slot >= 0)
-        out[new[:, None], columns] = data[donors[slot[new]], columns]
+        new = np.flatnonzero(parents.slot >= 0)
+        rows = parents.seed[new, None] if donors is None else donors[parents.slot[new]]
+        out[new[:, None], columns] = data[rows, columns]
+
+    def keep_gaps(self, block: Block, nulls: Array | None, parents: Parents, out: Array) -> None:
+        # A blend with a NaN is a NaN, so the parents need not be read to find those.
+        is_float = block.kind in numbers.FLOATS
+        gaps = np.isnan(numbers.widen(out, block.kind)) if is_float else np.zeros(out.shape, bool)
+        if nulls is not None:
+            gaps |= take_rows(nulls, parents.seed) | take_rows(nulls, parents.neighbor)
+        if gaps.any():
+            # Selecting by arithmetic is several times faster than a branch for each cell.
+            bits = out.view(f"u{out.itemsize}")
+            change = take_rows(block.data, parents.seed).view(bits.dtype)
+            change ^= bits
+            change *= gaps
+            bits ^= change
 
     def _wide_parents(self, block: Block, parents: Parents) -> list[np.ndarray]:
         return [self.gather(block, rows).astype(np.float64, copy=False) for rows in parents[:2]]

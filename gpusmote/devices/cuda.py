@@ -343,15 +343,20 @@ class Cuda(Device):
         return donors
 
     def copy_categories(
-        self, data: Array, columns: Array, donors: Array, slot: Array, out: Array
+        self, data: Array, columns: Array, donors: Array | None, parents: Parents, out: Array
     ) -> None:
         bits = f"u{out.itemsize}"
         self.each(
             f"copy_categories<u{8 * out.itemsize}>",
             len(out) * len(columns),
-            *(*_layout(data.view(bits)), columns, len(columns), donors, slot),
-            *(len(out), out.view(bits)),
+            *(*_layout(data.view(bits)), columns, len(columns), donors),
+            *(parents.seed, parents.slot, len(out), out.view(bits)),
         )
+
+    def keep_gaps(self, block: Block, nulls: Array | None, parents: Parents, out: Array) -> None:
+        marks = (None, 0, 0) if nulls is None else _layout(nulls)[:3]
+        args = *_layout(block.data), *marks, *parents[:2], len(out), out
+        self.each(_typed("keep_gaps", block), out.size, *args)
 
 
 def rows_struct(

@@ -81,7 +81,7 @@ INSTANCES = {
         *(f"interpolate<{c}, {n}>" for kind, c in C_TYPES.items() for n in pack_sizes(kind)),
         *(
             f"{name}<{c}>"
-            for name in ("adjust", "cosine_factor", "gather")
+            for name in ("adjust", "cosine_factor", "gather", "keep_gaps")
             for c in C_TYPES.values()
         ),
     ],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,17 @@ _LEAST_WAVE = 8  # A wave has at least this many pieces for each thread.
 
 
 def interpolate(
-    device: Device, block: Block, parents: Parents, cosine: bool, after_originals: bool = False
+    device: Device,
+    block: Block,
+    parents: Parents,
+    cosine: bool,
+    after_originals: bool = False,
+    copied_columns: Sequence[int] = (),
 ) -> Any:
-    """The CSR array of the rows that ``parents`` describe, after the block's own if so asked."""
+    """The CSR array of the rows that ``parents`` describe, after the block's own if so asked.
+
+    A cell is the seed's in ``copied_columns``, and where either parent's is NaN.
+    """
     matrix = block.data
     padded = np.append(np.zeros(1, matrix.dtype), matrix.data)
     # Adding two rows of these cell numbers, one as imaginary, aligns the parents' cells.
@@ -36,11 +44,15 @@ def interpolate(
         row = np.repeat(np.arange(len(seed)), np.diff(both.indptr))
         moved = seed != neighbor
         child = np.empty_like(start)
+        is_copied = (start != start) | (end != end)
+        if len(copied_columns):
+            is_copied |= np.isin(both.indices, copied_columns)
         if len(row) and cosine:
-            moved = _stretched(start, end, row, step, block.kind, child) & moved
+            first, last = (np.where(is_copied, 0, side) for side in (start, end))
+            moved &= _stretched(first, last, row, step, block.kind, child)
         elif len(row):
             numbers.blend(start, end, step[row], block.kind, child)
-        np.copyto(child, start, where=~moved[row])
+        np.copyto(child, start, where=is_copied | ~moved[row])
         return sparse.csr_array((child, both.indices, both.indptr), both.shape)
 
     parts = device.slices(len(parents.seed), matrix.nnz // matrix.shape[0] + 1)

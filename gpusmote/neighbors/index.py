@@ -167,14 +167,14 @@ class NeighborIndex:
 
     def host_values(self, rows: np.ndarray) -> Any:
         """Some rows as the metric sees them, in float64 on the host, for an outside estimator."""
-        values = self.distance.device.download(self.distance.values(rows))
+        values = self.distance.device.download(self.distance.coordinates(rows))
         return values.astype(np.float64, copy=False)
 
     def ask_object(self, request: Request, distances: bool = False) -> tuple[Any, np.ndarray]:
         """On the host, the distances (if so asked) and neighbours that a request's object finds."""
         from sklearn.base import clone
 
-        if len(self.distance.table.categorical):
+        if self.distance.table.measured_categories:
             raise ValueError(
                 "A neighbours object cannot measure categories. Pass the number of neighbours."
             )

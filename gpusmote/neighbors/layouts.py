@@ -29,6 +29,21 @@ class DenseLayout:
         """The row and column of the first value that is not finite."""
         return divmod(int(self._device.xp.isfinite(values).argmin()), values.shape[1])
 
+    def filled(self, values: Array, medians: Array) -> Array:
+        """A float64 copy of the values, with its column's median for each NaN."""
+        device, xp = self._device, self._device.xp
+        wide = xp.empty(values.shape, np.float64)
+
+        def fill(part: slice) -> None:
+            wide[part] = xp.where(xp.isnan(values[part]), medians, values[part])
+
+        device.map(fill, device.slices(*values.shape))
+        return wide
+
+    def joined(self, values: Array, more: Any) -> Array:
+        """The values, and then the columns of a CSR array."""
+        return self._device.xp.concatenate([values, self._device.upload(more.toarray())], axis=1)
+
     def divided(self, values: Array, divisors: list[Array]) -> Array:
         """The values in float64, with columns divided by each divisor. They may be overwritten."""
         device = self._device
@@ -80,6 +95,16 @@ class SparseLayout:
     def first_not_finite(self, values: Any) -> tuple[int, int]:
         cell = int(np.isfinite(values.data).argmin())
         return values.indptr.searchsorted(cell, "right") - 1, values.indices[cell]
+
+    def filled(self, values: Any, medians: np.ndarray) -> Any:
+        values = values.copy()
+        np.copyto(values.data, medians[values.indices], where=np.isnan(values.data))
+        return values
+
+    def joined(self, values: Any, more: Any) -> Any:
+        from scipy import sparse
+
+        return sparse.hstack([values, more], format="csr")
 
     def divided(self, values: Any, divisors: list[Array]) -> Any:
         for divisor in divisors:

@@ -12,6 +12,7 @@ from gpusmote.containers import RowSource
 from gpusmote.containers.levels import comparing
 from gpusmote.devices import Array, Features
 from gpusmote.neighbors import Space, magnitudes, statistics
+from gpusmote.neighbors.indicators import common_levels
 from gpusmote.neighbors.layouts import DenseLayout, SparseLayout
 
 
@@ -22,8 +23,10 @@ class Metric(NamedTuple):
     cosine: bool = False
     #: Whether categories differ by the value difference metric, rather than by a fixed amount.
     value_difference: bool = False
-    #: That amount, for searches that name none of their own.
-    mismatch: float = 0.0
+    #: That amount, for searches that name none of their own. None leaves it to the data.
+    mismatch: float | None = None
+    #: "keep" reads a missing number as its column's median. None if the sampler offers no choice.
+    missing: str | None = None
     #: Whether, with no ``scale``, a time column gets the median spread of the number columns.
     weigh_times: bool = True
     #: Whether the scales of columns must not depend on the order of the rows. All are then read.
@@ -39,11 +42,15 @@ class Metric(NamedTuple):
         """Whether some columns of this table are divided by a statistic of a sample of its rows."""
         return bool(self.scale or (self.weigh_times and table.time_columns()))
 
+    def needs_sample(self, table: RowSource) -> bool:
+        """Whether a sample of all rows is read, for those statistics or for medians."""
+        return self.divides(table) or (self.missing == "keep" and len(table.numeric) > 0)
+
 
 class Distance:
     """One metric on one table. Its arrays are on the table's device.
 
-    The value difference metric needs each row's class code in ``classes``. The scales of columns
+    Categories need each row's class code in ``classes``. The scales and medians of columns
     come from ``scale_rows``, if that is given, and else from the table.
     """
 
@@ -66,13 +73,48 @@ class Distance:
         """The standard deviation of each of those columns, on the host."""
         return self.device.download(statistics.spreads(self.values(rows), "standard", self.device))
 
+    def median_deviation(self, rows: np.ndarray) -> float:
+        """The median of those; 0 if there are no number columns."""
+        return float(np.median(self.deviations(rows))) if len(self.table.numeric) else 0.0
+
+    @functools.cached_property
+    def mismatch(self) -> float:
+        """How far apart two categories are in a search across classes.
+
+        It is the median deviation of the rows outside the largest class, or 1 if that is zero.
+        """
+        if self.metric.mismatch is not None:
+            return self.metric.mismatch
+        if self.metric.value_difference or not self.table.measured_categories:
+            return 0.0
+        if not len(self.table.numeric):
+            return 1.0
+        assert self._classes is not None
+        values = self.values(np.flatnonzero(self._classes != np.bincount(self._classes).argmax()))
+        if self.metric.any_order:
+            values = statistics.order_statistics(values, np.arange(values.shape[0]), self.device)
+        deviations = statistics.spreads(values, "standard", self.device)
+        return float(np.median(self.device.download(deviations))) or 1.0
+
+    def coordinates(self, rows: np.ndarray) -> Any:
+        """:meth:`values`, and then indicators of the categories, for an outside estimator."""
+        values = self.values(rows)
+        if not self.table.measured_categories:
+            return values
+        indicators = self._indicators[rows] * (self.mismatch * 0.5**0.5)
+        return self._layout.joined(values, indicators)
+
+    @functools.cached_property
+    def _indicators(self) -> Any:
+        return common_levels(self.device.download(self.codes))
+
     def space(self, rows: np.ndarray, edges: np.ndarray, mismatch: float | None) -> Space | None:
         """The space of ``rows``, which ``edges`` cut into pools.
 
         A pool of extreme values is rescaled by a power of two of its own. If there is such a pool
         among others, the result is None and each must be asked for alone.
         """
-        mismatch = self.metric.mismatch if mismatch is None else mismatch
+        mismatch = self.mismatch if mismatch is None else mismatch
         values, spread, has_tiny_pool = self._values(rows, edges)
         spread, exponent = max(spread, mismatch), 0
         is_extreme = magnitudes.is_extreme(spread)
@@ -84,7 +126,7 @@ class Distance:
             mismatch = math.ldexp(mismatch, exponent)
 
         features, levels = Features(values), ()
-        if len(self.table.categorical):
+        if self.table.measured_categories:
             codes, levels, profiles = self.categories
             codes = self.device.take(codes, self.device.upload(rows))
             features = Features(values, codes, profiles, mismatch**2)
@@ -92,7 +134,7 @@ class Distance:
 
     @property
     def codes(self) -> Array:
-        """The category columns of all rows, as codes that are equal where the values are."""
+        """The measured category columns, as codes that are equal where the values are."""
         return self._codes[0]
 
     def _values(self, rows: np.ndarray, edges: np.ndarray | None = None) -> tuple[Any, float, bool]:
@@ -100,6 +142,9 @@ class Distance:
         plain = not (self._divides or self.metric.cosine)
         values = self.table.borrow(rows) if edges is not None and plain else self.table.gather(rows)
         spread, has_tiny_pool = self._extent(values, edges)
+        if not math.isfinite(spread) and self.metric.missing == "keep":
+            values = self._layout.filled(values, self.medians)
+            spread, has_tiny_pool = self._extent(values, edges)
         if not math.isfinite(spread):
             self._refuse_missing(values, rows)
         if plain or not values.shape[1]:
@@ -121,29 +166,46 @@ class Distance:
 
     def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
         row, column = self._layout.first_not_finite(values)
+        place = f"in row {rows[row]}, column {self.table.column_name(self.table.numeric[column])}"
+        if self.metric.missing == "keep":
+            raise ValueError(
+                f"X has infinity {place}, which this method must measure. Replace it with a "
+                "number or with NaN."
+            )
+        keep = ", or pass missing='keep' if none is infinite" if self.metric.missing else ""
         raise ValueError(
-            f"X has NaN, infinity or a missing value in row {rows[row]}, column "
-            f"{self.table.column_name(self.table.numeric[column])}, which this method must "
-            "measure. Impute or drop such rows first."
+            f"X has NaN, infinity or a missing value {place}, which this method must measure. "
+            f"Impute or drop such rows first{keep}."
         )
 
     @functools.cached_property
     def _divides(self) -> bool:
         return self.metric.divides(self.table)
 
+    def _sample(self) -> Any:
+        """The number columns of the rows that give each column its statistics."""
+        table, metric = self._scale_rows, self.metric
+        rows = statistics.scale_sample(table.n_rows, len(table.numeric), metric.sample)
+        if not metric.any_order:
+            return table.gather(rows)
+        return statistics.order_statistics(table.borrow(np.arange(table.n_rows)), rows, self.device)
+
+    @functools.cached_property
+    def medians(self) -> Array:
+        """What a missing number of each column is read as."""
+        return statistics.spreads(self._sample(), "median", self.device)
+
     @functools.cached_property
     def divisors(self) -> list[Array]:
         """What the number columns are divided by, one after another."""
         table, metric, device = self._scale_rows, self.metric, self.device
-        if not self._divides:
+        if not self._divides or not len(table.numeric):
             return []
-        rows = statistics.scale_sample(table.n_rows, len(table.numeric), metric.sample)
-        if metric.any_order:
-            sample = statistics.order_statistics(
-                table.borrow(np.arange(table.n_rows)), rows, device
-            )
-        else:
-            sample = table.gather(rows)
+        sample = self._sample()
+        # Medians would leave no quartile range to a column that is mostly missing.
+        is_filled = metric.missing == "keep" and metric.scale != "robust"
+        if is_filled and not math.isfinite(self._extent(sample, None)[0]):
+            sample = self._layout.filled(sample, self.medians)
         if not metric.scale:
             times = table.numeric.searchsorted(table.time_columns())
             return statistics.time_divisors(sample, times, device)
@@ -166,7 +228,7 @@ class Distance:
             with comparing(f"column {self.table.column_name(position)}"):
                 return self.table.codes(position)
 
-        columns, levels = zip(*map(read, self.table.categorical), strict=True)
+        columns, levels = zip(*map(read, self.table.measured_categories), strict=True)
         return self.device.xp.stack([column.astype(np.int32) for column in columns], axis=1), levels
 
     @functools.cached_property

@@ -89,7 +89,7 @@ def time_divisors(sample: Any, times: np.ndarray, device: Device) -> list[Array]
 
 
 def spreads(values: Any, kind: str, device: Device) -> Array:
-    """Each column's standard deviation ("standard") or interquartile range ("robust").
+    """Each column's standard deviation ("standard"), interquartile range ("robust") or "median".
 
     Only finite values count. ``values`` may be a CSR array, and is read a few columns at a time.
     """
@@ -110,7 +110,7 @@ def spreads(values: Any, kind: str, device: Device) -> Array:
         some = (values[:, part].toarray() if is_sparse else values[:, part]).astype(np.float64)
         finite = xp.isfinite(some)
         count = xp.maximum(finite.sum(axis=0), 1)
-        return (_deviation if kind == "standard" else _quartile_range)(some, finite, count, xp)
+        return _STATISTICS[kind](some, finite, count, xp)
 
     n_rows, n_columns = values.shape
     return xp.concatenate(device.map(measure, device.slices(n_columns, n_rows // 16)))
@@ -125,7 +125,7 @@ def _deviation(values: Array, finite: Array, count: Array, xp: Any) -> Array:
     return xp.sqrt(fixed_sum(values) / count) * unit
 
 
-def _quartile_range(values: Array, finite: Array, count: Array, xp: Any) -> Array:
+def _quartiles(values: Array, finite: Array, count: Array, xp: Any, *numbers: int) -> list[Array]:
     ordered = xp.sort(xp.where(finite, values, np.finfo(np.float64).max), axis=0)
     column = xp.arange(values.shape[1])
 
@@ -134,4 +134,16 @@ def _quartile_range(values: Array, finite: Array, count: Array, xp: Any) -> Arra
         low, high = ordered[below, column], ordered[xp.minimum(below + 1, count - 1), column]
         return low + (high - low) * weight
 
-    return quartile(3) - quartile(1)
+    return [quartile(number) for number in numbers]
+
+
+def _quartile_range(values: Array, finite: Array, count: Array, xp: Any) -> Array:
+    low, high = _quartiles(values, finite, count, xp, 1, 3)
+    return high - low
+
+
+def _median(values: Array, finite: Array, count: Array, xp: Any) -> Array:
+    return xp.where(finite.any(axis=0), _quartiles(values, finite, count, xp, 2)[0], 0.0)
+
+
+_STATISTICS = {"standard": _deviation, "robust": _quartile_range, "median": _median}

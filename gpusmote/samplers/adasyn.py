@@ -12,10 +12,7 @@ from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.common import neighbors_view, warn_all_seeds
-from gpusmote.samplers.params import (
-    NEIGHBORS,
-    Rule,
-)
+from gpusmote.samplers.params import NEIGHBORS, Rule
 
 
 class ADASYN(OverSampler):
@@ -60,6 +57,8 @@ class ADASYN(OverSampler):
         engine: str = "auto",
         scale: str | None = None,
         metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
         small_classes: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -71,6 +70,8 @@ class ADASYN(OverSampler):
         self.engine = engine
         self.scale = scale
         self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
         self.small_classes = small_classes
         self.n_jobs = n_jobs
         self.progress = progress

@@ -6,7 +6,7 @@ import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from sklearn.utils import Tags
 
 from gpusmote import migration
 from gpusmote.containers import RowSource, Table, is_lazy
+from gpusmote.containers.compiling import never_traced
 from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
 from gpusmote.core.limits import check_room
@@ -47,6 +48,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
     parameter_rules: ClassVar[dict[str, Rule]] = {
         "engine": one_of(*engines.NAMES),
         "metric": one_of("euclidean", "cosine"),
+        "missing": one_of("raise", "keep"),
         "n_jobs": (lambda n: n is None or (is_int(n) and n != 0), "None or an int but 0"),
         "progress": FLAG,
         "scale": one_of(None, "standard", "robust"),
@@ -62,10 +64,13 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
     engine = "auto"
     scale: str | None = None
     metric = "euclidean"
+    exclude: Any = None
+    missing = "raise"
     small_classes = "raise"
     n_jobs: int | None = None
     progress = False
 
+    @never_traced
     def fit(self, X: Any, y: Any) -> Self:
         """Check the parameters and the data, and set ``sampling_strategy_``.
 
@@ -77,6 +82,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         with prepare(self, X, y):
             return self
 
+    @never_traced
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         """Resample the data.
 
@@ -145,8 +151,23 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         """Declare the table's category columns, and choose the distance."""
         if not self.traits.measures:
             return Metric(weigh_times=False)
-        table.declare((), type(self).__name__)
-        return Metric(self.scale, self.metric == "cosine")
+        self.declare_columns(table, None)
+        return Metric(
+            self.scale,
+            self.metric == "cosine",
+            missing=vars(self).get("missing"),
+            shuffle_ties=bool(table.measured_categories),
+        )
+
+    def declare_columns(self, table: RowSource, categorical: Sequence[int] | None) -> None:
+        """Tell the table of ``exclude`` and of the categories, which None leaves to their types."""
+        excluded = table.positions(self.exclude, "exclude")
+        if len(excluded) == table.n_features:
+            raise ValueError(
+                "exclude names every column, which leaves none to measure. To copy whole rows, "
+                "use RandomOverSampler."
+            )
+        table.declare(categorical, type(self).__name__, excluded)
 
     def cleaning_metric(self, table: RowSource) -> Metric:
         """The same for cleaning this sampler's output."""
@@ -191,8 +212,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         return sampler_tags(
-            text=self.traits.takes_categories or not self.traits.measures,
-            nan=not self.traits.measures,
+            nan=not self.traits.measures or self.missing == "keep",
             sample_indices=self.traits.has_sample_indices,
         )
 
@@ -202,6 +222,7 @@ class OverSampler(Sampler):
 
     traits = Traits(strategy.OVER)
 
+    @never_traced
     def batches(
         self,
         X: Any,

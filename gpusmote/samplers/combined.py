@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from sklearn.base import clone
 
 from gpusmote.containers import refuse_lazy
+from gpusmote.containers.compiling import never_traced
 from gpusmote.core import strategy
 from gpusmote.core.plan import Selection
 from gpusmote.core.problem import TooFewRows, prepare
@@ -20,7 +21,7 @@ from gpusmote.samplers.params import check_params
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.tomek import TomekLinks
 
-_SHARED = ("device", "engine", "scale", "metric", "n_jobs", "progress")
+_SHARED = ("device", "engine", "scale", "metric", "exclude", "missing", "n_jobs", "progress")
 
 
 def fewer_neighbors(step: Any, parameter: str, n_rows: int) -> str:
@@ -49,6 +50,7 @@ class _Combined(Sampler):
         self._record_first_step(self.make_steps()[0].fit(X, y))
         return self
 
+    @never_traced
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         refuse_lazy(X, "X")
         smote, cleaner = self.make_steps()
@@ -80,13 +82,28 @@ class _Combined(Sampler):
             own = ("sampling_strategy", "random_state", "small_classes")
             smote = SMOTE(**shared, **{parameter: getattr(self, parameter) for parameter in own})
         else:
-            smote = clone(self.smote)
+            smote = self._copy_of(self.smote)
+            shared |= {"exclude": smote.exclude, "missing": smote.missing}
+            if not smote.traits.measures:
+                shared |= {"exclude": self.exclude, "missing": self.missing}
             shared |= {"scale": self.scale or smote.scale}
             shared |= {"metric": smote.metric if self.metric == "euclidean" else self.metric}
         given = getattr(self, name)
-        cleaner = kind(sampling_strategy="all", **shared) if given is None else clone(given)
+        cleaner = kind(sampling_strategy="all", **shared) if given is None else self._copy_of(given)
         check_params(cleaner)
         return [smote, cleaner]
+
+    def _copy_of(self, step: Any) -> Any:
+        """A given step, with this sampler's ``exclude`` and ``missing`` where it sets none.
+
+        They describe the data, so they hold for every step.
+        """
+        step, own = clone(step), step.get_params(deep=False)
+        if "exclude" in own and step.exclude is None:
+            step.exclude = self.exclude
+        if "missing" in own and step.missing == "raise":
+            step.missing = self.missing
+        return step
 
     def _record_first_step(self, smote: Any) -> None:
         self.smote_ = smote
@@ -137,6 +154,8 @@ class SMOTEENN(_Combined):
         engine: str = "auto",
         scale: str | None = None,
         metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
         small_classes: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -149,6 +168,8 @@ class SMOTEENN(_Combined):
         self.engine = engine
         self.scale = scale
         self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
         self.small_classes = small_classes
         self.n_jobs = n_jobs
         self.progress = progress
@@ -196,6 +217,8 @@ class SMOTETomek(_Combined):
         engine: str = "auto",
         scale: str | None = None,
         metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
         small_classes: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -208,6 +231,8 @@ class SMOTETomek(_Combined):
         self.engine = engine
         self.scale = scale
         self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
         self.small_classes = small_classes
         self.n_jobs = n_jobs
         self.progress = progress

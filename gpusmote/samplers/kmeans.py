@@ -104,6 +104,8 @@ class KMeansSMOTE(OverSampler):
         engine: str = "auto",
         scale: str | None = None,
         metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
         small_classes: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -118,6 +120,8 @@ class KMeansSMOTE(OverSampler):
         self.engine = engine
         self.scale = scale
         self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
         self.small_classes = small_classes
         self.n_jobs = n_jobs
         self.progress = progress
@@ -172,7 +176,8 @@ class KMeansSMOTE(OverSampler):
         log_widths = np.log(np.clip(distances, 1e-300, 1e300))
         exponent = self.density_exponent
         if exponent == "auto":
-            exponent = _default_exponent(problem.table.n_features, float(np.ptp(log_widths)))
+            n_measured = problem.table.n_features - len(problem.table.excluded)
+            exponent = _default_exponent(n_measured, float(np.ptp(log_widths)))
         logs = exponent * log_widths - np.log([len(pool) for pool in pools])
         return np.rint(np.exp(logs - logs.max()) * 2**24).astype(np.int64)
 

@@ -9,24 +9,23 @@ from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.common import neighbors_view
-from gpusmote.samplers.params import (
-    NEIGHBORS,
-    Rule,
-)
+from gpusmote.samplers.params import NEIGHBORS, Rule
 
 
 class SMOTE(OverSampler):
     """Add rows on the segments between a class's rows and their nearest neighbours in that class.
 
     A new row is ``seed + step * (neighbour - seed)``, with one step in (0, 1) for the whole row.
+    In text and category columns it has its seed's values. For the search, two different categories
+    are as far apart as the median standard deviation of the class's number columns.
 
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable, default="auto"
         Which classes grow, and by how much. "auto" and "not majority", "minority", "not minority"
-        and "all" bring those classes up to the largest. A float is the ratio of minority to
-        majority rows afterwards (two classes only). A dict, or a function of y that returns one,
-        gives final counts. "200%" lets each row of each non-majority class seed two new rows.
+        and "all" bring those classes up to the largest. A float raises each class to that
+        share of the largest. A dict, or a function of y that returns one, gives the final
+        counts. "200%" lets each row of each non-majority class seed two new rows.
     random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default=None
         One value gives the same bits on every device. A ``RandomState`` instance is drawn from in
         imbalanced-learn's order, and so gives its rows to rounding.
@@ -42,6 +41,11 @@ class SMOTE(OverSampler):
         With None, a time column gets the median standard deviation of the number columns.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" finds neighbours by angle, and gives a new row a length between its parents'.
+    exclude : list of names, positions or booleans, or None, default=None
+        Columns, such as ids, that are not measured. A new row has its seed's values in them.
+    missing : {"raise", "keep"}, default="raise"
+        With "keep", the search reads a missing number as its column's median. A new row has its
+        seed's cell, missing or not, wherever either parent's is missing. Infinity is an error.
     small_classes : {"raise", "shrink"}, default="raise"
         "shrink" gives a class of too few rows all its other rows as neighbours, and repeats a
         lone row.
@@ -89,6 +93,8 @@ class SMOTE(OverSampler):
         engine: str = "auto",
         scale: str | None = None,
         metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
         small_classes: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -100,6 +106,8 @@ class SMOTE(OverSampler):
         self.engine = engine
         self.scale = scale
         self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
         self.small_classes = small_classes
         self.n_jobs = n_jobs
         self.progress = progress

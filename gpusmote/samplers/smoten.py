@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from gpusmote.containers import RowSource
-from gpusmote.core.plan import ClassPlan
+from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.neighbors.metric import Metric
 from gpusmote.samplers.common import encoder_view
-from gpusmote.samplers.params import (
-    ENCODER,
-    Rule,
-)
+from gpusmote.samplers.lost_levels import warn_of_lost_levels
+from gpusmote.samplers.params import ENCODER, Rule
 from gpusmote.samplers.smote import SMOTE
 
 
@@ -23,7 +21,8 @@ class SMOTEN(SMOTE):
     Neighbours are found by the value difference metric: two levels are close if their rows fall
     into the classes in similar shares. A new row takes, in each column, the commonest category
     among its seed and the seed's neighbours, and in a tie that of the nearest to the seed. The
-    columns of a one-hot group vote as one.
+    columns of a one-hot group vote as one. A warning says if the vote more than halves a sizeable
+    level's share.
 
     Parameters
     ----------
@@ -58,6 +57,7 @@ class SMOTEN(SMOTE):
         k_neighbors: Any = 5,
         device: str = "auto",
         engine: str = "auto",
+        exclude: Any = None,
         small_classes: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -68,15 +68,25 @@ class SMOTEN(SMOTE):
         self.k_neighbors = k_neighbors
         self.device = device
         self.engine = engine
+        self.exclude = exclude
         self.small_classes = small_classes
         self.n_jobs = n_jobs
         self.progress = progress
 
     def choose_metric(self, table: RowSource) -> Metric:
-        table.declare(range(table.n_features), "SMOTEN")
+        self.declare_columns(table, range(table.n_features))
         return Metric(value_difference=True, shuffle_ties=True)
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         for plan in super().class_plans(problem, wanted):
-            plan.seed_votes = True
+            plan.votes = plan.seed_votes = True
             yield plan
+
+    def plan(self, problem: Problem) -> Plan:
+        plan = super().plan(problem)
+        advice = (
+            "RandomOverSampler keeps each share. So does SMOTE, which gives a new row its seed's "
+            "text and categories."
+        )
+        warn_of_lost_levels(self, problem, plan, advice)
+        return plan

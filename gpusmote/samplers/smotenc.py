@@ -8,14 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpusmote.containers import RowSource
-from gpusmote.core.plan import ClassPlan
+from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.neighbors.metric import Metric
 from gpusmote.samplers.common import encoder_view
-from gpusmote.samplers.params import (
-    ENCODER,
-    Rule,
-)
+from gpusmote.samplers.lost_levels import warn_of_lost_levels
+from gpusmote.samplers.params import ENCODER, Rule
 from gpusmote.samplers.smote import SMOTE
 
 
@@ -26,6 +24,9 @@ class SMOTENC(SMOTE):
     number columns (1 if that is zero). A new row takes the commonest category among its seed's
     neighbours, and in a tie the nearest neighbour's. Where no two of them agree, it keeps its
     seed's. The columns of a one-hot group vote as one. A missing category is a level of its own.
+
+    The vote favours common levels, and a warning says so if it more than halves a sizeable level's
+    share. :class:`SMOTE` takes the same tables and keeps each share.
 
     Parameters
     ----------
@@ -70,6 +71,8 @@ class SMOTENC(SMOTE):
         device: str = "auto",
         engine: str = "auto",
         scale: str | None = None,
+        exclude: Any = None,
+        missing: str = "raise",
         small_classes: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -82,6 +85,8 @@ class SMOTENC(SMOTE):
         self.device = device
         self.engine = engine
         self.scale = scale
+        self.exclude = exclude
+        self.missing = missing
         self.small_classes = small_classes
         self.n_jobs = n_jobs
         self.progress = progress
@@ -93,23 +98,33 @@ class SMOTENC(SMOTE):
                 "SMOTENC needs some category columns, but categorical_features="
                 f"{self.categorical_features!r} selects none. Use SMOTE for numbers alone."
             )
-        if len(chosen) == table.n_features:
+        self.declare_columns(table, chosen)
+        if not len(table.numeric):
             raise ValueError("SMOTENC needs some number columns. Use SMOTEN for categories alone.")
-        table.declare(chosen, "SMOTENC")
-        self.categorical_features_, self.continuous_features_ = np.array(chosen), table.numeric
-        self.n_features_ = table.n_features
+        self.categorical_features_ = np.array(table.measured_categories, np.int64)
+        self.continuous_features_, self.n_features_ = table.numeric, table.n_features
         # If ties went to the earlier row, the first levels of a sorted column would win the votes.
-        return Metric(self.scale, shuffle_ties=True)
+        return Metric(self.scale, missing=self.missing, shuffle_ties=True)
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         self.median_std_ = {}
         for plan in super().class_plans(problem, wanted):
-            median = float(np.median(problem.distance.deviations(plan.seeds)))
-            self.median_std_[problem.target.classes[plan.code]] = median
-            plan.mismatch = median or 1.0
+            self.median_std_[problem.target.classes[plan.code]] = problem.median_deviation(
+                plan.code
+            )
+            plan.votes = True
             yield plan
 
+    def plan(self, problem: Problem) -> Plan:
+        plan = super().plan(problem)
+        advice = (
+            "SMOTE keeps each share, by giving a new row its seed's categories. It takes text and "
+            "category columns as they are, and columns of codes in exclude."
+        )
+        warn_of_lost_levels(self, problem, plan, advice)
+        return plan
+
     def cleaning_metric(self, table: RowSource) -> Metric:
-        table.declare(self.categorical_features_.tolist(), "SMOTENC")
+        self.declare_columns(table, self.categorical_features_.tolist())
         medians = [median or 1.0 for median in self.median_std_.values()] or [1.0]
-        return Metric(self.scale, mismatch=float(np.median(medians)))
+        return Metric(self.scale, mismatch=float(np.median(medians)), missing=self.missing)

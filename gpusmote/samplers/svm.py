@@ -86,6 +86,8 @@ class SVMSMOTE(OverSampler):
         engine: str = "auto",
         scale: str | None = None,
         metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
         small_classes: str = "raise",
         n_jobs: int | None = None,
         progress: bool = False,
@@ -100,6 +102,8 @@ class SVMSMOTE(OverSampler):
         self.engine = engine
         self.scale = scale
         self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
         self.small_classes = small_classes
         self.n_jobs = n_jobs
         self.progress = progress

@@ -22,11 +22,11 @@ class _Tags(Tags):
     sampler_tags: _SamplerTags | None = None
 
 
-def sampler_tags(*, text: bool, nan: bool, sample_indices: bool) -> Tags:
-    """The tags of a sampler that may take text or NaN, and may have ``sample_indices_``."""
+def sampler_tags(*, nan: bool, sample_indices: bool) -> Tags:
+    """The tags of a sampler that may take NaN, and may have ``sample_indices_``."""
     return _Tags(
         estimator_type="sampler",
         target_tags=TargetTags(required=True),
-        input_tags=_InputTags(three_d_array=True, sparse=True, string=text, allow_nan=nan),
+        input_tags=_InputTags(three_d_array=True, sparse=True, string=True, allow_nan=nan),
         sampler_tags=_SamplerTags(sample_indices),
     )

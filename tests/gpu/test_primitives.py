@@ -253,15 +253,43 @@ def test_vote(gpu, k):
         )
 
 
+@pytest.mark.parametrize("voted", [True, False])
 @pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "f8"])
-def test_adopt(gpu, dtype):
+def test_copy_categories(gpu, dtype, voted):
     rng = np.random.default_rng(0)
-    data = rng.integers(1, 99, (30, 6)).astype(dtype)
-    args = data, np.array([1, 5]), rng.integers(0, 30, (8, 2)), rng.integers(-1, 8, 200)
+    data, seed = rng.integers(1, 99, (30, 6)).astype(dtype), rng.integers(0, 30, 200)
+    args = np.array([1, 5]), rng.integers(0, 30, (8, 2)) if voted else None
+    parents = Parents(seed, seed, np.zeros(200), rng.integers(-1, 8, 200))
     expected, found = np.zeros((200, 6), dtype), gpu.xp.zeros((200, 6), dtype)
-    CPU.copy_categories(*args, expected)
-    gpu.copy_categories(strided(gpu.upload(data)), *gpu.upload_all(args[1:]), found)
+    CPU.copy_categories(data, *args, parents, expected)
+    gpu.copy_categories(
+        strided(gpu.upload(data)), *gpu.upload_all(args), Parents(*gpu.upload_all(parents)), found
+    )
     assert expected.any() and same_bits(gpu.download(found), expected)
+
+
+@pytest.mark.parametrize("marked", [True, False])
+@pytest.mark.parametrize("kind", [*numbers.FLOATS, "bool", "int16", "uint64"])
+def test_keep_gaps(gpu, kind, marked):
+    rng = np.random.default_rng(0)
+    data = arbitrary(kind, (30, 7), rng)
+    nulls = rng.random(data.shape) < (0.2 if marked else 0)
+    is_nan = rng.random(data.shape) < (0.2 if kind in numbers.FLOATS else 0)
+    if is_nan.any():
+        data[is_nan] = 0x7FC0 if kind == "bfloat16" else np.nan
+    seed, neighbor = rng.integers(0, 30, (2, 300))
+    given = seed, neighbor, rng.random(300), seed
+    for device, layout in ((CPU, np.asarray), (gpu, strided)):
+        block, parents = (
+            Block(layout(device.upload(data)), kind),
+            Parents(*device.upload_all(given)),
+        )
+        out = device.xp.empty((300, 7), data.dtype)
+        device.interpolate(block, parents, out)
+        blends = device.download(out).copy()
+        device.keep_gaps(block, layout(device.upload(nulls)) if marked else None, parents, out)
+        gaps = (nulls | is_nan)[seed] | (nulls | is_nan)[neighbor]
+        assert same_bits(device.download(out), np.where(gaps, data[seed], blends))
 
 
 @pytest.mark.parametrize(("d", "m"), [(5, 3), (40, 16), (70, 17), (128, 43), (150, 9), (20, 200)])
@@ -342,7 +370,8 @@ def test_row_offsets_beyond_32_bits(gpu, seed, neighbor):
         factor = device.cosine_factor(block, parents)
         device.interpolate(block, parents, outs[0])
         device.adjust(block, parents, factor, None, outs[1])
-        device.copy_categories(data, device.xp.arange(1), parents.seed[None], parents.slot, outs[2])
+        device.copy_categories(data, device.xp.arange(1), parents.seed[None], parents, outs[2])
+        device.keep_gaps(block, data > 100, parents, outs[0])
         return [a.tolist() for a in (factor, device.gather(block, parents.seed), *outs)]
 
     assert run(gpu, far) == run(CPU, host)

@@ -1,0 +1,67 @@
+"""Reads a parameter that chooses columns by position, by name or by a mask."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from gpusmote.containers.base import RowSource
+
+
+def select_columns(table: RowSource, selection: Any, parameter: str) -> list[int]:
+    """The ascending positions that ``selection`` chooses.
+
+    ``categorical_features`` is read as imbalanced-learn reads it: it may be "auto", and a whole
+    number is a position even where it is also a name. Any other parameter may be None, or one
+    column with no list around it.
+    """
+    follows_peer = parameter == "categorical_features"
+    if follows_peer and isinstance(selection, str) and selection == "auto":
+        return table.text_columns()
+    if not follows_peer and selection is None:
+        return []
+    if not follows_peer and isinstance(selection, (str, int, np.integer)):
+        selection = [selection]
+    chosen, n = _as_list(selection, parameter, follows_peer), table.n_features
+    if chosen and all(isinstance(flag, bool) for flag in chosen):
+        if len(chosen) != n:
+            raise ValueError(f"{parameter} has {len(chosen)} flags for {n} columns.")
+        return np.flatnonzero(chosen).tolist()
+
+    by_name: dict[Any, list[int]] = {}
+    for position, name in enumerate(table.names or ()):
+        by_name.setdefault(name, []).append(position)
+    found, unknown = set(), []
+    for column in chosen:
+        if isinstance(column, int) and -n <= column < n:
+            if not follows_peer and by_name.get(column, [column % n]) != [column % n]:
+                raise ValueError(
+                    f"{parameter} has {column}, which is one column's position and another's "
+                    f"name. Pass a mask, such as X.columns.isin([{column}]) for the name."
+                )
+            found.add(column % n)
+        elif column in by_name:
+            found.update(by_name[column])
+        else:
+            unknown.append(column)
+    if unknown:
+        has = f"{n} columns with no names" if table.names is None else list(by_name)[:50]
+        raise ValueError(f"{parameter} names {unknown}, but X has {has}.")
+    return sorted(found)
+
+
+def _as_list(selection: Any, parameter: str, takes_auto: bool) -> list[Any]:
+    try:
+        # Iterating over a list keeps tuples whole: they name the columns of a MultiIndex.
+        given = selection if isinstance(selection, (list, set)) else np.array(selection, object)
+        chosen = [column.item() if isinstance(column, np.generic) else column for column in given]
+        hash(tuple(chosen))
+    except TypeError:
+        other = "'auto'" if takes_auto else "None"
+        raise ValueError(
+            f"{parameter} must be {other}, or a list of column positions, names or booleans; "
+            f"got {selection!r}."
+        ) from None
+    return chosen
