@@ -15,6 +15,32 @@ from sklearn.pipeline import Pipeline
 _AUTO_STOPPING_ROWS = 10_000
 
 
+def is_passthrough(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def is_sampler(step: Any) -> bool:
+    """A pipeline may have ``fit_resample`` too, but its transformers also act on test rows."""
+    return hasattr(step, "fit_resample") and not isinstance(step, Pipeline)
+
+
+def has_sampler(model: Any) -> bool:
+    return any(is_sampler(part) for part in parts(model))
+
+
+def samplers_of(sampler: Any) -> list[Any]:
+    """The sampler itself, or the steps of a pipeline of samplers."""
+    if not isinstance(sampler, Pipeline):
+        return [sampler]
+    steps = [step for _, step in sampler.steps if not is_passthrough(step)]
+    if others := [step for step in steps if not is_sampler(step)]:
+        raise TypeError(
+            f"A pipeline that serves as a sampler may hold only samplers, since test rows would "
+            f"skip its {type(others[0]).__name__}. Put that step in the model's pipeline."
+        )
+    return steps
+
+
 def final_step(model: Any) -> Any:
     """The classifier at the end of a pipeline, however deeply pipelines are nested."""
     return final_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model

@@ -13,16 +13,19 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     RandomForestClassifier,
     StackingClassifier,
     VotingClassifier,
 )
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.feature_selection import RFECV
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import RidgeClassifierCV, SGDClassifier
+from sklearn.linear_model import RidgeClassifier, RidgeClassifierCV, RidgeCV, SGDClassifier
 from sklearn.model_selection import (
     GridSearchCV,
     HalvingGridSearchCV,
+    KFold,
     RandomizedSearchCV,
     StratifiedKFold,
     TunedThresholdClassifierCV,
@@ -41,7 +44,10 @@ from gpusmote import (
     ResampledClassifier,
     SMOTETomek,
     compare,
+    pipeline,
 )
+from gpusmote.samplers.mlsmote import MLSMOTE
+from gpusmote.samplers.smoter import SMOTER
 
 pytestmark = pytest.mark.filterwarnings("error:Because of its")
 needs_x_val = pytest.mark.skipif(
@@ -80,6 +86,32 @@ def test_boosting_stops_at_once_on_noise(sampler, n, stopping):
     boosting = HistGradientBoostingClassifier(early_stopping=stopping, random_state=0)
     model = ResampledClassifier(sampler.set_params(random_state=0), boosting).fit(*noise(n))
     assert model.estimator_.n_iter_ < 30
+
+
+@needs_x_val
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_pipeline_holds_out_rows_before_its_first_sampler(is_nested, fits):
+    (X, y), weights = noise(400, 3), np.arange(1.0, 401)
+    over, under = SMOTE(sampling_strategy=0.5, random_state=0), RandomUnderSampler(random_state=0)
+    rest = [StandardScaler(), under, Boosting(early_stopping=True, validation_fraction=0.25)]
+    model = pipeline.make_pipeline(over, *([pipeline.make_pipeline(*rest)] if is_nested else rest))
+    model.fit(X, y, **{"pipeline__" * is_nested + "boosting__sample_weight": weights})
+
+    (fit,), scaled = fits, rest[0].transform(X)
+    is_held = np.isin(scaled[:, 0], fit["X_val"][:, 0])
+    assert np.bincount(y[is_held]).tolist() == [90, 10]
+    assert_allclose(fit["sample_weight_val"], (weights * np.where(y, 4.5, 0.5))[is_held])
+    seeds = over.provenance_.seed[under.sample_indices_]
+    assert_array_equal(fit["sample_weight"], weights[~is_held][seeds])
+    expected = over.fit_resample(X[~is_held], y[~is_held])[0][under.sample_indices_]
+    assert_array_equal(fit["X"], rest[0].transform(expected))
+
+
+@needs_x_val
+def test_a_pipelines_model_keeps_its_parameters():
+    boosting = HistGradientBoostingClassifier(random_state=0)
+    pipeline.make_pipeline(SMOTE(random_state=0), boosting).fit(*noise(6000))
+    assert (boosting.early_stopping, boosting.n_iter_ < 30) == ("auto", True)
 
 
 @needs_x_val
@@ -166,12 +198,20 @@ def test_a_category_that_only_held_out_rows_have_is_explained():
     ],
     ids=repr,
 )
-def test_a_model_that_cannot_be_given_rows_gets_a_warning(estimator, parameter):
+@pytest.mark.parametrize("wrap", [ResampledClassifier, pipeline.make_pipeline])
+def test_a_model_that_cannot_be_given_rows_gets_a_warning(wrap, estimator, parameter):
     X, y = noise(200)
     warns = pytest.warns(UserWarning, match=f"Because of its '{parameter}' parameter")
     with warns if parameter else contextlib.nullcontext():
-        ResampledClassifier(SMOTE(), estimator).fit(X, y)
-    ResampledClassifier(RandomUnderSampler(), estimator).fit(X, y)
+        wrap(SMOTE(), estimator).fit(X, y)
+    wrap(RandomUnderSampler(), estimator).fit(X, y)
+
+
+def test_a_transformer_with_folds_gets_a_warning_only_after_a_sampler():
+    selector = RFECV(RidgeClassifier(), cv=2)
+    pipeline.make_pipeline(selector, SMOTE(), GaussianNB()).fit(*noise(200, 3))
+    with pytest.warns(UserWarning, match="'cv' parameter, RFECV"):
+        pipeline.make_pipeline(SMOTE(), selector, GaussianNB()).fit(*noise(200, 3))
 
 
 def test_the_warnings_advice_works():
@@ -187,9 +227,38 @@ def test_a_model_with_folds_of_its_own_is_scored_on_original_rows():
     model = ResampledClassifier(SMOTE(random_state=0), ridge).fit(X, y)
     assert model.estimator_.best_score_ < 0.65
     assert model.estimator_.cv == 5
+    two_samplers = SMOTE(sampling_strategy=0.5), StandardScaler(), RandomOverSampler()
+    assert pipeline.make_pipeline(*two_samplers, ridge).fit(X, y)[-1].best_score_ < 0.65
+    assert ridge.cv == 5
     assert ridge.fit(*SMOTE(random_state=0).fit_resample(X, y)).best_score_ > 0.85
     with pytest.warns(UserWarning, match="its 'cv' parameter"):
         ResampledClassifier(SMOTETomek(), ridge).fit(X, y)
+
+
+def skewed_noise(n, features):
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(n, features)), rng.lognormal(size=n)
+
+
+@needs_x_val
+def test_a_regressor_stops_at_once_on_noise():
+    (X, y), sampler = skewed_noise(3000, 10), SMOTER(random_state=0)
+    boosting = HistGradientBoostingRegressor(early_stopping=True, max_iter=60, random_state=0)
+    assert pipeline.make_pipeline(sampler, boosting).fit(X, y)[-1].n_iter_ < 30
+    assert boosting.fit(*sampler.fit_resample(X, y)).n_iter_ == 60
+
+
+def test_a_regressor_with_folds_of_its_own_is_scored_on_original_rows():
+    (X, y), sampler = skewed_noise(300, 150), SMOTER(random_state=0)
+    ridge = RidgeCV([0.1, 10], cv=KFold(3, shuffle=True, random_state=0))
+    assert pipeline.make_pipeline(sampler, ridge).fit(X, y)[-1].best_score_ < 0
+    assert ridge.fit(*sampler.fit_resample(X, y)).best_score_ > 0.2
+
+
+def test_sets_of_labels_cannot_be_traced_to_folds():
+    X = noise(200, 3)[0]
+    with pytest.warns(UserWarning, match="its 'cv' parameter"):
+        pipeline.make_pipeline(MLSMOTE(), RidgeClassifierCV()).fit(X, X > [0, 0, 1])
 
 
 def knn_search(model, name="n_neighbors", kind=GridSearchCV, **params):
@@ -211,11 +280,15 @@ def knn_search(model, name="n_neighbors", kind=GridSearchCV, **params):
 def test_a_search_inside_is_refused(estimator):
     with pytest.raises(ValueError, match=r"Put it outside, as in \w+\(ResampledClassifier\("):
         ResampledClassifier(SMOTE(), estimator).fit(*noise(200))
+    with pytest.raises(ValueError, match=r"Put it outside, as in \w+\(Pipeline\("):
+        pipeline.make_pipeline(SMOTE(), StandardScaler(), estimator).fit(*noise(200))
 
 
 def test_the_order_that_the_error_shows_is_honest():
     model = ResampledClassifier(SMOTE(random_state=0), KNeighborsClassifier())
     assert knn_search(model, "estimator__n_neighbors").fit(*noise(1000)).best_score_ < 0.6
+    model = pipeline.Pipeline([("smote", model.sampler), ("model", model.estimator)])
+    assert knn_search(model, "model__n_neighbors").fit(*noise(1000)).best_score_ < 0.6
 
 
 def resampled(estimator):
