@@ -5,8 +5,10 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
+from gpusmote.reporting.advice import Advice
+from gpusmote.reporting.findings import find
 from gpusmote.reporting.result import Report
-from gpusmote.reporting.study import study
+from gpusmote.reporting.study import Study
 from gpusmote.reporting.trial import run_trial
 from gpusmote.samplers.base import Sampler
 from gpusmote.samplers.common import describe
@@ -20,7 +22,8 @@ def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Repo
     Parameters
     ----------
     sampler : gpusmote sampler
-        It is neither fitted nor changed.
+        Any that takes one class for each row, so not ``SMOTER`` or ``MLSMOTE``. It is neither
+        fitted nor changed.
     X, y
         As for the sampler's ``fit_resample``.
     max_rows : int or None, default=None
@@ -46,7 +49,16 @@ def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Repo
         raise TypeError(
             f"sampler must be a gpusmote sampler, such as SMOTE(); got {describe(sampler)}."
         )
+    if sampler.traits.target != "classes":
+        raise TypeError(
+            f"report does not apply to {type(sampler).__name__}: its figures compare classes, and "
+            f"that sampler takes a {sampler.traits.target} target. To see what it makes, call "
+            "fit_resample and read provenance_."
+        )
     if max_rows is not None and not (isinstance(max_rows, numbers.Integral) and max_rows >= 100):
         raise ValueError(f"max_rows must be None or an int of at least 100; got {max_rows!r}.")
     with run_trial(sampler, X, y, max_rows) as trial:
-        return Report(sampler, *study(trial))
+        study = Study(trial)
+        facts = study.facts()
+        findings = find(facts, Advice(sampler, trial))
+        return Report(sampler, facts, findings, study.plot_data(findings))

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gpusmote.containers import Table
+from gpusmote.reporting.one_hot import Group, find_groups
 from gpusmote.reporting.rows import chunks, on_host
 
 _UNIT_SLACK = 1e-2  # Rounding to bfloat16 can change a squared length by this much.
 
 
 class Broken(NamedTuple):
-    """A rule, the number columns in which it is broken, and the share of rows that break it."""
+    """A rule, the positions of the columns that break it, and the share of rows that do."""
 
     rule: str
     columns: list[int]
@@ -23,79 +24,95 @@ class Broken(NamedTuple):
 
 
 class Constraints:
-    """The rules of a table, from one pass that ends as soon as none is left.
+    """The rules of a table's number columns, from one pass that ends as soon as none is left.
 
-    Columns are counted among the number columns. A missing value breaks no rule.
+    Each of ``vectors`` has the positions of some columns that may have unit length together.
+    A missing value breaks no rule.
     """
 
-    def __init__(self, table: Table) -> None:
-        d = len(table.numeric)
-        self._whole, binary = np.ones(d, bool), np.ones(d, bool)
-        self._unit_error = 0.0 if d > 1 else np.inf
-        ones = np.zeros(d, np.int64)
-        rival = np.full(d, -1)  # the last earlier column that is ever non-zero in the same row
+    def __init__(self, table: Table, vectors: list[np.ndarray]) -> None:
+        self._table, self._positions = table, table.numeric
+        d = len(self._positions)
+        self._vectors = [self._positions.searchsorted(some) for some in vectors if len(some) > 1]
+        self._unit_errors = np.zeros(len(self._vectors))
+        self._whole, self._binary = np.ones(d, bool), np.ones(d, bool)
+        self._ones = np.zeros(d, np.int64)
+        self._rival = np.full(d, -1)  # the last earlier column that is ever set in the same row
         for rows in chunks(table):
-            values = on_host(table, table.gather(rows))
-            if self._unit_error <= _UNIT_SLACK:
-                self._unit_error = max(self._unit_error, _unit_errors(values).max())
-            live = np.flatnonzero(self._whole)
-            if not len(live):
-                if self._unit_error > _UNIT_SLACK:
-                    break
-                continue
-            row, column, value = _cells(values, live)
-            self._whole[column[value != np.rint(value)]] = False
-            binary[column[value != 1]] = False
-            row, column = row[binary[column]], column[binary[column]]
-            ones += np.bincount(column, minlength=d)
-            follows = row[1:] == row[:-1]
-            np.maximum.at(rival, column[1:][follows], column[:-1][follows])
-        self._groups = _one_hot_groups(binary, ones, rival, table.n_rows)
-        for group in self._groups:
-            self._whole[group] = False
-        if binary.all():  # a lone one-hot group has unit length, but that is not its point
-            self._unit_error = np.inf
+            if not (self._whole.any() or self._unit_vectors()):
+                break
+            self._observe(on_host(table, table.gather(rows)))
+
+    def _observe(self, values: Any) -> None:
+        for i, columns in self._unit_vectors().items():
+            error = _unit_errors(values, columns).max()
+            self._unit_errors[i] = max(self._unit_errors[i], error)
+        row, column, value = _cells(values, np.flatnonzero(self._whole))
+        self._whole[column[value != np.rint(value)]] = False
+        self._binary[column[value != 1]] = False
+        row, column = row[self._binary[column]], column[self._binary[column]]
+        self._ones += np.bincount(column, minlength=len(self._ones))
+        follows = row[1:] == row[:-1]
+        np.maximum.at(self._rival, column[1:][follows], column[:-1][follows])
+
+    def _unit_vectors(self) -> dict[int, np.ndarray]:
+        return {i: v for i, v in enumerate(self._vectors) if self._unit_errors[i] <= _UNIT_SLACK}
+
+    @property
+    def whole_numbers(self) -> np.ndarray:
+        """The positions of the columns of whole numbers, other than the indicators."""
+        return self._positions[self._whole & ~self._binary]
+
+    @property
+    def indicators(self) -> np.ndarray:
+        """The positions of the columns that hold only 0 and 1."""
+        return self._positions[self._binary]
+
+    @functools.cached_property
+    def _groups(self) -> list[Group]:
+        return find_groups(self._table, self._binary, self._ones, self._rival)
 
     def broken(self, values: Any) -> list[Broken]:
-        """The rules that some of these rows break."""
+        """The rules that some of these rows of the table's number columns break."""
         found, n = [], values.shape[0]
-        if self._unit_error <= _UNIT_SLACK:
-            off = _unit_errors(values) > max(1e-6, 3 * self._unit_error)
-            found.append(Broken("unit length", [], float(off.mean())))
-        row, column, value = _cells(values, np.flatnonzero(self._whole))
-        off = value != np.rint(value)
-        share = len(np.unique(row[off])) / n
-        found.append(Broken("whole numbers", np.unique(column[off]).tolist(), share))
+        for i, columns in self._unit_vectors().items():
+            # A lone one-hot group has unit length, but that is not its point.
+            if not self._binary[columns].all():
+                off = _unit_errors(values, columns) > max(1e-6, 3 * self._unit_errors[i])
+                found.append(Broken("unit length", [], float(off.mean())))
+
+        is_ungrouped = self._whole.copy()
         for group in self._groups:
-            row, _, value = _cells(values, group)
-            kept = (np.bincount(row, minlength=n) == 1) & (np.bincount(row, value, n) == 1)
-            found.append(Broken("one-hot group", group.tolist(), float((~kept).mean())))
+            is_ungrouped[group.columns] = False
+        row, column, value = _cells(values, np.flatnonzero(is_ungrouped))
+        off = value != np.rint(value)
+        positions = self._positions[np.unique(column[off])].tolist()
+        found.append(Broken("whole numbers", positions, len(np.unique(row[off])) / n))
+
+        for columns, is_complete in self._groups:
+            row, _, value = _cells(values, columns)
+            n_set, total = np.bincount(row, minlength=n), np.bincount(row, value, n)
+            is_valid = (n_set == 1) & (total == 1)
+            if not is_complete:
+                is_valid |= n_set == 0
+            positions = self._positions[columns].tolist()
+            found.append(Broken("one-hot group", positions, float((~is_valid).mean())))
         return [rule for rule in found if rule.share]
+
+
+def _some(values: Any, columns: np.ndarray) -> Any:
+    return values if len(columns) == values.shape[1] else values[:, columns]
 
 
 def _cells(values: Any, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Row, column and value of each finite non-zero cell of some ascending columns, by row."""
-    some = values if len(columns) == values.shape[1] else values[:, columns]
+    some = _some(values, columns)
     cells = sparse.coo_array(some.sorted_indices() if sparse.issparse(some) else some)
     real = np.isfinite(cells.data) & (cells.data != 0)
     return cells.row[real], columns[cells.col[real]], cells.data[real]
 
 
-def _unit_errors(values: Any) -> np.ndarray:
+def _unit_errors(values: Any, columns: np.ndarray) -> np.ndarray:
+    some = _some(values, columns)
     with np.errstate(over="ignore"):
-        return np.nan_to_num(abs((values * values).sum(axis=1) - 1))
-
-
-def _one_hot_groups(
-    binary: np.ndarray, ones: np.ndarray, rival: np.ndarray, n_rows: int
-) -> list[np.ndarray]:
-    """Runs of 0/1 columns that never share a row, and hold as many ones as there are rows."""
-    totals, groups, free = np.append(0, ones.cumsum()), [], 0
-    stops = totals.searchsorted(totals[:-1] + n_rows)
-    for start, stop in itertools.compress(enumerate(stops.tolist()), binary & (ones > 0)):
-        fits = start >= free and start + 1 < stop < len(totals)
-        exact = fits and totals[stop] - totals[start] == n_rows
-        if exact and binary[start:stop].all() and rival[start:stop].max() < start:
-            groups.append(np.arange(start, stop))
-            free = stop
-    return groups
+        return np.nan_to_num(abs((some * some).sum(axis=1) - 1))

@@ -27,7 +27,7 @@ def _rows_named(axes: Any, names: Sequence[str]) -> None:
 
 
 def report_figure(
-    classes: Sequence[tuple[str, int, int, str]], view: View, labels: list[str], ticks: bool
+    classes: Sequence[tuple[str, int, int, str]], view: View, labels: list[str]
 ) -> Any:
     """Bars of each (label, before, after, colour), beside the view."""
     pyplot = _pyplot()
@@ -59,7 +59,7 @@ def report_figure(
     plane.set_title("Some new rows, between their parents" if has_new else "Original rows")
     plane.set_xlabel(shown(view.axes[0]), **_LITERAL)
     plane.set_ylabel(shown(view.axes[1]), **_LITERAL)
-    if not ticks:
+    if not view.has_units:
         plane.set(xticks=[], yticks=[])
     for text in plane.legend(fontsize="small").get_texts():
         text.set(**_LITERAL)

@@ -1,91 +1,217 @@
-"""Says in words what a report's figures show, and what to do about it."""
+"""Says in words what a report's figures show. Each finding is made once, for all its classes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+from gpusmote.reporting.advice import Advice
 from gpusmote.reporting.markup import shown
 from gpusmote.reporting.study import WITNESSES
+from gpusmote.reporting.wording import (
+    capitalised,
+    columns_named,
+    listed,
+    percent,
+    percent_range,
+    quoted,
+    row_named,
+)
 
-_MANY_COPIES, _MUCH_OVERLAP, _MORE_OVERLAP = 0.2, 0.25, 0.05
-_LISTED = 6
-_REMEDIES = {
-    "unit length": 'Pass metric="cosine" to keep it.',
-    "whole numbers": "Give them an integer dtype, or use SMOTENC if they are codes.",
-    "one-hot group": "Use SMOTENC with those columns as categories, or an integer dtype.",
-}
+_MANY_COPIES, _MUCH_OVERLAP, _MORE_OVERLAP, _GUTTED = 0.2, 0.25, 0.05, 0.5
+#: Up to this many seeds, or this share of them, can be put down to wrong labels.
+_FEW_SUSPECTS, _RARE_SUSPECTS = 10, 0.1
+_LEVELS_IN_TEXT, _CLASSES_IN_TEXT = 3, 30
 
-
-def percent(share: float | None) -> str:
-    if share is None:
-        return "-"
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
-
-
-def _listed(items: Sequence[Any]) -> str:
-    more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
-    return ", ".join(map(shown, items[:_LISTED])) + more
+#: The figures of one class.
+Figures = dict[str, Any]
 
 
-def _columns(names: Sequence[Any]) -> str:
-    return f"column{'s' * (len(names) > 1)} {_listed(names)}"
+class _Finding(NamedTuple):
+    kind: str
+    classes: list[Figures]
+    columns: list[Any]
+    fault: str
+    remedy: str
 
 
-def findings(figures: dict[str, Any], scaled: bool) -> Iterator[str]:
-    """What deserves a look in one class. ``scaled`` says whether the sampler has ``scale`` set."""
-    if not figures["added"] and not figures["removed"]:
+def find(facts: dict[str, Any], advice: Advice) -> list[dict[str, Any]]:
+    """What deserves a look, the most serious first."""
+    classes = [one for one in facts["classes"] if one["added"] or one["removed"]]
+    found = [
+        *_ids(classes, facts["id_columns"], advice),
+        *_gutted(classes, advice),
+        *_shifted(classes, "new", advice),
+        *_one_hot(classes, advice),
+        *_dominant(classes, facts["id_columns"], advice),
+        *_shifted(classes, "kept", advice),
+        *_unit_length(classes, advice),
+        *_fractions(classes, advice),
+        *_mislabelled(classes, facts["index_is_unique"]),
+        *([] if facts["distance_is_dominated"] else _overlap(classes, advice)),
+        *_copies(classes),
+    ]
+    return [
+        {
+            "kind": finding.kind,
+            "classes": [one["label"] for one in finding.classes],
+            "columns": finding.columns,
+            "text": f"{finding.fault} {finding.remedy}",
+        }
+        for finding in found
+    ]
+
+
+def classes_named(labels: Sequence[Any]) -> str:
+    word = "class" if len(labels) == 1 else "classes"
+    return f"{word} {listed([shown(str(label)) for label in labels], _CLASSES_IN_TEXT)}"
+
+
+def _commonest_first(columns: Iterable[Any]) -> list[Any]:
+    return [name for name, _ in collections.Counter(columns).most_common()]
+
+
+def _ids(classes: list[Figures], ids: list[Any], advice: Advice) -> Iterator[_Finding]:
+    if not ids or not classes:
         return
-    if dominant := figures["dominant_columns"]:
-        remedy = (
-            "That is in spite of scale: look for outliers there, or try the other scale."
-            if scaled
-            else 'Pass scale="standard" or scale="robust", unless that is meant.'
+    verb = "looks like an id" if len(ids) == 1 else "look like ids"
+    fault = f"{capitalised(columns_named(ids))} {verb}, which the sampler treats as data."
+    held = [sum(one["dominant_columns"].get(name, 0) for name in ids) for one in classes]
+    if shares := [share for share in held if share]:
+        fault += (
+            f" {percent_range(shares)} of the variance comes from there, so ids decide who is "
+            "whose neighbour."
         )
-        yield (
-            f"{percent(sum(dominant.values()))} of the squared distance between rows comes from "
-            f"{_columns(list(dominant))}, so the others hardly count in choosing neighbours. "
-            + remedy
-        )
-    yield from _constraints(figures["broken_constraints"])
-    if (figures["copy_share"] or 0) >= _MANY_COPIES:
-        yield (
-            f"{percent(figures['copy_share'])} of new rows merely copy a parent. "
-            "Class weights do the work of copies without the rows."
-        )
-    new, own = figures["new_near_other_share"], figures["own_near_other_share"]
-    if new is not None and own is not None and (new >= _MUCH_OVERLAP or new >= own + _MORE_OVERLAP):
-        yield (
-            f"{percent(new)} of new rows are nearest to a row of another class, against "
-            f"{percent(own)} of the class's own rows. The classes overlap, so try a smaller "
-            "k_neighbors or cleaning with SMOTEENN, and check the gain with compare()."
-        )
-    if suspects := figures["suspect_seeds"]:
-        yield (
-            f"{len(suspects):,} of {figures['seeds_examined']:,} seeds look mislabelled, since "
-            f"their {WITNESSES} nearest rows are all of other classes: "
-            f"row{'s' * (len(suspects) > 1)} {_listed(suspects)}. Check their labels."
-        )
+    yield _Finding("id column", classes, ids, fault, advice.for_ids(ids))
 
 
-def _constraints(broken: list[dict[str, Any]]) -> Iterator[str]:
-    groups = [rule for rule in broken if rule["constraint"] == "one-hot group"]
-    for rule in broken:
-        kind, share = rule["constraint"], percent(rule["share"])
-        if kind == "unit length":
-            fault = f"Every original row has unit length, but {share} of new rows do not."
-        elif kind == "whole numbers":
-            fault = (
-                f"Original rows have only whole numbers in {_columns(rule['columns'])}, but "
-                f"{share} of new rows have fractions there."
-            )
-        elif rule is max(groups, key=lambda group: group["share"]):
-            fault = f"{share} of new rows break the one-hot group of {_columns(rule['columns'])}."
-            if others := len(groups) - 1:
-                fault += f" {others} more group{'s are' if others > 1 else ' is'} broken too."
-        else:
-            continue
-        yield f"{fault} {_REMEDIES[kind]}"
+def _gutted(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+    gutted = [one for one in classes if one["own_removed_share"] > _GUTTED]
+    if gutted and advice.cleans:
+        shares = percent_range(one["own_removed_share"] for one in gutted)
+        fault = f"Cleaning removes {shares} of the original rows."
+        remedy = advice.for_gutting([one["label"] for one in classes if one not in gutted])
+        yield _Finding("gutted class", gutted, [], fault, remedy)
+
+
+def _shifted(classes: list[Figures], rows: str, advice: Advice) -> Iterator[_Finding]:
+    """``rows`` is "new" or "kept"."""
+    shifts = [(one, s) for one in classes for s in one["shifted_levels"] if s["rows"] == rows]
+    if not shifts:
+        return
+    concerned = [one for one in classes if any(s["rows"] == rows for s in one["shifted_levels"])]
+    cases = []
+    for one, shift in shifts[:_LEVELS_IN_TEXT]:
+        where = f" of {classes_named([one['label']])}" if len(concerned) > 1 else ""
+        cases.append(
+            f"{quoted(shift['level'])} in {columns_named([shift['column']])}{where}, from "
+            f"{percent(shift['before'])} to {percent(shift['after'])}"
+        )
+    if len(shifts) > len(cases):
+        cases.append(f"and {len(shifts) - len(cases):,} more")
+    which = "the new rows" if rows == "new" else "the rows that stay"
+    fault = f"Levels shift their share from the original rows to {which}: {'; '.join(cases)}."
+    columns = list(dict.fromkeys(shift["column"] for _, shift in shifts))
+    remedy = advice.for_new_levels(columns) if rows == "new" else advice.for_kept_levels()
+    yield _Finding("shifted levels", concerned, columns, fault, remedy)
+
+
+def _dominant(classes: list[Figures], ids: list[Any], advice: Advice) -> Iterator[_Finding]:
+    dominated = [one for one in classes if set(one["dominant_columns"]).difference(ids)]
+    if dominated:
+        columns = _commonest_first(name for one in dominated for name in one["dominant_columns"])
+        shares = percent_range(sum(one["dominant_columns"].values()) for one in dominated)
+        fault = (
+            f"{shares} of the variance comes from {columns_named(columns)}, so the other numbers "
+            "hardly count in choosing neighbours."
+        )
+        yield _Finding("dominant column", dominated, columns, fault, advice.for_dominance(columns))
+
+
+def _breaking(classes: list[Figures], kind: str) -> tuple[list[Figures], list[dict[str, Any]]]:
+    """The classes whose new rows break a kind of rule, and those rules."""
+    rules = [[r for r in one["broken_constraints"] if r["constraint"] == kind] for one in classes]
+    concerned = [one for one, some in zip(classes, rules, strict=True) if some]
+    return concerned, [rule for some in rules for rule in some]
+
+
+def _one_hot(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+    concerned, rules = _breaking(classes, "one-hot group")
+    if not rules:
+        return
+    rules.sort(key=lambda rule: -rule["share"])
+    worst = rules[0]["columns"]
+    shares = percent_range(rule["share"] for rule in rules if rule["columns"] == worst)
+    fault = f"{shares} of new rows break the one-hot group of {columns_named(worst)}."
+    if others := len({tuple(rule["columns"]) for rule in rules}) - 1:
+        fault += f" {others} more {'groups are' if others > 1 else 'group is'} broken too."
+    columns = list(dict.fromkeys(name for rule in rules for name in rule["columns"]))
+    yield _Finding("one-hot group", concerned, columns, fault, advice.for_one_hot(columns))
+
+
+def _unit_length(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+    concerned, rules = _breaking(classes, "unit length")
+    if rules:
+        shares = percent_range(rule["share"] for rule in rules)
+        fault = f"Every original row has unit length, but {shares} of new rows do not."
+        yield _Finding("unit length", concerned, [], fault, advice.for_unit_length())
+
+
+def _fractions(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+    concerned, rules = _breaking(classes, "whole numbers")
+    if rules:
+        columns = _commonest_first(name for rule in rules for name in rule["columns"])
+        fault = (
+            f"Original rows have only whole numbers in {columns_named(columns)}, but "
+            f"{percent_range(rule['share'] for rule in rules)} of new rows have fractions there."
+        )
+        yield _Finding("whole numbers", concerned, columns, fault, advice.for_fractions())
+
+
+def _mislabelled(classes: list[Figures], index_is_unique: bool) -> Iterator[_Finding]:
+    concerned = [one for one in classes if one["suspect_seeds"]]
+    if not concerned:
+        return
+    rows = [
+        row_named(label, position, index_is_unique)
+        for one in concerned
+        for label, position in zip(one["suspect_seed_labels"], one["suspect_seeds"], strict=True)
+    ]
+    examined = sum(one["seeds_examined"] for one in concerned)
+    count = f"{len(rows):,} of {examined:,} seeds"
+    named = f"row {rows[0]}" if len(rows) == 1 else f"rows {listed(rows)}"
+    fault = f"For {count}, the {WITNESSES} nearest rows are all of other classes: {named}."
+    if len(rows) > max(_FEW_SUSPECTS, _RARE_SUSPECTS * examined):
+        remedy = "That many suggests overlap more than wrong labels, but look at a few."
+    else:
+        remedy = "Such a row may be mislabelled, so check its class."
+    yield _Finding("mislabelled seeds", concerned, [], fault, remedy)
+
+
+def _overlap(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+    def overlaps(one: Figures) -> bool:
+        new, own = one["new_near_other_share"], one["own_near_other_share"]
+        if new is None or own is None:
+            return False
+        return new >= _MUCH_OVERLAP or new >= own + _MORE_OVERLAP
+
+    if concerned := [one for one in classes if overlaps(one)]:
+        new = percent_range(one["new_near_other_share"] for one in concerned)
+        own = percent_range(one["own_near_other_share"] for one in concerned)
+        fault = (
+            f"The classes overlap: {new} of new rows are nearest to a row of another class, "
+            f"against {own} of the original rows."
+        )
+        yield _Finding("overlap", concerned, [], fault, advice.for_overlap())
+
+
+def _copies(classes: list[Figures]) -> Iterator[_Finding]:
+    if concerned := [one for one in classes if (one["copy_share"] or 0) >= _MANY_COPIES]:
+        shares = percent_range(one["copy_share"] for one in concerned)
+        fault = f"{shares} of new rows merely copy a parent."
+        remedy = "Class weights do the work of copies without the rows."
+        yield _Finding("copies", concerned, [], fault, remedy)
 
 
 def caveats(facts: dict[str, Any]) -> Iterator[str]:
@@ -100,8 +226,8 @@ def caveats(facts: dict[str, Any]) -> Iterator[str]:
     largest = max(max(one["before"], one["added"]) for one in facts["classes"])
     if largest > facts["rows_examined_per_class"]:
         yield (
-            f"Figures come from a sample of at most {facts['rows_examined_per_class']:,} new and "
-            "as many original rows of each class."
+            "Figures other than counts come from a sample. Nearest rows were looked up for at most "
+            f"{facts['rows_examined_per_class']:,} new and as many original rows of each class."
         )
     if facts["rows_unmeasurable"]:
         yield (

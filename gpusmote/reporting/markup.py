@@ -28,6 +28,7 @@ table-layout:auto;font-variant-numeric:tabular-nums}
 .gpusmote th,.gpusmote td{padding:.2em .5em;text-align:right;white-space:nowrap;
 border-bottom:1px solid #8884}
 .gpusmote tr>:first-child{text-align:left;padding-left:0}
+.gpusmote .names-3 tr>:nth-child(-n+3){text-align:left}
 .gpusmote .bar{width:14em}
 .gpusmote .bar div{height:.55em;margin:2px 0}
 .gpusmote svg{width:100%;max-width:640px;height:auto;margin-top:1em}
@@ -53,6 +54,8 @@ class Bars(NamedTuple):
 class Grid(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str | Bars]]
+    #: This many leading columns hold names, which are aligned to the left.
+    n_names: int = 1
 
 
 class Drawing(NamedTuple):
@@ -108,11 +111,13 @@ def _text_grid(grid: Grid) -> list[str]:
         return ("#" * min(before, after) + change).ljust(_BAR)
 
     rows = [[cell(value) for value in row] for row in (grid.header, *grid.rows)]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return [
-        "  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip()
-        for row in rows
-    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        names = map(str.ljust, row[: grid.n_names], widths)
+        figures = map(str.rjust, row[grid.n_names :], widths[grid.n_names :])
+        lines.append("  ".join(["", *names, *figures]).rstrip())
+    return lines
 
 
 def as_html(blocks: Sequence[Block]) -> str:
@@ -142,7 +147,7 @@ def _html_block(block: Block) -> str:
     header = "".join(f"<th>{html_text(name)}</th>" for name in block.header)
     rows = "".join(f"<tr>{''.join(map(_html_cell, row))}</tr>" for row in block.rows)
     return (
-        f'<div class="grid"><table><thead><tr>{header}</tr></thead>'
+        f'<div class="grid names-{block.n_names}"><table><thead><tr>{header}</tr></thead>'
         f"<tbody>{rows}</tbody></table></div>"
     )
 

@@ -29,10 +29,15 @@ class Layer(NamedTuple):
 class View(NamedTuple):
     axes: tuple[str, str]
     layers: list[Layer]
+    #: Whether the axes are columns of X, whose values are worth marking.
+    has_units: bool
 
 
 class PlotData:
-    """Holds host copies of some rows of each of a few classes, those with new rows first."""
+    """Holds host copies of some rows of each of a few classes, those with new rows first.
+
+    ``axes`` has the positions of the two columns to show if none are asked for.
+    """
 
     def __init__(
         self,
@@ -40,7 +45,9 @@ class PlotData:
         names: list[Any],
         own: list[np.ndarray],
         children: dict[int, np.ndarray],
+        axes: list[int] | None,
     ) -> None:
+        self._axes = axes
         codes = sorted(sorted(range(len(own)), key=lambda c: c not in children)[: len(COLOURS)])
         self._names, self._numeric = names, resampled.table.numeric.tolist()
         self._parts: list[tuple[int, int, int]] = []
@@ -64,20 +71,22 @@ class PlotData:
         return COLOURS[shown.index(code) if code in shown else -1]
 
     def view(self, columns: Sequence[Any] | None) -> View:
-        """The rows on two columns, given by name or position, or on two principal components."""
-        axes, xy = ("principal component 1", "principal component 2"), self._components
+        """The rows on two columns, by name or position; else on the default ones or components."""
+        positions = self._axes
         if columns is not None:
             if isinstance(columns, str) or len(columns) != 2:
                 raise ValueError(f"columns must be two column names or positions; got {columns!r}.")
-            first, second = map(self._position, columns)
-            axes = self._title(first), self._title(second)
+            positions = [self._position(column) for column in columns]
+        axes, xy = ("principal component 1", "principal component 2"), self._components
+        if positions is not None:
+            axes = self._title(positions[0]), self._title(positions[1])
             if len(xy):
-                xy = dense(self._raw[:, [self._numeric.index(first), self._numeric.index(second)]])
+                xy = dense(self._raw[:, [self._numeric.index(j) for j in positions]])
         layers = []
         for code, n_points, n_trios in self._parts:
             points, trios, xy = np.split(xy, [n_points, n_points + n_trios])
             layers.append(Layer(code, self.colour(code), points, trios.reshape(-1, 3, 2)))
-        return View(axes, layers)
+        return View(axes, layers, has_units=positions is not None)
 
     def _title(self, position: int) -> str:
         name = self._names[position]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpusmote.reporting import figures, svg
-from gpusmote.reporting.findings import caveats, findings, percent
+from gpusmote.reporting.findings import caveats, classes_named
 from gpusmote.reporting.markup import (
     Bars,
     Block,
@@ -20,25 +20,31 @@ from gpusmote.reporting.markup import (
     shown,
 )
 from gpusmote.reporting.plot_data import PlotData
+from gpusmote.reporting.wording import capitalised, percent, row_named
 
-_MOST_CLASSES, _MOST_WITH_EXAMPLES = 20, 4
+_MOST_CLASSES, _MOST_WITH_EXAMPLES, _MOST_LEVELS = 20, 4, 15
 
 
 class Report:
     """What :func:`gpusmote.report` found. It prints as text, and shows as HTML in a notebook."""
 
-    def __init__(self, sampler: Any, facts: dict[str, Any], plot_data: PlotData) -> None:
-        steps = [sampler, getattr(sampler, "smote", None)]
-        scaled = any(getattr(step, "scale", None) for step in steps)
+    def __init__(
+        self,
+        sampler: Any,
+        facts: dict[str, Any],
+        findings: list[dict[str, Any]],
+        plot_data: PlotData,
+    ) -> None:
         for one in facts["classes"]:
-            one["findings"] = list(findings(one, scaled))
+            one["findings"] = [f["text"] for f in findings if one["label"] in f["classes"]]
         described = " ".join(repr(sampler).split())
-        self._facts = {"sampler": described, **facts, "notes": list(caveats(facts))}
+        notes = list(caveats(facts))
+        self._facts = {"sampler": described, "findings": findings, **facts, "notes": notes}
         self._plot_data = plot_data
         self._labels = [shown(str(one["label"])) for one in facts["classes"]]
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure of every class, as data that ``json.dumps`` takes."""
+        """The findings and every figure of every class, as data that ``json.dumps`` takes."""
         return copy.deepcopy(self._facts)
 
     def to_html(self, columns: Sequence[Any] | None = None) -> str:
@@ -47,8 +53,8 @@ class Report:
         Parameters
         ----------
         columns : two column names or positions, or None, default=None
-            The axes of the picture. None means the first two principal components of the pictured
-            rows, as the sampler measures them.
+            The axes of the picture. None means the columns that are found to spoil the distance, or
+            else the first two principal components of the pictured rows, as they are measured.
         """
         return as_page("gpusmote report", list(self._blocks(columns)))
 
@@ -62,7 +68,7 @@ class Report:
             for code, one in self._listed().items()
         ]
         view = self._plot_data.view(columns)
-        return figures.report_figure(counts, view, self._labels, columns is not None)
+        return figures.report_figure(counts, view, self._labels)
 
     def __repr__(self) -> str:
         return as_text(list(self._blocks(None)))
@@ -91,27 +97,14 @@ class Report:
         yield self._counts(listed)
 
         yield Text("heading", "Worth a look")
-        found = [f"Class {labels[c]}: {text}" for c in listed for text in listed[c]["findings"]]
-        yield from (Text("finding", text) for text in found)
-        if not found:
+        for finding in facts["findings"]:
+            classes = capitalised(classes_named(finding["classes"]))
+            yield Text("finding", f"{classes}: {finding['text']}")
+        if not facts["findings"]:
             yield Text("line", "Nothing stands out. Only compare() can say whether it helps.")
 
-        yield Text("heading", "Rows whose nearest original row is of another class")
-        yield Grid(
-            ["class", "new rows", "own rows", "seeds that look mislabelled"],
-            [
-                [
-                    labels[code],
-                    percent(one["new_near_other_share"]),
-                    percent(one["own_near_other_share"]),
-                    f"{len(one['suspect_seeds']):,} of {one['seeds_examined']:,}"
-                    if one["seeds_examined"]
-                    else "-",
-                ]
-                for code, one in listed.items()
-            ],
-        )
-
+        yield from self._shifted_levels(listed)
+        yield from self._nearest_rows(listed)
         grown = {code: one for code, one in listed.items() if one["new_rows_examined"]}
         if grown:
             yield Text("heading", "Copies, and the lengths of segments")
@@ -128,8 +121,51 @@ class Report:
             )
         for code in list(grown)[:_MOST_WITH_EXAMPLES]:
             yield Text("heading", f"Some new rows of class {labels[code]}, between their parents")
-            yield _examples(grown[code]["examples"])
-        yield Drawing(svg.draw(self._plot_data.view(columns), labels, columns is not None))
+            yield _examples(grown[code]["examples"], facts["index_is_unique"])
+        yield Drawing(svg.draw(self._plot_data.view(columns), labels))
+
+    def _shifted_levels(self, listed: dict[int, dict[str, Any]]) -> Iterator[Block]:
+        present = {shift["rows"] for one in listed.values() for shift in one["shifted_levels"]}
+        kinds = [kind for kind in ("new", "kept") if kind in present]
+        rows = [
+            [
+                self._labels[code],
+                shown(str(shift["column"])),
+                shown(shift["level"]),
+                percent(shift["before"]),
+                *(percent(shift["after"]) if shift["rows"] == kind else "" for kind in kinds),
+            ]
+            for code, one in listed.items()
+            for shift in one["shifted_levels"]
+        ]
+        if rows:
+            yield Text("heading", "Levels whose share of a class shifts")
+            header = ["class", "column", "level", "original rows", *(f"{k} rows" for k in kinds)]
+            yield Grid(header, rows[:_MOST_LEVELS], n_names=3)
+        if len(rows) > _MOST_LEVELS:
+            yield Text("note", f"to_dict() has {len(rows) - _MOST_LEVELS:,} more.")
+
+    def _nearest_rows(self, listed: dict[int, dict[str, Any]]) -> Iterator[Block]:
+        yield Text("heading", "Rows whose nearest original row is of another class")
+        columns = {"class": [self._labels[code] for code in listed]}
+        classes = listed.values()
+        columns["original rows"] = [percent(one["own_near_other_share"]) for one in classes]
+        if any(one["new_rows_examined"] for one in classes):
+            columns["new rows"] = [percent(one["new_near_other_share"]) for one in classes]
+        if any(one["suspect_seeds"] for one in classes):
+            columns["seeds among other classes"] = [
+                f"{len(one['suspect_seeds']):,} of {one['seeds_examined']:,}"
+                if one["seeds_examined"]
+                else "-"
+                for one in classes
+            ]
+        yield Grid(list(columns), list(zip(*columns.values(), strict=True)))
+        if self._facts["distance_is_dominated"]:
+            yield Text(
+                "note",
+                "A few columns decide the distance here, so these shares say little about how far "
+                "the classes overlap, and nothing about any one row's class.",
+            )
 
     def _counts(self, listed: dict[int, dict[str, Any]]) -> Grid:
         keys = ["before", "added", "removed", "after"]
@@ -148,13 +184,15 @@ class Report:
         )
 
 
-def _examples(examples: list[dict[str, Any]]) -> Grid:
+def _examples(examples: list[dict[str, Any]], index_is_unique: bool) -> Grid:
     rows = []
     for one in examples:
+        seed = row_named(one["seed_label"], one["seed_row"], index_is_unique)
+        neighbor = row_named(one["neighbor_label"], one["neighbor_row"], index_is_unique)
         for role, title in (
-            ("seed", f"seed, row {one['seed_row']}"),
+            ("seed", f"seed, row {seed}"),
             ("child", f"> new, step {one['step']:.2f}"),
-            ("neighbor", f"neighbour, row {one['neighbor_row']}"),
+            ("neighbor", f"neighbour, row {neighbor}"),
         ):
             rows.append([title, *(shown(cell, 32) for cell in one[role])])
-    return Grid(["", *(shown(name, 20) for name in examples[0]["columns"])], rows)
+    return Grid(["", *(shown(str(name)) for name in examples[0]["columns"])], rows)

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusmote.containers import Lineage, RowSource, as_table
+from gpusmote.containers import Lineage, RowSource, Table, as_table
 from gpusmote.containers.frames import FrameTable
 from gpusmote.containers.sources import Stacked
 from gpusmote.core.executor import Executor
 from gpusmote.devices import Array, Cpu
 from gpusmote.neighbors import Dispatcher, Query
 from gpusmote.neighbors.metric import Distance
-from gpusmote.reporting.trial import Trial
+from gpusmote.reporting.trial import Trial, pick
 from gpusmote.samplers.estimators import host_array
 
-_CHUNK_CELLS = 1 << 21
+_CHUNK_CELLS, _FEW_ROWS = 1 << 21, 200
 
 
 def on_host(table: RowSource, values: Any) -> Any:
@@ -30,30 +30,48 @@ def dense(values: Any) -> np.ndarray:
     return values.toarray() if sparse.issparse(values) else values
 
 
+def _cells_per_row(table: RowSource) -> int:
+    return max(1, table.row_bytes() // 8 if table.sparse else table.n_features)
+
+
+def rows_within(table: RowSource, rows: np.ndarray, most: int) -> np.ndarray:
+    """At most ``most`` of some ascending rows, and fewer if the table is wide."""
+    return pick(rows, min(most, max(_FEW_ROWS, 2 * _CHUNK_CELLS // _cells_per_row(table))))
+
+
+def as_typed(data: Any, threads: int, text: list[int] | None = None) -> Table:
+    """A table in which every column but text is a number, whatever the sampler takes it for."""
+    table = as_table(data, Cpu(threads), "X")
+    table.declare(table.text_columns() if text is None else text, "report")
+    return table
+
+
 def chunks(table: RowSource) -> list[np.ndarray]:
     """All row numbers, in pieces that are cheap to gather."""
-    cells = table.n_rows * (table.row_bytes() // 8 if table.sparse else table.n_features)
+    cells = table.n_rows * _cells_per_row(table)
     return np.array_split(np.arange(table.n_rows), min(table.n_rows, cells // _CHUNK_CELLS + 1))
 
 
 class ResampledRows(Distance):
     """Rows from ``n_rows`` on are the trial's children, by class. Statistics are the originals'.
 
-    ``seed``, ``neighbor`` and ``step`` have an entry for each child.
+    ``seed``, ``neighbor`` and ``step`` have an entry for each child, and ``new_rows`` holds the
+    children in the user's kind of container.
     """
 
     def __init__(self, trial: Trial) -> None:
         table, device = trial.problem.container, trial.problem.table.device
         self._trial, self.n_rows = trial, table.n_rows
         self._originals = Distance(table, trial.metric, trial.problem.target.codes)
-        self._lineage = self._children = None
+        self._lineage = self._children = self.new_rows = None
         self.seed = self.neighbor = self.step = np.empty(0, np.int64)
         if trial.plan is not None and trial.children:
             rows = np.concatenate(list(trial.children.values()))
             executor = Executor(table, trial.plan)
             parents = executor.parents(rows)
             self.seed, self.neighbor, self.step = map(device.download, parents[:3])
-            self._children = as_table(executor.take(rows, parents), Cpu(device.threads), "X")
+            self.new_rows = executor.take(rows, parents)
+            self._children = as_table(self.new_rows, Cpu(device.threads), "X")
             self._children.declare(table.categorical, "report")
             donors = None if trial.plan.donors is None else device.upload(trial.plan.donors)
             self._lineage = Lineage(lambda: parents, donors, trial.plan.cosine, device.xp)
@@ -75,6 +93,11 @@ class ResampledRows(Distance):
         xp, lineage = self.device.xp, self._lineage
         voted = [codes[lineage.donor_rows(j), j] for j in range(codes.shape[1])]
         return xp.concatenate([codes, xp.stack(voted, axis=1)])
+
+    def donors(self, j: int) -> np.ndarray:
+        """For each child, the original row that has its value of the j-th category column."""
+        assert self._lineage is not None
+        return self.device.download(self._lineage.donor_rows(j))
 
     def raw(self, rows: np.ndarray) -> Any:
         """The number columns of some rows in their own units, on the host."""

@@ -13,8 +13,8 @@ _LEFT, _TOP, _RIGHT, _BOTTOM = 70, 8, 470, 328
 _INSET = 8
 
 
-def draw(view: View, labels: list[str], ticks: bool) -> str:
-    """The picture, with the range of each axis marked if ``ticks``; empty if it has no points."""
+def draw(view: View, labels: list[str]) -> str:
+    """The picture; empty if it has no points."""
     every = np.vstack([xy.reshape(-1, 2) for layer in view.layers for xy in layer[2:]])
     if not len(every):
         return ""
@@ -36,7 +36,7 @@ def draw(view: View, labels: list[str], ticks: bool) -> str:
         _text(-middle_y, _LEFT - 12, shown(view.axes[1]), "middle"),
         "</g>",
     ]
-    if ticks:
+    if view.has_units:
         (left, bottom), (right, top) = (map(shown, end.tolist()) for end in (low, high))
         parts += [
             _text(_LEFT, _BOTTOM + 16, left),

@@ -140,7 +140,7 @@ def test_a_mislabelled_row_is_named(blobs):
     y[row] = 1
     one = classes(SMOTE(random_state=0, sampling_strategy="300%"), X, y)[1]
     assert one["suspect_seeds"] == [row]
-    assert f"row {row}." in one["findings"][-1]
+    assert f"row {row}. Such a row may be mislabelled" in one["findings"][-1]
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

@@ -1,0 +1,148 @@
+"""Says what to do about each kind of finding, in the terms of the sampler that was tried.
+
+Advice names only parameters that this sampler has, and never a method that it already runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from gpusmote.core import strategy
+from gpusmote.reporting.markup import plain
+from gpusmote.reporting.trial import Trial
+from gpusmote.reporting.wording import columns_named, listed
+from gpusmote.samplers.tomek import TomekLinks
+
+
+class Advice:
+    """Each method returns whole sentences. Columns and classes are named as in the figures."""
+
+    def __init__(self, sampler: Any, trial: Trial) -> None:
+        self._sampler, self._trial, self._table = sampler, trial, trial.problem.table
+        self._steps = trial.steps
+        self._first = trial.steps[0]
+        self._parameters = self._first.get_params(deep=False)
+        self._votes = trial.plan is not None and trial.plan.donors is not None
+
+    @property
+    def cleans(self) -> bool:
+        """Whether the method decides for itself how many rows go."""
+        return self._steps[-1].traits.sampling_type == strategy.CLEAN
+
+    def for_ids(self, names: Sequence[Any]) -> str:
+        start, it = ("If it is one", "it") if len(names) == 1 else ("If they are ids", "them")
+        if self._can_exclude(names):
+            return f"{start}, pass {self._excluding(names)}, or drop {it} from X."
+        return f"{start}, drop {it} from X."
+
+    def for_dominance(self, names: Sequence[Any]) -> str:
+        if "scale" not in self._parameters:
+            return "Unless that is meant, standardise the columns first."
+        # Robust scaling leaves a column as it is if most of its values are equal.
+        if self._first.scale != "standard":
+            return f"Unless that is meant, pass {self._setting('scale', 'standard')}."
+        advice = "That is in spite of scaling, so look for outliers there"
+        if self._can_exclude(names):
+            advice += f", or pass {self._excluding(names)}"
+        return advice + "."
+
+    def for_gutting(self, others: Sequence[Any]) -> str:
+        """``others`` are the classes that lose rows without being gutted."""
+        is_gentle = isinstance(self._steps[-1], TomekLinks)
+        if len(self._steps) > 1:
+            advice = "To keep them, leave out the cleaning."
+            return advice if is_gentle else f"{advice} SMOTETomek removes fewer."
+        if others:
+            advice = f"To spare them, pass sampling_strategy={list(others)!r}."
+        else:
+            advice = "To choose how many stay, use RandomUnderSampler."
+        return advice if is_gentle else f"{advice} TomekLinks removes fewer."
+
+    def for_kept_levels(self) -> str:
+        if len(self._steps) > 1:
+            return "To keep each level's share, leave out the cleaning."
+        return "RandomUnderSampler keeps each level's share."
+
+    def for_new_levels(self, names: Sequence[Any]) -> str:
+        if self._votes:
+            return self._instead_of_voting()
+        if len(self._steps) > 1:
+            return self.for_kept_levels()
+        if not self._first.traits.within_class:
+            return "This method favours some seeds. SMOTE draws them evenly."
+        return f"Neighbours pull new rows their way. {self._keeping_whole(names)}"
+
+    def for_one_hot(self, names: Sequence[Any]) -> str:
+        return self._instead_of_noise() or self._keeping_whole(names, is_encoded=True)
+
+    def for_fractions(self) -> str:
+        if instead := self._instead_of_noise():
+            return instead
+        if self._table.names is None:
+            return "Round the new rows, or pass a frame that gives such a column an integer dtype."
+        return "Give such a column an integer dtype, or a category dtype if it holds codes."
+
+    def for_unit_length(self) -> str:
+        if self._parameters.get("metric") == "euclidean":
+            return f"To keep it, pass {self._setting('metric', 'cosine')}."
+        return self._instead_of_noise() or "Normalise the rows after resampling."
+
+    def for_overlap(self) -> str:
+        if len(self._steps) > 1 or self._trial.copies_rows:
+            return "Check with compare() that resampling helps at all."
+        return (
+            "To remove most such rows, pass this sampler to SMOTEENN as smote=, and check the "
+            "gain with compare()."
+        )
+
+    def _instead_of_voting(self) -> str:
+        step = " as the smote step" if len(self._steps) > 1 else ""
+        advice = (
+            "The vote on categories favours common levels. "
+            f"Use SMOTE{step}, in which a new row has its seed's categories"
+        )
+        text = set(self._table.text_columns())
+        if codes := [self._names[j] for j in self._table.categorical if j not in text]:
+            advice += f", on a frame that gives {columns_named(codes)} a category dtype"
+        return advice + "."
+
+    def _instead_of_noise(self) -> str | None:
+        if self._parameters.get("shrinkage"):
+            return "The noise does that. Pass shrinkage=None."
+        return None
+
+    def _keeping_whole(self, names: Sequence[Any], is_encoded: bool = False) -> str:
+        if "categorical_features" in self._parameters:
+            return "List every column of a group in categorical_features."
+        if is_encoded:
+            return "Resample before encoding, since a text or category column is kept whole."
+        return f"Give {columns_named(names)} a category dtype, so that the seed's value is kept."
+
+    @property
+    def _names(self) -> list[Any]:
+        return [plain(name) for name in self._table.names or range(self._table.n_features)]
+
+    def _can_exclude(self, names: Sequence[Any]) -> bool:
+        return "exclude" in self._parameters and len(names) < self._table.n_features
+
+    def _excluding(self, names: Sequence[Any]) -> str:
+        """The ``exclude`` that adds these columns. A name that is no text goes by its position."""
+        given, known = self._table.names, self._names
+        positions = [known.index(name) for name in names]
+        columns = [
+            str(given[j]) if given and isinstance(given[j], str) else j for j in sorted(positions)
+        ]
+        return self._setting("exclude", columns)
+
+    def _setting(self, parameter: str, value: Any) -> str:
+        """A keyword argument, and where it goes if the user has supplied steps of their own."""
+        code = f'{parameter}="{value}"' if isinstance(value, str) else f"{parameter}={value!r}"
+        names = self._sampler.traits.steps
+        supplied = [name for name in names if getattr(self._sampler, name) is not None]
+        if not supplied:
+            return code
+        places = [f"the {name} step" for name in supplied]
+        if names[0] not in supplied:
+            places.insert(0, "the sampler")
+        return f"{code} to {listed(places)}"

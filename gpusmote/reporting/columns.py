@@ -1,0 +1,101 @@
+"""Works out a report's figures on single columns: ids, rules, levels and shares of the distance."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusmote.reporting import levels
+from gpusmote.reporting.constraints import Broken, Constraints
+from gpusmote.reporting.identifiers import id_columns
+from gpusmote.reporting.rows import ResampledRows, as_typed, on_host, rows_within
+from gpusmote.reporting.trial import Trial
+
+_LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
+_MOST_FOR_SHARES = 50_000
+
+
+class ColumnStudy:
+    """Columns are given by position, and rows are numbered as in ``resampled``."""
+
+    def __init__(self, trial: Trial, resampled: ResampledRows) -> None:
+        self._trial, self._resampled, self._table = trial, resampled, trial.problem.table
+        # A one-hot group can break in columns that the sampler copies or votes on, so the rules
+        # are read from X as it is typed.
+        self._typed = as_typed(trial.X, self._table.device.threads)
+
+    @functools.cached_property
+    def _constraints(self) -> Constraints:
+        return Constraints(self._typed, [self._table.numeric])
+
+    @functools.cached_property
+    def _typed_children(self) -> Any:
+        threads, text = self._table.device.threads, self._typed.text_columns()
+        return as_typed(self._resampled.new_rows, threads, text)
+
+    @functools.cached_property
+    def _codes(self) -> np.ndarray:
+        return self._table.device.download(self._resampled.codes)
+
+    def ids(self) -> list[int]:
+        """The columns that look like ids, and that the sampler measures or changes."""
+        if self._trial.copies_rows:
+            return []
+        numbers = np.intersect1d(self._constraints.whole_numbers, self._table.numeric)
+        categories = list(self._table.categorical) if self._trial.measures else []
+        return id_columns(self._trial.whole, numbers, categories)
+
+    def dominant(self, rows: np.ndarray) -> dict[int, float]:
+        """The columns that hold most of the variance of some rows, and dwarf the rest."""
+        if len(rows) < 2 or len(self._table.numeric) < 2:
+            return {}
+        variances = _relative_variances(on_host(self._table, self._resampled.values(rows)))
+        order = np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)]
+        if len(order) < 2:
+            return {}
+        shares = variances[order] / variances.sum()
+        leading = min(int(shares.cumsum().searchsorted(_LEADING_SHARE)) + 1, len(order) - 1)
+        count = (shares[:leading] >= _DOMINANT_RATIO * np.median(shares[leading:])).sum()
+        if shares[:count].sum() < _DOMINANT_SHARE:
+            return {}
+        positions = self._table.numeric[order[:count]].tolist()
+        return dict(zip(positions, shares.tolist(), strict=False))
+
+    def broken(self, children: np.ndarray) -> list[Broken]:
+        """The rules of X that some of these children break."""
+        if not len(children) or not len(self._typed.numeric):
+            return []
+        table = self._typed_children
+        values = on_host(table, table.gather(children - self._resampled.n_rows))
+        return self._constraints.broken(values)
+
+    def shifts(self, before: np.ndarray, after: np.ndarray) -> list[levels.Shift]:
+        """The levels whose share differs between original rows and some of them, or children."""
+        if not len(after):
+            return []
+        found, n_rows = self._indicator_shifts(before, after), self._resampled.n_rows
+        for j, position in enumerate(self._table.categorical):
+            donors = after if after[0] < n_rows else self._resampled.donors(j)[after - n_rows]
+            codes = self._codes[:, j]
+            found += levels.category_shifts(self._table, position, codes, before, donors)
+        return sorted(found, key=lambda shift: -shift.weight)
+
+    def _indicator_shifts(self, before: np.ndarray, after: np.ndarray) -> list[levels.Shift]:
+        table = self._resampled.table
+        positions = np.intersect1d(self._constraints.indicators, table.numeric)
+        if not len(positions):
+            return []
+        before, after = (rows_within(table, rows, _MOST_FOR_SHARES) for rows in (before, after))
+        was, now = (levels.indicator_shares(table, positions, rows) for rows in (before, after))
+        return levels.indicator_shifts(positions, was, now, len(before), len(after))
+
+
+def _relative_variances(values: Any) -> np.ndarray:
+    """The variances of the columns, up to one factor."""
+    values = values * (1 / max(abs(values).max(), 1e-300))
+    if sparse.issparse(values):
+        return np.maximum((values * values).mean(axis=0) - values.mean(axis=0) ** 2, 0)
+    return (values - values[0]).var(axis=0)
