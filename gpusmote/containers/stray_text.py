@@ -59,10 +59,16 @@ def _number_columns(table: RowSource, text: list[int]) -> dict[int, int]:
     rows = np.unique(np.linspace(0, table.n_rows - 1, _INSPECTED_ROWS).astype(np.int64))
     found = {}
     for position in text if table.n_rows else ():
-        if not table.has_category_type(position):
-            cells = table.cells(position, rows)
-            if _spell_numbers(cells):
-                found[position] = len(set(map(str, cells)))
+        if table.has_category_type(position):
+            continue
+        cells = table.cells(position, rows)
+        if any(isinstance(cell, (complex, np.complexfloating, np.longdouble)) for cell in cells):
+            raise TypeError(
+                f"X has complex or extended-precision numbers in column "
+                f"{table.column_name(position)}. Use floats of up to 64 bits."
+            )
+        if _spell_numbers(cells):
+            found[position] = len(set(map(str, cells)))
     return found
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 from sklearn.base import clone
@@ -10,15 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 import gpusmote
 from gpusmote.core.problem import Problem
+from gpusmote.core.warn import warn
 
 
 def warn_all_seeds(sampler: Any, problem: Problem, code: int, lacking: str) -> None:
     """Say that a method's rule chose no seed, and so fell back on the whole class."""
-    warnings.warn(
+    warn(
         f"{type(sampler).__name__} found no {lacking} in class {problem.target.name(code)}, so "
-        "every row of that class is a seed.",
-        UserWarning,
-        stacklevel=6,
+        "every row of that class is a seed."
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from gpusmote.core.plan import Plan
 from gpusmote.core.problem import Problem
+from gpusmote.core.warn import warn
 
 # A level is sizeable if it has this share of its class, and this many of the seeds that are used.
 _LEAST_SHARE, _FEWEST_SEEDS = 0.02, 10
@@ -39,11 +39,9 @@ def warn_of_lost_levels(sampler: Any, problem: Problem, plan: Plan, advice: str)
         for before, after, code, row, position in losses[:_NAMED_LEVELS]
     ]
     more = f" (and {len(losses) - len(named)} more)" if len(losses) > len(named) else ""
-    warnings.warn(
+    warn(
         f"{type(sampler).__name__}'s vote more than halves the share of some levels: "
-        f"{'; '.join(named)}{more}. {advice}",
-        UserWarning,
-        stacklevel=6,
+        f"{'; '.join(named)}{more}. {advice}"
     )
 
 

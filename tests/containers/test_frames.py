@@ -152,8 +152,10 @@ TEXT = [
 @pytest.mark.parametrize(("library", "dtype"), TEXT, ids=str)
 def test_text_columns(library, dtype):
     given = frame(library, v=series(library, CITIES.tolist(), dtype), x=X[:, 0])
-    with pytest.raises(TypeError, match=r"column 'v'.*SMOTENC"):
-        g.ADASYN().fit_resample(given, y)
+    sampler = g.ADASYN(random_state=0)
+    X_res, _ = sampler.fit_resample(given, y)
+    assert schema(X_res) == schema(given)
+    assert items(X_res["v"]) == CITIES[sampler.provenance_.seed].tolist()
     X_res, _ = g.SMOTENC("auto", random_state=0).fit_resample(given, y)
     coded, _ = g.SMOTENC([0], random_state=0).fit_resample(np.c_[np.arange(N) % 4, X[:, 0]], y)
     assert schema(X_res) == schema(given)
@@ -337,7 +339,7 @@ def test_mixed_rows_keep_their_types(wrap):
     assert type(X_res) is type(wrap(rows))
     assert repr([list(row) for row in X_res[:N]]) == repr(rows)
     assert {tuple(map(type, row)) for row in X_res[N:]} == {(float, int, str, bool)}
-    with pytest.raises(TypeError, match=r"column 2.*SMOTENC"):
+    with pytest.raises(TypeError, match=r"as text in column 2"):
         g.SMOTE().fit_resample(wrap(rows), y)
 
 
@@ -360,7 +362,6 @@ def test_listed_labels_are_not_converted(name, labels):
         (pd.DataFrame(index=range(2)), ValueError, "no columns"),
         (pd.Series([1.0, 2.0]), ValueError, "to_frame"),
         (pl.DataFrame({"a": [1, 2]}).lazy(), TypeError, "collect"),
-        (pl.DataFrame({"a": [[1], [2]]}), TypeError, "column 'a'"),
         (pd.DataFrame({"a": [1j, 2j]}), TypeError, "column 'a'"),
         ({"a": [1, 2]}, TypeError, "got dict"),
     ],

@@ -76,7 +76,8 @@ def test_the_advice_for_numbers_held_as_text_works(make):
 def test_a_few_marks_do_not_hide_numbers_and_words_are_not_taken_for_them():
     frame = pd.DataFrame({"price": ["?", *X[1:, 0].astype(str)], "words": TEXTS})
     assert "as text in column 'price'." in message(g.SMOTE().fit_resample, frame, y)
-    assert "Use SMOTENC" in message(g.SMOTE().fit_resample, frame.assign(price=X[:, 0]), y)
+    X_res, _ = g.SMOTE().fit_resample(frame.assign(price=X[:, 0]), y)
+    assert set(X_res["words"]) == set(TEXTS)
 
 
 @pytest.mark.parametrize("name", ["SMOTE", "ADASYN", "SMOTEENN"])
@@ -127,7 +128,9 @@ def test_uuids_are_labels_and_categories(form):
     right = sampler.fit_resample(np.column_stack([X[:, 0], shop]), y)
     assert numbers_of(X_res["shop"]) == right[0][:, 1].tolist()
     assert numbers_of(y_res) == right[1].tolist()
-    assert "column 'shop'" in message(g.SMOTE().fit_resample, given, y)
+    sampler = g.SMOTE()
+    X_res, _ = sampler.fit_resample(given, y)
+    assert numbers_of(X_res["shop"]) == shop[sampler.provenance_.seed].tolist()
 
 
 @pytest.mark.parametrize("make", [pa.table, pd.DataFrame])

@@ -147,11 +147,13 @@ def test_large_ids_beside_floats(as_list):
         assert value - ids[seed] == round(step * (ids[neighbor] - ids[seed]))
 
 
-def test_a_category_of_integer_codes_is_refused():
+def test_a_category_of_integer_codes_is_not_interpolated():
     X, y = blobs()
     X = pd.DataFrame({"x": X[:, 0], "city": pd.Categorical(y * 10)})
-    with pytest.raises(TypeError, match=r"column 'city'.*SMOTENC"):
-        g.SMOTE().fit_resample(X, y)
+    X_res, y_res = g.SMOTE().fit_resample(X, y)
+    assert (
+        X_res["city"].dtype == X["city"].dtype and X_res["city"].tolist() == (y_res * 10).tolist()
+    )
 
 
 def test_smotenc_keeps_a_class_in_its_one_city():
