@@ -32,8 +32,8 @@ class _Finding(NamedTuple):
     kind: str
     classes: list[Figures]
     columns: list[Any]
-    fault: str
-    remedy: str
+    evidence: str
+    advice: str
 
 
 def find(facts: dict[str, Any], advice: Advice) -> list[dict[str, Any]]:
@@ -48,7 +48,7 @@ def find(facts: dict[str, Any], advice: Advice) -> list[dict[str, Any]]:
         *_shifted(classes, "kept", advice),
         *_unit_length(classes, advice),
         *_fractions(classes, advice),
-        *_mislabelled(classes, facts["index_is_unique"]),
+        *_isolated(classes, facts["index_is_unique"]),
         *([] if facts["distance_is_dominated"] else _overlap(classes, advice)),
         *_copies(classes),
     ]
@@ -57,7 +57,8 @@ def find(facts: dict[str, Any], advice: Advice) -> list[dict[str, Any]]:
             "kind": finding.kind,
             "classes": [one["label"] for one in finding.classes],
             "columns": finding.columns,
-            "text": f"{finding.fault} {finding.remedy}",
+            "evidence": finding.evidence,
+            "advice": finding.advice,
         }
         for finding in found
     ]
@@ -76,23 +77,24 @@ def _ids(classes: list[Figures], ids: list[Any], advice: Advice) -> Iterator[_Fi
     if not ids or not classes:
         return
     verb = "looks like an id" if len(ids) == 1 else "look like ids"
-    fault = f"{capitalised(columns_named(ids))} {verb}, which the sampler treats as data."
+    evidence = f"{capitalised(columns_named(ids))} {verb}, which the sampler treats as data."
     held = [sum(one["dominant_columns"].get(name, 0) for name in ids) for one in classes]
     if shares := [share for share in held if share]:
-        fault += (
+        evidence += (
             f" {percent_range(shares)} of the variance comes from there, so ids decide who is "
             "whose neighbour."
         )
-    yield _Finding("id column", classes, ids, fault, advice.for_ids(ids))
+    yield _Finding("id column", classes, ids, evidence, advice.for_ids(ids))
 
 
 def _gutted(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
     gutted = [one for one in classes if one["own_removed_share"] > _GUTTED]
     if gutted and advice.cleans:
         shares = percent_range(one["own_removed_share"] for one in gutted)
-        fault = f"Cleaning removes {shares} of the original rows."
+        which = "the class" if len(gutted) == 1 else "each class"
+        evidence = f"Cleaning removes {shares} of the original rows of {which}."
         remedy = advice.for_gutting([one["label"] for one in classes if one not in gutted])
-        yield _Finding("gutted class", gutted, [], fault, remedy)
+        yield _Finding("heavy cleaning", gutted, [], evidence, remedy)
 
 
 def _shifted(classes: list[Figures], rows: str, advice: Advice) -> Iterator[_Finding]:
@@ -111,10 +113,10 @@ def _shifted(classes: list[Figures], rows: str, advice: Advice) -> Iterator[_Fin
     if len(shifts) > len(cases):
         cases.append(f"and {len(shifts) - len(cases):,} more")
     which = "the new rows" if rows == "new" else "the rows that stay"
-    fault = f"Levels shift their share from the original rows to {which}: {'; '.join(cases)}."
+    evidence = f"From the original rows to {which}, these shares change: {'; '.join(cases)}."
     columns = list(dict.fromkeys(shift["column"] for _, shift in shifts))
     remedy = advice.for_new_levels(columns) if rows == "new" else advice.for_kept_levels()
-    yield _Finding("shifted levels", concerned, columns, fault, remedy)
+    yield _Finding("shifted levels", concerned, columns, evidence, remedy)
 
 
 def _dominant(classes: list[Figures], ids: list[Any], advice: Advice) -> Iterator[_Finding]:
@@ -122,11 +124,11 @@ def _dominant(classes: list[Figures], ids: list[Any], advice: Advice) -> Iterato
     if dominated:
         columns = _commonest_first(name for one in dominated for name in one["dominant_columns"])
         shares = percent_range(sum(one["dominant_columns"].values()) for one in dominated)
-        fault = (
+        evidence = (
             f"{shares} of the variance comes from {columns_named(columns)}, so the other numbers "
             "hardly count in choosing neighbours."
         )
-        yield _Finding("dominant column", dominated, columns, fault, advice.for_dominance(columns))
+        yield _Finding("dominant column", dominated, columns, evidence, advice.for_dominance(columns))
 
 
 def _breaking(classes: list[Figures], kind: str) -> tuple[list[Figures], list[dict[str, Any]]]:
@@ -143,33 +145,33 @@ def _one_hot(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
     rules.sort(key=lambda rule: -rule["share"])
     worst = rules[0]["columns"]
     shares = percent_range(rule["share"] for rule in rules if rule["columns"] == worst)
-    fault = f"{shares} of new rows break the one-hot group of {columns_named(worst)}."
+    evidence = f"{shares} of new rows break the one-hot group of {columns_named(worst)}."
     if others := len({tuple(rule["columns"]) for rule in rules}) - 1:
-        fault += f" {others} more {'groups are' if others > 1 else 'group is'} broken too."
+        evidence += f" {others} more {'groups are' if others > 1 else 'group is'} broken too."
     columns = list(dict.fromkeys(name for rule in rules for name in rule["columns"]))
-    yield _Finding("one-hot group", concerned, columns, fault, advice.for_one_hot(columns))
+    yield _Finding("broken one-hot group", concerned, columns, evidence, advice.for_one_hot(columns))
 
 
 def _unit_length(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
     concerned, rules = _breaking(classes, "unit length")
     if rules:
         shares = percent_range(rule["share"] for rule in rules)
-        fault = f"Every original row has unit length, but {shares} of new rows do not."
-        yield _Finding("unit length", concerned, [], fault, advice.for_unit_length())
+        evidence = f"Every original row has unit length, but {shares} of new rows do not."
+        yield _Finding("lost unit length", concerned, [], evidence, advice.for_unit_length())
 
 
 def _fractions(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
     concerned, rules = _breaking(classes, "whole numbers")
     if rules:
         columns = _commonest_first(name for rule in rules for name in rule["columns"])
-        fault = (
+        evidence = (
             f"Original rows have only whole numbers in {columns_named(columns)}, but "
             f"{percent_range(rule['share'] for rule in rules)} of new rows have fractions there."
         )
-        yield _Finding("whole numbers", concerned, columns, fault, advice.for_fractions())
+        yield _Finding("fractions", concerned, columns, evidence, advice.for_fractions())
 
 
-def _mislabelled(classes: list[Figures], index_is_unique: bool) -> Iterator[_Finding]:
+def _isolated(classes: list[Figures], index_is_unique: bool) -> Iterator[_Finding]:
     concerned = [one for one in classes if one["suspect_seeds"]]
     if not concerned:
         return
@@ -181,12 +183,12 @@ def _mislabelled(classes: list[Figures], index_is_unique: bool) -> Iterator[_Fin
     examined = sum(one["seeds_examined"] for one in concerned)
     count = f"{len(rows):,} of {examined:,} seeds"
     named = f"row {rows[0]}" if len(rows) == 1 else f"rows {listed(rows)}"
-    fault = f"For {count}, the {WITNESSES} nearest rows are all of other classes: {named}."
+    evidence = f"For {count}, the {WITNESSES} nearest rows are all of other classes: {named}."
     if len(rows) > max(_FEW_SUSPECTS, _RARE_SUSPECTS * examined):
         remedy = "That many suggests overlap more than wrong labels, but look at a few."
     else:
         remedy = "Such a row may be mislabelled, so check its class."
-    yield _Finding("mislabelled seeds", concerned, [], fault, remedy)
+    yield _Finding("isolated seeds", concerned, [], evidence, remedy)
 
 
 def _overlap(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
@@ -199,19 +201,19 @@ def _overlap(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
     if concerned := [one for one in classes if overlaps(one)]:
         new = percent_range(one["new_near_other_share"] for one in concerned)
         own = percent_range(one["own_near_other_share"] for one in concerned)
-        fault = (
-            f"The classes overlap: {new} of new rows are nearest to a row of another class, "
+        evidence = (
+            f"{new} of new rows are nearest to a row of another class, "
             f"against {own} of the original rows."
         )
-        yield _Finding("overlap", concerned, [], fault, advice.for_overlap())
+        yield _Finding("overlap", concerned, [], evidence, advice.for_overlap())
 
 
 def _copies(classes: list[Figures]) -> Iterator[_Finding]:
     if concerned := [one for one in classes if (one["copy_share"] or 0) >= _MANY_COPIES]:
         shares = percent_range(one["copy_share"] for one in concerned)
-        fault = f"{shares} of new rows merely copy a parent."
+        evidence = f"{shares} of new rows merely copy a parent."
         remedy = "Class weights do the work of copies without the rows."
-        yield _Finding("copies", concerned, [], fault, remedy)
+        yield _Finding("copies", concerned, [], evidence, remedy)
 
 
 def caveats(facts: dict[str, Any]) -> Iterator[str]:

@@ -27,20 +27,30 @@ _STYLE = """
 table-layout:auto;font-variant-numeric:tabular-nums}
 .gpusmote th,.gpusmote td{padding:.2em .5em;text-align:right;white-space:nowrap;
 border-bottom:1px solid #8884}
-.gpusmote tr>:first-child{text-align:left;padding-left:0}
-.gpusmote .names-3 tr>:nth-child(-n+3){text-align:left}
+.gpusmote .name{text-align:left}
+.gpusmote tr>:first-child{padding-left:0}
+.gpusmote .threes tbody tr:nth-child(3n+2){background:#8882}
+.gpusmote .threes tbody tr:not(:nth-child(3n)) td{border-bottom:0}
 .gpusmote .bar{width:14em}
 .gpusmote .bar div{height:.55em;margin:2px 0}
-.gpusmote svg{width:100%;max-width:640px;height:auto;margin-top:1em}
+.gpusmote svg{width:100%;max-width:640px;height:auto}
 .gpusmote svg text{fill:currentColor;font-size:12px}
 """
 
 
 class Text(NamedTuple):
-    """``kind`` is "heading", "line", "note" or "finding"."""
+    """``kind`` is "heading", "line" or "note"."""
 
     kind: str
     text: str
+
+
+class Alert(NamedTuple):
+    """A finding: what it is and whom it concerns, what was seen, and what to do."""
+
+    title: str
+    evidence: str
+    advice: str
 
 
 class Bars(NamedTuple):
@@ -56,15 +66,18 @@ class Grid(NamedTuple):
     rows: Sequence[Sequence[str | Bars]]
     #: This many leading columns hold names, which are aligned to the left.
     n_names: int = 1
+    #: Whether the rows come in threes, of which the middle one stands out.
+    in_threes: bool = False
 
 
 class Drawing(NamedTuple):
-    """Finished SVG, which the text form leaves out."""
+    """Finished SVG under a heading, which the text form leaves out."""
 
+    heading: str
     svg: str
 
 
-Block = Text | Grid | Drawing
+Block = Text | Alert | Grid | Drawing
 
 
 def plain(value: Any) -> Any:
@@ -97,9 +110,18 @@ def as_text(blocks: Sequence[Block]) -> str:
         elif isinstance(block, Text) and block.kind == "heading":
             lines += ["", block.text]
         elif isinstance(block, Text):
-            first, rest = ("  ! ", "    ") if block.kind == "finding" else ("  ", "  ")
-            lines += textwrap.wrap(block.text, _WIDTH, initial_indent=first, subsequent_indent=rest)
+            lines += _wrapped(block.text, "  ", "  ")
+        elif isinstance(block, Alert):
+            lines += _wrapped(f"{block.title}: {block.evidence} {block.advice}", "  ! ", "    ")
     return "\n".join(lines).lstrip("\n")
+
+
+def _wrapped(text: str, first: str, rest: str) -> list[str]:
+    """Names and code are never cut, so that they can be copied."""
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, first, rest, break_long_words=False, break_on_hyphens=False
+    )
+    return wrapper.wrap(text)
 
 
 def _text_grid(grid: Grid) -> list[str]:
@@ -140,16 +162,30 @@ def as_page(title: str, blocks: Sequence[Block]) -> str:
 
 def _html_block(block: Block) -> str:
     if isinstance(block, Drawing):
-        return f"<p>{block.svg}</p>"
+        return f"<h3>{html_text(block.heading)}</h3><p>{block.svg}</p>"
     if isinstance(block, Text):
         tag = "h3" if block.kind == "heading" else "p"
         return f'<{tag} class="{block.kind}">{html_text(block.text)}</{tag}>'
-    header = "".join(f"<th>{html_text(name)}</th>" for name in block.header)
-    rows = "".join(f"<tr>{''.join(map(_html_cell, row))}</tr>" for row in block.rows)
+    if isinstance(block, Alert):
+        title, evidence, advice = map(html_text, block)
+        return f'<p class="finding"><strong>{title}:</strong> {evidence}<br>\n{advice}</p>'
+    header = _html_row(block.header, "th", block.n_names)
+    rows = "".join(_html_row(row, "td", block.n_names) for row in block.rows)
     return (
-        f'<div class="grid names-{block.n_names}"><table><thead><tr>{header}</tr></thead>'
-        f"<tbody>{rows}</tbody></table></div>"
+        f'<div class="{"grid threes" if block.in_threes else "grid"}"><table>'
+        f"<thead>{header}</thead><tbody>{rows}</tbody></table></div>"
     )
+
+
+def _html_row(values: Sequence[str | Bars], tag: str, n_names: int) -> str:
+    cells = []
+    for column, value in enumerate(values):
+        if isinstance(value, Bars):
+            cells.append(_html_bars(value))
+        else:
+            opening = f'<{tag} class="name">' if column < n_names else f"<{tag}>"
+            cells.append(f"{opening}{html_text(value)}</{tag}>")
+    return f"<tr>{''.join(cells)}</tr>"
 
 
 def html_text(text: str) -> str:
@@ -157,9 +193,7 @@ def html_text(text: str) -> str:
     return escape(text).replace("$", "<span>$</span>")
 
 
-def _html_cell(value: str | Bars) -> str:
-    if isinstance(value, str):
-        return f"<td>{html_text(value)}</td>"
+def _html_bars(value: Bars) -> str:
     bars = (("before", value.before, "#8888"), ("after", value.after, value.colour))
     drawn = "".join(
         f'<div title="{name}" style="width:{share:.1%};min-width:1px;background:{colour}"></div>'

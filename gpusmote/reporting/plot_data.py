@@ -14,7 +14,7 @@ from gpusmote.reporting.trial import pick
 
 #: Colours that colour-blind readers can tell apart, on white and on black.
 COLOURS = ("#3b8fd4", "#e8801a", "#1fa67a", "#cc6aa7", "#b39b00", "#8c78e0", "#d9534f", "#8a8a8a")
-_ORIGINALS, _SEGMENTS = 700, 30
+_ORIGINALS, _SEGMENTS, _CANDIDATE_AXES = 700, 30, 100
 
 
 class Layer(NamedTuple):
@@ -36,7 +36,7 @@ class View(NamedTuple):
 class PlotData:
     """Holds host copies of some rows of each of a few classes, those with new rows first.
 
-    ``axes`` has the positions of the two columns to show if none are asked for.
+    ``blamed`` has the positions of the columns to show, unless others are asked for.
     """
 
     def __init__(
@@ -45,9 +45,8 @@ class PlotData:
         names: list[Any],
         own: list[np.ndarray],
         children: dict[int, np.ndarray],
-        axes: list[int] | None,
+        blamed: list[int],
     ) -> None:
-        self._axes = axes
         codes = sorted(sorted(range(len(own)), key=lambda c: c not in children)[: len(COLOURS)])
         self._names, self._numeric = names, resampled.table.numeric.tolist()
         self._parts: list[tuple[int, int, int]] = []
@@ -65,6 +64,17 @@ class PlotData:
         if len(every := np.concatenate(rows)):
             self._raw = resampled.raw(every)
             self._components = _components(resampled.coordinates(every))
+        self._axes = self._choose_axes(blamed, resampled.table.time_columns())
+
+    def _choose_axes(self, blamed: list[int], times: list[int]) -> list[int] | None:
+        """Two blamed number columns, or one and the column that has the most distinct values."""
+        axes = [j for j in dict.fromkeys(blamed) if j in self._numeric]
+        if len(axes) == 1 and self._raw.shape[0]:
+            others = [j for j in self._numeric[:_CANDIDATE_AXES] if j not in axes + times]
+            values = dense(self._raw[:, [self._numeric.index(j) for j in others]])
+            n_distinct = [len(np.unique(column)) for column in values.T]
+            axes += [others[int(np.argmax(n_distinct))]] if others else []
+        return axes[:2] if len(axes) > 1 else None
 
     def colour(self, code: int) -> str:
         shown = [part[0] for part in self._parts]

@@ -9,6 +9,7 @@ from typing import Any
 from gpusmote.reporting import figures, svg
 from gpusmote.reporting.findings import caveats, classes_named
 from gpusmote.reporting.markup import (
+    Alert,
     Bars,
     Block,
     Drawing,
@@ -36,7 +37,8 @@ class Report:
         plot_data: PlotData,
     ) -> None:
         for one in facts["classes"]:
-            one["findings"] = [f["text"] for f in findings if one["label"] in f["classes"]]
+            own = [finding for finding in findings if one["label"] in finding["classes"]]
+            one["findings"] = [f"{finding['evidence']} {finding['advice']}" for finding in own]
         described = " ".join(repr(sampler).split())
         notes = list(caveats(facts))
         self._facts = {"sampler": described, "findings": findings, **facts, "notes": notes}
@@ -98,31 +100,48 @@ class Report:
 
         yield Text("heading", "Worth a look")
         for finding in facts["findings"]:
-            classes = capitalised(classes_named(finding["classes"]))
-            yield Text("finding", f"{classes}: {finding['text']}")
+            title = f"{capitalised(finding['kind'])} in {classes_named(finding['classes'])}"
+            yield Alert(title, finding["evidence"], finding["advice"])
         if not facts["findings"]:
             yield Text("line", "Nothing stands out. Only compare() can say whether it helps.")
 
         yield from self._shifted_levels(listed)
-        yield from self._nearest_rows(listed)
         grown = {code: one for code, one in listed.items() if one["new_rows_examined"]}
+        if picture := svg.draw(self._plot_data.view(columns), labels):
+            yield Drawing("Some rows, on two axes", picture)
+        for code in list(grown)[:_MOST_WITH_EXAMPLES]:
+            yield from self._examples(code, grown[code]["examples"])
+        yield from self._nearest_rows(listed)
         if grown:
-            yield Text("heading", "Copies, and the lengths of segments")
+            yield Text("heading", "Copies, and the distance from seed to neighbour")
             yield Grid(
                 ["class", "copy a parent", "shortest", "25%", "median", "75%", "longest"],
                 [
                     [
-                        labels[c],
+                        labels[code],
                         percent(one["copy_share"]),
                         *map(shown, one["segment_length"].values()),
                     ]
-                    for c, one in grown.items()
+                    for code, one in grown.items()
                 ],
             )
-        for code in list(grown)[:_MOST_WITH_EXAMPLES]:
-            yield Text("heading", f"Some new rows of class {labels[code]}, between their parents")
-            yield _examples(grown[code]["examples"], facts["index_is_unique"])
-        yield Drawing(svg.draw(self._plot_data.view(columns), labels))
+
+    def _examples(self, code: int, examples: list[dict[str, Any]]) -> Iterator[Block]:
+        rows, is_unique = [], self._facts["index_is_unique"]
+        for one in examples:
+            seed = row_named(one["seed_label"], one["seed_row"], is_unique)
+            neighbor = row_named(one["neighbor_label"], one["neighbor_row"], is_unique)
+            for role, title in (
+                ("seed", f"seed, row {seed}"),
+                ("child", f"> new, step {one['step']:.2f}"),
+                ("neighbor", f"neighbour, row {neighbor}"),
+            ):
+                rows.append([title, *(shown(cell, 32) for cell in one[role])])
+        names = [shown(str(name)) for name in examples[0]["columns"]]
+        n_columns = self._facts["n_features"]
+        corner = "column" if len(names) == n_columns else f"{len(names)} of {n_columns:,} columns"
+        yield Text("heading", f"Some new rows of class {self._labels[code]}, between their parents")
+        yield Grid([corner, *names], rows, in_threes=True)
 
     def _shifted_levels(self, listed: dict[int, dict[str, Any]]) -> Iterator[Block]:
         present = {shift["rows"] for one in listed.values() for shift in one["shifted_levels"]}
@@ -182,17 +201,3 @@ class Report:
                 for code, one in listed.items()
             ],
         )
-
-
-def _examples(examples: list[dict[str, Any]], index_is_unique: bool) -> Grid:
-    rows = []
-    for one in examples:
-        seed = row_named(one["seed_label"], one["seed_row"], index_is_unique)
-        neighbor = row_named(one["neighbor_label"], one["neighbor_row"], index_is_unique)
-        for role, title in (
-            ("seed", f"seed, row {seed}"),
-            ("child", f"> new, step {one['step']:.2f}"),
-            ("neighbor", f"neighbour, row {neighbor}"),
-        ):
-            rows.append([title, *(shown(cell, 32) for cell in one[role])])
-    return Grid(["", *(shown(str(name)) for name in examples[0]["columns"])], rows)

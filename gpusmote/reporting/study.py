@@ -86,13 +86,9 @@ class Study:
         """The rows of the pictures, on the columns that spoil the distance if there are any."""
         kinds = ("id column", "dominant column")
         blamed = [name for one in findings if one["kind"] in kinds for name in one["columns"]]
-        numeric = self.table.numeric.tolist()
-        axes = [j for j in map(self.names.index, blamed) if j in numeric]
-        axes = list(dict.fromkeys(axes + numeric))[:2] if axes else []
+        positions = [self.names.index(name) for name in blamed]
         children = {code: rows[self.placed[rows]] for code, rows in self.children.items()}
-        return PlotData(
-            self.resampled, self.names, self.own, children, axes if len(axes) == 2 else None
-        )
+        return PlotData(self.resampled, self.names, self.own, children, positions)
 
     def _describe(self, code: int) -> dict[str, Any]:
         trial, resampled = self.trial, self.resampled

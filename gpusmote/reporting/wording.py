@@ -13,7 +13,9 @@ _LISTED = 6
 def percent(share: float | None) -> str:
     if share is None:
         return "-"
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
 
 
 def percent_range(shares: Iterable[float]) -> str:

@@ -14,21 +14,13 @@ from sklearn.decomposition import PCA
 
 import gpusmote
 from gpusmote import SMOTE, SMOTEN, SMOTENC, RandomOverSampler, report
+from tests.reporting.helpers import classes, seeded
 
 NUMERIC = [
     *("SMOTE", "ADASYN", "BorderlineSMOTE", "SVMSMOTE", "KMeansSMOTE", "SMOTEENN", "SMOTETomek"),
     *("RandomOverSampler", "RandomUnderSampler", "TomekLinks", "EditedNearestNeighbours"),
 ]
 pytestmark = pytest.mark.filterwarnings("ignore:.*every row of that class is a seed")
-
-
-def seeded(name):
-    sampler = getattr(gpusmote, name)()
-    return sampler.set_params(random_state=0) if "random_state" in sampler.get_params() else sampler
-
-
-def classes(sampler, X, y, **options):
-    return report(sampler, X, y, **options).to_dict()["classes"]
 
 
 def check_figures(sampler, X, y, distance=cdist, given=None):
