@@ -5,6 +5,7 @@ Advice names only parameters that this sampler has, and never a method that it a
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,7 +42,7 @@ class Advice:
             return "Unless that is meant, standardise the columns first."
         # Robust scaling leaves a column as it is if most of its values are equal.
         if self._first.scale != "standard":
-            return f"Unless that is meant, pass {self._setting('scale', 'standard')}."
+            return "Unless that is meant, pass " + self._setting("scale", '"standard"') + "."
         advice = "That is in spite of scaling, so look for outliers there"
         if self._can_exclude(names):
             advice += f", or pass {self._excluding(names)}"
@@ -74,19 +75,20 @@ class Advice:
         return f"Neighbours pull new rows their way. {self._keeping_whole(names)}"
 
     def for_one_hot(self, names: Sequence[Any]) -> str:
-        return self._instead_of_noise() or self._keeping_whole(names, is_encoded=True)
+        return self._instead_of_moving() or self._keeping_whole(names, is_encoded=True)
 
     def for_fractions(self) -> str:
-        if instead := self._instead_of_noise():
+        if instead := self._instead_of_moving():
             return instead
         if self._table.names is None:
             return "Round the new rows, or pass a frame that gives such a column an integer dtype."
-        return "Give such a column an integer dtype, or a category dtype if it holds codes."
+        gaps = ' (in pandas, "Int64" allows gaps)' if self._first.missing == "keep" else ""
+        return f"Give such a column an integer dtype{gaps}, or a category dtype if it holds codes."
 
     def for_unit_length(self) -> str:
-        if self._parameters.get("metric") == "euclidean":
-            return f"To keep it, pass {self._setting('metric', 'cosine')}."
-        return self._instead_of_noise() or "Normalise the rows after resampling."
+        if self._parameters.get("metric") == "euclidean" and self._trial.centres is None:
+            return "To keep it, pass " + self._setting("metric", '"cosine"') + "."
+        return self._instead_of_moving() or "Normalise the rows after resampling."
 
     def for_overlap(self) -> str:
         if len(self._steps) > 1 or self._trial.copies_rows:
@@ -103,13 +105,15 @@ class Advice:
             f"Use SMOTE{step}, in which a new row has its seed's categories"
         )
         text = set(self._table.text_columns())
-        if codes := [self._names[j] for j in self._table.categorical if j not in text]:
+        if codes := [self._names[j] for j in self._table.measured_categories if j not in text]:
             advice += f", on a frame that gives {columns_named(codes)} a category dtype"
         return advice + "."
 
-    def _instead_of_noise(self) -> str | None:
+    def _instead_of_moving(self) -> str | None:
         if self._parameters.get("shrinkage"):
             return "The noise does that. Pass shrinkage=None."
+        if self._trial.centres is not None:
+            return 'A centre is a mean of rows. To keep real rows instead, pass voting="hard".'
         return None
 
     def _keeping_whole(self, names: Sequence[Any], is_encoded: bool = False) -> str:
@@ -119,25 +123,31 @@ class Advice:
             return "Resample before encoding, since a text or category column is kept whole."
         return f"Give {columns_named(names)} a category dtype, so that the seed's value is kept."
 
-    @property
+    @functools.cached_property
     def _names(self) -> list[Any]:
         return [plain(name) for name in self._table.names or range(self._table.n_features)]
 
     def _can_exclude(self, names: Sequence[Any]) -> bool:
-        return "exclude" in self._parameters and len(names) < self._table.n_features
+        n_measured = len(self._table.numeric) + len(self._table.measured_categories)
+        if "categorical_features" in self._parameters:  # It must keep a column of each kind.
+            kinds = self._table.numeric.tolist(), self._table.measured_categories
+            return all(any(self._names[j] not in names for j in kind) for kind in kinds)
+        return "exclude" in self._parameters and len(names) < n_measured
 
     def _excluding(self, names: Sequence[Any]) -> str:
-        """The ``exclude`` that adds these columns. A name that is no text goes by its position."""
-        given, known = self._table.names, self._names
-        positions = [known.index(name) for name in names]
-        columns = [
-            str(given[j]) if given and isinstance(given[j], str) else j for j in sorted(positions)
-        ]
-        return self._setting("exclude", columns)
+        """The ``exclude`` that adds these columns to those that it has."""
+        positions = sorted({*map(self._names.index, names), *self._table.excluded})
+        columns = [self._names[j] for j in positions]
+        if all(isinstance(name, int) for name in columns) and columns != positions:
+            # A whole number would be taken for a position.
+            return self._setting("exclude", f"X.columns.isin({columns})")
+        given = self._table.names or self._names
+        chosen = [self._names[j] if isinstance(given[j], str) else j for j in positions]
+        return self._setting("exclude", repr(chosen))
 
-    def _setting(self, parameter: str, value: Any) -> str:
+    def _setting(self, parameter: str, value: str) -> str:
         """A keyword argument, and where it goes if the user has supplied steps of their own."""
-        code = f'{parameter}="{value}"' if isinstance(value, str) else f"{parameter}={value!r}"
+        code = f"{parameter}={value}"
         names = self._sampler.traits.steps
         supplied = [name for name in names if getattr(self._sampler, name) is not None]
         if not supplied:

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gpusmote.containers import RowSource, Table
 from gpusmote.reporting import levels
 from gpusmote.reporting.constraints import Broken, Constraints
 from gpusmote.reporting.identifiers import id_columns
 from gpusmote.reporting.rows import ResampledRows, as_typed, on_host, rows_within
-from gpusmote.reporting.trial import Trial
+from gpusmote.reporting.trial import Trial, pick
 
 _LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
-_MOST_FOR_SHARES = 50_000
+_MOST_FOR_SHARES, _INSPECTED_ROWS = 50_000, 200
 
 
 class ColumnStudy:
@@ -32,20 +33,28 @@ class ColumnStudy:
         return Constraints(self._typed, [self._table.numeric])
 
     @functools.cached_property
-    def _typed_children(self) -> Any:
-        threads, text = self._table.device.threads, self._typed.text_columns()
-        return as_typed(self._resampled.new_rows, threads, text)
+    def _made(self) -> Table:
+        """The rows that the sampler made, as X is typed."""
+        centres = self._trial.centres
+        made = self._resampled.new_rows if centres is None else centres.output
+        return as_typed(made, self._table.device.threads, self._typed.text_columns())
 
     @functools.cached_property
-    def _codes(self) -> np.ndarray:
-        return self._table.device.download(self._resampled.codes)
+    def _codes(self) -> dict[int, np.ndarray]:
+        """By position, the host codes of the category columns, and of excluded ones like them."""
+        table, download = self._table, self._table.device.download
+        found = {j: download(table.codes(j)[0]) for j in table.excluded if _has_levels(table, j)}
+        if table.measured_categories:
+            measured = download(self._resampled.codes)[: table.n_rows].T
+            found.update(zip(table.measured_categories, measured, strict=True))
+        return found
 
     def ids(self) -> list[int]:
         """The columns that look like ids, and that the sampler measures or changes."""
         if self._trial.copies_rows:
             return []
         numbers = np.intersect1d(self._constraints.whole_numbers, self._table.numeric)
-        categories = list(self._table.categorical) if self._trial.measures else []
+        categories = self._table.measured_categories if self._trial.measures else []
         return id_columns(self._trial.whole, numbers, categories)
 
     def dominant(self, rows: np.ndarray) -> dict[int, float]:
@@ -64,22 +73,24 @@ class ColumnStudy:
         positions = self._table.numeric[order[:count]].tolist()
         return dict(zip(positions, shares.tolist(), strict=False))
 
-    def broken(self, children: np.ndarray) -> list[Broken]:
-        """The rules of X that some of these children break."""
-        if not len(children) or not len(self._typed.numeric):
+    def broken(self, code: int, children: np.ndarray) -> list[Broken]:
+        """The rules of X that some of these children of a class break, or some of its centres."""
+        centres, rows = self._trial.centres, children - self._resampled.n_rows
+        if centres is not None:
+            rows = centres.places[centres.codes == code]
+        if not len(rows) or not len(self._typed.numeric):
             return []
-        table = self._typed_children
-        values = on_host(table, table.gather(children - self._resampled.n_rows))
-        return self._constraints.broken(values)
+        return self._constraints.broken(on_host(self._made, self._made.gather(rows)))
 
     def shifts(self, before: np.ndarray, after: np.ndarray) -> list[levels.Shift]:
         """The levels whose share differs between original rows and some of them, or children."""
-        if not len(after):
+        if not len(after) or self._trial.copies_rows:  # Even draws shift nothing but by chance.
             return []
         found, n_rows = self._indicator_shifts(before, after), self._resampled.n_rows
-        for j, position in enumerate(self._table.categorical):
-            donors = after if after[0] < n_rows else self._resampled.donors(j)[after - n_rows]
-            codes = self._codes[:, j]
+        for position, codes in self._codes.items():
+            donors = after
+            if after[0] >= n_rows:
+                donors = self._resampled.donors(position)[after - n_rows]
             found += levels.category_shifts(self._table, position, codes, before, donors)
         return sorted(found, key=lambda shift: -shift.weight)
 
@@ -91,6 +102,13 @@ class ColumnStudy:
         before, after = (rows_within(table, rows, _MOST_FOR_SHARES) for rows in (before, after))
         was, now = (levels.indicator_shares(table, positions, rows) for rows in (before, after))
         return levels.indicator_shifts(positions, was, now, len(before), len(after))
+
+
+def _has_levels(table: RowSource, position: int) -> bool:
+    """Whether a column holds plain values that repeat. An excluded one may hold anything."""
+    cells = table.cells(position, pick(np.arange(table.n_rows), _INSPECTED_ROWS))
+    are_plain = all(cell is None or isinstance(cell, (str, int, float)) for cell in cells)
+    return are_plain and 2 * len(set(map(str, cells))) <= len(cells)
 
 
 def _relative_variances(values: Any) -> np.ndarray:

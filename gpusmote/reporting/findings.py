@@ -128,7 +128,9 @@ def _dominant(classes: list[Figures], ids: list[Any], advice: Advice) -> Iterato
             f"{shares} of the variance comes from {columns_named(columns)}, so the other numbers "
             "hardly count in choosing neighbours."
         )
-        yield _Finding("dominant column", dominated, columns, evidence, advice.for_dominance(columns))
+        yield _Finding(
+            "dominant column", dominated, columns, evidence, advice.for_dominance(columns)
+        )
 
 
 def _breaking(classes: list[Figures], kind: str) -> tuple[list[Figures], list[dict[str, Any]]]:
@@ -149,7 +151,9 @@ def _one_hot(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
     if others := len({tuple(rule["columns"]) for rule in rules}) - 1:
         evidence += f" {others} more {'groups are' if others > 1 else 'group is'} broken too."
     columns = list(dict.fromkeys(name for rule in rules for name in rule["columns"]))
-    yield _Finding("broken one-hot group", concerned, columns, evidence, advice.for_one_hot(columns))
+    yield _Finding(
+        "broken one-hot group", concerned, columns, evidence, advice.for_one_hot(columns)
+    )
 
 
 def _unit_length(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:

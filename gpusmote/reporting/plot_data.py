@@ -95,7 +95,10 @@ class PlotData:
         layers = []
         for code, n_points, n_trios in self._parts:
             points, trios, xy = np.split(xy, [n_points, n_points + n_trios])
-            layers.append(Layer(code, self.colour(code), points, trios.reshape(-1, 3, 2)))
+            # A row with a gap in either column has no place.
+            points, trios = points[~np.isnan(points).any(axis=1)], trios.reshape(-1, 3, 2)
+            trios = trios[~np.isnan(trios).any(axis=(1, 2))]
+            layers.append(Layer(code, self.colour(code), points, trios))
         return View(axes, layers, has_units=positions is not None)
 
     def _title(self, position: int) -> str:
@@ -107,7 +110,9 @@ class PlotData:
         position = self._names.index(name) if name in self._names else column
         if position not in self._numeric:
             known = [self._names[j] for j in self._numeric[:20]]
-            raise ValueError(f"{column!r} is not a number column of X, such as {known}.")
+            raise ValueError(
+                f"{column!r} is not a number column that the sampler measures, such as {known}."
+            )
         return int(position)
 
 

@@ -91,13 +91,15 @@ class ResampledRows(Distance):
         if self._lineage is None:
             return codes
         xp, lineage = self.device.xp, self._lineage
-        voted = [codes[lineage.donor_rows(j), j] for j in range(codes.shape[1])]
+        places = np.searchsorted(self.table.categorical, self.table.measured_categories).tolist()
+        voted = [codes[lineage.donor_rows(place), j] for j, place in enumerate(places)]
         return xp.concatenate([codes, xp.stack(voted, axis=1)])
 
-    def donors(self, j: int) -> np.ndarray:
-        """For each child, the original row that has its value of the j-th category column."""
+    def donors(self, position: int) -> np.ndarray:
+        """For each child, the original row that has its value of a category column."""
         assert self._lineage is not None
-        return self.device.download(self._lineage.donor_rows(j))
+        place = list(self.table.categorical).index(position)
+        return self.device.download(self._lineage.donor_rows(place))
 
     def raw(self, rows: np.ndarray) -> Any:
         """The number columns of some rows in their own units, on the host."""
@@ -113,26 +115,36 @@ class ResampledRows(Distance):
         return list(host_array(table.take(np.array([row]))).ravel()[positions])
 
     def measurable(self) -> np.ndarray:
-        """For each original and child, whether it has a place: finite, and with a direction."""
+        """For each original and child, whether the metric can place it."""
 
         def check(rows: np.ndarray) -> np.ndarray:
             values, xp = self.table.gather(rows), self.device.xp
+            is_bad = xp.isinf if self.metric.missing == "keep" else lambda v: ~xp.isfinite(v)
             if self.table.sparse:
-                good = np.isfinite((values * 0).sum(axis=1))
+                flags = is_bad(values.data), values.indices, values.indptr
+                good = sparse.csr_array(flags, values.shape).sum(axis=1) == 0
             else:
-                good = xp.isfinite(values).all(axis=1)
+                good = ~is_bad(values).any(axis=1)
             if self.metric.cosine:
-                good &= (values != 0).sum(axis=1) > 0
+                good &= (abs(values) > 0).sum(axis=1) > 0
             return self.device.download(good)
 
         parts = [*chunks(self._trial.problem.table), self.n_rows + np.arange(len(self.seed))]
         with np.errstate(invalid="ignore"):
             return np.concatenate([check(rows) for rows in parts if len(rows)])
 
+    def differences(self, first: np.ndarray, second: np.ndarray) -> Any:
+        """For each pair of rows, the number columns in which they differ. Two gaps do not."""
+        pair = self.raw(first), self.raw(second)
+        for values in pair:
+            cells = values.data if self.table.sparse else values
+            cells[np.isnan(cells)] = np.inf
+        return pair[0] != pair[1]
+
     def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Whether the rows of each pair are equal in every column."""
-        same = (self.raw(first) != self.raw(second)).sum(axis=1) == 0
-        if len(self.table.categorical):
+        """Whether the rows of each pair are equal in every measured column."""
+        same = ~self.differences(first, second).sum(axis=1).astype(bool)
+        if self.table.measured_categories:
             a, b = (self.codes[self.device.upload(rows)] for rows in (first, second))
             same &= self.device.download((a == b).all(axis=1))
         return same

@@ -116,7 +116,7 @@ class Study:
         if len(kept) < len(own):
             shifts["kept"] = self.columns.shifts(own, kept)
         dominant = self.dominant[code] if trial.measures else {}
-        broken = [] if are_copies else self.columns.broken(children)
+        broken = self.columns.broken(code, children[:0] if are_copies else children)
         blamed = [
             self.ids,
             list(dominant),
@@ -202,8 +202,8 @@ class Study:
         resampled, table = self.resampled, self.table
         rows, seeds = trios.ravel(), trios[:, 0].repeat(3)
         varies = np.zeros(table.n_features, bool)
-        varies[table.numeric] = (resampled.raw(rows) != resampled.raw(seeds)).sum(axis=0) > 0
-        varies[list(table.categorical)] = True
+        varies[table.numeric] = resampled.differences(rows, seeds).sum(axis=0) > 0
+        varies[table.measured_categories] = True
         # Of the many columns that break one rule, those in which these rows differ show it.
         blamed = [sorted(some, key=lambda j: not varies[j]) for some in blamed]
         in_turn = [j for turn in itertools.zip_longest(*blamed) for j in turn if j is not None]

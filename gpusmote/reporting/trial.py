@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -16,7 +17,6 @@ from gpusmote.core import strategy
 from gpusmote.core.plan import Plan
 from gpusmote.core.problem import Problem, prepare
 from gpusmote.neighbors.metric import Metric
-from gpusmote.samplers.base import OverSampler
 
 _WORK = 6e10  # One search may compare this many pairs of rows, times their columns.
 _CELLS = 1 << 26  # This many cells may be held at once.
@@ -24,6 +24,14 @@ _FEWEST_QUERIES, _MOST_PER_CLASS, _FEWEST_PER_CLASS = 2000, 20_000, 10
 _CATEGORY_WIDTH = 24  # Beside numbers, a category costs a search as much as this many of them.
 _MADE_PER_QUERY = 8  # A new row costs a search of its own class alone, so more are affordable.
 _SMALL_CLASS = 200  # A sample leaves this many rows to a class that has them.
+
+
+class Centres(NamedTuple):
+    """An under-sampler's output, the places in it of the rows that it made, and their classes."""
+
+    output: Any
+    places: np.ndarray
+    codes: np.ndarray
 
 
 @dataclass
@@ -46,8 +54,10 @@ class Trial:
     plan: Plan | None
     #: By class code, the output rows of the plan that are to be examined.
     children: dict[int, np.ndarray]
-    #: Whether each original row is in the output; None if the method removes none.
+    #: Whether each original row is in the output, or a centre that is nearest to it. It is None if
+    #: the method removes no rows.
     is_kept: np.ndarray | None
+    centres: Centres | None
     #: For how many rows of a class, new or original, the nearest rows are looked up at most.
     per_class: int
 
@@ -73,66 +83,80 @@ def pick(rows: np.ndarray, most: int) -> np.ndarray:
 def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Trial]:
     """The trial, inside its table's scope."""
     sampler = clone(given)
-    all_of_X = X
     steps = sampler.make_steps()
-    first, combined = steps[0], len(steps) > 1
-    local = sampler.traits.within_class
+    first, kind = steps[0], steps[0].traits.sampling_type
+    X_tried, y_tried = X, y
     with prepare(first, X, y) as problem:
         whole, before, requested = problem.container, problem.target.counts, problem.requested
-        most, per_class, most_made = _budget(whole, len(before), first, local, max_rows)
+        is_local = sampler.traits.within_class
+        most, per_class, most_made = _budget(whole, len(before), first, is_local, max_rows)
         rows = _sample(problem, most)
         if sampled := len(rows) < whole.n_rows:
             first.sampling_strategy = _scaled_strategy(first, problem, rows)
-            X, y = whole.take(rows), problem.target.take(rows)
+            X_tried, y_tried = whole.take(rows), problem.target.take(rows)
 
-    added, removed = np.zeros_like(before), np.zeros_like(before)
-    if first.traits.sampling_type == strategy.OVER:
-        added[list(requested)] = list(requested.values())
-    elif first.traits.sampling_type == strategy.UNDER:
-        removed[list(requested)] = before[list(requested)] - list(requested.values())
+    with prepare(first, X_tried, y_tried, metric=lambda table: _declare(first, table)) as problem:
+        with warnings.catch_warnings():
+            # The report has a finding of its own for this.
+            warnings.filterwarnings("ignore", ".*vote more than halves")
+            if len(steps) > 1:
+                sampler.set_params(smote=first).fit_resample(X_tried, y_tried)
+                plan, kept, centres = sampler.last_plan.earlier, sampler.last_plan.rows, None
+            elif kind == strategy.OVER:
+                plan, kept, centres = _first_new_rows(first, problem, most_made), None, None
+            else:
+                plan, (kept, centres) = None, _under_sample(first, problem)
 
-    plan = kept = None
-    if combined:
-        sampler.set_params(smote=first).fit_resample(X, y)
-        plan, kept = sampler.last_plan.earlier, sampler.last_plan.rows
-    with prepare(first, X, y, metric=lambda table: _declare(first, table)) as problem:
-        if combined:
-            first = sampler.smote_
-        elif isinstance(first, OverSampler):
-            wanted = {c: min(n, most_made) if local else n for c, n in problem.requested.items()}
-            plan = first.plan(replace(problem, requested=wanted))
-        else:
-            kept = first.plan(problem).rows
-
+        # These are the classes of the original rows and then of the new ones.
         codes = problem.target.codes
         if plan is not None:
             codes = np.append(codes, np.repeat(plan.codes, plan.counts))
-        is_kept = None if kept is None else np.isin(np.arange(len(rows)), kept)
-        if kept is None:
-            kept = np.arange(len(codes))
-        elif first.traits.sampling_type != strategy.UNDER:
+        added, removed = np.zeros_like(before), np.zeros_like(before)
+        if kind == strategy.OVER:
+            added[list(requested)] = list(requested.values())
+        elif kind == strategy.UNDER:
+            removed[list(requested)] = before[list(requested)] - list(requested.values())
+        if cleans := steps[-1].traits.sampling_type == strategy.CLEAN:
             share = 1 - np.bincount(codes[kept], minlength=len(before)) / np.bincount(codes)
             removed = np.rint(share * (before + added)).astype(np.int64)
-        new = kept[kept >= len(rows)]
+
+        new = np.arange(len(rows), len(codes)) if kept is None else kept[kept >= len(rows)]
         by_class = np.split(new, codes[new].searchsorted(np.arange(1, len(before))))
         yield Trial(
             steps=steps,
             problem=problem,
-            metric=first.cleaning_metric(problem.table)
-            if first.traits.takes_categories
-            else problem.distance.metric,
-            X=all_of_X,
+            metric=_metric_across_classes(problem, plan),
+            X=X,
             whole=whole if sampled else problem.container,
             rows=rows,
             before=before,
             added=added,
             removed=removed,
-            estimated=sampled and (combined or first.traits.sampling_type == strategy.CLEAN),
+            estimated=sampled and cleans,
             plan=plan,
             children={c: pick(some, most_made) for c, some in enumerate(by_class) if len(some)},
-            is_kept=is_kept,
+            is_kept=None if kept is None else np.isin(np.arange(len(rows)), kept),
+            centres=centres,
             per_class=per_class,
         )
+
+
+def _first_new_rows(sampler: Any, problem: Problem, most: int) -> Plan:
+    """An over-sampler's plan. If its first rows are a fair sample, it is for ``most`` a class."""
+    if sampler.traits.within_class:
+        wanted = {code: min(count, most) for code, count in problem.requested.items()}
+        problem = replace(problem, requested=wanted)
+    return sampler.plan(problem)
+
+
+def _under_sample(sampler: Any, problem: Problem) -> tuple[np.ndarray, Centres | None]:
+    """The rows that stay, and the centres if the method puts such in place of some of them."""
+    output, _ = sampler.resample(problem)
+    rows, _, _, is_centre = sampler.provenance_
+    if not is_centre.any():
+        return rows, None
+    places = np.flatnonzero(is_centre)
+    return rows, Centres(output, places, problem.target.codes[rows[places]])
 
 
 def _declare(sampler: Any, table: RowSource) -> Metric:
@@ -140,7 +164,17 @@ def _declare(sampler: Any, table: RowSource) -> Metric:
     if sampler.traits.measures:
         return sampler.choose_metric(table)
     table.declare(table.text_columns(), type(sampler).__name__)
-    return Metric(mismatch=1.0)
+    return Metric(mismatch=1.0, missing="keep" if sampler.copies_rows else None)
+
+
+def _metric_across_classes(problem: Problem, plan: Plan | None) -> Metric:
+    """The sampler's metric, with one distance between categories where each class had its own."""
+    metric = problem.distance.metric
+    if metric.mismatch is not None:
+        return metric
+    grown = [] if plan is None else [c for c in set(plan.codes) if problem.target.counts[c] > 1]
+    own = [mismatch for code in grown if (mismatch := problem.mismatch(code))]
+    return metric._replace(mismatch=float(np.median(own)) if own else problem.distance.mismatch)
 
 
 def _budget(
@@ -149,7 +183,7 @@ def _budget(
     """How many rows of X to use; and for a class, how many to search for and how many to make."""
     width = max(16, table.row_bytes() if table.sparse else table.n_features)
     if len(table.numeric):
-        width += _CATEGORY_WIDTH * len(table.categorical)
+        width += _CATEGORY_WIDTH * len(table.measured_categories)
     if max_rows is None:
         queries = max(_FEWEST_QUERIES, 3 * _FEWEST_PER_CLASS * n_classes)
         affordable = _WORK / (queries * width) if local else math.sqrt(_WORK / (2 * width))

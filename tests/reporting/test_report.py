@@ -20,7 +20,7 @@ NUMERIC = [
     *("SMOTE", "ADASYN", "BorderlineSMOTE", "SVMSMOTE", "KMeansSMOTE", "SMOTEENN", "SMOTETomek"),
     *("RandomOverSampler", "RandomUnderSampler", "TomekLinks", "EditedNearestNeighbours"),
 ]
-pytestmark = pytest.mark.filterwarnings("ignore:.*every row of that class is a seed")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(of that class is a seed|vote more than halves)")
 
 
 def check_figures(sampler, X, y, distance=cdist, given=None):
@@ -183,7 +183,8 @@ def test_rows_that_cannot_be_measured_are_left_out(blobs):
     X, y = blobs
     X[np.flatnonzero(y == 0)[:3], 1] = np.nan
     assert report(SMOTE(), X, y).to_dict()["notes"][0].endswith(": 3 here.")
-    X[:, 1] = np.nan
+    assert report(RandomOverSampler(), X, y).to_dict()["notes"] == []
+    X[:, 1] = np.inf
     found = report(RandomOverSampler(), X, y)
     assert found.to_dict()["classes"][1]["new_near_other_share"] is None
     assert "<svg" not in found.to_html((0, 2))
