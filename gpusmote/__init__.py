@@ -10,12 +10,20 @@ __version__ = "0.3.0"
 
 _HOMES = {
     "ADASYN": "samplers.adasyn",
+    "AllKNN": "samplers.all_knn",
     "BorderlineSMOTE": "samplers.borderline",
+    "ClusterCentroids": "samplers.cluster_centroids",
+    "CondensedNearestNeighbour": "samplers.cnn",
     "EditedNearestNeighbours": "samplers.enn",
+    "InstanceHardnessThreshold": "samplers.instance_hardness",
     "KMeansSMOTE": "samplers.kmeans",
+    "NearMiss": "samplers.near_miss",
+    "NeighbourhoodCleaningRule": "samplers.ncr",
+    "OneSidedSelection": "samplers.oss",
     "Provenance": "core.plan",
     "RandomOverSampler": "samplers.random_over",
     "RandomUnderSampler": "samplers.random_under",
+    "RepeatedEditedNearestNeighbours": "samplers.repeated_enn",
     "ResampledClassifier": "evaluation.classifier",
     "SMOTE": "samplers.smote",
     "SMOTEENN": "samplers.combined",
@@ -35,13 +43,25 @@ if TYPE_CHECKING:
     from gpusmote.evaluation.comparison import compare as compare
     from gpusmote.reporting import report as report
     from gpusmote.samplers.adasyn import ADASYN as ADASYN
+    from gpusmote.samplers.all_knn import AllKNN as AllKNN
     from gpusmote.samplers.borderline import BorderlineSMOTE as BorderlineSMOTE
+    from gpusmote.samplers.cluster_centroids import ClusterCentroids as ClusterCentroids
+    from gpusmote.samplers.cnn import CondensedNearestNeighbour as CondensedNearestNeighbour
     from gpusmote.samplers.combined import SMOTEENN as SMOTEENN
     from gpusmote.samplers.combined import SMOTETomek as SMOTETomek
     from gpusmote.samplers.enn import EditedNearestNeighbours as EditedNearestNeighbours
+    from gpusmote.samplers.instance_hardness import (
+        InstanceHardnessThreshold as InstanceHardnessThreshold,
+    )
     from gpusmote.samplers.kmeans import KMeansSMOTE as KMeansSMOTE
+    from gpusmote.samplers.ncr import NeighbourhoodCleaningRule as NeighbourhoodCleaningRule
+    from gpusmote.samplers.near_miss import NearMiss as NearMiss
+    from gpusmote.samplers.oss import OneSidedSelection as OneSidedSelection
     from gpusmote.samplers.random_over import RandomOverSampler as RandomOverSampler
     from gpusmote.samplers.random_under import RandomUnderSampler as RandomUnderSampler
+    from gpusmote.samplers.repeated_enn import (
+        RepeatedEditedNearestNeighbours as RepeatedEditedNearestNeighbours,
+    )
     from gpusmote.samplers.smote import SMOTE as SMOTE
     from gpusmote.samplers.smoten import SMOTEN as SMOTEN
     from gpusmote.samplers.smotenc import SMOTENC as SMOTENC

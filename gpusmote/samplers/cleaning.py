@@ -3,42 +3,56 @@
 from __future__ import annotations
 
 import warnings
-from abc import abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 
 from gpusmote.containers import RowSource
 from gpusmote.core import strategy
 from gpusmote.core.problem import Problem
+from gpusmote.core.target import Target
 from gpusmote.neighbors.metric import Metric
 from gpusmote.samplers.base import UnderSampler
 
 
 class Cleaner(UnderSampler):
-    """A method whose rule, :meth:`rejected_rows`, picks the same rows in any order of X."""
+    """A method that decides for itself how many rows go. Its rule is :meth:`rejected_rows`.
+
+    A method of several steps overrides :meth:`rows_to_keep`, and calls :meth:`removable` for each.
+    """
 
     traits = UnderSampler.traits.replace(sampling_type=strategy.CLEAN)
     #: Whether the output is in order of class, and not in the order of X.
     _groups_by_class = False
 
-    @abstractmethod
     def rejected_rows(self, problem: Problem) -> np.ndarray:
-        """The distinct rows of the requested classes that the rule would remove."""
+        """The distinct rows that the rule would remove. Only those of requested classes go."""
+        raise NotImplementedError
 
     def choose_metric(self, table: RowSource) -> Metric:
         return super().choose_metric(table)._replace(any_order=True)
 
     def rows_to_keep(self, problem: Problem) -> np.ndarray:
-        kept = np.delete(np.arange(problem.table.n_rows), self._removed(problem))
-        if self._groups_by_class:
-            return kept[problem.target.codes[kept].argsort(kind="stable")]
-        return kept
+        target = problem.target
+        removed = self.removable(target, self.rejected_rows(problem), problem.requested)
+        kept = np.delete(np.arange(problem.table.n_rows), removed)
+        return by_class(target, kept) if self._groups_by_class else kept
 
-    def _removed(self, problem: Problem) -> np.ndarray:
-        """The rejected rows, less those of any class that would have none left."""
-        target, rejected = problem.target, self.rejected_rows(problem)
-        codes = target.codes[rejected]
-        is_emptied = np.bincount(codes, minlength=len(target.counts)) == target.counts
+    def removable(
+        self,
+        target: Target,
+        rejected: np.ndarray,
+        requested: Iterable[int],
+        counts: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The rejected rows of the requested classes, less those of any that would have none left.
+
+        ``counts`` are the sizes of the classes, if an earlier step has changed them.
+        """
+        codes, counts = target.codes[rejected], target.counts if counts is None else counts
+        may_shrink = np.zeros(len(counts), bool)
+        may_shrink[list(requested)] = True
+        is_emptied = may_shrink & (np.bincount(codes, minlength=len(counts)) == counts)
         if emptied := np.flatnonzero(is_emptied).tolist():
             warnings.warn(
                 f"{type(self).__name__} would remove every row of {target.listed(emptied)}, so it "
@@ -46,4 +60,17 @@ class Cleaner(UnderSampler):
                 UserWarning,
                 stacklevel=6,
             )
-        return rejected[~is_emptied[codes]]
+        return rejected[(may_shrink & ~is_emptied)[codes]]
+
+
+def by_class(target: Target, rows: np.ndarray) -> np.ndarray:
+    """The rows in order of class, and within a class in the order that they have."""
+    return rows[target.codes[rows].argsort(kind="stable")]
+
+
+def smallest_class(target: Target, but: int | None = None) -> int:
+    """The code of the smallest class. As in imbalanced-learn, the first in y wins a tie."""
+    counts = target.counts.astype(np.float64)
+    if but is not None:
+        counts[but] = np.inf
+    return min(np.flatnonzero(counts == counts.min()).tolist(), key=lambda c: target.rows(c)[0])

@@ -7,14 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpusmote.core.problem import Problem
+from gpusmote.neighbors.index import neighbor_count
 from gpusmote.samplers.cleaning import Cleaner
 from gpusmote.samplers.common import neighbors_view
-from gpusmote.samplers.neighborhoods import Neighborhoods
-from gpusmote.samplers.params import (
-    NEIGHBORS,
-    Rule,
-    one_of,
-)
+from gpusmote.samplers.neighborhoods import Neighborhoods, commonest
+from gpusmote.samplers.params import NEIGHBORS, Rule, one_of
 
 
 class EditedNearestNeighbours(Cleaner):
@@ -85,17 +82,23 @@ class EditedNearestNeighbours(Cleaner):
         self.progress = progress
 
     def rejected_rows(self, problem: Problem) -> np.ndarray:
-        codes, rows = problem.target.codes, problem.rows_of(problem.requested)
-        around = Neighborhoods(problem).classes_around(rows, "n_neighbors", self.n_neighbors)
-        split = np.flatnonzero((around != codes[rows, None]).any(axis=1))
-        if self.kind_sel == "mode":
-            split = split[_commonest(around[split]) != codes[rows[split]]]
-        return rows[split]
+        rows = problem.rows_of(problem.requested)
+        problem.require_others(len(rows), "n_neighbors", neighbor_count(self.n_neighbors))
+        around = Neighborhoods(problem).around(rows, self.n_neighbors)
+        return outvoted(problem.target.codes, rows, around, self.kind_sel)
 
 
-def _commonest(classes: np.ndarray) -> np.ndarray:
-    """The commonest value of each row, and in a tie the lowest."""
-    ballots = np.sort(classes, axis=1)
-    place, is_first = np.arange(ballots.shape[1]), ballots != np.roll(ballots, 1, axis=1)
-    votes_so_far = place - np.maximum.accumulate(place * is_first, axis=1)
-    return ballots[np.arange(len(ballots)), votes_so_far.argmax(axis=1)]
+def editor_like(sampler: Cleaner, **own: Any) -> EditedNearestNeighbours:
+    """A new editor with the parameters that it shares with ``sampler``, and then its ``own``."""
+    editor = EditedNearestNeighbours()
+    shared = editor.get_params().keys() & sampler.get_params(deep=False).keys()
+    return editor.set_params(**{name: getattr(sampler, name) for name in shared} | own)
+
+
+def outvoted(codes: np.ndarray, rows: np.ndarray, around: np.ndarray, kind_sel: str) -> np.ndarray:
+    """Those of the rows whose neighbours, ``around``, disagree with their class."""
+    classes = codes.take(around)
+    split = np.flatnonzero((classes != codes[rows, None]).any(axis=1))
+    if kind_sel == "mode":
+        split = split[commonest(classes[split]) != codes[rows[split]]]
+    return rows[split]

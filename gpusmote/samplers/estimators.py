@@ -13,6 +13,8 @@ from gpusmote.core.problem import Problem
 from gpusmote.devices import Cpu
 from gpusmote.devices.discovery import open_gpu
 
+_CELLS_PER_STORED = 8
+
 
 @contextlib.contextmanager
 def rows_for(estimator: Any, problem: Problem) -> Iterator[Any]:
@@ -34,6 +36,27 @@ def rows_for(estimator: Any, problem: Problem) -> Iterator[Any]:
     cuda.get_current_stream().synchronize()
     with gpu.on_stream(cuda.Stream.null):
         yield X
+
+
+def host_rows(problem: Problem, may_densify: bool) -> Any:
+    """All rows as the metric sees them, on the host, and in float32 if they came so.
+
+    With ``may_densify``, sparse rows that store many cells are made dense, which is faster.
+    """
+    table = problem.container
+    X = problem.index.host_values(np.arange(table.n_rows))
+    is_single = all(columns.block.kind == "float32" for columns in table.columns)
+    if is_single and not problem.distance.divisors:
+        X = X.astype(np.float32)
+    if table.sparse and may_densify and _CELLS_PER_STORED * X.nnz >= X.shape[0] * X.shape[1]:
+        return X.toarray()
+    return X
+
+
+def estimator_state(problem: Problem) -> Any:
+    """A ``random_state`` with which scikit-learn draws as it would for imbalanced-learn."""
+    given = problem.random_state
+    return given if isinstance(given, np.random.RandomState) else problem.estimator_seed
 
 
 def host_array(array: Any) -> np.ndarray:

@@ -64,20 +64,27 @@ class TomekLinks(Cleaner):
         self.progress = progress
 
     def rejected_rows(self, problem: Problem) -> np.ndarray:
-        codes, ends = problem.target.codes, _Ends(problem)
-        # Every link has an end outside the largest class, whose rows matter only as partners.
-        is_first = (codes != problem.target.counts.argmax()) | (len(codes) <= _FEW_ROWS)
-        ends.examine(np.flatnonzero(is_first))
-        ends.examine(ends.partners(~is_first))
-        linked = ends.linked()
-        return linked[np.isin(codes[linked], list(problem.requested))]
+        return linked_rows(Neighborhoods(problem))
+
+
+def linked_rows(around: Neighborhoods) -> np.ndarray:
+    """The members that are in a link with another."""
+    members, ends = around.members, _Ends(around)
+    codes = around.codes[members]
+    # Every link has an end outside the largest class, whose rows matter only as partners.
+    is_first = (codes != np.bincount(codes).argmax()) | (len(codes) <= _FEW_ROWS)
+    is_second = np.zeros(len(around.codes), bool)
+    is_second[members[~is_first]] = True
+    ends.examine(members[is_first])
+    ends.examine(ends.partners(is_second))
+    return ends.linked()
 
 
 class _Ends:
     """The rows that could be an end of a link, since their nearest are all of other classes."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._codes, self._around = problem.target.codes, Neighborhoods(problem)
+    def __init__(self, around: Neighborhoods) -> None:
+        self._codes, self._around = around.codes, around
         n = len(self._codes)
         #: For such a row, the squared distance to its nearest. It is NaN for any other.
         self._gap = np.full(n, np.nan)

@@ -1,6 +1,7 @@
 """Data, samplers and brute-force references that share no code with the product."""
 
 import numpy as np
+from sklearn.ensemble import RandomForestClassifier
 
 import gpusmote as g
 
@@ -22,6 +23,19 @@ SAMPLERS = OVER | {
     "RandomUnder": lambda **p: g.RandomUnderSampler(random_state=0, **p),
     "Tomek": lambda **p: g.TomekLinks(**p),
     "ENN": lambda **p: g.EditedNearestNeighbours(**p),
+    "RepeatedENN": lambda **p: g.RepeatedEditedNearestNeighbours(**p),
+    "AllKNN": lambda **p: g.AllKNN(**p),
+    "NCR": lambda **p: g.NeighbourhoodCleaningRule(**p),
+    "OSS": lambda **p: g.OneSidedSelection(random_state=0, **p),
+    "CNN": lambda **p: g.CondensedNearestNeighbour(random_state=0, **p),
+    "NearMiss1": lambda **p: g.NearMiss(**p),
+    "NearMiss2": lambda **p: g.NearMiss(version=2, **p),
+    "NearMiss3": lambda **p: g.NearMiss(version=3, n_neighbors_ver3=9, **p),
+    "Hardness": lambda **p: g.InstanceHardnessThreshold(
+        estimator=RandomForestClassifier(3), cv=2, random_state=0, **p
+    ),
+    "Centroids": lambda **p: g.ClusterCentroids(voting="soft", random_state=0, **p),
+    "Medoids": lambda **p: g.ClusterCentroids(voting="hard", random_state=0, **p),
     "SMOTEENN": lambda **p: g.SMOTEENN(random_state=0, **p),
     "SMOTETomek": lambda **p: g.SMOTETomek(random_state=0, **p),
 }

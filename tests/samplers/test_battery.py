@@ -58,7 +58,8 @@ def test_rows_follow_their_provenance(name):
     assert same_bits(y_res, y[p.seed])
     assert same_bits(X_res[~p.synthetic], X[p.seed[~p.synthetic]])
     assert (p.neighbor == p.seed)[~p.synthetic].all() and not p.step[~p.synthetic].any()
-    numeric = {"SMOTENC": [0, 1, 3], "SMOTEN": [], "Shrinkage": []}.get(name, range(4))
+    numeric = {"SMOTENC": [0, 1, 3], "SMOTEN": [], "Shrinkage": [], "Centroids": []}
+    numeric = numeric.get(name, range(4))
     np.testing.assert_allclose(X_res[:, numeric], blend(X, p)[:, numeric], atol=1e-14)
     assert sampler.device_ == "cpu" and sampler.n_features_in_ == 4
     if name in OVER:

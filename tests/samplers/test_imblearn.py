@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import gpusmote as g
 from tests.samplers.helpers import blobs
@@ -29,14 +30,19 @@ for name, theirs in THEIRS.items():  # the class-count checks skip a class that 
 
 
 def make(kind, **parameters):
-    needs = {"SMOTENC": {"categorical_features": [0]}, "KMeansSMOTE": {"kmeans_estimator": 12}}
+    needs = {
+        "SMOTENC": {"categorical_features": [0]},
+        "KMeansSMOTE": {"kmeans_estimator": 12},
+        "ClusterCentroids": {"voting": "soft"},  # as imbalanced-learn checks its own
+        "InstanceHardnessThreshold": {"estimator": LogisticRegression(), "cv": 2},
+    }
     sampler = kind(**needs.get(kind.__name__, {}), **parameters)
     return sampler.set_params(random_state=0) if "random_state" in sampler.get_params() else sampler
 
 
 def test_the_whole_family_is_compared():
-    assert len(THEIRS) == 13
-    assert sum(issubclass(getattr(g, name), BASES) for name in THEIRS) == 11
+    assert len(THEIRS) == 21
+    assert sum(issubclass(getattr(g, name), BASES) for name in THEIRS) == 19
 
 
 @pytest.mark.filterwarnings("ignore:.*so every row of that class is a seed")

@@ -1,0 +1,85 @@
+"""All k-NN editing (Tomek, 1976)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from gpusmote.neighbors.index import neighbor_count
+from gpusmote.samplers.editing import RepeatedCleaner
+from gpusmote.samplers.params import FLAG, Rule
+
+
+class AllKNN(RepeatedCleaner):
+    """Run :class:`EditedNearestNeighbours` with 1 neighbour, then 2, up to ``n_neighbors``.
+
+    It stops after a round that would have emptied a class. The output is in order of class.
+
+    Parameters
+    ----------
+    sampling_strategy : str, list or callable, default="auto"
+        The classes that may lose rows, as in :class:`EditedNearestNeighbours`.
+        A name or a function is applied anew to the rows that each round starts with.
+    n_neighbors : int or neighbours object, default=3
+        The neighbours of the last round. As in imbalanced-learn, an object gives only its number.
+    kind_sel : {"all", "mode"}, default="all"
+    allow_minority : bool, default=False
+        Whether to go on after a round that leaves a class smaller than the minority was.
+
+    Other parameters are :class:`SMOTE`'s.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of int
+        The rows that were kept.
+    n_iter_ : int
+        The rounds that ran.
+    nn_, enn_ : estimator
+        Unfitted objects that describe the search and the last round.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
+    >>> X_res, y_res = AllKNN().fit_resample(X, y)
+    >>> np.bincount(y_res).tolist()
+    [0, 20]
+    """
+
+    parameter_rules: ClassVar[dict[str, Rule]] = {"allow_minority": FLAG}
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        n_neighbors: Any = 3,
+        kind_sel: str = "all",
+        allow_minority: bool = False,
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.sampling_strategy = sampling_strategy
+        self.n_neighbors = n_neighbors
+        self.kind_sel = kind_sel
+        self.allow_minority = allow_minority
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def rounds(self) -> Iterable[Any]:
+        return range(1, neighbor_count(self.n_neighbors) + 1)
+
+    def is_done(self, n_removed: int, is_overtaken: bool) -> bool:
+        return is_overtaken and not self.allow_minority

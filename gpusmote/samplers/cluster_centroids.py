@@ -1,0 +1,180 @@
+"""Under-sampling by the centres of clusters."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
+
+from gpusmote.containers import Lineage, Table
+from gpusmote.core.plan import Provenance, Selection
+from gpusmote.core.problem import Problem
+from gpusmote.devices import Parents, numbers
+from gpusmote.samplers.base import UnderSampler
+from gpusmote.samplers.estimators import estimator_state, host_array, host_rows
+from gpusmote.samplers.params import Rule, one_of
+from gpusmote.samplers.points import nearest_points
+
+
+def _is_clusterer(value: Any) -> bool:
+    return value is None or (hasattr(value, "get_params") and "n_clusters" in value.get_params())
+
+
+class ClusterCentroids(UnderSampler):
+    """Replace each class by the centres of as many clusters as it is to have rows.
+
+    ``provenance_`` traces a centre to the nearest row of its class, and marks it as synthetic. It
+    has that row's categories, excluded columns and missing cells. Its numbers are rounded to their
+    column's type. Clusters are found on the host. The output is in order of class.
+
+    Parameters
+    ----------
+    sampling_strategy : str, float, dict or callable, default="auto"
+        How many rows each class keeps, as in :class:`RandomUnderSampler`.
+    estimator : clusterer or None, default=None
+        It needs ``n_clusters`` and ``cluster_centers_``. None is ``KMeans``.
+    voting : {"auto", "soft", "hard"}, default="auto"
+        "soft" gives the centres, and "hard" the row nearest to each. "auto" is "hard" for sparse X.
+
+    Other parameters are :class:`SMOTE`'s.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The clusterer, as fitted to the last class.
+    voting_ : {"soft", "hard"}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
+    >>> X_res, y_res = ClusterCentroids(random_state=0).fit_resample(X, y)
+    >>> np.bincount(y_res).tolist()
+    [20, 20]
+    """
+
+    traits = UnderSampler.traits.replace(has_sample_indices=False)
+    parameter_rules: ClassVar[dict[str, Rule]] = {
+        "estimator": (_is_clusterer, "None or a clusterer with n_clusters and cluster_centers_"),
+        "voting": one_of("auto", "soft", "hard"),
+    }
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        estimator: Any = None,
+        voting: str = "auto",
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        exclude: Any = None,
+        missing: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.estimator = estimator
+        self.voting = voting
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.exclude = exclude
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    @property
+    def provenance_(self) -> Provenance:
+        """The nearest row of each row of the last output, worked out when asked for."""
+        return super().provenance_._replace(synthetic=self._is_centre.copy())
+
+    def rows_to_keep(self, problem: Problem) -> np.ndarray:
+        return self._clustered(problem)[0]
+
+    def resample(self, problem: Problem) -> tuple[Any, Any]:
+        table, target = problem.container, problem.target
+        self.voting_ = self.voting
+        if self.voting == "auto":
+            self.voting_ = "hard" if table.sparse else "soft"
+        is_soft = self.voting_ == "soft"
+        if is_soft and table.differentiable:
+            raise ValueError(
+                "X requires grad, but the centres of clusters cannot carry a gradient. Pass "
+                "X.detach(), or voting='hard'."
+            )
+        rows, offsets = self._clustered(problem)
+        is_centre = np.isin(target.codes[rows], list(problem.requested)) & is_soft
+        if is_centre.any():
+            shifts = np.zeros((len(rows), table.n_features))
+            shifts[np.ix_(is_centre, table.numeric)] = _in_units_of_X(problem, offsets)
+            X = _shifted(table, rows, shifts)
+        else:
+            X = table.take(rows)
+        self.last_plan, self._is_centre = Selection(rows), is_centre
+        return X, target.take(rows)
+
+    def _clustered(self, problem: Problem) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The row behind each output row, and by class the way from such a row to its centre."""
+        from sklearn.cluster import KMeans
+
+        target, device, is_own = problem.target, problem.table.device, self.estimator is None
+        self.estimator_ = (
+            KMeans(random_state=estimator_state(problem)) if is_own else clone(self.estimator)
+        )
+        X = host_rows(problem, may_densify=is_own)
+        kept, offsets = [target.rows(code) for code in range(len(target.classes))], []
+        for code, count in problem.requested.items():
+            if not count:
+                kept[code] = kept[code][:0]
+                continue
+            points = X[kept[code]]
+            # The sums of KMeans depend on how many threads share them.
+            with threadpool_limits(1 if is_own else None, "openmp"):
+                self.estimator_.set_params(n_clusters=count).fit(points)
+            if not hasattr(self.estimator_, "cluster_centers_"):
+                raise ValueError(
+                    f"{type(self.estimator_).__name__} has no cluster_centers_. Pass an estimator "
+                    "that has, such as KMeans or MiniBatchKMeans."
+                )
+            centres = host_array(self.estimator_.cluster_centers_).astype(np.float64)
+            if sparse.issparse(points):
+                both = points.astype(np.float64), sparse.csr_array(centres)
+            else:
+                both = device.upload(points.astype(np.float64)), device.upload(centres)
+            nearest = nearest_points(problem, *both, 1)[:, 0]
+            kept[code] = kept[code][nearest]
+            offsets.append(centres - points[nearest])
+        return np.concatenate(kept), offsets
+
+
+def _in_units_of_X(problem: Problem, offsets: list[np.ndarray]) -> np.ndarray:
+    """The number columns of some differences between rows as the metric sees them."""
+    joined = np.concatenate(offsets)[:, : len(problem.table.numeric)]
+    for divisor in problem.distance.divisors:
+        joined *= problem.table.device.download(divisor)
+    return joined
+
+
+def _shifted(table: Table, rows: np.ndarray, shifts: np.ndarray) -> Any:
+    """Some rows with a shift added to each number, in the user's container and types."""
+    device, n = table.device, len(rows)
+    parents = Parents(*device.upload_all([rows, rows, np.zeros(n), np.full(n, -1)]))
+    if table.sparse:
+        ((block, positions, _),) = table.columns
+        wide = block.data[rows] + sparse.csr_array(shifts[:, positions])
+        wide.data = numbers.narrow(wide.data, block.kind)
+        outs = [wide]
+        parents = parents._replace(neighbor=np.where(shifts.any(axis=1), -1, rows))
+    else:
+        outs = table.empty_blocks(n)
+        for (block, positions, _), out in zip(table.columns, outs, strict=True):
+            device.adjust(block, parents, None, device.upload(shifts.take(positions, axis=1)), out)
+    # Like rows that are rescaled under the cosine metric, these do not follow from their parents.
+    return table.assemble(outs, Lineage(lambda: parents, None, True, device.xp))

@@ -1,0 +1,82 @@
+"""The condensed nearest neighbour rule (Hart, 1968)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpusmote.core.problem import Problem
+from gpusmote.samplers.condensing import Condenser, Store
+from gpusmote.samplers.neighborhoods import Neighborhoods
+
+
+class CondensedNearestNeighbour(Condenser):
+    """Keep each row that the rows kept before it would misclassify.
+
+    The store of a class starts with its seeds and all of the smallest other class. There is one
+    pass, in the order of X. The output is in order of class, with each class's seeds first.
+
+    Parameters
+    ----------
+    sampling_strategy : str, list or callable, default="auto"
+        The classes that may lose rows, as in :class:`EditedNearestNeighbours`.
+    n_neighbors : int, ``KNeighborsClassifier`` or None, default=None
+        How many stored rows vote; None is 1. A classifier is fitted, and votes, on the host.
+    n_seeds_S : int, default=1
+        How many random rows of the class the store starts with.
+
+    Other parameters are :class:`SMOTE`'s.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of int
+        The rows that were kept.
+    estimators_ : list of estimators
+        For each condensed class, a classifier that describes the vote. It is fitted, to class
+        codes, only if it was given as ``n_neighbors``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
+    >>> X_res, y_res = CondensedNearestNeighbour(random_state=0).fit_resample(X, y)
+    >>> np.bincount(y_res).tolist()
+    [0, 20]
+    """
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        n_neighbors: Any = None,
+        n_seeds_S: int = 1,
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.n_neighbors = n_neighbors
+        self.n_seeds_S = n_seeds_S
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def rows_to_keep(self, problem: Problem) -> np.ndarray:
+        return self.condensed(problem, Neighborhoods(problem))
+
+    def added_rows(self, store: Store, rows: np.ndarray) -> np.ndarray:
+        return store.absorb(store.misclassified(rows))

@@ -1,0 +1,124 @@
+"""The instance hardness threshold (Smith, Martinez and Giraud-Carrier, 2014)."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import joblib
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from gpusmote.core.problem import Problem
+from gpusmote.devices.threads import thread_count
+from gpusmote.samplers.base import UnderSampler
+from gpusmote.samplers.estimators import estimator_state, host_rows
+from gpusmote.samplers.params import Rule, estimator_with, is_int
+
+
+class InstanceHardnessThreshold(UnderSampler):
+    """Keep the rows to whose own class a classifier gives the highest probability.
+
+    The probabilities are cross-validated, on the host. Where rows tie at the threshold, a random
+    part of them is kept, so that each class has the count that was asked for. The output is in
+    order of class.
+
+    Parameters
+    ----------
+    estimator : classifier with ``predict_proba``, or None, default=None
+        None is a random forest of 100 trees. Its random states are set from ``random_state``.
+    sampling_strategy : str, float, dict or callable, default="auto"
+        How many rows each class keeps, as in :class:`RandomUnderSampler`.
+    cv : int or splitter, default=5
+        The number of shuffled, stratified folds, or a splitter that tests each row once.
+
+    Other parameters are :class:`SMOTE`'s.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of int
+        The rows that were kept.
+    estimator_ : estimator
+        The unfitted classifier, of which each fold fits a copy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
+    >>> X_res, y_res = InstanceHardnessThreshold(cv=2, random_state=0).fit_resample(X, y)
+    >>> np.bincount(y_res).tolist()
+    [20, 20]
+    """
+
+    traits = UnderSampler.traits.replace(slowness=8)
+    parameter_rules: ClassVar[dict[str, Rule]] = {
+        "estimator": estimator_with("fit", "predict_proba"),
+        "cv": (
+            lambda cv: (is_int(cv) and cv > 1) or hasattr(cv, "get_n_splits"),
+            "an int of at least 2, or a splitter",
+        ),
+    }
+
+    def __init__(
+        self,
+        *,
+        estimator: Any = None,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        cv: Any = 5,
+        device: str = "auto",
+        scale: str | None = None,
+        exclude: Any = None,
+        missing: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.cv = cv
+        self.device = device
+        self.scale = scale
+        self.exclude = exclude
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def rows_to_keep(self, problem: Problem) -> np.ndarray:
+        target, ease = problem.target, self._own_probabilities(problem)
+        kept = [target.rows(code) for code in range(len(target.classes))]
+        for code, count in problem.requested.items():
+            rows = kept[code][problem.shuffled(code, len(kept[code]))]
+            kept[code] = np.sort(rows[(-ease[rows]).argsort(kind="stable")[:count]])
+        return np.concatenate(kept)
+
+    def _own_probabilities(self, problem: Problem) -> np.ndarray:
+        from sklearn.ensemble import RandomForestClassifier
+        from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+        seed = estimator_state(problem)
+        state, codes = check_random_state(seed), problem.target.codes
+        if self.estimator is None:
+            # Threads share out the folds, not the trees, whose sums would then have no fixed order.
+            self.estimator_ = RandomForestClassifier(random_state=seed)
+            n_jobs, prefer = thread_count(self.n_jobs), "threads"
+        else:
+            self.estimator_ = _seeded(self.estimator, state)
+            n_jobs, prefer = self.n_jobs, None
+        folds = self.cv
+        if is_int(folds):
+            folds = StratifiedKFold(folds, shuffle=True, random_state=state)
+        X = host_rows(problem, may_densify=self.estimator is None)
+        with joblib.parallel_config(prefer=prefer):
+            found = cross_val_predict(
+                self.estimator_, X, codes, cv=folds, n_jobs=n_jobs, method="predict_proba"
+            )
+        return found[np.arange(len(codes)), codes]
+
+
+def _seeded(estimator: Any, state: np.random.RandomState) -> Any:
+    """A copy with each of its random states drawn, in imbalanced-learn's order."""
+    names = sorted(estimator.get_params())
+    names = [name for name in names if name.rpartition("__")[2] == "random_state"]
+    return clone(estimator).set_params(**{name: state.randint(2**31 - 1) for name in names})

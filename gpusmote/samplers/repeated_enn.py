@@ -1,0 +1,87 @@
+"""Repeated edited nearest neighbours (Tomek, 1976)."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from gpusmote.samplers.editing import RepeatedCleaner
+from gpusmote.samplers.params import Rule, is_int
+
+
+class RepeatedEditedNearestNeighbours(RepeatedCleaner):
+    """Run :class:`EditedNearestNeighbours` on its own output until nothing changes.
+
+    It also stops after a round that leaves a class smaller than the minority was, or that would
+    have emptied a class. The output is in order of class.
+
+    Parameters
+    ----------
+    sampling_strategy : str, list or callable, default="auto"
+        The classes that may lose rows, as in :class:`EditedNearestNeighbours`.
+        A name or a function is applied anew to the rows that each round starts with.
+    n_neighbors : int or neighbours object, default=3
+    max_iter : int, default=100
+        The most rounds.
+    kind_sel : {"all", "mode"}, default="all"
+
+    Other parameters are :class:`SMOTE`'s.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of int
+        The rows that were kept.
+    n_iter_ : int
+        The rounds that ran.
+    nn_, enn_ : estimator
+        Unfitted objects that describe the search and a round.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
+    >>> X_res, y_res = RepeatedEditedNearestNeighbours().fit_resample(X, y)
+    >>> np.bincount(y_res).tolist()
+    [0, 20]
+    """
+
+    parameter_rules: ClassVar[dict[str, Rule]] = {
+        "max_iter": (lambda n: is_int(n) and n > 0, "a positive int")
+    }
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        n_neighbors: Any = 3,
+        max_iter: int = 100,
+        kind_sel: str = "all",
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.sampling_strategy = sampling_strategy
+        self.n_neighbors = n_neighbors
+        self.max_iter = max_iter
+        self.kind_sel = kind_sel
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def rounds(self) -> Iterable[Any]:
+        return itertools.repeat(self.n_neighbors, self.max_iter)
+
+    def is_done(self, n_removed: int, is_overtaken: bool) -> bool:
+        return is_overtaken or not n_removed
