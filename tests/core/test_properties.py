@@ -164,7 +164,9 @@ def test_every_row_can_be_rebuilt_from_its_parents(table, named):
     p = sampler.provenance_
     assert same_bits(labels, y[p.seed]) and same_bits(made[~p.synthetic], X[p.seed[~p.synthetic]])
     every = np.arange(X.shape[1])
-    numbers = {"SMOTENC": every[every != 2], "SMOTEN": [], "Shrinkage": []}.get(name, every)
+    numbers = {"SMOTENC": every[every != 2], "SMOTEN": [], "Shrinkage": [], "Centroids": []}.get(
+        name, every
+    )
     exact, error = blend(X.astype(float), p), 0.5
     if X.dtype.kind == "f":
         error = 4 * float(np.finfo(X.dtype).eps) * float(abs(X).max())
@@ -177,7 +179,7 @@ def test_every_row_can_be_rebuilt_from_its_parents(table, named):
 @given(samplers(), st.sampled_from([3, 12]), st.sampled_from([np.float32, np.int16]))
 def test_memory_stays_far_below_a_matrix_of_all_pairs(named, d, dtype):
     name, sampler = named
-    hypothesis.assume(name != "SVMSMOTE")  # whose fit is slow, and not ours
+    hypothesis.assume(name not in ("SVMSMOTE", "Centroids", "Medoids"))  # slow fits, and not ours
     X, y = imbalanced((7000, 6000), d)
     X = (X * 4).astype(dtype)
     X[:, 2] = np.arange(len(X)) % 5
