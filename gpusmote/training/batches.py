@@ -59,6 +59,8 @@ class Batches:
     that finishes, or serves more than one batch, has used its epoch. A peek at one batch has not.
     """
 
+    #: Trainers expect a loader that has a ``sampler`` to have this too, as a ``DataLoader`` does.
+    batch_sampler = None
     #: Whether the ranks were left to torch.distributed, which had not started.
     _awaits_group = False
     #: Whether the latest pass has served more than one batch, and whether it is still open.
@@ -151,6 +153,11 @@ class Batches:
         return self._epoch + (self._is_used and not self._is_open)
 
     @property
+    def sampler(self) -> Batches:
+        """These batches. Trainers call ``set_epoch`` on a loader's ``sampler``, not on itself."""
+        return self
+
+    @property
     def _step(self) -> int:
         return self.batch_size * self.world_size
 
@@ -183,14 +190,21 @@ class Batches:
 
     def __iter__(self) -> Iterator[Batch]:
         self._join_group()
+        return self._pass(self._begin(), self._visit)
+
+    def _begin(self) -> Iterator[Batch]:
+        """The batches of the next pass."""
         if self._is_used:
             self._go_to(self._epoch + 1, 0)
         rows = functools.partial(self._rows, self._epoch, self._start, self._seed)
-        batches = self._data.batches(self._epoch, rows, self.batch_size)
-        return self._pass(batches, self._start, self._visit)
+        return self._data.batches(self._epoch, rows, self.batch_size)
 
-    def _pass(self, batches: Iterator[Batch], start: int, visit: int) -> Iterator[Batch]:
-        n, step = len(self._data.plan), self._step
+    def _pass(self, batches: Iterator[Batch], visit: int) -> Iterator[Batch]:
+        # This runs when the first batch is asked for. A resumed Lightning run makes its iterator
+        # first and sets the epoch afterwards.
+        if visit != self._visit:
+            batches, visit = self._begin(), self._visit
+        n, start, step = len(self._data.plan), self._start, self._step
         try:
             for served, batch in enumerate(batches, 1):
                 if visit == self._visit:

@@ -189,6 +189,18 @@ def test_a_pass_that_is_left_open_has_used_its_epoch_too():
     assert rows(batches) == rows(reference)
 
 
+def test_an_epoch_may_be_chosen_until_the_first_batch_is_taken():
+    reference, batches = smote(), smote()
+    reference.set_epoch(4)
+    waiting = iter(batches)
+    batches.sampler.set_epoch(4)
+    served = [next(waiting)]
+    assert batches.state_dict()["position"] == 32
+    batches.set_epoch(9)
+    assert rows([*served, *waiting]) == rows(reference)
+    assert batches.epoch == 9
+
+
 @pytest.mark.parametrize("drop_last", [False, True])
 @pytest.mark.parametrize("world_size", [1, 2, 3, 7])
 def test_ranks_take_turns_along_one_epoch(world_size, drop_last):
