@@ -1,4 +1,4 @@
-"""Training loops: rows a second from ``batches``, and what a tensor costs over a bare array.
+"""Training loops: the speed of ``batches`` and ``SMOTELayer``, and a tensor's cost over an array.
 
 The launches and waits of a GPU batch are counted in ``tests/training/test_batches_gpu.py``.
 """
@@ -96,6 +96,21 @@ def _call_facts(timings: dict[str, Timing]) -> dict[str, Any]:
     return {"extra time": f"{(timings[OURS].seconds or 0) / (timings[BARE].seconds or 1) - 1:+.1%}"}
 
 
+def _layer(n_new: int, device: str) -> Contenders:
+    """``SMOTELayer`` on one batch of hidden features."""
+    import torch
+
+    from gpusmote.torch import SMOTELayer
+
+    h, y = _tensors(256, 512, device)
+    h.requires_grad_()
+    layer = SMOTELayer(n_new)
+    return {
+        OURS: lambda: layer(h, y),
+        f"{OURS} with backward": lambda: torch.autograd.grad(layer(h, y)[0].sum(), h),
+    }
+
+
 def cases(options: Options) -> Iterator[Case]:
     n = options.rows(100_000, least=1000)
     for device in ("cpu", "cuda") if gpu_present() else ("cpu",):
@@ -117,5 +132,13 @@ def cases(options: Options) -> Iterator[Case]:
                 group="tensors",
                 target="within 10% of the bare array",
                 derive=_call_facts,
+                sync=sync,
+            )
+        for n_new in (64, 256):
+            yield Case(
+                f"256 x 512, SMOTELayer, {n_new} new rows, {device}",
+                functools.partial(_layer, n_new, device),
+                group="layer",
+                target="under 2 ms forward on two cores",
                 sync=sync,
             )

@@ -45,6 +45,27 @@ def test_items_are_the_rows_of_fit_resample(kind):
     assert len(list(data)) == len(data) == 303
 
 
+def test_keys_make_items_dicts():
+    data = ResampledDataset(SMOTE(random_state=0), X, y, keys=("features", "labels"))
+    (batch,) = DataLoader(copy.deepcopy(data), 1000)
+    assert list(batch) == ["features", "labels"]
+    np.testing.assert_equal([side.numpy() for side in batch.values()], epoch(0))
+
+
+@pytest.mark.parametrize(
+    ("keys", "error", "message"),
+    [
+        ("xy", ValueError, "two different names"),
+        (("x", "x"), ValueError, "two different names"),
+        (("x", None), ValueError, "two different names"),
+        ((None, "labels"), TypeError, "named columns"),
+    ],
+)
+def test_bad_keys(keys, error, message):
+    with pytest.raises(error, match=message):
+        ResampledDataset(SMOTE(), X, y, keys=keys)
+
+
 def test_text_labels():
     _, labels = next(iter(DataLoader(dataset(X, y.astype(str)), 4)))
     assert list(labels) == [str(label) for label in y[:4]]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 
 
 def run(*arguments):
@@ -26,11 +26,22 @@ def run(*arguments):
     return done.stdout
 
 
-def torchrun(*arguments):
+def two_processes(*arguments):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"
-    return run("-m", "torch.distributed.run", *options, "-m", "tests.frameworks.rank", *arguments)
+    return run("-m", "torch.distributed.run", *options, *arguments)
+
+
+def torchrun(*arguments):
+    return two_processes("-m", "tests.frameworks.rank", *arguments)
+
+
+def pass_and_exit():
+    """End a trainer's rank. The trainer keeps gloo's threads alive, which can abort an exit."""
+    print("passed", flush=True)
+    torch.distributed.barrier()
+    os._exit(0)
 
 
 def test_ranks_share_one_epoch():
@@ -55,3 +66,14 @@ def test_examples_find_more_of_the_rare_class(start, name):
     output = start(f"examples/{name}.py", "--epochs=10")
     plain, balanced = map(float, re.findall(r"balanced accuracy (\S+)", output))
     assert balanced > max(plain, 0.8)
+
+
+def test_the_long_tail_example_runs_and_every_remedy_finds_more_of_the_rare_topics():
+    pytest.importorskip("transformers")
+    if not Path("/usr/share/games/fortunes/computers").exists():
+        pytest.skip("needs Debian's fortunes")
+    options = "--every=4", "--seeds=2", "--steps=200"
+    output = run("-m", "tests.frameworks.rank", "examples/long_tail.py", *options)
+    plain, *remedies = map(float, re.findall(r"(\S+) \+- \S+$", output, re.M))
+    assert len(remedies) == 3
+    assert min(remedies) > plain + 10

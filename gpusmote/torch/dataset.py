@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
+from torch.utils.data import Dataset, get_worker_info
 
 from gpusmote.containers import is_instance
 from gpusmote.devices.cuda import Cuda
@@ -16,16 +19,10 @@ from gpusmote.samplers.common import describe
 from gpusmote.training.batches import whole_number
 from gpusmote.training.resampled import Resampled
 
-try:
-    import torch
-    from torch.utils.data import Dataset, get_worker_info
-except ImportError as error:
-    raise ImportError("gpusmote.torch needs PyTorch: pip install torch.") from error
-
-__all__ = ["ResampledDataset"]
+Keys = tuple[str | None, str]
 
 
-class ResampledDataset(Dataset[tuple[Any, Any]]):
+class ResampledDataset(Dataset[Any]):
     """The output of an over-sampler as a map-style data set whose rows are made when fetched.
 
     In epoch 0, item ``i`` is row ``i`` of ``sampler.fit_resample(X, y)`` and its label. Numbers
@@ -37,6 +34,9 @@ class ResampledDataset(Dataset[tuple[Any, Any]]):
         It finds neighbours once, now.
     X, y
         As for ``fit_resample``. GPU data needs ``num_workers=0``.
+    keys : pair of str, or None, default=None
+        Makes each item a dict with these keys for the row and its label, as the Hugging Face
+        Trainer expects. If the first is None, each column of a table goes under its own name.
 
     Examples
     --------
@@ -45,14 +45,20 @@ class ResampledDataset(Dataset[tuple[Any, Any]]):
     >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> len(ResampledDataset(SMOTE(random_state=0), X, y))
     360
+    >>> list(ResampledDataset(SMOTE(), X, y, keys=("features", "labels"))[0])
+    ['features', 'labels']
     """
 
-    def __init__(self, sampler: OverSampler, X: Any, y: Any) -> None:
+    #: The default for pickles that were made before there were keys.
+    _keys: Keys | None = None
+
+    def __init__(self, sampler: OverSampler, X: Any, y: Any, keys: Keys | None = None) -> None:
         if not isinstance(sampler, OverSampler):
             raise TypeError(
                 f"ResampledDataset needs a gpusmote over-sampler; got {describe(sampler)}. "
                 "For a method that removes rows, put fit_resample's output in a TensorDataset."
             )
+        self._keys = _checked_keys(keys, X)
         # JAX would hang in a forked worker.
         X, y = (torch.from_dlpack(a) if is_instance(a, "jax", "Array") else a for a in (X, y))
         self._data = Resampled(sampler, X, y, sampler.random_state)
@@ -71,13 +77,32 @@ class ResampledDataset(Dataset[tuple[Any, Any]]):
         """Serve this epoch's new rows, in workers too. Call it before each pass."""
         self._epoch.fill_(whole_number("epoch", epoch, 0))
 
+    def trainer_callback(self) -> Any:
+        """A callback with which the Hugging Face Trainer calls :meth:`set_epoch`.
+
+        The Trainer does so by itself in one process, but not in several, nor in an epoch that it
+        resumes.
+        """
+        from transformers import TrainerCallback
+
+        set_epoch = self.set_epoch
+
+        class SetEpoch(TrainerCallback):
+            def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+                self.epochs = itertools.count(int(state.epoch or 0))
+
+            def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+                set_epoch(next(self.epochs))
+
+        return SetEpoch()
+
     def __len__(self) -> int:
         return len(self._data.plan)
 
-    def __getitem__(self, index: int) -> tuple[Any, Any]:
+    def __getitem__(self, index: int) -> Any:
         return self.__getitems__([index])[0]
 
-    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, Any]]:
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """Several items, made in one go. A ``DataLoader`` calls this for each batch."""
         if self._data.on_gpu and get_worker_info() is not None:
             raise RuntimeError(
@@ -88,7 +113,41 @@ class ResampledDataset(Dataset[tuple[Any, Any]]):
         if len(stray := rows[(rows < -n) | (rows >= n)]):
             raise IndexError(f"Index {stray[0]} is out of range for {n:,} rows.")
         X, y = self._data.take(self.epoch, rows % n)
-        return list(zip(_items(X), _items(y), strict=True))
+        if self._keys is None:
+            return list(zip(_items(X), _items(y), strict=True))
+        row_key, label_key = self._keys
+        records = _records(X) if row_key is None else [{row_key: row} for row in _items(X)]
+        return [row | {label_key: label} for row, label in zip(records, _items(y), strict=True)]
+
+
+def _checked_keys(keys: Any, X: Any) -> Keys | None:
+    match keys:
+        case None:
+            return None
+        case [str() | None as row_key, str() as label_key] if row_key != label_key:
+            if row_key is None and not _column_names(X):
+                raise TypeError(
+                    f"keys=(None, {label_key!r}) needs a table with named columns; X is of type "
+                    f"{type(X).__name__}. Give the row a key too: keys=('features', {label_key!r})."
+                )
+            return row_key, label_key
+    raise ValueError(
+        "keys must be two different names, for a row and its label, such as "
+        f"('features', 'labels'); got {keys!r}."
+    )
+
+
+def _column_names(table: Any) -> list[Any]:
+    """The names of a table's columns, and none for an array."""
+    # An Arrow table's `columns` are the columns themselves.
+    return list(getattr(table, "column_names", getattr(table, "columns", ())))
+
+
+def _records(batch: Any) -> list[dict[Any, Any]]:
+    """The rows of a table as dicts."""
+    names = _column_names(batch)
+    columns = [_items(batch[name]) for name in names]
+    return [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
 
 
 def _items(batch: Any) -> Any:
