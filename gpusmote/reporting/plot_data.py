@@ -14,7 +14,7 @@ from gpusmote.reporting.trial import pick
 
 #: Colours that colour-blind readers can tell apart, on white and on black.
 COLOURS = ("#3b8fd4", "#e8801a", "#1fa67a", "#cc6aa7", "#b39b00", "#8c78e0", "#d9534f", "#8a8a8a")
-_ORIGINALS, _SEGMENTS = 700, 30
+_ORIGINALS, _SEGMENTS, _CANDIDATE_AXES = 700, 30, 100
 
 
 class Layer(NamedTuple):
@@ -29,10 +29,15 @@ class Layer(NamedTuple):
 class View(NamedTuple):
     axes: tuple[str, str]
     layers: list[Layer]
+    #: Whether the axes are columns of X, whose values are worth marking.
+    has_units: bool
 
 
 class PlotData:
-    """Holds host copies of some rows of each of a few classes, those with new rows first."""
+    """Holds host copies of some rows of each of a few classes, those with new rows first.
+
+    ``blamed`` has the positions of the columns to show, unless others are asked for.
+    """
 
     def __init__(
         self,
@@ -40,6 +45,7 @@ class PlotData:
         names: list[Any],
         own: list[np.ndarray],
         children: dict[int, np.ndarray],
+        blamed: list[int],
     ) -> None:
         codes = sorted(sorted(range(len(own)), key=lambda c: c not in children)[: len(COLOURS)])
         self._names, self._numeric = names, resampled.table.numeric.tolist()
@@ -58,26 +64,39 @@ class PlotData:
         if len(every := np.concatenate(rows)):
             self._raw = resampled.raw(every)
             self._components = _components(resampled.coordinates(every))
+        self._axes = self._choose_axes(blamed, resampled.table.time_columns())
+
+    def _choose_axes(self, blamed: list[int], times: list[int]) -> list[int] | None:
+        """Two blamed number columns, or one and the column that has the most distinct values."""
+        axes = [j for j in dict.fromkeys(blamed) if j in self._numeric]
+        if len(axes) == 1 and self._raw.shape[0]:
+            others = [j for j in self._numeric[:_CANDIDATE_AXES] if j not in axes + times]
+            values = dense(self._raw[:, [self._numeric.index(j) for j in others]])
+            n_distinct = [len(np.unique(column)) for column in values.T]
+            axes += [others[int(np.argmax(n_distinct))]] if others else []
+        return axes[:2] if len(axes) > 1 else None
 
     def colour(self, code: int) -> str:
         shown = [part[0] for part in self._parts]
         return COLOURS[shown.index(code) if code in shown else -1]
 
     def view(self, columns: Sequence[Any] | None) -> View:
-        """The rows on two columns, given by name or position, or on two principal components."""
-        axes, xy = ("principal component 1", "principal component 2"), self._components
+        """The rows on two columns, by name or position; else on the default ones or components."""
+        positions = self._axes
         if columns is not None:
             if isinstance(columns, str) or len(columns) != 2:
                 raise ValueError(f"columns must be two column names or positions; got {columns!r}.")
-            first, second = map(self._position, columns)
-            axes = self._title(first), self._title(second)
+            positions = [self._position(column) for column in columns]
+        axes, xy = ("principal component 1", "principal component 2"), self._components
+        if positions is not None:
+            axes = self._title(positions[0]), self._title(positions[1])
             if len(xy):
-                xy = dense(self._raw[:, [self._numeric.index(first), self._numeric.index(second)]])
+                xy = dense(self._raw[:, [self._numeric.index(j) for j in positions]])
         layers = []
         for code, n_points, n_trios in self._parts:
             points, trios, xy = np.split(xy, [n_points, n_points + n_trios])
             layers.append(Layer(code, self.colour(code), points, trios.reshape(-1, 3, 2)))
-        return View(axes, layers)
+        return View(axes, layers, has_units=positions is not None)
 
     def _title(self, position: int) -> str:
         name = self._names[position]
