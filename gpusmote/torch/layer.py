@@ -171,7 +171,7 @@ def _class_weights(class_counts: Any) -> Tensor:
 def _by_label(counts: dict[Any, Any]) -> list[Any]:
     """A dict's counts as a list, with 0 for each label that it skips."""
     for label in counts:
-        if not (isinstance(label, numbers.Real) and float(label).is_integer() and int(label) >= 0):
+        if not isinstance(label, numbers.Real) or label < 0 or not float(label).is_integer():
             raise ValueError(
                 f"The labels in class_counts must be whole numbers from 0 up; got {label!r}. "
                 "Number the classes so, and pass y.bincount()."

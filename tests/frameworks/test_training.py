@@ -73,6 +73,7 @@ def test_the_long_tail_example_runs_and_every_remedy_finds_more_of_the_rare_topi
     if not Path("/usr/share/games/fortunes/computers").exists():
         pytest.skip("needs Debian's fortunes")
     options = "--every=4", "--seeds=2", "--steps=200"
+    # Run from this package, it finds the `kernels` of transformers wherever the checkout is.
     output = run("-m", "tests.frameworks.rank", "examples/long_tail.py", *options)
     plain, *remedies = map(float, re.findall(r"(\S+) \+- \S+$", output, re.M))
     assert len(remedies) == 3
