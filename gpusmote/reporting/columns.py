@@ -68,7 +68,11 @@ class ColumnStudy:
         shares = variances[order] / variances.sum()
         leading = min(int(shares.cumsum().searchsorted(_LEADING_SHARE)) + 1, len(order) - 1)
         count = (shares[:leading] >= _DOMINANT_RATIO * np.median(shares[leading:])).sum()
-        if shares[:count].sum() < _DOMINANT_SHARE:
+        # Most columns cannot be said to dominate. After standard scaling that is usual, and means
+        # only that the others tell the classes apart.
+        is_standard = self._trial.metric.scale == "standard"
+        most = (len(order) - 1) // 2 if is_standard else max(2, len(order) // 2)
+        if count > most or shares[:count].sum() < _DOMINANT_SHARE:
             return {}
         positions = self._table.numeric[order[:count]].tolist()
         return dict(zip(positions, shares.tolist(), strict=False))
