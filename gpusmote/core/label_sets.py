@@ -6,7 +6,6 @@ labels that the voters have and not the labels that exist.
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,7 +32,7 @@ class LabelSets(Target):
     noun = "label"
 
     def __init__(self, table: Table) -> None:
-        self._flags = flags = _flags(copy.copy(table))
+        self._flags = flags = _flags(table)
         self._by_label = flags.tocsc()
         counts = np.diff(self._by_label.indptr).astype(np.int64)
         self._columns = np.flatnonzero(counts)
@@ -67,21 +66,13 @@ class LabelSets(Target):
         rare_counts = [count for count in counts if unit // count * len(self.counts) > total]
         return np.flatnonzero(self.counts <= max(rare_counts, default=0)).tolist()
 
-    def voted_plan(self, plan: Plan) -> VotedPlan:
+    def plan_for_y(self, plan: Plan) -> VotedPlan:
         sets = sparse.vstack([self._flags, _majorities(self._flags, plan.tables)], format="csr")
         return VotedPlan(plan.n_rows, plan.codes, plan.counts, plan.tables, label_sets=sets)
 
-    def plan_for_y(self, plan: Plan) -> Plan:
-        self.table.declare(range(self.table.n_features), "MLSMOTE")
-        tables = plan.tables
-        flags = self._flags.toarray()
-        sets = _majorities(self._flags, tables).toarray()
-        donors = np.where(sets, flags.argmax(axis=0), flags.argmin(axis=0))
-        return Plan(plan.n_rows, plan.codes, plan.counts, tables, donors)
-
     def resampled(self, plan: Plan) -> Any:
         with self.table.scope():
-            return self.voted_plan(plan).slicer(self.table, range(len(plan)))(slice(None))
+            return self.plan_for_y(plan).slicer(self.table, range(len(plan)))(slice(None))
 
 
 @dataclass(frozen=True)

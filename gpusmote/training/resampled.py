@@ -17,6 +17,7 @@ from gpusmote.containers.arrays import ArrayTable
 from gpusmote.containers.memmaps import by_reference
 from gpusmote.containers.tensors import JaxTable, place
 from gpusmote.core.executor import Executor
+from gpusmote.core.label_sets import VotedPlan
 from gpusmote.core.limits import check_epoch
 from gpusmote.core.plan import Plan
 from gpusmote.core.problem import prepare
@@ -144,8 +145,11 @@ def _generated_y(target: Table, plan: Plan, rows: np.ndarray) -> Callable[[slice
     """Gives the y of a slice of these output rows, by a plan that does more than copy."""
     scope = _scope(target)
     with scope():
-        executor = Executor(target, plan)
-        slicer = executor.slicer(rows, executor.parents(rows))
+        if isinstance(plan, VotedPlan):
+            slicer = plan.slicer(target, rows)
+        else:
+            executor = Executor(target, plan)
+            slicer = executor.slicer(rows, executor.parents(rows))
 
     def take(part: slice) -> Any:
         with scope():

@@ -134,6 +134,7 @@ def test_a_sparse_target_of_many_labels_is_never_dense():
     tracemalloc.start()
     try:
         y_res = MLSMOTE(random_state=0).fit_resample(X, y)[1]
+        assert sum(part.nnz for _, part in MLSMOTE().batches(X, y, 100)) == expected.sum()
         with pytest.raises(ValueError, match="use MLSMOTE"):
             SMOTE().fit_resample(X, y)
         assert tracemalloc.get_traced_memory()[1] < y.shape[0] * y.shape[1] / 4
