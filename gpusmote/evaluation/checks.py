@@ -25,6 +25,8 @@ from gpusmote.neighbors.metric import Distance, Metric
 from gpusmote.samplers.base import Sampler
 from gpusmote.samplers.combined import fewer_neighbors
 from gpusmote.samplers.smote import SMOTE
+from gpusmote.samplers.smoten import SMOTEN
+from gpusmote.samplers.smotenc import SMOTENC
 
 
 def _first_step(sampler: Sampler) -> Sampler:
@@ -100,6 +102,12 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
     study = fold.study
     if any(isinstance(part, Pipeline) for part in nested.parts(study.final)):
         return  # A search does more preprocessing of its own.
+    if _refuses_nan(study.final):
+        for X, rows in ((fold.X, fold.train), (fold.X_test, fold.test)):
+            table = as_table(X, Cpu(), "X")
+            table.declare(table.text_columns(), "compare")
+            with table.scope(), _numbered_as_in_x(rows, type(study.final).__name__):
+                Distance(table, Metric()).values(np.arange(len(rows)))
     for name, sampler in samplers.items():
         if not isinstance(sampler, Sampler):
             continue
@@ -108,12 +116,6 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
         if later and _refuses_test_rows(sampler, fold):
             for split in later:
                 check_rows(Fold(study, *split), [], {name: sampler})
-    if _refuses_nan(study.final):
-        for X, rows in ((fold.X, fold.train), (fold.X_test, fold.test)):
-            table = as_table(X, Cpu(), "X")
-            table.declare(table.text_columns(), "compare")
-            with table.scope(), _numbered_as_in_x(rows, type(study.final).__name__):
-                Distance(table, Metric()).values(np.arange(len(rows)))
 
 
 def _refuses_test_rows(sampler: Sampler, fold: Fold) -> bool:
@@ -132,8 +134,8 @@ def _measure(sampler: Sampler, fold: Fold, X: Any, rows: np.ndarray) -> None:
     measured = np.arange(len(rows))
     if sampler.traits.within_class or not first.traits.measures:
         measured = measured[np.isin(codes, _growing(sampler, labels_of(fold.y)))]
-    if fold.encoded_categories(sampler) is not None:
-        first = SMOTE()
+    if isinstance(first, (SMOTENC, SMOTEN)) and fold.encoded_categories(sampler) is not None:
+        first = SMOTE(missing=first.missing)
     with prepare(first, X, codes, requested={}) as problem:
         if len(measured):
             problem.distance.values(measured)

@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
+from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
-from gpusmote.containers import as_table
-from gpusmote.core.limits import check_shapes
-from gpusmote.core.target import Labels
-from gpusmote.devices import Cpu
+from gpusmote.evaluation import arguments
 from gpusmote.evaluation.checks import check_folds, check_rows
-from gpusmote.evaluation.classifier import ResampledClassifier
-from gpusmote.evaluation.folds import Fold, Outcome, Study
-from gpusmote.evaluation.nested import final_step
-from gpusmote.evaluation.scoring import score, threshold
+from gpusmote.evaluation.folds import Fold, Study
+from gpusmote.evaluation.result import BASELINE, Comparison
+from gpusmote.evaluation.scoring import Scoring, class_scores
 from gpusmote.evaluation.splits import Split, group_codes, inner_splits, make_splits
+from gpusmote.evaluation.threshold import Thresholded
 from gpusmote.reporting.markup import plain
-from gpusmote.reporting.scores import Comparison
-from gpusmote.samplers.base import Sampler
-from gpusmote.samplers.params import check_params
 from gpusmote.samplers.random_over import RandomOverSampler
+from gpusmote.samplers.smote import SMOTE
 
-Method = Callable[[Fold], Outcome]
+_RIVALS = (BASELINE, "class weights", "tuned threshold", "random over-sampling")
 
 
 def compare(
@@ -37,6 +34,9 @@ def compare(
     cv: Any = 5,
     groups: Any = None,
     *,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    params: Mapping[str, Any] | None = None,
     random_state: int = 0,
     progress: bool = True,
 ) -> Comparison:
@@ -52,14 +52,23 @@ def compare(
         on each fold's training rows, and the sampler runs on their output. In a search such as
         ``GridSearchCV``, it runs inside the search's own folds.
     X, y
-        As for a sampler's ``fit_resample``, or whatever rows the pipeline takes.
+        As for ``SMOTE.fit_resample``, or whatever rows the pipeline takes. y holds classes.
     samplers : sampler, list of samplers, dict of them by name, or None, default=None
-        None means ``SMOTE`` for numbers, ``SMOTENC`` for a mixed frame and ``SMOTEN`` for
-        categories alone. The last two keep categories whole even if the pipeline encodes them.
+        None means ``SMOTE``. Categories stay whole even if the pipeline encodes them, and samplers
+        run with ``missing="keep"`` if the estimator takes NaN.
     cv : int, splitter or iterable of (train, test), default=5
         An int is a number of shuffled, stratified folds.
     groups : array-like of shape (n_samples,) or None, default=None
         Rows of one group are never on both sides of a split.
+    scoring : str, list of str, scorer, dict of them by name, or None, default=None
+        The metrics, as in ``cross_validate``. The verdict is on the first. None means
+        "average_precision", "roc_auc", "brier", "balanced_accuracy", "precision", "recall" and
+        "f1". Those names work with any labels, and are about the smaller of two classes.
+    n_jobs : int or None, default=None
+        The number of folds that run at once, as in ``cross_validate``.
+    params : dict or None, default=None
+        Arguments for the estimator's ``fit``. Those with an entry for each row are split with the
+        rows, and a new row gets its seed's ``sample_weight``. Scores are not weighted.
     random_state : int, default=0
         Seeds the folds, and the samplers that this function chooses.
     progress : bool, default=True
@@ -78,122 +87,89 @@ def compare(
     >>> list(compare(LogisticRegression(), X, y, progress=False).scores)
     ['no resampling', 'class weights', 'tuned threshold', 'random over-sampling', 'SMOTE']
     """
-    _check_estimator(estimator)
-    table, target = as_table(X, Cpu(), "X"), as_table(y, Cpu(), "y")
-    if len(table.shape) != 1 or table.shape != target.shape[:1]:  # a pipeline may take documents
-        check_shapes(table, target)
-    with target.scope():
-        labels = Labels(target)
-    groups = None if groups is None else group_codes(groups, table.n_rows)
+    given = arguments.named(SMOTE(random_state=random_state) if samplers is None else samplers)
+    if taken := [name for name in given if name in _RIVALS]:
+        raise ValueError(f"samplers cannot be named {taken}: compare() has rows of those names.")
+    arguments.check_estimator(estimator)
+    arguments.check_data(X, y, params or {})
+    study = Study(estimator, X, y, dict(params or {}))
+    if arguments.takes_nan(study.final):
+        given = {name: arguments.keeping_missing(sampler) for name, sampler in given.items()}
+    labels, scorer = study.labels, Scoring(scoring, study.labels.counts)
+    groups = None if groups is None else group_codes(groups, study.table.n_rows)
     splits = make_splits(cv, labels.codes, groups, random_state)
-    study = Study(estimator, table, labels)
-    given = _named(study.default_sampler(random_state) if samplers is None else samplers)
     check_folds(splits, labels, groups, given)
     inner = [inner_splits(train, labels, groups, random_state) for train, _ in splits]
+    first = Fold(study, *splits[0])
+    check_rows(first, splits[1:], given)
 
-    methods: dict[str, Method | None] = {
-        "no resampling": lambda fold: fold.baseline,
-        "class weights": _weighted(study.final),
-        "tuned threshold": lambda fold: _thresholded(study, fold, inner[fold.number]),
-        "random over-sampling": _resampled(RandomOverSampler(random_state=random_state)),
+    resamplers = {"random over-sampling": RandomOverSampler(random_state=random_state)} | given
+    jobs = [
+        delayed(_score_fold)(study, fold, inner[number], number + 1, resamplers, scorer)
+        for number, fold in enumerate([first, *splits[1:]])
+    ]
+    finished = Parallel(n_jobs, return_as="generator")(jobs)
+    folds = list(tqdm(finished, "compare", len(jobs), disable=not progress, delay=1, unit="fold"))
+    scores = {
+        method: {metric: np.array([fold[method][metric] for fold in folds]) for metric in metrics}
+        for method, metrics in folds[0].items()
     }
-    if taken := [name for name in given if name in methods]:
-        raise ValueError(f"samplers cannot be named {taken}: compare() has rows of those names.")
-    runs = {name: run for name, run in methods.items() if run}
-    runs |= {name: _resampled(sampler) for name, sampler in given.items()}
-    counts = labels.counts
-    positives = [int(counts[0] >= counts[1])] if len(counts) == 2 else list(range(len(counts)))
-
-    scored: dict[str, list[dict[str, float]]] = {name: [] for name in runs}
-    with tqdm(total=len(splits) * len(runs), desc="compare", disable=not progress, delay=1) as bar:
-        for number, (train, test) in enumerate(splits):
-            fold = Fold(study, train, test, number)
-            check_rows(fold, [] if number else splits[1:], given)
-            for name, run in runs.items():
-                try:
-                    scored[name].append(score(labels.codes[test], positives, *run(fold)))
-                except Exception as error:
-                    error.add_note(f"compare() was running {name!r} on fold {number + 1}.")
-                    raise
-                bar.update()
+    positives = scorer.positives
     return Comparison(
-        {
-            name: {m: np.array([f[m] for f in folds]) for m in folds[0]}
-            for name, folds in scored.items()
-        },
+        scores,
+        scorer.own,
         positive=plain(labels.classes[positives[0]]) if len(positives) == 1 else None,
-        prevalence=float(counts[positives].mean() / counts.sum()),
+        prevalence=float(labels.counts[positives].mean() / labels.counts.sum()),
     )
 
 
-def _check_estimator(estimator: Any) -> None:
-    final = final_step(estimator)
-    if isinstance(final, type):
-        raise TypeError(f"estimator is a class; pass an instance, such as {final.__name__}().")
-    parts = [estimator, *getattr(estimator, "get_params", dict)().values()]
-    if isinstance(final, ResampledClassifier) or any(hasattr(p, "fit_resample") for p in parts):
-        raise ValueError(
-            "estimator already resamples, so nothing could be compared with no resampling. Pass "
-            "the plain classifier or pipeline, and the sampler in samplers."
-        )
-    scores = hasattr(final, "predict_proba") or hasattr(final, "decision_function")
-    if not scores or not is_classifier(final):
-        raise TypeError(
-            "estimator must be a classifier with predict_proba or decision_function, or a Pipeline "
-            f"that ends in one; got {final!r}."
-        )
-
-
-def _named(samplers: Any) -> dict[str, Any]:
-    """By class name, or by their parameters where two share it."""
-    if isinstance(samplers, Mapping):
-        named = {str(name): sampler for name, sampler in samplers.items()}
+def _score_fold(
+    study: Study,
+    split: Fold | Split,
+    inner: list[Split],
+    number: int,
+    samplers: dict[str, Any],
+    scorer: Scoring,
+) -> dict[str, dict[str, float]]:
+    """Each method's scores on one fold. The first comes preprocessed and checked."""
+    if isinstance(split, Fold):
+        fold = split
     else:
-        listed = list(samplers) if isinstance(samplers, (list, tuple)) else [samplers]
-        kinds, named = [type(sampler).__name__ for sampler in listed], {}
-        for i, (kind, sampler) in enumerate(zip(kinds, listed, strict=True)):
-            name = kind if kinds.count(kind) == 1 else " ".join(repr(sampler).split())
-            named[f"{name} ({i + 1})" if name in named else name] = sampler
-    for sampler in named.values():
-        if isinstance(sampler, type) or not hasattr(sampler, "fit_resample"):
-            raise TypeError(f"samplers must hold samplers, such as SMOTE(); got {sampler!r}.")
-        if isinstance(sampler, Sampler):
-            check_params(sampler)
-    return named
+        fold = Fold(study, *split)
+        check_rows(fold, [], samplers)
+    methods: dict[str, Callable[[], Any]] = {
+        BASELINE: lambda: fold.baseline,
+        "class weights": lambda: _weighted(fold),
+        "tuned threshold": lambda: _thresholded(fold, inner),
+    }
+    methods |= {name: functools.partial(fold.fit_resampled, one) for name, one in samplers.items()}
+    scores = {}
+    for name, fit in methods.items():
+        try:
+            if (model := fit()) is not None:
+                scores[name] = scorer(fold, model)
+        except Exception as error:
+            error.add_note(f"compare() was running {name!r} on fold {number}.")
+            raise
+    return scores
 
 
-def _resampled(sampler: Any) -> Method:
-    return lambda fold: fold.run_resampled(sampler)
-
-
-def _weighted(final: Any) -> Method | None:
-    """Weights that give each class the same total; None if the classifier takes no weights."""
-    if "class_weight" in final.get_params(deep=False):
-        return lambda fold: fold.run(clone(final).set_params(class_weight="balanced"))
-    if not has_fit_parameter(final, "sample_weight"):
+def _weighted(fold: Fold) -> Any:
+    """The classifier with the same total weight on each class; None if it takes no weights."""
+    model = clone(fold.study.final)
+    if "class_weight" in model.get_params(deep=False):
+        return fold.fit(model.set_params(class_weight="balanced"))
+    if not has_fit_parameter(model, "sample_weight"):
         return None
-
-    def run(fold: Fold) -> Outcome:
-        counts = np.bincount(fold.codes)
-        return fold.run(clone(final), sample_weight=(counts.mean() / counts)[fold.codes])
-
-    return run
+    counts = np.bincount(fold.codes)
+    return fold.fit(model, (counts.mean() / counts)[fold.codes])
 
 
-def _thresholded(study: Study, fold: Fold, inner: list[Split]) -> Outcome:
-    """The baseline's scores, cut where held-out training rows have the best balanced accuracy.
-
-    Of several classes, each gets its own threshold against the rest, and the furthest past wins.
-    """
-    held_out = np.concatenate([Fold(study, *split).baseline[0] for split in inner])
-    truth = np.concatenate([study.labels.codes[held] for _, held in inner])
-    scores, _, are_probabilities = fold.baseline
-    if scores.shape[1] == 2:
-        return (
-            scores,
-            (scores[:, 1] > threshold(truth == 1, held_out[:, 1])) * 1,
-            are_probabilities,
-        )
-    cuts = np.array([threshold(truth == code, own) for code, own in enumerate(held_out.T)])
-    past = scores / np.maximum(cuts, 1e-12) if are_probabilities else scores - cuts
-    return scores, past.argmax(axis=1), are_probabilities
+def _thresholded(fold: Fold, inner: list[Split]) -> Thresholded:
+    study, scores = fold.study, []
+    for split in inner:
+        part = Fold(study, *split)
+        scores.append(class_scores(part.baseline, part.X_test, len(study.classes)))
+    held = np.concatenate([rows for _, rows in inner])
+    truth = study.classes[study.labels.codes[held]]
+    return Thresholded(fold.baseline).fit(np.concatenate(scores), truth)

@@ -20,12 +20,14 @@ from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from gpusmote.core import strategy
+from gpusmote.core.traits import Traits
 from gpusmote.evaluation import nested
 from gpusmote.evaluation.holdout import Holdout
 from gpusmote.evaluation.rows import Params, Rows, last_name
 from gpusmote.evaluation.splits import labels_of
 from gpusmote.evaluation.steps import Calls, Steps
-from gpusmote.samplers.base import OverSampler, UnderSampler
+from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.estimators import host_array
 
 _REMEDIES = {
@@ -65,7 +67,7 @@ def fit_pipeline(steps: Steps, X: Any, y: Any, owner: str) -> None:
         return nested.holdout_parameter(final, rows) == "early_stopping"
 
     # The size of the output decides, but an over-sampler's is known to be no less than the input's.
-    keeps_all_rows = all(isinstance(sampler, OverSampler) for sampler in samplers)
+    keeps_all_rows = all(map(_only_adds_rows, samplers))
     resampled = (
         None if stops_early(given if keeps_all_rows else ()) else steps.fit(given, positions)
     )
@@ -105,6 +107,12 @@ def _refuse_search(model: Any, owner: str) -> None:
         f"of its training rows. Put it outside, as in {name}({wrapped}, ...), with each model that "
         f"it takes wrapped in that way. In a grid, a name such as 'C' becomes '{prefix}__C'."
     )
+
+
+def _only_adds_rows(sampler: Any) -> bool:
+    """Whether its output is known to start with all of its input."""
+    traits = getattr(sampler, "traits", None)
+    return isinstance(traits, Traits) and traits.sampling_type == strategy.OVER and not traits.steps
 
 
 def _adds_rows(sampler: Any) -> bool:

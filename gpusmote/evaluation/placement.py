@@ -8,38 +8,48 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from gpusmote.containers import Table
 from gpusmote.evaluation import nested
 from gpusmote.evaluation.classifier import ResampledClassifier
-from gpusmote.evaluation.encoded import EncodedSampler
+from gpusmote.evaluation.encoded import EncodedSampler, interpolates
 from gpusmote.samplers.base import Sampler
+from gpusmote.samplers.smoten import SMOTEN
+from gpusmote.samplers.smotenc import SMOTENC
 
 
-def with_sampler(model: Any, sampler: Any) -> Any:
+def with_sampler(model: Any, sampler: Any, table: Table) -> Any:
     """An unfitted copy of the model, in which each classifier resamples its own training rows.
 
-    A pipeline's transformers come before the sampler, unless it must see the categories first.
+    A pipeline's transformers come before the sampler, unless it must see the categories of
+    ``table`` first.
     """
-    transforms_first = isinstance(model, Pipeline) and not _needs_categories(sampler)
+    transforms_first = isinstance(model, Pipeline) and not _needs_categories(sampler, table)
     if not transforms_first and nested.find_search(model) is None:
         return ResampledClassifier(sampler, clone(model))
-    inner = {name: with_sampler(part, sampler) for name, part in nested.wrapped(model).items()}
+    inner = {
+        name: with_sampler(part, sampler, table) for name, part in nested.wrapped(model).items()
+    }
     model = clone(model).set_params(**inner)
     for name, value in model.get_params(deep=False).items():
         if name in ("param_grid", "param_distributions"):
             grids = [value] if isinstance(value, Mapping) else value
-            model.set_params(**{name: [_moved(grid, model.estimator, sampler) for grid in grids]})
+            grids = [_moved(grid, model.estimator, sampler, table) for grid in grids]
+            model.set_params(**{name: grids})
         elif name == "resource" and value != "n_samples":
             model.set_params(resource=_new_name(value, model.estimator))
     return model
 
 
-def _needs_categories(sampler: Any) -> bool:
+def _needs_categories(sampler: Any, table: Table) -> bool:
+    """Whether it would blend the table's categories if it ran after they were encoded."""
     if isinstance(sampler, Sampler):
-        return clone(sampler).make_steps()[0].traits.takes_categories
+        first = clone(sampler).make_steps()[0]
+        has_categories = table.names is not None and bool(table.text_columns())
+        return isinstance(first, (SMOTENC, SMOTEN)) or (has_categories and interpolates(first))
     return isinstance(sampler, EncodedSampler)
 
 
-def _moved(grid: Mapping[str, Any], model: Any, sampler: Any) -> dict[str, Any]:
+def _moved(grid: Mapping[str, Any], model: Any, sampler: Any, table: Table) -> dict[str, Any]:
     """The same grid for a model that has been given a sampler."""
     moved, current = {}, model.get_params()
     for name, values in grid.items():
@@ -48,7 +58,9 @@ def _moved(grid: Mapping[str, Any], model: Any, sampler: Any) -> dict[str, Any]:
         holds_sampler = any(
             isinstance(part, ResampledClassifier) for part in nested.parts(current.get(new_name))
         )
-        moved[new_name] = [with_sampler(v, sampler) for v in values] if holds_sampler else values
+        moved[new_name] = (
+            [with_sampler(v, sampler, table) for v in values] if holds_sampler else values
+        )
     return moved
 
 

@@ -52,6 +52,12 @@ class Rows:
         return params | {name: take(params[name], seeds) for name in names}
 
 
+def is_by_row(name: str, value: Any, n_rows: int) -> bool:
+    """Whether an argument of ``fit`` has an entry for each row. Validation rows are other rows."""
+    shape = (len(value),) if isinstance(value, (list, tuple)) else getattr(value, "shape", ())
+    return tuple(shape[:1]) == (n_rows,) and not name.endswith("_val")
+
+
 def check_carried(params: Params, X: Any) -> None:
     """Raise unless each argument that goes with the rows has an entry for each row of X."""
     for name in _carried_names(params):

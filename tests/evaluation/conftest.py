@@ -1,5 +1,24 @@
+from typing import ClassVar
+
 import numpy as np
 import pytest
+from sklearn.dummy import DummyClassifier
+
+
+class Spy(DummyClassifier):
+    """Notes every X that it is fitted on."""
+
+    seen: ClassVar[list] = []
+
+    def fit(self, X, y):
+        self.seen.append(X)
+        return super().fit(X, y)
+
+
+@pytest.fixture
+def seen():
+    Spy.seen.clear()
+    return Spy.seen
 
 
 @pytest.fixture

@@ -1,52 +1,44 @@
 import json
-from typing import ClassVar
 
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
-from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import average_precision_score, f1_score, make_scorer
+from sklearn.metrics import (
+    average_precision_score,
+    f1_score,
+    make_scorer,
+    precision_score,
+    recall_score,
+)
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+import gpusmote
 from gpusmote import (
     ADASYN,
     SMOTE,
     SMOTEENN,
-    SMOTENC,
     RandomOverSampler,
     RandomUnderSampler,
     ResampledClassifier,
     compare,
+    pipeline,
 )
-
-
-class Spy(DummyClassifier):
-    """Notes every X that it is fitted on."""
-
-    seen: ClassVar[list] = []
-
-    def fit(self, X, y):
-        self.seen.append(X)
-        return super().fit(X, y)
-
-
-@pytest.fixture
-def seen():
-    Spy.seen.clear()
-    return Spy.seen
+from gpusmote.samplers.base import UnderSampler
+from gpusmote.samplers.mlsmote import MLSMOTE
+from gpusmote.samplers.smoter import SMOTER
+from tests.evaluation.conftest import Spy
 
 
 def test_scores_match_cross_validate():
@@ -55,7 +47,12 @@ def test_scores_match_cross_validate():
     found = compare(make_pipeline(StandardScaler(), LogisticRegression()), X, y, cv=3)
     assert found.positive == "fraud"
     scoring = {name: name for name in ("roc_auc", "balanced_accuracy")}
-    scoring["f1"] = make_scorer(f1_score, pos_label="fraud")
+    for name, metric in (
+        ("f1", f1_score),
+        ("precision", precision_score),
+        ("recall", recall_score),
+    ):
+        scoring[name] = make_scorer(metric, pos_label="fraud", zero_division=0)
     scoring["average_precision"] = make_scorer(
         average_precision_score, response_method="predict_proba", pos_label="fraud"
     )
@@ -91,7 +88,12 @@ def test_several_classes_and_weights_by_row(blobs):
         "no resampling": GaussianNB(),
         "class weights": GaussianNB(priors=[1 / 3] * 3),
     }.items():
-        for metric, scorer in {"roc_auc": "roc_auc_ovr", "f1": "f1_macro"}.items():
+        for metric, scorer in {
+            "roc_auc": "roc_auc_ovr",
+            "precision": "precision_macro",
+            "recall": "recall_macro",
+            "f1": "f1_macro",
+        }.items():
             expected = cross_val_score(model, *blobs, cv=cv, scoring=scorer)
             assert found[method][metric] == pytest.approx(expected)
 
@@ -146,33 +148,6 @@ def test_no_step_is_fitted_on_a_group_that_it_is_tested_on(blobs):
         compare(GaussianNB(), *blobs, cv=list(KFold(3).split(groups)), groups=groups % 7)
 
 
-def test_the_default_sampler_suits_the_table(mixed):
-    X, y = mixed
-    for columns, name in ((["width"], "SMOTE"), (list(X), "SMOTENC"), (["city"], "SMOTEN")):
-        assert list(compare(DummyClassifier(), X[columns], y, cv=2).scores)[-1] == name
-
-
-@pytest.mark.parametrize("samplers", [None, SMOTENC(["city", "size"]), SMOTENC([1, 3])], ids=repr)
-@pytest.mark.parametrize("threshold", [0, 1], ids=["dense", "sparse"])
-def test_smotenc_keeps_a_pipelines_encoding_valid(samplers, threshold, mixed, seen):
-    encoder = make_column_transformer(
-        (OneHotEncoder(), ["city"]),
-        (StandardScaler(), ["height", "width"]),
-        (OneHotEncoder(), ["size"]),
-        sparse_threshold=threshold,
-    )
-    X, y = mixed
-    X.loc[y == 2, "city"] = "Lima"
-    assert "SMOTENC" in compare(make_pipeline(encoder, Spy()), X, y, samplers, cv=2).scores
-    assert sparse.issparse(seen[-1]) == threshold
-    train, resampled = (sparse.csr_array(seen[i]).toarray() for i in (-6, -1))
-    np.testing.assert_array_equal(resampled[: len(train)], train)
-    assert len(np.unique(resampled[:, 4])) > 1.9 * len(train)
-    assert (resampled[-50:, 0] == 1).all()
-    for group in (resampled[:, :4], resampled[:, 6:]):
-        assert (np.sort(group) == np.eye(group.shape[1])[-1]).all()
-
-
 def test_a_pipeline_may_take_documents():
     documents = [f"{'spam' if i % 4 == 0 else 'ham'} w{i % 7} w{i % 11}" for i in range(80)]
     model = make_pipeline(TfidfVectorizer(), LogisticRegression())
@@ -221,7 +196,7 @@ def test_forms(blobs, pyplot):
     assert "<b>" not in found.to_html() + found._repr_html_()
     figure = found.plot()
     figure.canvas.draw()
-    assert figure.axes[3].containers[0][0].get_xdata()[0] == f1["mean"]
+    assert figure.axes[-1].containers[0][0].get_xdata()[0] == f1["mean"]
     twins = compare(KNeighborsClassifier(), *blobs, [SMOTE(), SMOTE(k_neighbors=2)], cv=2)
     assert list(twins.scores)[-2:] == ["SMOTE()", "SMOTE(k_neighbors=2)"]
     assert "takes no weights" in " ".join(str(twins).split())
@@ -278,6 +253,34 @@ def test_a_bad_parameter_is_refused_before_any_fit(blobs, seen):
     with pytest.raises(ValueError, match="'scale' parameter"):
         compare(Spy(), *blobs, SMOTE(scale="z"))
     assert not seen
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_every_under_sampler_scores_as_in_a_pipeline(blobs):
+    kinds = [getattr(gpusmote, name) for name in gpusmote.__all__]
+    samplers = [k() for k in kinds if isinstance(k, type) and issubclass(k, UnderSampler)]
+    for sampler in samplers:
+        sampler.set_params(**{"random_state": 0} if "random_state" in sampler.get_params() else {})
+    cv = StratifiedKFold(2)
+    found = compare(GaussianNB(), *blobs, samplers, cv, scoring="neg_log_loss").scores
+    for sampler in samplers:
+        model = pipeline.make_pipeline(sampler, GaussianNB())
+        expected = cross_val_score(model, *blobs, cv=cv, scoring="neg_log_loss")
+        assert found[type(sampler).__name__]["neg_log_loss"] == pytest.approx(expected)
+
+
+def test_it_says_that_it_does_not_apply_to_other_targets(blobs):
+    X, y = blobs
+    for estimator, target, sampler, kind in [
+        (LinearRegression(), y, None, "regression"),
+        (GaussianNB(), X[:, 0], None, "regression"),
+        (GaussianNB(), y, SMOTER(), "regression"),
+        (KNeighborsClassifier(), X > 1, None, "multilabel"),
+        (KNeighborsClassifier(), sparse.csr_array(X > 1), None, "multilabel"),
+        (KNeighborsClassifier(), X > 1, MLSMOTE(), "multilabel"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=f"does not apply to {kind} targets"):
+            compare(estimator, X, target, sampler)
 
 
 def test_bad_input(blobs):

@@ -1,0 +1,197 @@
+"""The result of a comparison, in each of its forms."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from gpusmote.evaluation.scoring import METRICS
+from gpusmote.reporting.markup import Block, Grid, Text, as_html, as_page, as_text, plain, shown
+from gpusmote.reporting.plot_data import COLOURS
+
+BASELINE = "no resampling"
+#: No more metrics than these fit side by side, as text or as panels.
+_ACROSS = 4
+
+
+class Comparison:
+    """What :func:`gpusmote.compare` found. It prints as text, and shows as HTML in a notebook.
+
+    Attributes
+    ----------
+    scores : dict
+        ``scores[method][metric]`` is an array with an entry for each fold.
+    best : dict
+        For each metric, the methods that have the best mean to three decimal places.
+    verdict : str
+        One sentence on whether any method beats no resampling on the first metric.
+    positive : label or None
+        The smaller of two classes, which average precision, precision, recall and F1 are about.
+        None for more classes, where they are means over the classes.
+    prevalence : float
+        The average precision of guessing.
+    """
+
+    def __init__(
+        self,
+        scores: dict[str, dict[str, np.ndarray]],
+        own_metrics: dict[str, str],
+        positive: Any,
+        prevalence: float,
+    ) -> None:
+        self.scores, self.positive, self.prevalence = scores, positive, prevalence
+        # For each column that is not a scorer's, its key in METRICS.
+        self._own = own_metrics
+
+    @property
+    def best(self) -> dict[str, list[str]]:
+        best = {}
+        for metric in self.scores[BASELINE]:
+            means = {method: round(mean, 3) for method, mean in self._means(metric).items()}
+            top = max((mean for mean in means.values() if not math.isnan(mean)), default=None)
+            best[metric] = [method for method, mean in means.items() if mean == top]
+        return best
+
+    @property
+    def verdict(self) -> str:
+        metric, baseline = next(iter(self.scores[BASELINE].items()))
+        title, means = self._title(metric), self._means(metric)
+        if len(baseline) < 2:
+            return "One fold has no spread, so it cannot show that a method beats no resampling."
+        if math.isnan(means[BASELINE]):
+            return f"No method can be judged, since no resampling has no score for {title}."
+        gains = {method: mean - means[BASELINE] for method, mean in means.items()}
+        spreads = {
+            method: max(baseline.std(ddof=1), scores[metric].std(ddof=1))
+            for method, scores in self.scores.items()
+        }
+        # A gain that rounds to nothing in the table is none, even where all folds agree.
+        winners = [name for name, gain in gains.items() if gain > max(spreads[name], 5e-4)]
+        claim = f"no resampling on {title} by more than the spread between folds"
+        if not winners:
+            return f"No method beats {claim}."
+        winners.sort(key=lambda name: -gains[name])
+        listed = ", ".join(f"{shown(name, 80)} (by {gains[name]:.3f})" for name in winners)
+        count = "One method beats" if len(winners) == 1 else f"{len(winners)} methods beat"
+        return f"{count} {claim}: {listed}."
+
+    def to_dict(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """By method and metric, the "mean", "std" and "folds". What is undefined is None."""
+        return {
+            method: {
+                metric: {
+                    "mean": plain(folds.mean()),
+                    "std": plain(folds.std(ddof=1)) if len(folds) > 1 else None,
+                    "folds": [plain(score) for score in folds],
+                }
+                for metric, folds in scores.items()
+            }
+            for method, scores in self.scores.items()
+        }
+
+    def to_html(self) -> str:
+        """A whole page that loads nothing, and follows the reader's light or dark theme."""
+        return as_page("gpusmote comparison", self._blocks())
+
+    def plot(self) -> Any:
+        """A matplotlib figure with a panel for each metric."""
+        from matplotlib import pyplot
+
+        groups, literal = self._groups(), {"parse_math": False, "usetex": False}
+        size = (2 + 2.5 * len(groups[-1]), 0.3 + len(groups) * (1 + 0.4 * len(self.scores)))
+        figure, panels = pyplot.subplot_mosaic(
+            [[*group, None][: len(groups[-1])] for group in groups],
+            empty_sentinel=None,
+            sharey=True,
+            figsize=size,
+            layout="constrained",
+        )
+        for metric, panel in panels.items():
+            note = " (lower is better)" if self._own.get(metric) == "brier" else ""
+            panel.set_title(self._title(metric) + note, fontsize="medium", **literal)
+            panel.set_yticks(range(len(self.scores)), list(map(shown, self.scores)), **literal)
+            panel.set_ylim(len(self.scores) - 0.5, -0.5)
+            _draw(panel, np.array([scores[metric] for scores in self.scores.values()]))
+        figure.supxlabel("Mean and standard deviation; a tick for each fold", fontsize="small")
+        return figure
+
+    def __repr__(self) -> str:
+        return as_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())
+
+    def _means(self, metric: str) -> dict[str, float]:
+        """Each method's mean, with the sign that makes higher better."""
+        sign = -1 if self._own.get(metric) == "brier" else 1
+        return {name: sign * float(scores[metric].mean()) for name, scores in self.scores.items()}
+
+    def _title(self, metric: str) -> str:
+        return METRICS[metric] if self._own.get(metric) == metric else shown(metric)
+
+    def _groups(self) -> list[list[str]]:
+        """The metrics in rows of nearly equal length, of which the last is the longest."""
+        metrics = list(self.scores[BASELINE])
+        n_rows = math.ceil(len(metrics) / _ACROSS)
+        ends = [row * len(metrics) // n_rows for row in range(n_rows + 1)]
+        return [metrics[start:stop] for start, stop in itertools.pairwise(ends)]
+
+    def _blocks(self) -> list[Block]:
+        n_folds = len(next(iter(self.scores[BASELINE].values())))
+        figures, best = self.to_dict(), self.best
+        heading = f"Mean ± standard deviation over {n_folds} folds, with * on the best of a column"
+        blocks: list[Block] = [Text("heading", heading)]
+        for metrics in self._groups():
+            rows = [
+                [shown(method, 80), *(_cell(scores[m], method in best[m]) for m in metrics)]
+                for method, scores in figures.items()
+            ]
+            blocks.append(Grid(["", *map(self._title, metrics)], rows))
+        return [
+            *blocks,
+            *(Text("note", note) for note in self._notes()),
+            Text("line", self.verdict),
+        ]
+
+    def _notes(self) -> list[str]:
+        own, notes = set(self._own.values()), []
+        by_class = ["average_precision", "precision", "recall", "f1"]
+        by_class += ["roc_auc"] if self.positive is None else []
+        if titles := [title for name, title in METRICS.items() if name in own and name in by_class]:
+            about = "Averaged over the classes"
+            if self.positive is not None:
+                about = f"For class {shown(str(self.positive))}"
+            notes.append(f"{about}: {', '.join(titles)}.")
+        if "average_precision" in own:
+            notes.append(f"Guessing has an average precision of {self.prevalence:.3f}.")
+        for metric in (metric for metric, name in self._own.items() if name == "brier"):
+            if np.isnan(self.scores[BASELINE][metric]).all():
+                notes.append("The Brier score needs predict_proba, which the classifier lacks.")
+            else:
+                notes.append("A lower Brier score is better.")
+        if "class weights" not in self.scores:
+            notes.append("Class weights are left out, since the classifier takes no weights.")
+        return [" ".join(notes)] if notes else []
+
+
+def _cell(score: dict[str, Any], is_best: bool) -> str:
+    if score["mean"] is None:
+        return "-"
+    spread = "" if score["std"] is None else f" ± {score['std']:.3f}"
+    return f"{'*' if is_best else ''}{score['mean']:.3f}{spread}"
+
+
+def _draw(panel: Any, folds: np.ndarray) -> None:
+    """Each method's folds, their mean and their spread, and a line at the baseline's mean."""
+    if np.isnan(folds).all():
+        panel.set(xticks=[], xlabel="not available")
+        return
+    at = np.arange(len(folds))
+    panel.axvline(folds[0].mean(), color="#88888888", linestyle=":")
+    panel.plot(folds, at + 0.22, "|", color="#8a8a8a", markersize=5)
+    spread = folds.std(axis=1, ddof=1) if folds.shape[1] > 1 else None
+    panel.errorbar(folds.mean(axis=1), at, xerr=spread, fmt="o", color=COLOURS[0])
+    panel.locator_params(axis="x", nbins=3)

@@ -1,0 +1,122 @@
+"""compare on tables that have categories, gaps and vectors."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+from gpusmote import ADASYN, SMOTE, SMOTEENN, SMOTEN, SMOTENC, compare, pipeline
+from tests.evaluation.conftest import Spy
+
+CV = StratifiedKFold(2)
+
+
+def boosting(**params):
+    return HistGradientBoostingClassifier(max_iter=3, min_samples_leaf=5, **params)
+
+
+def test_the_default_is_smote_with_the_gaps_that_the_classifier_takes(mixed):
+    X, y = mixed
+    X = X.astype({"city": "category", "size": "category"})
+    X.loc[::3, "width"] = X.loc[::7, "city"] = np.nan
+    given = {"SMOTE": None, "SMOTEENN": SMOTEENN(random_state=0)}
+    for name, sampler in given.items():
+        found = compare(boosting(), X, y, sampler, CV, scoring="neg_log_loss").scores
+        kept = (SMOTE if sampler is None else SMOTEENN)(random_state=0, missing="keep")
+        by_hand = pipeline.make_pipeline(kept, boosting())
+        expected = cross_val_score(by_hand, X, y, cv=CV, scoring="neg_log_loss")
+        assert_allclose(found[name]["neg_log_loss"], expected)
+    assert given["SMOTEENN"].missing == "raise"
+
+
+def test_infinity_is_still_an_error(blobs):
+    X, y = blobs
+    X[row := np.flatnonzero(y == 2)[-1], 1] = np.inf
+    with pytest.raises(ValueError, match=f"row {row}, column 1"):
+        compare(boosting(), X, y, cv=2)
+
+
+@pytest.mark.parametrize(
+    "samplers",
+    [None, ADASYN(), SMOTENC("auto"), SMOTENC(["city", "size"]), SMOTENC([1, 3])],
+    ids=repr,
+)
+@pytest.mark.parametrize("threshold", [0, 1], ids=["dense", "sparse"])
+def test_a_pipelines_encoding_stays_valid(samplers, threshold, mixed, seen):
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["city"]),
+        (StandardScaler(), ["height", "width"]),
+        (OneHotEncoder(), ["size"]),
+        sparse_threshold=threshold,
+    )
+    X, y = mixed
+    X.loc[y == 2, "city"] = "Lima"
+    compare(make_pipeline(encoder, Spy()), X, y, samplers, cv=2)
+    assert sparse.issparse(seen[-1]) == threshold
+    train, resampled = (sparse.csr_array(seen[i]).toarray() for i in (-6, -1))
+    np.testing.assert_array_equal(resampled[: len(train)], train)
+    assert len(np.unique(resampled[:, 4])) > 1.9 * len(train)
+    assert (resampled[-50:, 0] == 1).all()
+    for group in (resampled[:, :4], resampled[:, 6:]):
+        assert (np.sort(group) == np.eye(group.shape[1])[-1]).all()
+
+
+@pytest.mark.parametrize("columns", [["height", "city"], ["city"]], ids=["mixed", "categories"])
+def test_a_rare_level_keeps_its_share(columns, mixed, seen):
+    rng = np.random.default_rng(0)
+    X = mixed[0].sample(4000, replace=True, random_state=0, ignore_index=True)
+    X = X.assign(height=rng.normal(size=4000), city=np.where(rng.random(4000) < 0.1, "a", "b"))
+    encoder = make_column_transformer((OneHotEncoder(), ["city"]), remainder="passthrough")
+    compare(make_pipeline(encoder, Spy()), X[columns], np.arange(4000) % 4 == 0, cv=2)
+    assert seen[-1][2000:, 0].mean() == pytest.approx(0.1, abs=0.03)
+
+
+@pytest.mark.parametrize("sampler", [SMOTE(), SMOTENC("auto"), SMOTEN()], ids=repr)
+def test_an_encoded_frame_keeps_its_names_gaps_and_weights(sampler, mixed):
+    fits = []
+
+    class Tree(DecisionTreeClassifier):
+        def fit(self, X, y, sample_weight):
+            fits.append((X, sample_weight))
+            return super().fit(X, y, sample_weight)
+
+    X, y = mixed
+    X.loc[::5, "city"] = np.nan
+    encoder = make_column_transformer(
+        (OrdinalEncoder(), ["city"]), ("passthrough", ["width"]), verbose_feature_names_out=False
+    )
+    model = make_pipeline(encoder.set_output(transform="pandas"), Tree())
+    X = X.assign(width=X["width"].round())
+    compare(model, X, y, sampler, CV, params={"tree__sample_weight": y + 1})
+    resampled, weights = fits[-1]
+    assert list(resampled) == ["city", "width"]
+    assert set(resampled["city"].fillna(-1)) == {-1, 0, 1, 2, 3}
+    assert np.bincount(weights).tolist() == [0, 75, 75, 75]
+
+
+def test_a_search_may_impute_and_encode_by_itself(mixed):
+    X, y = mixed
+    X.loc[::3, "width"] = np.nan
+    steps = make_column_transformer((OneHotEncoder(), ["city"]), (SimpleImputer(), ["width"]))
+    search = GridSearchCV(make_pipeline(steps, LogisticRegression()), {}, cv=2)
+    assert compare(search, X, y, cv=2).scores["SMOTE"]["roc_auc"].min() > 0.6
+
+
+@pytest.mark.parametrize("imputes", [False, True])
+def test_horse_colic(imputes, shared_data):
+    table = pytest.importorskip("pandas").read_csv(
+        shared_data / "horse-colic.csv", header=None, na_values="?"
+    )
+    y, model, sampler = table.pop(23), boosting(), None
+    if imputes:
+        model = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression())
+        sampler = SMOTE(exclude=[2], random_state=0)
+    assert compare(model, table, y, sampler, cv=2).scores["SMOTE"]["roc_auc"].mean() > 0.8
