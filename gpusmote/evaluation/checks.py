@@ -111,11 +111,25 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
     for name, sampler in samplers.items():
         if not isinstance(sampler, Sampler):
             continue
+        if fold.transformers:
+            _check_exclude(name, sampler, fold)
         with _numbered_as_in_x(fold.train, name):
             _measure(sampler, fold, fold.X, fold.train)
         if later and _refuses_test_rows(sampler, fold):
             for split in later:
                 check_rows(Fold(study, *split), [], {name: sampler})
+
+
+def _check_exclude(name: str, sampler: Sampler, fold: Fold) -> None:
+    try:
+        as_table(fold.X, Cpu(), "X").positions(_first_step(sampler).exclude, "exclude")
+    except ValueError as error:
+        error.add_note(
+            f"{name} runs on the output of the pipeline's earlier steps. A column that they drop "
+            "needs no exclude. To name one that they keep, call the pipeline's "
+            "set_output(transform='pandas') and use the name that it has by then."
+        )
+        raise
 
 
 def _refuses_test_rows(sampler: Sampler, fold: Fold) -> bool:
@@ -135,7 +149,9 @@ def _measure(sampler: Sampler, fold: Fold, X: Any, rows: np.ndarray) -> None:
     if sampler.traits.within_class or not first.traits.measures:
         measured = measured[np.isin(codes, _growing(sampler, labels_of(fold.y)))]
     if isinstance(first, (SMOTENC, SMOTEN)) and fold.encoded_categories(sampler) is not None:
-        first = SMOTE(missing=first.missing)
+        # The vote takes a missing category, even one that is encoded as NaN.
+        missing = "keep" if isinstance(first, SMOTEN) else first.missing
+        first = SMOTE(exclude=first.exclude, missing=missing)
     with prepare(first, X, codes, requested={}) as problem:
         if len(measured):
             problem.distance.values(measured)

@@ -86,6 +86,8 @@ class EncodedSampler(BaseEstimator):
         encoded = np.concatenate([np.empty(0, np.int64), *self.encodings])
         numbers = np.delete(np.arange(X.shape[1]), encoded)
         if isinstance(self.sampler, (SMOTENC, SMOTEN)):
+            excluded = as_table(given, Cpu(), "X").positions(self.sampler.exclude, "exclude")
+            self.sampler_ = self._coded_sampler(numbers, excluded)
             parts, y = self._by_vote(X, y, numbers)
         else:
             self.sampler_ = clone(self.sampler)
@@ -98,7 +100,6 @@ class EncodedSampler(BaseEstimator):
         """The new number columns and groups. Each group is swapped for codes, and then back."""
         levels = [_row_levels(X[:, columns]) for columns in self.encodings]
         coded = _side_by_side([X[:, numbers], *(codes[:, None] for _, codes in levels)])
-        self.sampler_ = self._coded_sampler(len(numbers))
         out, y = self.sampler_.fit_resample(coded, y)
 
         voted = out[:, len(numbers) :]
@@ -108,11 +109,13 @@ class EncodedSampler(BaseEstimator):
             parts.append(X[:, columns][examples[codes]])
         return parts, y
 
-    def _coded_sampler(self, n_numbers: int) -> Any:
-        """The member of SMOTE's family for that many number columns, followed by the codes."""
+    def _coded_sampler(self, numbers: np.ndarray, excluded: list[int]) -> Any:
+        """The member of SMOTE's family for these number columns, followed by the codes."""
+        n_numbers = len(numbers)
         positions = list(range(n_numbers, n_numbers + len(self.encodings)))
         made = SMOTE() if not positions else SMOTENC(positions) if n_numbers else SMOTEN()
         given = clone(self.sampler).get_params(deep=False)
+        given["exclude"] = [np.isin(own, excluded).any() for own in (*numbers, *self.encodings)]
         shared = given.keys() & made.get_params().keys() - {"categorical_features"}
         return made.set_params(**{name: given[name] for name in shared})
 

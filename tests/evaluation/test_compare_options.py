@@ -145,7 +145,7 @@ def test_the_best_of_each_column_is_marked():
         means = {name: scores[metric].mean().round(3) for name, scores in found.scores.items()}
         top = (min if metric == "brier" else max)(means.values())
         assert methods == [name for name, mean in means.items() if mean == top]
-        assert all(f"*{top:.3f} ±" in form for form in (str(found), found.to_html()))
+        assert all(f"*{top:.3f} ±" in form for form in (str(found), found._repr_html_()))
     assert found.best["brier"] == ["no resampling", "tuned threshold"]
     table = "".join(line for line in str(found).splitlines()[1:] if "±" in line)
     assert table.count("*") == sum(map(len, found.best.values()))

@@ -102,6 +102,19 @@ def test_an_encoded_frame_keeps_its_names_gaps_and_weights(sampler, mixed):
     assert np.bincount(weights).tolist() == [0, 75, 75, 75]
 
 
+@pytest.mark.parametrize("sampler", [SMOTE(), SMOTENC("auto")], ids=repr)
+def test_exclude_names_a_column_of_the_pipelines_output(sampler, mixed, seen):
+    encoder = make_column_transformer(
+        (OrdinalEncoder(), ["city"]), ("passthrough", ["height", "width"])
+    )
+    model = make_pipeline(encoder, Spy())
+    with pytest.raises(ValueError, match=r"exclude names \['height'\](.|\n)*set_output"):
+        compare(model, *mixed, sampler.set_params(exclude="height"), CV)
+    model.set_output(transform="pandas")
+    compare(model, *mixed, sampler.set_params(exclude="passthrough__height"), CV)
+    assert seen[-1].nunique().tolist() == [4, 108, 225]
+
+
 def test_a_search_may_impute_and_encode_by_itself(mixed):
     X, y = mixed
     X.loc[::3, "width"] = np.nan
