@@ -15,6 +15,8 @@ from gpusmote.reporting.plot_data import COLOURS
 BASELINE = "no resampling"
 #: No more metrics than these fit side by side, as text or as panels.
 _ACROSS = 4
+#: Users' text is never read as TeX.
+_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 class Comparison:
@@ -100,10 +102,11 @@ class Comparison:
         """A matplotlib figure with a panel for each metric."""
         from matplotlib import pyplot
 
-        groups, literal = self._groups(), {"parse_math": False, "usetex": False}
+        groups = self._groups()
         size = (2 + 2.5 * len(groups[-1]), 0.3 + len(groups) * (1 + 0.4 * len(self.scores)))
+        layout: Any = [[*group, None][: len(groups[-1])] for group in groups]
         figure, panels = pyplot.subplot_mosaic(
-            [[*group, None][: len(groups[-1])] for group in groups],
+            layout,
             empty_sentinel=None,
             sharey=True,
             figsize=size,
@@ -111,8 +114,8 @@ class Comparison:
         )
         for metric, panel in panels.items():
             note = " (lower is better)" if self._own.get(metric) == "brier" else ""
-            panel.set_title(self._title(metric) + note, fontsize="medium", **literal)
-            panel.set_yticks(range(len(self.scores)), list(map(shown, self.scores)), **literal)
+            panel.set_title(self._title(metric) + note, fontsize="medium", **_LITERAL)
+            panel.set_yticks(range(len(self.scores)), list(map(shown, self.scores)), **_LITERAL)
             panel.set_ylim(len(self.scores) - 0.5, -0.5)
             _draw(panel, np.array([scores[metric] for scores in self.scores.values()]))
         figure.supxlabel("Mean and standard deviation; a tick for each fold", fontsize="small")
