@@ -16,6 +16,7 @@ from gpusmote.core.plan import Provenance
 from gpusmote.core.traits import Traits
 from gpusmote.devices import Cpu
 from gpusmote.samplers.base import Sampler
+from gpusmote.samplers.cluster_centroids import ClusterCentroids
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.smoten import SMOTEN
 from gpusmote.samplers.smotenc import SMOTENC
@@ -24,7 +25,7 @@ from gpusmote.samplers.smotenc import SMOTENC
 def interpolates(sampler: Any) -> bool:
     """Whether it is one of ours that makes rows which are not copies."""
     is_over = isinstance(sampler, Sampler) and sampler.traits.sampling_type == strategy.OVER
-    return is_over and not sampler.copies_rows
+    return (is_over and not sampler.copies_rows) or isinstance(sampler, ClusterCentroids)
 
 
 def encoded_categories(sampler: Any, raw: Table, out: Table) -> list[int] | None:

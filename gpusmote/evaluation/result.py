@@ -112,7 +112,8 @@ class Comparison:
             figsize=size,
             layout="constrained",
         )
-        for metric, panel in panels.items():
+        for metric in self.scores[BASELINE]:
+            panel = panels[metric]
             note = " (lower is better)" if self._own.get(metric) == "brier" else ""
             panel.set_title(self._title(metric) + note, fontsize="medium", **_LITERAL)
             panel.set_yticks(range(len(self.scores)), list(map(shown, self.scores)), **_LITERAL)

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from gpusmote import ADASYN, SMOTE, SMOTEENN, SMOTEN, SMOTENC, compare, pipeline
+from gpusmote import ADASYN, SMOTE, SMOTEENN, SMOTEN, SMOTENC, ClusterCentroids, compare, pipeline
 from tests.evaluation.conftest import Spy
 
 CV = StratifiedKFold(2)
@@ -67,6 +67,13 @@ def test_a_pipelines_encoding_stays_valid(samplers, threshold, mixed, seen):
     assert (resampled[-50:, 0] == 1).all()
     for group in (resampled[:, :4], resampled[:, 6:]):
         assert (np.sort(group) == np.eye(group.shape[1])[-1]).all()
+
+
+def test_a_centroid_has_whole_categories(mixed, seen):
+    encoder = make_column_transformer((OneHotEncoder(), ["city"]), ("passthrough", ["width"]))
+    compare(make_pipeline(encoder, Spy()), *mixed, ClusterCentroids(random_state=0), CV)
+    assert len(seen[-1]) < 40
+    assert (np.sort(seen[-1][:, :4]) == [0, 0, 0, 1]).all()
 
 
 @pytest.mark.parametrize("columns", [["height", "city"], ["city"]], ids=["mixed", "categories"])
