@@ -16,10 +16,9 @@ from gpusmote.evaluation import nested
 from gpusmote.evaluation.encoded import EncodedSampler, encoded_categories, find_encodings
 from gpusmote.evaluation.fitting import fit_resampled
 from gpusmote.evaluation.placement import with_sampler
-from gpusmote.evaluation.rows import Params, Rows, is_by_row
+from gpusmote.evaluation.rows import Params, Rows, is_by_row, times_own
 from gpusmote.evaluation.splits import labels_of, take
 from gpusmote.evaluation.steps import Steps, route
-from gpusmote.samplers.estimators import host_array
 
 
 class Study:
@@ -99,8 +98,7 @@ class Fold:
         """Fit a classifier on the training rows as they are. ``weights`` multiply the user's."""
         params = dict(self.params)
         if weights is not None:
-            own = params.get("sample_weight")
-            params["sample_weight"] = weights if own is None else weights * host_array(own)
+            params["sample_weight"] = times_own(weights, params)
         # A copy, since a classifier may overwrite what it is given.
         return model.fit(take(self.X, np.arange(len(self.y))), self.y, **params)
 

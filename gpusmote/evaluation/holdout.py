@@ -10,7 +10,7 @@ from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 
-from gpusmote.evaluation.rows import Rows
+from gpusmote.evaluation.rows import Rows, times_own
 from gpusmote.evaluation.splits import Split, labels_of
 from gpusmote.evaluation.steps import Steps, route
 from gpusmote.samplers.estimators import host_array
@@ -37,14 +37,23 @@ class Holdout:
         if self._labels is None:
             return self._edges.searchsorted(host_array(y).ravel())
         own = labels_of(y)
-        return np.array([self._labels.code_of(label) for label in own.classes])[own.codes]
+        codes = [self._labels.code_of(label) for label in own.classes]
+        if None in codes:
+            raise ValueError(
+                "A sampler made labels that y does not have, so original rows cannot validate the "
+                "model. Pass early_stopping=False."
+            )
+        return np.array(codes)[own.codes]
 
     def resample(self, steps: Steps, positions: range) -> Rows:
         """Fit these steps on the rows that are not held out."""
         try:
             return steps.fit(self._given.take(self._train), positions)
         except ValueError as error:
-            error.add_note(f"{len(self._held):,} rows were held out first, for early stopping.")
+            error.add_note(
+                f"{len(self._held):,} rows were held out first, for early stopping. To resample "
+                "all rows, pass early_stopping=False."
+            )
             failure = error
         # If the fault is in the data, this raises it with the caller's own row numbers and counts.
         steps.fit(self._given, positions)
@@ -63,9 +72,7 @@ class Holdout:
             held_params = route(model, "fit", held_params)[-1]["fit"]
             model, X_held = steps[steps.last], _transformed(steps, X_held, range(steps.last))
 
-        weights = self._growth(resampled.y)
-        if (own := held_params.get("sample_weight")) is not None:
-            weights = weights * (own if np.isscalar(own) else host_array(own))
+        weights = times_own(self._growth(resampled.y), held_params)
         validation = {"X_val": X_held, "y_val": held.y, "sample_weight_val": weights}
         model.fit(resampled.X, resampled.y, **params | validation)
 

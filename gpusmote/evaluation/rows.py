@@ -11,6 +11,7 @@ from scipy import sparse
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
 from gpusmote.evaluation.splits import take
+from gpusmote.samplers.estimators import host_array
 
 Params = dict[str, Any]
 #: The arguments of ``fit`` that have an entry for each row.
@@ -50,6 +51,14 @@ class Rows:
         for change in reversed(self.history[:-1]):
             seeds = _seeds(change, names[0])[seeds]
         return params | {name: take(params[name], seeds) for name in names}
+
+
+def times_own(weights: np.ndarray, params: Params) -> np.ndarray:
+    """These weights times the caller's ``sample_weight``, if there is one."""
+    own = params.get("sample_weight")
+    if own is None:
+        return weights
+    return weights * (own if np.isscalar(own) else host_array(own))
 
 
 def is_by_row(name: str, value: Any, n_rows: int) -> bool:

@@ -173,6 +173,22 @@ def test_a_holdout_spares_small_classes_and_keeps_row_numbers(mixed, fits):
         model.fit(X, y)
 
 
+class Relabeller:
+    def fit_resample(self, X, y):
+        return X, y + 5
+
+
+@needs_x_val
+@pytest.mark.parametrize("sampler", [RandomUnderSampler(sampling_strategy={1: 20}), Relabeller()])
+def test_the_advice_works_when_a_sampler_cannot_do_without_the_held_out_rows(sampler):
+    (X, y), last = noise(200), HistGradientBoostingClassifier(early_stopping=True, max_iter=2)
+    model = pipeline.make_pipeline(sampler, last)
+    with pytest.raises(ValueError, match="ass early_stopping=False"):
+        model.fit(X, y * 1)
+    last.set_params(early_stopping=False)
+    assert len(model.fit(X, y * 1).predict(X)) == 200
+
+
 @needs_x_val
 def test_a_category_that_only_held_out_rows_have_is_explained():
     X, y = np.arange(100)[:, None], np.arange(100) < 20
