@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpusmote.containers.arrow_vectors import arrow_vectors
 from gpusmote.containers.frames import FrameTable, decimal_range
+from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Device
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -103,6 +105,9 @@ class ArrowTable(FrameTable):
     def kind(self, position: int) -> str | None:
         return kind(self.dtypes[position])
 
+    def as_vectors(self, position: int) -> VectorColumn | None:
+        return arrow_vectors(self._columns[position], self.device)
+
     def is_rounded(self, position: int) -> bool:
         return is_rounded(self.dtypes[position])
 
@@ -126,6 +131,12 @@ class ArrowTable(FrameTable):
         return column.to_pylist()
 
     def join(self, columns: list[Any]) -> Any:
+        is_chunked = any(isinstance(column, pa.ChunkedArray) for column in columns)
+        if is_chunked and isinstance(self.data, pa.RecordBatch):
+            raise ValueError(
+                "The output has more numbers in a list column than a RecordBatch can hold. Pass "
+                "pyarrow.table(X)."
+            )
         if len(self.shape) == 2:
             return type(self.data).from_arrays(columns, schema=self.data.schema)
         return columns[0]
@@ -134,7 +145,6 @@ class ArrowTable(FrameTable):
         return codes(self._columns[position])
 
     def take(self, rows: np.ndarray) -> Any:
-        index = pa.array(rows)
-        if not any(dtype.id in _VIEWS for dtype in self.dtypes):
-            return self.data.take(index)
-        return self.join([self.pick(column, index) for column in self._columns])
+        if not self.vectors and not any(dtype.id in _VIEWS for dtype in self.dtypes):
+            return self.data.take(pa.array(rows))
+        return self.join([self.copied(position, rows) for position in range(self.n_features)])

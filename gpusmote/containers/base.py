@@ -19,7 +19,10 @@ from gpusmote.devices.cpu import is_packed
 
 
 class Columns(NamedTuple):
-    """Columns of one number type: their values, their positions in X, and their nulls, if any."""
+    """Columns of one number type: their values, their positions in X, and their nulls, if any.
+
+    The numbers of a vector all have the position of its column.
+    """
 
     block: Block
     positions: Sequence[int]
@@ -75,6 +78,7 @@ class RowSource(ABC):
 
     @functools.cached_property
     def n_features(self) -> int:
+        """The number of the user's columns, which positions count. See also :attr:`width`."""
         return math.prod(self.shape[1:])
 
     def scope(self) -> Any:
@@ -87,6 +91,14 @@ class RowSource(ABC):
     def text_columns(self) -> list[int]:
         """The positions of the columns that cannot be interpolated: text, categories, objects."""
         return []
+
+    def vector_columns(self) -> list[int]:
+        """The positions of the columns of vectors. Ragged ones are among the text columns too."""
+        return []
+
+    def vector_width(self, position: int) -> int:
+        """The count of numbers in each cell of such a column. Raises unless there is one count."""
+        raise NotImplementedError
 
     def has_category_type(self, position: int) -> bool:
         """Whether a column's type says that it holds categories, whatever they look like."""
@@ -115,6 +127,8 @@ class RowSource(ABC):
         With None, the categories are the columns of text and of category types.
         """
         text = sorted(set(self.text_columns()).difference(excluded))
+        for position in sorted(set(self.vector_columns()).difference(excluded, categorical or ())):
+            self.vector_width(position)
         if categorical is None:
             refuse_numbers_as_text(self, text, method)
             categorical = text
@@ -129,8 +143,27 @@ class RowSource(ABC):
 
     @property
     def numeric(self) -> np.ndarray:
-        """The positions of the columns that are measured as numbers, and interpolated."""
-        return np.delete(np.arange(self.n_features), np.array(self.categorical, np.int64))
+        """For each number that is measured and interpolated, the position of its column.
+
+        That of a column of vectors is there once for each of its numbers.
+        """
+        counts = np.ones(self.n_features, np.int64)
+        counts[list(self.categorical)] = 0
+        for position in self.vector_columns():
+            if counts[position]:
+                counts[position] = self.vector_width(position)
+        return np.repeat(np.arange(self.n_features), counts)
+
+    @property
+    def width(self) -> int:
+        """The number of columns that X would have with its measured vectors spread out."""
+        return len(self.numeric) + len(self.categorical)
+
+    @property
+    def numeric_places(self) -> np.ndarray:
+        """Where each entry of :attr:`numeric` would be among those columns."""
+        numeric = self.numeric
+        return np.arange(len(numeric)) + np.searchsorted(self.categorical, numeric)
 
     @abstractmethod
     def gather(self, rows: np.ndarray) -> Array:
@@ -176,14 +209,17 @@ class Table(RowSource):
         for block, _, missing in self.columns:
             part = device.gather(block, index)
             parts.append(part if missing is None else device.xp.where(missing[index], np.nan, part))
-        if len(parts) == 1 and parts[0].shape[1] == self.n_features - len(self.categorical):
+        if len(parts) == 1 and parts[0].shape[1] == len(self.numeric):
             return parts[0]
         if not parts:
             return device.xp.empty((len(rows), 0))
         positions = np.concatenate([columns.positions for columns in self.columns])
-        order = positions.argsort()
+        order = positions.argsort(kind="stable")
         order = order[np.isin(positions[order], self.numeric)]
-        return device.xp.take(device.xp.concatenate(parts, axis=1), device.upload(order), axis=1)
+        joined = device.xp.concatenate(parts, axis=1)
+        if np.array_equal(order, np.arange(len(positions))):
+            return joined
+        return device.xp.take(joined, device.upload(order), axis=1)
 
     def borrow(self, rows: np.ndarray) -> Array:
         """All rows of the host's floats are lent as they are."""
@@ -194,7 +230,7 @@ class Table(RowSource):
                 if self.sparse
                 else kind in ("float32", "float64") and is_packed(data)
             )
-            whole = missing is None and not len(self.categorical)
+            whole = missing is None and data.shape[1] == len(self.numeric)
             if ready and whole and (rows[1:] > rows[:-1]).all():
                 return data
         return self.gather(rows)

@@ -10,7 +10,9 @@ from typing import Any, cast
 import numpy as np
 
 from gpusmote.containers.base import Columns
+from gpusmote.containers.cudf_vectors import cudf_vectors
 from gpusmote.containers.frames import FrameTable, decimal_range
+from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.cuda import Cuda
 
@@ -53,6 +55,9 @@ class CudfTable(FrameTable):
             return "int64"
         stored = getattr(dtype, "numpy_dtype", dtype)
         return stored.name if isinstance(stored, np.dtype) and stored.kind in "biuf" else None
+
+    def as_vectors(self, position: int) -> VectorColumn | None:
+        return cudf_vectors(self._columns[position], self.device)
 
     def is_rounded(self, position: int) -> bool:
         return _is_decimal(self.dtypes[position])

@@ -18,6 +18,7 @@ import numpy as np
 
 from gpusmote.containers.base import Columns, Lineage, Table
 from gpusmote.containers.levels import comparing, exact_array, factorize
+from gpusmote.containers.vectors import ListColumn, VectorColumn
 from gpusmote.devices import Array, Block
 
 
@@ -33,7 +34,7 @@ class FrameTable(Table):
 
     @abstractmethod
     def kind(self, position: int) -> str | None:
-        """The number type in which a column is interpolated; None for text and categories."""
+        """The number type in which a column is interpolated; None unless its cells are numbers."""
 
     @abstractmethod
     def read(self, position: int) -> tuple[Array, Array | None]:
@@ -50,6 +51,10 @@ class FrameTable(Table):
     @abstractmethod
     def join(self, columns: list[Any]) -> Any:
         """The user's kind of container around a column for each position."""
+
+    def as_vectors(self, position: int) -> VectorColumn | None:
+        """A column that has no :meth:`kind` as vectors, if it holds lists of numbers."""
+        return None
 
     def items(self, column: Any) -> list[Any]:
         """A column's Python values."""
@@ -69,34 +74,69 @@ class FrameTable(Table):
 
     @property
     def by_column(self) -> bool:
-        return not self.device.is_gpu
+        return not self.device.is_gpu and not self.vectors.keys() - set(self.categorical)
 
     @functools.cached_property
     def kinds(self) -> list[str | None]:
         return [self.kind(position) for position in range(self.n_features)]
 
+    @functools.cached_property
+    def vectors(self) -> dict[int, VectorColumn]:
+        """The columns of vectors, by position."""
+        others = (position for position, kind in enumerate(self.kinds) if kind is None)
+        return {position: found for position in others if (found := self.as_vectors(position))}
+
+    def vector_columns(self) -> list[int]:
+        return list(self.vectors)
+
+    def vector_width(self, position: int) -> int:
+        if fault := self.vectors[position].fault:
+            is_series = len(self.shape) == 1
+            raise ValueError(
+                f"{'X' if is_series else f'Column {self.column_name(position)} of X'} has {fault}. "
+                "Each row needs a vector of the same length. Mend or drop such rows"
+                + ("." if self.n_features == 1 else ", or name the column in exclude.")
+            )
+        return self.vectors[position].width
+
     def text_columns(self) -> list[int]:
-        return [position for position, kind in enumerate(self.kinds) if kind is None]
+        sound = {position for position, vectors in self.vectors.items() if not vectors.fault}
+        return [p for p, kind in enumerate(self.kinds) if kind is None and p not in sound]
 
     def has_category_type(self, position: int) -> bool:
         return str(self.dtypes[position]).lower().startswith(("categor", "dictionary", "enum"))
 
     def time_columns(self) -> list[int]:
-        return [position for position in self.numeric.tolist() if self.is_temporal(position)]
+        return [p for p in self.numeric.tolist() if self.kinds[p] and self.is_temporal(p)]
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         return self.items(self.pick(self.column(position), self.device.upload(rows)))
 
     def families(self) -> list[list[int]]:
-        """The positions of the number columns, block by block."""
+        """The positions of the number columns, block by block.
+
+        No block reaches across a vector, so that a row's length is summed as in the bare array.
+        """
         found: dict[Hashable, list[int]] = {}
-        for position in self.numeric.tolist():
-            found.setdefault(self.family(position), []).append(position)
+        last_vector = None
+        for position in dict.fromkeys(self.numeric.tolist()):
+            if position in self.vectors:
+                found[position], last_vector = [position], position
+            else:
+                found.setdefault((last_vector, self.family(position)), []).append(position)
         return list(found.values())
 
     @functools.cached_property
     def columns(self) -> list[Columns]:
-        return [self.read_block(positions) for positions in self.families()]
+        return [
+            self._read_vectors(some[0]) if some[0] in self.vectors else self.read_block(some)
+            for some in self.families()
+        ]
+
+    def _read_vectors(self, position: int) -> Columns:
+        vectors, width = self.vectors[position], self.vector_width(position)
+        values, nulls = vectors.values
+        return Columns(Block(values, vectors.kind), [position] * width, nulls)
 
     def read_block(self, positions: list[int]) -> Columns:
         """Some columns of one family."""
@@ -116,6 +156,8 @@ class FrameTable(Table):
     def write_block(self, columns: Columns, block: Array, lineage: Lineage) -> dict[int, Any]:
         """The library's columns, by position, from a filled block."""
         (data, _), positions, missing = columns
+        if vectors := self.vectors.get(positions[0]):
+            return {positions[0]: vectors.write_rows(block, lineage)}
         made = {}
         for j, (position, values) in enumerate(
             zip(positions, self._transposed(block), strict=True)
@@ -136,9 +178,16 @@ class FrameTable(Table):
     def voted(self, lineage: Lineage) -> dict[int, Any]:
         """The category columns of some output rows, by position."""
         return {
-            position: self.pick(self.column(position), lineage.donor_rows(j))
+            position: self.copied(position, lineage.donor_rows(j))
             for j, position in enumerate(self.categorical)
         }
+
+    def copied(self, position: int, rows: Array) -> Any:
+        """Some rows of any column. Arrow and polars pick lists far more slowly than NumPy."""
+        vectors = self.vectors.get(position)
+        if isinstance(vectors, ListColumn) and not (vectors.fault or self.device.is_gpu):
+            return vectors.take(rows)
+        return self.pick(self.column(position), rows)
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         made = self.voted(lineage)
@@ -156,10 +205,16 @@ class FrameTable(Table):
 
     def row_bytes(self) -> int:
         counts = collections.Counter(self.kinds)
-        return sum(np.dtype(kind or "int64").itemsize * count for kind, count in counts.items())
+        cells = sum(np.dtype(kind or "int64").itemsize * count for kind, count in counts.items())
+        return cells + self.vector_bytes()
+
+    def vector_bytes(self) -> int:
+        """How much memory the numbers of a row's vectors take."""
+        sound = [vectors for vectors in self.vectors.values() if not vectors.fault]
+        return sum(vectors.width * np.dtype(vectors.kind).itemsize for vectors in sound)
 
     def label_values(self) -> Array:
-        if not self.n_features or self.text_columns():
+        if not self.n_features or None in self.kinds:
             return np.empty((self.n_rows, self.n_features), object)
         if len(self.columns) == 1 and self.columns[0].missing is None:
             return self.columns[0].block.data

@@ -14,6 +14,8 @@ import numpy as np
 from gpusmote.containers.arrays import ListTable
 from gpusmote.containers.frames import FrameTable
 from gpusmote.containers.levels import by_value, comparing, exact_array, factorize, is_missing
+from gpusmote.containers.object_vectors import object_vectors
+from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Device
 
 _TIMES = {datetime.date: "M8[D]", datetime.datetime: "M8[us]", datetime.timedelta: "m8[us]"}
@@ -30,7 +32,7 @@ class Numbers(NamedTuple):
 
 def as_numbers(cells: np.ndarray) -> Numbers | None:
     """The numbers that these objects stand for; None if some are text, or anything else."""
-    if isinstance(cells[0], str):
+    if isinstance(cells[0], str) or object_vectors(cells):
         return None
     types = set(map(type, cells))
     if len(types) == 1 and isinstance(cells[0], (int, float)):
@@ -104,6 +106,9 @@ class ObjectTable(FrameTable):
         found = self._numbers[position]
         return found.values.dtype.name if found else None
 
+    def as_vectors(self, position: int) -> VectorColumn | None:
+        return object_vectors(self.column(position))
+
     def is_rounded(self, position: int) -> bool:
         return True
 
@@ -134,7 +139,7 @@ class ObjectTable(FrameTable):
         return self._restore(self.array[rows])
 
     def row_bytes(self) -> int:
-        return 32 * self.n_features  # a pointer and a Python float
+        return 32 * self.n_features + self.vector_bytes()  # a pointer and a Python float
 
     def _restore(self, array: np.ndarray) -> Any:
         return array.tolist() if self._as_list else array

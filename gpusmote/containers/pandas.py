@@ -13,7 +13,9 @@ import pandas as pd
 from gpusmote.containers.base import Columns, Lineage
 from gpusmote.containers.frames import FrameTable
 from gpusmote.containers.levels import by_value
+from gpusmote.containers.object_vectors import object_vectors
 from gpusmote.containers.objects import as_numbers
+from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.kernels import C_TYPES
 
@@ -72,6 +74,13 @@ class PandasTable(FrameTable):
             return "int64"
         is_masked = issubclass(dtype.construct_array_type(), _MASKED)
         return _numpy_kind(dtype.numpy_dtype) if is_masked else None
+
+    def as_vectors(self, position: int) -> VectorColumn | None:
+        dtype = self.dtypes[position]
+        if isinstance(dtype, pd.ArrowDtype):
+            return _arrow().arrow_vectors(self.column(position).__arrow_array__(), self.device)
+        is_object = isinstance(dtype, np.dtype) and dtype.kind == "O"
+        return object_vectors(self.column(position)) if is_object else None
 
     def is_rounded(self, position: int) -> bool:
         dtype = self.dtypes[position]
@@ -155,7 +164,8 @@ class PandasTable(FrameTable):
 
     @property
     def by_column(self) -> bool:
-        return not all(_is_plain(self.dtypes[c.positions[0]]) for c in self.columns)
+        is_plain = all(_is_plain(self.dtypes[c.positions[0]]) for c in self.columns)
+        return super().by_column and not is_plain
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         made, pieces = self.voted(lineage), []
@@ -165,10 +175,16 @@ class PandasTable(FrameTable):
                 pieces.append((block.view(dtype).T, columns.positions))
             else:
                 made |= self.write_block(columns, block, lineage)
-        return self._from_pieces(pieces + [(column, [p]) for p, column in made.items()])
+        return self._from_pieces(pieces + [self._piece(p, column) for p, column in made.items()])
 
     def join(self, columns: list[Any]) -> Any:
-        return self._from_pieces([(column, [p]) for p, column in enumerate(columns)])
+        return self._from_pieces([self._piece(p, column) for p, column in enumerate(columns)])
+
+    def _piece(self, position: int, column: Any) -> tuple[Any, list[int]]:
+        """A column and its place. Vectors of an Arrow type arrive as Arrow's own arrays."""
+        if position in self.vectors and not hasattr(column, "dtype"):
+            column = pd.arrays.ArrowExtensionArray(column)
+        return column, [position]
 
     def _from_pieces(self, pieces: list[tuple[Any, Any]]) -> Any:
         """The frame around some columns, or arrays with a row for each column, and their places."""
@@ -203,7 +219,8 @@ class PandasTable(FrameTable):
         return frame
 
     def row_bytes(self) -> int:
-        return sum(dtype.itemsize if isinstance(dtype, np.dtype) else 8 for dtype in self.dtypes)
+        cells = sum(dtype.itemsize if isinstance(dtype, np.dtype) else 8 for dtype in self.dtypes)
+        return cells + self.vector_bytes()
 
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
         index = self.data.index.take(rows)

@@ -20,7 +20,7 @@ from gpusmote.devices.sparse import interpolate
 def is_mostly_sparse(table: PandasTable) -> bool:
     """Otherwise, reading the sparse columns as dense ones at most doubles the frame."""
     count = sum(isinstance(dtype, pd.SparseDtype) for dtype in table.dtypes)
-    return len(table.shape) == 2 and 2 * count > table.n_features
+    return len(table.shape) == 2 and 2 * count > table.n_features and not table.vectors
 
 
 def _omits_zeros(dtype: Any) -> bool:

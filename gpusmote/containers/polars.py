@@ -11,6 +11,8 @@ import polars as pl
 from gpusmote.containers.base import Columns, Lineage
 from gpusmote.containers.frames import FrameTable, decimal_range
 from gpusmote.containers.levels import factorize
+from gpusmote.containers.polars_vectors import PolarsVectors, item_type
+from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.kernels import C_TYPES
 
@@ -41,6 +43,10 @@ class PolarsTable(FrameTable):
 
     def kind(self, position: int) -> str | None:
         return _KINDS.get(self._types[position])
+
+    def as_vectors(self, position: int) -> VectorColumn | None:
+        kind = _PLAIN.get(type(item_type(self.dtypes[position])).__name__)
+        return PolarsVectors(self.column(position), kind, self.device) if kind else None
 
     def is_rounded(self, position: int) -> bool:
         return self._types[position] in _ROUNDED
@@ -110,6 +116,8 @@ class PolarsTable(FrameTable):
         return codes, len(levels)
 
     def take(self, rows: np.ndarray) -> Any:
+        if self.vectors:
+            return self.join([self.copied(position, rows) for position in range(self.n_features)])
         return self._restore(self.frame[rows] if len(rows) else self.frame.clear())
 
     def row_bytes(self) -> int:

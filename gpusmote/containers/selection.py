@@ -19,7 +19,7 @@ def select_columns(table: RowSource, selection: Any, parameter: str) -> list[int
     """
     follows_peer = parameter == "categorical_features"
     if follows_peer and isinstance(selection, str) and selection == "auto":
-        return table.text_columns()
+        return sorted(set(table.text_columns()).difference(table.vector_columns()))
     if not follows_peer and selection is None:
         return []
     if not follows_peer and isinstance(selection, (str, int, np.integer)):

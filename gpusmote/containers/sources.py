@@ -21,6 +21,12 @@ class Header(RowSource):
     def text_columns(self) -> list[int]:
         return self._table.text_columns()
 
+    def vector_columns(self) -> list[int]:
+        return self._table.vector_columns()
+
+    def vector_width(self, position: int) -> int:
+        return self._table.vector_width(position)
+
     def has_category_type(self, position: int) -> bool:
         return self._table.has_category_type(position)
 

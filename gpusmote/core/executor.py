@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.containers import Lineage, Table
+from gpusmote.containers import Columns, Lineage, Table
+from gpusmote.containers.chunks import Chunks
 from gpusmote.core.generator import RowGenerator
 from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Block, Device, Parents, sparse
@@ -25,8 +26,9 @@ class Executor:
         self.table, self.plan = table, plan
         _check_gradient(table, plan)
         columns = [] if plan.copies else table.columns
-        self._positions = [c.positions for c in columns]
-        spans_all = len(columns) == 1 and len(columns[0].positions) == table.n_features
+        self._width = table.n_features if plan.copies else table.width
+        self._positions = _places(table, columns)
+        spans_all = len(columns) == 1 and len(columns[0].positions) == self._width
         self._categorical = table.categorical if spans_all else ()
         blocks, nulls = [c.block for c in columns], [c.missing for c in columns]
         self._generator = RowGenerator(table.device, plan, blocks, self._categorical, nulls)
@@ -71,7 +73,7 @@ class Executor:
             new = self.parents(rows[plan.n_rows :])
             out = self._sparse_rows(new, after_originals=True)
             return table.assemble([out], self._lineage(self._all_parents))
-        by_column = table.by_column and len(plan) * table.n_features > _FEW_CELLS
+        by_column = table.by_column and len(plan) * self._width > _FEW_CELLS
         outs = generator.empty(len(plan), "F") if by_column else table.empty_blocks(len(plan))
         if outs:
             self._copy_originals(outs)
@@ -92,12 +94,15 @@ class Executor:
     @property
     def _task_width(self) -> int:
         """The width that makes a device's tile hold the rows of one task."""
-        return self.table.n_features // _TILES_PER_TASK + 1
+        return self._width // _TILES_PER_TASK + 1
 
     def _copy_originals(self, outs: list[Array]) -> None:
         def copy(part: slice) -> None:
             for block, out in zip(self._generator.blocks, outs, strict=True):
-                out[part] = block.data[part]
+                if isinstance(block.data, Chunks):
+                    block.data.copy_to(out, part)
+                else:
+                    out[part] = block.data[part]
 
         device = self.table.device
         device.map(copy, device.kernel_slices(self.plan.n_rows, 2 * self._task_width))
@@ -155,12 +160,20 @@ class Executor:
                     else:
                         out[part] = device.download(chunk)
 
-            width = self.table.n_features + 4 if device.is_gpu else self.table.n_features // 4 + 1
+            width = self._width + 4 if device.is_gpu else self._width // 4 + 1
             device.map(make, self._new_row_slices(device, width), "new rows")
         return True
 
     def _lineage(self, draw: Any) -> Lineage:
         return Lineage(draw, self._generator.donors, self.plan.cosine, self.table.device.xp)
+
+
+def _places(table: Table, columns: list[Columns]) -> list[Any]:
+    """For each block, the columns of a plan's noise that belong to it."""
+    if not columns or not table.vector_columns():
+        return [c.positions for c in columns]
+    numeric, places = table.numeric, table.numeric_places
+    return [places[np.isin(numeric, c.positions)] for c in columns]
 
 
 def _check_gradient(table: Table, plan: Plan) -> None:

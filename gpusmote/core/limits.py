@@ -13,6 +13,7 @@ MOST_ROWS = 2**31 - 2**12  # Kernels number the rows of a search in 32 bits.
 def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> None:
     """Raise unless X is a table of rows, and y has an entry for each.
 
+    A series of vectors is such a table.
     A method that only ``moves_rows`` also takes a series, a list, or an array of texts or objects.
     """
     if len(table.shape) and not table.n_rows:
@@ -21,7 +22,8 @@ def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> N
     is_number_array = isinstance(table, ArrayTable) and not (
         isinstance(table, ListTable) or table.text_columns()
     )
-    if len(table.shape) < (1 if moves_rows and not is_number_array else 2):
+    takes_flat = moves_rows and not is_number_array
+    if not table.shape or (len(table.shape) == 1 and not (takes_flat or table.vector_columns())):
         raise ValueError(
             f"X must have a row of features for each sample, but has shape {table.shape}. For one "
             f"feature, pass {table.as_one_column}."

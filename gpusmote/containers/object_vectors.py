@@ -1,0 +1,100 @@
+"""Vectors that are Python objects: a column of arrays, lists, tuples or host tensors."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpusmote.containers.base import Lineage
+from gpusmote.containers.levels import is_missing
+from gpusmote.containers.vectors import NO_VECTOR, VectorColumn, length_fault
+from gpusmote.devices import Array
+from gpusmote.devices.kernels import C_TYPES
+
+
+def _length(cell: Any) -> int:
+    is_array = hasattr(cell, "__array__") and getattr(cell, "ndim", 0)
+    return len(cell) if is_array or isinstance(cell, (list, tuple)) else NO_VECTOR
+
+
+def object_vectors(cells: np.ndarray) -> ObjectVectors | None:
+    """The column as vectors, if the first cell that holds anything is a sequence of numbers."""
+    for cell in cells:
+        if _length(cell) > 0:
+            return ObjectVectors(cells, cell) if _as_numbers(cell) is not None else None
+        if _length(cell) == NO_VECTOR and not is_missing(cell):
+            return None
+    return None
+
+
+def _as_numbers(cell: Any) -> np.ndarray | None:
+    """A cell as an array, with NaN for a missing number; None if it holds anything else."""
+    try:
+        array = np.asarray(cell)
+    except (ValueError, TypeError, RuntimeError):  # It is ragged, or a tensor that NumPy refuses.
+        return None
+    if array.dtype != object:
+        return array if array.dtype.name in C_TYPES else None
+    items = array.ravel().tolist()
+    if array.ndim == 1 and all(_length(item) > 0 for item in items):  # Arrow gives a matrix so.
+        return _as_numbers(items)
+    items = [np.nan if is_missing(item) else item for item in items]
+    if not all(isinstance(item, numbers.Real) for item in items):
+        return None
+    return np.array(items, float).reshape(array.shape)
+
+
+class ObjectVectors(VectorColumn):
+    """New cells are of the sort of ``example``, and of a number type that holds all cells."""
+
+    def __init__(self, cells: np.ndarray, example: Any) -> None:
+        self._cells, self._example = cells, example
+
+    @functools.cached_property
+    def _opened(self) -> tuple[str | None, list[Any]]:
+        """The fault, and each cell as an array."""
+        if fault := length_fault(np.fromiter(map(_length, self._cells), np.int64)):
+            return fault, []
+        arrays = list(map(_as_numbers, self._cells))
+        for row, array in enumerate(arrays):
+            if array is None:
+                return f"a vector that is not an array of numbers in row {row}", []
+            if array.shape != self.shape:
+                return f"an array of shape {array.shape} in row {row}, not {self.shape}", []
+        return None, arrays
+
+    @property
+    def fault(self) -> str | None:
+        return self._opened[0]
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(_as_numbers(self._example))  # type: ignore[arg-type]
+
+    @functools.cached_property
+    def kind(self) -> str:  # type: ignore[override]
+        return np.result_type(*{array.dtype for array in self._opened[1]}).name
+
+    @functools.cached_property
+    def values(self) -> tuple[Array, Array | None]:
+        return np.array(self._opened[1], self.kind).reshape(-1, self.width), None
+
+    def write_rows(self, values: Array, lineage: Lineage) -> Any:
+        """Original rows keep their own cells, with whatever types and marks those have."""
+        seed, _, _, slot = lineage.parents
+        cells, new = self._cells[seed], np.flatnonzero(slot >= 0)
+        cells[new] = self._as_cells(values[new])
+        return cells
+
+    def _as_cells(self, values: np.ndarray) -> np.ndarray:
+        cells: Any = values.reshape(-1, *self.shape)
+        if isinstance(self._example, (list, tuple)):
+            cells = cells.tolist()
+            cells = map(tuple, cells) if isinstance(self._example, tuple) else cells
+        elif isinstance(self._example, getattr(sys.modules.get("torch"), "Tensor", ())):
+            cells = sys.modules["torch"].from_numpy(cells).unbind()
+        return np.fromiter(cells, object, len(values))

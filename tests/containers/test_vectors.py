@@ -1,0 +1,224 @@
+"""A column of vectors gives the rows of the bare array, and comes back in its own type."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import gpusmote
+from gpusmote import SMOTE, SMOTENC, RandomOverSampler, RandomUnderSampler
+
+N, D = 90, 6
+rng = np.random.default_rng(0)
+y = rng.permutation([1] * 25 + [0] * (N - 25))
+BARE = (rng.normal(size=(N, D)) + y[:, None]).astype(np.float32)
+FLOAT = pa.float32()
+
+
+def arrow(dtype):
+    return lambda rows: pa.table({"v": pa.array(rows, dtype)})
+
+
+def sliced_chunks(rows):
+    whole = pa.array([[9.0], *rows, None], pa.list_(FLOAT))
+    return pa.table({"v": pa.chunked_array([whole[1:40], whole[40:40], whole[40:-1]])})
+
+
+def polars_chunks(rows):
+    whole = pl.DataFrame({"v": [[9.0], *rows, None]}, {"v": pl.List(pl.Float32)})
+    return pl.concat([whole[1:40], whole[40:-1]], rechunk=False)
+
+
+def tensors(rows):
+    storage = pa.array(rows, pa.list_(FLOAT, D))
+    return pa.table({"v": pa.fixed_shape_tensor(FLOAT, [2, 3]).wrap_array(storage)})
+
+
+def arrays(rows):
+    return pd.DataFrame({"v": [None if r is None else np.array(r, np.float32) for r in rows]})
+
+
+RAGGED = {
+    "list": arrow(pa.list_(pa.field("element", FLOAT))),
+    "large_list": arrow(pa.large_list(FLOAT)),
+    "sliced chunks": sliced_chunks,
+    "record batch": lambda rows: arrow(pa.list_(FLOAT))(rows).to_batches()[0],
+    "polars List": lambda rows: pl.DataFrame({"v": rows}, {"v": pl.List(pl.Float32)}),
+    "polars chunks": polars_chunks,
+    "pandas arrays": arrays,
+    "pandas Arrow": lambda rows: sliced_chunks(rows).to_pandas(types_mapper=pd.ArrowDtype),
+}
+FRAMES = RAGGED | {
+    "fixed_size_list": arrow(pa.list_(FLOAT, D)),
+    "tensor": tensors,
+    "polars Array": lambda rows: pl.DataFrame({"v": rows}, {"v": pl.Array(pl.Float32, D)}),
+}
+each_frame = pytest.mark.parametrize("make", FRAMES.values(), ids=FRAMES)
+
+
+def cells(column):
+    if hasattr(column, "to_pylist"):
+        return column.to_pylist()
+    found = [None if cell is pd.NA else cell for cell in column.to_list()]
+    return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in found]
+
+
+def matrix(column):
+    return np.array(cells(column), np.float32).reshape(len(column), -1)
+
+
+def types(frame):
+    return frame.dtypes.tolist() if isinstance(frame, pd.DataFrame) else frame.schema
+
+
+def beside(frame, **columns):
+    """The frame with more columns. One named "first" goes before the vectors."""
+    names = sorted(["v", *columns], key=lambda name: name != "first")
+    if isinstance(frame, pd.DataFrame):
+        return frame.assign(**columns)[names]
+    if isinstance(frame, pl.DataFrame):
+        return frame.with_columns(pl.Series(*item) for item in columns.items()).select(names)
+    for name, values in columns.items():
+        frame = frame.append_column(name, pa.array(values))
+    return frame.select(names)
+
+
+@each_frame
+@pytest.mark.parametrize("kind", [SMOTE, RandomOverSampler, RandomUnderSampler])
+def test_a_frame_or_series_of_vectors_gives_the_rows_of_the_array(make, kind):
+    X, sampler = make(BARE.tolist()), kind(random_state=0)
+    expected, labels = sampler.fit_resample(BARE, y)
+    out, y_out = sampler.fit_resample(X, y)
+    assert type(out) is type(X) and types(out) == types(X)
+    assert np.array_equal(matrix(out["v"]), expected) and np.array_equal(y_out, labels)
+    assert sampler.n_features_in_ == 1 and sampler.feature_names_in_.tolist() == ["v"]
+    series, _ = sampler.fit_resample(X["v"], y)
+    assert type(series) is type(X["v"]) and np.array_equal(matrix(series), expected)
+
+
+def samplers():
+    names = "SMOTE BorderlineSMOTE ADASYN SVMSMOTE SMOTEENN SMOTETomek TomekLinks NearMiss"
+    yield from (getattr(gpusmote, name)() for name in names.split())
+    yield SMOTE(metric="cosine")
+    yield SMOTE(scale="robust")
+
+
+@pytest.mark.parametrize("sampler", list(samplers()), ids=repr)
+@pytest.mark.parametrize("form", ["sliced chunks", "polars Array", "pandas arrays"])
+def test_every_sampler_reads_vectors_between_numbers_as_the_array(sampler, form):
+    if "random_state" in sampler.get_params():
+        sampler.set_params(random_state=0)
+    first, last = np.random.default_rng(1).normal(size=(2, N)).astype(np.float32)
+    expected, _ = sampler.fit_resample(np.column_stack([first, BARE, last]), y)
+    out, _ = sampler.fit_resample(beside(FRAMES[form](BARE.tolist()), first=first, last=last), y)
+    assert np.array_equal(np.hstack([matrix(out[c]) for c in ("first", "v", "last")]), expected)
+
+
+@each_frame
+@pytest.mark.parametrize("kind", [SMOTE, lambda **given: SMOTENC(["city"], **given)])
+def test_vectors_stand_beside_text_and_excluded_columns(make, kind):
+    others = {"first": np.arange(N), "city": np.resize(["Lima", "Oslo", "Pune"], N).tolist()}
+    spread = pd.DataFrame({"first": others["first"], **dict(enumerate(BARE.T)), **others})
+    sampler = kind(exclude=["first"], random_state=0)
+    expected, _ = sampler.fit_resample(spread, y)
+    out, _ = sampler.fit_resample(beside(make(BARE.tolist()), **others), y)
+    assert np.array_equal(matrix(out["v"]), expected[list(range(D))])
+    assert all(cells(out[name]) == expected[name].tolist() for name in others)
+    assert sampler.feature_names_in_.tolist() == ["first", "v", "city"]
+
+
+@each_frame
+def test_batches_equal_those_of_the_array_even_after_pickling(make):
+    served = SMOTE(random_state=0).batches(make(BARE.tolist()), y, 32)
+    expected = SMOTE(random_state=0).batches(BARE, y, 32)
+    for (rows, _), (bare, _) in zip(pickle.loads(pickle.dumps(served)), expected, strict=True):
+        assert np.array_equal(matrix(rows["v"]), bare)
+
+
+@pytest.mark.parametrize("make", RAGGED.values(), ids=RAGGED)
+@pytest.mark.parametrize("row", [0, 57])
+@pytest.mark.parametrize(
+    ("cell", "words"), [(None, "a missing vector"), ([], "an empty vector"), ([1.0], "length 1")]
+)
+def test_a_bad_vector_is_an_error_with_its_row_unless_it_is_only_copied(make, row, cell, words):
+    rows = BARE.tolist()
+    rows[row] = cell
+    X = beside(make(rows), age=BARE[:, 0], city=["Lima"] * N)
+    for sampler in SMOTE(), SMOTE(missing="keep"), SMOTENC("auto"):
+        with pytest.raises(ValueError, match=f"Column 'v' .*{words} in row {row}.*exclude"):
+            sampler.fit(X, y)
+    for sampler in SMOTE(exclude="v"), SMOTENC("auto", exclude="v"), RandomOverSampler():
+        out, _ = sampler.fit_resample(X, y)
+        assert cells(out["v"]) == [rows[seed] for seed in sampler.provenance_.seed]
+
+
+@each_frame
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_gap_inside_a_vector_is_a_missing_number(make, gap):
+    rows, bare, row = BARE.tolist(), BARE.copy(), int(y.argmax())
+    rows[row][2], bare[row, 2] = gap, np.nan
+    X = make(rows)
+    with pytest.raises(ValueError, match=f"row {row}, column 'v'"):
+        SMOTE().fit_resample(X, y)
+    for sampler in SMOTE(missing="keep", random_state=0), RandomOverSampler(random_state=0):
+        out, expected = sampler.fit_resample(X, y)[0]["v"], sampler.fit_resample(bare, y)[0]
+        assert np.array_equal(matrix(out), expected, equal_nan=True)
+        gaps = {repr(cell[2]) for cell in cells(out) if cell[2] is None or np.isnan(cell[2])}
+        assert gaps == {repr(cells(X["v"])[row][2])}
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "int8", "uint64", "bool"])
+@pytest.mark.parametrize("shape", [(D,), (2, 3)])
+def test_other_number_types_and_matrices(dtype, shape):
+    bare = (BARE > 0.5 if dtype == "bool" else abs(BARE) * 20).astype(dtype).reshape(N, *shape)
+    expected = SMOTE(random_state=0).fit_resample(bare, y)[0].tolist()
+    lists = pa.array(bare.ravel())
+    for length in shape[::-1]:
+        lists = pa.ListArray.from_arrays(np.arange(0, len(lists) + 1, length), lists)
+    for X in lists, pl.from_arrow(lists), pl.Series(bare), pd.Series(list(bare)):
+        out, _ = SMOTE(random_state=0).fit_resample(X, y)
+        assert cells(out) == expected
+        assert out.type == X.type if X is lists else out.dtype == X.dtype
+
+
+@pytest.mark.parametrize("sort", [list, tuple, np.array])
+def test_python_cells_come_back_as_their_own_sort(sort):
+    X = pd.Series([sort(row) for row in BARE.tolist()])
+    expected = SMOTE(random_state=0).fit_resample(BARE.astype(float), y)[0]
+    for given in X, X.to_numpy():
+        out, _ = SMOTE(random_state=0).fit_resample(given, y)
+        assert {type(cell) for cell in out} == {type(X[0])}
+        assert np.array_equal(list(out), expected)
+
+
+@pytest.mark.parametrize("cell", ["text", 3.0, ["a"] * D, np.zeros((D, 2))])
+def test_a_stray_python_cell_is_an_error_with_its_row(cell):
+    rows = list(BARE)
+    rows[7] = cell
+    with pytest.raises(ValueError, match="in row 7"):
+        SMOTE().fit_resample(pd.Series(rows), y)
+
+
+@pytest.mark.parametrize("library", [pa.table, lambda t: pl.from_arrow(t, rechunk=False)])
+def test_large_chunks_are_read_where_they_are(library):
+    bare = np.random.default_rng(0).normal(size=(12_000, 256)).astype(np.float32)
+    labels = np.arange(len(bare)) % 100 == 0
+    whole = pa.FixedSizeListArray.from_arrays(bare.ravel(), 256)
+    X = library(pa.table({"v": pa.chunked_array([whole[:5000], whole[5000:5001], whole[5001:]])}))
+
+    def as_array(out):
+        return pl.DataFrame(out)["v"].to_numpy()
+
+    for sampler in SMOTE(metric="cosine", random_state=0), RandomOverSampler(random_state=0):
+        expected, _ = sampler.fit_resample(bare, labels)
+        assert np.array_equal(as_array(sampler.fit_resample(X, labels)[0]), expected)
+        tracemalloc.start()
+        first, _ = next(iter(sampler.batches(X, labels, 64)))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < bare.nbytes / 2
+        assert np.array_equal(as_array(first), next(iter(sampler.batches(bare, labels, 64)))[0])
