@@ -135,6 +135,6 @@ def test_uuids_are_labels_and_categories(form):
 
 @pytest.mark.parametrize("make", [pa.table, pd.DataFrame])
 def test_values_that_cannot_be_compared_are_named(make):
-    given = make({"size": X[:, 0], "tags": [[int(label)] for label in y]})
+    given = make({"size": X[:, 0], "tags": [[str(label)] for label in y]})
     assert "of column 'tags' cannot be" in message(g.SMOTENC("auto").fit_resample, given, y)
     assert "of y cannot be" in message(g.SMOTE().fit_resample, X, given["tags"])
