@@ -18,6 +18,7 @@ CPU_SUITES = [
     "cliffs",
     "smote",
     "family",
+    "targets",
     "search",
     "untuned",
     "tenfold",
