@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpusmote.reporting import figures, svg
-from gpusmote.reporting.findings import caveats, findings, percent
+from gpusmote.reporting.findings import caveats, classes_named
 from gpusmote.reporting.markup import (
+    Alert,
     Bars,
     Block,
     Drawing,
@@ -20,25 +21,32 @@ from gpusmote.reporting.markup import (
     shown,
 )
 from gpusmote.reporting.plot_data import PlotData
+from gpusmote.reporting.wording import capitalised, percent, row_named
 
-_MOST_CLASSES, _MOST_WITH_EXAMPLES = 20, 4
+_MOST_CLASSES, _MOST_WITH_EXAMPLES, _MOST_LEVELS = 20, 4, 15
 
 
 class Report:
     """What :func:`gpusmote.report` found. It prints as text, and shows as HTML in a notebook."""
 
-    def __init__(self, sampler: Any, facts: dict[str, Any], plot_data: PlotData) -> None:
-        steps = [sampler, getattr(sampler, "smote", None)]
-        scaled = any(getattr(step, "scale", None) for step in steps)
+    def __init__(
+        self,
+        sampler: Any,
+        facts: dict[str, Any],
+        findings: list[dict[str, Any]],
+        plot_data: PlotData,
+    ) -> None:
         for one in facts["classes"]:
-            one["findings"] = list(findings(one, scaled))
+            own = [finding for finding in findings if one["label"] in finding["classes"]]
+            one["findings"] = [f"{finding['evidence']} {finding['advice']}" for finding in own]
         described = " ".join(repr(sampler).split())
-        self._facts = {"sampler": described, **facts, "notes": list(caveats(facts))}
+        notes = list(caveats(facts))
+        self._facts = {"sampler": described, "findings": findings, **facts, "notes": notes}
         self._plot_data = plot_data
         self._labels = [shown(str(one["label"])) for one in facts["classes"]]
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure of every class, as data that ``json.dumps`` takes."""
+        """The findings and every figure of every class, as data that ``json.dumps`` takes."""
         return copy.deepcopy(self._facts)
 
     def to_html(self, columns: Sequence[Any] | None = None) -> str:
@@ -47,8 +55,8 @@ class Report:
         Parameters
         ----------
         columns : two column names or positions, or None, default=None
-            The axes of the picture. None means the first two principal components of the pictured
-            rows, as the sampler measures them.
+            The axes of the picture. None means the columns that are found to spoil the distance, or
+            else the first two principal components of the pictured rows, as they are measured.
         """
         return as_page("gpusmote report", list(self._blocks(columns)))
 
@@ -62,7 +70,7 @@ class Report:
             for code, one in self._listed().items()
         ]
         view = self._plot_data.view(columns)
-        return figures.report_figure(counts, view, self._labels, columns is not None)
+        return figures.report_figure(counts, view, self._labels)
 
     def __repr__(self) -> str:
         return as_text(list(self._blocks(None)))
@@ -91,45 +99,92 @@ class Report:
         yield self._counts(listed)
 
         yield Text("heading", "Worth a look")
-        found = [f"Class {labels[c]}: {text}" for c in listed for text in listed[c]["findings"]]
-        yield from (Text("finding", text) for text in found)
-        if not found:
+        for finding in facts["findings"]:
+            title = f"{capitalised(finding['kind'])} in {classes_named(finding['classes'])}"
+            yield Alert(title, finding["evidence"], finding["advice"])
+        if not facts["findings"]:
             yield Text("line", "Nothing stands out. Only compare() can say whether it helps.")
 
-        yield Text("heading", "Rows whose nearest original row is of another class")
-        yield Grid(
-            ["class", "new rows", "own rows", "seeds that look mislabelled"],
-            [
-                [
-                    labels[code],
-                    percent(one["new_near_other_share"]),
-                    percent(one["own_near_other_share"]),
-                    f"{len(one['suspect_seeds']):,} of {one['seeds_examined']:,}"
-                    if one["seeds_examined"]
-                    else "-",
-                ]
-                for code, one in listed.items()
-            ],
-        )
-
+        yield from self._shifted_levels(listed)
         grown = {code: one for code, one in listed.items() if one["new_rows_examined"]}
+        if picture := svg.draw(self._plot_data.view(columns), labels):
+            yield Drawing("Some rows, on two axes", picture)
+        for code in list(grown)[:_MOST_WITH_EXAMPLES]:
+            yield from self._examples(code, grown[code]["examples"])
+        yield from self._nearest_rows(listed)
         if grown:
-            yield Text("heading", "Copies, and the lengths of segments")
+            yield Text("heading", "Copies, and the distance from seed to neighbour")
             yield Grid(
                 ["class", "copy a parent", "shortest", "25%", "median", "75%", "longest"],
                 [
                     [
-                        labels[c],
+                        labels[code],
                         percent(one["copy_share"]),
                         *map(shown, one["segment_length"].values()),
                     ]
-                    for c, one in grown.items()
+                    for code, one in grown.items()
                 ],
             )
-        for code in list(grown)[:_MOST_WITH_EXAMPLES]:
-            yield Text("heading", f"Some new rows of class {labels[code]}, between their parents")
-            yield _examples(grown[code]["examples"])
-        yield Drawing(svg.draw(self._plot_data.view(columns), labels, columns is not None))
+
+    def _examples(self, code: int, examples: list[dict[str, Any]]) -> Iterator[Block]:
+        rows, is_unique = [], self._facts["index_is_unique"]
+        for one in examples:
+            seed = row_named(one["seed_label"], one["seed_row"], is_unique)
+            neighbor = row_named(one["neighbor_label"], one["neighbor_row"], is_unique)
+            for role, title in (
+                ("seed", f"seed, row {seed}"),
+                ("child", f"> new, step {one['step']:.2f}"),
+                ("neighbor", f"neighbour, row {neighbor}"),
+            ):
+                rows.append([title, *(shown(cell, 32) for cell in one[role])])
+        names = [shown(str(name)) for name in examples[0]["columns"]]
+        n_columns = self._facts["n_features"]
+        corner = "column" if len(names) == n_columns else f"{len(names)} of {n_columns:,} columns"
+        yield Text("heading", f"Some new rows of class {self._labels[code]}, between their parents")
+        yield Grid([corner, *names], rows, in_threes=True)
+
+    def _shifted_levels(self, listed: dict[int, dict[str, Any]]) -> Iterator[Block]:
+        present = {shift["rows"] for one in listed.values() for shift in one["shifted_levels"]}
+        kinds = [kind for kind in ("new", "kept") if kind in present]
+        rows = [
+            [
+                self._labels[code],
+                shown(str(shift["column"])),
+                shown(shift["level"]),
+                percent(shift["before"]),
+                *(percent(shift["after"]) if shift["rows"] == kind else "" for kind in kinds),
+            ]
+            for code, one in listed.items()
+            for shift in one["shifted_levels"]
+        ]
+        if rows:
+            yield Text("heading", "Levels whose share of a class shifts")
+            header = ["class", "column", "level", "original rows", *(f"{k} rows" for k in kinds)]
+            yield Grid(header, rows[:_MOST_LEVELS], n_names=3)
+        if len(rows) > _MOST_LEVELS:
+            yield Text("note", f"to_dict() has {len(rows) - _MOST_LEVELS:,} more.")
+
+    def _nearest_rows(self, listed: dict[int, dict[str, Any]]) -> Iterator[Block]:
+        yield Text("heading", "Rows whose nearest original row is of another class")
+        columns = {"class": [self._labels[code] for code in listed]}
+        classes = listed.values()
+        columns["original rows"] = [percent(one["own_near_other_share"]) for one in classes]
+        if any(one["new_rows_examined"] for one in classes):
+            columns["new rows"] = [percent(one["new_near_other_share"]) for one in classes]
+        if any(one["suspect_seeds"] for one in classes):
+            columns["seeds among other classes"] = [
+                f"{len(one['suspect_seeds']):,} of {one['seeds_examined']:,}"
+                if one["seeds_examined"]
+                else "-"
+                for one in classes
+            ]
+        yield Grid(list(columns), list(zip(*columns.values(), strict=True)))
+        if self._facts["distance_is_dominated"]:
+            yield Text(
+                "note",
+                "A few columns decide the distance here, so these shares say little about how far "
+                "the classes overlap, and nothing about any one row's class.",
+            )
 
     def _counts(self, listed: dict[int, dict[str, Any]]) -> Grid:
         keys = ["before", "added", "removed", "after"]
@@ -146,15 +201,3 @@ class Report:
                 for code, one in listed.items()
             ],
         )
-
-
-def _examples(examples: list[dict[str, Any]]) -> Grid:
-    rows = []
-    for one in examples:
-        for role, title in (
-            ("seed", f"seed, row {one['seed_row']}"),
-            ("child", f"> new, step {one['step']:.2f}"),
-            ("neighbor", f"neighbour, row {one['neighbor_row']}"),
-        ):
-            rows.append([title, *(shown(cell, 32) for cell in one[role])])
-    return Grid(["", *(shown(name, 20) for name in examples[0]["columns"])], rows)

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusmote.containers import Lineage, RowSource, as_table
+from gpusmote.containers import Lineage, RowSource, Table, as_table
 from gpusmote.containers.frames import FrameTable
 from gpusmote.containers.sources import Stacked
 from gpusmote.core.executor import Executor
 from gpusmote.devices import Array, Cpu
 from gpusmote.neighbors import Dispatcher, Query
 from gpusmote.neighbors.metric import Distance
-from gpusmote.reporting.trial import Trial
+from gpusmote.reporting.trial import Trial, pick
 from gpusmote.samplers.estimators import host_array
 
-_CHUNK_CELLS = 1 << 21
+_CHUNK_CELLS, _FEW_ROWS = 1 << 21, 200
 
 
 def on_host(table: RowSource, values: Any) -> Any:
@@ -30,30 +30,48 @@ def dense(values: Any) -> np.ndarray:
     return values.toarray() if sparse.issparse(values) else values
 
 
+def _cells_per_row(table: RowSource) -> int:
+    return max(1, table.row_bytes() // 8 if table.sparse else table.n_features)
+
+
+def rows_within(table: RowSource, rows: np.ndarray, most: int) -> np.ndarray:
+    """At most ``most`` of some ascending rows, and fewer if the table is wide."""
+    return pick(rows, min(most, max(_FEW_ROWS, 2 * _CHUNK_CELLS // _cells_per_row(table))))
+
+
+def as_typed(data: Any, threads: int, text: list[int] | None = None) -> Table:
+    """A table in which every column but text is a number, whatever the sampler takes it for."""
+    table = as_table(data, Cpu(threads), "X")
+    table.declare(table.text_columns() if text is None else text, "report")
+    return table
+
+
 def chunks(table: RowSource) -> list[np.ndarray]:
     """All row numbers, in pieces that are cheap to gather."""
-    cells = table.n_rows * (table.row_bytes() // 8 if table.sparse else table.n_features)
+    cells = table.n_rows * _cells_per_row(table)
     return np.array_split(np.arange(table.n_rows), min(table.n_rows, cells // _CHUNK_CELLS + 1))
 
 
 class ResampledRows(Distance):
     """Rows from ``n_rows`` on are the trial's children, by class. Statistics are the originals'.
 
-    ``seed``, ``neighbor`` and ``step`` have an entry for each child.
+    ``seed``, ``neighbor`` and ``step`` have an entry for each child, and ``new_rows`` holds the
+    children in the user's kind of container.
     """
 
     def __init__(self, trial: Trial) -> None:
         table, device = trial.problem.container, trial.problem.table.device
         self._trial, self.n_rows = trial, table.n_rows
         self._originals = Distance(table, trial.metric, trial.problem.target.codes)
-        self._lineage = self._children = None
+        self._lineage = self._children = self.new_rows = None
         self.seed = self.neighbor = self.step = np.empty(0, np.int64)
         if trial.plan is not None and trial.children:
             rows = np.concatenate(list(trial.children.values()))
             executor = Executor(table, trial.plan)
             parents = executor.parents(rows)
             self.seed, self.neighbor, self.step = map(device.download, parents[:3])
-            self._children = as_table(executor.take(rows, parents), Cpu(device.threads), "X")
+            self.new_rows = executor.take(rows, parents)
+            self._children = as_table(self.new_rows, Cpu(device.threads), "X")
             self._children.declare(table.categorical, "report")
             donors = None if trial.plan.donors is None else device.upload(trial.plan.donors)
             self._lineage = Lineage(lambda: parents, donors, trial.plan.cosine, device.xp)
@@ -73,8 +91,15 @@ class ResampledRows(Distance):
         if self._lineage is None:
             return codes
         xp, lineage = self.device.xp, self._lineage
-        voted = [codes[lineage.donor_rows(j), j] for j in range(codes.shape[1])]
+        places = np.searchsorted(self.table.categorical, self.table.measured_categories).tolist()
+        voted = [codes[lineage.donor_rows(place), j] for j, place in enumerate(places)]
         return xp.concatenate([codes, xp.stack(voted, axis=1)])
+
+    def donors(self, position: int) -> np.ndarray:
+        """For each child, the original row that has its value of a category column."""
+        assert self._lineage is not None
+        place = list(self.table.categorical).index(position)
+        return self.device.download(self._lineage.donor_rows(place))
 
     def raw(self, rows: np.ndarray) -> Any:
         """The number columns of some rows in their own units, on the host."""
@@ -90,26 +115,36 @@ class ResampledRows(Distance):
         return list(host_array(table.take(np.array([row]))).ravel()[positions])
 
     def measurable(self) -> np.ndarray:
-        """For each original and child, whether it has a place: finite, and with a direction."""
+        """For each original and child, whether the metric can place it."""
 
         def check(rows: np.ndarray) -> np.ndarray:
             values, xp = self.table.gather(rows), self.device.xp
+            is_bad = xp.isinf if self.metric.missing == "keep" else lambda v: ~xp.isfinite(v)
             if self.table.sparse:
-                good = np.isfinite((values * 0).sum(axis=1))
+                flags = is_bad(values.data), values.indices, values.indptr
+                good = sparse.csr_array(flags, values.shape).sum(axis=1) == 0
             else:
-                good = xp.isfinite(values).all(axis=1)
+                good = ~is_bad(values).any(axis=1)
             if self.metric.cosine:
-                good &= (values != 0).sum(axis=1) > 0
+                good &= (abs(values) > 0).sum(axis=1) > 0
             return self.device.download(good)
 
         parts = [*chunks(self._trial.problem.table), self.n_rows + np.arange(len(self.seed))]
         with np.errstate(invalid="ignore"):
             return np.concatenate([check(rows) for rows in parts if len(rows)])
 
+    def differences(self, first: np.ndarray, second: np.ndarray) -> Any:
+        """For each pair of rows, the number columns in which they differ. Two gaps do not."""
+        pair = self.raw(first), self.raw(second)
+        for values in pair:
+            cells = values.data if self.table.sparse else values
+            cells[np.isnan(cells)] = np.inf
+        return pair[0] != pair[1]
+
     def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Whether the rows of each pair are equal in every column."""
-        same = (self.raw(first) != self.raw(second)).sum(axis=1) == 0
-        if len(self.table.categorical):
+        """Whether the rows of each pair are equal in every measured column."""
+        same = ~self.differences(first, second).sum(axis=1).astype(bool)
+        if self.table.measured_categories:
             a, b = (self.codes[self.device.upload(rows)] for rows in (first, second))
             same &= self.device.download((a == b).all(axis=1))
         return same

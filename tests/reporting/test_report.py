@@ -14,21 +14,13 @@ from sklearn.decomposition import PCA
 
 import gpusmote
 from gpusmote import SMOTE, SMOTEN, SMOTENC, RandomOverSampler, report
+from tests.reporting.helpers import classes, seeded
 
 NUMERIC = [
     *("SMOTE", "ADASYN", "BorderlineSMOTE", "SVMSMOTE", "KMeansSMOTE", "SMOTEENN", "SMOTETomek"),
     *("RandomOverSampler", "RandomUnderSampler", "TomekLinks", "EditedNearestNeighbours"),
 ]
-pytestmark = pytest.mark.filterwarnings("ignore:.*every row of that class is a seed")
-
-
-def seeded(name):
-    sampler = getattr(gpusmote, name)()
-    return sampler.set_params(random_state=0) if "random_state" in sampler.get_params() else sampler
-
-
-def classes(sampler, X, y, **options):
-    return report(sampler, X, y, **options).to_dict()["classes"]
+pytestmark = pytest.mark.filterwarnings("ignore:.*(of that class is a seed|vote more than halves)")
 
 
 def check_figures(sampler, X, y, distance=cdist, given=None):
@@ -140,7 +132,7 @@ def test_a_mislabelled_row_is_named(blobs):
     y[row] = 1
     one = classes(SMOTE(random_state=0, sampling_strategy="300%"), X, y)[1]
     assert one["suspect_seeds"] == [row]
-    assert f"row {row}." in one["findings"][-1]
+    assert f"row {row}. Such a row may be mislabelled" in one["findings"][-1]
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
@@ -191,7 +183,8 @@ def test_rows_that_cannot_be_measured_are_left_out(blobs):
     X, y = blobs
     X[np.flatnonzero(y == 0)[:3], 1] = np.nan
     assert report(SMOTE(), X, y).to_dict()["notes"][0].endswith(": 3 here.")
-    X[:, 1] = np.nan
+    assert report(RandomOverSampler(), X, y).to_dict()["notes"] == []
+    X[:, 1] = np.inf
     found = report(RandomOverSampler(), X, y)
     assert found.to_dict()["classes"][1]["new_near_other_share"] is None
     assert "<svg" not in found.to_html((0, 2))
