@@ -34,12 +34,13 @@ def ones(values: Any) -> Any:
 
 
 def _dense_to_csr(flags: np.ndarray) -> Any:
+    cells, (height, width) = np.flatnonzero(flags), flags.shape
+    rows = cells // width
     index_type = np.int32 if flags.size < 2**31 else np.int64
-    cells, width = np.flatnonzero(flags).astype(index_type), flags.shape[1]
-    row_starts = np.arange(len(flags) + 1, dtype=index_type) * width
-    pointers = cells.searchsorted(row_starts).astype(index_type)
-    columns = cells - cells // width * width
-    return sparse.csr_array((np.ones(len(cells), bool), columns, pointers), flags.shape)
+    columns = (cells - rows * width).astype(index_type)
+    starts = np.zeros(height + 1, index_type)
+    np.bincount(rows, minlength=height).cumsum(out=starts[1:])
+    return sparse.csr_array((np.ones(len(cells), bool), columns, starts), flags.shape)
 
 
 def write(table: Table, flags: Any, lineage: Lineage) -> Any:
@@ -49,7 +50,7 @@ def write(table: Table, flags: Any, lineage: Lineage) -> Any:
     outs = table.empty_blocks(flags.shape[0])
     for (block, positions, _), out in zip(table.columns, outs, strict=True):
         own = flags if len(outs) == 1 else flags[:, np.array(positions)]
-        # The bits of 1 are given as a number, since a block of bfloat16 holds them as integers.
-        one = table.device.upload(numbers.narrow(np.ones(1), block.kind))
-        out[...] = table.device.upload(own.toarray()) * one
+        out[...] = table.device.upload(own.toarray())
+        if block.kind == "bfloat16":  # Such a block holds its numbers' bits, as integers.
+            out *= int(numbers.narrow(np.ones(1), block.kind)[0])
     return table.assemble(outs, lineage)

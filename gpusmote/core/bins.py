@@ -12,15 +12,18 @@ _FLOAT_DIGITS = 17
 
 def at_whiskers(values: np.ndarray) -> np.ndarray:
     """Edges that set apart the values beyond a box plot's whiskers, on the sides that have some."""
-    with np.errstate(over="ignore"):
-        first, third = np.quantile(values, [0.25, 0.75])
+    ordered = np.sort(values)  # This is quicker than numpy.quantile's own partition.
+    with np.errstate(over="ignore", invalid="ignore"):
+        first, third = _quantile(ordered, 0.25), _quantile(ordered, 0.75)
         reach = _WHISKER_LENGTH * (third - first)
-        is_low, is_high = values < first - reach, values > third + reach
-    # A range starts at its edge, so each edge is the least value above the cut.
-    edges = [values[~is_low].min()] if is_low.any() else []
-    if is_high.any():
-        edges.append(values[is_high].min())
-    return np.array(edges, np.float64)
+        cuts = ordered.searchsorted(first - reach), ordered.searchsorted(third + reach, "right")
+    # A range starts at its edge, so each edge is the least value above a cut.
+    return ordered[[cut for cut in cuts if 0 < cut < len(ordered)]]
+
+
+def _quantile(ordered: np.ndarray, share: float) -> float:
+    below, fraction = divmod(share * (len(ordered) - 1), 1)
+    return np.quantile(ordered[int(below) : int(below) + 2], fraction)
 
 
 def can_grow(values: np.ndarray, edges: np.ndarray | list[float]) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import functools
-import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -173,12 +172,14 @@ class Labels(Target):
 
     def _regression_advice(self) -> str:
         """A sentence with a call of SMOTER that works on this y, if it holds finite numbers."""
-        arguments = ""
-        if all(isinstance(label, numbers.Real) and math.isfinite(label) for label in self.classes):
+        try:
             values = np.repeat(self.classes.astype(np.float64), self.counts)
-            if not bins.can_grow(values, bins.at_whiskers(values)):
-                edges = bins.suggested(values)
-                arguments = f"bins={edges}" if edges else "small_classes='shrink'"
+        except (TypeError, ValueError, OverflowError):  # Not all labels are numbers.
+            return ""
+        arguments = ""
+        if np.isfinite(values).all() and not bins.can_grow(values, bins.at_whiskers(values)):
+            edges = bins.suggested(values)
+            arguments = f"bins={edges}" if edges else "small_classes='shrink'"
         return f" For a regression target, use SMOTER({arguments}) to cut it into ranges."
 
     def require_repeats(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -50,35 +50,6 @@ class MLSMOTE(SMOTE):
 
     # Which labels are rare depends on all of y, so no part of the rows can be resampled alone.
     traits = SMOTE.traits.replace(target="multilabel", within_class=False)
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.k_neighbors = k_neighbors
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
 
     def read_target(self, y: Table) -> LabelSets:
         return LabelSets(y)

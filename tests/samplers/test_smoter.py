@@ -59,6 +59,15 @@ def test_abalone(shared_data):
     assert_follows_the_paper(SMOTER([6, 13, 20]), X, rings, np.digitize(rings, [6, 13, 20]))
 
 
+def test_abalone_as_it_is_read(shared_data):
+    table = pytest.importorskip("pandas").read_csv(shared_data / "abalone.csv", header=None)
+    X, rings, sampler = table.iloc[:, :-1], table.iloc[:, -1], SMOTER(random_state=0)
+    X_res, rings_res = sampler.fit_resample(X, rings)
+    assert X_res.dtypes.equals(X.dtypes) and rings_res.dtype == rings.dtype
+    assert X_res[0].tolist() == X[0].take(sampler.provenance_.seed).tolist()
+    assert np.bincount(np.digitize(rings_res, [4, 16])).tolist() == [3899] * 3
+
+
 def test_a_value_on_a_whisker_is_not_rare():
     y = np.repeat([-4.0, -3, 0, 2, 5, 6], [6, 6, 44, 44, 6, 7])
     sampler = SMOTER().fit(tailed(len(y))[0], y)

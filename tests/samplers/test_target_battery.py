@@ -129,6 +129,19 @@ def test_with_nothing_to_add_the_data_comes_back_unchanged(name, container):
     assert same_bits(plain(y_res, float), plain(y, float))
 
 
+@pytest.mark.parametrize("name", METHODS)
+def test_text_ids_and_gaps_in_x_leave_y_its_own_rule(name):
+    table = library("pandas").DataFrame(X).assign(unit="cm", id=1000 * np.arange(len(X)), gaps=1.0)
+    table.loc[::2, "gaps"] = np.nan
+    sampler = make(name, exclude=["id"], missing="keep")
+    X_res, y_res = sampler.fit_resample(table, TARGETS[name])
+    # No added column tells rows apart, so the neighbours are those of X.
+    assert same_bits(plain(X_res.iloc[:, :4], float), reference(name)[0])
+    assert same_bits(plain(y_res, float), reference(name)[1])
+    seeds = table.take(sampler.provenance_.seed).reset_index(drop=True)
+    assert X_res.iloc[:, 4:].equals(seeds.iloc[:, 4:])
+
+
 @pytest.mark.parametrize("on_gpu", ["X", "y", "Xy", ""])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", METHODS)
