@@ -71,7 +71,7 @@ class SMOTELayer(torch.nn.Module):
             return h, y
         y = _checked_labels(h, y)
         rows = h.reshape(h.shape[0], -1)
-        labels = y.reshape(-1).to(torch.promote_types(y.dtype, torch.int64)).contiguous()
+        labels = _sortable(y)
         class_size, first_of_class = _classes(labels)
 
         seeds = torch.multinomial(self._seed_weights(labels, class_size), self.n_new, True)
@@ -84,8 +84,8 @@ class SMOTELayer(torch.nn.Module):
         # A step in half precision would take only a few hundred values.
         wide = rows.to(torch.promote_types(h.dtype, torch.float32))
         start, end = wide.index_select(0, seeds), wide.index_select(0, neighbors)
-        new = torch.lerp(start, end, step.to(wide.dtype)).to(h.dtype)
-        return torch.cat([h, new.reshape(self.n_new, *h.shape[1:])]), torch.cat([y, y[seeds]])
+        output = torch.cat([wide, torch.lerp(start, end, step.to(wide.dtype))])
+        return output.to(h.dtype).reshape(-1, *h.shape[1:]), torch.cat([y, y[seeds]])
 
     def _seed_weights(self, labels: Tensor, class_size: Tensor) -> Tensor:
         if self.class_weights is None:
@@ -119,6 +119,12 @@ def _checked_labels(h: Any, y: Any) -> Tensor:
             f"{tuple(y.shape)}. For one-hot labels, pass y.argmax(1)."
         )
     return y
+
+
+def _sortable(y: Tensor) -> Tensor:
+    """Labels that ``searchsorted`` takes. Missing ones form a class of their own."""
+    labels = y.nan_to_num(nan=-torch.inf) if y.is_floating_point() else y.long()
+    return labels.reshape(-1).contiguous()
 
 
 def _classes(labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -171,7 +177,8 @@ def _class_weights(class_counts: Any) -> Tensor:
 def _by_label(counts: dict[Any, Any]) -> list[Any]:
     """A dict's counts as a list, with 0 for each label that it skips."""
     for label in counts:
-        if not isinstance(label, numbers.Real) or label < 0 or not float(label).is_integer():
+        is_number = isinstance(label, (numbers.Real, np.bool_))
+        if not is_number or label < 0 or not float(label).is_integer():
             raise ValueError(
                 f"The labels in class_counts must be whole numbers from 0 up; got {label!r}. "
                 "Number the classes so, and pass y.bincount()."

@@ -82,7 +82,7 @@ def test_neighbours_are_the_librarys(name, k, device):
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_autocast_changes_nothing(dtype, device):
     h, y = batch(device=device)
-    for features in (h + 100, h.to(dtype)):
+    for features in (h + 100, h.half(), h.bfloat16()):
         torch.manual_seed(1)
         expected = SMOTELayer(200)(features, y)
         torch.manual_seed(1)
@@ -163,6 +163,13 @@ def test_an_overflow_stays_in_its_class(value, device):
     rows, labels, weights = traced(SMOTELayer(500), h, y)
     assert rows[labels != 2].isfinite().all()
     assert all(len(set(y[list(pair)].tolist())) == 1 for pair in pairs(weights))
+
+
+@pytest.mark.parametrize("odd", [-100, 1e9, torch.nan])
+def test_any_number_is_a_label(odd):
+    h, y = batch()
+    _, _, weights = traced(SMOTELayer(6000), h, torch.where(y == 1, odd, y))
+    assert pairs(weights) == library_pairs(h, y, 5)
 
 
 def test_draws_come_from_torchs_generator(device):
