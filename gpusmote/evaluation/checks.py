@@ -25,6 +25,8 @@ from gpusmote.neighbors.metric import Distance, Metric
 from gpusmote.samplers.base import Sampler
 from gpusmote.samplers.combined import fewer_neighbors
 from gpusmote.samplers.smote import SMOTE
+from gpusmote.samplers.smoten import SMOTEN
+from gpusmote.samplers.smotenc import SMOTENC
 
 
 def _first_step(sampler: Sampler) -> Sampler:
@@ -100,20 +102,34 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
     study = fold.study
     if any(isinstance(part, Pipeline) for part in nested.parts(study.final)):
         return  # A search does more preprocessing of its own.
-    for name, sampler in samplers.items():
-        if not isinstance(sampler, Sampler):
-            continue
-        with _numbered_as_in_x(fold.train, name):
-            _measure(sampler, fold, fold.X, fold.train)
-        if later and _refuses_test_rows(sampler, fold):
-            for split in later:
-                check_rows(Fold(study, *split), [], {name: sampler})
     if _refuses_nan(study.final):
         for X, rows in ((fold.X, fold.train), (fold.X_test, fold.test)):
             table = as_table(X, Cpu(), "X")
             table.declare(table.text_columns(), "compare")
             with table.scope(), _numbered_as_in_x(rows, type(study.final).__name__):
                 Distance(table, Metric()).values(np.arange(len(rows)))
+    for name, sampler in samplers.items():
+        if not isinstance(sampler, Sampler):
+            continue
+        if fold.transformers:
+            _check_exclude(name, sampler, fold)
+        with _numbered_as_in_x(fold.train, name):
+            _measure(sampler, fold, fold.X, fold.train)
+        if later and _refuses_test_rows(sampler, fold):
+            for split in later:
+                check_rows(Fold(study, *split), [], {name: sampler})
+
+
+def _check_exclude(name: str, sampler: Sampler, fold: Fold) -> None:
+    try:
+        as_table(fold.X, Cpu(), "X").positions(_first_step(sampler).exclude, "exclude")
+    except ValueError as error:
+        error.add_note(
+            f"{name} runs on the output of the pipeline's earlier steps. A column that they drop "
+            "needs no exclude. To name one that they keep, call the pipeline's "
+            "set_output(transform='pandas') and use the name that it has by then."
+        )
+        raise
 
 
 def _refuses_test_rows(sampler: Sampler, fold: Fold) -> bool:
@@ -132,8 +148,10 @@ def _measure(sampler: Sampler, fold: Fold, X: Any, rows: np.ndarray) -> None:
     measured = np.arange(len(rows))
     if sampler.traits.within_class or not first.traits.measures:
         measured = measured[np.isin(codes, _growing(sampler, labels_of(fold.y)))]
-    if fold.encoded_categories(sampler) is not None:
-        first = SMOTE()
+    if isinstance(first, (SMOTENC, SMOTEN)) and fold.encoded_categories(sampler) is not None:
+        # The vote takes a missing category, even one that is encoded as NaN.
+        missing = "keep" if isinstance(first, SMOTEN) else first.missing
+        first = SMOTE(exclude=first.exclude, missing=missing)
     with prepare(first, X, codes, requested={}) as problem:
         if len(measured):
             problem.distance.values(measured)
