@@ -88,6 +88,8 @@ def _array_table(array: np.ndarray, host: Device) -> Table:
 def _list_table(data: Any, host: Device, role: str) -> Table:
     """``np.asarray`` alone would turn mixed cells into text, and large integers into floats."""
     ragged = f"The rows of {role} are not all of one length."
+    if role == "y":
+        ragged += " For lists of labels, use scikit-learn's MultiLabelBinarizer and then MLSMOTE."
     alike = all(isinstance(row, np.ndarray) and row.dtype == data[0].dtype for row in data)
     try:
         array = np.array(data) if alike else np.array(by_value(data), object)

@@ -30,7 +30,7 @@ class _Substitute(torch.autograd.Function):
 
 def attach(made: Any, X: Any, lineage: Lineage, categorical: Sequence[int]) -> Any:
     """The rows ``made`` from ``X``, with a gradient that reaches their parents."""
-    rows = X.flatten(1).to(torch.promote_types(X.dtype, torch.float32))
+    rows = X.reshape(len(X), -1).to(torch.promote_types(X.dtype, torch.float32))
     seed, neighbor, step = map(_tensor, lineage.parents[:3])
     start, end = rows.index_select(0, seed), rows.index_select(0, neighbor)
     step = step.to(rows.dtype)[:, None]

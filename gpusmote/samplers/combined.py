@@ -82,6 +82,11 @@ class _Combined(Sampler):
             own = ("sampling_strategy", "random_state", "small_classes")
             smote = SMOTE(**shared, **{parameter: getattr(self, parameter) for parameter in own})
         else:
+            if (target := self.smote.traits.target) != "classes":
+                raise TypeError(
+                    f"{type(self).__name__} cleans classes, but {type(self.smote).__name__} takes "
+                    f"a {target} target. Use {type(self.smote).__name__} alone."
+                )
             smote = self._copy_of(self.smote)
             shared |= {"exclude": smote.exclude, "missing": smote.missing}
             if not smote.traits.measures:

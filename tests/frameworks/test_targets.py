@@ -1,7 +1,8 @@
 """Regression and multilabel targets as tensors, in a Dataset, and on Dask."""
 
+import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.samplers.test_target_battery import METHODS, TARGETS, X, make, reference
 
@@ -14,6 +15,15 @@ def test_labels_come_back_as_the_same_kind_of_tensor(framework, dtype):
     y_res = make("MLSMOTE").fit_resample(X, y)[1]
     assert type(y_res) is type(y) and y_res.dtype == y.dtype
     assert_array_equal(y_res.tolist(), reference("MLSMOTE")[1])
+
+
+def test_the_gradient_of_a_new_target_reaches_its_parents():
+    y = pytest.importorskip("torch").tensor(TARGETS["SMOTER"].tolist(), requires_grad=True)
+    sampler = make("SMOTER")
+    sampler.fit_resample(X, y)[1].sum().backward()
+    seed, neighbor, step, _ = sampler.provenance_
+    expected = np.bincount(seed, 1 - step) + np.bincount(neighbor, step)
+    assert_allclose(y.grad.numpy(), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", METHODS)

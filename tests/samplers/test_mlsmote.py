@@ -158,6 +158,7 @@ def test_each_epoch_has_the_labels_of_its_own_seeds():
     ("change", "expected"),
     [
         (lambda y: y[:, 0], r"shape \(240,\).*MultiLabelBinarizer"),
+        (lambda y: [np.flatnonzero(row).tolist() for row in y], "MultiLabelBinarizer"),
         (lambda y: y[:, :1], r"shape \(240, 1\)"),
         (lambda y: y.reshape(-1, 2, 3), r"shape \(240, 2, 3\)"),
         (lambda y: y.astype(str), "holds text"),

@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 
+from gpusmote import SMOTEENN
 from gpusmote.samplers.mlsmote import MLSMOTE
 from gpusmote.samplers.smoter import SMOTER
 from tests.samplers.helpers import same_bits
@@ -94,6 +95,12 @@ def test_a_pickle_and_a_clone_give_the_same_rows(name):
     assert all(map(same_bits, loaded.provenance_, sampler.provenance_))
     for other in (loaded, clone(sampler).set_params(n_jobs=1)):
         assert all(map(same_bits, other.fit_resample(X, TARGETS[name] * 1.0), output))
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_cleaning_does_not_take_its_target_for_classes(name):
+    with pytest.raises(TypeError, match=f"Use {name} alone"):
+        SMOTEENN(smote=make(name)).fit_resample(X, TARGETS[name].round())
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
