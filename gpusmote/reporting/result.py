@@ -100,7 +100,7 @@ class Report:
 
         yield Text("heading", "Worth a look")
         for finding in facts["findings"]:
-            title = f"{capitalised(finding['kind'])} in {classes_named(finding['classes'])}"
+            title = f"{capitalised(finding['kind'])} ({classes_named(finding['classes'])})"
             yield Alert(title, finding["evidence"], finding["advice"])
         if not facts["findings"]:
             yield Text("line", "Nothing stands out. Only compare() can say whether it helps.")
@@ -172,7 +172,7 @@ class Report:
         if any(one["new_rows_examined"] for one in classes):
             columns["new rows"] = [percent(one["new_near_other_share"]) for one in classes]
         if any(one["suspect_seeds"] for one in classes):
-            columns["seeds among other classes"] = [
+            columns["isolated seeds"] = [
                 f"{len(one['suspect_seeds']):,} of {one['seeds_examined']:,}"
                 if one["seeds_examined"]
                 else "-"

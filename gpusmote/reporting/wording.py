@@ -15,7 +15,7 @@ def percent(share: float | None) -> str:
         return "-"
     if 0 < share < 0.0005:
         return "<0.1%"
-    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+    return f"{share if share >= 1 else min(share, 0.999):.1%}"  # Only all rows are 100%.
 
 
 def percent_range(shares: Iterable[float]) -> str:

@@ -303,4 +303,4 @@ def test_each_finding_is_made_once_and_in_order():
     made = found.to_dict()["findings"]
     assert [one["kind"] for one in made] == ["broken one-hot group", "dominant column", "fractions"]
     assert all(one["classes"] == list(range(1, 25)) for one in made)
-    assert found.to_html().count("in classes 1, 2, 3,") == str(found).count("  ! ") == 3
+    assert found.to_html().count("(classes 1, 2, 3,") == str(found).count("  ! ") == 3
