@@ -13,8 +13,10 @@ class RowIndex:
     """The index of X. A row of a container that has none is labelled by its position."""
 
     def __init__(self, X: Any) -> None:
-        self._on_gpu = is_instance(X, "cudf", "DataFrame")
-        self._index = X.index if self._on_gpu or is_instance(X, "pandas", "DataFrame") else None
+        kinds = ("DataFrame", "Series")
+        self._on_gpu = any(is_instance(X, "cudf", kind) for kind in kinds)
+        is_indexed = self._on_gpu or any(is_instance(X, "pandas", kind) for kind in kinds)
+        self._index = X.index if is_indexed else None
 
     @property
     def is_unique(self) -> bool:

@@ -85,10 +85,12 @@ class Advice:
         gaps = ' (in pandas, "Int64" allows gaps)' if self._first.missing == "keep" else ""
         return f"Give such a column an integer dtype{gaps}, or a category dtype if it holds codes."
 
-    def for_unit_length(self) -> str:
-        if self._parameters.get("metric") == "euclidean" and self._trial.centres is None:
+    def for_unit_length(self, is_whole_row: bool) -> str:
+        if instead := self._instead_of_moving():
+            return instead
+        if is_whole_row and self._parameters.get("metric") == "euclidean":
             return "To keep it, pass " + self._setting("metric", '"cosine"') + "."
-        return self._instead_of_moving() or "Normalise the rows after resampling."
+        return "Normalise the new ones after resampling."
 
     def for_overlap(self) -> str:
         if len(self._steps) > 1 or self._trial.copies_rows:
@@ -128,10 +130,12 @@ class Advice:
         return [plain(name) for name in self._table.names or range(self._table.n_features)]
 
     def _can_exclude(self, names: Sequence[Any]) -> bool:
-        n_measured = len(self._table.numeric) + len(self._table.measured_categories)
+        if any(name not in self._names for name in names):  # It is one number of a vector.
+            return False
         if "categorical_features" in self._parameters:  # It must keep a column of each kind.
             kinds = self._table.numeric.tolist(), self._table.measured_categories
             return all(any(self._names[j] not in names for j in kind) for kind in kinds)
+        n_measured = self._table.n_features - len(self._table.excluded)
         return "exclude" in self._parameters and len(names) < n_measured
 
     def _excluding(self, names: Sequence[Any]) -> str:

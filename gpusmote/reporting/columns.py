@@ -30,7 +30,7 @@ class ColumnStudy:
 
     @functools.cached_property
     def _constraints(self) -> Constraints:
-        return Constraints(self._typed, [self._table.numeric])
+        return Constraints(self._typed, self._table.numeric)
 
     @functools.cached_property
     def _made(self) -> Table:
@@ -58,7 +58,10 @@ class ColumnStudy:
         return id_columns(self._trial.whole, numbers, categories)
 
     def dominant(self, rows: np.ndarray) -> dict[int, float]:
-        """The columns that hold most of the variance of some rows, and dwarf the rest."""
+        """The numbers that hold most of the variance of some rows, and dwarf the rest.
+
+        They go by their places in ``numeric``, since a vector's numbers share a position.
+        """
         if len(rows) < 2 or len(self._table.numeric) < 2:
             return {}
         variances = _relative_variances(on_host(self._table, self._resampled.values(rows)))
@@ -74,8 +77,7 @@ class ColumnStudy:
         most = (len(order) - 1) // 2 if is_standard else max(2, len(order) // 2)
         if count > most or shares[:count].sum() < _DOMINANT_SHARE:
             return {}
-        positions = self._table.numeric[order[:count]].tolist()
-        return dict(zip(positions, shares.tolist(), strict=False))
+        return dict(zip(order[:count].tolist(), shares.tolist(), strict=False))
 
     def broken(self, code: int, children: np.ndarray) -> list[Broken]:
         """The rules of X that some of these children of a class break, or some of its centres."""

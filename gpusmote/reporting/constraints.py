@@ -26,15 +26,19 @@ class Broken(NamedTuple):
 class Constraints:
     """The rules of a table's number columns, from one pass that ends as soon as none is left.
 
-    Each of ``vectors`` has the positions of some columns that may have unit length together.
+    The ``measured`` columns may have unit length together, and so may each vector among them.
     A missing value breaks no rule.
     """
 
-    def __init__(self, table: Table, vectors: list[np.ndarray]) -> None:
+    def __init__(self, table: Table, measured: np.ndarray) -> None:
         self._table, self._positions = table, table.numeric
         d = len(self._positions)
-        self._vectors = [self._positions.searchsorted(some) for some in vectors if len(some) > 1]
-        self._unit_errors = np.zeros(len(self._vectors))
+        self._is_in_vector = np.isin(self._positions, table.vector_columns())
+        candidates = [measured]
+        if len(np.unique(measured)) > 1:
+            candidates += list(np.intersect1d(measured, table.vector_columns()))
+        self._vectors = [np.flatnonzero(np.isin(self._positions, some)) for some in candidates]
+        self._unit_errors = np.array([0.0 if len(some) > 1 else np.inf for some in self._vectors])
         self._whole, self._binary = np.ones(d, bool), np.ones(d, bool)
         self._ones = np.zeros(d, np.int64)
         self._rival = np.full(d, -1)  # the last earlier column that is ever set in the same row
@@ -61,12 +65,12 @@ class Constraints:
     @property
     def whole_numbers(self) -> np.ndarray:
         """The positions of the columns of whole numbers, other than the indicators."""
-        return self._positions[self._whole & ~self._binary]
+        return self._positions[self._whole & ~self._binary & ~self._is_in_vector]
 
     @property
     def indicators(self) -> np.ndarray:
         """The positions of the columns that hold only 0 and 1."""
-        return self._positions[self._binary]
+        return self._positions[self._binary & ~self._is_in_vector]
 
     @functools.cached_property
     def _groups(self) -> list[Group]:
@@ -79,14 +83,15 @@ class Constraints:
             # A lone one-hot group has unit length, but that is not its point.
             if not self._binary[columns].all():
                 off = _unit_errors(values, columns) > max(1e-6, 3 * self._unit_errors[i])
-                found.append(Broken("unit length", [], float(off.mean())))
+                positions = self._named(columns) if i else []  # The first is the whole row.
+                found.append(Broken("unit length", positions, float(off.mean())))
 
         is_ungrouped = self._whole.copy()
         for group in self._groups:
             is_ungrouped[group.columns] = False
         row, column, value = _cells(values, np.flatnonzero(is_ungrouped))
         off = value != np.rint(value)
-        positions = self._positions[np.unique(column[off])].tolist()
+        positions = self._named(column[off])
         found.append(Broken("whole numbers", positions, len(np.unique(row[off])) / n))
 
         for columns, is_complete in self._groups:
@@ -95,9 +100,12 @@ class Constraints:
             is_valid = (n_set == 1) & (total == 1)
             if not is_complete:
                 is_valid |= n_set == 0
-            positions = self._positions[columns].tolist()
+            positions = self._named(columns)
             found.append(Broken("one-hot group", positions, float((~is_valid).mean())))
         return [rule for rule in found if rule.share]
+
+    def _named(self, columns: np.ndarray) -> list[int]:
+        return np.unique(self._positions[columns]).tolist()
 
 
 def _some(values: Any, columns: np.ndarray) -> Any:

@@ -160,8 +160,11 @@ def _unit_length(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
     concerned, rules = _breaking(classes, "unit length")
     if rules:
         shares = percent_range(rule["share"] for rule in rules)
-        evidence = f"Every original row has unit length, but {shares} of new rows do not."
-        yield _Finding("lost unit length", concerned, [], evidence, advice.for_unit_length())
+        columns = _commonest_first(name for rule in rules for name in rule["columns"])
+        what = f"vector in {columns_named(columns)}" if columns else "row"
+        evidence = f"Every original {what} has unit length, but {shares} of the new ones do not."
+        remedy = advice.for_unit_length(is_whole_row=not columns)
+        yield _Finding("lost unit length", concerned, columns, evidence, remedy)
 
 
 def _fractions(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:

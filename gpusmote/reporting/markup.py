@@ -97,6 +97,9 @@ def shown(value: Any, most: int = _CELL) -> str:
     """A name, label or cell on one short line, with control characters spelt out."""
     if isinstance(value, float):
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e10 else f"{value:.4g}"
+    if isinstance(value, list):
+        rest = f", … {len(value) - 2:,} more" if len(value) > 2 else ""
+        return f"[{', '.join(shown(item, 12) for item in value[:2])}{rest}]"
     text = "missing" if value is None else str(value)
     text = text if len(text) <= most else text[: most // 2 - 1] + "…" + text[-(most // 2) :]
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

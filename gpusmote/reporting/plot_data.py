@@ -36,7 +36,8 @@ class View(NamedTuple):
 class PlotData:
     """Holds host copies of some rows of each of a few classes, those with new rows first.
 
-    ``blamed`` has the positions of the columns to show, unless others are asked for.
+    ``names`` has an entry for each measured number, and axes are places in that list. ``blamed``
+    names the columns to show, unless others are asked for.
     """
 
     def __init__(
@@ -45,7 +46,7 @@ class PlotData:
         names: list[Any],
         own: list[np.ndarray],
         children: dict[int, np.ndarray],
-        blamed: list[int],
+        blamed: list[Any],
     ) -> None:
         codes = sorted(sorted(range(len(own)), key=lambda c: c not in children)[: len(COLOURS)])
         self._names, self._numeric = names, resampled.table.numeric.tolist()
@@ -66,14 +67,14 @@ class PlotData:
             self._components = _components(resampled.coordinates(every))
         self._axes = self._choose_axes(blamed, resampled.table.time_columns())
 
-    def _choose_axes(self, blamed: list[int], times: list[int]) -> list[int] | None:
+    def _choose_axes(self, blamed: list[Any], times: list[int]) -> list[int] | None:
         """Two blamed number columns, or one and the column that has the most distinct values."""
-        axes = [j for j in dict.fromkeys(blamed) if j in self._numeric]
-        if len(axes) == 1 and self._raw.shape[0]:
-            others = [j for j in self._numeric[:_CANDIDATE_AXES] if j not in axes + times]
-            values = dense(self._raw[:, [self._numeric.index(j) for j in others]])
-            n_distinct = [len(np.unique(column)) for column in values.T]
-            axes += [others[int(np.argmax(n_distinct))]] if others else []
+        axes = [self._names.index(name) for name in dict.fromkeys(blamed) if name in self._names]
+        candidates = enumerate(self._numeric[:_CANDIDATE_AXES])
+        others = [j for j, position in candidates if j not in axes and position not in times]
+        if len(axes) == 1 and others and self._raw.shape[0]:
+            n_distinct = [len(np.unique(column)) for column in dense(self._raw[:, others]).T]
+            axes.append(others[int(np.argmax(n_distinct))])
         return axes[:2] if len(axes) > 1 else None
 
     def colour(self, code: int) -> str:
@@ -82,16 +83,16 @@ class PlotData:
 
     def view(self, columns: Sequence[Any] | None) -> View:
         """The rows on two columns, by name or position; else on the default ones or components."""
-        positions = self._axes
+        places = self._axes
         if columns is not None:
             if isinstance(columns, str) or len(columns) != 2:
                 raise ValueError(f"columns must be two column names or positions; got {columns!r}.")
-            positions = [self._position(column) for column in columns]
+            places = [self._place(column) for column in columns]
         axes, xy = ("principal component 1", "principal component 2"), self._components
-        if positions is not None:
-            axes = self._title(positions[0]), self._title(positions[1])
+        if places is not None:
+            axes = self._title(places[0]), self._title(places[1])
             if len(xy):
-                xy = dense(self._raw[:, [self._numeric.index(j) for j in positions]])
+                xy = dense(self._raw[:, places])
         layers = []
         for code, n_points, n_trios in self._parts:
             points, trios, xy = np.split(xy, [n_points, n_points + n_trios])
@@ -99,21 +100,22 @@ class PlotData:
             points, trios = points[~np.isnan(points).any(axis=1)], trios.reshape(-1, 3, 2)
             trios = trios[~np.isnan(trios).any(axis=(1, 2))]
             layers.append(Layer(code, self.colour(code), points, trios))
-        return View(axes, layers, has_units=positions is not None)
+        return View(axes, layers, has_units=places is not None)
 
-    def _title(self, position: int) -> str:
-        name = self._names[position]
+    def _title(self, place: int) -> str:
+        name = self._names[place]
         return name if isinstance(name, str) else f"column {name}"
 
-    def _position(self, column: Any) -> int:
+    def _place(self, column: Any) -> int:
         name = plain(column)  # as the names are, which may have been tuples or dates
-        position = self._names.index(name) if name in self._names else column
-        if position not in self._numeric:
-            known = [self._names[j] for j in self._numeric[:20]]
-            raise ValueError(
-                f"{column!r} is not a number column that the sampler measures, such as {known}."
-            )
-        return int(position)
+        if name in self._names:
+            return self._names.index(name)
+        if self._numeric.count(name) == 1:
+            return self._numeric.index(name)
+        raise ValueError(
+            f"{column!r} is not a number column that the sampler measures, such as "
+            f"{self._names[:20]}."
+        )
 
 
 def _components(values: Any) -> np.ndarray:

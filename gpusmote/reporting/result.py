@@ -87,7 +87,8 @@ class Report:
 
     def _blocks(self, columns: Sequence[Any] | None) -> Iterator[Block]:
         facts, listed, labels = self._facts, self._listed(), self._labels
-        size = f"{facts['n_rows']:,} rows of {facts['n_features']:,} columns"
+        unit = "column" if facts["n_features"] == 1 else "columns"
+        size = f"{facts['n_rows']:,} rows of {facts['n_features']:,} {unit}"
         yield Text("heading", f"{shown(facts['sampler'], 200)} on {size}")
         yield from (Text("note", note) for note in facts["notes"])
         if len(listed) < len(labels):

@@ -31,7 +31,7 @@ def dense(values: Any) -> np.ndarray:
 
 
 def _cells_per_row(table: RowSource) -> int:
-    return max(1, table.row_bytes() // 8 if table.sparse else table.n_features)
+    return max(1, table.row_bytes() // 8 if table.sparse else table.width)
 
 
 def rows_within(table: RowSource, rows: np.ndarray, most: int) -> np.ndarray:
@@ -116,6 +116,9 @@ class ResampledRows(Distance):
 
     def measurable(self) -> np.ndarray:
         """For each original and child, whether the metric can place it."""
+
+        if len(self.table.excluded) == self.table.n_features:
+            return np.zeros(self.table.n_rows, bool)
 
         def check(rows: np.ndarray) -> np.ndarray:
             values, xp = self.table.gather(rows), self.device.xp

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusmote.containers import RowSource
 from gpusmote.containers.index import RowIndex
 from gpusmote.reporting.columns import ColumnStudy
 from gpusmote.reporting.markup import plain
@@ -30,6 +31,7 @@ class Study:
         self.resampled = resampled = ResampledRows(trial)
         self.columns, self.index = ColumnStudy(trial, resampled), RowIndex(trial.X)
         self.names = [plain(name) for name in self.table.names or range(self.table.n_features)]
+        self.number_names = _number_names(self.table, self.names)
         self.placed = placed = resampled.measurable()
         self.pool = np.flatnonzero(placed[: resampled.n_rows])
         classes = map(self.target.rows, range(len(trial.before)))
@@ -86,9 +88,8 @@ class Study:
         """The rows of the pictures, on the columns that spoil the distance if there are any."""
         kinds = ("id column", "dominant column")
         blamed = [name for one in findings if one["kind"] in kinds for name in one["columns"]]
-        positions = [self.names.index(name) for name in blamed]
         children = {code: rows[self.placed[rows]] for code, rows in self.children.items()}
-        return PlotData(self.resampled, self.names, self.own, children, positions)
+        return PlotData(self.resampled, self.number_names, self.own, children, blamed)
 
     def _describe(self, code: int) -> dict[str, Any]:
         trial, resampled = self.trial, self.resampled
@@ -119,7 +120,7 @@ class Study:
         broken = self.columns.broken(code, children[:0] if are_copies else children)
         blamed = [
             self.ids,
-            list(dominant),
+            self.table.numeric[list(dominant)].tolist(),
             [shift.position for shift in shifts["new"]],
             *(rule.columns for rule in sorted(broken, key=lambda rule: -rule.share)),
         ]
@@ -140,7 +141,7 @@ class Study:
             "seeds_examined": len(distinct),
             "suspect_seeds": suspects.tolist(),
             "suspect_seed_labels": self._row_labels(suspects),
-            "dominant_columns": {self.names[j]: share for j, share in dominant.items()},
+            "dominant_columns": {self.number_names[j]: share for j, share in dominant.items()},
             "broken_constraints": [
                 {"constraint": rule, "columns": self._named(columns), "share": share}
                 for rule, columns, share in broken
@@ -193,7 +194,7 @@ class Study:
                 "columns": self._named(shown),
             }
             for role, row in zip(("seed", "child", "neighbor"), trio.tolist(), strict=True):
-                example[role] = [plain(cell) for cell in resampled.cells(row, shown)]
+                example[role] = [_plain_cell(cell) for cell in resampled.cells(row, shown)]
             examples.append(example)
         return examples
 
@@ -202,10 +203,26 @@ class Study:
         resampled, table = self.resampled, self.table
         rows, seeds = trios.ravel(), trios[:, 0].repeat(3)
         varies = np.zeros(table.n_features, bool)
-        varies[table.numeric] = resampled.differences(rows, seeds).sum(axis=0) > 0
+        varies[table.numeric[resampled.differences(rows, seeds).sum(axis=0) > 0]] = True
         varies[table.measured_categories] = True
         # Of the many columns that break one rule, those in which these rows differ show it.
         blamed = [sorted(some, key=lambda j: not varies[j]) for some in blamed]
         in_turn = [j for turn in itertools.zip_longest(*blamed) for j in turn if j is not None]
         others = np.argsort(~varies, kind="stable")[:_EXAMPLE_COLUMNS].tolist()
         return sorted(list(dict.fromkeys(in_turn + others))[:_EXAMPLE_COLUMNS])
+
+
+def _number_names(table: RowSource, names: list[Any]) -> list[Any]:
+    """A name for each measured number: its column's, or such as "embedding[3]" in a vector."""
+    numeric, vectors = table.numeric, set(table.vector_columns())
+    offsets = np.arange(len(numeric)) - numeric.searchsorted(numeric)
+    return [
+        f"{names[position]}[{offset}]" if position in vectors else names[position]
+        for position, offset in zip(numeric.tolist(), offsets.tolist(), strict=True)
+    ]
+
+
+def _plain_cell(cell: Any) -> Any:
+    if isinstance(cell, (list, tuple)) or (isinstance(cell, np.ndarray) and cell.ndim):
+        return [_plain_cell(item) for item in cell]
+    return plain(cell)

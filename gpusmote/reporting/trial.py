@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _CELLS = 1 << 26  # This many cells may be held at once.
 _FEWEST_QUERIES, _MOST_PER_CLASS, _FEWEST_PER_CLASS = 2000, 20_000, 10
 _CATEGORY_WIDTH = 24  # Beside numbers, a category costs a search as much as this many of them.
 _MADE_PER_QUERY = 8  # A new row costs a search of its own class alone, so more are affordable.
+_INSPECTED_ROWS = 50
 _SMALL_CLASS = 200  # A sample leaves this many rows to a class that has them.
 
 
@@ -86,7 +88,8 @@ def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Tria
     steps = sampler.make_steps()
     first, kind = steps[0], steps[0].traits.sampling_type
     X_tried, y_tried = X, y
-    with prepare(first, X, y) as problem:
+    declare = functools.partial(_declare, first)
+    with prepare(first, X, y, metric=declare) as problem:
         whole, before, requested = problem.container, problem.target.counts, problem.requested
         is_local = sampler.traits.within_class
         most, per_class, most_made = _budget(whole, len(before), first, is_local, max_rows)
@@ -95,7 +98,7 @@ def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Tria
             first.sampling_strategy = _scaled_strategy(first, problem, rows)
             X_tried, y_tried = whole.take(rows), problem.target.take(rows)
 
-    with prepare(first, X_tried, y_tried, metric=lambda table: _declare(first, table)) as problem:
+    with prepare(first, X_tried, y_tried, metric=declare) as problem:
         with warnings.catch_warnings():
             # The report has a finding of its own for this.
             warnings.filterwarnings("ignore", ".*vote more than halves")
@@ -163,8 +166,15 @@ def _declare(sampler: Any, table: RowSource) -> Metric:
     """A method that only moves rows has no distance, so the report supplies one."""
     if sampler.traits.measures:
         return sampler.choose_metric(table)
-    table.declare(table.text_columns(), type(sampler).__name__)
+    text = table.text_columns()
+    table.declare(text, type(sampler).__name__, [j for j in text if _holds_collections(table, j)])
     return Metric(mismatch=1.0, missing="keep" if sampler.copies_rows else None)
+
+
+def _holds_collections(table: RowSource, position: int) -> bool:
+    """Whether a column has ragged lists or records, which are no levels."""
+    cells = table.cells(position, pick(np.arange(table.n_rows), _INSPECTED_ROWS))
+    return not all(isinstance(cell, Hashable) for cell in cells)
 
 
 def _metric_across_classes(problem: Problem, plan: Plan | None) -> Metric:
@@ -181,7 +191,7 @@ def _budget(
     table: Table, n_classes: int, sampler: Any, local: bool, max_rows: int | None
 ) -> tuple[int, int, int]:
     """How many rows of X to use; and for a class, how many to search for and how many to make."""
-    width = max(16, table.row_bytes() if table.sparse else table.n_features)
+    width = max(16, table.row_bytes() if table.sparse else table.width)
     if len(table.numeric):
         width += _CATEGORY_WIDTH * len(table.measured_categories)
     if max_rows is None:

@@ -109,11 +109,16 @@ def test_frames_show_their_own_values(library, sampler, mixed):
         SMOTENC([3], random_state=0),
         SMOTEN(random_state=0),
         gpusmote.SMOTETomek(random_state=0),
+        SMOTE(random_state=0, exclude=[1], missing="keep"),
+        gpusmote.ClusterCentroids(random_state=0),
     ],
     ids=repr,
 )
 def test_gpu_data_gets_the_same_report(sampler, blobs, cupy):
     X, y = (blobs[0] * 4).round() + 0.5, blobs[1]
+    X[:, 2] = X[:, 2] > 3
+    if sampler.missing == "keep":
+        X[::6, 0] = np.nan
     on_gpu = report(sampler, cupy.asarray(X), cupy.asarray(y)).to_dict()
     assert on_gpu == report(sampler, X, y).to_dict()
 
