@@ -118,7 +118,8 @@ def _flags(table: Table) -> Any:
     if len(table.shape) != 2 or table.n_features < 2:
         raise ValueError(
             f"{_ACCEPTED}, but y has shape {table.shape}. scikit-learn's MultiLabelBinarizer makes "
-            "one from lists of labels. For one class label a row, use SMOTE."
+            "one from lists of labels, and numpy.stack from a column of 0/1 vectors. For one class "
+            "label a row, use SMOTE."
         )
     table = indicators.as_sparse_if_stored_so(table)
     values = table.columns[0].block.data if table.sparse else host_values(table)
