@@ -125,6 +125,23 @@ def _frame_table(data: Any, host: Device, role: str) -> Table | None:
         from gpusmote.containers.cudf import CudfTable
 
         return CudfTable(data, open_gpu(None, host))
+    if is_instance(data, "datasets.arrow_dataset", "Dataset"):
+        from gpusmote.containers.hugging_face import DatasetTable
+
+        return DatasetTable(data, host)
+    if is_instance(data, "datasets.arrow_dataset", "Column"):
+        from gpusmote.containers.hugging_face import ColumnTable, is_transformed
+
+        if is_transformed(data):
+            return _list_table(list(data), host, role)
+        return ColumnTable(data, host)
+    if is_instance(data, "datasets.dataset_dict", "DatasetDict"):
+        raise TypeError(f"{role} is a DatasetDict. Pass one of its splits: {list(data)}.")
+    if is_instance(data, "datasets.iterable_dataset", "IterableDataset"):
+        raise TypeError(
+            f"{role} is an IterableDataset, but all rows are needed at once. Pass "
+            f"Dataset.from_list(list({role}), {role}.features)."
+        )
     if is_instance(data, "polars", "LazyFrame"):
         raise TypeError(f"{role} is a LazyFrame. Call .collect() on it first.")
     return None

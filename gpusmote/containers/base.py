@@ -119,6 +119,10 @@ class RowSource(ABC):
         """The ascending positions of the columns that a parameter's value selects."""
         return select_columns(self, selection, parameter)
 
+    def leave_out_labels(self, y: RowSource) -> None:
+        """Measure no column that is ``y`` itself, where a container usually holds its labels."""
+        return None
+
     def declare(
         self, categorical: Sequence[int] | None, method: str, excluded: Sequence[int] = ()
     ) -> None:
@@ -202,6 +206,14 @@ class Table(RowSource):
 
         A lone block that spans all of X may hold category columns too, if they are numbers.
         """
+
+    @property
+    def block_places(self) -> list[Any]:
+        """For each entry of :attr:`columns`, its places among the :attr:`width` columns."""
+        if not self.vector_columns():
+            return [columns.positions for columns in self.columns]
+        numeric, places = self.numeric, self.numeric_places
+        return [places[np.isin(numeric, columns.positions)] for columns in self.columns]
 
     def gather(self, rows: np.ndarray) -> Array:
         device, index = self.device, self.device.upload(rows)

@@ -12,7 +12,7 @@ import numpy as np
 from gpusmote.containers.base import Lineage
 from gpusmote.containers.levels import is_missing
 from gpusmote.containers.vectors import NO_VECTOR, VectorColumn, length_fault
-from gpusmote.devices import Array
+from gpusmote.devices import Array, Cpu
 from gpusmote.devices.kernels import C_TYPES
 
 
@@ -84,9 +84,12 @@ class ObjectVectors(VectorColumn):
         return np.array(self._opened[1], self.kind).reshape(-1, self.width), None
 
     def write_rows(self, values: Array, lineage: Lineage) -> Any:
-        """Original rows keep their own cells, with whatever types and marks those have."""
-        seed, _, _, slot = lineage.parents
-        cells, new = self._cells[seed], np.flatnonzero(slot >= 0)
+        """Rows that are still their seed's get its own cell, with its types and its marks."""
+        seed, given, bits = lineage.parents.seed, self.values[0], f"u{values.itemsize}"
+        changed = np.empty(len(seed), bool)
+        for part in Cpu().slices(*values.shape):
+            changed[part] = (values[part].view(bits) != given[seed[part]].view(bits)).any(axis=1)
+        cells, new = self._cells[seed], np.flatnonzero(changed)
         cells[new] = self._as_cells(values[new])
         return cells
 

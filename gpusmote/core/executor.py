@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.containers import Columns, Lineage, Table
+from gpusmote.containers import Lineage, Table
 from gpusmote.containers.chunks import Chunks
 from gpusmote.core.generator import RowGenerator
 from gpusmote.core.plan import Plan
@@ -27,7 +27,7 @@ class Executor:
         _check_gradient(table, plan)
         columns = [] if plan.copies else table.columns
         self._width = table.n_features if plan.copies else table.width
-        self._positions = _places(table, columns)
+        self._positions = [] if plan.copies else table.block_places
         spans_all = len(columns) == 1 and len(columns[0].positions) == self._width
         self._categorical = table.categorical if spans_all else ()
         blocks, nulls = [c.block for c in columns], [c.missing for c in columns]
@@ -166,14 +166,6 @@ class Executor:
 
     def _lineage(self, draw: Any) -> Lineage:
         return Lineage(draw, self._generator.donors, self.plan.cosine, self.table.device.xp)
-
-
-def _places(table: Table, columns: list[Columns]) -> list[Any]:
-    """For each block, the columns of a plan's noise that belong to it."""
-    if not columns or not table.vector_columns():
-        return [c.positions for c in columns]
-    numeric, places = table.numeric, table.numeric_places
-    return [places[np.isin(numeric, c.positions)] for c in columns]
 
 
 def _check_gradient(table: Table, plan: Plan) -> None:

@@ -1,0 +1,120 @@
+"""Hugging Face datasets and their columns, which are Arrow tables with features and a format."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+import datasets
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusmote.containers.arrow import ArrowTable
+from gpusmote.containers.base import RowSource
+from gpusmote.containers.vectors import VectorColumn
+from gpusmote.devices import Device
+
+_ROWS_AT_ONCE, _FEWEST_CHUNK_ROWS = 8192, 16
+
+
+def _stored_rows(dataset: Any) -> Any:
+    """The rows of a dataset in its own order, as an Arrow table."""
+    view = dataset.with_format("arrow")
+    parts = []
+    for start in range(0, max(len(view), 1), _ROWS_AT_ONCE):
+        part = view[start : start + _ROWS_AT_ONCE]
+        # After a shuffle or a selection, each row arrives as a chunk of its own.
+        is_scattered = any(c.num_chunks * _FEWEST_CHUNK_ROWS > len(c) for c in part.columns)
+        parts.append(part.combine_chunks() if is_scattered else part)
+    return pa.concat_tables(parts)
+
+
+def _holds_class_labels(feature: Any) -> bool:
+    inner = getattr(feature, "feature", None)
+    return _holds_class_labels(inner) if inner else isinstance(feature, datasets.ClassLabel)
+
+
+class DatasetTable(ArrowTable):
+    """The stored values are read, whatever the format. Output is in memory, with that format."""
+
+    as_floats = ".cast_column(name, datasets.Value('float64'))"
+
+    def __init__(self, dataset: Any, device: Device) -> None:
+        super().__init__(_stored_rows(dataset), device)
+        self._features, self._format, self._split = dataset.features, dataset.format, dataset.split
+        self._credits = {
+            name: getattr(dataset.info, name)
+            for name in ("description", "citation", "homepage", "license")
+        }
+        self._names = self.data.column_names
+        shown = self._names if self._format["output_all_columns"] else self._format["columns"]
+        self._unmeasured = {p for p, name in enumerate(self._names) if name not in shown}
+
+    def has_category_type(self, position: int) -> bool:
+        return _holds_class_labels(self._features[self._names[position]])
+
+    def kind(self, position: int) -> str | None:
+        return None if self.has_category_type(position) else super().kind(position)
+
+    def as_vectors(self, position: int) -> VectorColumn | None:
+        return None if self.has_category_type(position) else super().as_vectors(position)
+
+    def leave_out_labels(self, y: RowSource) -> None:
+        if isinstance(y, ColumnTable) and y.name in self._names:
+            position = self._names.index(y.name)
+            if self.column(position).equals(y.column(0)):
+                self._unmeasured.add(position)
+
+    def declare(
+        self, categorical: Sequence[int] | None, method: str, excluded: Sequence[int] = ()
+    ) -> None:
+        """Columns that the format hides, and that of the labels, are excluded too."""
+        super().declare(categorical, method, sorted({*excluded, *self._unmeasured}))
+
+    def join(self, columns: list[Any]) -> Any:
+        # Cached results of `map` go by fingerprint. The input's, which its schema may hold, must
+        # not carry over, and a random one saves hashing all the rows.
+        dataset = datasets.Dataset(
+            pa.Table.from_arrays(columns, schema=self.data.schema.remove_metadata()),
+            datasets.DatasetInfo(features=self._features, **self._credits),
+            self._split,
+            fingerprint=uuid.uuid4().hex[:16],
+        )
+        shown = self._format["columns"]
+        # Naming all columns would hide those that the user adds later.
+        dataset.set_format(**self._format | {"columns": None if shown == self._names else shown})
+        return dataset
+
+    def take(self, rows: Any) -> Any:
+        return self.join([self.copied(position, rows) for position in range(self.n_features)])
+
+
+class ColumnTable(DatasetTable):
+    """A ``Column``, which comes back as the column of a dataset that has no other."""
+
+    as_one_column = "X.source.select_columns(X.column_name)"
+
+    def __init__(self, column: Any, device: Device) -> None:
+        self.name, path, dataset = column.column_name, [], column
+        while isinstance(dataset, datasets.Column):
+            path.insert(0, dataset.column_name)
+            dataset = dataset.source
+        values = _stored_rows(dataset.with_format("arrow").select_columns(path[0])).column(0)
+        values = pc.struct_field(values, path[1:]) if path[1:] else values
+        info = datasets.DatasetInfo(features=datasets.Features({self.name: column.features}))
+        alone = datasets.Dataset(pa.table({self.name: values}), info, fingerprint=uuid.uuid4().hex)
+        if self.name in dataset.format["columns"] or path[1:]:
+            alone.set_format(dataset.format["type"], **dataset.format["format_kwargs"])
+        super().__init__(alone, device)
+        self.shape = (len(values),)
+
+    def join(self, columns: list[Any]) -> Any:
+        return datasets.Column(super().join(columns), self.name)
+
+
+def is_transformed(column: Any) -> bool:
+    """Whether a column's values are computed by the user's function, and are not those stored."""
+    if isinstance(column, datasets.Column):
+        return is_transformed(column.source)
+    return column.format["type"] == "custom"

@@ -1,0 +1,147 @@
+"""Hugging Face datasets give the rows of the bare array, and come back with their features."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from gpusmote import SMOTE, RandomOverSampler, RandomUnderSampler
+
+datasets = pytest.importorskip("datasets")
+
+N, D = 120, 4
+rng = np.random.default_rng(0)
+LABELS = rng.permutation([1] * 30 + [0] * (N - 30))
+BARE = (rng.normal(size=(N, D)) + LABELS[:, None]).astype(np.float32)
+FLOAT = datasets.Value("float32")
+FEATURES = datasets.Features(
+    embedding=datasets.List(FLOAT),
+    text=datasets.Value("string"),
+    label=datasets.ClassLabel(names=["ham", "spam"]),
+)
+VIEWS = {
+    "plain": lambda ds: ds,
+    "select": lambda ds: ds.select(range(7, 110)),
+    "shuffle": lambda ds: ds.shuffle(seed=0).select(range(100)),
+    "torch": lambda ds: ds.shuffle(seed=1).with_format("torch"),
+    "numpy": lambda ds: ds.with_format("numpy"),
+    "pandas": lambda ds: ds.with_format("pandas"),
+    "concatenated": lambda ds: datasets.concatenate_datasets([ds.skip(50), ds.take(50)]),
+}
+
+
+@pytest.fixture
+def dataset():
+    columns = {"embedding": BARE, "text": [f"mail {i}" for i in range(N)], "label": LABELS}
+    return datasets.Dataset.from_dict(columns, FEATURES, split="train")
+
+
+def stored(dataset, name):
+    return np.array(dataset.with_format(None)[name][:])
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+@pytest.mark.parametrize("kind", [SMOTE, RandomOverSampler, RandomUnderSampler])
+def test_a_dataset_comes_back_with_its_features_and_format(dataset, view, kind):
+    X, sampler = view(dataset), kind(random_state=0)
+    bare = stored(X, "embedding").astype(np.float32)
+    expected, labels = sampler.fit_resample(bare, stored(X, "label"))
+    if kind is SMOTE:
+        sampler.set_params(exclude=["text"])
+    out, y_out = sampler.fit_resample(X, X["label"])
+    assert (out.features, out.format, out.split) == (FEATURES, X.format, X.split)
+    assert np.array_equal(stored(out, "embedding"), expected)
+    assert np.array_equal(stored(out, "label"), labels) and np.array_equal(y_out[:], labels)
+    assert np.array_equal(stored(out, "text"), stored(X, "text")[sampler.provenance_.seed])
+    assert sampler.feature_names_in_.tolist() == list(FEATURES)
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_columns_are_taken_as_X_and_y(dataset, view):
+    X, sampler = view(dataset), SMOTE(random_state=0)
+    expected = sampler.fit_resample(stored(X, "embedding").astype(np.float32), stored(X, "label"))
+    given = X["embedding"], X["label"]
+    outputs = sampler.fit_resample(*given)
+    for column, out, values in zip(given, outputs, expected, strict=True):
+        assert type(out) is type(column) and type(out[0]) is type(column[0])
+        assert np.array_equal(list(out), values)
+
+
+def test_class_labels_are_categories_and_a_list_of_them_is_no_vector():
+    topic = datasets.ClassLabel(num_classes=9)
+    X = datasets.Dataset.from_dict(
+        {"x": BARE[:, 0], "topic": np.resize([0, 8], N), "tags": [[0, 8], [8, 0]] * (N // 2)},
+        datasets.Features(x=FLOAT, topic=topic, tags=datasets.List(topic)),
+    )
+    with pytest.raises(TypeError, match=r"'tags'.*exclude"):
+        SMOTE().fit_resample(X, LABELS)
+    sampler = SMOTE(k_neighbors=25, exclude="tags", random_state=0)
+    out, _ = sampler.fit_resample(X, LABELS)
+    assert np.array_equal(stored(out, "topic"), stored(X, "topic")[sampler.provenance_.seed])
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [datasets.List(FLOAT, 4), datasets.LargeList(FLOAT), datasets.Array2D((2, 2), "float32")],
+)
+def test_each_kind_of_array_feature(feature):
+    bare = BARE.reshape(N, *getattr(feature, "shape", [D]))
+    X = datasets.Dataset.from_dict({"x": bare}, datasets.Features(x=feature)).shuffle(seed=0)
+    out, _ = SMOTE(random_state=0).fit_resample(X, LABELS)
+    expected, _ = SMOTE(random_state=0).fit_resample(stored(X, "x").astype(np.float32), LABELS)
+    assert out.features == X.features and np.array_equal(stored(out, "x"), expected)
+
+
+def test_columns_that_the_format_hides_are_copied_and_not_measured(dataset):
+    X = dataset.add_column("id", np.arange(N) * 1000).with_format("numpy", ["embedding"])
+    sampler = SMOTE(random_state=0)
+    expected, _ = sampler.fit_resample(BARE, LABELS)
+    out, _ = sampler.fit_resample(X, LABELS)
+    assert list(out[:]) == ["embedding"] and np.array_equal(out[:]["embedding"], expected)
+    assert np.array_equal(stored(out, "id"), sampler.provenance_.seed * 1000)
+
+
+def test_nested_and_transformed_columns_give_the_values_that_they_show(dataset):
+    expected, labels = SMOTE(random_state=0).fit_resample(2 * BARE, LABELS)
+    doubled = dataset.with_transform(lambda rows: {"embedding": 2 * np.float32(rows["embedding"])})
+    nested = datasets.Dataset.from_dict({"meta": [{"label": label} for label in LABELS]})
+    out, y_out = SMOTE(random_state=0).fit_resample(doubled["embedding"], nested["meta"]["label"])
+    assert np.array_equal(out, expected) and y_out[:] == labels.tolist()
+
+
+def test_output_shares_no_fingerprint_or_cache_with_other_data(dataset, tmp_path):
+    def first(row):
+        return {"first": row["embedding"][0]}
+
+    dataset.save_to_disk(tmp_path / "data")
+    # The file that `map` writes has a fingerprint in its schema.
+    X = datasets.load_from_disk(tmp_path / "data").map(lambda row: row)
+    outputs = [SMOTE(random_state=seed).fit_resample(X, LABELS)[0] for seed in (0, 1)]
+    assert not any(out.cache_files for out in outputs)
+    assert len({data._fingerprint for data in (X, *outputs)}) == 3
+    outputs[0].save_to_disk(tmp_path / "out")
+    for data in X, *outputs, datasets.load_from_disk(tmp_path / "out"):
+        assert np.array_equal(stored(data.map(first), "first"), stored(data, "embedding")[:, 0])
+
+
+def test_batches_are_datasets(dataset):
+    X = dataset.remove_columns("text").with_format("numpy")
+    served = pickle.loads(pickle.dumps(SMOTE(random_state=0).batches(X, X["label"], 64)))
+    expected = SMOTE(random_state=0).batches(BARE, LABELS, 64)
+    for (rows, labels), (bare, bare_labels) in zip(served, expected, strict=True):
+        assert np.array_equal(rows[:]["embedding"], bare) and np.array_equal(labels[:], bare_labels)
+
+
+def test_errors_give_advice_that_works(dataset):
+    with pytest.raises(TypeError, match=r"one of its splits: \['train'\]"):
+        SMOTE().fit_resample(datasets.DatasetDict(train=dataset), LABELS)
+    X = dataset.to_iterable_dataset()
+    with pytest.raises(TypeError, match=r"Dataset.from_list\(list\(X\), X.features\)"):
+        SMOTE().fit_resample(X, LABELS)
+    SMOTE().fit_resample(datasets.Dataset.from_list(list(X), X.features), LABELS)
+    X = datasets.Dataset.from_dict({"x": BARE[:, 0]})["x"]
+    with pytest.raises(ValueError, match=r"X.source.select_columns\(X.column_name\)"):
+        SMOTE().fit_resample(X, LABELS)
+    SMOTE().fit_resample(X.source.select_columns(X.column_name), LABELS)
+    with pytest.raises(ValueError, match="no rows"):
+        SMOTE().fit_resample(dataset.select([]), [])
