@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gpusmote.reporting.markup import shown
-from gpusmote.reporting.plot_data import COLOURS, View
+from gpusmote.reporting.plot_data import View
 
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -63,28 +63,4 @@ def report_figure(
         plane.set(xticks=[], yticks=[])
     for text in plane.legend(fontsize="small").get_texts():
         text.set(**_LITERAL)
-    return figure
-
-
-def comparison_figure(
-    scores: Mapping[str, Mapping[str, np.ndarray]], titles: Mapping[str, str]
-) -> Any:
-    """A panel for each metric, with each method's folds, their mean and their spread."""
-    figure, panels = _pyplot().subplots(
-        1, len(titles), figsize=(12, 1.3 + 0.4 * len(scores)), sharey=True, layout="constrained"
-    )
-    for panel, (metric, title) in zip(panels, titles.items(), strict=True):
-        folds = np.array([method[metric] for method in scores.values()])
-        at = np.arange(len(folds))
-        panel.set_title(title, fontsize="medium")
-        if np.isnan(folds).all():
-            panel.set(xticks=[], xlabel="needs predict_proba")
-            continue
-        panel.axvline(folds[0].mean(), color="#88888888", linestyle=":")
-        panel.plot(folds, at + 0.22, "|", color="#8a8a8a", markersize=5)
-        spread = folds.std(axis=1, ddof=1) if folds.shape[1] > 1 else None
-        panel.errorbar(folds.mean(axis=1), at, xerr=spread, fmt="o", color=COLOURS[0])
-        panel.locator_params(axis="x", nbins=3)
-    _rows_named(panels[0], [shown(name) for name in scores])
-    figure.supxlabel("Mean and standard deviation; a tick for each fold", fontsize="small")
     return figure
