@@ -65,17 +65,27 @@ class Advice:
             return "To keep each level's share, leave out the cleaning."
         return "RandomUnderSampler keeps each level's share."
 
-    def for_new_levels(self, names: Sequence[Any]) -> str:
+    def for_new_levels(self) -> str:
         if self._votes:
             return self._instead_of_voting()
         if len(self._steps) > 1:
             return self.for_kept_levels()
         if not self._first.traits.within_class:
             return "This method favours some seeds. SMOTE draws them evenly."
-        return f"Neighbours pull new rows their way. {self._keeping_whole(names)}"
+        return self._instead_of_moving() or (
+            "Neighbours pull columns of 0 and 1 their way. Give them all a category dtype, or name "
+            "them all in exclude, so that a new row has its seed's."
+        )
 
     def for_one_hot(self, names: Sequence[Any]) -> str:
-        return self._instead_of_moving() or self._keeping_whole(names, is_encoded=True)
+        if instead := self._instead_of_moving():
+            return instead
+        if "categorical_features" in self._parameters:
+            return "List every column of each group in categorical_features."
+        advice = "Resample before encoding, since a text or category column is kept whole."
+        if self._can_exclude(names):
+            advice += " Or name every column of each group in exclude, which copies the seed's."
+        return advice
 
     def for_fractions(self) -> str:
         if instead := self._instead_of_moving():
@@ -118,25 +128,18 @@ class Advice:
             return 'A centre is a mean of rows. To keep real rows instead, pass voting="hard".'
         return None
 
-    def _keeping_whole(self, names: Sequence[Any], is_encoded: bool = False) -> str:
-        if "categorical_features" in self._parameters:
-            return "List every column of a group in categorical_features."
-        if is_encoded:
-            return "Resample before encoding, since a text or category column is kept whole."
-        return f"Give {columns_named(names)} a category dtype, so that the seed's value is kept."
-
     @functools.cached_property
     def _names(self) -> list[Any]:
         return [plain(name) for name in self._table.names or range(self._table.n_features)]
 
     def _can_exclude(self, names: Sequence[Any]) -> bool:
-        if any(name not in self._names for name in names):  # It is one number of a vector.
+        if not set(names).issubset(self._names):  # One number of a vector cannot be excluded.
             return False
         if "categorical_features" in self._parameters:  # It must keep a column of each kind.
             kinds = self._table.numeric.tolist(), self._table.measured_categories
             return all(any(self._names[j] not in names for j in kind) for kind in kinds)
-        n_measured = self._table.n_features - len(self._table.excluded)
-        return "exclude" in self._parameters and len(names) < n_measured
+        excluded = {*map(self._names.index, names), *self._table.excluded}
+        return "exclude" in self._parameters and len(excluded) < self._table.n_features
 
     def _excluding(self, names: Sequence[Any]) -> str:
         """The ``exclude`` that adds these columns to those that it has."""

@@ -115,7 +115,7 @@ def _shifted(classes: list[Figures], rows: str, advice: Advice) -> Iterator[_Fin
     which = "the new rows" if rows == "new" else "the rows that stay"
     evidence = f"From the original rows to {which}, these shares change: {'; '.join(cases)}."
     columns = list(dict.fromkeys(shift["column"] for _, shift in shifts))
-    remedy = advice.for_new_levels(columns) if rows == "new" else advice.for_kept_levels()
+    remedy = advice.for_new_levels() if rows == "new" else advice.for_kept_levels()
     yield _Finding("shifted levels", concerned, columns, evidence, remedy)
 
 

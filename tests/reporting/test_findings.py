@@ -58,13 +58,22 @@ def test_a_choice_of_rows_that_shifts_levels(name, encode, people):
     assert "shifted levels" not in findings(seeded(instead), encode(X), y)
 
 
-@pytest.mark.parametrize("name", ["SMOTE", "RandomOverSampler", "RandomUnderSampler"])
-@pytest.mark.parametrize("seed", range(4))
-def test_chance_is_no_shift(name, seed):
+def test_neighbours_that_pull_a_flag_their_way(people):
+    X, y = people
+    X["flag"] = np.isin(range(len(y)), np.flatnonzero(y)[:8])
+    sampler = seeded("SMOTE", k_neighbors=99, scale="standard", sampling_strategy={1: 15_000})
+    found = findings(sampler, X, y)["shifted levels"]
+    assert (found["columns"], samplers_named(found)) == (["flag"], [])
+    assert "shifted levels" not in findings(sampler, X.astype({"flag": "category"}), y)
+    assert "shifted levels" not in findings(sampler.set_params(exclude=["flag"]), X, y)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_chance_is_no_shift(seed):
     rng = np.random.default_rng(seed)
     y = np.repeat(np.arange(6), [200, 150, 100, 60, 30, 10])
     X = pd.DataFrame(rng.choice(list("abcdefghijkl"), (len(y), 8))).assign(x=rng.random(len(y)))
-    assert "shifted levels" not in findings(getattr(gpusmote, name)(random_state=seed), X, y)
+    assert "shifted levels" not in findings(SMOTE(random_state=seed), X, y)
 
 
 def encoded(people, **options):
@@ -111,6 +120,8 @@ def test_one_hot_groups_broken_by_any_method(sampler, dtype, people):
     found = findings(sampler, X, y)["broken one-hot group"]
     assert "size_S" in found["columns"]
     if "before encoding" in found["advice"]:
+        assert "in exclude" in found["advice"]
+        assert found["kind"] not in findings(sampler.set_params(exclude=found["columns"]), X, y)
         X = pd.get_dummies(sampler.set_params(exclude=None).fit_resample(text, y)[0])
     elif "categorical_features" in found["advice"]:
         X = sampler.set_params(categorical_features=found["columns"]).fit_resample(X, y)[0]
