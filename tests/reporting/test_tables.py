@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from gpusmote import MLSMOTE, SMOTE, SMOTENC, SMOTER, report
+from gpusmote import SMOTE, SMOTENC, report
+from gpusmote.samplers.mlsmote import MLSMOTE
+from gpusmote.samplers.smoter import SMOTER
 from tests.reporting.helpers import SAMPLERS, classes, findings, following, samplers_named, seeded
 
 pd = pytest.importorskip("pandas")
