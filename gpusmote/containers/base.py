@@ -151,17 +151,19 @@ class RowSource(ABC):
 
         That of a column of vectors is there once for each of its numbers.
         """
-        counts = np.ones(self.n_features, np.int64)
-        counts[list(self.categorical)] = 0
-        for position in self.vector_columns():
-            if counts[position]:
-                counts[position] = self.vector_width(position)
-        return np.repeat(np.arange(self.n_features), counts)
+        positions = np.delete(np.arange(self.n_features), np.array(self.categorical, np.int64))
+        if not (widths := self._measured_widths()):
+            return positions
+        return np.repeat(positions, [widths.get(position, 1) for position in positions.tolist()])
+
+    def _measured_widths(self) -> dict[int, int]:
+        measured = (p for p in self.vector_columns() if p not in self.categorical)
+        return {position: self.vector_width(position) for position in measured}
 
     @property
     def width(self) -> int:
         """The number of columns that X would have with its measured vectors spread out."""
-        return len(self.numeric) + len(self.categorical)
+        return self.n_features + sum(width - 1 for width in self._measured_widths().values())
 
     @property
     def numeric_places(self) -> np.ndarray:
@@ -221,7 +223,7 @@ class Table(RowSource):
         for block, _, missing in self.columns:
             part = device.gather(block, index)
             parts.append(part if missing is None else device.xp.where(missing[index], np.nan, part))
-        if len(parts) == 1 and parts[0].shape[1] == len(self.numeric):
+        if len(parts) == 1 and parts[0].shape[1] == self.width - len(self.categorical):
             return parts[0]
         if not parts:
             return device.xp.empty((len(rows), 0))
@@ -242,7 +244,7 @@ class Table(RowSource):
                 if self.sparse
                 else kind in ("float32", "float64") and is_packed(data)
             )
-            whole = missing is None and data.shape[1] == len(self.numeric)
+            whole = missing is None and data.shape[1] == self.width - len(self.categorical)
             if ready and whole and (rows[1:] > rows[:-1]).all():
                 return data
         return self.gather(rows)

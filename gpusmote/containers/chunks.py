@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.devices.cpu import take_rows
+from gpusmote.devices import Cpu, Device
+from gpusmote.devices.cpu import is_packed
 
 # Smaller chunks than this, on average, cost more in calls than joining them does.
 _FEWEST_BYTES = 1 << 18
+# With fewer rows than this from each chunk, it is quicker to copy them one by one.
+_FEW_ROWS_A_CHUNK = 32
 
 
 def stacked(parts: list[np.ndarray]) -> Any:
@@ -22,29 +25,46 @@ def stacked(parts: list[np.ndarray]) -> Any:
     return Chunks(parts)
 
 
+def take(parts: list[np.ndarray], rows: np.ndarray, device: Device) -> np.ndarray:
+    """Some of those rows, copied on the host's threads."""
+    edges, width = np.cumsum([0, *map(len, parts)]), parts[0].shape[1]
+    chunks = (edges.searchsorted(rows, "right") - 1).astype(np.min_scalar_type(len(parts)))
+    order, counts = chunks.argsort(kind="stable"), np.bincount(chunks, minlength=len(parts))
+    out = np.empty((len(rows), width), parts[0].dtype)
+
+    def copy(task: tuple[int, np.ndarray]) -> None:
+        chunk, places = task
+        part, own_rows = parts[chunk], rows[places] - edges[chunk]
+        if places[-1] - places[0] == len(places) - 1 and is_packed(part):
+            part.take(own_rows, 0, out[places[0] : places[-1] + 1], mode="clip")
+        else:
+            out[places] = part[own_rows]
+
+    by_chunk = enumerate(np.split(order, counts.cumsum()[:-1]))
+    tasks = [(i, some[tile]) for i, some in by_chunk for tile in device.slices(len(some), width)]
+    device.map(copy, tasks)
+    return out
+
+
 class Chunks:
-    """Stands in for a strided 2-D array in a block of the host, which only takes whole rows."""
+    """Stands in for a strided 2-D array in a block of the host, from which rows are taken."""
 
     flags = types.SimpleNamespace(c_contiguous=False)
 
     def __init__(self, parts: list[np.ndarray]) -> None:
-        self._parts, self._edges = parts, np.cumsum([0, *map(len, parts)])
+        self.parts, self._edges = parts, np.cumsum([0, *map(len, parts)])
         self.shape = int(self._edges[-1]), parts[0].shape[1]
         self.dtype, self.size = parts[0].dtype, self.shape[0] * self.shape[1]
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        if isinstance(rows, slice):
-            rows = np.arange(*rows.indices(len(self)))
-        out = np.empty((len(rows), self.shape[1]), self.dtype)
-        order = rows.argsort()
-        cuts = rows[order].searchsorted(self._edges)
-        for i in np.flatnonzero(np.diff(cuts)).tolist():
-            places = order[cuts[i] : cuts[i + 1]]
-            out[places] = take_rows(self._parts[i], rows[places] - self._edges[i])
-        return out
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        if not 0 < len(rows) < _FEW_ROWS_A_CHUNK * len(self.parts):
+            return take(self.parts, rows, Cpu())
+        chunks = self._edges.searchsorted(rows, "right") - 1
+        places = zip(chunks.tolist(), (rows - self._edges[chunks]).tolist(), strict=True)
+        return np.array([self.parts[chunk][row] for chunk, row in places])
 
     def copy_to(self, out: np.ndarray, rows: slice) -> None:
         """``out[rows] = self[rows]``, with no copy in between."""
@@ -52,4 +72,4 @@ class Chunks:
         edges = self._edges
         for i in range(edges.searchsorted(start, "right") - 1, edges.searchsorted(stop)):
             low, high = max(start, edges[i]), min(stop, edges[i + 1])
-            out[low:high] = self._parts[i][low - edges[i] : high - edges[i]]
+            out[low:high] = self.parts[i][low - edges[i] : high - edges[i]]

@@ -24,14 +24,16 @@ def cudf_vectors(column: Any, device: Device) -> CudfVectors | None:
 
 
 class CudfVectors(ListColumn):
+    """Lists are made by pylibcudf, which cuDF has imported, since cuDF has no call for that."""
+
     def lengths(self, lists: Any) -> np.ndarray:
         return self.device.download(lists.list.len().fillna(NO_VECTOR).to_cupy())
 
     def flatten(self, lists: Any) -> Any:
-        # The leaves of a slice may be those of the whole column, whereas a copy has only its own.
+        # The leaves of a slice may be those of the whole column, whereas taken rows have their own.
         leaves = lists.list.leaves
         is_whole = len(leaves) == self.lengths(lists).sum()
-        return leaves if is_whole else lists.copy().list.leaves
+        return leaves if is_whole else lists.take(self.device.xp.arange(len(lists))).list.leaves
 
     def read_numbers(self, numbers: Any) -> tuple[Array, Array | None]:
         if not numbers.null_count:

@@ -90,14 +90,15 @@ class FrameTable(Table):
         return list(self.vectors)
 
     def vector_width(self, position: int) -> int:
-        if fault := self.vectors[position].fault:
+        vectors = self.vectors[position]
+        if fault := vectors.fault or vectors.content_fault:
             is_series = len(self.shape) == 1
             raise ValueError(
                 f"{'X' if is_series else f'Column {self.column_name(position)} of X'} has {fault}. "
                 "Each row needs a vector of the same length. Mend or drop such rows"
                 + ("." if self.n_features == 1 else ", or name the column in exclude.")
             )
-        return self.vectors[position].width
+        return vectors.width
 
     def text_columns(self) -> list[int]:
         sound = {position for position, vectors in self.vectors.items() if not vectors.fault}
@@ -136,7 +137,7 @@ class FrameTable(Table):
     def _read_vectors(self, position: int) -> Columns:
         vectors, width = self.vectors[position], self.vector_width(position)
         values, nulls = vectors.values
-        return Columns(Block(values, vectors.kind), [position] * width, nulls)
+        return Columns(Block(values, values.dtype.name), [position] * width, nulls)
 
     def read_block(self, positions: list[int]) -> Columns:
         """Some columns of one family."""
@@ -210,8 +211,7 @@ class FrameTable(Table):
 
     def vector_bytes(self) -> int:
         """How much memory the numbers of a row's vectors take."""
-        sound = [vectors for vectors in self.vectors.values() if not vectors.fault]
-        return sum(vectors.width * np.dtype(vectors.kind).itemsize for vectors in sound)
+        return sum(vectors.row_bytes for vectors in self.vectors.values() if not vectors.fault)
 
     def label_values(self) -> Array:
         if not self.n_features or None in self.kinds:

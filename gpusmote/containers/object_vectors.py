@@ -25,7 +25,8 @@ def object_vectors(cells: np.ndarray) -> ObjectVectors | None:
     """The column as vectors, if the first cell that holds anything is a sequence of numbers."""
     for cell in cells:
         if _length(cell) > 0:
-            return ObjectVectors(cells, cell) if _as_numbers(cell) is not None else None
+            array = _as_numbers(cell)
+            return None if array is None else ObjectVectors(cells, cell, array)
         if _length(cell) == NO_VECTOR and not is_missing(cell):
             return None
     return None
@@ -51,37 +52,40 @@ def _as_numbers(cell: Any) -> np.ndarray | None:
 class ObjectVectors(VectorColumn):
     """New cells are of the sort of ``example``, and of a number type that holds all cells."""
 
-    def __init__(self, cells: np.ndarray, example: Any) -> None:
-        self._cells, self._example = cells, example
+    def __init__(self, cells: np.ndarray, example: Any, as_array: np.ndarray) -> None:
+        self._cells, self._example, self._as_array = cells, example, as_array
 
     @functools.cached_property
-    def _opened(self) -> tuple[str | None, list[Any]]:
-        """The fault, and each cell as an array."""
-        if fault := length_fault(np.fromiter(map(_length, self._cells), np.int64)):
-            return fault, []
-        arrays = list(map(_as_numbers, self._cells))
-        for row, array in enumerate(arrays):
-            if array is None:
-                return f"a vector that is not an array of numbers in row {row}", []
-            if array.shape != self.shape:
-                return f"an array of shape {array.shape} in row {row}, not {self.shape}", []
-        return None, arrays
+    def fault(self) -> str | None:
+        return length_fault(np.fromiter(map(_length, self._cells), np.int64))
 
     @property
-    def fault(self) -> str | None:
-        return self._opened[0]
-
-    @functools.cached_property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(_as_numbers(self._example))  # type: ignore[arg-type]
+        return self._as_array.shape
+
+    @property
+    def row_bytes(self) -> int:
+        return self._as_array.nbytes
 
     @functools.cached_property
-    def kind(self) -> str:  # type: ignore[override]
-        return np.result_type(*{array.dtype for array in self._opened[1]}).name
+    def _stacked(self) -> np.ndarray | str:
+        """The cells as one array, or what prevents that."""
+        arrays: list[Any] = list(map(_as_numbers, self._cells))
+        for row, array in enumerate(arrays):
+            if array is None:
+                return f"a vector that is not an array of numbers in row {row}"
+            if array.shape != self.shape:
+                return f"an array of shape {array.shape} in row {row}, and others of {self.shape}"
+        kind = np.result_type(*{array.dtype for array in arrays}).name
+        return np.array(arrays, kind).reshape(-1, self.width)
 
-    @functools.cached_property
+    @property
+    def content_fault(self) -> str | None:
+        return self._stacked if isinstance(self._stacked, str) else None
+
+    @property
     def values(self) -> tuple[Array, Array | None]:
-        return np.array(self._opened[1], self.kind).reshape(-1, self.width), None
+        return self._stacked, None
 
     def write_rows(self, values: Array, lineage: Lineage) -> Any:
         """Rows that are still their seed's get its own cell, with its types and its marks."""

@@ -31,8 +31,13 @@ class PolarsVectors(ListColumn):
         super().__init__(column.get_chunks(), len(_levels(column.dtype)) - 1, kind, device)
 
     def lengths(self, lists: Any) -> np.ndarray:
-        methods = lists.arr if isinstance(lists.dtype, pl.Array) else lists.list
-        return methods.len().cast(pl.Int64).fill_null(NO_VECTOR).to_numpy()
+        if isinstance(lists.dtype, pl.Array):
+            lengths = np.full(len(lists), lists.dtype.size)
+        else:
+            lengths = lists.list.len().to_numpy()
+        if lists.null_count():
+            return np.where(lists.is_null().to_numpy(), NO_VECTOR, lengths).astype(np.int64)
+        return lengths
 
     def flatten(self, lists: Any) -> Any:
         return lists.explode()

@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers.base import Lineage
-from gpusmote.containers.chunks import stacked
+from gpusmote.containers.chunks import Chunks, stacked, take
 from gpusmote.devices import Array, Device
-from gpusmote.devices.cpu import take_rows
 
 #: The length that stands for a null, or for anything else that is no vector.
 NO_VECTOR = -1
@@ -25,13 +24,15 @@ NO_VECTOR = -1
 class VectorColumn(ABC):
     """One column of a table. Nothing is read until it is asked for."""
 
-    #: The number type in which the vectors are interpolated.
-    kind: str
-
     @property
     @abstractmethod
     def fault(self) -> str | None:
-        """What keeps the cells from being the rows of one array, in words that follow "has"."""
+        """Which row has no vector or one of another length, if any, in words that follow "has"."""
+
+    @property
+    def content_fault(self) -> str | None:
+        """The same for what only reading every number shows, if the type allows for that."""
+        return None
 
     @property
     @abstractmethod
@@ -41,6 +42,11 @@ class VectorColumn(ABC):
     @property
     def width(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    @abstractmethod
+    def row_bytes(self) -> int:
+        """About how much memory the numbers of a cell take."""
 
     @property
     @abstractmethod
@@ -70,7 +76,7 @@ def length_fault(lengths: np.ndarray, per_row: int = 1) -> str | None:
 
 
 class ListColumn(VectorColumn):
-    """Lists in Arrow's layout, ``depth`` levels deep and in some ``chunks``."""
+    """Lists in Arrow's layout, ``depth`` levels deep in some ``chunks``, of one ``kind``."""
 
     def __init__(self, chunks: list[Any], depth: int, kind: str, device: Device) -> None:
         self.chunks, self.depth, self.kind, self.device = chunks, depth, kind, device
@@ -97,13 +103,8 @@ class ListColumn(VectorColumn):
 
     def take(self, rows: np.ndarray) -> Any:
         """Some rows of a column on the host."""
-        (values, nulls), device = self.values, self.device
-        out = np.empty((len(rows), self.width), self.kind)
-
-        def copy(part: slice) -> None:
-            out[part] = take_rows(values, rows[part])
-
-        device.map(copy, device.slices(len(rows), self.width // 4 + 1))
+        values, nulls = self.values
+        out = take(values.parts if isinstance(values, Chunks) else [values], rows, self.device)
         return self.write(out, None if nulls is None else nulls[rows])
 
     @functools.cached_property
@@ -127,6 +128,10 @@ class ListColumn(VectorColumn):
     @property
     def shape(self) -> tuple[int, ...]:
         return self._opened[1]
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * np.dtype(self.kind).itemsize
 
     @functools.cached_property
     def values(self) -> tuple[Array, Array | None]:

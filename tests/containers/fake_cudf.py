@@ -3,6 +3,7 @@
 It has no `to_numpy`, `values` or `__array__`, takes device arrays only, and has cuDF's refusals.
 """
 
+import collections
 import types
 
 import numpy as np
@@ -50,17 +51,67 @@ class _Frame:
         return wrap(np.array(values, order="F"))
 
 
+ListDtype = collections.namedtuple("ListDtype", "element_type")
+
+
+def _with_nulls(array):
+    """A series of Arrow's numbers, in which a null and a NaN stay apart."""
+    host = pd.arrays.ArrowExtensionArray(array) if array.null_count else array.to_numpy()
+    return Series.of(pd.Series(host))
+
+
+class ListMethods:
+    def __init__(self, lists):
+        self._lists = lists
+
+    def len(self):
+        return _with_nulls(self._lists.value_lengths())
+
+    @property
+    def leaves(self):
+        """As in some versions of cuDF, those of a slice are the whole column's."""
+        return _with_nulls(self._lists.values)
+
+
+def _list_column(data_type, size, data, mask, null_count, offset, children):
+    assert (data_type, data, mask, null_count, offset) == ("LIST", None, None, 0, 0)
+    assert children[0].type == pa.int32() and len(children[0]) == size + 1
+    return pa.ListArray.from_arrays(*children)
+
+
 class Series(_Frame):
     def __init__(self, data, nan_as_null):
         assert nan_as_null is False and data.flags.c_contiguous
         self.host = pd.Series(local(data).copy())
 
-    dtype = property(lambda self: self.host.dtype)
     dt = property(lambda self: self)
+    list = property(lambda self: ListMethods(pa.array(self.host)))
+
+    @property
+    def dtype(self):
+        stored = getattr(self.host.dtype, "pyarrow_dtype", None)
+        if isinstance(stored, pa.ListType):
+            return ListDtype(np.dtype(stored.value_type.to_pandas_dtype()))
+        return self.host.dtype
+
+    @classmethod
+    def from_pylibcudf(cls, column):
+        return cls.of(pd.Series(pd.arrays.ArrowExtensionArray(column)))
+
+    def take(self, indices):
+        """pandas would hand back the same buffers for all rows in order, which cuDF never does."""
+        rows, host = local(indices), self.host
+        return self.of(pd.Series(host.array.take(rows), host.index[rows], host.dtype, host.name))
+
+    def to_pylibcudf(self):
+        return pa.array(self.host.array, from_pandas=False), {}
+
+    def mask(self, cond):
+        return _with_nulls(pa.array(self.host.to_numpy(), mask=cond.host.to_numpy()))
 
     @property
     def null_count(self):
-        return 0 if self.dtype == np.float64 else int(self.host.isna().sum())
+        return 0 if self.dtype in (np.float32, np.float64) else int(self.host.isna().sum())
 
     def tz_convert(self, tz):
         return self.of(self.host.dt.tz_convert(tz))
@@ -109,3 +160,6 @@ def concat(parts, ignore_index):
 
 
 module = types.SimpleNamespace(DataFrame=DataFrame, Series=Series, concat=concat)
+pylibcudf = types.SimpleNamespace(
+    Column=_list_column, DataType=str, TypeId=types.SimpleNamespace(LIST="LIST")
+)

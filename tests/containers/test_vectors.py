@@ -1,6 +1,7 @@
 """A column of vectors gives the rows of the bare array, and comes back in its own type."""
 
 import pickle
+import sys
 import tracemalloc
 
 import numpy as np
@@ -8,9 +9,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import FunctionTransformer
 
 import gpusmote
 from gpusmote import SMOTE, SMOTENC, RandomOverSampler, RandomUnderSampler
+from gpusmote.pipeline import make_pipeline
+from tests.containers import fake_cudf
 
 N, D = 90, 6
 rng = np.random.default_rng(0)
@@ -222,3 +227,52 @@ def test_large_chunks_are_read_where_they_are(library):
         tracemalloc.stop()
         assert peak < bare.nbytes / 2
         assert np.array_equal(as_array(first), next(iter(sampler.batches(bare, labels, 64)))[0])
+
+
+@pytest.mark.parametrize("form", ["list", "pandas Arrow", "polars List", "polars Array"])
+def test_more_numbers_than_a_chunk_can_count_come_back_in_several(form, monkeypatch):
+    for library in "arrow", "polars":
+        monkeypatch.setattr(f"gpusmote.containers.{library}_vectors.MOST_ITEMS", 50 * D)
+    out, _ = SMOTE(random_state=0).fit_resample(FRAMES[form](BARE.tolist()), y)
+    assert pa.chunked_array(out["v"]).num_chunks == 3
+    assert np.array_equal(matrix(out["v"]), SMOTE(random_state=0).fit_resample(BARE, y)[0])
+    with pytest.raises(ValueError, match=r"Pass pyarrow.table\(X\)"):
+        SMOTE().fit_resample(FRAMES["record batch"](BARE.tolist()), y)
+
+
+@pytest.mark.parametrize("form", ["sliced chunks", "polars Array", "pandas arrays"])
+def test_a_gpu_makes_the_same_rows_from_host_vectors(form, emulated, monkeypatch):
+    monkeypatch.setattr("gpusmote.containers.chunks._FEWEST_BYTES", 0)
+    X = beside(FRAMES[form](BARE.tolist()), first=np.arange(N) % 3)
+    on_gpu, on_cpu = (
+        SMOTE(random_state=0, device=device).fit_resample(X, y)[0] for device in ("cuda", "cpu")
+    )
+    assert all(cells(on_gpu[name]) == cells(on_cpu[name]) for name in ("first", "v"))
+
+
+@pytest.mark.parametrize("gap", [1.0, None, np.nan])
+@pytest.mark.parametrize("sampler", [SMOTE(missing="keep"), RandomOverSampler()], ids=repr)
+def test_cudf_lists_give_the_rows_of_arrow(sampler, gap, emulated, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cudf", fake_cudf.module)
+    monkeypatch.setitem(sys.modules, "pylibcudf", fake_cudf.pylibcudf)
+    rows = [[9.0], *BARE.tolist()]
+    rows[y.argmax() + 1][2] = gap
+    lists = pd.arrays.ArrowExtensionArray(pa.array(rows, pa.list_(FLOAT)))
+    whole = pd.DataFrame({"v": lists, "age": np.arange(N + 1.0) % 3})
+    expected, _ = sampler.set_params(random_state=0).fit_resample(whole[1:], y)
+    out, _ = sampler.fit_resample(fake_cudf.DataFrame.of(whole[1:]), y)
+    assert sampler.device_ == "cuda:0" and types(out.host) == types(whole)
+    assert all(repr(cells(out.host[name])) == repr(cells(expected[name])) for name in whole)
+    with pytest.raises(ValueError, match=r"Column 'v' .* length 1 in row 0"):
+        SMOTE().fit_resample(fake_cudf.DataFrame.of(whole[:N]), y)
+
+
+@pytest.mark.parametrize("library", ["pandas arrays", "polars Array"])
+def test_a_pipeline_hands_the_column_to_the_next_step(library):
+    def model(*steps):
+        return make_pipeline(SMOTE(random_state=0), *steps, LogisticRegression())
+
+    X = FRAMES[library](BARE.tolist())
+    fitted = model(FunctionTransformer(lambda frame: matrix(frame["v"]))).fit(X, y)
+    assert np.array_equal(fitted.predict_proba(X), model().fit(BARE, y).predict_proba(BARE))
+    assert fitted.n_features_in_ == 1 and fitted[0].get_feature_names_out().tolist() == ["v"]
