@@ -232,7 +232,8 @@ class FrameTable(Table):
         example[codes] = np.arange(len(codes))
         used = example >= 0
         labels = self.cells(0, example[used])
-        classes, ranks = factorize(exact_array(np.fromiter(labels, object)), self.device)
+        with comparing("y"):
+            classes, ranks = factorize(exact_array(np.fromiter(labels, object)), self.device)
         return classes, ranks.take(used.cumsum() - 1).take(codes)
 
 

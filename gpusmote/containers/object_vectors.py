@@ -21,11 +21,17 @@ def _length(cell: Any) -> int:
     return len(cell) if is_array or isinstance(cell, (list, tuple)) else NO_VECTOR
 
 
+def _is_tensor(cell: Any) -> bool:
+    return isinstance(cell, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def object_vectors(cells: np.ndarray) -> ObjectVectors | None:
     """The column as vectors, if the first cell that holds anything is a sequence of numbers."""
     for cell in cells:
         if _length(cell) > 0:
+            # A tensor that NumPy refuses must end in an error, and not pass for a category.
             array = _as_numbers(cell)
+            array = np.empty(cell.shape) if array is None and _is_tensor(cell) else array
             return None if array is None else ObjectVectors(cells, cell, array)
         if _length(cell) == NO_VECTOR and not is_missing(cell):
             return None
@@ -72,6 +78,11 @@ class ObjectVectors(VectorColumn):
         """The cells as one array, or what prevents that."""
         arrays: list[Any] = list(map(_as_numbers, self._cells))
         for row, array in enumerate(arrays):
+            if array is None and _is_tensor(self._cells[row]):
+                raise TypeError(
+                    f"X has a tensor in row {row} that is on a GPU, requires grad or has a type "
+                    "that NumPy lacks. Pass torch.stack(list(column)) as X instead."
+                )
             if array is None:
                 return f"a vector that is not an array of numbers in row {row}"
             if array.shape != self.shape:
@@ -102,6 +113,6 @@ class ObjectVectors(VectorColumn):
         if isinstance(self._example, (list, tuple)):
             cells = cells.tolist()
             cells = map(tuple, cells) if isinstance(self._example, tuple) else cells
-        elif isinstance(self._example, getattr(sys.modules.get("torch"), "Tensor", ())):
+        elif _is_tensor(self._example):
             cells = sys.modules["torch"].from_numpy(cells).unbind()
         return np.fromiter(cells, object, len(values))

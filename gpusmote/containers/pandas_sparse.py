@@ -20,7 +20,7 @@ from gpusmote.devices.sparse import interpolate
 def is_mostly_sparse(table: PandasTable) -> bool:
     """Otherwise, reading the sparse columns as dense ones at most doubles the frame."""
     count = sum(isinstance(dtype, pd.SparseDtype) for dtype in table.dtypes)
-    return len(table.shape) == 2 and 2 * count > table.n_features and not table.vectors
+    return len(table.shape) == 2 and 2 * count > table.n_features
 
 
 def _omits_zeros(dtype: Any) -> bool:
@@ -65,34 +65,45 @@ class SparseFrameTable(PandasTable):
     def _matrix(self, positions: list[int], wide: bool = False) -> Any:
         """Columns of one kind as a CSR array, or if ``wide`` of any, with NaN for a null."""
         check_dense_cells(
-            self.n_rows * sum(not self._zero_filled[position] for position in positions),
+            self.n_rows * sum(not self._zero_filled[position] for position in set(positions)),
             self._stored,
             "Reading sparse columns whose fill value is not 0",
             "If they stand for zeros, pass X.fillna(0), or a SciPy matrix.",
         )
         values, rows = [], []
-        for position in positions:
+        for position in dict.fromkeys(positions):
             if self._zero_filled[position]:
                 array = self._arrays[position]
                 values.append(array.sp_values)
                 rows.append(array.sp_index.to_int_index().indices)
                 continue
-            dense, nulls = self.read(position)
+            dense, nulls = self._read_dense(position)
             dense = np.where(nulls, np.nan, dense) if wide and nulls is not None else dense
-            rows.append(np.flatnonzero(dense.view(f"u{dense.itemsize}")).astype(np.int32))
-            values.append(dense[rows[-1]])
+            for column in dense.reshape(self.n_rows, -1).T:
+                rows.append(np.flatnonzero(column.view(f"u{column.itemsize}")).astype(np.int32))
+                values.append(column[rows[-1]])
         starts = np.cumsum([0, *map(len, rows)])
         starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
         data = np.concatenate(values, dtype=np.float64 if wide else None)
-        shape = self.n_rows, len(positions)
+        shape = self.n_rows, len(rows)
         return sparse.csc_array((data, np.concatenate(rows), starts), shape).tocsr()
+
+    def _read_dense(self, position: int) -> tuple[Array, Array | None]:
+        """:meth:`read`, or for vectors the same with a row for each."""
+        if position not in self.vectors:
+            return self.read(position)
+        values, nulls = self.vectors[position].values
+        return values[np.arange(self.n_rows)], nulls
 
     @functools.cached_property
     def _families(self) -> list[Columns]:
-        return [
-            Columns(Block(self._matrix(positions), str(self.kinds[positions[0]])), positions)
-            for positions in self.families()
-        ]
+        found = []
+        for positions in self.families():
+            matrix = self._matrix(positions)
+            if positions[0] in self.vectors:
+                positions = positions * matrix.shape[1]
+            found.append(Columns(Block(matrix, matrix.dtype.name), positions))
+        return found
 
     @functools.cached_property
     def columns(self) -> list[Columns]:
@@ -124,14 +135,24 @@ class SparseFrameTable(PandasTable):
                 out = self._narrowed(blocks[0], block, positions, lineage)
             else:
                 out = interpolate(self.device, block, lineage.parents, False)
-            made |= self._split(out, positions, seed, neighbor)
+            if positions[0] in self.vectors:
+                made[positions[0]] = self._vector_rows(positions[0], out.toarray(), lineage)
+            else:
+                made |= self._split(out, positions, seed, neighbor)
         return self.join([made[position] for position in range(self.n_features)])
+
+    def _vector_rows(self, position: int, rows: np.ndarray, lineage: Lineage) -> Any:
+        vectors, (seed, neighbor) = self.vectors[position], lineage.parents[:2]
+        given, nulls = vectors.values
+        if nulls is not None:
+            np.copyto(rows, given[seed], where=nulls[seed] | nulls[neighbor])
+        return vectors.write_rows(rows, lineage)
 
     def _narrowed(self, wide: Any, block: Block, positions: Any, lineage: Lineage) -> Any:
         """A length spans all columns, so new rows come from ``wide``, and copies from ``block``."""
         seed, neighbor = lineage.parents[:2]
         moved = seed != neighbor
-        new = wide[np.flatnonzero(moved)][:, self.numeric.searchsorted(positions)]
+        new = wide[np.flatnonzero(moved)][:, np.flatnonzero(np.isin(self.numeric, positions))]
         with np.errstate(invalid="ignore"):  # A null is NaN here, and `_split` puts it back.
             new.data = numbers.narrow(new.data, block.kind)
         both = sparse.vstack([block.data, new], format="csr")
@@ -174,4 +195,4 @@ class SparseFrameTable(PandasTable):
         )
 
     def row_bytes(self) -> int:
-        return 8 + 12 * self._stored // self.n_rows
+        return 8 + 12 * self._stored // self.n_rows + self.vector_bytes()

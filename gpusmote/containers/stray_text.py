@@ -24,6 +24,15 @@ def refuse_numbers_as_text(table: RowSource, text: list[int], method: str) -> No
     if numbers := _number_columns(table, text):
         advice = "Then give it a category type, or name it in exclude."
         raise TypeError(_numbers_message(table, numbers, method, advice))
+    for position in text if table.n_rows else ():
+        if table.has_category_type(position):
+            continue
+        if _spells_vector(table.cells(position, np.array([0]))[0]):
+            raise TypeError(
+                f"{method} needs numbers, and X holds vectors as text in column "
+                f"{table.column_name(position)}, as a CSV file leaves them. Parse each cell, with "
+                "json.loads if it has commas, or name the column in exclude."
+            )
 
 
 def stray_text_message(table: RowSource, stray: list[int], method: str) -> str:
@@ -86,6 +95,15 @@ def _spell_numbers(cells: list[Any]) -> bool:
     if len(numbers) > _MANY_NUMBERS:
         return len(words) <= _FEW_MARKS
     return bool(numbers) and not words
+
+
+def _spells_vector(cell: Any) -> bool:
+    """Whether a cell is a list or an array of several numbers, not all whole, as it is printed."""
+    if not (isinstance(cell, str) and cell.startswith("[") and cell.endswith("]") and "." in cell):
+        return False
+    items = cell[1:-1].replace(",", " ").replace("...", " ").split()
+    # Two numbers in brackets may be an interval, which is a category.
+    return len(items) > 2 and all(map(_is_number, items))
 
 
 def _is_number(text: str) -> bool:

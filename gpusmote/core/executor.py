@@ -30,6 +30,8 @@ class Executor:
         self._positions = [] if plan.copies else table.block_places
         spans_all = len(columns) == 1 and len(columns[0].positions) == self._width
         self._categorical = table.categorical if spans_all else ()
+        if plan.noise is not None and not spans_all:  # Only the number columns have noise.
+            self._positions = [table.numeric_places.searchsorted(p) for p in self._positions]
         blocks, nulls = [c.block for c in columns], [c.missing for c in columns]
         self._generator = RowGenerator(table.device, plan, blocks, self._categorical, nulls)
 

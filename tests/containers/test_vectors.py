@@ -1,5 +1,6 @@
 """A column of vectors gives the rows of the bare array, and comes back in its own type."""
 
+import json
 import pickle
 import sys
 import tracemalloc
@@ -276,3 +277,33 @@ def test_a_pipeline_hands_the_column_to_the_next_step(library):
     fitted = model(FunctionTransformer(lambda frame: matrix(frame["v"]))).fit(X, y)
     assert np.array_equal(fitted.predict_proba(X), model().fit(BARE, y).predict_proba(BARE))
     assert fitted.n_features_in_ == 1 and fitted[0].get_feature_names_out().tolist() == ["v"]
+
+
+@pytest.mark.parametrize("form", ["pandas arrays", "pandas Arrow"])
+@pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"missing": "keep"}])
+def test_vectors_stand_beside_sparse_columns(form, options):
+    rows, counts = BARE.tolist(), np.random.default_rng(0).poisson(0.3, (3, N)).astype(float)
+    if "missing" in options:
+        rows[y.argmax()][2] = None
+    dense = FRAMES[form](rows).assign(**dict(zip("abc", counts, strict=True)))
+    X = dense.astype(dict.fromkeys("abc", pd.SparseDtype(float, 0)))
+    sampler = SMOTE(random_state=0, **options)
+    out, expected = (sampler.fit_resample(given, y)[0] for given in (X, dense))
+    assert types(out) == types(X)
+    for name in X:
+        np.testing.assert_allclose(matrix(out[name]), matrix(expected[name]), atol=1e-6)
+
+
+@pytest.mark.parametrize("spell", [json.dumps, lambda row: str(np.array(row))])
+def test_vectors_that_a_csv_file_left_as_text_do_not_pass_for_categories(spell):
+    X = pd.DataFrame({"v": map(spell, BARE.tolist())})
+    with pytest.raises(TypeError, match=r"vectors as text in column 'v'.*json.loads"):
+        SMOTE().fit_resample(X, y)
+    if spell is json.dumps:
+        assert len(SMOTE().fit_resample(X["v"].map(json.loads), y)[0]) == 130
+
+
+@each_frame
+def test_vectors_are_no_labels(make):
+    with pytest.raises(TypeError, match="values of y cannot be compared"):
+        SMOTE().fit_resample(BARE, make(BARE.tolist())["v"])

@@ -101,6 +101,12 @@ def test_columns_that_the_format_hides_are_copied_and_not_measured(dataset):
     assert np.array_equal(stored(out, "id"), sampler.provenance_.seed * 1000)
 
 
+def test_noise_skips_hidden_columns(dataset):
+    X = dataset.select_columns(["text", "embedding"]).with_format("numpy", ["embedding"])
+    out, _ = RandomOverSampler(shrinkage=1, random_state=0).fit_resample(X, LABELS)
+    assert len(np.unique(out[:]["embedding"])) == len(out) * D
+
+
 def test_nested_and_transformed_columns_give_the_values_that_they_show(dataset):
     expected, labels = SMOTE(random_state=0).fit_resample(2 * BARE, LABELS)
     doubled = dataset.with_transform(lambda rows: {"embedding": 2 * np.float32(rows["embedding"])})
