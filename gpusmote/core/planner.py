@@ -44,7 +44,7 @@ def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
 
     donors = None
     if asked and plans[0].votes and problem.table.measured_categories:
-        donors = votes.donors(problem.distance, tables, plans[0].seed_votes)
+        donors = votes.donors(problem, tables, plans[0].seed_votes)
     noises = [plan.noise for plan in plans if plan.noise is not None]
     return Plan(
         n_rows=problem.table.n_rows,

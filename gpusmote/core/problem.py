@@ -139,10 +139,21 @@ class Problem:
         codes, found = self.target.codes, self.nearest(rows, parameter, neighbors)
         return (codes.take(found) != codes[rows, None]).sum(axis=1), found.shape[1]
 
+    def category_codes(self, rows: np.ndarray) -> np.ndarray:
+        """The measured category columns of some rows, as codes on the host."""
+        device = self.table.device
+        return device.download(device.take(self.distance.codes, device.upload(rows)))
+
+    def deviations(self, code: int) -> np.ndarray:
+        """The standard deviation of each number column of a class, as the metric sees it."""
+        return self.distance.deviations(self.target.rows(code))
+
     def median_deviation(self, code: int) -> float:
-        """The median standard deviation of a class's number columns; 0 if there are none."""
+        """The median of those; 0 if there are no number columns."""
+        if not len(self.table.numeric):
+            return 0.0
         if code not in self._median_deviations:
-            self._median_deviations[code] = self.distance.median_deviation(self.target.rows(code))
+            self._median_deviations[code] = float(np.median(self.deviations(code)))
         return self._median_deviations[code]
 
     @functools.cached_property

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from gpusmote.core import one_hot
+from gpusmote.core.problem import Problem
 from gpusmote.devices import Array, Device, DrawTables
-from gpusmote.neighbors.metric import Distance
 
 
-def donors(distance: Distance, tables: DrawTables, seed_votes: bool) -> np.ndarray:
+def donors(problem: Problem, tables: DrawTables, seed_votes: bool) -> np.ndarray:
     """For each seed and column that is not interpolated, the row that gives its value."""
-    table, winners = distance.table, _winners(distance, tables, seed_votes)
+    table, winners = problem.table, _winners(problem, tables, seed_votes)
     if not len(table.excluded):
         return winners
     rows = tables.seeds[:, None].repeat(len(table.categorical), axis=1)
@@ -19,27 +19,27 @@ def donors(distance: Distance, tables: DrawTables, seed_votes: bool) -> np.ndarr
     return rows
 
 
-def _winners(distance: Distance, tables: DrawTables, seed_votes: bool) -> np.ndarray:
+def _winners(problem: Problem, tables: DrawTables, seed_votes: bool) -> np.ndarray:
     """For each seed and measured category column, the row that has the winning level.
 
-    The columns of a one-hot group vote as one. Groups are read from the seeds, among which are all
-    their neighbours, so a caller that holds no other rows finds the same.
+    The columns of a one-hot group vote as one. Only the seeds and their neighbours are read, so a
+    caller that holds no other rows finds the same.
     """
-    device, codes = distance.device, distance.codes
-    seen = device.download(device.take(codes, device.upload(tables.seeds)))
-    groups = one_hot.groups(distance.table, tables.seeds, seen)
-    if not groups:
-        return count(device, codes, tables, tables.seeds, seed_votes)
+    is_read = np.zeros(problem.table.n_rows, bool)
+    is_read[tables.seeds] = is_read[tables.neighbors] = True
+    rows, place = np.flatnonzero(is_read), is_read.cumsum() - 1
+    tables = tables._replace(seeds=place[tables.seeds], neighbors=place[tables.neighbors])
 
-    leader = np.arange(seen.shape[1])
-    for group in groups:
+    codes = problem.category_codes(rows)
+    leader = np.arange(codes.shape[1])
+    for group in one_hot.groups(problem.table, rows, codes):
         leader[group.columns] = group.columns[0]
-        seen[:, group.columns[0]] = group.levels
+        codes[:, group.columns[0]] = group.levels
     leaders, ballot_of_column = np.unique(leader, return_inverse=True)
-    ballots = np.zeros((len(codes), len(leaders)), np.int32)
-    ballots[tables.seeds] = seen[:, leaders]
-    winners = count(device, device.upload(ballots), tables, tables.seeds, seed_votes)
-    return winners.take(ballot_of_column, axis=1)
+    device = problem.table.device
+    ballots = device.upload(codes.take(leaders, axis=1))
+    winners = count(device, ballots, tables, tables.seeds, seed_votes)
+    return rows[winners].take(ballot_of_column, axis=1)
 
 
 def count(

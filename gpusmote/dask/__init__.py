@@ -1,20 +1,29 @@
-"""SMOTE over Dask arrays and frames."""
+"""Resampling of Dask arrays and frames."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from gpusmote.containers import refuse_lazy
 from gpusmote.core import strategy
+from gpusmote.core.traits import Traits
 
 
 def fit_resample(sampler: Any, X: Any, y: Any) -> tuple[Any, Any]:
-    """Resample lazily, if the sampler needs no more than the numbers of each class that grows."""
-    traits = sampler.traits
-    is_over_sampler = traits.sampling_type == strategy.OVER
-    measures_numbers = traits.measures and not traits.takes_categories
-    if not (is_over_sampler and traits.within_class and measures_numbers):
-        refuse_lazy(X, "X")
+    """Resample lazily, if the sampler searches within a class or not at all."""
+    if not _stays_within_class(sampler.traits):
+        adds_rows = sampler.traits.sampling_type == strategy.OVER
+        others = "SMOTE or RandomOverSampler" if adds_rows else "RandomUnderSampler"
+        raise TypeError(
+            f"{type(sampler).__name__} cannot take a Dask collection, since it needs the rows of "
+            f"X in one place. Use {others}, or call .compute() on X and y if they fit in memory."
+        )
     from gpusmote.dask.resample import resample  # This imports dask.array, which takes a while.
 
     return resample(sampler, X, y)
+
+
+def _stays_within_class(traits: Traits) -> bool:
+    if traits.sampling_type != strategy.OVER:
+        return traits.within_class and not traits.measures
+    # Ranges and label sets depend on all of y, which the client has. Each is then searched alone.
+    return traits.within_class or traits.target != "classes"

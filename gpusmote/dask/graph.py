@@ -32,7 +32,9 @@ class Graph(UserDict[Hashable, Any]):
         return f"{label}-{self._token}{len(self):x}"
 
     def add(self, work: Any, key: Hashable = None) -> TaskRef:
-        """Give a call, or a value, a key of its own."""
+        """Give a call, or a value, a key of its own, unless it has one."""
+        if isinstance(work, TaskRef):
+            return work
         if isinstance(work, Task):
             key = key or (f"{work.func.__name__.strip('_')}-{self._token}", len(self))
             self.data[key] = Task(key, work.func, *work.args)

@@ -51,7 +51,7 @@ def partitions(graph: Graph, cluster: Cluster, X: Any, y: Any) -> tuple[Partitio
     graph.data.update(plain.data)
     if not shuffles:
         return X_parts, y_parts
-    stored = _store(graph, cluster, X_parts + y_parts)
+    stored = store(graph, cluster, X_parts + y_parts)
     return stored[: len(X_parts)], stored[len(X_parts) :]
 
 
@@ -96,7 +96,7 @@ def _shuffles(tasks: Graph) -> set[Hashable]:
     return {name for name in names if str(name).startswith(_SHUFFLE_TASKS)}
 
 
-def _store(graph: Graph, cluster: Cluster, parts: Partitions) -> Partitions:
+def store(graph: Graph, cluster: Cluster, parts: Partitions) -> Partitions:
     """Compute partitions in one pass, into a cluster's memory or else into temporary files."""
     if cluster.client is None:
         folder = _Folder()

@@ -3,69 +3,34 @@
 from __future__ import annotations
 
 import itertools
-import zlib
-from typing import Any, NamedTuple
+import operator
+from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.array.core import Array
-from dask.sizeof import sizeof
 from dask.task_spec import Task, TaskRef
 
 from gpusmote.containers import is_instance, is_lazy
+from gpusmote.dask import pieces
 from gpusmote.dask.graph import Graph, later
-from gpusmote.neighbors import statistics
+from gpusmote.dask.pieces import is_array, join, pick
+from gpusmote.dask.survey import Mark, Survey, example_rows, mark, unchanged
 
-_MARKED_GPU_ROWS = 1024  # A checksum is made on the host, so it reads only these of a GPU array.
-
-
-class _Mark(NamedTuple):
-    rows: int
-    #: It changes if the rows are shuffled or drawn afresh.
-    checksum: int
+#: A partition is dealt to at most this many others at once, or tasks would grow as their square.
+_MOST_HANDS = 16
 
 
-class Survey(NamedTuple):
-    """What one read of a partition showed."""
+class Parts:
+    """Consecutive rows in partitions, each of which is at hand (``is_kept``) or made by a task."""
 
-    rows: int
-    bytes: int
-    #: The partition itself if it is small enough to send, and else its :func:`_mark`.
-    content: Any
+    def __init__(self, graph: Graph, parts: list[Any], sizes: list[int], is_kept: bool) -> None:
+        self._graph, self.parts, self.is_kept = graph, parts, is_kept
+        self.edges = np.cumsum([0, *sizes])
 
-
-class Rows:
-    """A collection whose partitions have been surveyed. Errors call it ``role``.
-
-    If all were sent, and take no more than ``room`` bytes, they are kept and not read again.
-    """
-
-    def __init__(
-        self, graph: Graph, meta: Any, role: str, parts: list[tuple[TaskRef, Survey]], room: int
-    ) -> None:
-        self._graph, self.meta = graph, meta
-        parts = [(part, survey) for part, survey in parts if survey.rows]
-        self.edges = np.cumsum([0, *(survey.rows for _, survey in parts)])
-        self.shape = (int(self.edges[-1]), *meta.shape[1:])
-        self.bytes = sum(survey.bytes for _, survey in parts)
-        contents = [survey.content for _, survey in parts]
-        self._sent = None if any(isinstance(c, _Mark) for c in contents) else contents
-        self.is_kept = self._sent is not None and self.bytes <= room
-        #: Each partition: itself, or the call that reads it.
-        self.parts = contents
-        if not self.is_kept:
-            marks = [c if isinstance(c, _Mark) else _mark(c) for c in contents]
-            self.parts = [
-                later(_unchanged, part, mark, role)
-                for (part, _), mark in zip(parts, marks, strict=True)
-            ]
-
-    def whole(self) -> Any:
-        """All rows, in this process."""
-        if self._sent is not None:
-            return _join(*self._sent) if self._sent else self.meta
-        return _join(*self._graph.compute([self._graph.add(part) for part in self.parts]))
+    def spans(self) -> list[range]:
+        return [range(*ends) for ends in itertools.pairwise(self.edges.tolist())]
 
     def take(self, rows: np.ndarray | range) -> Any:
         """Some ascending rows in one container, or the call for it. No whole partition travels."""
@@ -73,69 +38,142 @@ class Rows:
             cuts = np.clip(self.edges - rows.start, 0, len(rows))
         else:
             cuts = rows.searchsorted(self.edges)
-        pieces = []
-        for i in np.flatnonzero(cuts[1:] != cuts[:-1]).tolist():
+        found = []
+        for i in np.flatnonzero(cuts[1:] != cuts[:-1]).tolist() or [0]:
             some, first = rows[cuts[i] : cuts[i + 1]], int(self.edges[i])
             local = (
                 slice(some.start - first, some.stop - first)
                 if isinstance(some, range)
                 else some - first
             )
-            part = self.parts[i]
-            pieces.append(pick(part, local) if self.is_kept else later(pick, part, local))
-        if self.is_kept:
-            return _join(*pieces)
-        return pieces[0] if len(pieces) == 1 else later(_join, *map(self._graph.add, pieces))
+            found.append(self._call(pick, self.parts[i], local))
+        return found[0] if len(found) == 1 else self._call(join, *map(self._keyed, found))
 
-    def spans(self) -> list[range]:
-        return [range(*ends) for ends in itertools.pairwise(self.edges.tolist())]
+    def fetch(self, rows: np.ndarray) -> Any:
+        """The same, in this process."""
+        found = self.take(rows)
+        return found if self.is_kept else self._graph.compute([self._graph.add(found)])[0]
+
+    def deal(self, hands: list[np.ndarray]) -> list[Any]:
+        """A container, or the call for it, for each of some lists of rows in any order."""
+        source = self._of([self._keyed(part) for part in self.parts], self.spans())
+        dealt = []
+        if len(hands) <= _MOST_HANDS or self.is_kept:
+            for hand in hands:
+                rows, order = np.unique(hand, return_inverse=True)
+                dealt.append(self._call(pick, source.take(rows), order))
+            return dealt
+        # The rows of several hands are first brought together, in as many partitions.
+        step = -(-len(hands) // _MOST_HANDS)
+        for start in range(0, len(hands), step):
+            some = hands[start : start + step]
+            rows = np.unique(np.concatenate(some))
+            shares = np.array_split(rows, len(some))
+            together = self._of([source.take(share) for share in shares], shares)
+            dealt += together.deal([rows.searchsorted(hand) for hand in some])
+        return dealt
+
+    def _of(self, parts: list[Any], rows: list[Any]) -> Parts:
+        return Parts(self._graph, parts, list(map(len, rows)), self.is_kept)
+
+    def _call(self, function: Any, *args: Any) -> Any:
+        return function(*args) if self.is_kept else later(function, *args)
+
+    def _keyed(self, work: Any) -> Any:
+        return work if self.is_kept else self._graph.add(work)
+
+
+class Rows(Parts):
+    """A collection whose partitions have been surveyed. Errors call it ``role``.
+
+    If all were sent, and take no more than ``room`` bytes, they are kept and not read again. All
+    get the dtypes that they would have together, which ``meta`` then has.
+    """
+
+    def __init__(
+        self, graph: Graph, meta: Any, role: str, parts: list[tuple[TaskRef, Survey]], room: int
+    ) -> None:
+        refs = [ref for ref, survey in parts if survey.rows]
+        surveys = [survey for _, survey in parts if survey.rows]
+        self.bytes = sum(survey.bytes for survey in surveys)
+        contents = [survey.content for survey in surveys]
+        self._sent = None if any(isinstance(c, Mark) for c in contents) else contents
+        is_kept = self._sent is not None and self.bytes <= room
+        super().__init__(graph, contents, [survey.rows for survey in surveys], is_kept)
+        if not is_kept:
+            marks = [c if isinstance(c, Mark) else mark(c) for c in contents]
+            self.parts = [later(unchanged, *pair, role) for pair in zip(refs, marks, strict=True)]
+        self.shape = (int(self.edges[-1]), *meta.shape[1:])
+        self.meta = meta
+        #: A few rows that show what each column holds, and their numbers. There may be none.
+        self.examples, self.example_rows = meta, np.empty(0, np.int64)
+        if any(survey.examples is not None for survey in surveys):
+            self._unite_dtypes(surveys)
+            self._choose_examples(surveys)
+
+    def _unite_dtypes(self, surveys: list[Survey]) -> None:
+        if is_array(self.meta):
+            return
+        heads = [self.meta if s.examples is None else s.examples for s in surveys]
+        self.meta = pieces.with_dtypes(self.meta, pieces.common_dtypes(heads))
+        meta = self._keyed(self.meta)
+        self.parts = [self._call(pieces.cast, part, meta) for part in self.parts]
+
+    def _choose_examples(self, surveys: list[Survey]) -> None:
+        shown = [i for i, survey in enumerate(surveys) if survey.examples is not None]
+        examples = self._joined([surveys[i].examples for i in shown])
+        numbers = np.concatenate([self.edges[i] + surveys[i].positions for i in shown])
+        chosen = example_rows(examples)
+        self.examples, self.example_rows = pick(examples, chosen), numbers[chosen]
+
+    def _joined(self, parts: list[Any]) -> Any:
+        return join(*(part if is_array(part) else pieces.cast(part, self.meta) for part in parts))
+
+    def whole(self) -> Any:
+        """All rows, in this process."""
+        if self._sent is not None:
+            return self._joined(self._sent) if self._sent else self.meta
+        return join(*self._graph.compute([self._graph.add(part) for part in self.parts]))
 
     def like(self, parts: list[Any], spans: list[range]) -> Any:
         """A collection of this kind, whose partitions are these consecutive spans of rows."""
         graph, trailing, name = self._graph, self.shape[1:], self._graph.new_name("smote")
-        # A task that changes its input in place must not reach the rows that the graph holds.
-        calls = [part if isinstance(part, Task) else later(_copy, part) for part in parts]
-        if _is_array(self.meta):
+        calls = list(map(_as_call, parts))
+        if is_array(self.meta):
             refs = [graph.add(c, (name, i, *[0] * len(trailing))) for i, c in enumerate(calls)]
             chunks = tuple(map(len, spans)), *((size,) for size in trailing)
             return Array(graph.needed_for(refs).data, name, chunks, meta=self.meta)
-        import dask.dataframe as dd
-
-        refs = [graph.add(later(_numbered, *pair)) for pair in zip(calls, spans, strict=True)]
+        calls = [later(_indexed, *pair) for pair in zip(calls, spans, strict=True)]
         divisions = (*(span.start for span in spans), spans[-1].stop - 1)
-        meta, keys = _numbered(self.meta, range(0)), [ref.key for ref in refs]
-        return dd.from_graph(graph.needed_for(refs), meta, divisions, keys, "smote")
+        return _frame(graph, calls, _indexed(self.meta, range(0)), divisions)
 
+    def with_own_index(self, parts: list[Any]) -> Any:
+        """A frame or series of this kind, whose partitions keep their index labels."""
+        unknown = (None,) * (len(parts) + 1)
+        return _frame(self._graph, list(map(_as_call, parts)), self.meta, unknown)
 
-class Wanted(NamedTuple):
-    """A collection to survey."""
+    def beside(self, parts: list[Any], y: Rows, y_parts: list[Any]) -> tuple[Any, Any]:
+        """The same, and a y that has those labels too.
 
-    data: Any
-    parts: list[TaskRef]
-    #: The most bytes of it that may be sent back.
-    allowance: int
-    #: The size of a row, if that is fixed.
-    row_bytes: int | None
-
-
-def survey(graph: Graph, *wanted: Wanted) -> list[list[tuple[TaskRef, Survey]]]:
-    """Each partition of some collections, and what one pass over them all showed of it."""
-    asked = []
-    for data, refs, allowance, row_bytes in wanted:
-        if isinstance(data, da.Array) and data.dtype.kind not in "OT" and data.nbytes <= allowance:
-            asked += refs  # which saves a task for each
-        else:
-            asked += [graph.add(later(_survey, r, allowance // len(refs), row_bytes)) for r in refs]
-    found = (
-        result if isinstance(result, Survey) else Survey(len(result), result.nbytes, result)
-        for result in graph.compute(asked)
-    )
-    return [[(ref, next(found)) for ref in one.parts] for one in wanted]
+        Both come from one collection of pairs. Dask then matches their rows by position, where it
+        would otherwise shuffle them by labels that may repeat.
+        """
+        both = zip(map(_as_call, parts), map(_as_call, y_parts), strict=True)
+        pairs = self.with_own_index([later(_paired, *pair) for pair in both])
+        X_out, y_out = (
+            pairs.map_partitions(operator.getitem, i, meta=meta, enforce_metadata=False)
+            for i, meta in enumerate(_paired(self.meta, y.meta))
+        )
+        return X_out, y_out
 
 
 def collection(data: Any, role: str) -> Any:
     """``data`` as a Dask array, frame or series of dense partitions."""
-    if not is_lazy(data) and _is_array(data):
+    if is_instance(data, "scipy.sparse", "sparray") or is_instance(
+        data, "scipy.sparse", "spmatrix"
+    ):
+        raise TypeError(f"Beside a Dask X, {role} must be dense. Pass {role}.toarray().")
+    if not is_lazy(data) and is_array(data):
         return da.asarray(data if hasattr(data, "shape") else np.asarray(data), chunks=-1)
     if not is_lazy(data):
         import dask.dataframe as dd
@@ -144,7 +182,7 @@ def collection(data: Any, role: str) -> Any:
             return dd.from_pandas(data, 1, sort=False)
     meta = getattr(data, "_meta", None)
     dense = isinstance(meta, np.ndarray) or is_instance(meta, "cupy", "ndarray")
-    if not hasattr(data, "to_delayed") or (_is_array(meta) and not (dense and data.ndim)):
+    if not hasattr(data, "to_delayed") or (is_array(meta) and not (dense and data.ndim)):
         raise TypeError(
             f"{role} must be a Dask frame, series or array of dense rows; got a "
             f"{type(data).__name__} of {type(meta).__name__}."
@@ -154,65 +192,28 @@ def collection(data: Any, role: str) -> Any:
     return data
 
 
-def empty(data: Any) -> Any:
-    """A partition of a collection that has its columns and no rows."""
-    return np.empty_like(data._meta, shape=(0, *data.shape[1:])) if _is_array(data) else data._meta
+def _frame(graph: Graph, calls: list[Task], meta: Any, divisions: tuple[Any, ...]) -> Any:
+    import dask.dataframe as dd
+
+    refs = [graph.add(call) for call in calls]
+    keys = [ref.key for ref in refs]
+    return dd.from_graph(graph.needed_for(refs), meta, divisions, keys, "smote")
 
 
-def pick(part: Any, rows: np.ndarray | slice) -> Any:
-    return part[rows] if _is_array(part) else part.iloc[rows]
-
-
-def _is_array(part: Any) -> bool:
-    return not hasattr(part, "iloc") and not hasattr(part, "divisions")
-
-
-def _join(*pieces: Any) -> Any:
-    if len(pieces) == 1:
-        return pieces[0]
-    if _is_array(pieces[0]):
-        return np.concatenate(pieces)
-    from dask.dataframe.dispatch import concat  # which also unites categories
-
-    return concat(list(pieces), ignore_index=True)
+def _as_call(part: Any) -> Task:
+    # A task that changes its input in place must not reach the rows that the graph holds.
+    return part if isinstance(part, Task) else later(_copy, part)
 
 
 def _copy(part: Any) -> Any:
     return part.copy()
 
 
-def _numbered(part: Any, span: range) -> Any:
+def _indexed(part: Any, index: Any) -> Any:
     part = part.copy(deep=False)
-    part.index = span
+    part.index = index
     return part
 
 
-def _survey(part: Any, allowance: int, row_bytes: int | None) -> Survey:
-    size = sizeof(part) if row_bytes is None else len(part) * row_bytes
-    if size > allowance:
-        return Survey(len(part), size, _mark(part))
-    # A lone column may be a view that holds all of its frame in memory.
-    return Survey(len(part), size, part.copy() if part.ndim == 1 else part)
-
-
-def _mark(part: Any) -> _Mark:
-    if not _is_array(part):
-        from dask.dataframe.dispatch import hash_object_dispatch
-
-        content = hash_object_dispatch(part, index=False).to_numpy()
-    elif not isinstance(part, np.ndarray):
-        content = part[statistics.evenly(len(part), _MARKED_GPU_ROWS)].tobytes()
-    elif part.dtype.kind in "OT":
-        content = repr(part.tolist()).encode()
-    else:
-        content = np.ascontiguousarray(part).view(np.uint8)
-    return _Mark(len(part), zlib.crc32(content))
-
-
-def _unchanged(part: Any, before: _Mark, role: str) -> Any:
-    if _mark(part) != before:
-        raise ValueError(
-            f"{role} gave other rows, or another order, when it was computed again, so rows and "
-            "labels would not match. Call .persist() on the data, or save it, before resampling."
-        )
-    return part
+def _paired(X: Any, y: Any) -> tuple[Any, Any]:
+    return X, _indexed(y, X.index)

@@ -48,9 +48,9 @@ def warn_of_lost_levels(sampler: Any, problem: Problem, plan: Plan, advice: str)
 def _losses(problem: Problem, plan: Plan) -> Iterator[_Loss]:
     if plan.donors is None:
         return
-    table, tables, device = problem.table, plan.tables, problem.table.device
+    table, tables = problem.table, plan.tables
     # Every donor is a seed, so only the codes of seeds are needed.
-    codes = device.download(device.take(problem.distance.codes, device.upload(tables.seeds)))
+    codes = problem.category_codes(tables.seeds)
     slot_of_row = np.zeros(table.n_rows, np.int64)
     slot_of_row[tables.seeds] = np.arange(len(tables.seeds))
     positions = table.measured_categories

@@ -91,7 +91,7 @@ class RandomOverSampler(OverSampler):
                 code, count, problem.target.rows(code), seed_order=self.seed_order(problem, code)
             )
             if factors:
-                plan.noise = factors[code] * silverman * problem.distance.deviations(plan.seeds)
+                plan.noise = factors[code] * silverman * problem.deviations(code)
             yield plan
 
     def _factors(self, problem: Problem, wanted: Counts) -> dict[int, float]:

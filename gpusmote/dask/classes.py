@@ -1,0 +1,153 @@
+"""The classes that get new rows, which are gathered on the workers a group at a time."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusmote.containers import RowSource, Table, as_table
+from gpusmote.containers.sources import Excerpt
+from gpusmote.core.problem import Counts
+from gpusmote.core.target import Target
+from gpusmote.dask.cluster import Cluster
+from gpusmote.dask.graph import Graph, later
+from gpusmote.dask.partitions import store
+from gpusmote.dask.rows import Rows
+from gpusmote.devices import Cpu
+from gpusmote.devices.threads import thread_count
+from gpusmote.neighbors import statistics
+from gpusmote.neighbors.metric import Distance, Metric
+
+_GROUP_BYTES = 32 << 20  # Small classes travel together up to this size, to keep the graph small.
+
+
+class Roles(NamedTuple):
+    """What the sampler has declared of X's columns, for a worker to declare of its piece."""
+
+    categorical: Sequence[int]
+    excluded: Sequence[int]
+
+    @classmethod
+    def of(cls, table: RowSource) -> Roles:
+        return cls(table.categorical, table.excluded)
+
+    def table(self, piece: Any, n_jobs: int = 1) -> Table:
+        table = as_table(piece, Cpu(thread_count(n_jobs)), "X")
+        table.declare(self.categorical, "This method", self.excluded)
+        return table
+
+
+class Group(NamedTuple):
+    """Consecutive classes that get new rows, and that travel together."""
+
+    codes: list[int]
+    #: Their rows and the example rows of X, ascending.
+    rows: np.ndarray
+
+    def holds(self, rows: np.ndarray) -> bool:
+        return np.array_equal(self.rows.take(self.rows.searchsorted(rows), mode="clip"), rows)
+
+
+class Piece(NamedTuple):
+    """How a worker measures some of the rows of X as one machine would among them all."""
+
+    #: The ascending numbers of those rows, among all ``n_rows``.
+    numbers: np.ndarray
+    n_rows: int
+    roles: Roles
+    metric: Metric
+
+    def distance(self, held: Any, n_jobs: int = 1) -> Distance:
+        return _PieceDistance(self.roles.table(held, n_jobs), self)
+
+
+class _PieceDistance(Distance):
+    """Rows go by their place in the piece, but errors name them by their number in X."""
+
+    def __init__(self, table: Table, piece: Piece) -> None:
+        super().__init__(table, piece.metric, None, Excerpt(table, piece.numbers, piece.n_rows))
+        self._numbers = piece.numbers
+
+    def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
+        super()._refuse_missing(values, self._numbers[rows])
+
+    def _normalise(self, values: Any, rows: np.ndarray) -> None:
+        super()._normalise(values, self._numbers[rows])
+
+
+class GrowingClasses:
+    """The groups of one call, and the work that is done on each."""
+
+    def __init__(
+        self,
+        distance: Distance,
+        target: Target,
+        requested: Counts,
+        X: Rows,
+        graph: Graph,
+        cluster: Cluster,
+    ) -> None:
+        self.table, self.metric, self.target = distance.table, distance.metric, target
+        self.X, self.graph, self.cluster = X, graph, cluster
+        self.row_bytes = max(1, X.bytes // X.shape[0])
+        self._requested = requested
+        self._stored: list[Any] | None = None
+
+    @functools.cached_property
+    def groups(self) -> list[Group]:
+        members: list[list[int]] = []
+        room = 0
+        for code in (code for code, count in self._requested.items() if count):
+            size = int(self.target.counts[code]) * self.row_bytes
+            if size > room:
+                members.append([])
+                room = _GROUP_BYTES
+            members[-1].append(code)
+            room -= size
+        return [
+            Group(codes, _union([self.X.example_rows, *map(self.target.rows, codes)]))
+            for codes in members
+        ]
+
+    def piece(self, number: int) -> Piece:
+        """The rows that measuring a group takes: its own, and any sample of all classes."""
+        table, rows = self.table, self.groups[number].rows
+        if self.metric.needs_sample(table):
+            sample = statistics.scale_sample(table.n_rows, len(table.numeric), self.metric.sample)
+            rows = _union([rows, sample])
+        return Piece(rows, table.n_rows, Roles.of(table), self.metric)
+
+    def held(self, number: int, piece: Piece) -> Any:
+        """The container of a group's piece, or the task for it."""
+        return self.X.take(piece.numbers) if self._stored is None else self._stored[number]
+
+    def require_room(self, group: Group, rows: np.ndarray, each: int = 0, tasks: int = 0) -> None:
+        """Raise unless a worker can gather these rows, and give ``each`` bytes to its tasks."""
+        target = self.target
+        largest = max(group.codes, key=target.counts.__getitem__)
+        what = f"{target.noun.title()} {target.name(largest)} ({target.counts[largest]:,} rows)"
+        self.cluster.require(what, 2 * len(rows) * self.row_bytes, each, tasks)
+
+    def on_each(self, function: Callable[..., Any], *lists: list[Any]) -> Sequence[Any]:
+        """``function(piece, held, *entries)`` for each group, with its entry of each list.
+
+        The pieces are then stored, so that the search need not read X for them again.
+        """
+        graph, pieces = self.graph, [self.piece(i) for i in range(len(self.groups))]
+        if self._stored is None:
+            for group, piece in zip(self.groups, pieces, strict=True):
+                self.require_room(group, piece.numbers)
+            held = [self.X.take(piece.numbers) for piece in pieces]
+            is_kept = self.X.is_kept
+            self._stored = held if is_kept else store(graph, self.cluster, [*map(graph.add, held)])
+        each_group = zip(pieces, self._stored, *lists, strict=True)
+        if self.X.is_kept:
+            return [function(*arguments) for arguments in each_group]
+        return graph.compute([graph.add(later(function, *arguments)) for arguments in each_group])
+
+
+def _union(rows: list[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate(rows))

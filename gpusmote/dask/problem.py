@@ -1,0 +1,112 @@
+"""What a sampler's rule sees on the client. What it asks of X, the workers work out."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpusmote.containers import Table, as_table
+from gpusmote.containers.sources import Header
+from gpusmote.core.problem import Counts, Problem, prepare
+from gpusmote.core.target import Target
+from gpusmote.dask.categories import Categories
+from gpusmote.dask.classes import GrowingClasses, Piece
+from gpusmote.dask.cluster import Cluster
+from gpusmote.dask.graph import Graph
+from gpusmote.dask.rows import Rows
+from gpusmote.dask.search import ClusterIndex
+from gpusmote.devices import Cpu
+from gpusmote.neighbors.metric import Distance
+
+if TYPE_CHECKING:
+    from gpusmote.samplers.base import Sampler
+
+
+@contextlib.contextmanager
+def prepare_on_client(
+    sampler: Sampler, X: Rows, y: Any, graph: Graph, cluster: Cluster
+) -> Iterator[ClusterProblem]:
+    """``prepare`` for an X in partitions and a y in memory."""
+
+    def index(distance: Distance, target: Target, requested: Counts) -> ClusterIndex:
+        classes = GrowingClasses(distance, target, requested, X, graph, cluster)
+        return ClusterIndex(distance, classes, sampler)
+
+    with prepare(sampler, _Columns(X), y, index=index) as problem:
+        yield ClusterProblem(**vars(problem))
+
+
+class _Columns(Header):
+    """The columns of X. It fetches the few cells that a check or a message reads."""
+
+    def __init__(self, X: Rows) -> None:
+        super().__init__(as_table(X.examples, Cpu(), "X"), X.shape[0], Cpu())
+        self._X = X
+        self._fetched: tuple[np.ndarray, Table] | None = None
+        #: Once these are read, they answer for their rows.
+        self.categories: Categories | None = None
+
+    def declare(
+        self, categorical: Sequence[int] | None, method: str, excluded: Sequence[int] = ()
+    ) -> None:
+        super().declare(categorical, method, excluded)
+        self._table.declare(self.categorical, method, self.excluded)
+
+    def cells(self, position: int, rows: np.ndarray) -> list[Any]:
+        if self.categories and self.categories.holds(position, rows):
+            return self.categories.cells(position, rows)
+        # A check reads the same rows of one column after another, which takes one pass over X.
+        numbers = np.union1d(rows, self._X.example_rows)
+        if self._fetched is None or not np.array_equal(self._fetched[0], numbers):
+            self._fetched = numbers, as_table(self._X.fetch(numbers), Cpu(), "X")
+        return self._fetched[1].cells(position, numbers.searchsorted(rows))
+
+
+class ClusterProblem(Problem):
+    """It can say nothing of the rows of a class that does not grow."""
+
+    table: _Columns
+    index: ClusterIndex
+
+    def category_codes(self, rows: np.ndarray) -> np.ndarray:
+        categories = self.table.categories = self.index.categories
+        if not categories.holds(self.table.measured_categories[0], rows):
+            return super().category_codes(rows)  # This says that the rows are not in memory.
+        return categories.codes(rows)
+
+    def deviations(self, code: int) -> np.ndarray:
+        if code not in self._deviations:
+            return super().deviations(code)  # This says that the rows are not in memory.
+        found = self._deviations[code]
+        if isinstance(found, ValueError):
+            raise found
+        return found
+
+    @functools.cached_property
+    def _deviations(self) -> dict[int, np.ndarray | ValueError]:
+        classes = self.index.classes
+        rows = [{code: self.target.rows(code) for code in group.codes} for group in classes.groups]
+        return {
+            code: found
+            for by_class in classes.on_each(_deviations, rows)
+            for code, found in by_class.items()
+        }
+
+
+def _deviations(
+    piece: Piece, held: Any, rows: dict[int, np.ndarray]
+) -> dict[int, np.ndarray | ValueError]:
+    """By class. An error waits until its class is asked about, which that of one row never is."""
+    distance = piece.distance(held)
+    found: dict[int, np.ndarray | ValueError] = {}
+    with distance.table.scope():
+        for code, own in rows.items():
+            try:
+                found[code] = distance.deviations(piece.numbers.searchsorted(own))
+            except ValueError as error:
+                found[code] = error
+    return found

@@ -1,0 +1,167 @@
+"""The first pass over the partitions: their sizes, their dtypes and a checksum of each."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Hashable, Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.sizeof import sizeof
+from dask.task_spec import TaskRef
+
+from gpusmote.containers.levels import is_missing
+from gpusmote.dask.graph import Graph, later
+from gpusmote.dask.pieces import dtypes_of, empty, is_array, pick
+from gpusmote.neighbors import statistics
+
+_MARKED_GPU_ROWS = 1024  # A checksum is made on the host, so it reads only these of a GPU array.
+
+
+class Mark(NamedTuple):
+    rows: int
+    #: It changes if the rows are shuffled or drawn afresh.
+    checksum: int
+
+
+class Survey(NamedTuple):
+    """What one read of a partition showed."""
+
+    rows: int
+    bytes: int
+    #: The partition itself if it is small enough to send, and else its :func:`mark`.
+    content: Any
+    #: Its :func:`example_rows` and their positions, unless the collection's dtypes say it all.
+    examples: Any = None
+    positions: np.ndarray | None = None
+
+
+class Wanted(NamedTuple):
+    """A collection to survey."""
+
+    data: Any
+    parts: list[TaskRef]
+    #: The most bytes of it that may be sent back.
+    allowance: int
+
+
+def survey(graph: Graph, *wanted: Wanted) -> list[list[tuple[TaskRef, Survey]]]:
+    """Each partition of some collections, and what one pass over them all showed of it."""
+    asked = []
+    for data, refs, allowance in wanted:
+        if isinstance(data, da.Array) and data.dtype.kind not in "OT" and data.nbytes <= allowance:
+            asked += refs  # which saves a task for each
+        else:
+            meta = graph.add(empty(data))
+            asked += [graph.add(later(_survey, r, meta, allowance // len(refs))) for r in refs]
+    found = (
+        result if isinstance(result, Survey) else Survey(len(result), result.nbytes, result)
+        for result in graph.compute(asked)
+    )
+    return [[(ref, next(found)) for ref in one.parts] for one in wanted]
+
+
+def _survey(part: Any, meta: Any, allowance: int) -> Survey:
+    size = part.nbytes if is_array(part) else sizeof(part)
+    if size > allowance:
+        content = mark(part)
+    elif part.ndim == 1:  # A lone column may be a view that holds all of its frame in memory.
+        content = part.copy()
+    else:
+        content = part
+    dtypes = dtypes_of(part)
+    is_as_declared = is_array(part) or dtypes == dtypes_of(meta)
+    if not len(part) or (is_as_declared and not any(map(_holds_objects, dtypes))):
+        return Survey(len(part), size, content)
+    positions = example_rows(part)
+    return Survey(len(part), size, content, pick(part, positions), positions)
+
+
+def example_rows(part: Any) -> np.ndarray:
+    """The first row, and a row for each form of cell in each column of objects.
+
+    Only its cells say whether such a column holds text, integers, floats, dates or vectors. Any
+    rows that include these are read as the whole partition is.
+    """
+    rows = {0}
+    for cells in _object_columns(part):
+        rows.update(dict(zip(map(_form, cells), range(len(cells)), strict=True)).values())
+    return np.array(sorted(rows))
+
+
+def _form(cell: Any) -> Hashable:
+    """All that a table may consider of a cell when it chooses the type of a column."""
+    if isinstance(cell, (str, bytes)):
+        return str
+    if isinstance(cell, int):
+        return type(cell), cell < 0, max(63, cell.bit_length())
+    if isinstance(cell, Decimal):
+        return Decimal, cell.as_tuple().exponent
+    if isinstance(cell, np.ndarray):
+        return cell.dtype, cell.shape
+    if isinstance(cell, (list, tuple)):
+        return type(cell), len(cell), frozenset(map(type, cell))
+    return type(cell), is_missing(cell), getattr(cell, "tzinfo", None) is None
+
+
+def _holds_objects(dtype: Any) -> bool:
+    """Whether cells are Python objects, or Arrow's lists or records."""
+    return dtype.type in (np.object_, list, dict)
+
+
+def _object_columns(part: Any) -> Iterator[np.ndarray]:
+    for j, dtype in enumerate(dtypes_of(part)):
+        if not _holds_objects(dtype):
+            continue
+        if is_array(part):
+            yield from part.reshape(len(part), -1).T
+        else:
+            yield (part if part.ndim == 1 else part.iloc[:, j]).to_numpy()
+
+
+def mark(part: Any) -> Mark:
+    if not len(part):
+        return Mark(0, 0)
+    if not is_array(part):
+        return Mark(len(part), _frame_checksum(part))
+    if not isinstance(part, np.ndarray):
+        content = part[statistics.evenly(len(part), _MARKED_GPU_ROWS)].tobytes()
+    elif part.dtype.kind in "OT":
+        content = _spelled(part.ravel())
+    else:
+        content = np.ascontiguousarray(part).view(np.uint8)
+    return Mark(len(part), zlib.crc32(content))
+
+
+def _frame_checksum(part: Any) -> int:
+    from dask.dataframe.dispatch import hash_object_dispatch
+
+    checksum = 0
+    for cells in _object_columns(part):  # pandas cannot hash vectors, lists or records.
+        checksum = zlib.crc32(_spelled(cells), checksum)
+    others = [j for j, dtype in enumerate(dtypes_of(part)) if not _holds_objects(dtype)]
+    if not others:
+        return checksum
+    if len(others) < len(dtypes_of(part)):
+        part = part.iloc[:, others]
+    return zlib.crc32(hash_object_dispatch(part, index=False).to_numpy(), checksum)
+
+
+def _spelled(cells: np.ndarray) -> bytes:
+    def brief(cell: Any) -> Any:
+        is_vector = isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf"
+        return zlib.crc32(cell.tobytes()) if is_vector else cell
+
+    return repr([brief(cell) for cell in cells.tolist()]).encode()
+
+
+def unchanged(part: Any, before: Mark, role: str) -> Any:
+    """The partition, if it is the one that was surveyed."""
+    if mark(part) != before:
+        raise ValueError(
+            f"{role} gave other rows, or another order, when it was computed again, so rows and "
+            "labels would not match. Call .persist() on the data, or save it, before resampling."
+        )
+    return part
