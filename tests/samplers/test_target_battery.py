@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 
+from gpusmote import SMOTEENN
 from gpusmote.samplers.mlsmote import MLSMOTE
 from gpusmote.samplers.smoter import SMOTER
 from tests.samplers.helpers import same_bits
@@ -96,6 +97,12 @@ def test_a_pickle_and_a_clone_give_the_same_rows(name):
         assert all(map(same_bits, other.fit_resample(X, TARGETS[name] * 1.0), output))
 
 
+@pytest.mark.parametrize("name", METHODS)
+def test_cleaning_does_not_take_its_target_for_classes(name):
+    with pytest.raises(TypeError, match=f"Use {name} alone"):
+        SMOTEENN(smote=make(name)).fit_resample(X, TARGETS[name].round())
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("name", METHODS)
 def test_the_container_of_x_comes_back_with_the_same_bits(name, container):
@@ -127,6 +134,19 @@ def test_with_nothing_to_add_the_data_comes_back_unchanged(name, container):
     X_res, y_res = make(name, sampling_strategy="0%").fit_resample(X, y)
     assert same_bits(X_res, X) and form(y_res) == form(y)
     assert same_bits(plain(y_res, float), plain(y, float))
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_text_ids_and_gaps_in_x_leave_y_its_own_rule(name):
+    table = library("pandas").DataFrame(X).assign(unit="cm", id=1000 * np.arange(len(X)), gaps=1.0)
+    table.loc[::2, "gaps"] = np.nan
+    sampler = make(name, exclude=["id"], missing="keep")
+    X_res, y_res = sampler.fit_resample(table, TARGETS[name])
+    # No added column tells rows apart, so the neighbours are those of X.
+    assert same_bits(plain(X_res.iloc[:, :4], float), reference(name)[0])
+    assert same_bits(plain(y_res, float), reference(name)[1])
+    seeds = table.take(sampler.provenance_.seed).reset_index(drop=True)
+    assert X_res.iloc[:, 4:].equals(seeds.iloc[:, 4:])
 
 
 @pytest.mark.parametrize("on_gpu", ["X", "y", "Xy", ""])
