@@ -137,5 +137,8 @@ def _search_block(job: _Job, held: Any, block: int, blocks: int) -> _Answer:
             distance.categories = codes, levels, profiles
         index = NeighborIndex(distance, job.device, job.engine)
         answers = iter(index.nearest([share for share in shares if len(share.rows)]))
-    found = [next(answers) if len(s.rows) else np.empty((0, s.k), np.int64) for s in shares]
+    found = [
+        next(answers) if len(share.rows) else np.empty((0, request.k), np.int64)
+        for share, request in zip(shares, job.requests, strict=True)
+    ]
     return _Answer([numbers[places] for places in found], index.usage())

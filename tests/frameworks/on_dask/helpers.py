@@ -22,11 +22,18 @@ def lazy(X, y, rows=97):
     return da.from_array(X, (rows, *X.shape[1:])), da.from_array(y, (rows, *y.shape[1:]))
 
 
+def computed(X, y):
+    """Dask warns if it has to compute a frame and an array together."""
+    if isinstance(X, da.Array) == isinstance(y, da.Array):
+        return dask.compute(X, y)
+    return X.compute(), y.compute()
+
+
 def assert_as_on_one_machine(X, y, lazy_X, lazy_y, make=lambda: SMOTE(random_state=1)):
     local, spread = make(), make()
     expected, found = local.fit_resample(X, y), spread.fit_resample(lazy_X, lazy_y)
     assert all(map(dask.is_dask_collection, found))
-    for lazy_one, got, want in zip(found, dask.compute(*found), expected, strict=True):
+    for lazy_one, got, want in zip(found, computed(*found), expected, strict=True):
         if isinstance(want, np.ndarray):
             assert (lazy_one.shape, lazy_one.dtype) == (want.shape, want.dtype)
             np.testing.assert_array_equal(got, want, strict=True)

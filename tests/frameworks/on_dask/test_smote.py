@@ -183,7 +183,6 @@ def test_a_frame_keeps_its_names_and_types(client, labels):
     assert X_out.assign(label=y_out).label.value_counts().compute().tolist() == [300] * 4
 
 
-@pytest.mark.filterwarnings("ignore:Computing mixed collections")
 def test_parquet_with_empty_partitions_and_an_array_of_labels(tmp_path):
     table = frame()
     dd.from_pandas(table, 6).to_parquet(tmp_path)
