@@ -18,6 +18,7 @@ CPU_SUITES = [
     "cliffs",
     "smote",
     "family",
+    "mixed",
     "targets",
     "search",
     "untuned",

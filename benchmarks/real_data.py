@@ -26,7 +26,7 @@ _FLIGHT_NUMBERS = ["month", "day", "sched_dep_time", "sched_arr_time", "distance
 Arrays = tuple[np.ndarray, np.ndarray]
 
 
-def _table(options: Options, *files: str, **reading: Any) -> Any:
+def read_table(options: Options, *files: str, **reading: Any) -> Any:
     import pandas as pd
 
     if options.data is None or not all((options.data / file).exists() for file in files):
@@ -37,7 +37,7 @@ def _table(options: Options, *files: str, **reading: Any) -> Any:
 
 def _labelled(*files: str, **reading: Any) -> Callable[[Options], Arrays]:
     def load(options: Options) -> Arrays:
-        table = _table(options, *files, **reading)
+        table = read_table(options, *files, **reading)
         y = np.unique(table.iloc[:, -1], return_inverse=True)[1]
         large_enough = np.bincount(y)[y] > 10  # imbalanced-learn refuses a tiny class.
         return table.iloc[:, :-1].to_numpy(float)[large_enough], y[large_enough]
@@ -46,7 +46,7 @@ def _labelled(*files: str, **reading: Any) -> Callable[[Options], Arrays]:
 
 
 def _yeast(options: Options) -> Arrays:
-    table = _table(options, "yeast.csv.gz", header=0)
+    table = read_table(options, "yeast.csv.gz", header=0)
     return table.iloc[:, :-14].to_numpy(float), table.iloc[:, -8].to_numpy(np.int64)
 
 

@@ -41,12 +41,12 @@ def _cost(timings: dict[str, Timing]) -> dict[str, Any]:
 
 
 def _abalone(options: Options) -> tuple[np.ndarray, np.ndarray]:
-    table = real_data._table(options, "abalone.csv")
+    table = real_data.read_table(options, "abalone.csv")
     return table.iloc[:, 1:-1].to_numpy(float), table.iloc[:, -1].to_numpy(float)
 
 
 def _yeast(options: Options) -> tuple[np.ndarray, np.ndarray]:
-    table = real_data._table(options, "yeast.csv.gz", header=0)
+    table = real_data.read_table(options, "yeast.csv.gz", header=0)
     return table.iloc[:, :-14].to_numpy(float), table.iloc[:, -14:].to_numpy(np.int64)
 
 

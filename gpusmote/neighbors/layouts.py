@@ -30,15 +30,16 @@ class DenseLayout:
         return divmod(int(self._device.xp.isfinite(values).argmin()), values.shape[1])
 
     def filled(self, values: Array, medians: Array) -> Array:
-        """A float64 copy of the values, with its column's median for each NaN."""
+        """A copy of the values, with its column's median for each NaN."""
         device, xp = self._device, self._device.xp
-        wide = xp.empty(values.shape, np.float64)
+        out, medians = xp.empty(values.shape, values.dtype), medians.astype(values.dtype)
 
         def fill(part: slice) -> None:
-            wide[part] = xp.where(xp.isnan(values[part]), medians, values[part])
+            # These two pass over a NaN, and are several times faster than a branch for each cell.
+            xp.fmax(values[part], xp.fmin(values[part], medians), out=out[part])
 
         device.map(fill, device.slices(*values.shape))
-        return wide
+        return out
 
     def joined(self, values: Array, more: Any) -> Array:
         """The values, and then the columns of a CSR array."""

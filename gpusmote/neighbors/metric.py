@@ -183,17 +183,17 @@ class Distance:
         return self.metric.divides(self.table)
 
     def _sample(self) -> Any:
-        """The number columns of the rows that give each column its statistics."""
+        """The number columns, for reading only, of the rows that give columns their statistics."""
         table, metric = self._scale_rows, self.metric
         rows = statistics.scale_sample(table.n_rows, len(table.numeric), metric.sample)
         if not metric.any_order:
-            return table.gather(rows)
+            return table.borrow(rows)
         return statistics.order_statistics(table.borrow(np.arange(table.n_rows)), rows, self.device)
 
     @functools.cached_property
     def medians(self) -> Array:
         """What a missing number of each column is read as."""
-        return statistics.spreads(self._sample(), "median", self.device)
+        return statistics.medians(self._sample(), self.device)
 
     @functools.cached_property
     def divisors(self) -> list[Array]:

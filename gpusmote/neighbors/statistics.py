@@ -89,7 +89,7 @@ def time_divisors(sample: Any, times: np.ndarray, device: Device) -> list[Array]
 
 
 def spreads(values: Any, kind: str, device: Device) -> Array:
-    """Each column's standard deviation ("standard"), interquartile range ("robust") or "median".
+    """Each column's standard deviation ("standard") or interquartile range ("robust").
 
     Only finite values count. ``values`` may be a CSR array, and is read a few columns at a time.
     """
@@ -110,7 +110,7 @@ def spreads(values: Any, kind: str, device: Device) -> Array:
         some = (values[:, part].toarray() if is_sparse else values[:, part]).astype(np.float64)
         finite = xp.isfinite(some)
         count = xp.maximum(finite.sum(axis=0), 1)
-        return _STATISTICS[kind](some, finite, count, xp)
+        return (_deviation if kind == "standard" else _quartile_range)(some, finite, count, xp)
 
     n_rows, n_columns = values.shape
     return xp.concatenate(device.map(measure, device.slices(n_columns, n_rows // 16)))
@@ -125,7 +125,7 @@ def _deviation(values: Array, finite: Array, count: Array, xp: Any) -> Array:
     return xp.sqrt(fixed_sum(values) / count) * unit
 
 
-def _quartiles(values: Array, finite: Array, count: Array, xp: Any, *numbers: int) -> list[Array]:
+def _quartile_range(values: Array, finite: Array, count: Array, xp: Any) -> Array:
     ordered = xp.sort(xp.where(finite, values, np.finfo(np.float64).max), axis=0)
     column = xp.arange(values.shape[1])
 
@@ -134,16 +134,32 @@ def _quartiles(values: Array, finite: Array, count: Array, xp: Any, *numbers: in
         low, high = ordered[below, column], ordered[xp.minimum(below + 1, count - 1), column]
         return low + (high - low) * weight
 
-    return [quartile(number) for number in numbers]
+    return quartile(3) - quartile(1)
 
 
-def _quartile_range(values: Array, finite: Array, count: Array, xp: Any) -> Array:
-    low, high = _quartiles(values, finite, count, xp, 1, 3)
-    return high - low
+def medians(values: Any, device: Device) -> Array:
+    """Each column's median, without its NaNs; 0 if it has no finite one. It may be a CSR array."""
+    xp = device.xp
+    if hasattr(values, "tocsc"):
+        # A column that is mostly zeros has the median 0, and there may be millions of those.
+        stored = np.bincount(values.indices, minlength=values.shape[1])
+        found, is_full = np.zeros(len(stored)), 2 * stored >= values.shape[0]
+        if is_full.any():
+            found[is_full] = medians(values[:, is_full].toarray(), device)
+        return found
 
+    def middle_pair(part: slice) -> np.ndarray:
+        columns = values[:, part].T.copy(order="C")
+        columns.sort(axis=1)
+        count, column = (columns == columns).sum(axis=1), xp.arange(len(columns))
+        pair = [columns[column, (count - 1) // 2], columns[column, count // 2]]
+        return device.download(xp.stack(pair))
 
-def _median(values: Array, finite: Array, count: Array, xp: Any) -> Array:
-    return xp.where(finite.any(axis=0), _quartiles(values, finite, count, xp, 2)[0], 0.0)
-
-
-_STATISTICS = {"standard": _deviation, "robust": _quartile_range, "median": _median}
+    parts = device.slices(values.shape[1], values.shape[0] // 4)
+    low, high = pair = np.hstack(device.map(middle_pair, parts), dtype=np.float64)
+    with np.errstate(all="ignore"):
+        found = np.where(low == high, low, low / 2 + high / 2)
+        # Between two float32 values it is a float32 value, so that such rows need not be widened.
+        is_narrow = (pair.astype(np.float32) == pair).all(axis=0)
+        found = np.where(is_narrow, found.astype(np.float32), found)
+    return device.upload(np.where(np.isfinite(found), found, 0.0))

@@ -265,3 +265,17 @@ def test_provenance_carries_groups(name):
     inside = groups[p.seed] == groups[p.neighbor]
     assert inside.mean() > 0.8
     assert (np.rint(X_res[:, 0] / 1000) == groups[p.seed])[inside].all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "ratio", "expected"),
+    [
+        (g.SMOTE, 0.29, [29, 100, 40, 29]),
+        (g.RandomOverSampler, 1.0, [100] * 4),
+        (g.RandomUnderSampler, 0.25, [8, 32, 32, 20]),
+        (g.RandomUnderSampler, 0.05, [8, 100, 40, 20]),
+    ],
+)
+def test_a_ratio_holds_for_each_of_many_classes(kind, ratio, expected):
+    _, y_res = kind(sampling_strategy=ratio).fit_resample(*blobs((8, 100, 40, 20)))
+    assert np.bincount(y_res).tolist() == expected
