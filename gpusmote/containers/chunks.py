@@ -25,12 +25,11 @@ def stacked(parts: list[np.ndarray]) -> Any:
     return Chunks(parts)
 
 
-def take(parts: list[np.ndarray], rows: np.ndarray, device: Device) -> np.ndarray:
-    """Some of those rows, copied on the host's threads."""
+def take(parts: list[np.ndarray], rows: np.ndarray, out: np.ndarray, device: Device) -> None:
+    """Copy some of those rows to ``out``, on the host's threads."""
     edges, width = np.cumsum([0, *map(len, parts)]), parts[0].shape[1]
     chunks = (edges.searchsorted(rows, "right") - 1).astype(np.min_scalar_type(len(parts)))
     order, counts = chunks.argsort(kind="stable"), np.bincount(chunks, minlength=len(parts))
-    out = np.empty((len(rows), width), parts[0].dtype)
 
     def copy(task: tuple[int, np.ndarray]) -> None:
         chunk, places = task
@@ -43,7 +42,6 @@ def take(parts: list[np.ndarray], rows: np.ndarray, device: Device) -> np.ndarra
     by_chunk = enumerate(np.split(order, counts.cumsum()[:-1]))
     tasks = [(i, some[tile]) for i, some in by_chunk for tile in device.slices(len(some), width)]
     device.map(copy, tasks)
-    return out
 
 
 class Chunks:
@@ -61,7 +59,9 @@ class Chunks:
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         if not 0 < len(rows) < _FEW_ROWS_A_CHUNK * len(self.parts):
-            return take(self.parts, rows, Cpu())
+            out = np.empty((len(rows), self.shape[1]), self.dtype)
+            take(self.parts, rows, out, Cpu())
+            return out
         chunks = self._edges.searchsorted(rows, "right") - 1
         places = zip(chunks.tolist(), (rows - self._edges[chunks]).tolist(), strict=True)
         return np.array([self.parts[chunk][row] for chunk, row in places])

@@ -96,7 +96,7 @@ class ColumnTable(DatasetTable):
     as_one_column = "X.source.select_columns(X.column_name)"
 
     def __init__(self, column: Any, device: Device) -> None:
-        self.name, path, dataset = column.column_name, [], column
+        self.name, path, dataset = column.column_name, [column.column_name], column.source
         while isinstance(dataset, datasets.Column):
             path.insert(0, dataset.column_name)
             dataset = dataset.source

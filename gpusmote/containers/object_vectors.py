@@ -17,7 +17,7 @@ from gpusmote.devices.kernels import C_TYPES
 
 
 def _length(cell: Any) -> int:
-    is_array = hasattr(cell, "__array__") and getattr(cell, "ndim", 0)
+    is_array = hasattr(cell, "__array__") and getattr(cell, "ndim", 0) > 0
     return len(cell) if is_array or isinstance(cell, (list, tuple)) else NO_VECTOR
 
 

@@ -104,13 +104,21 @@ class ListColumn(VectorColumn):
     def take(self, rows: np.ndarray) -> Any:
         """Some rows of a column on the host."""
         values, nulls = self.values
-        out = take(values.parts if isinstance(values, Chunks) else [values], rows, self.device)
+        n, out = len(values), np.empty((len(rows), self.width), self.kind)
+        parts = values.parts if isinstance(values, Chunks) else [values]
+        if len(rows) > n and np.array_equal(rows[:n], np.arange(n)):
+            # An over-sampler's copies are quicker to take from the joined rows than from chunks.
+            take(parts, rows[:n], out[:n], self.device)
+            take([out[:n]], rows[n:], out[n:], self.device)
+        else:
+            take(parts, rows, out, self.device)
         return self.write(out, None if nulls is None else nulls[rows])
 
     @functools.cached_property
     def _opened(self) -> tuple[str | None, tuple[int, ...], list[Any]]:
         """The fault, the shape, and the innermost items of each chunk."""
-        parts, shape = [chunk for chunk in self.chunks if len(chunk)], []
+        parts = [chunk for chunk in self.chunks if len(chunk)]
+        shape: list[int] = []
         if not parts:  # With no rows there is no telling the length.
             return None, (1,) * self.depth, []
         for _ in range(self.depth):
