@@ -24,19 +24,29 @@ from gpusmote.neighbors.space import Space
 # A tree suits rows that fill at most the first number of dimensions. Rows with more columns than
 # the second figure are not tried, since a tree then loses even if they fill few.
 _TREE_DIMS, _MOST_TREE_COLUMNS = 6, 16
+_FEWEST_TREE_QUERIES = 100  # Building a tree costs as much as the products of about this many.
 _PROBES, _PROBE_NEIGHBORS, _PROBED_ROWS = 32, 12, 8192
 
 
 def suits_a_tree(space: Space, query: Query) -> bool:
     """Whether a KD-tree would be quicker than products. That affects only speed."""
-    if space.dims <= _TREE_DIMS or space.dims > _MOST_TREE_COLUMNS or not query.one_pool:
+    if space.dims > _MOST_TREE_COLUMNS or not query.one_pool:
         return space.dims <= _TREE_DIMS
+    if len(query.rows) < _FEWEST_TREE_QUERIES:
+        return False
+    is_outside = query.rows[0] >= query.edges[1]
+    if space.dims <= _TREE_DIMS and not is_outside:
+        return True
     from scipy.spatial.distance import cdist
 
     rows = space.coordinates(midpoints(int(query.edges[1]), _PROBED_ROWS)) * space.scale
-    distances = np.sort(cdist(rows[midpoints(len(rows), _PROBES)], rows), axis=1)
+    if is_outside:  # From far away many rows are about as near, as they are in many dimensions.
+        probes = space.coordinates(query.rows[midpoints(len(query.rows), _PROBES)]) * space.scale
+        distances = np.sort(cdist(probes, rows), axis=1)
+    else:
+        distances = np.sort(cdist(rows[midpoints(len(rows), _PROBES)], rows), axis=1)[:, 1:]
     # In d dimensions the logarithms of these ratios average 1 / d (Levina and Bickel, 2004).
-    near = np.maximum(distances[:, 1 : _PROBE_NEIGHBORS + 1], 1e-300)
+    near = np.maximum(distances[:, :_PROBE_NEIGHBORS], 1e-300)
     return bool(np.log(near[:, -1:] / near).sum() * _TREE_DIMS >= near.size - len(near))
 
 

@@ -117,7 +117,7 @@ class NeighborIndex:
         own = [i for i, r in enumerate(requests) if not is_neighbors_object(r.neighbors)]
         if self._device is None and own:
             pairs = sum(len(requests[i].rows) * len(requests[i].pool) for i in own)
-            self._device = device_for(pairs * self.distance.table.n_features, self.distance.device)
+            self._device = device_for(pairs * self.distance.table.width, self.distance.device)
         for batch in self._batches(requests, own):
             if found := self._search([requests[i] for i in batch], distances):
                 yield Found(batch, *found)

@@ -112,8 +112,8 @@ class ClusterCentroids(UnderSampler):
         rows, offsets = self._clustered(problem)
         is_centre = np.isin(target.codes[rows], list(problem.requested)) & is_soft
         if is_centre.any():
-            shifts = np.zeros((len(rows), table.n_features))
-            shifts[np.ix_(is_centre, table.numeric)] = _in_units_of_X(problem, offsets)
+            shifts = np.zeros((len(rows), table.width))
+            shifts[np.ix_(is_centre, table.numeric_places)] = _in_units_of_X(problem, offsets)
             X = _shifted(table, rows, shifts)
         else:
             X = table.take(rows)
@@ -174,7 +174,7 @@ def _shifted(table: Table, rows: np.ndarray, shifts: np.ndarray) -> Any:
         parents = parents._replace(neighbor=np.where(shifts.any(axis=1), -1, rows))
     else:
         outs = table.empty_blocks(n)
-        for (block, positions, _), out in zip(table.columns, outs, strict=True):
-            device.adjust(block, parents, None, device.upload(shifts.take(positions, axis=1)), out)
+        for (block, _, _), places, out in zip(table.columns, table.block_places, outs, strict=True):
+            device.adjust(block, parents, None, device.upload(shifts.take(places, axis=1)), out)
     # Like rows that are rescaled under the cosine metric, these do not follow from their parents.
     return table.assemble(outs, Lineage(lambda: parents, None, True, device.xp))

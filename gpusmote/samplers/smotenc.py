@@ -102,7 +102,7 @@ class SMOTENC(SMOTE):
         if not len(table.numeric):
             raise ValueError("SMOTENC needs some number columns. Use SMOTEN for categories alone.")
         self.categorical_features_ = np.array(table.measured_categories, np.int64)
-        self.continuous_features_, self.n_features_ = table.numeric, table.n_features
+        self.continuous_features_, self.n_features_ = np.unique(table.numeric), table.n_features
         # If ties went to the earlier row, the first levels of a sorted column would win the votes.
         return Metric(self.scale, missing=self.missing, shuffle_ties=True)
 

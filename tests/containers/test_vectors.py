@@ -110,6 +110,9 @@ def samplers():
     yield from (getattr(gpusmote, name)() for name in names.split())
     yield SMOTE(metric="cosine")
     yield SMOTE(scale="robust")
+    yield RandomOverSampler(shrinkage=1.0)
+    yield gpusmote.ClusterCentroids()
+    yield gpusmote.KMeansSMOTE(kmeans_estimator=3, k_neighbors=2, cluster_balance_threshold=0.05)
 
 
 @pytest.mark.parametrize("sampler", list(samplers()), ids=repr)

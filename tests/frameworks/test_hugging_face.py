@@ -4,7 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
+import gpusmote
 from gpusmote import SMOTE, RandomOverSampler, RandomUnderSampler
 
 datasets = pytest.importorskip("datasets")
@@ -145,3 +147,12 @@ def test_errors_give_advice_that_works(dataset):
     SMOTE().fit_resample(X.source.select_columns(X.column_name), LABELS)
     with pytest.raises(ValueError, match="no rows"):
         SMOTE().fit_resample(dataset.select([]), [])
+
+
+@pytest.mark.parametrize("name", ["BorderlineSMOTE", "EditedNearestNeighbours", "SMOTEENN"])
+def test_the_column_of_y_is_not_measured(dataset, name):
+    sampler = getattr(gpusmote, name)(exclude="text")
+    sampler.random_state = 0
+    expected, _ = clone(sampler).set_params(exclude=None).fit_resample(BARE, LABELS)
+    out, labels = sampler.fit_resample(dataset, dataset["label"])
+    assert np.array_equal(stored(out, "embedding"), expected) and out["label"] == labels
