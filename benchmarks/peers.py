@@ -20,8 +20,16 @@ METHODS = {
     "EditedNearestNeighbours": "under_sampling",
     **dict.fromkeys(["SMOTEENN", "SMOTETomek"], "combine"),
 }
+#: The other under-samplers, which only the suite of real data sets times.
+OTHER_UNDER = [
+    *("RepeatedEditedNearestNeighbours", "AllKNN", "NeighbourhoodCleaningRule"),
+    *("OneSidedSelection", "CondensedNearestNeighbour", "NearMiss"),
+    *("InstanceHardnessThreshold", "ClusterCentroids"),
+]
+_MODULES = METHODS | dict.fromkeys(OTHER_UNDER, "under_sampling")
 _TAKE_NEIGHBORS = {"SMOTE", "BorderlineSMOTE", "ADASYN", "SVMSMOTE", "KMeansSMOTE"}
 _TAKE_NEIGHBORS |= {"EditedNearestNeighbours", "SMOTEENN", "SMOTETomek"}
+_TAKE_NEIGHBORS |= {"RepeatedEditedNearestNeighbours", "NeighbourhoodCleaningRule"}
 
 
 class Neighbors(BaseEstimator):
@@ -97,7 +105,7 @@ def their_sampler(method: str, neighbors: Any = None, **params: Any) -> Any:
     """imbalanced-learn's sampler, with each search that it lets a user replace by ``neighbors``."""
     import imblearn
 
-    sampler = _build(lambda name: getattr(getattr(imblearn, METHODS[name]), name), method, params)
+    sampler = _build(lambda name: getattr(getattr(imblearn, _MODULES[name]), name), method, params)
     if neighbors and method == "SMOTEENN":
         sampler.enn = their_sampler("EditedNearestNeighbours", sampling_strategy="all")
     for part in (sampler, getattr(sampler, "smote", None), getattr(sampler, "enn", None)):

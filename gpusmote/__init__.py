@@ -15,8 +15,10 @@ _HOMES = {
     "ClusterCentroids": "samplers.cluster_centroids",
     "CondensedNearestNeighbour": "samplers.cnn",
     "EditedNearestNeighbours": "samplers.enn",
+    "FunctionSampler": "samplers.function",
     "InstanceHardnessThreshold": "samplers.instance_hardness",
     "KMeansSMOTE": "samplers.kmeans",
+    "MLSMOTE": "samplers.mlsmote",
     "NearMiss": "samplers.near_miss",
     "NeighbourhoodCleaningRule": "samplers.ncr",
     "OneSidedSelection": "samplers.oss",
@@ -29,6 +31,7 @@ _HOMES = {
     "SMOTEENN": "samplers.combined",
     "SMOTEN": "samplers.smoten",
     "SMOTENC": "samplers.smotenc",
+    "SMOTER": "samplers.smoter",
     "SMOTETomek": "samplers.combined",
     "SVMSMOTE": "samplers.svm",
     "TomekLinks": "samplers.tomek",
@@ -36,6 +39,8 @@ _HOMES = {
     "report": "reporting",
 }
 __all__ = list(_HOMES)
+# As with imbalanced-learn, importing the package is enough to reach these.
+_MODULES = ("combine", "over_sampling", "pipeline", "under_sampling")
 
 if TYPE_CHECKING:
     from gpusmote.core.plan import Provenance as Provenance
@@ -50,10 +55,12 @@ if TYPE_CHECKING:
     from gpusmote.samplers.combined import SMOTEENN as SMOTEENN
     from gpusmote.samplers.combined import SMOTETomek as SMOTETomek
     from gpusmote.samplers.enn import EditedNearestNeighbours as EditedNearestNeighbours
+    from gpusmote.samplers.function import FunctionSampler as FunctionSampler
     from gpusmote.samplers.instance_hardness import (
         InstanceHardnessThreshold as InstanceHardnessThreshold,
     )
     from gpusmote.samplers.kmeans import KMeansSMOTE as KMeansSMOTE
+    from gpusmote.samplers.mlsmote import MLSMOTE as MLSMOTE
     from gpusmote.samplers.ncr import NeighbourhoodCleaningRule as NeighbourhoodCleaningRule
     from gpusmote.samplers.near_miss import NearMiss as NearMiss
     from gpusmote.samplers.oss import OneSidedSelection as OneSidedSelection
@@ -65,11 +72,14 @@ if TYPE_CHECKING:
     from gpusmote.samplers.smote import SMOTE as SMOTE
     from gpusmote.samplers.smoten import SMOTEN as SMOTEN
     from gpusmote.samplers.smotenc import SMOTENC as SMOTENC
+    from gpusmote.samplers.smoter import SMOTER as SMOTER
     from gpusmote.samplers.svm import SVMSMOTE as SVMSMOTE
     from gpusmote.samplers.tomek import TomekLinks as TomekLinks
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"gpusmote.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gpusmote' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"gpusmote.{_HOMES[name]}"), name)
@@ -77,4 +87,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *_HOMES, *_MODULES})

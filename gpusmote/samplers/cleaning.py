@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -11,6 +10,7 @@ from gpusmote.containers import RowSource
 from gpusmote.core import strategy
 from gpusmote.core.problem import Problem
 from gpusmote.core.target import Target
+from gpusmote.core.warn import warn
 from gpusmote.neighbors.metric import Metric
 from gpusmote.samplers.base import UnderSampler
 
@@ -54,11 +54,9 @@ class Cleaner(UnderSampler):
         may_shrink[list(requested)] = True
         is_emptied = may_shrink & (np.bincount(codes, minlength=len(counts)) == counts)
         if emptied := np.flatnonzero(is_emptied).tolist():
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} would remove every row of {target.listed(emptied)}, so it "
-                f"leaves those rows as they were.{target.continuous_note()}",
-                UserWarning,
-                stacklevel=6,
+                f"leaves those rows as they were.{target.continuous_note()}"
             )
         return rejected[(may_shrink & ~is_emptied)[codes]]
 

@@ -109,19 +109,17 @@ class ClusterCentroids(UnderSampler):
                 "X requires grad, but the centres of clusters cannot carry a gradient. Pass "
                 "X.detach(), or voting='hard'."
             )
-        rows, offsets = self._clustered(problem)
+        rows, centres = self._clustered(problem)
         is_centre = np.isin(target.codes[rows], list(problem.requested)) & is_soft
         if is_centre.any():
-            shifts = np.zeros((len(rows), table.width))
-            shifts[np.ix_(is_centre, table.numeric_places)] = _in_units_of_X(problem, offsets)
-            X = _shifted(table, rows, shifts)
+            X = _shifted(table, rows, is_centre, _shifts(problem, rows[is_centre], centres))
         else:
             X = table.take(rows)
         self.last_plan, self._is_centre = Selection(rows), is_centre
         return X, target.take(rows)
 
     def _clustered(self, problem: Problem) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The row behind each output row, and by class the way from such a row to its centre."""
+        """The row behind each output row, and each class's centres as the metric sees them."""
         from sklearn.cluster import KMeans
 
         target, device, is_own = problem.target, problem.table.device, self.estimator is None
@@ -129,52 +127,66 @@ class ClusterCentroids(UnderSampler):
             KMeans(random_state=estimator_state(problem)) if is_own else clone(self.estimator)
         )
         X = host_rows(problem, may_densify=is_own)
-        kept, offsets = [target.rows(code) for code in range(len(target.classes))], []
+        kept, centres = [target.rows(code) for code in range(len(target.classes))], []
         for code, count in problem.requested.items():
             if not count:
                 kept[code] = kept[code][:0]
                 continue
-            points = X[kept[code]]
-            # The sums of KMeans depend on how many threads share them.
-            with threadpool_limits(1 if is_own else None, "openmp"):
-                self.estimator_.set_params(n_clusters=count).fit(points)
-            if not hasattr(self.estimator_, "cluster_centers_"):
-                raise ValueError(
-                    f"{type(self.estimator_).__name__} has no cluster_centers_. Pass an estimator "
-                    "that has, such as KMeans or MiniBatchKMeans."
-                )
-            centres = host_array(self.estimator_.cluster_centers_).astype(np.float64)
+            centres.append(self._centres(X[kept[code]], count))
+            points = X[kept[code]].astype(np.float64, copy=False)
             if sparse.issparse(points):
-                both = points.astype(np.float64), sparse.csr_array(centres)
+                both = [points, sparse.csr_array(centres[-1])]
             else:
-                both = device.upload(points.astype(np.float64)), device.upload(centres)
-            nearest = nearest_points(problem, *both, 1)[:, 0]
-            kept[code] = kept[code][nearest]
-            offsets.append(centres - points[nearest])
-        return np.concatenate(kept), offsets
+                both = device.upload_all([points, centres[-1]])
+            kept[code] = kept[code][nearest_points(problem, both[0], both[1], 1)[:, 0]]
+        return np.concatenate(kept), centres
+
+    def _centres(self, points: Any, count: int) -> np.ndarray:
+        # The sums of KMeans depend on how many threads share them.
+        with threadpool_limits(1 if self.estimator is None else None, "openmp"):
+            self.estimator_.set_params(n_clusters=count).fit(points)
+        if not hasattr(self.estimator_, "cluster_centers_"):
+            raise ValueError(
+                f"{type(self.estimator_).__name__} has no cluster_centers_. Pass an estimator "
+                "that has, such as KMeans or MiniBatchKMeans."
+            )
+        centres = host_array(self.estimator_.cluster_centers_).astype(np.float64)
+        if self.estimator is not None or sparse.issparse(points):
+            return centres
+        # Its rounding would otherwise put tiny negative numbers in a column of counts.
+        return centres.clip(points.min(axis=0), points.max(axis=0))
 
 
-def _in_units_of_X(problem: Problem, offsets: list[np.ndarray]) -> np.ndarray:
-    """The number columns of some differences between rows as the metric sees them."""
-    joined = np.concatenate(offsets)[:, : len(problem.table.numeric)]
+def _shifts(problem: Problem, rows: np.ndarray, centres: list[np.ndarray]) -> np.ndarray:
+    """The way from each number of these rows to their centres'. A missing one stays as it is."""
+    table = problem.table
+    shifts = np.concatenate(centres)[:, : len(table.numeric)]
     for divisor in problem.distance.divisors:
-        joined *= problem.table.device.download(divisor)
-    return joined
+        shifts *= table.device.download(divisor)
+    values = table.gather(rows)
+    shifts -= values.toarray() if table.sparse else table.device.download(values)
+    shifts[np.isnan(shifts)] = 0.0
+    return shifts
 
 
-def _shifted(table: Table, rows: np.ndarray, shifts: np.ndarray) -> Any:
-    """Some rows with a shift added to each number, in the user's container and types."""
+def _shifted(table: Table, rows: np.ndarray, is_moved: np.ndarray, shifts: np.ndarray) -> Any:
+    """These rows in the user's container and types, with shifts added to those that are moved."""
     device, n = table.device, len(rows)
     parents = Parents(*device.upload_all([rows, rows, np.zeros(n), np.full(n, -1)]))
     if table.sparse:
-        ((block, positions, _),) = table.columns
-        wide = block.data[rows] + sparse.csr_array(shifts[:, positions])
-        wide.data = numbers.narrow(wide.data, block.kind)
-        outs = [wide]
-        parents = parents._replace(neighbor=np.where(shifts.any(axis=1), -1, rows))
+        cells = sparse.coo_array(shifts)
+        where = np.flatnonzero(is_moved)[cells.row], table.numeric_places[cells.col]
+        spread = sparse.csr_array((cells.data, where), (n, table.width))
+        block = table.columns[0].block
+        outs = [block.data[rows] + spread[:, table.block_places[0]]]
+        outs[0].data = numbers.narrow(outs[0].data, block.kind)
+        # A sparse frame copies each row whose parents are the same.
+        parents = parents._replace(neighbor=np.where(is_moved, -1, rows))
     else:
+        spread = np.zeros((n, table.width))
+        spread[np.ix_(is_moved, table.numeric_places)] = shifts
         outs = table.empty_blocks(n)
         for (block, _, _), places, out in zip(table.columns, table.block_places, outs, strict=True):
-            device.adjust(block, parents, None, device.upload(shifts.take(places, axis=1)), out)
+            device.adjust(block, parents, None, device.upload(spread.take(places, axis=1)), out)
     # Like rows that are rescaled under the cosine metric, these do not follow from their parents.
     return table.assemble(outs, Lineage(lambda: parents, None, True, device.xp))

@@ -17,6 +17,9 @@ class CondensedNearestNeighbour(Condenser):
     The store of a class starts with its seeds and all of the smallest other class. There is one
     pass, in the order of X. The output is in order of class, with each class's seeds first.
 
+    imbalanced-learn reads the row numbers of stored rows as positions in their class, and so never
+    looks at a few rows. Only a ``RandomState`` instance, which gives its rows, does the same.
+
     Parameters
     ----------
     sampling_strategy : str, list or callable, default="auto"
@@ -24,7 +27,7 @@ class CondensedNearestNeighbour(Condenser):
     n_neighbors : int, ``KNeighborsClassifier`` or None, default=None
         How many stored rows vote; None is 1. A classifier is fitted, and votes, on the host.
     n_seeds_S : int, default=1
-        How many random rows of the class the store starts with.
+        How many random rows of the class the store starts with. No row is kept twice.
 
     Other parameters are :class:`SMOTE`'s.
 
@@ -78,5 +81,7 @@ class CondensedNearestNeighbour(Condenser):
     def rows_to_keep(self, problem: Problem) -> np.ndarray:
         return self.condensed(problem, Neighborhoods(problem))
 
-    def added_rows(self, store: Store, rows: np.ndarray) -> np.ndarray:
+    def added_rows(self, store: Store, seeds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        store.skips = isinstance(self.random_state, np.random.RandomState)
+        store.seed(seeds)
         return store.absorb(store.misclassified(rows))

@@ -39,8 +39,8 @@ class Condenser(Cleaner):
     n_neighbors: Any
     n_seeds_S: int
 
-    def added_rows(self, store: Store, rows: np.ndarray) -> np.ndarray:
-        """Which of ``rows``, the class less its seeds, are kept. Both ascend."""
+    def added_rows(self, store: Store, seeds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Seed the store, and say which of ``rows``, the rest of the class, are kept."""
         raise NotImplementedError
 
     def condensed(self, problem: Problem, around: Neighborhoods) -> np.ndarray:
@@ -59,8 +59,8 @@ class Condenser(Cleaner):
             else:
                 self.estimators_.append(KNeighborsClassifier(given or 1))
                 store = _SearchStore(around, rows, others, given or 1)
-            store.seed(rows[seeds])
-            kept[code] = np.append(rows[seeds], self.added_rows(store, np.delete(rows, seeds)))
+            added = self.added_rows(store, rows[seeds], np.delete(rows, seeds))
+            kept[code] = np.append(rows[seeds], added)
         return np.concatenate(kept)
 
     def _seeds(self, problem: Problem, code: int) -> np.ndarray:
@@ -75,11 +75,19 @@ class Condenser(Cleaner):
 class Store(ABC):
     """Rows that vote on the ``members`` of one class. Row numbers are X's."""
 
-    members: np.ndarray
+    def __init__(self, members: np.ndarray, n_rows: int) -> None:
+        self.members = members
+        #: Storing row r of X also passes over the member at position r, if this is set.
+        self.skips = False
+        self._is_skipped = np.zeros(n_rows, bool)
 
     @abstractmethod
     def seed(self, rows: np.ndarray) -> None:
         """Store the first members."""
+
+    def _note_stored(self, rows: np.ndarray) -> None:
+        if self.skips:
+            self._is_skipped[self.members[rows[rows < len(self.members)]]] = True
 
     @abstractmethod
     def misclassified(self, rows: np.ndarray) -> np.ndarray:
@@ -96,7 +104,8 @@ class _SearchStore(Store):
     def __init__(
         self, around: Neighborhoods, members: np.ndarray, others: np.ndarray, k: int
     ) -> None:
-        self._around, self.members = around, members
+        super().__init__(members, len(around.codes))
+        self._around = around
         # A tied vote goes to the lower class.
         wins_ties = around.codes[members[0]] < around.codes[others[0]]
         self._needed = (k + 1) // 2 if wins_ties else k // 2 + 1
@@ -106,10 +115,11 @@ class _SearchStore(Store):
         self._votes = np.zeros(len(around.codes), np.int64)
 
     def seed(self, rows: np.ndarray) -> None:
+        self._note_stored(rows)
         self._count(np.setdiff1d(self.members, rows, assume_unique=True), np.sort(rows))
 
     def misclassified(self, rows: np.ndarray) -> np.ndarray:
-        return rows[self._votes[rows] < self._needed]
+        return rows[(self._votes[rows] < self._needed) & ~self._is_skipped[rows]]
 
     def absorb(self, rows: np.ndarray) -> np.ndarray:
         if len(rows) <= _BLOCK_ROWS:
@@ -126,13 +136,12 @@ class _SearchStore(Store):
 
     def _absorb_block(self, rows: np.ndarray) -> np.ndarray:
         earlier = np.where(rows < rows[:, None], rows, -1)
-        if len(rows) < 2:
-            return rows
         is_within = self._around.squared_distances(rows, earlier) <= self._radius[rows, None]
         votes, stored = self._votes[rows], []
-        for i in range(len(rows)):
-            if votes[i] < self._needed:
+        for i, row in enumerate(rows.tolist()):
+            if votes[i] < self._needed and not self._is_skipped[row]:
                 stored.append(i)
+                self._note_stored(rows[i : i + 1])
                 votes += is_within[:, i]
         return rows[stored]
 
@@ -143,16 +152,18 @@ class _ClassifierStore(Store):
     def __init__(
         self, problem: Problem, members: np.ndarray, others: np.ndarray, classifier: Any
     ) -> None:
-        self.members, self._stored, self._classifier = members, others, classifier
+        super().__init__(members, problem.table.n_rows)
+        self._stored, self._classifier = others, classifier
         self._codes = problem.target.codes
         self._values = problem.index.host_values(np.arange(len(self._codes)))
 
     def seed(self, rows: np.ndarray) -> None:
+        self._note_stored(rows)
         self._stored = np.append(self._stored, rows)
         self._classifier.fit(self._values[self._stored], self._codes[self._stored])
 
     def misclassified(self, rows: np.ndarray) -> np.ndarray:
-        if not len(rows):
+        if not len(rows := rows[~self._is_skipped[rows]]):
             return rows
         return rows[self._classifier.predict(self._values[rows]) != self._codes[rows]]
 

@@ -21,8 +21,9 @@ from gpusmote.samplers.enn import EditedNearestNeighbours, editor_like, outvoted
 from gpusmote.samplers.neighborhoods import Neighborhoods
 from gpusmote.samplers.params import Rule
 
-# A list that has run out is filled with this many rows beyond those that one round needs.
-_SPARE = 24
+# A list that has run out gets this many rows beyond those that a round needs. Twice as many made
+# the searches dearer by more than they saved, on the Flights and Adult tables.
+_SPARE = 6
 
 
 class RepeatedCleaner(Cleaner):

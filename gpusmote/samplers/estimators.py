@@ -29,7 +29,7 @@ def rows_for(estimator: Any, problem: Problem) -> Iterator[Any]:
     # cuML runs on the first GPU alone, and orders its work only with the default streams.
     gpu, cuda = open_gpu(0, device), device.xp.cuda
     X = (
-        problem.distance.values(rows)
+        problem.distance.coordinates(rows)
         if device.name == gpu.name
         else problem.index.host_values(rows)
     )

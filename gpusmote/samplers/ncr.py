@@ -12,9 +12,9 @@ from gpusmote.core.plan import Selection
 from gpusmote.core.problem import Problem
 from gpusmote.neighbors.index import neighbor_count
 from gpusmote.samplers.cleaning import Cleaner, by_class, smallest_class
-from gpusmote.samplers.enn import editor_like
+from gpusmote.samplers.enn import editor_like, outvoted
 from gpusmote.samplers.neighborhoods import Neighborhoods, commonest
-from gpusmote.samplers.params import NEIGHBORS, Rule, estimator_with, is_number
+from gpusmote.samplers.params import NEIGHBORS, Rule, is_int, is_number
 
 
 class NeighbourhoodCleaningRule(Cleaner):
@@ -28,10 +28,12 @@ class NeighbourhoodCleaningRule(Cleaner):
     ----------
     sampling_strategy : str, list or callable, default="auto"
         The classes that may lose rows, as in :class:`EditedNearestNeighbours`.
-    edited_nearest_neighbours : sampler or None, default=None
+    edited_nearest_neighbours : cleaning sampler or None, default=None
         Replaces the first step, ``EditedNearestNeighbours(kind_sel="mode")``. It runs with its own
-        parameters, ``sampling_strategy`` included.
+        ``sampling_strategy`` and distance, and inherits only ``exclude`` and ``missing``.
     n_neighbors : int, neighbours object or ``KNeighborsClassifier``, default=3
+        As in imbalanced-learn, a neighbours object searches for the first step alone, and a
+        classifier votes for the second alone. The other step takes only the number.
     threshold_cleaning : float, default=0.5
         The second step takes rows only from classes over this many times the minority's size.
 
@@ -59,7 +61,10 @@ class NeighbourhoodCleaningRule(Cleaner):
     """
 
     parameter_rules: ClassVar[dict[str, Rule]] = {
-        "edited_nearest_neighbours": estimator_with("fit_resample"),
+        "edited_nearest_neighbours": (
+            lambda step: step is None or isinstance(step, Cleaner),
+            "None or a cleaning sampler imported from gpusmote, such as EditedNearestNeighbours",
+        ),
         "n_neighbors": NEIGHBORS,
         "threshold_cleaning": (lambda x: is_number(x) and x > 0, "a positive number"),
     }
@@ -109,49 +114,68 @@ class NeighbourhoodCleaningRule(Cleaner):
         large.sort(key=lambda code: target.rows(code)[0])
         self.classes_to_clean_ = list(target.classes[large])
 
-        is_rejected = self._edited(problem)
-        culprits = self._culprits(problem, minority)
-        is_rejected[culprits[np.isin(target.codes[culprits], large)]] = True
-        # Each step has kept to its own classes.
-        removed = self.removable(target, np.flatnonzero(is_rejected), range(len(target.classes)))
-        return np.delete(np.arange(len(is_rejected)), removed)
-
-    def _edited(self, problem: Problem) -> np.ndarray:
-        """Whether the first step rejects each row."""
-        every, target = np.arange(problem.table.n_rows), problem.target
-        is_rejected = np.zeros(len(every), bool)
-        if self.edited_nearest_neighbours is None:
-            # The default step shares this problem, and makes no output of its own.
-            step = editor_like(self, kind_sel="mode")
-            is_rejected[step.rejected_rows(problem)] = True
-            step.record_input(problem)
-            step.record_usage(problem.index.usage())
-            step.sample_indices_ = by_class(target, every[~is_rejected])
-            step.last_plan = Selection(step.sample_indices_)
-        else:
-            step = clone(self.edited_nearest_neighbours)
-            step.fit_resample(problem.container.take(every), target.take(every))
-            is_rejected[np.delete(every, step.sample_indices_)] = True
-        self.edited_nearest_neighbours_ = step
-        return is_rejected
-
-    def _culprits(self, problem: Problem, minority: int) -> np.ndarray:
-        """The neighbours of the minority rows that a vote gives to another class."""
-        rows, codes = problem.target.rows(minority), problem.target.codes
-        if hasattr(self.n_neighbors, "predict"):
-            X = problem.index.host_values(np.arange(len(codes)))
-            classifier = clone(self.n_neighbors).fit(X, codes)
-            is_outvoted = classifier.predict(X[rows]) != minority
-            found = classifier.kneighbors(X[rows], classifier.n_neighbors + 1, False)
-            return found[is_outvoted, 1:].ravel()
-
+        # The default first step shares the second's search.
         around, k = Neighborhoods(problem), neighbor_count(self.n_neighbors)
+        is_shared = self.edited_nearest_neighbours is None and is_int(self.n_neighbors)
+        rows = problem.rows_of({minority, *problem.requested} if is_shared else [minority])
         problem.require_others(len(rows), "n_neighbors", k)
-        if k == 1:  # Each row is its own only voter.
-            return rows[:0]
-        lists = np.full((len(rows), k + 1), -1)
-        lists[:, : len(codes) - 1] = around.nearest(rows, k + 1)
-        voters = np.column_stack([rows, around.settled(rows, lists, k - 1)])
-        is_outvoted = commonest(codes.take(voters)) != minority
-        distances = around.squared_distances(rows[is_outvoted], lists[is_outvoted])
-        return lists[is_outvoted][distances < distances[:, -1:]]
+        lists = np.full((len(target.codes), k + 1), -1)
+        lists[rows, : len(lists) - 1] = around.nearest(rows, k + 1)
+
+        if is_shared:
+            rows = problem.rows_of(problem.requested)
+            rejected = outvoted(target.codes, rows, around.settled(rows, lists[rows], k), "mode")
+            self._record_default_step(problem, rejected)
+        else:
+            rejected = self._run_step(problem)
+        rows = target.rows(minority)
+        if hasattr(self.n_neighbors, "predict"):
+            culprits = _culprits_by_classifier(problem, rows, clone(self.n_neighbors))
+        else:
+            culprits = _culprits(around, rows, lists[rows])
+        rejected = np.union1d(rejected, culprits[np.isin(target.codes[culprits], large)])
+        # Each step has kept to its own classes.
+        removed = self.removable(target, rejected, range(len(target.classes)))
+        return np.delete(np.arange(len(target.codes)), removed)
+
+    def _record_default_step(self, problem: Problem, rejected: np.ndarray) -> None:
+        step = self.edited_nearest_neighbours_ = editor_like(self, kind_sel="mode")
+        step.record_input(problem)
+        step.record_usage(problem.index.usage())
+        kept = np.delete(np.arange(problem.table.n_rows), rejected)
+        step.sample_indices_ = by_class(problem.target, kept)
+        step.last_plan = Selection(step.sample_indices_)
+
+    def _run_step(self, problem: Problem) -> np.ndarray:
+        """The rows that the first step removes from a copy of the data."""
+        given, every = self.edited_nearest_neighbours, np.arange(problem.table.n_rows)
+        step = editor_like(self, kind_sel="mode") if given is None else clone(given)
+        if given is None and hasattr(self.n_neighbors, "predict"):
+            step.n_neighbors = self.n_neighbors.n_neighbors
+        # These describe the data, so they hold for a step that sets none.
+        if step.exclude is None:
+            step.exclude = self.exclude
+        if step.missing == "raise":
+            step.missing = self.missing
+        step.fit_resample(problem.container.take(every), problem.target.take(every))
+        self.edited_nearest_neighbours_ = step
+        return np.delete(every, step.sample_indices_)
+
+
+def _culprits(around: Neighborhoods, rows: np.ndarray, lists: np.ndarray) -> np.ndarray:
+    """The k neighbours of those rows that lose their vote. ``lists`` have k + 1 rows each."""
+    codes, n_others = around.codes, lists.shape[1] - 2
+    if not n_others:  # Each row is its own only voter.
+        return rows[:0]
+    voters = np.column_stack([rows, around.settled(rows, lists, n_others)])
+    loses = commonest(codes.take(voters)) != codes[rows]
+    distances = around.squared_distances(rows[loses], lists[loses])
+    return lists[loses][distances < distances[:, -1:]]
+
+
+def _culprits_by_classifier(problem: Problem, rows: np.ndarray, classifier: Any) -> np.ndarray:
+    codes = problem.target.codes
+    X = problem.index.host_values(np.arange(len(codes)))
+    loses = classifier.fit(X, codes).predict(X[rows]) != codes[rows]
+    found = classifier.kneighbors(X[rows], classifier.n_neighbors + 1, return_distance=False)
+    return found[loses, 1:].ravel()

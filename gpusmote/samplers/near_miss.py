@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.utils import gen_batches
 
 from gpusmote.core.limits import check_neighbor_lists
 from gpusmote.core.problem import Problem, TooFewRows
+from gpusmote.core.warn import warn
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.cleaning import smallest_class
 from gpusmote.samplers.neighborhoods import Neighborhoods
@@ -137,11 +137,9 @@ class NearMiss(UnderSampler):
             if len(rows) < count:
                 short.append(code)
         if short:
-            warnings.warn(
+            warn(
                 f"NearMiss-3 shortlisted fewer rows than were asked for in {target.listed(short)}, "
-                "and keeps all of those. Raise n_neighbors_ver3 for more.",
-                UserWarning,
-                stacklevel=5,
+                "and keeps all of those. Raise n_neighbors_ver3 for more."
             )
         return np.concatenate(kept)
 

@@ -25,7 +25,7 @@ class OneSidedSelection(Condenser):
     n_neighbors : int, ``KNeighborsClassifier`` or None, default=None
         How many stored rows vote; None is 1. A classifier is fitted, and votes, on the host.
     n_seeds_S : int, default=1
-        How many random rows of the class the store starts with.
+        How many random rows of the class the store starts with. No row is kept twice.
 
     Other parameters are :class:`SMOTE`'s.
 
@@ -83,5 +83,6 @@ class OneSidedSelection(Condenser):
         counts = np.bincount(target.codes[kept])
         return kept[~np.isin(kept, self.removable(target, linked, problem.requested, counts))]
 
-    def added_rows(self, store: Store, rows: np.ndarray) -> np.ndarray:
+    def added_rows(self, store: Store, seeds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        store.seed(seeds)
         return store.misclassified(rows)

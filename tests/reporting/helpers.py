@@ -33,4 +33,4 @@ def samplers_named(finding):
     return [word for word in re.findall(r"\w+", finding["advice"]) if word in SAMPLERS]
 
 
-SAMPLERS = {name for name in gpusmote.__all__ if hasattr(getattr(gpusmote, name), "fit_resample")}
+SAMPLERS = {name for name in gpusmote.__all__ if hasattr(getattr(gpusmote, name), "traits")}

@@ -20,7 +20,6 @@ THEIRS = {
     name: getattr(module, name)
     for module in (over_sampling, under_sampling, combine)
     for name in module.__all__
-    if name in g.__all__
 }
 BASES = (BaseOverSampler, BaseUnderSampler, BaseCleaningSampler)
 for name, theirs in THEIRS.items():  # the class-count checks skip a class that is none of these
@@ -38,6 +37,13 @@ def make(kind, **parameters):
     }
     sampler = kind(**needs.get(kind.__name__, {}), **parameters)
     return sampler.set_params(random_state=0) if "random_state" in sampler.get_params() else sampler
+
+
+@pytest.mark.parametrize("module", [over_sampling, under_sampling, combine])
+def test_its_module_paths_have_all_its_names(module):
+    ours = getattr(g, module.__name__.removeprefix("imblearn."))
+    assert set(ours.__all__) >= set(module.__all__)
+    assert all(getattr(ours, name) is getattr(g, name) for name in ours.__all__)
 
 
 def test_the_whole_family_is_compared():
