@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch.utils.data import Dataset, get_worker_info
 
 from gpusmote.containers import is_instance
-from gpusmote.devices.cuda import Cuda
 from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.common import describe
+from gpusmote.torch import items
 from gpusmote.training.batches import whole_number
 from gpusmote.training.resampled import Resampled
 
@@ -113,11 +112,16 @@ class ResampledDataset(Dataset[Any]):
         if len(stray := rows[(rows < -n) | (rows >= n)]):
             raise IndexError(f"Index {stray[0]} is out of range for {n:,} rows.")
         X, y = self._data.take(self.epoch, rows % n)
+        # The labels must not reach a model among its features.
+        labels, hidden = items.rows(y), items.label_column(self._data.y)
         if self._keys is None:
-            return list(zip(_items(X), _items(y), strict=True))
+            return list(zip(items.rows(X, hidden), labels, strict=True))
         row_key, label_key = self._keys
-        records = _records(X) if row_key is None else [{row_key: row} for row in _items(X)]
-        return [row | {label_key: label} for row, label in zip(records, _items(y), strict=True)]
+        if row_key is None:
+            records = items.records(X, hidden)
+        else:
+            records = [{row_key: row} for row in items.rows(X, hidden)]
+        return [row | {label_key: label} for row, label in zip(records, labels, strict=True)]
 
 
 def _checked_keys(keys: Any, X: Any) -> Keys | None:
@@ -125,7 +129,7 @@ def _checked_keys(keys: Any, X: Any) -> Keys | None:
         case None:
             return None
         case [str() | None as row_key, str() as label_key] if row_key != label_key:
-            if row_key is None and not _column_names(X):
+            if row_key is None and not items.column_names(X):
                 raise TypeError(
                     f"keys=(None, {label_key!r}) needs a table with named columns; X is of type "
                     f"{type(X).__name__}. Give the row a key too: keys=('features', {label_key!r})."
@@ -135,41 +139,3 @@ def _checked_keys(keys: Any, X: Any) -> Keys | None:
         "keys must be two different names, for a row and its label, such as "
         f"('features', 'labels'); got {keys!r}."
     )
-
-
-def _column_names(table: Any) -> list[Any]:
-    """The names of a table's columns, and none for an array."""
-    # An Arrow table's `columns` are the columns themselves.
-    return list(getattr(table, "column_names", getattr(table, "columns", ())))
-
-
-def _records(batch: Any) -> list[dict[Any, Any]]:
-    """The rows of a table as dicts."""
-    names = _column_names(batch)
-    columns = [_items(batch[name]) for name in names]
-    return [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
-
-
-def _items(batch: Any) -> Any:
-    """The rows of a batch: tensors if it holds numbers, and otherwise Python objects."""
-    if is_instance(batch, "cudf", "DataFrame") or is_instance(batch, "cudf", "Series"):
-        columns = [batch] if batch.ndim == 1 else [batch[name] for name in batch.columns]
-        numbers = all(getattr(column.dtype, "kind", "O") in "biuf" for column in columns)
-        batch = batch.to_cupy() if numbers else batch.to_pandas()
-    if is_instance(batch, "cupy", "ndarray"):
-        batch = _copy(batch)
-    if not isinstance(batch, torch.Tensor):
-        array = batch.toarray() if sparse.issparse(batch) else np.asarray(batch)
-        if array.dtype.kind not in "biufc":
-            return array.tolist()
-        batch = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), "C"))
-    return batch.unbind()
-
-
-def _copy(array: Any) -> Any:
-    """A copy that torch owns: CuPy's pool reuses memory without regard to torch's streams."""
-    device = Cuda(ordinal=array.device.id)
-    with device.scope():  # CuPy's export waits on the current GPU's stream, whichever has the array
-        tensor = torch.from_dlpack(array).clone()
-        device.wait_for(torch.cuda.current_stream(device.name).cuda_stream)
-    return tensor

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpusmote import SMOTE
+from gpusmote import SMOTE, RandomOverSampler
 from tests.frameworks.test_training import two_processes
 from tests.training.test_batches import X, rows, smote, y
 
@@ -63,3 +63,21 @@ def test_a_resumed_run_gets_the_rows_that_were_left(tmp_path):
 
 def test_two_ranks_share_each_epoch(tmp_path):
     assert two_processes("-m", "tests.frameworks.trainer_ranks", tmp_path).count("passed") == 2
+
+
+def test_a_tokenised_dataset_trains_a_transformer(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    ids = (abs(X) % 20).astype(int)
+    data = datasets.Dataset.from_dict(
+        {"text": y.astype(str), "input_ids": ids, "attention_mask": ids > -1, "label": y}
+    ).shuffle(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    config = transformers.BertConfig(vocab_size=20, num_hidden_layers=1, num_labels=3, **sizes)
+    model, labels = transformers.BertForSequenceClassification(config), []
+    model.register_forward_pre_hook(
+        lambda module, args, inputs: labels.append(inputs["labels"]), with_kwargs=True
+    )
+    dataset = ResampledDataset(RandomOverSampler(), data, data["label"], keys=(None, "labels"))
+    options = arguments(tmp_path, num_train_epochs=1)
+    transformers.Trainer(model, options, train_dataset=dataset).train()
+    assert torch.cat(labels).bincount().tolist() == [101] * 3

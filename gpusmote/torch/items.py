@@ -1,0 +1,109 @@
+"""Splits a batch, in any container, into the items that a ``DataLoader`` collates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from gpusmote.containers import is_instance
+from gpusmote.devices.cuda import Cuda
+
+_NUMBER_KINDS = "biufc"
+_HUGGING_FACE = "datasets.arrow_dataset"
+
+
+def rows(batch: Any, hidden: str | None = None) -> Sequence[Any]:
+    """The rows of a batch: tensors if it holds numbers, and otherwise Python objects.
+
+    A Hugging Face dataset gives the columns that its format shows, but for ``hidden``.
+    """
+    if is_instance(batch, _HUGGING_FACE, "Column"):
+        batch = batch.source.with_format("arrow")[:][batch.column_name]
+    if is_instance(batch, _HUGGING_FACE, "Dataset"):
+        if batch.format["type"] == "custom":  # Only the user's transform knows what a row is.
+            return records(batch, hidden)
+        shown = [name for name in batch.format["columns"] if name != hidden]
+        batch = batch.with_format("arrow")[:].select(shown)
+    if is_instance(batch, "cudf", "DataFrame") or is_instance(batch, "cudf", "Series"):
+        columns = [batch] if batch.ndim == 1 else [batch[name] for name in batch.columns]
+        numbers = all(getattr(column.dtype, "kind", "O") in "biuf" for column in columns)
+        batch = batch.to_cupy() if numbers else batch.to_pandas()
+    if is_instance(batch, "cupy", "ndarray"):
+        batch = _copy(batch)
+    if isinstance(batch, torch.Tensor):
+        return batch.unbind()
+    # NumPy sees each vector in a table as one object.
+    array = batch.toarray() if sparse.issparse(batch) else np.asarray(batch)
+    if array.dtype.kind in _NUMBER_KINDS:
+        return _tensor(array).unbind()
+    if array.dtype == object and array.ndim == 1:
+        return [_cell(cell) for cell in array]
+    if array.dtype == object and array.ndim == 2:
+        return [_row(cells) for cells in array.tolist()]
+    return array.tolist()
+
+
+def records(batch: Any, hidden: str | None = None) -> list[dict[Any, Any]]:
+    """The rows of a table as dicts. Those of a Hugging Face dataset follow its format."""
+    if is_instance(batch, _HUGGING_FACE, "Dataset"):
+        return [{name: row[name] for name in row if name != hidden} for row in batch]
+    names = column_names(batch)
+    columns = [rows(batch[name]) for name in names]
+    return [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
+
+
+def column_names(table: Any) -> list[Any]:
+    """The names of a table's columns, and none for an array."""
+    # An Arrow table's `columns` are the columns themselves.
+    return list(getattr(table, "column_names", getattr(table, "columns", ())))
+
+
+def label_column(y: Any) -> str | None:
+    """The name of y if it is a column of a Hugging Face dataset, which X may then hold too."""
+    return y.column_name if is_instance(y, _HUGGING_FACE, "Column") else None
+
+
+def _vector(cell: Any) -> np.ndarray | None:
+    """A cell's numbers as one array, if it is a vector or a matrix of them."""
+    if not isinstance(cell, (np.ndarray, list)):
+        return None
+    try:
+        # Arrow gives a matrix as an array of its rows.
+        vector = np.array(list(cell)) if getattr(cell, "dtype", None) == "O" else np.asarray(cell)
+    except ValueError:  # Its lists differ in length.
+        return None
+    return vector if vector.dtype.kind in _NUMBER_KINDS else None
+
+
+def _cell(cell: Any) -> Any:
+    vector = _vector(cell)
+    return cell if vector is None else _tensor(vector)
+
+
+def _row(cells: list[Any]) -> Any:
+    """A row of vectors and numbers as one tensor. Any other row stays a list."""
+    if not any(isinstance(cell, (np.ndarray, list)) for cell in cells):
+        return cells
+    parts = [cell if isinstance(cell, (int, float, np.number)) else _vector(cell) for cell in cells]
+    if any(part is None for part in parts):
+        return [_cell(cell) for cell in cells]
+    # Python's numbers take the precision of the vectors beside them.
+    dtype = np.result_type(*parts)
+    return _tensor(np.concatenate([np.asarray(part, dtype).ravel() for part in parts]))
+
+
+def _tensor(array: np.ndarray) -> Any:
+    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), "C"))
+
+
+def _copy(array: Any) -> Any:
+    """A copy that torch owns: CuPy's pool reuses memory without regard to torch's streams."""
+    device = Cuda(ordinal=array.device.id)
+    with device.scope():  # CuPy's export waits on the current GPU's stream, whichever has the array
+        tensor = torch.from_dlpack(array).clone()
+        device.wait_for(torch.cuda.current_stream(device.name).cuda_stream)
+    return tensor
