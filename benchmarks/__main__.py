@@ -20,6 +20,7 @@ CPU_SUITES = [
     "family",
     "mixed",
     "targets",
+    "vectors",
     "search",
     "untuned",
     "tenfold",

@@ -57,7 +57,7 @@ class ClusterCentroids(UnderSampler):
     [20, 20]
     """
 
-    traits = UnderSampler.traits.replace(has_sample_indices=False)
+    traits = UnderSampler.traits.replace(has_sample_indices=False, slowness=3)
     parameter_rules: ClassVar[dict[str, Rule]] = {
         "estimator": (_is_clusterer, "None or a clusterer with n_clusters and cluster_centers_"),
         "voting": one_of("auto", "soft", "hard"),

@@ -84,7 +84,7 @@ class RandomOverSampler(OverSampler):
         if given is not None and not isinstance(given, Mapping):
             self.shrinkage_ = dict.fromkeys(self.sampling_strategy_, given)
         factors = self._factors(problem, wanted)
-        n, d = problem.table.n_rows, problem.table.width if factors else 1
+        n, d = problem.table.n_rows, len(problem.table.numeric) if factors else 1
         silverman = (4 / ((d + 2) * n)) ** (1 / (d + 4))
         for code, count in wanted.items():
             plan = ClassPlan(

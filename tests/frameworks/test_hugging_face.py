@@ -105,8 +105,8 @@ def test_columns_that_the_format_hides_are_copied_and_not_measured(dataset):
 
 def test_noise_skips_hidden_columns(dataset):
     X = dataset.select_columns(["text", "embedding"]).with_format("numpy", ["embedding"])
-    out, _ = RandomOverSampler(shrinkage=1, random_state=0).fit_resample(X, LABELS)
-    assert len(np.unique(out[:]["embedding"])) == len(out) * D
+    resample = RandomOverSampler(shrinkage=1, random_state=0).fit_resample
+    assert np.array_equal(resample(X, LABELS)[0][:]["embedding"], resample(BARE, LABELS)[0])
 
 
 def test_nested_and_transformed_columns_give_the_values_that_they_show(dataset):
