@@ -46,7 +46,7 @@ class CondensedNearestNeighbour(Condenser):
     >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> X_res, y_res = CondensedNearestNeighbour(random_state=0).fit_resample(X, y)
     >>> np.bincount(y_res).tolist()
-    [0, 20]
+    [39, 20]
     """
 
     def __init__(

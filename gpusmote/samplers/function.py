@@ -69,7 +69,7 @@ class FunctionSampler(OneToOneFeatureMixin, BaseEstimator):
         """What ``func`` makes of X and y."""
         rows, labels = self._checked(X, y)
         is_one_hot = self.validate and labels.ndim == 2
-        output = rows, (labels.argmax(axis=1) if is_one_hot else labels)
+        output: tuple[Any, ...] = rows, (labels.argmax(axis=1) if is_one_hot else labels)
         if self.func is not None:
             output = self.func(*output, **(self.kw_args or {}))
         if not self.validate:

@@ -99,13 +99,13 @@ class InstanceHardnessThreshold(UnderSampler):
 
         seed = estimator_state(problem)
         state, codes = check_random_state(seed), problem.target.codes
+        n_jobs, prefer = self.n_jobs, None
         if self.estimator is None:
             # Threads share out the folds, not the trees, whose sums would then have no fixed order.
             self.estimator_ = RandomForestClassifier(random_state=seed)
             n_jobs, prefer = thread_count(self.n_jobs), "threads"
         else:
             self.estimator_ = _seeded(self.estimator, state)
-            n_jobs, prefer = self.n_jobs, None
         folds = self.cv
         if is_int(folds):
             folds = StratifiedKFold(folds, shuffle=True, random_state=state)

@@ -57,7 +57,7 @@ class NeighbourhoodCleaningRule(Cleaner):
     >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> X_res, y_res = NeighbourhoodCleaningRule().fit_resample(X, y)
     >>> np.bincount(y_res).tolist()
-    [0, 20]
+    [159, 20]
     """
 
     parameter_rules: ClassVar[dict[str, Rule]] = {

@@ -44,7 +44,7 @@ class OneSidedSelection(Condenser):
     >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> X_res, y_res = OneSidedSelection(random_state=0).fit_resample(X, y)
     >>> np.bincount(y_res).tolist()
-    [0, 20]
+    [126, 20]
     """
 
     def __init__(

@@ -44,7 +44,7 @@ class RepeatedEditedNearestNeighbours(RepeatedCleaner):
     >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
     >>> X_res, y_res = RepeatedEditedNearestNeighbours().fit_resample(X, y)
     >>> np.bincount(y_res).tolist()
-    [0, 20]
+    [152, 20]
     """
 
     parameter_rules: ClassVar[dict[str, Rule]] = {
