@@ -19,6 +19,7 @@ from gpusmote.evaluation.result import BASELINE, Comparison
 from gpusmote.evaluation.scoring import Scoring, class_scores
 from gpusmote.evaluation.splits import Split, group_codes, inner_splits, make_splits
 from gpusmote.evaluation.threshold import Thresholded
+from gpusmote.evaluation.vectors import spread_for
 from gpusmote.reporting.markup import plain
 from gpusmote.samplers.random_over import RandomOverSampler
 from gpusmote.samplers.smote import SMOTE
@@ -92,7 +93,7 @@ def compare(
         raise ValueError(f"samplers cannot be named {taken}: compare() has rows of those names.")
     arguments.check_estimator(estimator)
     arguments.check_data(X, y, params or {})
-    study = Study(estimator, X, y, dict(params or {}))
+    study = Study(estimator, spread_for(estimator, X, y, given), y, dict(params or {}))
     if arguments.takes_nan(study.final):
         given = {name: arguments.keeping_missing(sampler) for name, sampler in given.items()}
     labels, scorer = study.labels, Scoring(scoring, study.labels.counts)

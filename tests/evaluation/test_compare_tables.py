@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from gpusmote import ADASYN, SMOTE, SMOTEENN, SMOTEN, SMOTENC, ClusterCentroids, compare, pipeline
@@ -128,6 +128,29 @@ def test_a_search_may_impute_and_encode_by_itself(mixed):
     steps = make_column_transformer((OneHotEncoder(), ["city"]), (SimpleImputer(), ["width"]))
     search = GridSearchCV(make_pipeline(steps, LogisticRegression()), {}, cv=2)
     assert compare(search, X, y, cv=2).scores["SMOTE"]["roc_auc"].min() > 0.6
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_a_column_of_vectors_scores_as_its_numbers_do(library, blobs):
+    (X, y), module = blobs, pytest.importorskip(library)
+    make = module.table if library == "pyarrow" else module.DataFrame
+    frame = make({"vector": X[:, :3].tolist(), "number": X[:, 3]})
+    model = make_pipeline(StandardScaler(), LogisticRegression())
+    assert compare(model, frame, y, cv=2).to_dict() == compare(model, X, y, cv=2).to_dict()
+
+
+def test_the_advice_on_vectors_beside_other_columns_works(mixed, blobs, seen):
+    X, y = mixed[0].assign(vector=list(blobs[0])), mixed[1]
+    for table, sampler in ((X, None), (X[["vector", "width"]], SMOTE(exclude=1))):
+        with pytest.raises(TypeError, match=r"FunctionTransformer\(numpy.stack\)"):
+            compare(LogisticRegression(), table, y, sampler)
+    first = make_column_transformer(
+        (OneHotEncoder(), ["city"]), (FunctionTransformer(np.stack), "vector")
+    )
+    for model in (make_pipeline(first, Spy()), GridSearchCV(make_pipeline(first, Spy()), {}, cv=2)):
+        compare(model, X, y, cv=2)
+        assert (np.sort(seen[-1][:, :4]) == [0, 0, 0, 1]).all()
+        assert len(np.unique(seen[-1][:, 7])) == 225
 
 
 @pytest.mark.parametrize("imputes", [False, True])

@@ -1,0 +1,53 @@
+"""Spreads columns of vectors out for scikit-learn's estimators, which take one number a cell."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.preprocessing import FunctionTransformer
+
+from gpusmote.containers import as_table
+from gpusmote.devices import Cpu
+from gpusmote.evaluation import nested
+from gpusmote.evaluation.rows import last_name
+
+
+def spread_for(estimator: Any, X: Any, y: Any, samplers: dict[str, Any]) -> Any:
+    """X with a column for each number, if it has vectors that the estimator cannot read."""
+    table = as_table(X, Cpu(), "X")
+    if not table.vector_columns() or _may_read_vectors(estimator):
+        return X
+    # A Hugging Face dataset holds its labels, which must not become a feature.
+    table.leave_out_labels(as_table(y, Cpu(), "y"))
+    table.declare(None, "compare")
+    if table.measured_categories or any(map(_chooses_columns, samplers.values())):
+        names = ", ".join(map(table.column_name, table.vector_columns()))
+        raise TypeError(
+            f"X has vectors in column {names}, which scikit-learn cannot read, beside columns that "
+            "are categories or excluded. Pass a frame, and start a pipeline with a "
+            "ColumnTransformer that has FunctionTransformer(numpy.stack) for each such column."
+        )
+    with table.scope():
+        return table.device.download(table.gather(np.arange(table.n_rows)))
+
+
+def _may_read_vectors(estimator: Any) -> bool:
+    """Whether any part of it is the user's, another library's, or picks columns."""
+    parts = [estimator, *estimator.get_params().values()]
+    return any(
+        isinstance(part, (ColumnTransformer, FunctionTransformer))
+        or not type(part).__module__.startswith(("sklearn.", "gpusmote."))
+        for part in parts
+        if hasattr(part, "fit")
+    )
+
+
+def _chooses_columns(sampler: Any) -> bool:
+    steps = [step for step in nested.samplers_of(sampler) if hasattr(step, "get_params")]
+    return any(
+        last_name(name) in ("exclude", "categorical_features") and value is not None
+        for step in steps
+        for name, value in step.get_params().items()
+    )
