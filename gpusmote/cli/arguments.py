@@ -6,6 +6,7 @@ import argparse
 from typing import Any, NoReturn
 
 from gpusmote import __version__
+from gpusmote.io.console import say
 
 #: Each method's class, and the parameters that its name fixes.
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -28,7 +29,8 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"gpusmote: error: {message} (see `{self.prog} --help`)\n")
+        say(f"error: {message} (see `{self.prog} --help`)")
+        self.exit(2)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -42,7 +44,7 @@ def parser() -> argparse.ArgumentParser:
     resample = command("resample", "read a data set and write the rebalanced one")
     _add_input(resample)
     resample.add_argument(
-        "output", metavar="OUTPUT", help="a file of those kinds, or a folder for Parquet parts"
+        "output", metavar="OUTPUT", help="a file of those kinds, or a folder for parts"
     )
     add = resample.add_argument_group("output").add_argument
     add("--provenance", action="store_true", help="add columns that name each row's parents")
@@ -75,12 +77,24 @@ def parser() -> argparse.ArgumentParser:
 
 def _add_input(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("input", metavar="INPUT", help="a .parquet, .csv, .tsv or .npy file, or a Parquet folder")
+    add(
+        "input",
+        nargs="+",
+        metavar="INPUT",
+        help="a .parquet, .arrow, .feather, .csv, .tsv or .npy file, a folder of them or a glob; "
+        "any name may be an s3:// URL",
+    )
     add(
         "--target",
         required=True,
         metavar="COLUMN",
         help="the column of class labels; for a .npy INPUT, the .npy file that holds them",
+    )
+    add(
+        "--format",
+        type=lambda name: name.lower().replace("feather", "arrow"),
+        choices=["parquet", "arrow", "feather", "csv", "tsv", "npy"],
+        help="the format of each name that has no known extension",
     )
     columns: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
     add("--categorical", **columns, help="columns to treat as categories, as text columns are")
@@ -113,7 +127,12 @@ def _add_input(command: argparse.ArgumentParser) -> None:
     add("--device", help="auto (the default), cpu, cuda or cuda:N")
     add("--engine", help="auto (the default), faiss, native, tensor or ivf")
 
-    add = command.add_argument_group("CSV input").add_argument
+    add = command.add_argument_group("CSV").add_argument
+    add(
+        "--no-header",
+        action="store_true",
+        help="no header is read or written; columns are 0, 1, ...",
+    )
     add("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8", type=str.lower)
     add("--decimal", choices=["point", "comma"], help="the decimal mark, where it is ambiguous")
 

@@ -77,7 +77,7 @@ class Streaming:
         needs_sample = Metric(sampler.scale).divides(schema)
         sample = statistics.scale_sample(source.n_rows if needs_sample else 0, len(schema.numeric))
         held, sampled = self._read(self._rows, sample)
-        self._copied = held.drop_columns(source.features)
+        self._copied = held.select([source.roles.target, *dict.fromkeys(source.roles.excluded)])
         X, y = as_input(source, held), classes.labels.classes[classes.codes[self._rows]]
 
         scale_rows = as_input(source, sampled) if needs_sample else None

@@ -10,14 +10,16 @@ from gpusmote.cli.methods import as_input, choose_defaults, in_file_terms, make_
 from gpusmote.io import formats
 from gpusmote.io.classes import read_classes
 from gpusmote.io.console import say
+from gpusmote.io.inputs import Inputs
+from gpusmote.io.names import place_of
 from gpusmote.io.staging import Staging
 
 
 def run(options: argparse.Namespace) -> int:
-    with Staging(formats.inputs(options), options.overwrite) as staging:
-        page = staging.open(staging.claim(formats.path_of(options.output)))
-        source = formats.open_source(options, "html")
-        staging.watch(source.files)
+    inputs = Inputs(options)
+    with Staging(inputs.named, options.overwrite) as staging:
+        page = staging.open(staging.claim(place_of(options.output)))
+        source = formats.open_source(options, inputs, staging, "html")
         classes = read_classes(source)
         choose_defaults(options, source)
         sampler = make_sampler(options, source, classes.labels)

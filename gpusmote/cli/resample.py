@@ -20,6 +20,7 @@ from gpusmote.devices.threads import thread_count
 from gpusmote.io import formats
 from gpusmote.io.classes import read_classes
 from gpusmote.io.console import Refusal, listed, progress, say
+from gpusmote.io.inputs import Inputs
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Source
 from gpusmote.io.staging import Staging
@@ -32,14 +33,14 @@ def run(options: argparse.Namespace) -> int:
         raise Refusal(f"--only-new does not apply to {options.method}, which adds no rows")
     seconds: dict[str, float] = {}
     pa.set_cpu_count(thread_count(None))
+    inputs = Inputs(options)
     with (
         _timed(seconds, "total"),
-        Staging(formats.inputs(options), options.overwrite) as staging,
-        contextlib.closing(formats.open_sink(options, staging)) as sink,
+        Staging(inputs.named, options.overwrite) as staging,
+        contextlib.closing(formats.open_sink(options, inputs, staging)) as sink,
     ):
         with _timed(seconds, "scan"):
-            source = formats.open_source(options, formats.kind_of(options.output))
-            staging.watch(source.files)
+            source = formats.open_source(options, inputs, staging, sink.format)
             layout = _Layout(source, sink, options.provenance)
             sink.start(source, layout.schema)
             classes = read_classes(source)
@@ -62,7 +63,7 @@ def run(options: argparse.Namespace) -> int:
                 staging.publish()
 
     summary = {
-        "input": options.input,
+        "input": options.input if len(options.input) > 1 else options.input[0],
         "output": options.output,
         "target": source.roles.target,
         "method": options.method,
@@ -88,7 +89,7 @@ class _Layout:
     """Turns batches into the output's columns: stored text from CSV to CSV, and else values."""
 
     def __init__(self, source: Source, sink: Sink, provenance: bool) -> None:
-        self._source, self._provenance, self._verbatim = source, provenance, sink.takes_text
+        self._source, self._provenance, self._verbatim = source, provenance, sink.format == "csv"
         schema = source.schema if self._verbatim else source.typed(source.empty()).schema
         if provenance and (taken := [name for name in PROVENANCE.names if name in schema.names]):
             raise Refusal(f"--provenance would add {listed(taken)}, which the input already has")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from typing import NoReturn
 
 _LOG_SECONDS = 10
 #: The library's words in messages, and the command's. Quoted text is the user's, and is left alone.
@@ -27,6 +29,9 @@ _TERMS = {
 }
 _SUBJECTS = {"X": "the input", "y": "the target"}
 _WORDS = re.compile("|".join([*map(re.escape, _TERMS), r"(?<!\w)'[^']*'", r"(?<!\S)[Xy](?= )"]))
+#: The places in a URL that can hold a secret: ``user:password@``, and a query.
+_PASSWORD = re.compile(r"://[^/@\s]*:\S*@")
+_QUERY = re.compile(r"(://[^?\s]*\?)[\w-]+=\S*")
 
 
 class Refusal(Exception):
@@ -35,8 +40,20 @@ class Refusal(Exception):
 
 def say(text: str) -> None:
     """One line, in which nothing from a file can steer a terminal."""
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in without_secrets(text))
     print(f"gpusmote: {line}", file=sys.stderr, flush=True)
+
+
+def without_secrets(text: str) -> str:
+    return _QUERY.sub(r"\1***", _PASSWORD.sub("://***@", text))
+
+
+def abandon(cause: str, status: int) -> NoReturn:
+    """End the process without unwinding, which would publish an unfinished upload."""
+    try:
+        say(f"error: {cause}")
+    finally:
+        os._exit(status)
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
@@ -57,12 +74,14 @@ def explain(error: object) -> str:
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int | None) -> Iterator[Callable[[int], object]]:
+def progress(
+    label: str, total: int | None, unit: str = "rows"
+) -> Iterator[Callable[[int], object]]:
     """Yields a function that counts rows: on a bar in a terminal, else in a line now and then."""
     if sys.stderr.isatty():
         from tqdm import tqdm
 
-        with tqdm(desc=label, total=total, unit=" rows", unit_scale=True, leave=False) as bar:
+        with tqdm(desc=label, total=total, unit=f" {unit}", unit_scale=True, leave=False) as bar:
             yield bar.update
         return
     done, last = 0, time.monotonic()
@@ -72,6 +91,6 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], object]]
         done += rows
         if time.monotonic() - last >= _LOG_SECONDS:
             last = time.monotonic()
-            say(f"{label}: {done:,}{f' of {total:,}' if total else ''} rows")
+            say(f"{label}: {done:,}{f' of {total:,}' if total else ''} {unit}")
 
     yield count

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import argparse
 import re
 import uuid
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,38 +14,40 @@ import pyarrow.compute as pc
 from gpusmote.io.cell_formats import TEXT
 from gpusmote.io.console import Refusal
 from gpusmote.io.csv_source import CsvSource
-from gpusmote.io.parquet_types import UUID, extension_name, storage
+from gpusmote.io.parquet_types import JSON, UUID, extension_name, storage
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Source
-from gpusmote.io.staging import Staging
 
 #: A spreadsheet evaluates these. A sign before nothing but digits and punctuation is harmless.
 _FORMULA = r"(?s)^\s*(=.|[-+@].*[\pL+*/&^=])"
 _SIGNED_NUMBER = r"(?i)^\s*[-+]([\d.,]+e[-+]?\d+|inf|infinity|nan)\s*$"
 #: The extension types whose cells CSV can show.
-_EXTENSIONS = (UUID, "arrow.json", "arrow.bool8")
+_EXTENSIONS = (UUID, JSON, "arrow.bool8")
 
 
 class CsvSink(Sink):
     """From CSV it keeps the cells, the separator and a byte-order mark."""
 
-    takes_text = True
+    format = "csv"
 
-    def __init__(self, staging: Staging, path: Path, formulas: str) -> None:
-        self._file, self._formulas = staging.open(staging.claim(path)), formulas
-        self._tabs, self._compressed = _is_tsv(path), path.suffix.lower() == ".gz"
+    def __init__(
+        self, file: BinaryIO, options: argparse.Namespace, tabs: bool, compressed: bool
+    ) -> None:
+        self._file, self._formulas, self._has_header = file, options.formulas, not options.no_header
+        self._tabs, self._compressed = tabs, compressed
 
     def start(self, source: Source, schema: pa.Schema) -> None:
         header, self._separator, mark = schema.names, ",", ""
         #: The columns that hold someone's text, rather than numbers or dates.
         self._text = {field.name for field in schema if not pa.types.is_primitive(field.type)}
         if isinstance(source, CsvSource):
+            first = source.files[0]
             header = source.header + header[len(source.header) :]
             self._text -= {n for n, s in source.cell_formats.items() if s != TEXT} | {
                 *PROVENANCE.names
             }
-            self._separator, mark = source.separator, "\ufeff" * source.has_bom
-            if _is_tsv(source.path):
+            self._separator, mark = first.separator, "\ufeff" * first.has_bom
+            if first.part.format == "tsv":
                 self._separator = ","
         if self._tabs:
             self._separator = "\t"
@@ -53,9 +55,11 @@ class CsvSink(Sink):
             if not _has_text(field):
                 kind = extension_name(field) or field.type
                 raise Refusal(f"CSV cannot hold {field.name!r}, of type {kind}; write Parquet")
-        names = self._inert(pa.array([name or None for name in header], pa.string()), "the header")
-        cells = self._quoted(names).to_pylist()
-        self._put(f"{mark}{self._separator.join(cells)}\n".encode())
+        self._put(mark.encode())
+        if self._has_header:
+            names = pa.array([name or None for name in header], pa.string())
+            cells = self._quoted(self._inert(names, "the header")).to_pylist()
+            self._put(f"{self._separator.join(cells)}\n".encode())
 
     def write(self, table: pa.Table) -> None:
         cells = []
@@ -97,10 +101,6 @@ class CsvSink(Sink):
             needs = pc.match_substring_regex(text, f'^$|[{re.escape(self._separator)}"\r\n]')
             text = pc.if_else(needs, quoted, text)
         return text.fill_null("")
-
-
-def _is_tsv(path: Path) -> bool:
-    return path.name.lower().endswith((".tsv", ".tsv.gz"))
 
 
 def _has_text(field: pa.Field) -> bool:

@@ -1,47 +1,25 @@
-"""Reads CSV. DuckDB finds the separator and splits the cells, which stay text until asked for."""
+"""Reads CSV files as one data set. Cells stay text until their values are asked for."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
-import glob
-import io
 import itertools
-import re
-import shutil
-import tempfile
-import weakref
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusmote.io import duck, line_ends
 from gpusmote.io.cell_formats import TEXT, CellFormat, DateOptions, Number
-from gpusmote.io.console import Refusal, listed, progress, say
+from gpusmote.io.console import Refusal, progress, say
 from gpusmote.io.copied import needing_text
+from gpusmote.io.csv_file import CsvFile, EmptyFile, Unsplit
 from gpusmote.io.digit_dates import find_digit_dates
 from gpusmote.io.identifiers import is_id
-from gpusmote.io.source import Source, batch_rows, fold, matches
+from gpusmote.io.source import Part, Source, joined, partition_keys, refuse_other_columns
 from gpusmote.io.survey import Survey
-
-_MOST_TITLE_LINES, _MOST_REJECTS = 50, 10_000
-#: Quotes are those of RFC 4180 and there are no comments: a wrong guess at either loses data.
-_DIALECT = "$path, skip=$skip, encoding=$encoding, quote=$quote, escape=$quote, comment=''"
-_SNIFF = f"""SELECT Delimiter, Columns FROM sniff_csv({_DIALECT}, header=true, all_varchar=true,
-    ignore_errors=true, strict_mode=false, sample_size=2048)"""
-_READ = f"""FROM read_csv({_DIALECT}, delim=$separator, columns=$columns, header=false,
-    auto_detect=false, hive_partitioning=false, allow_quoted_nulls=false,
-    store_rejects=true, rejects_limit={_MOST_REJECTS})"""
-_REJECTS = "SELECT line, csv_line, error_message FROM reject_errors ORDER BY line"
-
-
-class _Unsplit(Refusal):
-    """The file could not be split into a header and rows."""
 
 
 class CsvSource(Source):
@@ -49,147 +27,73 @@ class CsvSource(Source):
 
     is_text = True
 
-    def __init__(self, path: Path, options: argparse.Namespace, verbatim: bool) -> None:
-        self.path, self.files = path, [path]
+    def __init__(
+        self,
+        name: str,
+        parts: list[Part],
+        options: argparse.Namespace,
+        scratch: Callable[[], Path],
+        verbatim: bool,
+    ) -> None:
+        self.name = name
+        self.files: list[CsvFile] = []
+        for part in parts:
+            with contextlib.suppress(EmptyFile):  # Spark writes one for an empty partition.
+                self.files.append(CsvFile(part, options, scratch, verbatim))
+        if not self.files:
+            raise Refusal(f"{name} is empty")
         try:
-            self._scan(path.absolute(), options.encoding, options, verbatim)
-        except _Unsplit:
-            with self._connect(), self._text() as text:
-                if not line_ends.are_mixed(text):
-                    raise
-            copy = Path(tempfile.mkdtemp(prefix="gpusmote-")) / "rows.csv"
-            weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
-            with self._connect(), self._text() as text:
-                line_ends.copy_with_lf(text, copy)
-            self._scan(copy, "utf-8", options, verbatim)
+            self._scan(options, verbatim)
+        except Unsplit:
+            if not [file for file in self.files if file.mend_line_ends()]:
+                raise
+            self._scan(options, verbatim)
 
-    def _scan(self, file: Path, encoding: str, options: argparse.Namespace, verbatim: bool) -> None:
+    def _scan(self, options: argparse.Namespace, verbatim: bool) -> None:
         """Find the columns, their roles and their formats."""
-        self._file, pattern = file, glob.escape(str(file))
-        self._settings: dict[str, Any] = {"path": pattern, "encoding": encoding}
-        with self._connect() as connection:
-            found = connection.execute("FROM glob(?)", [pattern]).fetchall()
-            if [Path(name) for (name,) in found] != [file]:
-                raise Refusal(f"{file} has both a backslash and *, ? or [ in its name; rename it")
-            self._find_header(connection, options.target)
-        with contextlib.closing(self._cells()) as cells:
-            if not (first := next(cells, None)):
-                raise _Unsplit(f"{self.path}: a quote is out of place, in or above the header")
-        #: The header's cells. A column that has none is named by its position.
-        self.header = [column[0].as_py() or "" for column in first.columns]
-        if not matches(options.target, self.header):
-            raise _Unsplit(f"{self.path}: its header cannot be read; remove what is above it")
-        #: Whether a space follows each separator, and so is no part of a value.
-        self._spaced = not verbatim and all(name.startswith(" ") for name in self.header[1:])
-        self.header = [name.lstrip(" ") for name in self.header] if self._spaced else self.header
-        unnamed = {i: f"column{i}" for i, name in enumerate(self.header) if not name.strip()}
-        self._names = [unnamed.get(i, name) for i, name in enumerate(self.header)]
-        self.schema = pa.schema([(name, pa.string()) for name in self._names])
-        excluded = [*options.exclude, *unnamed.values()]
-        self._assign(options.target, options.categorical, excluded, options.numeric)
+        first = self.files[0]
+        # A first column with no name is an index, which pandas may have written to only some files.
+        unnamed = [name for name in first.unnamed if all(name in f.names for f in self.files)]
+        dropped = {name for file in self.files for name in file.unnamed[:1]} - set(unnamed)
+        dropped &= {"column0"}
+        for file in self.files[1:]:
+            refuse_other_columns(first.part.name, first.names, file.part.name, file.names, dropped)
+        names = [name for name in first.names if name not in dropped]
+        #: The header's cells, of which some may be empty.
+        self.header = first.header[len(first.names) - len(names) :]
+        self._keys = partition_keys([file.part for file in self.files], names)
+        self.schema = pa.schema([(name, pa.string()) for name in [*names, *self._keys]])
+        self._assign(
+            options.target, options.categorical, options.exclude + unnamed, options.numeric
+        )
+        self.roles.categorical.extend(name for name in self.undeclared if name in self._keys)
         surveys = self._survey(options, verbatim)
-        if self._below_title:
-            say(f"the header is line {self._below_title}; what is above it is left out")
+        if dropped:
+            say("a first column with no name is in only some files, and is left out")
+        if first.below_title:
+            say(f"the header is line {first.below_title}; what is above it is left out")
+        features = set(self.features)
         for name in [survey.name for survey in surveys if survey.fitting is None]:
-            if name in self.features:
+            if name in features:
                 self.roles.excluded.append(name)
-            elif name in unnamed.values():  # only a separator at the end of each line
+            elif name in unnamed:  # only a separator at the end of each line
                 self.schema = self.schema.remove(self.schema.names.index(name))
                 self.roles.excluded.remove(name)
         types = {survey.name: survey.likely_type for survey in surveys}
         self._assign_ids([name for name in self.undeclared if is_id(name, types[name])])
         self.cell_formats = self._cell_formats(surveys, DateOptions.of(options), verbatim)
 
-    @contextlib.contextmanager
-    def _connect(self) -> Iterator[Any]:
-        try:
-            with duck.connect() as connection:
-                yield connection
-        except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
-            raise _Unsplit(f"{self.path}: {self._cause(str(error))}") from None
-
-    def _text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(pa.input_stream(self._file), self._settings["encoding"], newline="")
-
-    def _cause(self, fault: str) -> str:
-        """DuckDB's account of a fault, without its advice on options that only it has."""
-        text = re.split(r"Possible (?:fixes|Solution)|The search space|\n\s*file = ", fault)[0]
-        if re.search(r"not \S+ encoded|codec can't decode|start with BOM", text):
-            encoding = self._settings["encoding"]
-            return f"the text is not {encoding}; pass --encoding, or save the file as CSV UTF-8"
-        if "invalid state" in text:
-            return "a quote is out of place"
-        return " ".join(text.removeprefix("Invalid Input Error: ").split())
-
-    def _find_header(self, connection: Any, target: str) -> None:
-        """The header is the first line that has the target among other cells."""
-        with self._text() as text:
-            top = [text.readline(1 << 20) for _ in range(_MOST_TITLE_LINES)]
-        filled = [i for i, line in enumerate(top) if line.strip("\ufeff,;|\t \r\n")]
-        if not filled:
-            raise Refusal(f"{self.path} is empty")
-        self.has_bom = top[0].startswith("\ufeff")
-        named = [i for i in filled if fold(target) in fold(top[i].replace('""', '"'))]
-        # DuckDB skips rows, and a title's cell may span lines.
-        above = [0, *itertools.accumulate(end for _, end in line_ends.row_ends(top))]
-        skips = sorted({filled[0], *named, *(above[i] for i in named)})
-        widest: list[str] = []
-        # A stray quote hides the separator. Found without quotes, it lets reading name the line.
-        for quote, skip in itertools.product(['"', ""], skips):
-            self._settings |= {"skip": skip, "quote": '"'}
-            found = connection.execute(_SNIFF, self._settings | {"quote": quote})
-            self.separator, columns = found.fetchone()
-            names = [column["name"] for column in columns]  # made up, where a cell is empty
-            names = [n for n in names if n in top[skip] or not re.fullmatch(r"column\d+", n)]
-            self._width = len(columns)
-            if len(names) > 1 and matches(target, names):
-                #: The header's row, from 1, if text above it is left out.
-                self._below_title = skip + 1 if skip > filled[0] else None
-                self._refuse_rows_above(top[:skip])
-                return
-            widest = max(widest, names, key=len)
-        raise _Unsplit(
-            f"{self.path} has no header with {target!r} and other columns, separated by commas, "
-            f"semicolons, tabs or bars; it starts with {listed(widest, 40)}"
-        )
-
-    def _refuse_rows_above(self, lines: list[str]) -> None:
-        """A line as full as the header, with a number in it, is a row and not a title."""
-        for number, line in enumerate(lines, 1):
-            cells = [cell for part in line.split(self.separator) if (cell := part.strip('" \r\n'))]
-            has_number = any(re.fullmatch(r"[-+]?[\d.,]*\d", cell) for cell in cells)
-            if has_number and len(cells) >= self._width:
-                raise Refusal(
-                    f"{self.path}: line {number} looks like data, but the header is line "
-                    f"{len(lines) + 1}. Move the header to the top, or remove what is above it."
-                )
-
-    def _cells(self) -> Generator[pa.Table, None, None]:
-        """The header and all below it, but for empty rows."""
-        columns = {f"c{i}": "VARCHAR" for i in range(self._width)}
-        settings = self._settings | {"separator": self.separator, "columns": columns}
-        size = batch_rows(pa.schema([(name, pa.string()) for name in columns]))
-        with self._connect() as connection:
-            for batch in _stream(connection, settings, size):
-                empty = pa.repeat(True, len(batch))
-                for column in batch.columns:
-                    blank = pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True)
-                    if not (empty := pc.and_(empty, blank)).true_count:
-                        break
-                yield pa.table(batch.filter(pc.invert(empty)) if empty.true_count else batch)
-            # Empty rows of another width are among DuckDB's rejects, and alone are forgiven.
-            rejects = connection.execute(_REJECTS).fetchall()
-            for line, text, fault in rejects:
-                if text.replace(self.separator, "").strip() or len(rejects) >= _MOST_REJECTS:
-                    raise _Unsplit(f"{self.path}, line {line:,}: {self._cause(fault)}")
-
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        for number, table in enumerate(self._cells()):
-            rows = table.slice(0 if number else 1).rename_columns(self._names)
-            if self._spaced:
-                rows = pa.table({name: pc.utf8_ltrim(rows[name], " ") for name in self._names})
-            if len(rows):
-                yield rows.select(columns or self.schema.names)
+        names = columns or self.schema.names
+
+        def tables() -> Iterator[pa.Table]:
+            for number, file in enumerate(self.files):
+                for rows in file.rows():
+                    for key, values in self._keys.items():
+                        rows = rows.append_column(key, pa.repeat(values[number], len(rows)))
+                    yield rows.select(names)
+
+        return joined(tables(), self.schema)
 
     def _survey(self, options: argparse.Namespace, verbatim: bool) -> list[Survey]:
         """Read the whole file once, to count its rows and look at every cell."""
@@ -223,7 +127,7 @@ class CsvSource(Source):
             if name in digit_dates or (verbatim and name in declared):
                 continue
             # With nothing else to go by, 1.234 is a decimal, unless semicolons hint otherwise.
-            usual = set() if survey.has(",") or self.separator == ";" else {"."}
+            usual = set() if survey.has(",") or self.files[0].separator == ";" else {"."}
             try:
                 cell_format = survey.decide(marks_seen or usual, orders, name in self.roles.numeric)
             except Refusal:
@@ -267,10 +171,3 @@ class CsvSource(Source):
                 column = column.take(pc.index_in(trimmed, trimmed))
             columns[name] = column
         return pa.table(columns)
-
-
-def _stream(connection: Any, settings: dict[str, Any], size: int) -> Any:
-    """Settings go in as variables, since a query with parameters is run to its end at once."""
-    for name, value in settings.items():
-        connection.execute(f'SET VARIABLE "{name}" = ?', [value])
-    return connection.sql(re.sub(r"\$(\w+)", r"getvariable('\1')", _READ)).to_arrow_reader(size)

@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
 
+from gpusmote.io.buckets import Place
 from gpusmote.io.console import Refusal
 from gpusmote.io.parquet_types import extension_name
 from gpusmote.io.sink import PROVENANCE, Sink
-from gpusmote.io.source import Source, batch_rows
+from gpusmote.io.source import Part, Source, batch_rows
 from gpusmote.io.staging import Staging
 
 _LABELS = "label"
@@ -24,12 +25,10 @@ _LABELS = "label"
 class NpySource(Source):
     """Columns are named by position. If ``packed``, one column holds whole rows, for speed."""
 
-    def __init__(self, path: Path, options: argparse.Namespace, packed: bool) -> None:
-        labels = Path(options.target)
-        if not labels.is_file():
-            raise Refusal(f"for a .npy input, --target is the file of labels; {labels} is not one")
-        self.path, self.files = path, [path, labels]
-        X, y = _mapped(path), _mapped(labels)
+    def __init__(self, parts: list[Part], options: argparse.Namespace, packed: bool) -> None:
+        self._rows, self._labels = parts
+        self.name = path = self._rows.name
+        labels, X, y = self._labels.name, _mapped(self._rows), _mapped(self._labels)
         if X.ndim < 2 or not X.size or X.dtype.kind not in "biuf":
             raise Refusal(f"{path} must hold rows of numbers; it has {X.dtype} of shape {X.shape}")
         if y.shape not in ((len(X),), (len(X), 1)) or y.dtype.kind not in "biufSU":
@@ -51,9 +50,9 @@ class NpySource(Source):
         names = columns or self.schema.names
         size = batch_rows(pa.schema(map(self.schema.field, names)))
         for start in range(0, self.n_rows, size):
-            arrays = {_LABELS: _read(self.files[1], start, size).ravel()}
+            arrays = {_LABELS: _read(self._labels, start, size).ravel()}
             if names != [_LABELS]:
-                rows = _read(self.path, start, size)
+                rows = _read(self._rows, start, size)
                 if self._packed:
                     arrays["rows"] = pack(rows)
                 else:
@@ -71,16 +70,16 @@ def unpack(column: pa.ChunkedArray) -> np.ndarray:
     return values.reshape(-1, column.type.list_size)
 
 
-def _mapped(path: Path) -> np.ndarray:
+def _mapped(part: Part) -> np.ndarray:
     try:
-        return npy.open_memmap(path, "r")
+        return npy.open_memmap(part.path, "r")
     except ValueError as error:
-        raise Refusal(f"{path} cannot be read as a .npy array: {error}") from None
+        raise Refusal(f"{part.name} cannot be read as a .npy array: {error}") from None
 
 
-def _read(path: Path, start: int, count: int) -> np.ndarray:
+def _read(part: Part, start: int, count: int) -> np.ndarray:
     """A copy of some rows. The file is mapped afresh, so that its pages do not stay resident."""
-    rows = _mapped(path)[start : start + count]
+    rows = _mapped(part)[start : start + count]
     return np.array(rows, rows.dtype.newbyteorder("="), order="C").reshape(len(rows), -1)
 
 
@@ -104,10 +103,15 @@ class _ArrayFile:
 class NpySink(Sink):
     """Rows, labels and, if asked for, provenance, each in a file of its own."""
 
-    def __init__(self, staging: Staging, path: Path, labels: Path | None, provenance: bool) -> None:
-        paths = [path, labels or path.with_suffix(".labels.npy")]
+    format = "npy"
+
+    def __init__(
+        self, staging: Staging, path: Place, labels: Place | None, provenance: bool
+    ) -> None:
+        stem = Path(path.name).stem
+        paths = [path, labels or path.parent / f"{stem}.labels.npy"]
         if provenance:
-            paths.append(path.with_suffix(".provenance.npy"))
+            paths.append(path.parent / f"{stem}.provenance.npy")
         self._files = [staging.open(staging.claim(path)) for path in paths]
 
     def start(self, source: Source, schema: pa.Schema) -> None:

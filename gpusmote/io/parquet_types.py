@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +10,7 @@ import pyarrow.parquet as pq
 
 from gpusmote.io.console import Refusal
 
-UUID, PERIOD = "arrow.uuid", "pandas.period"
+UUID, JSON, PERIOD = "arrow.uuid", "arrow.json", "pandas.period"
 _ARROW_SCHEMA = b"ARROW:schema"
 
 
@@ -52,7 +51,7 @@ def small_numbers(reader: pq.ParquetFile) -> set[str]:
     return names
 
 
-def refuse_lost_types(path: Path, reader: pq.ParquetFile) -> None:
+def refuse_lost_types(path: str, reader: pq.ParquetFile) -> None:
     """Refuse a column that pyarrow reads as bare bytes, or otherwise without its meaning."""
     # Arrow's times of day have no zone, although its older versions marked them as UTC.
     by_arrow = _ARROW_SCHEMA in (reader.metadata.metadata or {})
@@ -66,9 +65,8 @@ def refuse_lost_types(path: Path, reader: pq.ParquetFile) -> None:
         elif logical == "UUID" and not has_uuids:  # pyarrow restores these since version 21
             lost[column.path] = "UUID"
     groups = str(reader.schema)  # pyarrow shows the annotation of a group nowhere else
-    for name in reader.schema_arrow.names:
-        if f" {name} (Variant" in groups:
-            lost[name] = "VARIANT"
+    if " (Variant" in groups:
+        lost |= {n: "VARIANT" for n in reader.schema_arrow.names if f" {n} (Variant" in groups}
     if lost:
         name, kind = next(iter(lost.items()))
         raise Refusal(

@@ -22,8 +22,8 @@ PROVENANCE = pa.schema(
 class Sink(ABC):
     """Takes batches of rows. Making one claims its files, so a clash is found before any work."""
 
-    #: Whether it takes a CSV file's cells as they were stored, rather than their values.
-    takes_text = False
+    #: "parquet", "arrow", "npy" or "csv". CSV takes a CSV file's cells as they were stored.
+    format: str
 
     @abstractmethod
     def start(self, source: Source, schema: pa.Schema) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,19 @@ import pyarrow as pa
 from gpusmote.io.console import Refusal, listed
 
 BATCH_BYTES = 16 << 20
+#: Each column costs some time in each batch, so a table with more columns gets larger batches.
+_COLUMNS_PER_BATCH = 2048
+
+
+class Part(NamedTuple):
+    """One file of the input."""
+
+    #: What the user calls it, and where it can be read. These differ for an object in a bucket.
+    name: str
+    path: Path
+    format: str
+    #: The values that ``key=value`` folders give its rows.
+    keys: dict[str, str | None]
 
 
 class Roles(NamedTuple):
@@ -31,9 +44,8 @@ class Source(ABC):
     values and into which :meth:`stored` puts them. In other formats the two are the same.
     """
 
-    path: Path
-    #: Every file that is read.
-    files: list[Path]
+    #: What messages call it.
+    name: str
     schema: pa.Schema
     n_rows: int
     roles: Roles
@@ -77,19 +89,13 @@ class Source(ABC):
         declared = {*self.roles.categorical, *self.roles.numeric}
         return [name for name in self.features if name not in declared]
 
-    @property
-    def width(self) -> int:
-        """The number of features, where one column may hold many."""
-        return sum(getattr(self.schema.field(n).type, "list_size", 1) for n in self.features)
-
     def _assign(
         self, target: str, categorical: list[str], excluded: list[str], numeric: list[str]
     ) -> None:
         """Set :attr:`roles` from the options."""
-        if twice := [name for name, count in Counter(self.schema.names).items() if count > 1]:
-            raise Refusal(f"{self.path} has more than one column named {listed(twice)}")
+        refuse_repeats(self.name, self.schema.names)
         self.roles = roles = Roles(
-            self._column("--target", target),
+            self._column("--target", target, self.schema.names),
             self._columns("--categorical", categorical),
             self._columns("--exclude", excluded),
             self._columns("--numeric", numeric),
@@ -107,31 +113,73 @@ class Source(ABC):
 
     def _columns(self, option: str, given: list[str]) -> list[str]:
         """Each entry is one name, or several with commas between them."""
+        names = dict.fromkeys(self.schema.names)
         return [
-            self._column(option, name)
+            self._column(option, name, names)
             for entry in given
-            for name in ([entry] if matches(entry, self.schema.names) else entry.split(","))
+            for name in ([entry] if matches(entry, names) else entry.split(","))
         ]
 
-    def _column(self, option: str, name: str) -> str:
-        found = matches(name, self.schema.names)
+    def _column(self, option: str, name: str, names: Collection[str]) -> str:
+        found = matches(name, names)
         if len(found) == 1:
             return found[0]
         if found:
             raise Refusal(f"{option} {name!r} could mean any of {listed(found)}")
         raise Refusal(
-            f"{option} names {name!r}, but the columns of {self.path} are "
+            f"{option} names {name!r}, but the columns of {self.name} are "
             f"{listed(self.schema.names, 40)}"
         )
 
 
-def matches(name: str, names: Sequence[str]) -> list[str]:
+def matches(name: str, names: Collection[str]) -> list[str]:
     """That very name, or else those that differ from it only in letter case and spacing."""
     return [name] if name in names else [other for other in names if fold(other) == fold(name)]
 
 
 def fold(text: str) -> str:
     return " ".join(text.casefold().split())
+
+
+def refuse_repeats(name: str, columns: Iterable[str]) -> None:
+    if twice := [column for column, count in Counter(columns).items() if count > 1]:
+        raise Refusal(f"{name} has more than one column named {listed(twice)}")
+
+
+def refuse_other_columns(
+    first: str, ours: Iterable[str], other: str, theirs: Iterable[str], optional: Iterable[str] = ()
+) -> None:
+    """Two parts must have the same columns, in any order."""
+    if odd := set(ours).symmetric_difference(theirs).difference(optional):
+        raise Refusal(f"only one of {first} and {other} has {listed(sorted(odd))}")
+
+
+def partition_keys(parts: Sequence[Part], stored: Collection[str]) -> dict[str, pa.Array]:
+    """Each key's text for each part, but for the keys that are ``stored`` as columns too."""
+    keys = dict.fromkeys(key for part in parts for key in part.keys)
+    return {
+        key: pa.array([part.keys.get(key) for part in parts], pa.string())
+        for key in keys
+        if key not in stored
+    }
+
+
+def joined(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
+    """The same rows, with the tables of small files joined into batches."""
+    enough_rows, enough_bytes = batch_rows(schema) // 2, batch_bytes(schema) // 2
+    waiting, rows, size = [], 0, 0
+    for table in tables:
+        waiting.append(table)
+        rows, size = rows + len(table), size + table.get_total_buffer_size()
+        if rows >= enough_rows or size >= enough_bytes:
+            yield pa.concat_tables(waiting).combine_chunks()
+            waiting, rows, size = [], 0, 0
+    if waiting:
+        yield pa.concat_tables(waiting).combine_chunks()
+
+
+def batch_bytes(schema: pa.Schema) -> int:
+    return BATCH_BYTES * max(_COLUMNS_PER_BATCH, len(schema)) // _COLUMNS_PER_BATCH
 
 
 def batch_rows(schema: pa.Schema) -> int:
@@ -142,4 +190,4 @@ def batch_rows(schema: pa.Schema) -> int:
             return kind.list_size * size(kind.value_type)
         return 8 if pa.types.is_primitive(kind) else 32
 
-    return max(1, min(1 << 18, BATCH_BYTES // max(1, sum(map(size, schema.types)))))
+    return max(1, min(1 << 18, batch_bytes(schema) // max(1, sum(map(size, schema.types)))))

@@ -2,6 +2,7 @@
 
 On Linux a file has no name while it is written, so even SIGKILL leaves nothing. Where the file
 system cannot do that, it has a hidden name. Once all files are on the disk, they are renamed.
+An output in a bucket waits in the temporary folder, and is uploaded in place of the renaming.
 """
 
 from __future__ import annotations
@@ -10,17 +11,22 @@ import contextlib
 import errno
 import io
 import os
+import re
 import secrets
 import shutil
 import signal
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from gpusmote.io.console import Refusal
+from gpusmote.io.buckets import SUCCESS, BucketPath, Place, upload, upload_folder
+from gpusmote.io.console import Refusal, abandon
 
 _SEND_BYTES = 16 << 20
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+#: What a folder may hold, if it is to be replaced: the files that a run of this command leaves.
+_OURS = re.compile(rf"(\.gpusmote-\w+-)?part-.*\.(parquet|arrow|[ct]sv(\.gz)?)|{SUCCESS}")
 
 
 class _Output(io.BufferedWriter):
@@ -39,12 +45,13 @@ class _Output(io.BufferedWriter):
 class Staging:
     """The outputs of one run, none of which may be, hold or lie in one of the ``inputs``."""
 
-    def __init__(self, inputs: Sequence[Path], overwrite: bool) -> None:
+    def __init__(self, inputs: Sequence[Place], overwrite: bool) -> None:
         self._inputs, self._overwrite = inputs, overwrite
         #: By output: each file, its name if the output is a folder, and its hidden path if any.
-        self._files: dict[Path, list[tuple[BinaryIO, str, Path | None]]] = {}
+        self._files: dict[Place, list[tuple[BinaryIO, str, Path | None]]] = {}
         self._cleanup = contextlib.ExitStack()
         self._watched: dict[Path, tuple[int, int, int]] = {}
+        self._uses_tmpdir = False
 
     def __enter__(self) -> Self:
         return self
@@ -53,79 +60,115 @@ class Staging:
         with contextlib.suppress(OSError):  # closing flushes, which fails again on a full disk
             self._cleanup.close()
         if isinstance(error, OSError) and error.errno in _NO_ROOM:
-            raise Refusal(f"cannot write {next(iter(self._files))}: {error.strerror}") from error
+            cause = f"cannot write {next(iter(self._files))}: {error.strerror}"
+            if self._uses_tmpdir:
+                cause += f". Copies are kept in {tempfile.gettempdir()}; TMPDIR can name another."
+            raise Refusal(cause) from error
 
-    def watch(self, files: Sequence[Path]) -> None:
+    def scratch(self) -> Path:
+        """A new private folder, which is removed when the run ends."""
+        self._uses_tmpdir = True
+        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpusmote-")))
+
+    def watch(self, files: Sequence[Place]) -> None:
         """Publish nothing if one of these changes, since they are read more than once."""
-        self._watched = {file: _version(file) for file in files}
-        for file in files:  # a folder's files may be links to anywhere
-            if any(file.resolve().is_relative_to(output) for output in self._files):
+        self._watched = {file: _version(file) for file in files if isinstance(file, Path)}
+        for file in self._watched:  # a folder's files may be links to anywhere
+            if any(_is_within(file.resolve(), output) for output in self._files):
                 raise Refusal(f"writing the output would change the input {file}; write elsewhere")
 
-    def claim(self, path: Path, folder: bool = False) -> Path:
+    def claim(self, path: Place, folder: bool = False) -> Place:
         """Check that ``path`` may be written, and return its real location."""
         real = path.resolve()
         for given in self._inputs:
-            source = given.resolve()
-            nested = real.is_relative_to(source) or source.is_relative_to(real)
-            if nested or (real.exists() and real.samefile(source)):
+            if _overlap(real, given.resolve()):
                 raise Refusal(f"writing {path} would change the input {given}; write elsewhere")
         if real in self._files:
             raise Refusal(f"{path} is named as two outputs")
-        if not real.parent.is_dir():
-            raise Refusal(f"the folder {path.parent} does not exist")
-        if not os.access(real.parent, os.W_OK):
-            raise Refusal(f"the folder {real.parent} is not writable")
+        if isinstance(real, BucketPath):
+            _check_bucket(real)
+        elif not (above := _nearest_above(real)).is_dir():
+            raise Refusal(f"{path} cannot be written, because {above} is not a folder")
+        elif not os.access(above, os.W_OK):
+            raise Refusal(f"the folder {above} is not writable")
         self._check_replaceable(real, folder)
         self._files[real] = []
         return real
 
-    def _check_replaceable(self, path: Path, folder: bool) -> None:
+    def _check_replaceable(self, path: Place, folder: bool) -> None:
         if not path.exists():
             return
         if not (path.is_dir() if folder else path.is_file()):
             raise Refusal(f"{path} exists and is not a {'folder' if folder else 'plain file'}")
         inside = list(path.iterdir()) if folder else [path]
-        if folder and not all(p.is_file() and p.match("part-*.parquet") for p in inside):
-            raise Refusal(f"{path} holds more than part-*.parquet files, so it is never replaced")
+        if folder and not all(p.is_file() and _OURS.fullmatch(p.name) for p in inside):
+            raise Refusal(f"{path} holds more than part-* files, so it is never replaced")
         if inside and not self._overwrite:
-            raise Refusal(f"{path} exists; pass --overwrite to replace it")
+            raise Refusal(f"the output {path} exists; pass --overwrite to replace it")
 
-    def open(self, output: Path, part: str = "") -> BinaryIO:
+    def open(self, output: Place, part: str = "") -> BinaryIO:
         """The file of a claimed output, or a ``part`` of a claimed folder. Leave it open."""
+        file: BinaryIO
         hidden = None
-        try:
-            descriptor = _open_unnamed(output.parent)
-        except (AttributeError, OSError):
-            hidden = self._hidden(output)
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-            private = output.is_file()  # until it gets the mode of the file that it replaces
-            descriptor = os.open(hidden, flags, 0o600 if private else 0o666)
-        file = self._cleanup.enter_context(_Output(io.FileIO(descriptor, "wb")))
-        self._files[output].append((file, part, hidden))
+        if isinstance(output, BucketPath):
+            self._uses_tmpdir = True
+            file = tempfile.TemporaryFile()  # noqa: SIM115
+        else:
+            try:
+                descriptor = _open_unnamed(_nearest_above(output))
+            except (AttributeError, OSError):
+                hidden = self._hidden(output)
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+                private = output.is_file()  # until it gets the mode of the file that it replaces
+                descriptor = os.open(hidden, flags, 0o600 if private else 0o666)
+            file = _Output(io.FileIO(descriptor, "wb"))
+        self._files[output].append((self._cleanup.enter_context(file), part, hidden))
         return file
 
     def _hidden(self, output: Path) -> Path:
-        path = output.with_name(f".gpusmote-{secrets.token_hex(8)}.partial")
+        path = _nearest_above(output) / f".gpusmote-{secrets.token_hex(8)}.partial"
         self._cleanup.callback(_remove, path)
         return path
 
     def publish(self) -> None:
-        """Give the outputs their names, the first one claimed last."""
+        """Give the outputs their names. In a bucket or on a disk, the first one claimed is last."""
         for path, version in self._watched.items():
             if _version(path) != version:
                 raise Refusal(f"{path} changed while it was being read")
-        for files in self._files.values():
-            for file, _, _ in files:
+        local = [output for output in reversed(self._files) if isinstance(output, Path)]
+        for output in local:
+            for file, _, _ in self._files[output]:
                 file.flush()
                 os.fsync(file.fileno())
-        with _uninterrupted():
-            ready = {output: self._assemble(output) for output in reversed(self._files)}
+        with _on_stop(self._abandon):
+            for place in reversed(self._files):
+                if isinstance(place, BucketPath):
+                    self._upload(place)
+        with _on_stop(signal.SIG_IGN):  # A request to stop is too late once renaming has begun.
+            ready = {output: self._assemble(output) for output in local}
             for output, staged in ready.items():
+                output.parent.mkdir(parents=True, exist_ok=True)
                 if output.is_dir():
                     _exchange(staged, output)
                 else:
                     staged.replace(output)
+
+    def _upload(self, output: BucketPath) -> None:
+        parts = [(part, file) for file, part, _ in self._files[output]]
+        name, file = parts[0]
+        self._check_replaceable(output.resolve(), folder=bool(name))
+        if name:
+            upload_folder(parts, output)
+        else:
+            upload(file, output)
+
+    def _abandon(self, number: int, _: Any) -> None:
+        """Stop in the middle of an upload."""
+        with _on_stop(signal.SIG_IGN):
+            try:
+                self._cleanup.close()
+            finally:
+                abandon(f"stopped by {signal.Signals(number).name}", 128 + number)
 
     def _assemble(self, output: Path) -> Path:
         """The finished file or folder under a hidden name."""
@@ -143,6 +186,31 @@ class Staging:
         if output.exists():
             shutil.copymode(output, staged)
         return staged
+
+
+def _is_within(inner: Place, outer: Place) -> bool:
+    return inner == outer or outer in inner.parents
+
+
+def _overlap(a: Place, b: Place) -> bool:
+    """Whether two real locations are one, or one holds the other."""
+    is_link = isinstance(a, Path) and isinstance(b, Path) and a.exists() and a.samefile(b)
+    return is_link or _is_within(a, b) or _is_within(b, a)
+
+
+def _nearest_above(path: Path) -> Path:
+    """The deepest of its parents that exists. The others are made when the output is published."""
+    return next(parent for parent in path.parents if parent.exists())
+
+
+def _check_bucket(place: BucketPath) -> None:
+    """Find a mistyped bucket before the work. Some users may write to one but not ask about it."""
+    try:
+        exists = place.bucket.exists()
+    except Refusal:
+        return
+    if not exists:
+        raise Refusal(f"the bucket {place.bucket} does not exist")
 
 
 def _version(path: Path) -> tuple[int, int, int]:
@@ -174,10 +242,10 @@ def _exchange(new: Path, old: Path) -> None:
 
 
 @contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ignore requests to stop, which come too late once renaming has begun."""
+def _on_stop(handler: Any) -> Iterator[None]:
+    """Handle requests to stop in another way, for a while."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(ValueError):  # only the main thread is ever interrupted
             for number in (signal.SIGINT, signal.SIGTERM):
-                stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+                stack.callback(signal.signal, number, signal.signal(number, handler))
         yield

@@ -47,7 +47,7 @@ def refused(command, tmp_path):
 
     def run(source, output, *options):
         before = contents()
-        outcome = command("resample", source, output, "--target=label", *options)
+        outcome = command("resample", "--target=label", source, output, *options)
         last = outcome.err.splitlines()[-1]
         assert (outcome.status, outcome.out) == (1, "")
         assert last.startswith("gpusmote: error: ")
@@ -61,8 +61,6 @@ def refused(command, tmp_path):
 def small_batches(monkeypatch):
     """Files are read and written in batches of a few dozen rows."""
     pytest.importorskip("pyarrow")
-    # In this order, or `parquet` would import the small size, and keep it after the test.
-    monkeypatch.setattr("gpusmote.io.parquet.BATCH_BYTES", 2000)
     monkeypatch.setattr("gpusmote.io.source.BATCH_BYTES", 2000)
 
 

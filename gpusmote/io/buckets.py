@@ -1,0 +1,190 @@
+"""Objects in S3, through Arrow's file system.
+
+An input is read several times, so it is downloaded once. An output is uploaded once it is whole,
+because Arrow cannot take back an upload: a stream that is closed, or only collected, is published.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
+
+from gpusmote.io.console import Refusal, abandon, explain, progress
+
+#: A folder in a bucket is complete if it holds this empty object, as in Spark and Hadoop.
+SUCCESS = "_SUCCESS"
+_CHUNK_BYTES, _CONNECTIONS = 64 << 20, 4
+_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID")
+
+
+@dataclass(frozen=True, order=True)
+class BucketPath:
+    """An object or a prefix, with the methods of ``pathlib.Path`` that the command uses."""
+
+    #: The bucket and the key.
+    path: PurePosixPath
+    store: Any = field(compare=False)
+    #: What the listing of its folder said of it, which saves a request.
+    listed: Any = field(default=None, compare=False)
+
+    @classmethod
+    def connect(cls, path: str) -> BucketPath:
+        """Not by ``FileSystem.from_uri``, which may ask Amazon for a private store's region."""
+        from pyarrow import fs
+
+        setting = os.environ.get
+        store = fs.S3FileSystem(
+            endpoint_override=setting("AWS_ENDPOINT_URL_S3") or setting("AWS_ENDPOINT_URL") or None,
+            region=setting("AWS_REGION") or setting("AWS_DEFAULT_REGION") or None,
+            tls_ca_file_path=setting("AWS_CA_BUNDLE") or None,
+            connect_timeout=10,
+            request_timeout=60,
+            allow_delayed_open=True,  # A small object then takes one request.
+        )
+        return cls(PurePosixPath(path), store)
+
+    def __str__(self) -> str:
+        return f"s3://{self.path}"
+
+    def __truediv__(self, name: str) -> BucketPath:
+        return BucketPath(self.path / name, self.store)
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def parent(self) -> BucketPath:
+        return BucketPath(self.path.parent, self.store)
+
+    @property
+    def parents(self) -> list[BucketPath]:
+        """The folders above it, of which the bucket is the last."""
+        return [BucketPath(path, self.store) for path in self.path.parents[:-1]]
+
+    @property
+    def bucket(self) -> BucketPath:
+        return BucketPath(PurePosixPath(self.path.parts[0]), self.store)
+
+    def resolve(self) -> BucketPath:
+        """The same place, of which nothing is remembered."""
+        return BucketPath(self.path, self.store)
+
+    @functools.cached_property
+    def info(self) -> Any:
+        with self.requests() as store:
+            return self.listed or store.get_file_info(str(self.path))
+
+    def is_file(self) -> bool:
+        return self.info.is_file
+
+    def is_dir(self) -> bool:
+        return self.info.type.name == "Directory"
+
+    def exists(self) -> bool:
+        return self.is_file() or self.is_dir()
+
+    def iterdir(self) -> list[BucketPath]:
+        from pyarrow import fs
+
+        with self.requests() as store:
+            found = store.get_file_info(fs.FileSelector(str(self.path), allow_not_found=True))
+        return [BucketPath(PurePosixPath(info.path), store, info) for info in found]
+
+    def unlink(self) -> None:
+        with self.requests() as store:
+            store.delete_file(str(self.path))
+
+    @contextlib.contextmanager
+    def requests(self) -> Iterator[Any]:
+        """Yields the store. A failure, which the library has already retried, names this place."""
+        try:
+            yield self.store
+        except OSError as error:
+            cause = " ".join(str(error).split())
+            for secret in filter(None, map(os.environ.get, _SECRETS)):  # A server may echo them.
+                cause = cause.replace(secret, "***")
+            raise Refusal(f"{self}: {cause}") from None
+
+
+Place = Path | BucketPath
+
+
+def download(copies: dict[BucketPath, Path]) -> None:
+    """Copy each object to its local file, several pieces at a time."""
+
+    def copy_piece(source: BucketPath, start: int) -> int:
+        with source.requests() as store, store.open_input_file(str(source.path)) as remote:
+            piece = remote.read_at(_CHUNK_BYTES, start)
+        with copies[source].open("r+b") as local:
+            local.seek(start)
+            return local.write(piece)
+
+    def refuse_if_changed(source: BucketPath) -> None:
+        before, after = source.info, source.resolve().info
+        # A listing gives the time in milliseconds, and a request for one object in seconds.
+        if before.size != after.size or abs(before.mtime_ns - after.mtime_ns) >= 10**9:
+            raise Refusal(f"{source} changed while it was being read")
+
+    for path in copies.values():
+        path.touch()
+    pieces = [(s, start) for s in copies for start in range(0, s.info.size, _CHUNK_BYTES)]
+    total = sum(source.info.size for source in copies)
+    with progress("downloading", total, "bytes") as count, ThreadPoolExecutor(_CONNECTIONS) as pool:
+        for size in pool.map(lambda piece: copy_piece(*piece), pieces):
+            count(size)
+        list(pool.map(refuse_if_changed, copies))
+
+
+def upload(file: BinaryIO, place: BucketPath) -> None:
+    """Make an object of a whole file. The store shows it only once every piece has arrived."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    with (
+        progress("uploading", size, "bytes") as count,
+        place.requests() as store,
+        store.open_output_stream(str(place.path), compression=None) as stream,
+    ):
+        while piece := _read_piece(file):
+            stream.write(piece)
+            stream.flush()  # Otherwise the whole file queues up in memory.
+            count(len(piece))
+
+
+def _read_piece(file: BinaryIO) -> bytes:
+    try:
+        return file.read(_CHUNK_BYTES)
+    except (OSError, MemoryError) as error:
+        abandon(f"cannot read the output back from TMPDIR: {explain(error)}", 1)
+
+
+def upload_folder(parts: Sequence[tuple[str, BinaryIO]], folder: BucketPath) -> None:
+    """Upload the parts and then the marker. Older parts stay until all the new ones are there."""
+    older = [place for place in folder.iterdir() if place.name != SUCCESS]
+    prefix = f".gpusmote-{secrets.token_hex(8)}-" if older else ""
+    sent: list[BucketPath] = []
+    try:
+        for name, file in parts:
+            upload(file, folder / (prefix + name))
+            sent.append(folder / (prefix + name))
+    except Refusal:
+        with contextlib.suppress(Refusal):
+            for place in sent:
+                place.unlink()
+        raise
+    with folder.requests() as store:
+        if older:
+            if (folder / SUCCESS).exists():
+                (folder / SUCCESS).unlink()
+            for place in older:
+                place.unlink()
+            for place in sent:
+                store.move(str(place.path), str(folder.path / place.name.removeprefix(prefix)))
+        store.open_output_stream(str(folder.path / SUCCESS)).close()

@@ -1,0 +1,253 @@
+"""Inputs and outputs in a mock S3 server on loopback. Nothing here reaches any other address."""
+
+import contextlib
+import io
+import os
+import select
+import signal
+import socket
+import socketserver
+import subprocess
+import sys
+import tempfile
+import threading
+import uuid
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.bucket import mock_s3
+
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+csv = pytest.importorskip("pyarrow.csv")
+pytest.importorskip("moto")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    with mock_s3() as made:
+        yield made
+
+
+class Bucket:
+    def __init__(self, client):
+        self.client, self.name = client, uuid.uuid4().hex
+        self.url = f"s3://{self.name}"
+        client.create_bucket(Bucket=self.name)
+
+    def __setitem__(self, key, data):
+        self.client.put_object(Bucket=self.name, Key=key, Body=data)
+
+    def __getitem__(self, key):
+        return self.client.get_object(Bucket=self.name, Key=key)["Body"].read()
+
+    def contents(self, prefix=""):
+        found = self.client.list_objects_v2(Bucket=self.name, Prefix=prefix).get("Contents", [])
+        return {item["Key"]: self[item["Key"]] for item in found if item["Key"][-1] != "/"}
+
+
+@pytest.fixture
+def bucket(client, table, tmp_path_factory, monkeypatch):
+    """A new bucket with in.parquet. No run may leave anything in the temporary folder."""
+    made, scratch = Bucket(client), tmp_path_factory.mktemp("scratch")
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, row_group_size=70)
+    made["in.parquet"] = buffer.getvalue()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    yield made
+    assert not list(scratch.iterdir())
+
+
+@pytest.fixture
+def relay(client, monkeypatch):
+    """Stands before the server, and drops each request for which ``relay.drops`` is true."""
+    port = int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])
+
+    def forward(caller, *_):
+        """The server takes one request on each connection."""
+        start = caller.recv(1 << 16)
+        if server.drops(start.partition(b" HTTP/")[0].decode()):
+            return
+        with socket.create_connection(("127.0.0.1", port)) as store, contextlib.suppress(OSError):
+            store.sendall(start)
+            other = {caller: store, store: caller}
+            while data := (ready := select.select(other, [], [])[0][0]).recv(1 << 20):
+                other[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), forward) as server:
+        server.drops = lambda request: False
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_address[1]}")
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def large():
+    """Arguments for an output that is uploaded in three pieces."""
+    X = np.random.default_rng(0).normal(size=(40, 1000))
+    np.save("X.npy", X)
+    np.save("y.npy", np.arange(40) % 2)
+    return "--target=y.npy", "--strategy=0=3000", "--labels-output=labels.npy"
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "a b/ü+%20@.csv.gz", "new/out.arrow"])
+def test_the_bytes_are_those_of_a_local_run(resample, bucket, monkeypatch, name):
+    monkeypatch.setattr("gpusmote.io.buckets._CHUNK_BYTES", 5000)
+    resample("in.parquet", name)
+    said = resample(f"{bucket.url}/in.parquet", f"{bucket.url}/{name}", "--json")
+    assert bucket.contents().keys() == {"in.parquet", name}
+    assert bucket[name] == Path(name).read_bytes()
+    assert said.summary["input"] == f"{bucket.url}/in.parquet"
+
+
+@pytest.mark.parametrize("name", ["rows", "rows/", "rows/*/*.csv.gz", "rows/**/?.csv.gz"])
+def test_a_folder_of_csv_with_partitions(resample, bucket, table, name):
+    for year, rows in (("2023", table[:100]), ("2024", table[100:])):
+        Path(f"rows/year={year}").mkdir(parents=True)
+        with pa.output_stream(path := f"rows/year={year}/0.csv.gz") as file:
+            csv.write_csv(rows, file)
+        bucket[path] = Path(path).read_bytes()
+    bucket["rows/_SUCCESS"] = bucket["rows-old/0.csv"] = b""
+    resample("rows", "local.parquet")
+    resample(f"{bucket.url}/{name}", "remote.parquet")
+    assert pq.read_table("remote.parquet") == pq.read_table("local.parquet")
+    assert pq.read_table("remote.parquet")["year"][99:101].to_pylist() == [2023, 2024]
+
+
+def test_npy(resample, bucket, large):
+    for name in ("X.npy", "y.npy"):
+        bucket[name] = Path(name).read_bytes()
+    resample("X.npy", "out.npy", *large[:2])
+    resample(
+        f"{bucket.url}/X.npy", f"{bucket.url}/out.npy", f"--target={bucket.url}/y.npy", large[1]
+    )
+    assert bucket.contents("out") == {p.name: p.read_bytes() for p in Path().glob("out*")}
+
+
+def test_report(command, bucket):
+    page = f"{bucket.url}/pages/a.html"
+    assert command("report", f"{bucket.url}/in.parquet", "--target=label", "-o", page).status == 0
+    assert b"</html>" in bucket["pages/a.html"]
+
+
+def test_a_folder_is_marked_last_and_replaced_whole(
+    resample, refused, bucket, relay, small_batches, monkeypatch
+):
+    monkeypatch.setattr("gpusmote.io.parquet.PART_BYTES", 12_000)
+    requests, out = [], f"{bucket.url}/out/"
+    relay.drops = requests.append
+    resample("in.parquet", out)
+    older = bucket.contents("out")
+    assert len(older) > 2
+    assert requests[-1] == f"PUT /{bucket.name}/out/_SUCCESS"
+    assert "--overwrite" in refused("in.parquet", out)
+
+    relay.drops = lambda request: request.startswith("PUT") and "00001" in request
+    assert out in refused("in.parquet", out, "--overwrite")
+    assert bucket.contents("out") == older
+
+    relay.drops = lambda request: False
+    for place in (out, "local/"):
+        resample("in.parquet", place, "--overwrite", "--only-new", "--strategy=30=50")
+    part = Path("local/part-00000.parquet").read_bytes()
+    assert bucket.contents("out") == {"out/_SUCCESS": b"", "out/part-00000.parquet": part}
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "options", "cause"),
+    [
+        ("{}/nothing.csv", "{}/out.csv", [], "{}/nothing.csv does not exist"),
+        ("{}/*.arrow", "{}/out.csv", [], "no file matches"),
+        ("{}/notes/cut.parquet", "{}/out.csv", [], "{}/notes/cut.parquet cannot be read"),
+        ("{}/lake/*.parquet", "{}/out.csv", [], "Delta Lake"),
+        ("{}/in.parquet", "{}/in.parquet", ["--overwrite"], "would change the input"),
+        ("{}/in.parquet", "{}", ["--overwrite"], "would change the input"),
+        ("{}/in.parquet", "{}/notes", ["--overwrite"], "never replaced"),
+        ("{}/in.parquet", "{}/notes/cut.parquet", [], "--overwrite"),
+        ("{}/in.parquet", "{}x/out.csv", [], "the bucket {}x does not exist"),
+        ("{}/in.parquet", "{}/out.csv", ["--k=50"], "Lower --k"),
+        ("s3:///in.parquet", "out.csv", [], "bucket's name"),
+        ("ftp://127.0.0.1/in.parquet", "out.csv", [], "s3://BUCKET/KEY"),
+    ],
+)
+def test_a_refusal_changes_nothing(refused, bucket, source, output, options, cause):
+    bucket["notes/cut.parquet"] = bucket["lake/0.parquet"] = bucket["lake/_delta_log/0"] = b"PAR1"
+    before = bucket.contents()
+    error = refused(source.format(bucket.url), output.format(bucket.url), *options)
+    assert cause.format(bucket.url) in error
+    assert bucket.contents() == before
+    assert not bucket.client.list_multipart_uploads(Bucket=bucket.name).get("Uploads")
+
+
+@pytest.mark.parametrize(
+    "url", ["s3://key:hun/ter2@{}/in.parquet", "s3://{}/in.parquet?secret_key=hunter2"]
+)
+def test_a_secret_in_a_url_is_never_shown(command, bucket, capsys, url):
+    url = url.format(bucket.name)
+    for names in ([url, "out.csv"], ["in.parquet", url]):
+        outcome = command("resample", *names, "--target=label", "--json")
+        assert "AWS_SECRET_ACCESS_KEY" in outcome.err
+        assert "ter2" not in outcome.out + outcome.err
+    with pytest.raises(SystemExit):
+        command("doctor", url)
+    assert "ter2" not in capsys.readouterr().err
+
+
+def test_a_dropped_connection_is_retried(resample, bucket, relay):
+    first = {"GET", "PUT"}
+
+    def drops(request):
+        method = request.split()[0]
+        if method in first and request.endswith(".parquet"):
+            first.remove(method)
+            return True
+        return False
+
+    relay.drops = drops
+    resample(f"{bucket.url}/in.parquet", f"{bucket.url}/out.parquet")
+    resample("in.parquet", "out.parquet")
+    assert not first
+    assert bucket["out.parquet"] == Path("out.parquet").read_bytes()
+
+
+def test_a_lost_download_is_one_line(refused, bucket, relay):
+    relay.drops = lambda request: request.startswith("GET")
+    error = refused(f"{bucket.url}/in.parquet", "out.parquet")
+    assert f"{bucket.url}/in.parquet" in error
+    assert "dummy" not in error
+
+
+def test_an_input_that_changes_during_its_download(refused, bucket, relay):
+    def meanwhile(request):
+        if request.startswith("GET") and request.endswith("in.parquet"):
+            bucket["in.parquet"] += b"more"
+
+    relay.drops = meanwhile
+    assert "changed while" in refused(f"{bucket.url}/in.parquet", "out.parquet")
+
+
+@pytest.mark.parametrize("piece", [2, 3])
+def test_a_lost_piece_leaves_the_older_object(refused, bucket, relay, large, monkeypatch, piece):
+    monkeypatch.setattr("gpusmote.io.buckets._CHUNK_BYTES", 11 << 20)
+    bucket["out.npy"] = b"older"
+    relay.drops = lambda request: f"partNumber={piece}" in request
+    assert bucket.url in refused("X.npy", f"{bucket.url}/out.npy", *large, "--overwrite")
+    assert bucket["out.npy"] == b"older"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_stop_during_an_upload_publishes_nothing(command, bucket, relay, large):
+    script = (
+        "from gpusmote import cli; from gpusmote.io import buckets;"
+        "buckets._CHUNK_BYTES = 11 << 20; raise SystemExit(cli.main())"
+    )
+    arguments = [sys.executable, "-c", script, "resample", "X.npy", f"{bucket.url}/out.npy", *large]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as child:
+        relay.drops = lambda request: "partNumber=1" in request and child.terminate()
+        assert child.communicate()[1].endswith("error: stopped by SIGTERM\n")
+    assert child.returncode == 128 + signal.SIGTERM
+    assert not bucket.contents("out")
