@@ -88,6 +88,8 @@ def _array_table(array: np.ndarray, host: Device) -> Table:
 def _list_table(data: Any, host: Device, role: str) -> Table:
     """``np.asarray`` alone would turn mixed cells into text, and large integers into floats."""
     ragged = f"The rows of {role} are not all of one length."
+    if role == "y":
+        ragged += " For lists of labels, use scikit-learn's MultiLabelBinarizer and then MLSMOTE."
     alike = all(isinstance(row, np.ndarray) and row.dtype == data[0].dtype for row in data)
     try:
         array = np.array(data) if alike else np.array(by_value(data), object)
@@ -125,6 +127,23 @@ def _frame_table(data: Any, host: Device, role: str) -> Table | None:
         from gpusmote.containers.cudf import CudfTable
 
         return CudfTable(data, open_gpu(None, host))
+    if is_instance(data, "datasets.arrow_dataset", "Dataset"):
+        from gpusmote.containers.hugging_face import DatasetTable
+
+        return DatasetTable(data, host)
+    if is_instance(data, "datasets.arrow_dataset", "Column"):
+        from gpusmote.containers.hugging_face import ColumnTable, is_transformed
+
+        if is_transformed(data):
+            return _list_table(list(data), host, role)
+        return ColumnTable(data, host)
+    if is_instance(data, "datasets.dataset_dict", "DatasetDict"):
+        raise TypeError(f"{role} is a DatasetDict. Pass one of its splits: {list(data)}.")
+    if is_instance(data, "datasets.iterable_dataset", "IterableDataset"):
+        raise TypeError(
+            f"{role} is an IterableDataset, but all rows are needed at once. Pass "
+            f"Dataset.from_list(list({role}), {role}.features)."
+        )
     if is_instance(data, "polars", "LazyFrame"):
         raise TypeError(f"{role} is a LazyFrame. Call .collect() on it first.")
     return None

@@ -12,13 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.containers.levels import factorize
-from gpusmote.containers.stray_text import stray_text_message
+from gpusmote.containers.selection import select_columns
+from gpusmote.containers.stray_text import refuse_numbers_as_text, stray_text_message
 from gpusmote.devices import Array, Block, Device, Parents
 from gpusmote.devices.cpu import is_packed
 
 
 class Columns(NamedTuple):
-    """Columns of one number type: their values, their positions in X, and their nulls, if any."""
+    """Columns of one number type: their values, their positions in X, and their nulls, if any.
+
+    The numbers of a vector all have the position of its column.
+    """
 
     block: Block
     positions: Sequence[int]
@@ -60,8 +64,10 @@ class RowSource(ABC):
     names: list[Any] | None = None
     #: Whether the one block is a SciPy CSR array with sorted indices.
     sparse = False
-    #: The positions of the category columns, ascending, as set by :meth:`declare`.
+    #: The ascending positions of the columns that are not interpolated, as set by :meth:`declare`.
     categorical: Sequence[int] = ()
+    #: Those among them that are not measured either.
+    excluded: Sequence[int] = ()
     #: For advice: the code that makes a table of a one-dimensional X, and numbers of text.
     as_one_column = "X.reshape(-1, 1)"
     as_floats = ".astype(float)"
@@ -72,6 +78,7 @@ class RowSource(ABC):
 
     @functools.cached_property
     def n_features(self) -> int:
+        """The number of the user's columns, which positions count. See also :attr:`width`."""
         return math.prod(self.shape[1:])
 
     def scope(self) -> Any:
@@ -85,6 +92,18 @@ class RowSource(ABC):
         """The positions of the columns that cannot be interpolated: text, categories, objects."""
         return []
 
+    def vector_columns(self) -> list[int]:
+        """The positions of the columns of vectors. Ragged ones are among the text columns too."""
+        return []
+
+    def vector_width(self, position: int) -> int:
+        """The count of numbers in each cell of such a column. Raises unless there is one count."""
+        raise NotImplementedError
+
+    def has_category_type(self, position: int) -> bool:
+        """Whether a column's type says that it holds categories, whatever they look like."""
+        return False
+
     def time_columns(self) -> list[int]:
         """The positions of the number columns that count time, each in a unit of its own.
 
@@ -96,46 +115,61 @@ class RowSource(ABC):
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         """The Python values of a text or category column in a few rows."""
 
-    def positions(self, selection: Any) -> list[int]:
-        """The ascending positions that "auto", or some positions, names or booleans, select."""
-        if isinstance(selection, str) and selection == "auto":
-            return self.text_columns()
-        try:
-            # Iterating over a list keeps tuples whole: they name the columns of a MultiIndex.
-            given = selection if isinstance(selection, list) else np.array(selection, object)
-            chosen = [c.item() if isinstance(c, np.generic) else c for c in given]
-            hash(tuple(chosen))
-        except TypeError:
-            raise ValueError(
-                "categorical_features must be 'auto', or a list of column positions, names or "
-                f"booleans; got {selection!r}."
-            ) from None
-        n = self.n_features
-        if chosen and all(isinstance(flag, bool) for flag in chosen):
-            if len(chosen) != n:
-                raise ValueError(f"categorical_features has {len(chosen)} flags for {n} columns.")
-            return np.flatnonzero(chosen).tolist()
-        by_name = {name: position for position, name in enumerate(self.names or ())}
-        found = [c % n if isinstance(c, int) and -n <= c < n else by_name.get(c) for c in chosen]
-        if unknown := [c for c, position in zip(chosen, found, strict=True) if position is None]:
-            has = (
-                f"has {n} columns with no names" if self.names is None else f"has {self.names[:50]}"
-            )
-            raise ValueError(f"categorical_features names {unknown}, but X {has}.")
-        named = {c for c in chosen if not (isinstance(c, int) and -n <= c < n)}
-        namesakes = [position for position, name in enumerate(self.names or ()) if name in named]
-        return sorted({position for position in found + namesakes if position is not None})
+    def positions(self, selection: Any, parameter: str = "categorical_features") -> list[int]:
+        """The ascending positions of the columns that a parameter's value selects."""
+        return select_columns(self, selection, parameter)
 
-    def declare(self, categorical: Sequence[int], method: str) -> None:
-        """Say which columns ``method`` takes as categories, before any column is read."""
-        self.categorical = categorical
-        if stray := sorted(set(self.text_columns()) - set(categorical)):
+    def leave_out_labels(self, y: RowSource) -> None:
+        """Measure no column that is ``y`` itself, where a container usually holds its labels."""
+        return None
+
+    def declare(
+        self, categorical: Sequence[int] | None, method: str, excluded: Sequence[int] = ()
+    ) -> None:
+        """Say which columns ``method`` takes as categories or only copies, before any is read.
+
+        With None, the categories are the columns of text and of category types.
+        """
+        text = sorted(set(self.text_columns()).difference(excluded))
+        for position in sorted(set(self.vector_columns()).difference(excluded, categorical or ())):
+            self.vector_width(position)
+        if categorical is None:
+            refuse_numbers_as_text(self, text, method)
+            categorical = text
+        self.categorical, self.excluded = sorted({*categorical, *excluded}), excluded
+        if stray := sorted(set(text).difference(categorical)):
             raise TypeError(stray_text_message(self, stray, method))
 
     @property
+    def measured_categories(self) -> list[int]:
+        """The positions of the category columns that count in a distance."""
+        return sorted(set(self.categorical).difference(self.excluded))
+
+    @property
     def numeric(self) -> np.ndarray:
-        """The positions of the columns that are not categories."""
-        return np.delete(np.arange(self.n_features), np.array(self.categorical, np.int64))
+        """For each number that is measured and interpolated, the position of its column.
+
+        That of a column of vectors is there once for each of its numbers.
+        """
+        positions = np.delete(np.arange(self.n_features), np.array(self.categorical, np.int64))
+        if not (widths := self._measured_widths()):
+            return positions
+        return np.repeat(positions, [widths.get(position, 1) for position in positions.tolist()])
+
+    def _measured_widths(self) -> dict[int, int]:
+        measured = (p for p in self.vector_columns() if p not in self.categorical)
+        return {position: self.vector_width(position) for position in measured}
+
+    @property
+    def width(self) -> int:
+        """The number of columns that X would have with its measured vectors spread out."""
+        return self.n_features + sum(width - 1 for width in self._measured_widths().values())
+
+    @property
+    def numeric_places(self) -> np.ndarray:
+        """Where each entry of :attr:`numeric` would be among those columns."""
+        numeric = self.numeric
+        return np.arange(len(numeric)) + np.searchsorted(self.categorical, numeric)
 
     @abstractmethod
     def gather(self, rows: np.ndarray) -> Array:
@@ -175,20 +209,31 @@ class Table(RowSource):
         A lone block that spans all of X may hold category columns too, if they are numbers.
         """
 
+    @property
+    def block_places(self) -> list[Any]:
+        """For each entry of :attr:`columns`, its places among the :attr:`width` columns."""
+        if not self.vector_columns():
+            return [columns.positions for columns in self.columns]
+        numeric, places = self.numeric, self.numeric_places
+        return [places[np.isin(numeric, columns.positions)] for columns in self.columns]
+
     def gather(self, rows: np.ndarray) -> Array:
         device, index = self.device, self.device.upload(rows)
         parts = []
         for block, _, missing in self.columns:
             part = device.gather(block, index)
             parts.append(part if missing is None else device.xp.where(missing[index], np.nan, part))
-        if len(parts) == 1 and parts[0].shape[1] == self.n_features - len(self.categorical):
+        if len(parts) == 1 and parts[0].shape[1] == self.width - len(self.categorical):
             return parts[0]
         if not parts:
             return device.xp.empty((len(rows), 0))
         positions = np.concatenate([columns.positions for columns in self.columns])
-        order = positions.argsort()
+        order = positions.argsort(kind="stable")
         order = order[np.isin(positions[order], self.numeric)]
-        return device.xp.take(device.xp.concatenate(parts, axis=1), device.upload(order), axis=1)
+        joined = device.xp.concatenate(parts, axis=1)
+        if np.array_equal(order, np.arange(len(positions))):
+            return joined
+        return device.xp.take(joined, device.upload(order), axis=1)
 
     def borrow(self, rows: np.ndarray) -> Array:
         """All rows of the host's floats are lent as they are."""
@@ -199,7 +244,7 @@ class Table(RowSource):
                 if self.sparse
                 else kind in ("float32", "float64") and is_packed(data)
             )
-            whole = missing is None and not len(self.categorical)
+            whole = missing is None and data.shape[1] == self.width - len(self.categorical)
             if ready and whole and (rows[1:] > rows[:-1]).all():
                 return data
         return self.gather(rows)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers import Lineage, Table
+from gpusmote.containers.chunks import Chunks
 from gpusmote.core.generator import RowGenerator
 from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Block, Device, Parents, sparse
@@ -25,12 +26,14 @@ class Executor:
         self.table, self.plan = table, plan
         _check_gradient(table, plan)
         columns = [] if plan.copies else table.columns
-        self._positions = [c.positions for c in columns]
-        spans_all = len(columns) == 1 and len(columns[0].positions) == table.n_features
+        self._width = table.n_features if plan.copies else table.width
+        self._positions = [] if plan.copies else table.block_places
+        spans_all = len(columns) == 1 and len(columns[0].positions) == self._width
         self._categorical = table.categorical if spans_all else ()
-        self._generator = RowGenerator(
-            table.device, plan, [c.block for c in columns], self._categorical
-        )
+        if plan.noise is not None and not spans_all:  # Only the number columns have noise.
+            self._positions = [table.numeric_places.searchsorted(p) for p in self._positions]
+        blocks, nulls = [c.block for c in columns], [c.missing for c in columns]
+        self._generator = RowGenerator(table.device, plan, blocks, self._categorical, nulls)
 
     def parents(self, rows: range | np.ndarray) -> Parents:
         """The parents of some output rows, on the table's device."""
@@ -45,7 +48,7 @@ class Executor:
         if self.plan.copies:
             return table.take(known.seed)
         if table.sparse:
-            outs = [sparse.interpolate(table.device, generator.blocks[0], known, self.plan.cosine)]
+            outs = [self._sparse_rows(known)]
         else:
             outs = table.empty_blocks(len(rows))
             generator.fill(rows, known, outs, self._positions, factors)
@@ -70,11 +73,9 @@ class Executor:
             return self.take(rows, self._all_parents())
         if table.sparse:
             new = self.parents(rows[plan.n_rows :])
-            out = sparse.interpolate(
-                data_device, generator.blocks[0], new, plan.cosine, after_originals=True
-            )
+            out = self._sparse_rows(new, after_originals=True)
             return table.assemble([out], self._lineage(self._all_parents))
-        by_column = table.by_column and len(plan) * table.n_features > _FEW_CELLS
+        by_column = table.by_column and len(plan) * self._width > _FEW_CELLS
         outs = generator.empty(len(plan), "F") if by_column else table.empty_blocks(len(plan))
         if outs:
             self._copy_originals(outs)
@@ -86,15 +87,24 @@ class Executor:
                 self._make_in_place(outs)
         return table.assemble(outs, self._lineage(self._all_parents))
 
+    def _sparse_rows(self, parents: Parents, after_originals: bool = False) -> Any:
+        device, block = self.table.device, self._generator.blocks[0]
+        return sparse.interpolate(
+            device, block, parents, self.plan.cosine, after_originals, self._categorical
+        )
+
     @property
     def _task_width(self) -> int:
         """The width that makes a device's tile hold the rows of one task."""
-        return self.table.n_features // _TILES_PER_TASK + 1
+        return self._width // _TILES_PER_TASK + 1
 
     def _copy_originals(self, outs: list[Array]) -> None:
         def copy(part: slice) -> None:
             for block, out in zip(self._generator.blocks, outs, strict=True):
-                out[part] = block.data[part]
+                if isinstance(block.data, Chunks):
+                    block.data.copy_to(out, part)
+                else:
+                    out[part] = block.data[part]
 
         device = self.table.device
         device.map(copy, device.kernel_slices(self.plan.n_rows, 2 * self._task_width))
@@ -137,7 +147,10 @@ class Executor:
                 Block(device.upload(take_rows(b.data, used)), b.kind)
                 for b in self._generator.blocks
             ]
-            generator = RowGenerator(device, plan, blocks, self._categorical)
+            nulls = device.upload_all(
+                None if marks is None else take_rows(marks, used) for marks in self._generator.nulls
+            )
+            generator = RowGenerator(device, plan, blocks, self._categorical, nulls)
 
             def make(part: slice) -> None:
                 rows = range(part.start, part.stop)
@@ -149,7 +162,7 @@ class Executor:
                     else:
                         out[part] = device.download(chunk)
 
-            width = self.table.n_features + 4 if device.is_gpu else self.table.n_features // 4 + 1
+            width = self._width + 4 if device.is_gpu else self._width // 4 + 1
             device.map(make, self._new_row_slices(device, width), "new rows")
         return True
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpusmote.containers import RowSource, Table, as_table
 from gpusmote.core.limits import check_neighbor_lists, check_shapes
-from gpusmote.core.target import Target
+from gpusmote.core.target import Labels, Target
 from gpusmote.devices import Cpu, rng
 from gpusmote.devices.threads import thread_count
 from gpusmote.neighbors.index import NeighborIndex, Request, neighbor_count
@@ -139,6 +139,33 @@ class Problem:
         codes, found = self.target.codes, self.nearest(rows, parameter, neighbors)
         return (codes.take(found) != codes[rows, None]).sum(axis=1), found.shape[1]
 
+    def category_codes(self, rows: np.ndarray) -> np.ndarray:
+        """The measured category columns of some rows, as codes on the host."""
+        device = self.table.device
+        return device.download(device.take(self.distance.codes, device.upload(rows)))
+
+    def deviations(self, code: int) -> np.ndarray:
+        """The standard deviation of each number column of a class, as the metric sees it."""
+        return self.distance.deviations(self.target.rows(code))
+
+    def median_deviation(self, code: int) -> float:
+        """The median of those; 0 if there are no number columns."""
+        if not len(self.table.numeric):
+            return 0.0
+        if code not in self._median_deviations:
+            self._median_deviations[code] = float(np.median(self.deviations(code)))
+        return self._median_deviations[code]
+
+    @functools.cached_property
+    def _median_deviations(self) -> dict[int, float]:
+        return {}
+
+    def mismatch(self, code: int) -> float | None:
+        """How far apart two categories are for the seeds of a class, if the class decides that."""
+        if not self.table.measured_categories or self.distance.metric.value_difference:
+            return None
+        return self.median_deviation(code) or 1.0
+
     def mean_distance(self, rows: np.ndarray, most: int) -> float:
         """The mean distance between two of these rows, over a sample of at most ``most``."""
         from sklearn.metrics import pairwise_distances
@@ -185,6 +212,8 @@ def prepare(
     check_shapes(table, y_table, sampler.copies_rows)
     with y_table.scope():
         target = sampler.read_target(y_table)
+    if isinstance(target, Labels):
+        table.leave_out_labels(y_table)
     if requested is None:
         requested = sampler.requested_counts(target)
 

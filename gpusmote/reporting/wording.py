@@ -13,7 +13,9 @@ _LISTED = 6
 def percent(share: float | None) -> str:
     if share is None:
         return "-"
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return f"{share if share >= 1 else min(share, 0.999):.1%}"  # Only all rows are 100%.
 
 
 def percent_range(shares: Iterable[float]) -> str:

@@ -84,14 +84,14 @@ class RandomOverSampler(OverSampler):
         if given is not None and not isinstance(given, Mapping):
             self.shrinkage_ = dict.fromkeys(self.sampling_strategy_, given)
         factors = self._factors(problem, wanted)
-        n, d = problem.table.n_rows, problem.table.n_features
+        n, d = problem.table.n_rows, len(problem.table.numeric) if factors else 1
         silverman = (4 / ((d + 2) * n)) ** (1 / (d + 4))
         for code, count in wanted.items():
             plan = ClassPlan(
                 code, count, problem.target.rows(code), seed_order=self.seed_order(problem, code)
             )
             if factors:
-                plan.noise = factors[code] * silverman * problem.distance.deviations(plan.seeds)
+                plan.noise = factors[code] * silverman * problem.deviations(code)
             yield plan
 
     def _factors(self, problem: Problem, wanted: Counts) -> dict[int, float]:

@@ -14,21 +14,13 @@ from sklearn.decomposition import PCA
 
 import gpusmote
 from gpusmote import SMOTE, SMOTEN, SMOTENC, RandomOverSampler, report
+from tests.reporting.helpers import classes, seeded
 
 NUMERIC = [
     *("SMOTE", "ADASYN", "BorderlineSMOTE", "SVMSMOTE", "KMeansSMOTE", "SMOTEENN", "SMOTETomek"),
     *("RandomOverSampler", "RandomUnderSampler", "TomekLinks", "EditedNearestNeighbours"),
 ]
-pytestmark = pytest.mark.filterwarnings("ignore:.*every row of that class is a seed")
-
-
-def seeded(name):
-    sampler = getattr(gpusmote, name)()
-    return sampler.set_params(random_state=0) if "random_state" in sampler.get_params() else sampler
-
-
-def classes(sampler, X, y, **options):
-    return report(sampler, X, y, **options).to_dict()["classes"]
+pytestmark = pytest.mark.filterwarnings("ignore:.*(of that class is a seed|vote more than halves)")
 
 
 def check_figures(sampler, X, y, distance=cdist, given=None):
@@ -117,11 +109,16 @@ def test_frames_show_their_own_values(library, sampler, mixed):
         SMOTENC([3], random_state=0),
         SMOTEN(random_state=0),
         gpusmote.SMOTETomek(random_state=0),
+        SMOTE(random_state=0, exclude=[1], missing="keep"),
+        gpusmote.ClusterCentroids(random_state=0),
     ],
     ids=repr,
 )
 def test_gpu_data_gets_the_same_report(sampler, blobs, cupy):
     X, y = (blobs[0] * 4).round() + 0.5, blobs[1]
+    X[:, 2] = X[:, 2] > 3
+    if sampler.missing == "keep":
+        X[::6, 0] = np.nan
     on_gpu = report(sampler, cupy.asarray(X), cupy.asarray(y)).to_dict()
     assert on_gpu == report(sampler, X, y).to_dict()
 
@@ -191,7 +188,8 @@ def test_rows_that_cannot_be_measured_are_left_out(blobs):
     X, y = blobs
     X[np.flatnonzero(y == 0)[:3], 1] = np.nan
     assert report(SMOTE(), X, y).to_dict()["notes"][0].endswith(": 3 here.")
-    X[:, 1] = np.nan
+    assert report(RandomOverSampler(), X, y).to_dict()["notes"] == []
+    X[:, 1] = np.inf
     found = report(RandomOverSampler(), X, y)
     assert found.to_dict()["classes"][1]["new_near_other_share"] is None
     assert "<svg" not in found.to_html((0, 2))

@@ -147,11 +147,13 @@ def test_large_ids_beside_floats(as_list):
         assert value - ids[seed] == round(step * (ids[neighbor] - ids[seed]))
 
 
-def test_a_category_of_integer_codes_is_refused():
+def test_a_category_of_integer_codes_is_not_interpolated():
     X, y = blobs()
     X = pd.DataFrame({"x": X[:, 0], "city": pd.Categorical(y * 10)})
-    with pytest.raises(TypeError, match=r"column 'city'.*SMOTENC"):
-        g.SMOTE().fit_resample(X, y)
+    X_res, y_res = g.SMOTE().fit_resample(X, y)
+    assert (
+        X_res["city"].dtype == X["city"].dtype and X_res["city"].tolist() == (y_res * 10).tolist()
+    )
 
 
 def test_smotenc_keeps_a_class_in_its_one_city():
@@ -263,3 +265,17 @@ def test_provenance_carries_groups(name):
     inside = groups[p.seed] == groups[p.neighbor]
     assert inside.mean() > 0.8
     assert (np.rint(X_res[:, 0] / 1000) == groups[p.seed])[inside].all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "ratio", "expected"),
+    [
+        (g.SMOTE, 0.29, [29, 100, 40, 29]),
+        (g.RandomOverSampler, 1.0, [100] * 4),
+        (g.RandomUnderSampler, 0.25, [8, 32, 32, 20]),
+        (g.RandomUnderSampler, 0.05, [8, 100, 40, 20]),
+    ],
+)
+def test_a_ratio_holds_for_each_of_many_classes(kind, ratio, expected):
+    _, y_res = kind(sampling_strategy=ratio).fit_resample(*blobs((8, 100, 40, 20)))
+    assert np.bincount(y_res).tolist() == expected

@@ -134,6 +134,7 @@ def test_a_sparse_target_of_many_labels_is_never_dense():
     tracemalloc.start()
     try:
         y_res = MLSMOTE(random_state=0).fit_resample(X, y)[1]
+        assert sum(part.nnz for _, part in MLSMOTE().batches(X, y, 100)) == expected.sum()
         with pytest.raises(ValueError, match="use MLSMOTE"):
             SMOTE().fit_resample(X, y)
         assert tracemalloc.get_traced_memory()[1] < y.shape[0] * y.shape[1] / 4
@@ -157,6 +158,7 @@ def test_each_epoch_has_the_labels_of_its_own_seeds():
     ("change", "expected"),
     [
         (lambda y: y[:, 0], r"shape \(240,\).*MultiLabelBinarizer"),
+        (lambda y: [np.flatnonzero(row).tolist() for row in y], "MultiLabelBinarizer"),
         (lambda y: y[:, :1], r"shape \(240, 1\)"),
         (lambda y: y.reshape(-1, 2, 3), r"shape \(240, 2, 3\)"),
         (lambda y: y.astype(str), "holds text"),
