@@ -108,6 +108,11 @@ class InstanceHardnessThreshold(UnderSampler):
             self.estimator_ = _seeded(self.estimator, state)
         folds = self.cv
         if is_int(folds):
+            if (largest := problem.target.counts.max()) < folds:
+                raise ValueError(
+                    f"cv={folds} needs a class of at least {folds} rows, but the largest has "
+                    f"{largest}.{problem.target.continuous_note() or ' Lower cv.'}"
+                )
             folds = StratifiedKFold(folds, shuffle=True, random_state=state)
         X = host_rows(problem, may_densify=self.estimator is None)
         with joblib.parallel_config(prefer=prefer):

@@ -169,6 +169,13 @@ def test_tied_hardness_favours_no_part_of_the_file_and_takes_text_labels():
     assert 400 < rows[100:].mean() < 600
 
 
+def test_more_folds_than_rows_are_refused():
+    X, y = blobs((4, 2))
+    with pytest.raises(ValueError, match=r"cv=5 needs .* has 4\. Lower cv"):
+        g.InstanceHardnessThreshold().fit_resample(X, y)
+    assert len(kept(SAMPLERS["Hardness"](), X, y)) == 4
+
+
 @pytest.mark.parametrize("scale", [None, "standard"])
 def test_a_centre_is_its_clusters_mean_and_is_traced_to_its_nearest_row(scale):
     X, y = blobs((200, 12))
