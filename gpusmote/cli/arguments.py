@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import itertools
+import math
 from typing import Any, NoReturn
 
 from gpusmote import __version__
@@ -20,10 +23,22 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "adasyn": ("ADASYN", {}),
     "smoteenn": ("SMOTEENN", {}),
     "smotetomek": ("SMOTETomek", {}),
+    "smoter": ("SMOTER", {}),
+    "mlsmote": ("MLSMOTE", {}),
     "random-over": ("RandomOverSampler", {}),
     "random-under": ("RandomUnderSampler", {}),
     "enn": ("EditedNearestNeighbours", {}),
+    "renn": ("RepeatedEditedNearestNeighbours", {}),
+    "allknn": ("AllKNN", {}),
     "tomek": ("TomekLinks", {}),
+    "ncr": ("NeighbourhoodCleaningRule", {}),
+    "oss": ("OneSidedSelection", {}),
+    "cnn": ("CondensedNearestNeighbour", {}),
+    "nearmiss": ("NearMiss", {}),
+    "nearmiss2": ("NearMiss", {"version": 2}),
+    "nearmiss3": ("NearMiss", {"version": 3}),
+    "iht": ("InstanceHardnessThreshold", {}),
+    "cluster-centroids": ("ClusterCentroids", {}),
 }
 
 
@@ -88,7 +103,7 @@ def _add_input(command: argparse.ArgumentParser) -> None:
         "--target",
         required=True,
         metavar="COLUMN",
-        help="the column of class labels; for a .npy INPUT, the .npy file that holds them",
+        help="the column of labels, or A,B,C for mlsmote; for a .npy INPUT, their .npy file",
     )
     add(
         "--format",
@@ -106,8 +121,9 @@ def _add_input(command: argparse.ArgumentParser) -> None:
         "--method",
         type=_method,
         choices=METHODS,
+        default="smote",
         metavar="NAME",
-        help=f"{', '.join(METHODS)} (default: smote, or smotenc if there are categories)",
+        help=f"{', '.join(METHODS)} (default: smote)",
     )
     add(
         "--strategy",
@@ -120,9 +136,11 @@ def _add_input(command: argparse.ArgumentParser) -> None:
     add(
         "--scale",
         choices=["standard", "robust", "none"],
-        help="scale columns for the search only (default: standard, or none for a .npy INPUT)",
+        help="scale columns for the search only (default: standard, or none for vectors)",
     )
     add("--metric", choices=["euclidean", "cosine"], help="default: euclidean")
+    add("--missing", choices=["keep", "raise"], help="for missing numbers (default: keep)")
+    add("--bins", type=_bins, metavar="A,B", help="for smoter, the edges of the target's ranges")
     add("--small-classes", choices=["raise", "shrink"], help="shrink: lower k for a tiny class")
     add("--device", help="auto (the default), cpu, cuda or cuda:N")
     add("--engine", help="auto (the default), faiss, native, tensor or ivf")
@@ -156,6 +174,16 @@ def _first_year(text: str) -> int:
     if not (text.isdecimal() and 1901 <= int(text) <= 2000):
         raise argparse.ArgumentTypeError(f"must be a year from 1901 to 2000; got {text!r}")
     return int(text)
+
+
+def _bins(text: str) -> str | list[float]:
+    with contextlib.suppress(ValueError):
+        edges = list(map(float, text.split(",")))
+        if all(low < high for low, high in itertools.pairwise([-math.inf, *edges])):
+            return edges
+    if text != "auto":
+        raise argparse.ArgumentTypeError(f"must be auto, or ascending numbers; got {text!r}")
+    return text
 
 
 def _method(text: str) -> str:

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gpusmote.cli.methods import as_columns, as_input, categories, in_file_terms
-from gpusmote.containers import as_table
+from gpusmote.cli.methods import in_file_terms
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Provenance
 from gpusmote.core.problem import prepare
-from gpusmote.devices import Cpu
 from gpusmote.io.classes import Classes
-from gpusmote.io.console import progress
-from gpusmote.io.source import Source, batch_rows
+from gpusmote.io.console import Refusal, progress
+from gpusmote.io.features import Features
+from gpusmote.io.source import Source, rows_like
+from gpusmote.io.targets import MadeTarget
 from gpusmote.neighbors import statistics
 from gpusmote.neighbors.metric import Metric
 
@@ -31,7 +31,7 @@ class Rows(NamedTuple):
 
     #: Stored cells. For new rows they are the seed's, and need not include the features.
     stored: pa.Table
-    #: The values of the features, where they are not the seed's.
+    #: The values that are not the seed's.
     values: pa.Table | None
     provenance: Provenance
 
@@ -62,25 +62,22 @@ def read_all(source: Source) -> pa.Table:
 class Streaming:
     """Holds the expanded classes, and the sample from which columns get their scales."""
 
-    def __init__(self, source: Source, classes: Classes, sampler: Any, only_new: bool) -> None:
-        self._source = source
+    def __init__(self, features: Features, classes: Classes, sampler: Any, only_new: bool) -> None:
+        self._features = features
         requested = sampler.requested_counts(classes.labels)
         added = np.array([requested.get(code, 0) for code in range(len(classes.first_rows))])
         self.counts = added if only_new else added + classes.labels.counts
-        self.n_new = int(added.sum())
+        self.n_written, self.n_new = int(self.counts.sum()), int(added.sum())
 
         wanted = (added > 0)[classes.codes]
         wanted[classes.first_rows] = True  # so that every class keeps its code
         self._rows = np.flatnonzero(wanted)
-        schema = as_table(as_input(source, source.empty()), Cpu(), "X")
-        schema.declare(schema.positions(categories(source)), type(sampler).__name__)
-        needs_sample = Metric(sampler.scale).divides(schema)
-        sample = statistics.scale_sample(source.n_rows if needs_sample else 0, len(schema.numeric))
-        held, sampled = self._read(self._rows, sample)
-        self._copied = held.select([source.roles.target, *dict.fromkeys(source.roles.excluded)])
-        X, y = as_input(source, held), classes.labels.classes[classes.codes[self._rows]]
-
-        scale_rows = as_input(source, sampled) if needs_sample else None
+        held, sampled = self._read(Metric(sampler.scale, missing=sampler.missing))
+        self._batch_rows = rows_like(held)
+        X, y = features.as_input(held), classes.labels.classes[classes.codes[self._rows]]
+        if sampler.missing == "keep":
+            features.note_missing(X)
+        scale_rows = features.as_input(sampled) if len(sampled) else None
         with (
             in_file_terms(self._rows),
             prepare(sampler, X, y, requested=requested, scale_rows=scale_rows) as problem,
@@ -89,53 +86,88 @@ class Streaming:
             self._executor = Executor(problem.container, self._plan)
         self.device, self.engine = sampler.device_, sampler.engine_
 
-    def _read(self, *selections: np.ndarray) -> list[pa.Table]:
-        """The rows of each ascending selection, in one pass."""
-        kept: list[list[pa.Table]] = [[] for _ in selections]
-        with progress("reading", self._source.n_rows) as count:
-            for numbers, batch in numbered(self._source):
+    def _read(self, metric: Metric) -> list[pa.Table]:
+        """In one pass, the rows to hold, and the sample of all rows that the metric needs."""
+        source, batches = self._features.source, numbered(self._features.source)
+        start, head = next(batches)
+        with in_file_terms(start):
+            widths, header = self._features.vector_widths(head), self._features.header(head[:1])
+        n_sampled = source.n_rows if metric.needs_sample(header) else 0
+        selections = self._rows, statistics.scale_sample(n_sampled, len(header.numeric))
+        kept: list[list[pa.Table]] = [[], []]
+        with progress("reading", source.n_rows) as count:
+            for numbers, batch in itertools.chain([(start, head)], batches):
+                with in_file_terms(numbers):
+                    self._check_vectors(batch, numbers[0], widths)
                 for rows, tables in zip(selections, kept, strict=True):
                     first, last = rows.searchsorted([numbers[0], numbers[-1] + 1])
-                    if last > first or not tables:
+                    if last - first == len(batch):
+                        tables.append(batch)
+                    elif last > first or not tables:
                         tables.append(batch.take(rows[first:last] - numbers[0]))
                 count(len(batch))
         return [pa.concat_tables(tables).combine_chunks() for tables in kept]
 
+    def _check_vectors(self, batch: pa.Table, first_row: int, usual: list[int]) -> None:
+        """The sampler checks only the rows that are held."""
+        widths = self._features.vector_widths(batch)
+        for name, width, other in zip(self._features.vectors, widths, usual, strict=True):
+            if width != other:
+                raise Refusal(
+                    f"{name!r} has a vector of length {width} in data row {first_row + 1:,}, where "
+                    f"the usual length is {other}. Mend such rows, or name the column in --exclude."
+                )
+
     def output(self) -> Iterator[Rows]:
         """The new rows alone, which are to follow :func:`originals`."""
-        size, new = batch_rows(self._source.schema), range(self._plan.n_rows, len(self._plan))
-        for start in range(0, len(new), size):
-            rows = new[start : start + size]
+        new = range(self._plan.n_rows, len(self._plan))
+        for start in range(0, len(new), self._batch_rows):
+            rows = new[start : start + self._batch_rows]
             with self._executor.table.scope():
                 parents = self._executor.parents(rows)
-                values = as_columns(self._source, self._executor.take(rows, parents))
+                X = self._executor.take(rows, parents)
             seed, neighbor = self._rows[parents.seed], self._rows[parents.neighbor]
             provenance = Provenance(seed, neighbor, parents.step, np.ones(len(rows), bool))
-            yield Rows(self._copied.take(parents.seed), values, provenance)
+            yield Rows(X.select(self._features.copied), self._features.values(X), provenance)
 
 
 class InMemory:
     """Holds all rows and the output, for the methods that look across classes."""
 
-    def __init__(self, source: Source, classes: Classes, sampler: Any, only_new: bool) -> None:
-        self._source, self._stored = source, read_all(source)
-        X, y = as_input(source, self._stored), classes.labels.classes[classes.codes]
-        with in_file_terms(range(source.n_rows)):
-            X, _ = sampler.fit_resample(X, y)
-        self._values = as_columns(source, X) if sampler.traits.measures else None
-        self._provenance, self._only_new = sampler.provenance_, only_new
+    def __init__(
+        self, features: Features, target: Classes | MadeTarget, sampler: Any, only_new: bool
+    ) -> None:
+        self._features, self._stored = features, read_all(features.source)
+        X = features.as_input(self._stored) if sampler.traits.measures else self._stored
+        if sampler.make_steps()[0].missing == "keep":
+            features.note_missing(X)
+        with in_file_terms(range(len(X))):
+            self._X, y = sampler.fit_resample(X, target.y)
+        self._provenance, self._copies = sampler.provenance_, sampler.copies_rows
         seed, _, _, synthetic = self._provenance
-        written = classes.codes[seed[synthetic] if only_new else seed]
-        self.counts = np.bincount(written, minlength=len(classes.first_rows))
-        self.n_new = int(synthetic.sum())
+        self._written = np.flatnonzero(synthetic) if only_new else np.arange(len(seed))
+        self._y = None
+        if isinstance(target, MadeTarget):
+            self.counts, self._y = target.counts(y, self._written), target.values(y)
+        else:
+            codes = target.codes[seed[self._written]]
+            self.counts = np.bincount(codes, minlength=len(target.first_rows))
+        self.n_written, self.n_new = len(self._written), int(synthetic.sum())
         self.device, self.engine = sampler.device_, sampler.engine_
 
     def output(self) -> Iterator[Rows]:
-        synthetic, size = self._provenance.synthetic, batch_rows(self._source.schema)
+        synthetic, size = self._provenance.synthetic[self._written], rows_like(self._stored)
         edges = {*range(0, len(synthetic), size), *np.flatnonzero(np.diff(synthetic)) + 1}
         for start, stop in itertools.pairwise([*sorted(edges), len(synthetic)]):
-            if synthetic[start] or not self._only_new:
-                provenance = Provenance(*(column[start:stop] for column in self._provenance))
-                values = self._values if synthetic[start] else None
-                values = None if values is None else values[start:stop]
-                yield Rows(self._stored.take(provenance.seed), values, provenance)
+            rows = self._written[start:stop]
+            provenance = Provenance(*(column[rows] for column in self._provenance))
+            if self._copies or not synthetic[start]:
+                yield Rows(self._stored.take(provenance.seed), None, provenance)
+                continue
+            X = self._X.take(rows)
+            values = self._features.values(X)
+            if self._y is not None:
+                y = self._y.take(rows)
+                columns = [*values.columns, *y.columns]
+                values = pa.Table.from_arrays(columns, values.column_names + y.column_names)
+            yield Rows(X.select(self._features.copied), values, provenance)

@@ -1,4 +1,4 @@
-"""Makes the sampler that the options describe, and its input."""
+"""Makes the sampler that the options describe, and reads its target."""
 
 from __future__ import annotations
 
@@ -11,65 +11,59 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 import gpusmote
 from gpusmote.cli.arguments import METHODS
-from gpusmote.containers import as_table
-from gpusmote.core.target import Labels
-from gpusmote.devices import Cpu
+from gpusmote.core.target import Target
+from gpusmote.io.classes import Classes, read_classes
 from gpusmote.io.console import Refusal, explain, listed, say
-from gpusmote.io.npy import NpySource, pack, unpack
+from gpusmote.io.features import Features
+from gpusmote.io.npy import NpySource
 from gpusmote.io.source import Source, matches
+from gpusmote.io.targets import LabelSetTarget, MadeTarget, NumberTarget
 from gpusmote.samplers.params import check_params
 
 
-def categories(source: Source) -> list[str]:
-    """The features that are text, or that the user named."""
-    names, text = source.features, []
-    if not isinstance(source, NpySource):
-        empty = source.measured(source.empty().select(names))
-        text = [names[i] for i in as_table(empty, Cpu(), "X").text_columns()]
-        if nested := [name for name in text if pa.types.is_nested(empty[name].type)]:
-            raise Refusal(f"{listed(nested)} holds lists or records; name it in --exclude")
-        if clash := [name for name in text if name in source.roles.numeric]:
-            raise Refusal(f"--numeric names {listed(clash)}, which does not hold numbers")
-    named = {*text, *source.roles.categorical}
-    return [name for name in names if name in named]
+def read_target(options: argparse.Namespace, source: Source) -> Classes | MadeTarget:
+    with in_file_terms(range(source.n_rows)):
+        if options.method == "smoter":
+            return NumberTarget(source, options.bins or "auto")
+        return LabelSetTarget(source) if options.method == "mlsmote" else read_classes(source)
 
 
-def choose_defaults(options: argparse.Namespace, source: Source) -> None:
-    """Choose ``options.method`` and ``options.seed``, if the user did not."""
-    text = categories(source)
-    options.method = options.method or _fitting_method(text, source)
-    if text:
-        name = METHODS[options.method][0]
-        say(f"using {name}, with these columns as categories: {listed(text, 100)}")
+def announce(options: argparse.Namespace, features: Features) -> None:
+    """Say what will run, after choosing ``options.seed`` if the user did not."""
+    name = METHODS[options.method][0]
+    if features.categories:
+        say(f"using {name}, with these columns as categories: {listed(features.categories, 100)}")
+    if features.vectors and len(features.names) > 1 and not options.scale:
+        say(f"{listed(features.vectors)} holds vectors, so no column is scaled; see --scale")
     if options.seed is None:
         options.seed = secrets.randbelow(2**32)
-    say(f"{source.n_rows:,} rows; {METHODS[options.method][0]} with seed {options.seed}")
+    say(f"{features.source.n_rows:,} rows; {name} with seed {options.seed}")
 
 
-def _fitting_method(text: list[str], source: Source) -> str:
-    return "smote" if not text else "smoten" if text == source.features else "smotenc"
-
-
-def make_sampler(options: argparse.Namespace, source: Source, labels: Labels) -> Any:
-    text = categories(source)
+def make_sampler(
+    options: argparse.Namespace, features: Features, labels: Target, exclude: list[str]
+) -> Any:
     name, given = options.method, _parameters(options, labels)
+    defaults: dict[str, Any] = {
+        "categorical_features": features.categories,
+        "exclude": exclude or None,
+        "missing": "keep",
+    }
     # A table's columns have units of their own, whereas the numbers of a vector share one.
-    is_table = not isinstance(source, NpySource)
-    defaults = {"scale": "standard"} if is_table and options.scale is None else {}
+    if not (options.scale or features.vectors or isinstance(features.source, NpySource)):
+        defaults["scale"] = "standard"
     if name in ("smoteenn", "smotetomek"):  # the cleaner follows the over-sampler's distance
-        smote = _build(_fitting_method(text, source), given, defaults, text)
         shared = {key: entry for key, entry in given.items() if key in {"--device", "--engine"}}
-        return _build(name, shared, {}, []).set_params(smote=smote)
-    return _build(name, given, defaults, text)
+        return _build(name, shared, {}).set_params(smote=_build("smote", given, defaults))
+    return _build(name, given, defaults)
 
 
-def _parameters(options: argparse.Namespace, labels: Labels) -> dict[str, tuple[list[str], Any]]:
+def _parameters(options: argparse.Namespace, labels: Target) -> dict[str, tuple[list[str], Any]]:
     """By option that was given: the parameters that it may stand for, and its value."""
-    same = ("device", "engine", "metric", "small_classes")
+    same = ("bins", "device", "engine", "metric", "missing", "small_classes")
     every = {f"--{name.replace('_', '-')}": ([name], getattr(options, name)) for name in same} | {
         "--k": (["k_neighbors", "n_neighbors"], options.k),
         "--scale": (["scale"], None if options.scale == "none" else options.scale),
@@ -79,9 +73,7 @@ def _parameters(options: argparse.Namespace, labels: Labels) -> dict[str, tuple[
     return {option: entry for option, entry in every.items() if entry[1] is not None}
 
 
-def _build(
-    name: str, given: dict[str, tuple[list[str], Any]], defaults: dict[str, Any], text: list[str]
-) -> Any:
+def _build(name: str, given: dict[str, tuple[list[str], Any]], defaults: dict[str, Any]) -> Any:
     """A sampler must accept every option that was ``given``, and takes the defaults that it has."""
     kind, arguments = getattr(gpusmote, METHODS[name][0]), dict(METHODS[name][1])
     accepted = inspect.signature(kind).parameters
@@ -91,19 +83,12 @@ def _build(
             arguments[known[0]] = value
         elif option != "--seed":  # a method that draws nothing is repeatable anyway
             raise Refusal(f"{option} does not apply to {name}")
-    if name == "smotenc":
-        arguments["categorical_features"] = text
-    elif text and kind.traits.measures and not kind.traits.takes_categories:
-        raise Refusal(
-            f"{name} needs numbers, and these columns are categories: {listed(text)}. Name them "
-            "in --exclude, or use --method smotenc."
-        )
     sampler = kind(**arguments)
     check_params(sampler)
     return sampler
 
 
-def _strategy(text: str, labels: Labels) -> Any:
+def _strategy(text: str, labels: Target) -> Any:
     with contextlib.suppress(ValueError):
         return float(text)
     if "=" not in text:
@@ -120,26 +105,15 @@ def _strategy(text: str, labels: Labels) -> Any:
     return counts
 
 
-def as_input(source: Source, stored: pa.Table) -> Any:
-    """The features of some stored rows as a sampler's X."""
-    table = source.measured(stored.select(source.features))
-    return unpack(table[0]) if pa.types.is_fixed_size_list(table[0].type) else table
-
-
-def as_columns(source: Source, X: Any) -> pa.Table:
-    """The reverse, for what a sampler made: values, by column."""
-    return pa.table({source.features[0]: pack(X)}) if isinstance(X, np.ndarray) else X
-
-
 @contextlib.contextmanager
 def in_file_terms(rows: np.ndarray | range) -> Iterator[None]:
     """Let errors about a row of X, which holds these ``rows``, count the file's rows from 1."""
     try:
         yield
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise Refusal(
             re.sub(
-                r"(in |^)[Rr]ow (\d+)(?=, column| of )",
+                r"(in |^)[Rr]ow (\d+)(?=[,.] | of )",
                 lambda match: f"{match[1]}data row {rows[int(match[2])] + 1:,}",
                 explain(error),
             )

@@ -6,24 +6,32 @@ import argparse
 
 import gpusmote
 from gpusmote.cli.jobs import read_all
-from gpusmote.cli.methods import as_input, choose_defaults, in_file_terms, make_sampler
+from gpusmote.cli.methods import announce, in_file_terms, make_sampler
 from gpusmote.io import formats
 from gpusmote.io.classes import read_classes
-from gpusmote.io.console import say
+from gpusmote.io.console import Refusal, say
+from gpusmote.io.features import Features
 from gpusmote.io.inputs import Inputs
 from gpusmote.io.names import place_of
 from gpusmote.io.staging import Staging
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.method in ("smoter", "mlsmote"):
+        raise Refusal(
+            f"report does not apply to {options.method}, since its figures compare classes. To see "
+            "what that method makes, run resample with --only-new --provenance."
+        )
     inputs = Inputs(options)
     with Staging(inputs.named, options.overwrite) as staging:
         page = staging.open(staging.claim(place_of(options.output)))
         source = formats.open_source(options, inputs, staging, "html")
-        classes = read_classes(source)
-        choose_defaults(options, source)
-        sampler = make_sampler(options, source, classes.labels)
-        X, y = as_input(source, read_all(source)), classes.labels.classes[classes.codes]
+        features, target = Features(source), read_classes(source)
+        announce(options, features)
+        sampler = make_sampler(options, features, target.labels, source.roles.excluded)
+        X, y = features.as_input(read_all(source)).drop_columns(source.roles.targets), target.y
+        if sampler.make_steps()[0].missing == "keep":
+            features.note_missing(X)
         with in_file_terms(range(source.n_rows)):
             page.write(gpusmote.report(sampler, X, y).to_html().encode())
         staging.publish()

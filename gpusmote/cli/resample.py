@@ -14,12 +14,14 @@ from typing import Any, Self
 import pyarrow as pa
 
 from gpusmote.cli.jobs import InMemory, Rows, Streaming, originals
-from gpusmote.cli.methods import categories, choose_defaults, make_sampler
+from gpusmote.cli.methods import announce, make_sampler, read_target
 from gpusmote.cli.versions import versions
+from gpusmote.core import strategy
+from gpusmote.core.target import Target
 from gpusmote.devices.threads import thread_count
 from gpusmote.io import formats
-from gpusmote.io.classes import read_classes
 from gpusmote.io.console import Refusal, listed, progress, say
+from gpusmote.io.features import Features
 from gpusmote.io.inputs import Inputs
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Source
@@ -29,8 +31,6 @@ _MOST_CLASSES_SHOWN = 20
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.only_new and options.method in ("random-under", "enn", "tomek"):
-        raise Refusal(f"--only-new does not apply to {options.method}, which adds no rows")
     seconds: dict[str, float] = {}
     pa.set_cpu_count(thread_count(None))
     inputs = Inputs(options)
@@ -43,8 +43,8 @@ def run(options: argparse.Namespace) -> int:
             source = formats.open_source(options, inputs, staging, sink.format)
             layout = _Layout(source, sink, options.provenance)
             sink.start(source, layout.schema)
-            classes = read_classes(source)
-        choose_defaults(options, source)
+            features, target = Features(source), read_target(options, source)
+        announce(options, features)
         # Not read from the sampler's traits, so that copying can begin while it is imported.
         streams = options.method in ("smote", "smotenc")
         copies = streams and not options.only_new
@@ -52,34 +52,42 @@ def run(options: argparse.Namespace) -> int:
             if copies:  # while the neighbours are sought
                 writer.copy(originals(source), source.n_rows)
             with _timed(seconds, "plan"):
-                sampler = make_sampler(options, source, classes.labels)
-                kind = Streaming if streams else InMemory
-                job = kind(source, classes, sampler, options.only_new)
+                sampler = make_sampler(options, features, target.labels, features.copied)
+                adds_rows = sampler.traits.sampling_type == strategy.OVER
+                if options.only_new and not (adds_rows or options.method == "cluster-centroids"):
+                    raise Refusal(
+                        f"--only-new does not apply to {options.method}, which adds no rows"
+                    )
+                kind: Any = Streaming if streams else InMemory
+                job = kind(features, target, sampler, options.only_new)
             with _timed(seconds, "write"):
                 n_copied = source.n_rows if copies else 0
-                writer.write(job.output(), int(job.counts.sum()) - n_copied)
+                writer.write(job.output(), job.n_written - n_copied)
                 sink.finish()
                 sink.close()
                 staging.publish()
 
+    labels, targets = list(map(str, target.labels.classes.tolist())), source.roles.targets
     summary = {
         "input": options.input if len(options.input) > 1 else options.input[0],
         "output": options.output,
-        "target": source.roles.target,
+        "target": targets if len(targets) > 1 else targets[0],
         "method": options.method,
-        "categorical": categories(source),
+        "categorical": features.categories,
         "excluded": source.roles.excluded,
         "seed": options.seed,
         "device": job.device,
         "engine": job.engine,
         "counts": {
-            "before": classes.by_label(classes.labels.counts),
-            "after": classes.by_label(job.counts),
+            "before": dict(zip(labels, target.labels.counts.tolist(), strict=True)),
+            "after": dict(zip(labels, job.counts.tolist(), strict=True)),
         },
-        "rows": {"read": source.n_rows, "written": int(job.counts.sum()), "new": job.n_new},
+        "rows": {"read": source.n_rows, "written": job.n_written, "new": job.n_new},
         "seconds": seconds,
     }
-    _say_result(summary)
+    if options.method == "smoter":
+        summary["bins"] = sampler.bins_.tolist()
+    _say_result(summary, target.labels)
     if options.json:
         print(json.dumps(summary | {"versions": versions()}, indent=2))
     return 0
@@ -99,8 +107,9 @@ class _Layout:
         source = self._source
         tables = [rows.stored if self._verbatim else source.typed(rows.stored)]
         if rows.values is not None:
-            values = source.restored(rows.values)
-            tables.append(source.stored(values) if self._verbatim else values)
+            tables.append(source.stored(rows.values) if self._verbatim else rows.values)
+        elif not self._provenance:
+            return tables[0]
         if self._provenance:
             tables.append(pa.table(list(rows.provenance), PROVENANCE))
         columns = {n: c for t in tables for n, c in zip(t.column_names, t.columns, strict=True)}
@@ -151,12 +160,13 @@ def _timed(seconds: dict[str, float], step: str) -> Iterator[None]:
     seconds[step] = round(time.perf_counter() - start, 3)
 
 
-def _say_result(summary: dict[str, Any]) -> None:
+def _say_result(summary: dict[str, Any], target: Target) -> None:
     before, after = summary["counts"].values()
-    for label in list(before)[:_MOST_CLASSES_SHOWN]:
-        say(f"class {label}: {before[label]:,} -> {after[label]:,}")
+    for code, label in enumerate(list(before)[:_MOST_CLASSES_SHOWN]):
+        name = target.name(code) if target.noun == "range" else label
+        say(f"{target.noun} {name}: {before[label]:,} -> {after[label]:,}")
     if len(before) > _MOST_CLASSES_SHOWN:
-        say(f"and {len(before) - _MOST_CLASSES_SHOWN:,} more classes, which --json lists")
+        say(f"and {len(before) - _MOST_CLASSES_SHOWN:,} more, which --json lists")
     rows = summary["rows"]
     say(
         f"wrote {rows['written']:,} rows ({rows['new']:,} new) to {summary['output']} in "

@@ -26,12 +26,13 @@ class Classes(NamedTuple):
     codes: np.ndarray
     first_rows: np.ndarray
 
-    def by_label(self, counts: np.ndarray) -> dict[str, int]:
-        return dict(zip(map(str, self.labels.classes.tolist()), counts.tolist(), strict=True))
+    @property
+    def y(self) -> np.ndarray:
+        return self.labels.classes[self.codes]
 
 
 def read_classes(source: Source) -> Classes:
-    name, seen, parts, first_rows, start = source.roles.target, None, [], [], 0
+    name, seen, parts, first_rows, start = source.roles.targets[0], None, [], [], 0
     counts = np.zeros(MOST_CLASSES, np.int64)
     with progress("reading labels", source.n_rows) as count:
         for batch in source.batches([name]):
@@ -44,7 +45,7 @@ def read_classes(source: Source) -> Classes:
             if len(seen) > MOST_CLASSES:
                 raise Refusal(
                     f"the target {name!r} has over {MOST_CLASSES:,} distinct values, so it is "
-                    "not a column of classes"
+                    "not a column of classes; for a regression target, use --method smoter"
                 )
             if len(fresh):
                 first_rows.append(start + pc.index_in(fresh, values).to_numpy().astype(np.int64))
@@ -66,7 +67,10 @@ def read_classes(source: Source) -> Classes:
 def _labels(source: Source, batch: pa.Table, start: int) -> Any:
     values = storage(source.typed(batch)[0]).combine_chunks()
     if pa.types.is_nested(values.type):
-        raise Refusal(f"the target {source.roles.target!r} is {values.type}, not one label a row")
+        raise Refusal(
+            f"the target {source.roles.targets[0]!r} is {values.type}, not one label a row; for "
+            "vectors of 0s and 1s, use --method mlsmote"
+        )
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if source.is_text and pa.types.is_string(values.type):
@@ -76,15 +80,16 @@ def _labels(source: Source, batch: pa.Table, start: int) -> Any:
     if missing.true_count:
         raise Refusal(
             f"data row {start + pc.index(missing, True).as_py() + 1:,} has no label in "
-            f"{source.roles.target!r}; remove that row, or give it one"
+            f"{source.roles.targets[0]!r}; remove that row, or give it one"
         )
     if pa.types.is_floating(values.type):
         with contextlib.suppress(pa.ArrowInvalid):  # which also makes 0.0 and -0.0 one class
             return values.cast(pa.int64())
         whole = pc.equal(values, pc.floor(values))
         raise Refusal(
-            f"the target {source.roles.target!r} is continuous (it has "
-            f"{values[max(0, pc.index(whole, False).as_py())]}), so it is not a column of classes"
+            f"the target {source.roles.targets[0]!r} is continuous (it has "
+            f"{values[max(0, pc.index(whole, False).as_py())]}), so it is not a column of classes; "
+            "for a regression target, use --method smoter"
         )
     return values
 

@@ -19,7 +19,7 @@ from gpusmote.io.identifiers import is_id
 from gpusmote.io.ipc import IpcFile
 from gpusmote.io.levels import Levels
 from gpusmote.io.parquet import ParquetFile
-from gpusmote.io.source import Part, Source, joined, partition_keys
+from gpusmote.io.source import Part, Source, joined, partition_keys, target_names
 
 _File = ParquetFile | IpcFile
 
@@ -45,9 +45,10 @@ class ColumnarSource(Source):
             self._fields[column] = self._fields[column].with_type(levels.type)
         self.schema = pa.schema(self._fields.values(), stored.metadata)
 
+        targets = target_names(options)
         index = (stored.pandas_metadata or {}).get("index_columns", [])
-        index = [column for column in index if column != options.target]
-        self._assign(options.target, options.categorical, options.exclude + index, options.numeric)
+        index = [column for column in index if column not in targets]
+        self._assign(targets, options.categorical, options.exclude + index, options.numeric)
         self._assign_implied_roles(set(self._keys).union(*(file.categories for file in files)))
         self._dates = self._find_dates(DateOptions.of(options))
 
@@ -82,8 +83,8 @@ class ColumnarSource(Source):
                 ids.append(field.name)
             elif extension == parquet_types.JSON:
                 documents.append(field.name)
-            elif extension not in (None, parquet_types.PERIOD):
-                # Only for a period is it known what lies between two stored values.
+            elif extension not in (None, parquet_types.PERIOD) and not _is_nested(field.type):
+                # Only for a period or a tensor is it known what lies between two stored values.
                 self.roles.categorical.append(field.name)
         if codes:
             say(f"saved as categories or partitions: {listed(codes)}; --numeric overrules that")
@@ -154,6 +155,10 @@ def _as_integers(text: pa.Array) -> pa.Array:
         if text.cast(pa.int64()).cast(pa.string()) == text:
             return text.cast(pa.int64())
     return text
+
+
+def _is_nested(dtype: pa.DataType) -> bool:
+    return pa.types.is_nested(getattr(dtype, "storage_type", dtype))
 
 
 def _may_be_dates(field: pa.Field) -> bool:

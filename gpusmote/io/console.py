@@ -25,8 +25,19 @@ _TERMS = {
     "sampling_strategy": "--strategy",
     "random_state": "--seed",
     "categorical_features": "--categorical",
+    "missing='keep'": "--missing keep",
+    "name the column in exclude": "name the column in --exclude",
+    "give it a category type, or name it in exclude": "name it in --categorical or --exclude",
+    "columns of codes in exclude": "columns of codes in --categorical",
+    "with .cast('float64')": "to numbers",
+    "bins='auto'": "--bins auto",
+    "use MLSMOTE": "use --method mlsmote",
+    "use SMOTE.": "use --method smote.",
     ", or use batches(), which stores none": "",
 }
+#: Advice that has numbers in it.
+_BINS = re.compile(r"bins=\[([^]]*)\]")
+_SMOTER = re.compile(r"use SMOTER\((.*?)\)")
 _SUBJECTS = {"X": "the input", "y": "the target"}
 _WORDS = re.compile("|".join([*map(re.escape, _TERMS), r"(?<!\w)'[^']*'", r"(?<!\S)[Xy](?= )"]))
 #: The places in a URL that can hold a secret: ``user:password@``, and a query.
@@ -70,6 +81,8 @@ def explain(error: object) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
     text = " ".join(str(error).split()) or type(error).__name__
+    text = _SMOTER.sub(lambda match: f"use --method smoter {match[1]}".strip(), text)
+    text = _BINS.sub(lambda match: f"--bins={match[1].replace(' ', '')}", text)
     return _WORDS.sub(lambda match: (_TERMS | _SUBJECTS).get(match[0], match[0]), text)
 
 

@@ -18,7 +18,15 @@ import pyarrow.compute as pc
 
 from gpusmote.io import duck, line_ends
 from gpusmote.io.console import Refusal, listed
-from gpusmote.io.source import Part, batch_rows, fold, matches, refuse_repeats
+from gpusmote.io.source import (
+    Part,
+    batch_rows,
+    fold,
+    matches,
+    multilabel_advice,
+    refuse_repeats,
+    target_names,
+)
 
 _MOST_TITLE_LINES, _MOST_REJECTS = 50, 10_000
 #: Quotes are those of RFC 4180 and there are no comments: a wrong guess at either loses data.
@@ -48,8 +56,8 @@ class CsvFile:
         self.part, self._scratch, self._verbatim = part, scratch, verbatim
         self._has_header = not options.no_header
         #: The name by which the header is known, unless it is the first line in any case.
-        is_named = self._has_header and not matches(options.target, part.keys)
-        self._target = options.target if is_named else None
+        target = target_names(options)[0]
+        self._target = target if self._has_header and not matches(target, part.keys) else None
         try:
             self._open(part.path.absolute(), options.encoding)
         except Unsplit:
@@ -147,7 +155,8 @@ class CsvFile:
         raise Unsplit(
             f"{self.part.name} has no header with {target!r} and other columns, separated by "
             f"commas, semicolons, tabs or bars; it starts with {listed(widest, 40)}. If it has no "
-            "header, pass --no-header and name columns by their position, from 0."
+            "header, pass --no-header and name columns by their position, from 0"
+            f"{multilabel_advice(str(target))}."
         )
 
     def _refuse_rows_above(self, lines: list[str]) -> None:

@@ -18,7 +18,14 @@ from gpusmote.io.copied import needing_text
 from gpusmote.io.csv_file import CsvFile, EmptyFile, Unsplit
 from gpusmote.io.digit_dates import find_digit_dates
 from gpusmote.io.identifiers import is_id
-from gpusmote.io.source import Part, Source, joined, partition_keys, refuse_other_columns
+from gpusmote.io.source import (
+    Part,
+    Source,
+    joined,
+    partition_keys,
+    refuse_other_columns,
+    target_names,
+)
 from gpusmote.io.survey import Survey
 
 
@@ -36,6 +43,8 @@ class CsvSource(Source):
         verbatim: bool,
     ) -> None:
         self.name = name
+        #: Whether the target holds numbers, and so may not fall back on being text.
+        self._needs_numbers = options.method in ("smoter", "mlsmote")
         self.files: list[CsvFile] = []
         for part in parts:
             with contextlib.suppress(EmptyFile):  # Spark writes one for an empty partition.
@@ -64,7 +73,7 @@ class CsvSource(Source):
         self._keys = partition_keys([file.part for file in self.files], names)
         self.schema = pa.schema([(name, pa.string()) for name in [*names, *self._keys]])
         self._assign(
-            options.target, options.categorical, options.exclude + unnamed, options.numeric
+            target_names(options), options.categorical, options.exclude + unnamed, options.numeric
         )
         self.roles.categorical.extend(name for name in self.undeclared if name in self._keys)
         surveys = self._survey(options, verbatim)
@@ -81,6 +90,7 @@ class CsvSource(Source):
                 self.roles.excluded.remove(name)
         types = {survey.name: survey.likely_type for survey in surveys}
         self._assign_ids([name for name in self.undeclared if is_id(name, types[name])])
+        self._gaps = {survey.name: survey.gap for survey in surveys if survey.gap}
         self.cell_formats = self._cell_formats(surveys, DateOptions.of(options), verbatim)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
@@ -131,7 +141,7 @@ class CsvSource(Source):
             try:
                 cell_format = survey.decide(marks_seen or usual, orders, name in self.roles.numeric)
             except Refusal:
-                if name in declared or name == self.roles.target:
+                if name in declared or (name in self.roles.targets and not self._needs_numbers):
                     continue
                 raise
             # As a category 1.10 is not 1.1, and as an id +44 is not 44.
@@ -139,6 +149,7 @@ class CsvSource(Source):
             if not (lossy or (name in declared and survey.has("plus"))):
                 cell_formats[name] = cell_format
             if survey.is_code and cell_format == TEXT and name in undeclared:
+                self.roles.categorical.append(name)
                 say(f"{name!r} has leading zeros, so it is a category; --numeric overrules that")
         copied = {
             name: cell_format
@@ -153,9 +164,13 @@ class CsvSource(Source):
         )
 
     def stored(self, table: pa.Table) -> pa.Table:
-        return pa.table(
-            {name: self.cell_formats[name].write(table[name]) for name in table.column_names}
-        )
+        """A missing value is spelled as the column's first one is."""
+        columns = {name: self.cell_formats[name].write(table[name]) for name in table.column_names}
+        for name in self._gaps.keys() & columns.keys():
+            if self.cell_formats[name] != TEXT:
+                is_missing = pc.is_null(table[name], nan_is_null=True)
+                columns[name] = pc.if_else(is_missing, self._gaps[name], columns[name])
+        return pa.table(columns)
 
     def restored(self, table: pa.Table) -> pa.Table:
         return pa.table(

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -34,6 +37,8 @@ _FIELDS = {
 }
 #: These first rows rule out nearly every column of numbers, at little cost.
 _TRIAL_ROWS = 1024
+#: So do this many of their distinct values, which are tried for all columns at once.
+_FIRST_VALUES = 48
 #: No more distinct cells than this are remembered, among the dates and among the others.
 _MOST_KEPT = 1000
 #: Fewer distinct numbers than this may all be dates by chance.
@@ -56,12 +61,16 @@ class DigitDate(Moment):
         text = super().write(values)
         return text if self.padded else pc.utf8_ltrim(text, "0")
 
-    def _parse(self, cells: Any) -> Any:
+    def spelled(self, cells: Any) -> tuple[Any, Any]:
+        """The cells in full, and which have each field in its range, as February 31 has."""
         digits = _digits(cells)
         is_short = pc.equal(pc.binary_length(digits), self.width - 1)
         digits = pc.if_else(is_short, pc.utf8_lpad(digits, self.width, "0"), digits)
         pattern = re.sub("%.", lambda field: _FIELDS[field[0]][1], self.form)
-        matches = pc.match_substring_regex(digits, f"^{pattern}$")
+        return digits, pc.match_substring_regex(digits, f"^{pattern}$")
+
+    def _parse(self, cells: Any) -> Any:
+        digits, matches = self.spelled(cells)
         if not pc.any(matches).as_py():  # so that plain numbers never need DuckDB
             return pa.nulls(len(cells), pa.timestamp("us"))
         return super()._parse(pc.if_else(matches, digits, None))
@@ -128,8 +137,12 @@ def find_digit_dates(
         return {}
     given = [form for form in options.formats if DIGITS_ONLY.fullmatch(form)]
     forms = [DigitDate(f, first_year=options.first_year) for f in dict.fromkeys(given + _FORMS)]
-    hopeful = {name: [_Candidate(form) for form in forms] for name in names}
-    for batch in source.batches(names):
+    batches = source.batches(names)
+    first = next(batches, None)
+    if first is None:
+        return {}
+    hopeful = _first_candidates(first, as_text, forms)
+    for batch in itertools.chain([first], batches):
         for part in (batch[:_TRIAL_ROWS], batch[_TRIAL_ROWS:]):
             for name in list(hopeful):
                 hopeful[name] = _narrowed(hopeful[name], present(as_text(part[name].unique())))
@@ -142,6 +155,26 @@ def find_digit_dates(
     for name, cell_format in found.items():
         say(f"{name!r} holds dates, written {cell_format.form}; --numeric overrules that")
     return found
+
+
+def _first_candidates(
+    batch: pa.Table, as_text: Callable[[Any], Any], forms: list[DigitDate]
+) -> dict[str, list[_Candidate]]:
+    """By column, the forms that its first values leave. A wide table cannot try each in turn."""
+    samples = [as_text(column[:_TRIAL_ROWS].unique()[:_FIRST_VALUES]) for column in batch.columns]
+    cells = present(pa.concat_arrays(samples))
+    column_of = np.repeat(np.arange(len(samples)), list(map(len, samples)))
+    column_of, cells = column_of[cells.is_valid().to_numpy(False)], cells.drop_null()
+    totals = np.bincount(column_of, minlength=len(samples))
+    lengths = pc.binary_length(_digits(cells)).to_numpy()
+    names, found = batch.column_names, defaultdict(list)
+    for form in forms:
+        tried = np.flatnonzero((lengths == form.width) | (lengths == form.width - 1))
+        fits = tried[form.spelled(cells.take(tried))[1].to_numpy(False)]
+        dates = np.bincount(column_of[fits], minlength=len(samples))
+        for position in np.flatnonzero(totals - dates <= dates + 1):
+            found[position].append(_Candidate(form))
+    return {names[position]: found[position] for position in sorted(found)}
 
 
 def _narrowed(candidates: list[_Candidate], cells: Any) -> list[_Candidate]:

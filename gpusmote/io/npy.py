@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.lib import format as npy
 
 from gpusmote.io.buckets import Place
@@ -31,10 +32,12 @@ class NpySource(Source):
         labels, X, y = self._labels.name, _mapped(self._rows), _mapped(self._labels)
         if X.ndim < 2 or not X.size or X.dtype.kind not in "biuf":
             raise Refusal(f"{path} must hold rows of numbers; it has {X.dtype} of shape {X.shape}")
-        if y.shape not in ((len(X),), (len(X), 1)) or y.dtype.kind not in "biufSU":
+        self._multilabel = options.method == "mlsmote" and y.ndim == 2
+        shape = (len(X), y.shape[-1] if self._multilabel else 1)
+        if y.shape not in ((len(X),), shape) or y.dtype.kind not in "biufSU":
             raise Refusal(
                 f"{labels} must hold one label for each of {len(X):,} rows; it has {y.dtype} of "
-                f"shape {y.shape}"
+                f"shape {y.shape}. A matrix of 0s and 1s needs --method mlsmote."
             )
         self.n_rows, width = len(X), math.prod(X.shape[1:])
         #: The dtype and the shape of a row, in each file.
@@ -42,15 +45,17 @@ class NpySource(Source):
         self._packed = packed and not options.categorical and not options.exclude
         kind = pa.from_numpy_dtype(X.dtype.newbyteorder("="))
         fields = {} if self._packed else {str(i): kind for i in range(width)}
-        label = {_LABELS: pa.from_numpy_dtype(y.dtype.newbyteorder("="))}
-        self.schema = pa.schema((fields or {"rows": pa.list_(kind, width)}) | label)
-        self._assign(_LABELS, options.categorical, options.exclude, [])
+        label = pa.from_numpy_dtype(y.dtype.newbyteorder("="))
+        label = pa.list_(label, y.shape[1]) if self._multilabel else label
+        self.schema = pa.schema((fields or {"rows": pa.list_(kind, width)}) | {_LABELS: label})
+        self._assign([_LABELS], options.categorical, options.exclude, [])
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         names = columns or self.schema.names
         size = batch_rows(pa.schema(map(self.schema.field, names)))
         for start in range(0, self.n_rows, size):
-            arrays = {_LABELS: _read(self._labels, start, size).ravel()}
+            labels = _read(self._labels, start, size)
+            arrays = {_LABELS: pack(labels) if self._multilabel else labels.ravel()}
             if names != [_LABELS]:
                 rows = _read(self._rows, start, size)
                 if self._packed:
@@ -87,13 +92,13 @@ class _ArrayFile:
     """A .npy file that grows. NumPy leaves room in the header for the number of rows."""
 
     def __init__(self, file: BinaryIO, dtype: np.dtype, shape: tuple[int, ...]) -> None:
-        self._file, self.dtype, self._shape, self._rows = file, dtype, shape, 0
+        self._file, self.dtype, self.shape, self._rows = file, dtype, shape, 0
         self.write_header()
 
     def write_header(self) -> None:
         self._file.seek(0)
         layout = {"descr": npy.dtype_to_descr(self.dtype), "fortran_order": False}
-        npy.write_array_header_1_0(self._file, layout | {"shape": (self._rows, *self._shape)})
+        npy.write_array_header_1_0(self._file, layout | {"shape": (self._rows, *self.shape)})
 
     def append(self, rows: np.ndarray) -> None:
         self._file.write(np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data)
@@ -115,8 +120,8 @@ class NpySink(Sink):
         self._files = [staging.open(staging.claim(path)) for path in paths]
 
     def start(self, source: Source, schema: pa.Schema) -> None:
-        self._target = source.roles.target
-        self._names = [name for name in source.schema.names if name != self._target]
+        self._targets = source.roles.targets
+        self._names = [name for name in source.schema.names if name not in self._targets]
         layouts = source.layouts if isinstance(source, NpySource) else self._layouts(source, schema)
         record = np.dtype([(f.name.removeprefix("gpusmote_"), _dtype(f)) for f in PROVENANCE])
         self._arrays = [
@@ -125,20 +130,22 @@ class NpySink(Sink):
         ]
 
     def _layouts(self, source: Source, schema: pa.Schema) -> list[Any]:
-        dtype = np.result_type(*(_dtype(schema.field(name)) for name in self._names))
-        batches = (source.typed(batch)[0] for batch in source.batches([self._target]))
+        first = source.typed(next(source.batches()))
+        rows, (target, *others) = _layout(first.select(self._names)), self._targets
+        if others or _is_list(schema.field(target).type):
+            return [rows, _layout(first.select(self._targets))]
+        batches = (source.typed(batch)[0] for batch in source.batches([target]))
         labels = np.array(list({v for b in batches for v in b.unique().drop_null().to_pylist()}))
-        if labels.dtype.hasobject or extension_name(schema.field(self._target)):
-            raise Refusal(f"the labels in {self._target!r} do not fit a .npy file; write Parquet")
-        return [(dtype, (len(self._names),)), (labels.dtype, ())]
+        if labels.dtype.hasobject or extension_name(schema.field(target)):
+            raise Refusal(f"the labels in {target!r} do not fit a .npy file; write Parquet")
+        return [rows, (labels.dtype, ())]
 
     def write(self, table: pa.Table) -> None:
         rows, labels, *provenance = self._arrays
-        if pa.types.is_fixed_size_list(table[self._names[0]].type):
-            rows.append(unpack(table[self._names[0]]))
-        else:
-            rows.append(np.stack([_exactly(table, n, rows.dtype) for n in self._names], axis=1))
-        labels.append(table[self._target].to_numpy())
+        rows.append(_matrix(table.select(self._names), rows))
+        y = table.select(self._targets)
+        is_matrix = y.num_columns > 1 or _is_list(y[0].type)
+        labels.append(_matrix(y, labels) if is_matrix else y[0].to_numpy())
         for file in provenance:
             columns: Any = [table[name].to_numpy() for name in PROVENANCE.names]
             file.append(np.rec.fromarrays(columns, file.dtype))
@@ -146,6 +153,34 @@ class NpySink(Sink):
     def finish(self) -> None:
         for array in self._arrays:
             array.write_header()
+
+
+def _is_list(dtype: pa.DataType) -> bool:
+    return isinstance(dtype, (pa.ListType, pa.LargeListType, pa.FixedSizeListType))
+
+
+def _layout(table: pa.Table) -> tuple[np.dtype, tuple[int]]:
+    """The dtype and the shape of a row, in which vectors are spread out."""
+    dtypes, width = [], 0
+    for field, column in zip(table.schema, table.columns, strict=True):
+        is_list = _is_list(field.type)
+        dtypes.append(_dtype(field.with_type(field.type.value_type) if is_list else field))
+        width += len(column[0].values or ()) if is_list else 1
+    return np.result_type(*set(dtypes)), (width,)
+
+
+def _matrix(table: pa.Table, file: _ArrayFile) -> np.ndarray:
+    parts = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if _is_list(column.type):
+            if column.null_count or len(pc.list_value_length(column).unique()) > 1:
+                raise Refusal(f"{name!r} has lists of several lengths, or none; write Parquet")
+            column = pc.list_flatten(column)
+        parts.append(_exactly(name, column, file.dtype).reshape(len(table), -1))
+    matrix = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    if matrix.shape[1] != math.prod(file.shape):
+        raise Refusal("the input has lists of several lengths; write Parquet")
+    return matrix
 
 
 def _dtype(field: pa.Field) -> np.dtype:
@@ -159,10 +194,10 @@ def _dtype(field: pa.Field) -> np.dtype:
     return pa.array([], field.type).to_numpy(zero_copy_only=False).dtype
 
 
-def _exactly(table: pa.Table, name: str, dtype: np.dtype) -> np.ndarray:
+def _exactly(name: str, column: Any, dtype: np.dtype) -> np.ndarray:
     """A column in the array's one dtype, with NaN for a null."""
     try:
-        column = table[name].cast(pa.from_numpy_dtype(dtype))
+        column = column.cast(pa.from_numpy_dtype(dtype.newbyteorder("=")))
     except pa.ArrowInvalid:
         column = None
     if column is None or (column.null_count and dtype.kind != "f"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -31,7 +32,8 @@ class Part(NamedTuple):
 class Roles(NamedTuple):
     """The columns that have a role, from the options or the file, as the file spells them."""
 
-    target: str
+    #: One column, unless the target is multilabel.
+    targets: list[str]
     categorical: list[str]
     excluded: list[str]
     numeric: list[str]
@@ -76,11 +78,11 @@ class Source(ABC):
 
     def empty(self) -> pa.Table:
         """A batch of no rows."""
-        return pa.table([pa.nulls(0, dtype) for dtype in self.schema.types], self.schema)
+        return pa.Table.from_batches([], self.schema)
 
     @property
     def features(self) -> list[str]:
-        left_out = {self.roles.target, *self.roles.excluded}
+        left_out = {*self.roles.targets, *self.roles.excluded}
         return [name for name in self.schema.names if name not in left_out]
 
     @property
@@ -90,18 +92,19 @@ class Source(ABC):
         return [name for name in self.features if name not in declared]
 
     def _assign(
-        self, target: str, categorical: list[str], excluded: list[str], numeric: list[str]
+        self, targets: list[str], categorical: list[str], excluded: list[str], numeric: list[str]
     ) -> None:
         """Set :attr:`roles` from the options."""
         refuse_repeats(self.name, self.schema.names)
+        names = dict.fromkeys(self.schema.names)
         self.roles = roles = Roles(
-            self._column("--target", target, self.schema.names),
+            list(dict.fromkeys(self._column("--target", name, names) for name in targets)),
             self._columns("--categorical", categorical),
             self._columns("--exclude", excluded),
             self._columns("--numeric", numeric),
         )
-        if roles.target in roles.excluded:
-            raise Refusal(f"the target {roles.target!r} cannot be excluded")
+        if both := [name for name in roles.targets if name in roles.excluded]:
+            raise Refusal(f"the target {listed(both)} cannot be excluded")
 
     def _assign_ids(self, names: list[str]) -> None:
         """Exclude these ids. If they are all the features that there are, they are categories."""
@@ -128,8 +131,16 @@ class Source(ABC):
             raise Refusal(f"{option} {name!r} could mean any of {listed(found)}")
         raise Refusal(
             f"{option} names {name!r}, but the columns of {self.name} are "
-            f"{listed(self.schema.names, 40)}"
+            f"{listed(self.schema.names, 40)}{multilabel_advice(name) * (option == '--target')}"
         )
+
+
+def target_names(options: argparse.Namespace) -> list[str]:
+    return options.target.split(",") if options.method == "mlsmote" else [options.target]
+
+
+def multilabel_advice(target: str) -> str:
+    return ". For several label columns, pass --method mlsmote" if "," in target else ""
 
 
 def matches(name: str, names: Collection[str]) -> list[str]:
@@ -176,6 +187,12 @@ def joined(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
             waiting, rows, size = [], 0, 0
     if waiting:
         yield pa.concat_tables(waiting).combine_chunks()
+
+
+def rows_like(table: pa.Table) -> int:
+    """How many rows like these make a batch. Types do not show how long lists and texts are."""
+    fitting = batch_bytes(table.schema) * len(table) // max(1, table.get_total_buffer_size())
+    return max(1, min(batch_rows(table.schema), fitting))
 
 
 def batch_bytes(schema: pa.Schema) -> int:

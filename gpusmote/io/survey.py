@@ -47,6 +47,8 @@ class Survey:
         self.name, self._marks, self._dates = name, marks, dates
         #: The formats that fit every cell so far, or None until there is a value.
         self.fitting: list[CellFormat] | None = None
+        #: The first cell that says, in so many words, that it has no value.
+        self.gap: str | None = None
         self._example = ""
         self._misfit: tuple[int, str] = (0, "")
         self._traits: dict[str, str] = {}
@@ -62,7 +64,11 @@ class Survey:
             with contextlib.suppress(pa.ArrowInvalid):  # the usual case, at a fraction of the cost
                 self._lead += len(text.cast(pa.float64()))
                 return
-        cells = present(text.unique()).drop_null()
+        distinct = text.unique().drop_null()
+        cells = present(distinct)
+        if cells.null_count and self.gap is None:
+            self.gap = distinct.filter(cells.is_null())[0].as_py().strip()
+        cells = cells.drop_null()
         if not len(cells):
             return
         if self.fitting is None:

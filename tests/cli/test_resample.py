@@ -50,9 +50,9 @@ def test_streamed_rows_are_the_librarys(resample, table, monkeypatch, options, p
         "in.parquet", "out.parquet", "--exclude", "id" if mixed else "id,city", *options
     )
     parameters = {"random_state": 0, "scale": "standard"} | parameters
-    sampler = gpusmote.SMOTENC("auto", **parameters) if mixed else gpusmote.SMOTE(**parameters)
+    sampler = gpusmote.SMOTE(**parameters)
     assert pq.read_table("out.parquet") == expected(sampler, table, NUMBERS + ["city"] * mixed)
-    assert ("using SMOTENC" in said.err) == mixed
+    assert ("categories: 'city'" in said.err) == mixed
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -109,17 +109,19 @@ def test_vectors_are_not_scaled(resample, table):
     np.testing.assert_array_equal(np.load("out.npy"), wanted)
 
 
-def test_categories_alone_get_smoten(resample, table):
-    said = resample("in.parquet", "out.parquet", "--exclude=id,a,b", "--categorical=count")
+def test_smoten(resample, table):
+    said = resample(
+        "in.parquet", "out.parquet", "--exclude=id,a,b", "--categorical=count", "--method=smoten"
+    )
     wanted = expected(gpusmote.SMOTEN(random_state=0), table, ["count", "city"])
     assert pq.read_table("out.parquet") == wanted
     assert "using SMOTEN," in said.err
 
 
 def test_only_the_expanded_classes_are_held(resample, table, monkeypatch):
-    seen, real = [], gpusmote.SMOTENC.choose_metric
+    seen, real = [], gpusmote.SMOTE.choose_metric
     monkeypatch.setattr(
-        gpusmote.SMOTENC, "choose_metric", lambda s, t: seen.append(t.n_rows) or real(s, t)
+        gpusmote.SMOTE, "choose_metric", lambda s, t: seen.append(t.n_rows) or real(s, t)
     )
     resample("in.parquet", "out.parquet", "--strategy=minority", "--scale=none")
     assert seen == [table["label"].to_pylist().count(30) + 2]
@@ -167,7 +169,7 @@ def test_between_table_formats(resample, table, source, output):
     resample(source, output, "--exclude=id")
     tabs = csv.ParseOptions(delimiter="\t" if "tsv" in output else ",")
     found = csv.read_csv(output, parse_options=tabs) if "sv" in output else pq.read_table(output)
-    sampler = gpusmote.SMOTENC("auto", random_state=0, scale="standard")
+    sampler = gpusmote.SMOTE(random_state=0, scale="standard")
     assert found == expected(sampler, table, [*NUMBERS, "city"])
 
 
@@ -224,7 +226,7 @@ def test_partitioned_folder_in_and_parts_out(resample, table, monkeypatch):
     out = pq.read_table("out").select(table.column_names)
     assert len(list(Path("out").iterdir())) > 1
     assert out[:300].sort_by("id") == table
-    sampler = gpusmote.SMOTENC("auto", random_state=0, scale="standard")
+    sampler = gpusmote.SMOTE(random_state=0, scale="standard")
     assert out == expected(sampler, out[:300], [*NUMBERS, "city", "zip"])
 
 
@@ -247,7 +249,7 @@ def test_npy_to_and_from_tables(resample, refused, table):
     resample("numbers.parquet", "X.npy", "--strategy=0%", "--labels-output=y.npy")
     X, y = np.load("X.npy"), np.load("y.npy")
     np.testing.assert_array_equal(X, np.stack([table[name] for name in NUMBERS], axis=1))
-    resample("X.npy", "out.csv", "--target=y.npy", "--categorical=2")
+    resample("X.npy", "out.csv", "--target=y.npy", "--categorical=2", "--method=smotenc")
     wanted = np.column_stack(gpusmote.SMOTENC([2], random_state=0).fit_resample(X, y))
     np.testing.assert_array_equal(np.loadtxt("out.csv", delimiter=",", skiprows=1), wanted)
 
@@ -265,11 +267,11 @@ def test_npy_to_and_from_tables(resample, refused, table):
         (["--target=a"], "'a' is continuous"),
         (["--exclude=label"], "cannot be excluded"),
         (["--exclude=id,a,b,count,city"], "no columns left"),
-        (["--method=smote"], "these columns are categories: 'city'"),
+        (["--bins=1,2"], "--bins does not apply"),
+        (["--target=a,b"], "--method mlsmote"),
         (["--k=50"], "Lower --k, pass --small-classes shrink"),
         (["--k=0"], "--k"),
         (["--strategy=7=100"], "the classes are '2', '10', '30'"),
-        (["--strategy=0.5"], "--strategy can be a ratio only for two classes"),
         (["--method=random-under", "--k=3"], "--k does not apply"),
         (["--method=random-under", "--only-new"], "adds no rows"),
         (["--device=cuda"], "gpusmote doctor"),
@@ -283,7 +285,9 @@ def test_a_gap_is_reported_by_its_row_in_the_file(refused, table):
     row = max(i for i, label in enumerate(table["label"].to_pylist()) if label == 30)
     values = pa.array(table["a"].to_numpy(), mask=np.arange(300) == row)
     pq.write_table(table.set_column(1, "a", values), "in.parquet")
-    assert f"data row {row + 1}, column 'a'" in refused("in.parquet", "out.parquet")
+    assert f"data row {row + 1}, column 'a'" in refused(
+        "in.parquet", "out.parquet", "--missing=raise"
+    )
 
 
 def test_unreadable_inputs(refused, table):
@@ -314,7 +318,7 @@ def test_report(command, table):
     arguments = "report", "in.parquet", "--target=label", "--exclude=id", "-o", "page.html"
     assert command(*arguments).status == 0
     page = Path("page.html").read_text()
-    assert "SMOTENC" in page
+    assert "SMOTE" in page
     assert "&lt;b&gt;" in page
     assert "--overwrite" in command(*arguments).err
 

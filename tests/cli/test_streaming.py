@@ -27,7 +27,7 @@ def test_one_hot_groups(resample, suffix):
     frame = typed(X, int).add_prefix("c")
     getattr(frame.assign(label=y), f"to_{suffix}")(f"in.{suffix}", index=False)
     names = frame.columns[2:].tolist()
-    resample(f"in.{suffix}", f"out.{suffix}", "--categorical", ",".join(names))
+    resample(f"in.{suffix}", f"out.{suffix}", "--categorical", ",".join(names), "--method=smotenc")
     found = getattr(pd, f"read_{suffix}")(f"out.{suffix}")[names]
     right = g.SMOTENC(names, scale="standard", random_state=0).fit_resample(frame, y)[0][names]
     assert np.array_equal(found, right)

@@ -85,7 +85,7 @@ def test_uuids(resample, options):
     assert out[:60] == ids
     assert set(out[60:]) <= set(ids[::3])
     assert is_copied("v")
-    assert ("using SMOTENC" in notes) == (options == ["--categorical=v"])
+    assert ("as categories" in notes) == (options == ["--categorical=v"])
     resample("in.parquet", "out.csv", *options)
     assert csv.read_csv("out.csv")["v"].to_pylist() == list(map(str, out))
 

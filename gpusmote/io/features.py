@@ -1,0 +1,86 @@
+"""Turns stored rows into a sampler's X, and what the sampler makes back into the file's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusmote.containers import Table, as_table
+from gpusmote.devices import Cpu
+from gpusmote.io.console import Refusal, listed, say
+from gpusmote.io.source import Source
+
+
+class Features:
+    """X has the source's columns. Those in :attr:`copied` keep their stored cells."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.names = source, source.features
+        #: The columns for the sampler's ``exclude``: the excluded ones, and the target.
+        self.copied = list(dict.fromkeys([*source.roles.excluded, *source.roles.targets]))
+        empty = source.measured(source.empty().select(self.names))
+        self._types = dict(zip(self.names, empty.schema.types, strict=True))
+        table = as_table(empty, Cpu(), "X")
+        text = [self.names[i] for i in table.text_columns()]
+        #: The columns of equal-length lists of numbers.
+        self.vectors = [self.names[i] for i in table.vector_columns()]
+        if nested := [name for name in text if pa.types.is_nested(self._types[name])]:
+            raise Refusal(f"{listed(nested)} holds lists or records; name it in --exclude")
+        if clash := [name for name in source.roles.numeric if name in text]:
+            raise Refusal(f"--numeric names {listed(clash)}, which does not hold numbers")
+        declared = set(source.roles.categorical).intersection(self.names)
+        if clash := [name for name in self.vectors if name in declared]:
+            raise Refusal(f"--categorical names {listed(clash)}, which holds vectors")
+        every = declared.union(text)
+        self.categories = [name for name in self.names if name in every]
+        # A sampler knows these for categories, whatever they look like, by a dictionary type.
+        self._encoded = {name for name in declared if not pa.types.is_dictionary(self._types[name])}
+
+    def as_input(self, stored: pa.Table) -> pa.Table:
+        columns = dict(zip(stored.column_names, stored.columns, strict=True))
+        measured = self.source.measured(stored.select(self.names))
+        columns |= zip(self.names, measured.columns, strict=True)
+        for name in self._encoded:
+            columns[name] = pc.dictionary_encode(columns[name])
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def values(self, X: pa.Table) -> pa.Table:
+        """The features of some rows that a sampler made, as the source's ``typed`` gives them."""
+        table = X.select(self.names)
+        if self._encoded:
+            table = pa.Table.from_arrays(table.columns, schema=pa.schema(self._types))
+        return self.source.restored(table)
+
+    def header(self, stored: pa.Table) -> Table:
+        """Some rows as a table that knows which of its numbers are measured."""
+        table = as_table(self.as_input(stored), Cpu(), "X")
+        table.declare(table.positions(self.categories), "", table.positions(self.copied))
+        return table
+
+    def vector_widths(self, stored: pa.Table) -> list[int]:
+        """The length of the vectors in each such column. Raises if a row has another, or none."""
+        table = as_table(self.source.measured(stored.select(self.vectors)), Cpu(), "X")
+        return [table.vector_width(position) for position in range(len(self.vectors))]
+
+    def note_missing(self, X: pa.Table) -> None:
+        categories = set(self.categories)
+        numbers = X.select([name for name in self.names if name not in categories])
+        columns = zip(numbers.column_names, numbers.columns, strict=True)
+        if names := [name for name, column in columns if any(_has_gaps(column))]:
+            say(
+                f"missing numbers are kept, in {listed(names)}: the search reads one as its "
+                "column's median, and a new row lacks what its seed lacks. --missing raise refuses"
+                " them"
+            )
+
+
+def _has_gaps(column: Any) -> Iterator[bool]:
+    """For each chunk, whether it has a null or a NaN."""
+    for chunk in column.chunks:
+        if pa.types.is_nested(chunk.type):
+            chunk = pc.list_flatten(chunk, recursive=True)
+        is_float = pa.types.is_floating(chunk.type)
+        yield bool(chunk.null_count or (is_float and pc.is_nan(chunk).true_count))

@@ -1,0 +1,73 @@
+"""Reads a target that holds no classes: numbers for SMOTER, or sets of labels for MLSMOTE."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpusmote.containers import as_table
+from gpusmote.core.label_sets import LabelSets
+from gpusmote.core.ranges import Ranges
+from gpusmote.core.target import Target
+from gpusmote.devices import Cpu
+from gpusmote.io.console import Refusal
+from gpusmote.io.npy import pack, unpack
+from gpusmote.io.source import Source
+
+
+class MadeTarget(ABC):
+    """A target of which new rows get new values, and not their seed's."""
+
+    #: Its ranges or labels, and the rows of each.
+    labels: Target
+    y: Any
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.y = source.typed(pa.concat_tables(source.batches(source.roles.targets)))
+
+    @abstractmethod
+    def counts(self, y: Any, rows: np.ndarray) -> np.ndarray:
+        """How many of these rows of a resampled y are in each range, or have each label."""
+
+    def values(self, y: Any) -> pa.Table:
+        """A resampled y as the file's columns."""
+        return y
+
+
+class NumberTarget(MadeTarget):
+    labels: Ranges
+
+    def __init__(self, source: Source, bins: Any) -> None:
+        super().__init__(source)
+        self.labels = Ranges(as_table(self.y, Cpu(), "y"), bins)
+
+    def counts(self, y: Any, rows: np.ndarray) -> np.ndarray:
+        edges = self.labels.edges
+        ranges = np.digitize(y[0].cast(pa.float64(), safe=False).to_numpy()[rows], edges)
+        return np.bincount(ranges, minlength=len(edges) + 1)[self.labels.classes]
+
+
+class LabelSetTarget(MadeTarget):
+    """A column of 0s and 1s for each label, or one column of such vectors."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._schema, table = self.y.schema, as_table(self.y, Cpu(), "y")
+        if table.n_features == 1:
+            if not table.vector_columns():
+                raise Refusal("mlsmote needs several columns of 0s and 1s, as in --target a,b,c")
+            items = self._schema.types[0].value_type
+            self.y = unpack(self.y[0].cast(pa.list_(items, table.vector_width(0))))
+        self.labels = LabelSets(as_table(self.y, Cpu(), "y"))
+
+    def counts(self, y: Any, rows: np.ndarray) -> np.ndarray:
+        columns = y.T if isinstance(y, np.ndarray) else y
+        labels = self.labels.classes.tolist()
+        return np.array([np.count_nonzero(np.asarray(columns[label])[rows]) for label in labels])
+
+    def values(self, y: Any) -> pa.Table:
+        return pa.table([pack(y)], self._schema) if isinstance(y, np.ndarray) else y
