@@ -1,8 +1,14 @@
-"""The command line, file to file, in the temporary folder. The largest case needs 16 GB there."""
+"""The command line, file to file, in the temporary folder. The largest case needs 16 GB there.
+
+The bucket case needs 35 GB there, and its mock server about 25 GB of memory. ``GPUSMOTE_BUCKET_GB``
+sets a smaller input than 5 GB.
+"""
 
 from __future__ import annotations
 
 import functools
+import math
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -12,10 +18,14 @@ from typing import Any
 import numpy as np
 
 from benchmarks import data
+from benchmarks.bucket import mock_s3
 from benchmarks.harness import BASELINE, OURS, Case, Contenders, Facts, Options, run_process
 
 _COMMAND = [sys.executable, "-m", "gpusmote"]
+#: The columns are not scaled, since the script's are not.
+_OPTIONS = ["--target=label", "--seed=0", "--scale=none"]
 _FEATURES = 32
+_ROW_GROUP_GB = 0.25
 _SCRIPT = """
 import sys
 import pandas as pd
@@ -30,16 +40,30 @@ getattr(X.assign(label=y), f"to_{kind}")(output, index=False)
 
 def cases(options: Options) -> Iterator[Case]:
     for kind in ("csv", "parquet"):
+        counts = data.two_classes(options, 1_000_000, 50_000)
         yield Case(
             f"{kind}, 1M x {_FEATURES}, 50k",
-            functools.partial(_against_script, options, kind),
+            functools.partial(_against_script, kind, counts, _FEATURES),
             group="file to file",
             target="3x pandas and imbalanced-learn",
             budget=20,
         )
+    for columns in (2_000, 20_000):
+        yield Case(
+            f"parquet, 200 x {columns:,}",
+            functools.partial(_against_script, "parquet", [160, 40], options.rows(columns)),
+            target="faster than pandas and imbalanced-learn",
+            budget=15,
+        )
     yield Case(
         "5 GB Parquet, 1% minority",
         functools.partial(_large, options),
+        target="peak memory under 1.5 GiB",
+    )
+    gigabytes = float(os.environ.get("GPUSMOTE_BUCKET_GB", 5))
+    yield Case(
+        f"{gigabytes:g} GB Parquet, from and to a mock bucket",
+        functools.partial(_large_in_bucket, options, gigabytes),
         target="peak memory under 1.5 GiB",
     )
     yield Case(
@@ -64,34 +88,48 @@ def _fresh(command: list[Any], output: Path) -> Facts:
 
 
 def _resample(source: Path, output: Path) -> Facts:
-    """The columns are not scaled, since the script's are not."""
-    options = ["--target=label", "--seed=0", "--scale=none"]
-    return _fresh([*_COMMAND, "resample", source, output, *options], output)
+    return _fresh([*_COMMAND, "resample", source, output, *_OPTIONS], output)
 
 
-def _against_script(options: Options, kind: str) -> Iterator[Contenders]:
+def _against_script(kind: str, counts: list[int], columns: int) -> Iterator[Contenders]:
     from pyarrow import csv, parquet
 
-    counts = data.two_classes(options, 1_000_000, 50_000)
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(folder, f"in.{kind}"), Path(folder, f"out.{kind}")
         write = csv.write_csv if kind == "csv" else parquet.write_table
-        write(_table(*data.generate("clustered", counts, _FEATURES)), source)
+        write(_table(*data.generate("clustered", counts, columns)), source)
         script = [sys.executable, "-c", _SCRIPT, kind, source, output]
         yield {OURS: lambda: _resample(source, output), BASELINE: lambda: _fresh(script, output)}
 
 
-def _large(options: Options) -> Iterator[Contenders]:
-    """Float64 rows in 20 row groups of 250 MB, each the first with noise of its own."""
+def _write_large(options: Options, path: Path, gigabytes: float) -> dict[str, float]:
+    """Float64 rows in row groups of 250 MB, each the first with noise of its own."""
     from pyarrow import parquet
 
     rows = options.rows(1_000_000) // (10 if options.quick else 1)
     X, y = data.generate("clustered", [rows - rows // 100, rows // 100], _FEATURES, np.float64)
-    rng = np.random.default_rng(1)
+    rng, schema = np.random.default_rng(1), _table(X[:1], y[:1]).schema
+    with parquet.ParquetWriter(path, schema, use_dictionary=["label"]) as writer:
+        for _ in range(math.ceil(gigabytes / _ROW_GROUP_GB)):
+            writer.write_table(_table(X + rng.normal(size=X.shape), y))
+    return {"input GB": round(path.stat().st_size / 1e9, 2)}
+
+
+def _large(options: Options) -> Iterator[Contenders]:
     with tempfile.TemporaryDirectory() as folder:
-        source, schema = Path(folder, "in.parquet"), _table(X[:1], y[:1]).schema
-        with parquet.ParquetWriter(source, schema, use_dictionary=["label"]) as writer:
-            for _ in range(20):
-                writer.write_table(_table(X + rng.normal(size=X.shape), y))
-        size = {"input GB": round(source.stat().st_size / 1e9, 2)}
+        source = Path(folder, "in.parquet")
+        size = _write_large(options, source, 5)
         yield {OURS: lambda: Facts(_resample(source, source.with_stem("out")) | size)}
+
+
+def _large_in_bucket(options: Options, gigabytes: float) -> Iterator[Contenders]:
+    """The output is a folder, since the mock server joins an object's pieces in memory."""
+    with mock_s3() as client:
+        client.create_bucket(Bucket="data")
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "in.parquet")
+            size = _write_large(options, source, gigabytes)
+            client.upload_file(str(source), "data", "in.parquet")
+        names = "s3://data/in.parquet", "s3://data/out/"
+        command = [*_COMMAND, "resample", *names, *_OPTIONS, "--overwrite"]
+        yield {OURS: lambda: Facts(run_process(command) | size)}

@@ -20,7 +20,7 @@ from gpusmote.core.problem import prepare
 from gpusmote.io.classes import Classes
 from gpusmote.io.console import Refusal, progress
 from gpusmote.io.features import Features
-from gpusmote.io.source import Source, rows_like
+from gpusmote.io.source import Source, concatenated, rows_like
 from gpusmote.io.targets import MadeTarget
 from gpusmote.neighbors import statistics
 from gpusmote.neighbors.metric import Metric
@@ -56,7 +56,7 @@ def read_all(source: Source) -> pa.Table:
         for batch in source.batches():
             batches.append(batch)
             count(len(batch))
-    return pa.concat_tables(batches).combine_chunks()
+    return concatenated(batches)
 
 
 class Streaming:
@@ -106,7 +106,7 @@ class Streaming:
                     elif last > first or not tables:
                         tables.append(batch.take(rows[first:last] - numbers[0]))
                 count(len(batch))
-        return [pa.concat_tables(tables).combine_chunks() for tables in kept]
+        return list(map(concatenated, kept))
 
     def _check_vectors(self, batch: pa.Table, first_row: int, usual: list[int]) -> None:
         """The sampler checks only the rows that are held."""

@@ -19,7 +19,7 @@ from gpusmote.io.identifiers import is_id
 from gpusmote.io.ipc import IpcFile
 from gpusmote.io.levels import Levels
 from gpusmote.io.parquet import ParquetFile
-from gpusmote.io.source import Part, Source, joined, partition_keys, target_names
+from gpusmote.io.source import Part, Source, batch_rows, joined, partition_keys, target_names
 
 _File = ParquetFile | IpcFile
 
@@ -50,7 +50,14 @@ class ColumnarSource(Source):
         index = [column for column in index if column not in targets]
         self._assign(targets, options.categorical, options.exclude + index, options.numeric)
         self._assign_implied_roles(set(self._keys).union(*(file.categories for file in files)))
+        if self.n_rows <= batch_rows(self.schema):
+            self._keep_if_whole(next(self.batches(), None))
         self._dates = self._find_dates(DateOptions.of(options))
+        extensions = {
+            n for n, f in self._fields.items() if isinstance(f.type, pa.BaseExtensionType)
+        }
+        #: The columns that a sampler sees in another type.
+        self._converted = extensions.union(self._dates)
 
     def _find_levels(self) -> dict[str, Levels]:
         found: dict[str, list[pa.Array]] = {
@@ -92,6 +99,8 @@ class ColumnarSource(Source):
         self._assign_ids(ids)
 
     def measured(self, table: pa.Table) -> pa.Table:
+        if not self._converted:
+            return table
         columns = list(map(parquet_types.storage, table.columns))
         for i, name in enumerate(table.column_names):
             if name in self._dates:
@@ -99,14 +108,16 @@ class ColumnarSource(Source):
         return pa.Table.from_arrays(columns, table.column_names)
 
     def restored(self, table: pa.Table) -> pa.Table:
+        if not self._converted:
+            return table
         columns, names = table.columns, table.column_names
         for i, name in enumerate(names):
             if name in self._dates:
                 columns[i] = self._dates[name].write(self._dates[name].rounded(columns[i]))
         return pa.Table.from_arrays(columns, schema=pa.schema([self._fields[n] for n in names]))
 
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        schema = pa.schema([self._fields[name] for name in columns or self._fields])
+    def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
+        schema = pa.schema([self._fields[name] for name in columns]) if columns else self.schema
         tables = (
             table for number in range(len(self._files)) for table in self._read(number, schema)
         )

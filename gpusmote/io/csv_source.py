@@ -88,12 +88,13 @@ class CsvSource(Source):
             elif name in unnamed:  # only a separator at the end of each line
                 self.schema = self.schema.remove(self.schema.names.index(name))
                 self.roles.excluded.remove(name)
+                self._whole = None
         types = {survey.name: survey.likely_type for survey in surveys}
         self._assign_ids([name for name in self.undeclared if is_id(name, types[name])])
         self._gaps = {survey.name: survey.gap for survey in surveys if survey.gap}
         self.cell_formats = self._cell_formats(surveys, DateOptions.of(options), verbatim)
 
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         names = columns or self.schema.names
 
         def tables() -> Iterator[pa.Table]:
@@ -111,13 +112,14 @@ class CsvSource(Source):
         declared = {*self.roles.categorical, *self.roles.excluded}
         names = [name for name in self.schema.names if not (verbatim and name in declared)]
         surveys = [Survey(name, marks, DateOptions.of(options)) for name in names]
-        self.n_rows = 0
+        self.n_rows, batch = 0, None
         with progress("checking", None) as count, ThreadPoolExecutor(pa.cpu_count()) as pool:
             for batch in self.batches():
                 cells = [batch[name] for name in names]
                 list(pool.map(Survey.add, surveys, cells, itertools.repeat(self.n_rows)))
                 self.n_rows += len(batch)
                 count(len(batch))
+        self._keep_if_whole(batch)
         return surveys
 
     def _cell_formats(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -40,8 +41,11 @@ class Features:
         self._encoded = {name for name in declared if not pa.types.is_dictionary(self._types[name])}
 
     def as_input(self, stored: pa.Table) -> pa.Table:
+        features = stored.select(self.names)
+        measured = self.source.measured(features)
+        if measured is features and not self._encoded:
+            return stored
         columns = dict(zip(stored.column_names, stored.columns, strict=True))
-        measured = self.source.measured(stored.select(self.names))
         columns |= zip(self.names, measured.columns, strict=True)
         for name in self._encoded:
             columns[name] = pc.dictionary_encode(columns[name])
@@ -62,8 +66,10 @@ class Features:
 
     def vector_widths(self, stored: pa.Table) -> list[int]:
         """The length of the vectors in each such column. Raises if a row has another, or none."""
-        table = as_table(self.source.measured(stored.select(self.vectors)), Cpu(), "X")
-        return [table.vector_width(position) for position in range(len(self.vectors))]
+        if not self.vectors:
+            return []
+        table = as_table(self.source.measured(stored.select(self.names)), Cpu(), "X")
+        return [table.vector_width(position) for position in table.vector_columns()]
 
     def note_missing(self, X: pa.Table) -> None:
         categories = set(self.categories)
@@ -83,4 +89,4 @@ def _has_gaps(column: Any) -> Iterator[bool]:
         if pa.types.is_nested(chunk.type):
             chunk = pc.list_flatten(chunk, recursive=True)
         is_float = pa.types.is_floating(chunk.type)
-        yield bool(chunk.null_count or (is_float and pc.is_nan(chunk).true_count))
+        yield bool(chunk.null_count or (is_float and np.isnan(chunk.to_numpy()).any()))

@@ -50,7 +50,7 @@ class NpySource(Source):
         self.schema = pa.schema((fields or {"rows": pa.list_(kind, width)}) | {_LABELS: label})
         self._assign([_LABELS], options.categorical, options.exclude, [])
 
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         names = columns or self.schema.names
         size = batch_rows(pa.schema(map(self.schema.field, names)))
         for start in range(0, self.n_rows, size):

@@ -55,10 +55,21 @@ class Source(ABC):
     ids: Sequence[str] = ()
     #: Whether labels were typed by someone, and so may be mistyped.
     is_text = False
+    #: All rows, if they make only one batch, which is then read only once.
+    _whole: pa.Table | None = None
 
-    @abstractmethod
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """All rows in order, with those columns or all."""
+        if self._whole is None:
+            return self._read_batches(columns)
+        return iter([self._whole.select(columns) if columns else self._whole])
+
+    @abstractmethod
+    def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]: ...
+
+    def _keep_if_whole(self, batch: pa.Table | None) -> None:
+        if batch is not None and len(batch) == self.n_rows:
+            self._whole = batch
 
     def typed(self, table: pa.Table) -> pa.Table:
         """The values of stored cells."""
@@ -183,10 +194,14 @@ def joined(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
         waiting.append(table)
         rows, size = rows + len(table), size + table.get_total_buffer_size()
         if rows >= enough_rows or size >= enough_bytes:
-            yield pa.concat_tables(waiting).combine_chunks()
+            yield concatenated(waiting)
             waiting, rows, size = [], 0, 0
     if waiting:
-        yield pa.concat_tables(waiting).combine_chunks()
+        yield concatenated(waiting)
+
+
+def concatenated(batches: Sequence[pa.Table]) -> pa.Table:
+    return batches[0] if len(batches) == 1 else pa.concat_tables(batches).combine_chunks()
 
 
 def rows_like(table: pa.Table) -> int:

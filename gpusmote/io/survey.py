@@ -28,12 +28,15 @@ _NUMBER_LIKE = (
     r"^([^\pL\d<>]*|[A-Z]{3} )\d[\d.,' \pZ]*([eE][-+]?\d+)?([^\pL\d+]*|( |[.,]\d+)\pL{1,3})$"
 )
 _DOTTED_DATE = r"(\d{4}\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d{4})$"
+#: A fraction that is not zero, and that cannot be a group of thousands.
+_PLAIN_DECIMAL = re.compile(r"-?[0-9]+\.(?!0+$|[0-9]{3}$)[0-9]+")
 #: The first cell that matches each of these is remembered.
 _TRAITS = {
     ".": r"\.",
     ",": ",",
     "exponent": "[eEfF]",
     "zero": r"^[-+]?0\d+$",
+    "unpadded": r"^[-+]?([1-9]|0$)",
     "plus": r"^\+",
     "long": r"^[-+]?\d{16,}$",
     "date-sized": r"^\d{5,14}(\.0)?$",
@@ -60,9 +63,13 @@ class Survey:
         self._doubtful: dict[CellFormat, str] = {}
 
     def add(self, text: Any, first_row: int) -> None:
-        if self.fitting == [Number()] and "." in self._traits:
+        is_decimal = self.fitting == [Number()] and "." in self._traits
+        if is_decimal or (self.fitting is None and self._starts_with_decimal(text)):
             with contextlib.suppress(pa.ArrowInvalid):  # the usual case, at a fraction of the cost
                 self._lead += len(text.cast(pa.float64()))
+                if not is_decimal:
+                    self.fitting = [Number()]
+                    self._example = self._traits["."] = text[0].as_py()
                 return
         distinct = text.unique().drop_null()
         cells = present(distinct)
@@ -90,6 +97,13 @@ class Survey:
         if misfits:
             cell = min(misfits.values(), key=len)[0]
             self._misfit = first_row + pc.index(present(text), cell).as_py(), cell.as_py()
+
+    def _starts_with_decimal(self, text: Any) -> bool:
+        """Whether the first cell leaves no format but a number with a point, and none has a +."""
+        if "." not in self._marks or self._dates.formats:
+            return False
+        is_decimal = _PLAIN_DECIMAL.fullmatch(text[0].as_py() or "")
+        return bool(is_decimal) and not pc.any(pc.starts_with(text, "+")).as_py()
 
     def _typical(self, cells: Any) -> str:
         """The first of these distinct cells, unless it is a stray among dates."""
@@ -124,7 +138,7 @@ class Survey:
         """Whether these are digits with leading zeros, as postcodes are."""
         return (
             bool(self.fitting)
-            and self._traits.keys() - {"long", "plus", "date-sized"} == {"zero"}
+            and self._traits.keys() - {"long", "plus", "date-sized", "unpadded"} == {"zero"}
             and not self._dated
         )
 
@@ -199,7 +213,7 @@ class Survey:
                 )
         whole = not self._traits.keys() & {numbers[0].mark, "exponent"}
         if self.is_code and not numeric:
-            if len(self._lengths) == 1:
+            if len(self._lengths) == 1 or not self.has("unpadded"):
                 return TEXT
             raise self._doubt(
                 f"has {self._traits['zero']!r}, which could be a code or a number",

@@ -227,7 +227,8 @@ def test_partitioned_folder_in_and_parts_out(resample, table, monkeypatch):
     assert len(list(Path("out").iterdir())) > 1
     assert out[:300].sort_by("id") == table
     sampler = gpusmote.SMOTE(random_state=0, scale="standard")
-    assert out == expected(sampler, out[:300], [*NUMBERS, "city", "zip"])
+    given = out[:300].set_column(6, "zip", out["zip"][:300].dictionary_encode())
+    assert out.to_pydict() == expected(sampler, given, [*NUMBERS, "city", "zip"]).to_pydict()
 
 
 @pytest.mark.parametrize("dtype", ["<f2", ">f4", "u1", "bool"])

@@ -66,7 +66,7 @@ def test_a_type_that_would_be_lost_is_named(resample, refused, expression, kind)
         error = refused(save(expression), output, "--exclude=v")
         assert "column 'v" in error
         assert kind in error
-    resample(save(f"({expression})::VARCHAR"), "out.parquet")
+    resample(save(f"({expression})::VARCHAR"), "out.parquet", "--categorical=v")
 
 
 @knows_types
