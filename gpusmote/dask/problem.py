@@ -19,6 +19,7 @@ from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.graph import Graph
 from gpusmote.dask.rows import Rows
 from gpusmote.dask.search import ClusterIndex
+from gpusmote.dask.survey import shape_of
 from gpusmote.devices import Cpu
 from gpusmote.neighbors.metric import Distance
 
@@ -55,6 +56,22 @@ class _Columns(Header):
     ) -> None:
         super().declare(categorical, method, excluded)
         self._table.declare(self.categorical, method, self.excluded)
+
+    def vector_width(self, position: int) -> int:
+        try:
+            return super().vector_width(position)
+        except ValueError:  # Its message would number the example rows, and not those of X.
+            rows = self._X.example_rows
+            cells = self._table.cells(position, np.arange(len(rows)))
+        first_rows: dict[str, int] = {}
+        for row, cell in zip(rows.tolist(), cells, strict=True):
+            what = f"shape {shape_of(cell)}" if shape_of(cell) else "no vector"
+            first_rows.setdefault(what, row)
+        found = ", and ".join(f"{what} in row {row}" for what, row in [*first_rows.items()][:3])
+        raise ValueError(
+            f"Column {self.column_name(position)} of X has {found}. Each row needs a vector of "
+            "numbers of the same length. Mend or drop such rows, or name the column in exclude."
+        )
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         if self.categories and self.categories.holds(position, rows):

@@ -78,14 +78,14 @@ class ClusterIndex(NeighborIndex):
         return by_group
 
     def _tasks(self, number: int, requests: list[Request]) -> list[Any]:
-        classes, sampler, n_features = self.classes, self._sampler, self.distance.table.n_features
+        classes, sampler, width = self.classes, self._sampler, self.distance.table.width
         # Threads of one process share a class better than tasks do.
         is_one_task = classes.cluster.is_default and len(classes.groups) == 1
-        work = sum(len(r.rows) * len(r.pool) for r in requests) * n_features
+        work = sum(len(r.rows) * len(r.pool) for r in requests) * width
         most = 1 if is_one_task else 2 * classes.cluster.threads
         blocks = max(1, min(int(work / _BLOCK_WORK), most))
         piece = classes.piece(number)
-        each = max(len(r.pool) * bytes_per_row(n_features, r.k) for r in requests)
+        each = max(len(r.pool) * bytes_per_row(width, r.k) for r in requests)
         classes.require_room(classes.groups[number], piece.numbers, each, blocks)
 
         n_jobs = sampler.n_jobs or (-1 if is_one_task else 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections.abc import Hashable, Iterator
 from decimal import Decimal
@@ -87,22 +88,32 @@ def example_rows(part: Any) -> np.ndarray:
     """
     rows = {0}
     for cells in _object_columns(part):
-        rows.update(dict(zip(map(_form, cells), range(len(cells)), strict=True)).values())
+        first_rows: dict[Hashable, dict[Any, int]] = {}
+        for row, cell in enumerate(cells):
+            by_shape = first_rows.setdefault(_form(cell), {})
+            if len(by_shape) < 2:  # Two shapes are enough to show that a column is ragged.
+                by_shape.setdefault(shape_of(cell), row)
+        rows.update(row for by_shape in first_rows.values() for row in by_shape.values())
     return np.array(sorted(rows))
 
 
+def shape_of(cell: Any) -> tuple[int, ...]:
+    """The shape of a vector, or () for any other cell."""
+    return (len(cell),) if isinstance(cell, (list, tuple)) else tuple(getattr(cell, "shape", ()))
+
+
 def _form(cell: Any) -> Hashable:
-    """All that a table may consider of a cell when it chooses the type of a column."""
+    """All but its shape that a table considers of a cell, to choose the type of a column."""
     if isinstance(cell, (str, bytes)):
         return str
     if isinstance(cell, int):
         return type(cell), cell < 0, max(63, cell.bit_length())
     if isinstance(cell, Decimal):
         return Decimal, cell.as_tuple().exponent
-    if isinstance(cell, np.ndarray):
-        return cell.dtype, cell.shape
     if isinstance(cell, (list, tuple)):
-        return type(cell), len(cell), frozenset(map(type, cell))
+        return type(cell), frozenset(map(type, cell))
+    if getattr(cell, "ndim", 0):
+        return type(cell), getattr(cell, "dtype", None)
     return type(cell), is_missing(cell), getattr(cell, "tzinfo", None) is None
 
 
@@ -154,7 +165,8 @@ def _spelled(cells: np.ndarray) -> bytes:
         is_vector = isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf"
         return zlib.crc32(cell.tobytes()) if is_vector else cell
 
-    return repr([brief(cell) for cell in cells.tolist()]).encode()
+    # An object that shows its address has another each time that it is read.
+    return re.sub(r" at 0x\w+", "", repr([brief(cell) for cell in cells.tolist()])).encode()
 
 
 def unchanged(part: Any, before: Mark, role: str) -> Any:
