@@ -37,8 +37,10 @@ def prepare_on_client(
         classes = GrowingClasses(distance, target, requested, X, graph, cluster)
         return ClusterIndex(distance, classes, sampler)
 
-    with prepare(sampler, _Columns(X), y, index=index) as problem:
+    columns = _Columns(X)
+    with prepare(sampler, columns, y, index=index) as problem:
         yield ClusterProblem(**vars(problem))
+    columns.categories = None  # A cycle would keep the gathered classes until it was collected.
 
 
 class _Columns(Header):

@@ -88,6 +88,8 @@ def example_rows(part: Any) -> np.ndarray:
     """
     rows = {0}
     for cells in _object_columns(part):
+        if set(map(type, cells)) == {str}:  # This usual case needs no slow loop.
+            continue
         first_rows: dict[Hashable, dict[Any, int]] = {}
         for row, cell in enumerate(cells):
             by_shape = first_rows.setdefault(_form(cell), {})

@@ -1,6 +1,7 @@
 """Text, categories, objects, `exclude` and `missing` give the single-machine rows."""
 
 import datetime
+import gc
 import uuid
 import warnings
 from decimal import Decimal
@@ -199,3 +200,15 @@ def test_workers_measure_categories_on_their_gpu(name, cupy):
 
     with dask.config.set(scheduler="sync"):
         assert_as_on_one_machine(X, y, in_parts(X, [0, 90, 200]), y, make)
+
+
+def test_gathered_classes_are_not_stored_beyond_the_call(tmp_path):
+    table = in_parts(mixed(), [0, 200, 405])
+    gc.disable()
+    try:
+        with dask.config.set(temporary_directory=str(tmp_path)):
+            X_out, _ = MAKERS["SMOTENC"]().fit_resample(table.drop(columns="label"), table["label"])
+        assert not list(tmp_path.iterdir())
+    finally:
+        gc.enable()
+    assert len(X_out.compute()) == 1200
