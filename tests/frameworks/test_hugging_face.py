@@ -4,7 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
+import gpusmote
 from gpusmote import SMOTE, RandomOverSampler, RandomUnderSampler
 
 datasets = pytest.importorskip("datasets")
@@ -101,6 +103,12 @@ def test_columns_that_the_format_hides_are_copied_and_not_measured(dataset):
     assert np.array_equal(stored(out, "id"), sampler.provenance_.seed * 1000)
 
 
+def test_noise_skips_hidden_columns(dataset):
+    X = dataset.select_columns(["text", "embedding"]).with_format("numpy", ["embedding"])
+    out, _ = RandomOverSampler(shrinkage=1, random_state=0).fit_resample(X, LABELS)
+    assert len(np.unique(out[:]["embedding"])) == len(out) * D
+
+
 def test_nested_and_transformed_columns_give_the_values_that_they_show(dataset):
     expected, labels = SMOTE(random_state=0).fit_resample(2 * BARE, LABELS)
     doubled = dataset.with_transform(lambda rows: {"embedding": 2 * np.float32(rows["embedding"])})
@@ -145,3 +153,12 @@ def test_errors_give_advice_that_works(dataset):
     SMOTE().fit_resample(X.source.select_columns(X.column_name), LABELS)
     with pytest.raises(ValueError, match="no rows"):
         SMOTE().fit_resample(dataset.select([]), [])
+
+
+@pytest.mark.parametrize("name", ["BorderlineSMOTE", "EditedNearestNeighbours", "SMOTEENN"])
+def test_the_column_of_y_is_not_measured(dataset, name):
+    sampler = getattr(gpusmote, name)(exclude="text")
+    sampler.random_state = 0
+    expected, _ = clone(sampler).set_params(exclude=None).fit_resample(BARE, LABELS)
+    out, labels = sampler.fit_resample(dataset, dataset["label"])
+    assert np.array_equal(stored(out, "embedding"), expected) and out["label"] == labels
