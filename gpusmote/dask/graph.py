@@ -1,4 +1,4 @@
-"""A plain Dask task graph. ``dask.delayed`` would cost a layer, and a millisecond, a task."""
+"""A plain Dask task graph. ``dask.delayed`` would cost a layer a task, and thrice the time."""
 
 from __future__ import annotations
 

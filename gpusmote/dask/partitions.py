@@ -25,6 +25,8 @@ from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.graph import Graph, later
 
 #: Dask's disk and peer-to-peer shuffles, whose order depends on timing, have tasks of these names.
+#: Dask has no public way to ask for that, and comparing two reads can miss it by chance. The tests
+#: of shuffles fail if a name changes.
 _SHUFFLE_TASKS = ("zpartd-", "shuffle-transfer-", "hash-join-transfer-")
 
 Partitions = list[TaskRef]

@@ -20,14 +20,14 @@ def pick(part: Any, rows: np.ndarray | slice) -> Any:
     return part[rows] if is_array(part) else part.iloc[rows]
 
 
-def join(*pieces: Any) -> Any:
+def join(*pieces: Any, ignore_index: bool = False) -> Any:
     if len(pieces) == 1:
         return pieces[0]
     if is_array(pieces[0]):
         return np.concatenate(pieces)
     from dask.dataframe.dispatch import concat
 
-    return concat(list(pieces))
+    return concat(list(pieces), ignore_index=ignore_index)
 
 
 def dtypes_of(part: Any) -> list[Any]:

@@ -8,7 +8,7 @@ each run the executor for a span of new rows. An under-sampler's rows are dealt 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gpusmote.containers import as_table, is_lazy
 from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Plan, Selection
+from gpusmote.core.problem import Counts
 from gpusmote.core.target import Labels, Target
 from gpusmote.dask.classes import GrowingClasses, Roles
 from gpusmote.dask.cluster import Cluster
@@ -30,7 +31,7 @@ from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory
 
 if TYPE_CHECKING:
-    from gpusmote.samplers.base import Sampler
+    from gpusmote.samplers.base import Sampler, UnderSampler
 
 _PART_BYTES = 32 << 20  # A partition of new rows is at least this large.
 _KEPT_BYTES = 256 << 20  # This machine computes a collection of up to this size once, and keeps it.
@@ -57,7 +58,10 @@ def resample(sampler: Sampler, X: Any, y: Any) -> tuple[Any, Any]:
     with prepare_on_client(sampler, features, _on_client(targets), graph, cluster) as problem:
         classes = problem.index.classes
         part_rows = max(_PART_BYTES // classes.row_bytes, *map(len, features.spans()))
-        if sampler.traits.sampling_type == strategy.OVER:
+        adds_rows = sampler.traits.sampling_type == strategy.OVER
+        moved_bytes = _moved_rows(problem.target, problem.requested, adds_rows) * classes.row_bytes
+        features.spills = cluster.is_local and not features.is_kept and moved_bytes > room
+        if adds_rows:
             new_rows = sum(problem.requested.values())
             _check_output(new_rows, part_rows, classes.row_bytes)
             if not isinstance(problem.target, Labels):
@@ -66,11 +70,19 @@ def resample(sampler: Sampler, X: Any, y: Any) -> tuple[Any, Any]:
 
     if isinstance(plan, Selection):
         output = _selected(plan.rows, features, targets, problem.target, part_rows)
-        vars(sampler)["sample_indices_"] = plan.rows
+        cast("UnderSampler", sampler).sample_indices_ = plan.rows
     else:
         output = _extended(plan, classes, targets, part_rows)
     sampler.last_plan = plan
     return output
+
+
+def _moved_rows(target: Target, requested: Counts, adds_rows: bool) -> int:
+    """How many rows leave their partitions: those of growing classes, or those that are kept."""
+    counts = target.counts.tolist()
+    if adds_rows:
+        return sum(counts[code] for code, count in requested.items() if count)
+    return sum(requested.get(code, count) for code, count in enumerate(counts))
 
 
 def _selected(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from typing import Any
@@ -16,6 +17,7 @@ from gpusmote.containers import is_instance, is_lazy
 from gpusmote.dask import pieces
 from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.pieces import is_array, join, pick
+from gpusmote.dask.spill import join_spilled, spill
 from gpusmote.dask.survey import Mark, Survey, example_rows, mark, unchanged
 
 #: A partition is dealt to at most this many others at once, or tasks would grow as their square.
@@ -28,6 +30,13 @@ class Parts:
     def __init__(self, graph: Graph, parts: list[Any], sizes: list[int], is_kept: bool) -> None:
         self._graph, self.parts, self.is_kept = graph, parts, is_kept
         self.edges = np.cumsum([0, *sizes])
+        #: Whether the pieces that :meth:`take` joins wait on disk.
+        self.spills = False
+
+    @functools.cached_property
+    def _shared(self) -> list[Any]:
+        """Each partition under a key, so that it is made once for all the pieces cut from it."""
+        return [self._keyed(part) for part in self.parts]
 
     def spans(self) -> list[range]:
         return [range(*ends) for ends in itertools.pairwise(self.edges.tolist())]
@@ -46,8 +55,13 @@ class Parts:
                 if isinstance(some, range)
                 else some - first
             )
-            found.append(self._call(pick, self.parts[i], local))
-        return found[0] if len(found) == 1 else self._call(join, *map(self._keyed, found))
+            found.append(self._call(pick, self._shared[i], local))
+        if len(found) == 1:
+            return found[0]
+        if not self.spills:
+            return self._call(join, *map(self._keyed, found))
+        folder = dask.config.get("temporary_directory", None)
+        return later(join_spilled, *(self._keyed(later(spill, piece, folder)) for piece in found))
 
     def fetch(self, rows: np.ndarray) -> Any:
         """The same, in this process."""
@@ -56,12 +70,11 @@ class Parts:
 
     def deal(self, hands: list[np.ndarray]) -> list[Any]:
         """A container, or the call for it, for each of some lists of rows in any order."""
-        source = self._of([self._keyed(part) for part in self.parts], self.spans())
         dealt = []
         if len(hands) <= _MOST_HANDS or self.is_kept:
             for hand in hands:
                 rows, order = np.unique(hand, return_inverse=True)
-                dealt.append(self._call(pick, source.take(rows), order))
+                dealt.append(self._call(pick, self.take(rows), order))
             return dealt
         # The rows of several hands are first brought together, in as many partitions.
         step = -(-len(hands) // _MOST_HANDS)
@@ -69,12 +82,14 @@ class Parts:
             some = hands[start : start + step]
             rows = np.unique(np.concatenate(some))
             shares = np.array_split(rows, len(some))
-            together = self._of([source.take(share) for share in shares], shares)
+            together = self._of([self.take(share) for share in shares], shares)
             dealt += together.deal([rows.searchsorted(hand) for hand in some])
         return dealt
 
     def _of(self, parts: list[Any], rows: list[Any]) -> Parts:
-        return Parts(self._graph, parts, list(map(len, rows)), self.is_kept)
+        other = Parts(self._graph, parts, list(map(len, rows)), self.is_kept)
+        other.spills = self.spills
+        return other
 
     def _call(self, function: Any, *args: Any) -> Any:
         return function(*args) if self.is_kept else later(function, *args)
@@ -127,13 +142,15 @@ class Rows(Parts):
         self.examples, self.example_rows = pick(examples, chosen), numbers[chosen]
 
     def _joined(self, parts: list[Any]) -> Any:
-        return join(*(part if is_array(part) else pieces.cast(part, self.meta) for part in parts))
+        if not is_array(self.meta):
+            parts = [pieces.cast(part, self.meta) for part in parts]
+        return join(*parts, ignore_index=True)
 
     def whole(self) -> Any:
         """All rows, in this process."""
         if self._sent is not None:
             return self._joined(self._sent) if self._sent else self.meta
-        return join(*self._graph.compute([self._graph.add(part) for part in self.parts]))
+        return self._joined([*self._graph.compute([self._graph.add(part) for part in self.parts])])
 
     def like(self, parts: list[Any], spans: list[range]) -> Any:
         """A collection of this kind, whose partitions are these consecutive spans of rows."""

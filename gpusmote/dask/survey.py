@@ -104,7 +104,7 @@ def shape_of(cell: Any) -> tuple[int, ...]:
     return (len(cell),) if isinstance(cell, (list, tuple)) else tuple(getattr(cell, "shape", ()))
 
 
-def _form(cell: Any) -> Hashable:
+def _form(cell: Any) -> Any:
     """All but its shape that a table considers of a cell, to choose the type of a column."""
     if isinstance(cell, (str, bytes)):
         return str

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.neighbors import NearestNeighbors
 
-from gpusmote import SMOTE
+from gpusmote import SMOTE, RandomOverSampler, RandomUnderSampler
 
 from .helpers import assert_as_on_one_machine, da, dask, data, lazy
 
@@ -91,3 +91,32 @@ def test_the_client_needs_no_gpu(client):
     with pytest.raises(RuntimeError, match="The GPU cannot be used") as caught:
         SMOTE(device="cuda").fit_resample(*lazy(*data()))
     assert any(entry.name == "_search_block" for entry in caught.traceback)
+
+
+@pytest.mark.parametrize("kind", [SMOTE, RandomOverSampler, RandomUnderSampler])
+def test_one_process_never_holds_most_of_x_though_most_of_it_moves(kind, tmp_path):
+    X, y = data([210] + [200] * 9)
+    sampler, held = kind(random_state=0), []
+
+    def note(key, result, graph, state, worker):
+        arrays = (value for value in state["cache"].values() if getattr(value, "ndim", 0) == 2)
+        held.append(sum(map(len, arrays)))
+
+    def read(rows):
+        return X[rows]
+
+    lazy_X = da.arange(len(X), chunks=201).map_blocks(read, new_axis=1, chunks=(201, 8), meta=X[:0])
+    config = {"scheduler": "sync", "temporary_directory": str(tmp_path)}
+    with dask.callbacks.Callback(posttask=note), dask.config.set(config):
+        X_out, _ = sampler.fit_resample(lazy_X, y)
+        X_out.sum().compute(optimize_graph=False)
+    assert 200 <= max(held) < len(X) / 2
+    assert not list(tmp_path.iterdir())
+    np.testing.assert_array_equal(X_out.compute(), kind(random_state=0).fit_resample(X, y)[0])
+
+
+def test_a_result_that_was_planned_with_no_cluster_can_be_computed_on_one(request):
+    X, y = data()
+    X_out, _ = SMOTE(random_state=0).fit_resample(*lazy(X, y))
+    request.getfixturevalue("client")
+    np.testing.assert_array_equal(X_out.compute(), SMOTE(random_state=0).fit_resample(X, y)[0])
