@@ -177,7 +177,7 @@ def test_no_task_holds_much_more_than_a_partition_or_a_growing_class(name):
     table["b"] = table["a"]
     spread, sizes = in_parts(table, range(0, 3600, 200)), []
     sampler = MAKERS[name]()
-    if name != "fewer" and name != "copies" and name != "SMOTEN":
+    if "scale" in sampler.get_params():  # The sample that these take is all of so small a table.
         sampler.set_params(missing="raise", scale=None)
 
     def note(key, result, *_):
