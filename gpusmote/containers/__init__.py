@@ -45,7 +45,7 @@ def is_lazy(data: Any) -> bool:
 def refuse_lazy(data: Any, role: str) -> None:
     if is_lazy(data):
         raise TypeError(
-            f"{role} is a Dask collection, which only SMOTE.fit_resample takes, as both X and y. "
+            f"{role} is a Dask collection, which only fit_resample takes, and only with a Dask X. "
             "If it fits in memory, call .compute() on it first."
         )
 

@@ -13,6 +13,7 @@ from gpusmote.dask.classes import GrowingClasses, Piece
 from gpusmote.dask.graph import later
 from gpusmote.dask.pieces import join
 from gpusmote.devices import Cpu
+from gpusmote.neighbors.metric import level_profiles
 
 _TALLIES_PER_SUM = 8
 
@@ -63,19 +64,8 @@ class Categories:
         return [self._levels[j][code] for code in self.codes(rows)[:, j]]
 
     def profiles(self) -> tuple[list[np.ndarray], np.ndarray]:
-        """For each column, the number of each level's profile; and those profiles.
-
-        A profile is the share of each class among all the rows of X that have the level. As in
-        ``Distance.categories``, the levels of a column that have one profile share its number.
-        """
-        numbers, profiles, offset = [], [], 0
-        for tally in self._tallies():
-            shares = tally / tally.sum(axis=1, keepdims=True)
-            distinct, number = np.unique(shares, axis=0, return_inverse=True)
-            numbers.append((number.ravel() + offset).astype(np.int32))
-            profiles.append(distinct)
-            offset += len(distinct)
-        return numbers, np.concatenate(profiles)
+        """The :func:`level_profiles` of these levels, among all the rows of X."""
+        return level_profiles(self._tallies())
 
     def _tallies(self) -> list[np.ndarray]:
         """For each column, the rows of each level and class. Each partition counts its own."""

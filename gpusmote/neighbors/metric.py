@@ -73,10 +73,6 @@ class Distance:
         """The standard deviation of each of those columns, on the host."""
         return self.device.download(statistics.spreads(self.values(rows), "standard", self.device))
 
-    def median_deviation(self, rows: np.ndarray) -> float:
-        """The median of those; 0 if there are no number columns."""
-        return float(np.median(self.deviations(rows))) if len(self.table.numeric) else 0.0
-
     @functools.cached_property
     def mismatch(self) -> float:
         """How far apart two categories are in a search across classes.
@@ -244,15 +240,26 @@ class Distance:
         assert self._classes is not None
         device, xp, n_classes = self.device, self.device.xp, int(self._classes.max()) + 1
         classes = device.upload(self._classes)
-        columns, profiles, offset = [], [], 0
+        tallies = []
         for column, count in zip(codes.T, levels, strict=True):
             cell = column.astype(np.int64) * n_classes + classes
-            tally = device.download(xp.bincount(cell, minlength=count * n_classes)).reshape(
-                count, -1
-            )
-            shares = tally / np.maximum(tally.sum(axis=1, keepdims=True), 1)
-            distinct, number = np.unique(shares, axis=0, return_inverse=True)
-            columns.append(device.upload((number.ravel() + offset).astype(np.int32))[column])
-            profiles.append(distinct)
-            offset += len(distinct)
-        return xp.stack(columns, axis=1), levels, device.upload(np.concatenate(profiles))
+            tally = device.download(xp.bincount(cell, minlength=count * n_classes))
+            tallies.append(tally.reshape(count, -1))
+        numbers, profiles = level_profiles(tallies)
+        columns = [device.upload(own)[column] for own, column in zip(numbers, codes.T, strict=True)]
+        return xp.stack(columns, axis=1), levels, device.upload(profiles)
+
+
+def level_profiles(tallies: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+    """For each column, the number of each level's profile; and those profiles.
+
+    A column's tally counts the rows of each level and class.
+    """
+    numbers, profiles, offset = [], [], 0
+    for tally in tallies:
+        shares = tally / np.maximum(tally.sum(axis=1, keepdims=True), 1)
+        distinct, number = np.unique(shares, axis=0, return_inverse=True)
+        numbers.append((number.ravel() + offset).astype(np.int32))
+        profiles.append(distinct)
+        offset += len(distinct)
+    return numbers, np.concatenate(profiles)

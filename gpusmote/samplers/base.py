@@ -89,7 +89,8 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : array, tensor, frame, sparse matrix or list of shape (n_samples, ...)
-            The rows. They are never written to. ``SMOTE`` also takes Dask collections.
+            The rows. They are never written to. A sampler that searches within a class, or not at
+            all, also takes Dask collections.
         y : array, tensor, series or list of shape (n_samples,), or one-hot
             The class of each row.
 

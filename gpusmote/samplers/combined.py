@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
 
-from gpusmote.containers import refuse_lazy
+from gpusmote.containers import is_lazy
 from gpusmote.containers.compiling import never_traced
 from gpusmote.core import strategy
 from gpusmote.core.plan import Selection
@@ -52,7 +52,8 @@ class _Combined(Sampler):
 
     @never_traced
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        refuse_lazy(X, "X")
+        if is_lazy(X):  # The base class says which samplers take Dask collections.
+            return super().fit_resample(X, y)
         smote, cleaner = self.make_steps()
         name = self.traits.steps[1]
         with _advice_for("smote", smote):

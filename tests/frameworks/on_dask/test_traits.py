@@ -71,8 +71,7 @@ def test_other_samplers_refuse_without_computing_and_say_what_works(name):
         pytest.raises(TypeError, match=r"Dask collection.*\.compute\(\)") as caught,
     ):
         sampler.fit_resample(X, y)
-    if not sampler.traits.steps:
-        assert str(caught.value).startswith(f"{name} cannot")
+    assert str(caught.value).startswith(f"{name} cannot")
     advised = TAKEN.intersection(re.findall(r"\w+", str(caught.value)))
     assert advised
     for other in advised & {"SMOTE", "RandomOverSampler", "RandomUnderSampler"}:
