@@ -5,8 +5,6 @@ import pytest
 from scipy import sparse
 
 import gpusmote as g
-from gpusmote.samplers.mlsmote import MLSMOTE
-from gpusmote.samplers.smoter import SMOTER
 
 from .helpers import assert_as_on_one_machine, da, dask, data, dd, in_parts, lazy, mixed, pd
 
@@ -98,7 +96,7 @@ def test_smoter(bins, client):
     parts = in_parts(table, [0, 100, 100, 405])
 
     def make():
-        return SMOTER(bins, random_state=0, exclude="id", missing="keep", small_classes="shrink")
+        return g.SMOTER(bins, random_state=0, exclude="id", missing="keep", small_classes="shrink")
 
     X, y = table.drop(columns="price"), table["price"]
     assert_as_on_one_machine(X, y, parts.drop(columns="price"), parts["price"], make)
@@ -114,7 +112,7 @@ def test_mlsmote_whose_labels_overlap(kind):
         X, y = pd.DataFrame(X).assign(c=pd.Categorical(X[:, 0] > 0)), pd.DataFrame(y * 1)
         spread = in_parts(X, [0, 100, 405]), in_parts(y, [0, 300, 405])
     assert_as_on_one_machine(
-        X, y, *spread, lambda: MLSMOTE(random_state=0, sampling_strategy="300%")
+        X, y, *spread, lambda: g.MLSMOTE(random_state=0, sampling_strategy="300%")
     )
 
 
@@ -122,5 +120,5 @@ def test_sparse_labels_are_refused_with_advice_that_works():
     X, y = data()
     y = sparse.csr_array(np.eye(4)[y])
     with pytest.raises(TypeError, match=r"y\.toarray\(\)"):
-        MLSMOTE().fit_resample(da.from_array(X), y)
-    assert dask.is_dask_collection(MLSMOTE().fit_resample(da.from_array(X), y.toarray())[1])
+        g.MLSMOTE().fit_resample(da.from_array(X), y)
+    assert dask.is_dask_collection(g.MLSMOTE().fit_resample(da.from_array(X), y.toarray())[1])
