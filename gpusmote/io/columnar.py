@@ -19,7 +19,7 @@ from gpusmote.io.identifiers import is_id
 from gpusmote.io.ipc import IpcFile
 from gpusmote.io.levels import Levels
 from gpusmote.io.parquet import ParquetFile
-from gpusmote.io.source import Part, Source, joined, partition_keys
+from gpusmote.io.source import Part, Source, batch_rows, joined, partition_keys, target_names
 
 _File = ParquetFile | IpcFile
 
@@ -45,11 +45,19 @@ class ColumnarSource(Source):
             self._fields[column] = self._fields[column].with_type(levels.type)
         self.schema = pa.schema(self._fields.values(), stored.metadata)
 
+        targets = target_names(options)
         index = (stored.pandas_metadata or {}).get("index_columns", [])
-        index = [column for column in index if column != options.target]
-        self._assign(options.target, options.categorical, options.exclude + index, options.numeric)
+        index = [column for column in index if column not in targets]
+        self._assign(targets, options.categorical, options.exclude + index, options.numeric)
         self._assign_implied_roles(set(self._keys).union(*(file.categories for file in files)))
+        if self.n_rows <= batch_rows(self.schema):
+            self._keep_if_whole(next(self.batches(), None))
         self._dates = self._find_dates(DateOptions.of(options))
+        extensions = {
+            n for n, f in self._fields.items() if isinstance(f.type, pa.BaseExtensionType)
+        }
+        #: The columns that a sampler sees in another type.
+        self._converted = extensions.union(self._dates)
 
     def _find_levels(self) -> dict[str, Levels]:
         found: dict[str, list[pa.Array]] = {
@@ -82,8 +90,8 @@ class ColumnarSource(Source):
                 ids.append(field.name)
             elif extension == parquet_types.JSON:
                 documents.append(field.name)
-            elif extension not in (None, parquet_types.PERIOD):
-                # Only for a period is it known what lies between two stored values.
+            elif extension not in (None, parquet_types.PERIOD) and not _is_nested(field.type):
+                # Only for a period or a tensor is it known what lies between two stored values.
                 self.roles.categorical.append(field.name)
         if codes:
             say(f"saved as categories or partitions: {listed(codes)}; --numeric overrules that")
@@ -91,6 +99,8 @@ class ColumnarSource(Source):
         self._assign_ids(ids)
 
     def measured(self, table: pa.Table) -> pa.Table:
+        if not self._converted:
+            return table
         columns = list(map(parquet_types.storage, table.columns))
         for i, name in enumerate(table.column_names):
             if name in self._dates:
@@ -98,14 +108,16 @@ class ColumnarSource(Source):
         return pa.Table.from_arrays(columns, table.column_names)
 
     def restored(self, table: pa.Table) -> pa.Table:
+        if not self._converted:
+            return table
         columns, names = table.columns, table.column_names
         for i, name in enumerate(names):
             if name in self._dates:
                 columns[i] = self._dates[name].write(self._dates[name].rounded(columns[i]))
         return pa.Table.from_arrays(columns, schema=pa.schema([self._fields[n] for n in names]))
 
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        schema = pa.schema([self._fields[name] for name in columns or self._fields])
+    def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
+        schema = pa.schema([self._fields[name] for name in columns]) if columns else self.schema
         tables = (
             table for number in range(len(self._files)) for table in self._read(number, schema)
         )
@@ -154,6 +166,10 @@ def _as_integers(text: pa.Array) -> pa.Array:
         if text.cast(pa.int64()).cast(pa.string()) == text:
             return text.cast(pa.int64())
     return text
+
+
+def _is_nested(dtype: pa.DataType) -> bool:
+    return pa.types.is_nested(getattr(dtype, "storage_type", dtype))
 
 
 def _may_be_dates(field: pa.Field) -> bool:
