@@ -35,7 +35,8 @@ class ClusterCentroids(UnderSampler):
     sampling_strategy : str, float, dict or callable, default="auto"
         How many rows each class keeps, as in :class:`RandomUnderSampler`.
     estimator : clusterer or None, default=None
-        It needs ``n_clusters`` and ``cluster_centers_``. None is ``KMeans``.
+        It needs ``n_clusters`` and ``cluster_centers_``. None is ``KMeans`` on one thread, since
+        more would change its last bits. ``KMeans(random_state=0)`` uses all.
     voting : {"auto", "soft", "hard"}, default="auto"
         "soft" gives the centres, and "hard" the row nearest to each. "auto" is "hard" for sparse X.
 
