@@ -68,6 +68,8 @@ class RowSource(ABC):
     categorical: Sequence[int] = ()
     #: Those among them that are not measured either.
     excluded: Sequence[int] = ()
+    #: The positions of the columns that are y itself, as found by :meth:`leave_out_labels`.
+    label_columns: Sequence[int] = ()
     #: For advice: the code that makes a table of a one-dimensional X, and numbers of text.
     as_one_column = "X.reshape(-1, 1)"
     as_floats = ".astype(float)"
@@ -119,7 +121,7 @@ class RowSource(ABC):
         """The ascending positions of the columns that a parameter's value selects."""
         return select_columns(self, selection, parameter)
 
-    def leave_out_labels(self, y: RowSource) -> None:
+    def leave_out_labels(self, y: Table) -> None:
         """Measure no column that is ``y`` itself, where a container usually holds its labels."""
         return None
 
@@ -260,6 +262,10 @@ class Table(RowSource):
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
         """Give ``outputs``, which hold these rows, their labels in this table's index, if any."""
         return None
+
+    def with_labels(self, output: Any, y: Any) -> Any:
+        """Some output of this table, with their ``y`` in each of the :attr:`label_columns`."""
+        return output
 
     @abstractmethod
     def take(self, rows: np.ndarray | Array) -> Any:

@@ -7,15 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import datasets
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpusmote.containers import as_table
 from gpusmote.containers.arrow import ArrowTable
-from gpusmote.containers.base import RowSource
-from gpusmote.containers.vectors import VectorColumn
+from gpusmote.containers.base import Table
+from gpusmote.containers.vectors import ListColumn, VectorColumn
 from gpusmote.devices import Device
 
 _ROWS_AT_ONCE, _FEWEST_CHUNK_ROWS = 8192, 16
+# A column is compared with y in these first rows before all of it is read.
+_FIRST_ROWS = 64
 
 
 def _stored_rows(dataset: Any) -> Any:
@@ -35,6 +39,16 @@ def _holds_class_labels(feature: Any) -> bool:
     return _holds_class_labels(inner) if inner else isinstance(feature, datasets.ClassLabel)
 
 
+def _host_labels(y: Table) -> np.ndarray:
+    """A y in any container as an array: flat for one label a row, and else a matrix."""
+    with y.scope():
+        if y.n_features == 1 and not y.vector_columns():
+            classes, codes = y.label_codes()
+            return classes.take(codes)
+        values = y.gather(np.arange(y.n_rows))
+        return values.toarray() if y.sparse else y.device.download(values)
+
+
 class DatasetTable(ArrowTable):
     """The stored values are read, whatever the format. Output is in memory, with that format."""
 
@@ -49,7 +63,7 @@ class DatasetTable(ArrowTable):
         }
         self._names = self.data.column_names
         shown = self._names if self._format["output_all_columns"] else self._format["columns"]
-        self._unmeasured = {p for p, name in enumerate(self._names) if name not in shown}
+        self._hidden = {p for p, name in enumerate(self._names) if name not in shown}
 
     def has_category_type(self, position: int) -> bool:
         return _holds_class_labels(self._features[self._names[position]])
@@ -60,17 +74,43 @@ class DatasetTable(ArrowTable):
     def as_vectors(self, position: int) -> VectorColumn | None:
         return None if self.has_category_type(position) else super().as_vectors(position)
 
-    def leave_out_labels(self, y: RowSource) -> None:
-        if isinstance(y, ColumnTable) and y.name in self._names:
-            position = self._names.index(y.name)
-            if self.column(position).equals(y.column(0)):
-                self._unmeasured.add(position)
+    def leave_out_labels(self, y: Table) -> None:
+        """The labels are known by their values, since y is often a list or an array of them."""
+        if self.n_features > 1:
+            labels = _host_labels(y)
+            self.label_columns = [p for p in range(self.n_features) if self._holds(p, labels)]
+
+    def _holds(self, position: int, labels: np.ndarray) -> bool:
+        column, vectors = self.column(position), self.vectors.get(position)
+        if labels.ndim == 2:
+            if vectors is None or vectors.fault or vectors.width != labels.shape[1]:
+                return False
+            return np.array_equal(vectors.values[0][np.arange(self.n_rows)], labels)
+        if pa.types.is_nested(getattr(column.type, "storage_type", column.type)):
+            return False
+        return all(
+            np.array_equal(column[:n].to_numpy(), labels[:n]) for n in (_FIRST_ROWS, self.n_rows)
+        )
+
+    def with_labels(self, output: Any, y: Any) -> Any:
+        if not self.label_columns:
+            return output
+        labels, columns = _host_labels(as_table(y, self.device, "y")), _stored_rows(output).columns
+        for position in self.label_columns:
+            vectors, kind = self.vectors.get(position), super().kind(position)
+            if isinstance(vectors, ListColumn):
+                columns[position] = vectors.write(labels.astype(vectors.kind), None)
+            elif kind:
+                values = labels if kind.startswith("float") else labels.round()
+                columns[position] = self.write(position, values.astype(kind))
+        return self.join(columns)
 
     def declare(
         self, categorical: Sequence[int] | None, method: str, excluded: Sequence[int] = ()
     ) -> None:
         """Columns that the format hides, and that of the labels, are excluded too."""
-        super().declare(categorical, method, sorted({*excluded, *self._unmeasured}))
+        unmeasured = sorted({*excluded, *self._hidden, *self.label_columns})
+        super().declare(categorical, method, unmeasured)
 
     def join(self, columns: list[Any]) -> Any:
         # Cached results of `map` go by fingerprint. The input's, which its schema may hold, must

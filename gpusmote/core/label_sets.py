@@ -20,6 +20,7 @@ from gpusmote.core.target import Target, host_values
 from gpusmote.devices import Cpu, DrawTables, Parents
 
 _ACCEPTED = "MLSMOTE takes a matrix of 0s and 1s as y, with a column for each label"
+_FROM_LISTS = "scikit-learn's MultiLabelBinarizer makes the matrix from lists of labels."
 
 
 class LabelSets(Target):
@@ -29,15 +30,17 @@ class LabelSets(Target):
     is that of its first label, or -1.
     """
 
-    noun = "label"
+    noun, plural = "label", "labels"
 
     def __init__(self, table: Table) -> None:
         self._flags = flags = _flags(table)
+        if not flags.nnz:
+            raise ValueError("y is all 0: no row has a label.")
         self._by_label = flags.tocsc()
         counts = np.diff(self._by_label.indptr).astype(np.int64)
         self._columns = np.flatnonzero(counts)
         classes, names = self._columns, table.names
-        if names is not None and len(set(names)) == len(names):
+        if names is not None and len(set(names)) == flags.shape[1]:
             classes = np.fromiter(names, object, len(names))[self._columns]
         code_of_column = np.cumsum(counts > 0) - 1
         first = code_of_column.take(flags.indices.take(flags.indptr[:-1], mode="clip"))
@@ -115,11 +118,12 @@ def _majorities(flags: Any, tables: DrawTables) -> Any:
 
 def _flags(table: Table) -> Any:
     """y as a boolean CSR array. Raises unless it is a matrix of 0s and 1s."""
+    if table.n_features == 1 and table.vector_columns() and not table.text_columns():
+        return _flags_of_vectors(table)
     if len(table.shape) != 2 or table.n_features < 2:
         raise ValueError(
-            f"{_ACCEPTED}, but y has shape {table.shape}. scikit-learn's MultiLabelBinarizer makes "
-            "one from lists of labels, and numpy.stack from a column of 0/1 vectors. For one class "
-            "label a row, use SMOTE."
+            f"{_ACCEPTED}, but y has shape {table.shape}. {_FROM_LISTS} For one class label a row, "
+            "use SMOTE."
         )
     table = indicators.as_sparse_if_stored_so(table)
     values = table.columns[0].block.data if table.sparse else host_values(table)
@@ -133,6 +137,16 @@ def _flags(table: Table) -> Any:
             f"{_ACCEPTED}, but y has {values[row, column]} in row {row}, column "
             f"{table.column_name(column)}. Write 1 where a row has the label, and 0 elsewhere."
         )
-    if not flags.nnz:
-        raise ValueError("y is all 0: no row has a label.")
     return flags
+
+
+def _flags_of_vectors(table: Table) -> Any:
+    """The same for one column of vectors of one length."""
+    values = table.device.download(table.gather(np.arange(table.n_rows)))
+    is_stray = ((values != 0) & (values != 1)).any(axis=1)
+    if is_stray.any() or values.shape[1] < 2:
+        raise ValueError(
+            f"{_ACCEPTED}, or one column of such vectors, but row {is_stray.argmax()} of y is not "
+            f"two or more 0s and 1s. {_FROM_LISTS}"
+        )
+    return indicators.ones(values)

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpusmote.containers import RowSource, Table, as_table
 from gpusmote.core.limits import check_neighbor_lists, check_shapes
-from gpusmote.core.target import Labels, Target
+from gpusmote.core.target import Target
 from gpusmote.devices import Cpu, rng
 from gpusmote.devices.threads import thread_count
 from gpusmote.neighbors.index import NeighborIndex, Request, neighbor_count
@@ -212,7 +212,6 @@ def prepare(
     check_shapes(table, y_table, sampler.copies_rows)
     with y_table.scope():
         target = sampler.read_target(y_table)
-    if isinstance(target, Labels):
         table.leave_out_labels(y_table)
     if requested is None:
         requested = sampler.requested_counts(target)

@@ -19,7 +19,7 @@ class Ranges(Target):
     A class is a range that has rows. Its label is the number that ``numpy.digitize`` gives it.
     """
 
-    noun = "range"
+    noun, plural = "range", "ranges"
 
     def __init__(self, table: Table, edges: Any) -> None:
         values, is_auto = _numbers(table), isinstance(edges, str)

@@ -63,7 +63,7 @@ def _codes(wanted: Iterable[Any], target: Target) -> list[int]:
     codes = [target.code_of(label) for label in wanted]
     if unknown := [label for label, code in zip(wanted, codes, strict=True) if code is None]:
         raise ValueError(
-            f"sampling_strategy names classes that are not present in y: {unknown}. "
+            f"sampling_strategy names {target.plural} that are not present in y: {unknown}. "
             f"y has {target.classes[:20].tolist()}."
         )
     return [code for code in codes if code is not None]
@@ -111,7 +111,7 @@ def _check_count(count: Any, present: int, target: Target, code: int, kind: str)
     else:
         return
     raise ValueError(
-        f"sampling_strategy asks for {count!r} rows of class {target.name(code)}, but {fault}."
+        f"sampling_strategy asks for {count!r} rows of {target.listed([code])}, but {fault}."
     )
 
 

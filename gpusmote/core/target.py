@@ -34,8 +34,8 @@ class Target(ABC):
     arrays are on the host.
     """
 
-    #: What messages call a stratum.
-    noun = "class"
+    #: What messages call a stratum, and several.
+    noun, plural = "class", "classes"
 
     def __init__(
         self, table: Table, classes: np.ndarray, codes: np.ndarray, counts: np.ndarray | None = None
@@ -86,8 +86,7 @@ class Target(ABC):
             for code in codes[:_LISTED_CLASSES]
         ]
         more = len(codes) - len(named)
-        plural = self.noun + ("es" if self.noun.endswith("s") else "s")
-        return ", ".join(named) + (f" (and {more:,} more {plural})" if more else "")
+        return ", ".join(named) + (f" (and {more:,} more {self.plural})" if more else "")
 
     def code_of(self, label: Any) -> int | None:
         """The code of a label, or None if y does not have it."""

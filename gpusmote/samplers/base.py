@@ -280,9 +280,10 @@ class OverSampler(Sampler):
         table, target = problem.container, problem.target
         check_room(table, target.table, table.n_rows + sum(problem.requested.values()))
         plan = self.plan(problem)
-        output = Executor(table, plan).whole(problem.index.device), target.resampled(plan)
+        X, y = Executor(table, plan).whole(problem.index.device), target.resampled(plan)
         self.last_plan = plan
-        return output
+        # A class label is its seed's, as is every cell that is not measured.
+        return (X if isinstance(target, Labels) else table.with_labels(X, y)), y
 
     def seed_order(self, problem: Problem, code: int) -> np.ndarray | None:
         """Under a percentage, an order in which all rows of a class are seeds; else None."""

@@ -21,8 +21,8 @@ class MLSMOTE(SMOTE):
     mean of those ratios. Each of its rows seeds a new row, among the rows that have the label. The
     new row has the labels that over half of the seed and its neighbours have.
 
-    y is a matrix of 0s and 1s with a column for each label: an array, a tensor, a frame or a sparse
-    matrix. Labels that no row has are left out of the mean.
+    y is a matrix of 0s and 1s with a column for each label: an array, a tensor, a frame, a sparse
+    matrix or one column of vectors. Labels that no row has are left out of the mean.
 
     Parameters
     ----------

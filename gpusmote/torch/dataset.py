@@ -113,7 +113,7 @@ class ResampledDataset(Dataset[Any]):
             raise IndexError(f"Index {stray[0]} is out of range for {n:,} rows.")
         X, y = self._data.take(self.epoch, rows % n)
         # The labels must not reach a model among its features.
-        labels, hidden = items.rows(y), items.label_column(self._data.y)
+        labels, hidden = items.rows(y), items.label_names(X, y, self._data.label_columns)
         if self._keys is None:
             return list(zip(items.rows(X, hidden), labels, strict=True))
         row_key, label_key = self._keys

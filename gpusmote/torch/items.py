@@ -16,7 +16,7 @@ _NUMBER_KINDS = "biufc"
 _HUGGING_FACE = "datasets.arrow_dataset"
 
 
-def rows(batch: Any, hidden: str | None = None) -> Sequence[Any]:
+def rows(batch: Any, hidden: Sequence[str] = ()) -> Sequence[Any]:
     """The rows of a batch: tensors if it holds numbers, and otherwise Python objects.
 
     A Hugging Face dataset gives the columns that its format shows, but for ``hidden``.
@@ -26,7 +26,7 @@ def rows(batch: Any, hidden: str | None = None) -> Sequence[Any]:
     if is_instance(batch, _HUGGING_FACE, "Dataset"):
         if batch.format["type"] == "custom":  # Only the user's transform knows what a row is.
             return records(batch, hidden)
-        shown = [name for name in batch.format["columns"] if name != hidden]
+        shown = [name for name in batch.format["columns"] if name not in hidden]
         batch = batch.with_format("arrow")[:].select(shown)
     if is_instance(batch, "cudf", "DataFrame") or is_instance(batch, "cudf", "Series"):
         columns = [batch] if batch.ndim == 1 else [batch[name] for name in batch.columns]
@@ -36,8 +36,7 @@ def rows(batch: Any, hidden: str | None = None) -> Sequence[Any]:
         batch = _copy(batch)
     if isinstance(batch, torch.Tensor):
         return batch.unbind()
-    # NumPy sees each vector in a table as one object.
-    array = batch.toarray() if sparse.issparse(batch) else np.asarray(batch)
+    array = _as_array(batch)
     if array.dtype.kind in _NUMBER_KINDS:
         return _tensor(array).unbind()
     if array.dtype == object and array.ndim == 1:
@@ -47,10 +46,23 @@ def rows(batch: Any, hidden: str | None = None) -> Sequence[Any]:
     return array.tolist()
 
 
-def records(batch: Any, hidden: str | None = None) -> list[dict[Any, Any]]:
+def _as_array(batch: Any) -> np.ndarray:
+    """A batch as NumPy sees it, which is with each vector in a table as one object."""
+    array = batch.toarray() if sparse.issparse(batch) else np.asarray(batch)
+    if array.dtype != object or not is_instance(batch, "pandas", "DataFrame"):
+        return array
+    # pandas also gives objects for nullable numbers, and for booleans beside other numbers.
+    is_number = np.array([dtype.kind in "biuf" for dtype in batch.dtypes])
+    array = np.where(batch.isna().to_numpy(bool) & is_number, np.nan, array)
+    if not is_number.all():
+        return array
+    return array.astype(np.result_type(np.float32, *{dtype.type for dtype in batch.dtypes}))
+
+
+def records(batch: Any, hidden: Sequence[str] = ()) -> list[dict[Any, Any]]:
     """The rows of a table as dicts. Those of a Hugging Face dataset follow its format."""
     if is_instance(batch, _HUGGING_FACE, "Dataset"):
-        return [{name: row[name] for name in row if name != hidden} for row in batch]
+        return [{name: row[name] for name in row if name not in hidden} for row in batch]
     names = column_names(batch)
     columns = [rows(batch[name]) for name in names]
     return [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
@@ -62,9 +74,10 @@ def column_names(table: Any) -> list[Any]:
     return list(getattr(table, "column_names", getattr(table, "columns", ())))
 
 
-def label_column(y: Any) -> str | None:
-    """The name of y if it is a column of a Hugging Face dataset, which X may then hold too."""
-    return y.column_name if is_instance(y, _HUGGING_FACE, "Column") else None
+def label_names(X: Any, y: Any, positions: Sequence[int]) -> list[str]:
+    """The columns of a Hugging Face dataset that hold labels: those at ``positions``, and y's."""
+    names = [X.column_names[position] for position in positions]
+    return [*names, y.column_name] if is_instance(y, _HUGGING_FACE, "Column") else names
 
 
 def _vector(cell: Any) -> np.ndarray | None:

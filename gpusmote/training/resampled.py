@@ -6,7 +6,7 @@ Parents are drawn for many batches at once, which leaves a batch only its interp
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,9 @@ _NO_SCOPE = contextlib.nullcontext()
 class Resampled:
     """Every epoch of one plan. It pickles, and opens its containers again where it arrives."""
 
+    #: The positions of the columns of X that are y itself.
+    label_columns: Sequence[int] = ()
+
     def __init__(self, sampler: OverSampler, X: Any, y: Any, random_state: Any) -> None:
         with prepare(sampler, X, y) as problem:
             table, target = problem.container, problem.target
@@ -44,6 +47,7 @@ class Resampled:
                 self._y_plan = target.plan_for_y(self.plan)
         self.X, self.y, self.shape, self.codes = X, y, table.shape, target.codes
         self._categorical = table.categorical, target.table.categorical
+        self.label_columns = table.label_columns
         self._tables: tuple[Table, Table] | None = (table, target.table)
         self.on_gpu = any(table.device.is_gpu for table in self._tables)
         self._opened_at = self._place()
@@ -101,7 +105,8 @@ class Resampled:
         def make(part: slice) -> Batch:
             with x_scope():
                 X = features(part)
-            return X, labels(part)
+            y = labels(part)
+            return (X if self._y_plan.copies else table.with_labels(X, y)), y
 
         return make, len(order)
 
@@ -115,6 +120,7 @@ class Resampled:
             table, target = as_table(self.X, Cpu(), "X"), as_table(self.y, Cpu(), "y")
             if table.shape != self.shape or target.n_rows != table.n_rows:
                 raise ValueError("X or y has changed its shape since the neighbours were found.")
+            table.label_columns = self.label_columns
             if not self.plan.copies:
                 table.declare(self._categorical[0], "This sampler")
             if not self._y_plan.copies:

@@ -15,3 +15,4 @@ def test_the_labels_of_a_dataset_are_not_a_feature():
     expected = compare(LogisticRegression(), X, y, cv=2).to_dict()
     for rows in (ds, ds["embedding"]):
         assert compare(LogisticRegression(), rows, ds["label"], cv=2).to_dict() == expected
+    assert compare(LogisticRegression(), ds, y, cv=2).to_dict() == expected

@@ -80,6 +80,7 @@ def test_the_labels_of_a_dataset_and_its_hidden_columns_are_no_features():
     for found, expected in zip(joined([whole(data, data["label"])]), (X_RES, Y_RES), strict=True):
         np.testing.assert_array_equal(found, expected, strict=True)
     assert list(whole(data, data["label"], keys=(None, "labels"))) == ["vector", "labels"]
+    assert_same(whole(data, y.tolist())[0], X_RES)
 
 
 def test_the_transform_of_a_dataset_runs_on_the_new_rows():
@@ -93,3 +94,16 @@ def test_the_transform_of_a_dataset_runs_on_the_new_rows():
     transformed = data.with_transform(transform)
     assert_same(whole(transformed, data["label"])[0]["doubled"], 2 * X_RES)
     assert_same(whole(transformed, data["label"], keys=(None, "labels"))["odd"], Y_RES % 2)
+
+
+@pytest.mark.parametrize("has_vectors", [False, True])
+def test_booleans_and_nullable_numbers_of_a_frame_are_numbers(has_vectors):
+    pd = pytest.importorskip("pandas")
+    counts = pd.Series(np.arange(len(y)), dtype="Int16").mask(X[:, 0] > 0)
+    frame = pd.DataFrame({"flag": X[:, 1] > 0, "count": counts})
+    frame["x"] = list(X[:, :1]) if has_vectors else X[:, 0]
+    sampler = SMOTE(missing="keep", random_state=0)
+    rows, _ = next(iter(DataLoader(ResampledDataset(sampler, frame, y), 1000)))
+    out, _ = sampler.fit_resample(frame, y)
+    expected = np.column_stack([out["flag"], out["count"].astype(float), np.stack(out["x"])])
+    assert_same(rows, expected.astype(np.float32))

@@ -162,3 +162,33 @@ def test_the_column_of_y_is_not_measured(dataset, name):
     expected, _ = clone(sampler).set_params(exclude=None).fit_resample(BARE, LABELS)
     out, labels = sampler.fit_resample(dataset, dataset["label"])
     assert np.array_equal(stored(out, "embedding"), expected) and out["label"] == labels
+
+
+@pytest.mark.parametrize("as_y", [list, np.array])
+@pytest.mark.parametrize("names", [[0, 9], ["ham", "spam"]])
+def test_the_label_column_is_not_measured_whatever_holds_y(as_y, names):
+    labels = [names[label] for label in LABELS]
+    X = datasets.Dataset.from_dict({"embedding": BARE / 9, "label": labels})
+    cleaner = gpusmote.EditedNearestNeighbours()
+    expected, _ = cleaner.fit_resample(BARE / 9, labels)
+    out, _ = cleaner.fit_resample(X, as_y(labels))
+    assert len(expected) < N and np.array_equal(stored(out, "embedding"), expected)
+
+
+@pytest.mark.parametrize("as_y", [lambda column: column, np.array])
+@pytest.mark.parametrize(
+    ("kind", "target"),
+    [
+        (gpusmote.SMOTER, np.exp(2 * BARE[::-1, 0].astype(float))),
+        (gpusmote.MLSMOTE, 1 * (BARE[::-1, :3] > [-1, 0, 1.5])),
+    ],
+)
+def test_a_target_that_is_generated_is_not_measured_and_its_column_follows_y(kind, target, as_y):
+    X = datasets.Dataset.from_dict({"embedding": BARE, "target": target})
+    sampler, y = kind(metric="cosine", random_state=0), as_y(X["target"])
+    expected, y_expected = sampler.fit_resample(BARE, target)
+    batches = pickle.loads(pickle.dumps(sampler.batches(X, y, 1000, shuffle=False)))
+    for out, y_out in (sampler.fit_resample(X, y), next(iter(batches))):
+        assert out.features == X.features and np.array_equal(stored(out, "embedding"), expected)
+        assert np.array_equal(stored(out, "target"), y_expected)
+        assert np.array_equal(y_out[:], y_expected)

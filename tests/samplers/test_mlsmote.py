@@ -184,3 +184,38 @@ def test_class_samplers_advise_a_call_that_works(method, container, fewest):
     call = re.search(r"use (MLSMOTE\(.*\))", str(caught.value))[1]
     assert ("shrink" in call) == (fewest == 5)
     assert len(eval(call).fit_resample(X, container(y))[0]) == len(X) + fewest
+
+
+@pytest.mark.parametrize("kind", ["pandas", "pandas frame", "polars", "arrow", "booleans"])
+def test_one_column_of_vectors_is_the_matrix(kind):
+    pd, pl, pa = map(pytest.importorskip, ["pandas", "polars", "pyarrow"])
+    X, y = tagged()
+    given = {
+        "pandas": pd.Series(list(y), name="tags"),
+        "pandas frame": pd.DataFrame({"tags": y.tolist()}),
+        "polars": pl.Series("tags", y),
+        "arrow": pa.array(y.tolist()),
+        "booleans": pa.array(y.astype(bool).tolist()),
+    }[kind]
+    sampler = MLSMOTE(sampling_strategy={3: 40, 5: 20}, random_state=0)
+    X_expected, y_expected = sampler.fit_resample(X, y)
+    batch = next(iter(sampler.batches(X, given, 1000, shuffle=False)))
+    for X_res, y_res in (sampler.fit_resample(X, given), batch):
+        assert type(y_res) is type(given) and same_bits(X_res, X_expected)
+        cells = y_res["tags"] if kind == "pandas frame" else y_res
+        assert_array_equal(
+            np.stack(cells.to_list() if kind == "polars" else cells.tolist()), y_expected
+        )
+
+
+@pytest.mark.parametrize("lists", [[[0, 1], [2, 3]], [[0], [1]], [[0], [0, 1]]])
+def test_a_column_of_lists_of_labels_is_not_taken_for_vectors(lists):
+    pd = pytest.importorskip("pandas")
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        MLSMOTE().fit_resample(tagged()[0], pd.Series(lists * 120))
+
+
+@pytest.mark.parametrize(("asked", "words"), [({4: 9}, "names labels"), ({3: 2}, "of label 3,")])
+def test_errors_in_the_strategy_speak_of_labels(asked, words):
+    with pytest.raises(ValueError, match=words):
+        MLSMOTE(sampling_strategy=asked).fit_resample(*tagged())
