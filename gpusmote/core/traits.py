@@ -14,10 +14,10 @@ class Traits:
     sampling_type: str
     #: The kind of y that it takes: "classes", "regression" or "multilabel".
     target: str = "classes"
-    #: Whether it measures distances. If not, rows may hold text and missing values.
+    #: Whether it measures distances. If not, rows may hold anything.
     measures: bool = True
-    #: Whether its distance takes category columns.
-    takes_categories: bool = False
+    #: Whether it has a rule of its own for which columns are categories, and votes on them.
+    votes: bool = False
     #: Whether it looks at each class alone, and treats the rows of a class alike. Its first few
     #: new rows are then a fair sample, and it never searches the classes that do not grow.
     within_class: bool = False

@@ -58,7 +58,7 @@ class _Combined(Sampler):
         name = self.traits.steps[1]
         with _advice_for("smote", smote):
             X, y = smote.fit_resample(X, y)
-        metric = smote.cleaning_metric if smote.traits.takes_categories else None
+        metric = smote.cleaning_metric if smote.traits.votes else None
         with _advice_for(name, cleaner), prepare(cleaner, X, y, metric=metric) as problem:
             X, y = cleaner.resample(problem)
         self._record_first_step(smote)

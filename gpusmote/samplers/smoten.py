@@ -44,7 +44,7 @@ class SMOTEN(SMOTE):
     ['a']
     """
 
-    traits = SMOTE.traits.replace(takes_categories=True)
+    traits = SMOTE.traits.replace(votes=True)
     parameter_rules: ClassVar[dict[str, Rule]] = {"categorical_encoder": ENCODER}
     categorical_encoder_ = encoder_view("OrdinalEncoder")
 

@@ -56,7 +56,7 @@ class SMOTENC(SMOTE):
     7
     """
 
-    traits = SMOTE.traits.replace(takes_categories=True)
+    traits = SMOTE.traits.replace(votes=True)
     parameter_rules: ClassVar[dict[str, Rule]] = {"categorical_encoder": ENCODER}
     categorical_encoder_ = encoder_view("OneHotEncoder")
 
