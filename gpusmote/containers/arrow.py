@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpusmote.containers.arrow_rows import ArrowRows
 from gpusmote.containers.arrow_vectors import arrow_vectors
 from gpusmote.containers.frames import FrameTable, decimal_range
 from gpusmote.containers.vectors import VectorColumn
@@ -98,6 +99,7 @@ class ArrowTable(FrameTable):
         else:
             self.shape, self._columns = (len(data),), [data]
         self.dtypes = [column.type for column in self._columns]
+        self._rows: dict[int, ArrowRows] = {}
 
     def column(self, position: int) -> Any:
         return self._columns[position]
@@ -127,6 +129,16 @@ class ArrowTable(FrameTable):
             return column.take(rows)
         return pa.concat_arrays([*getattr(column, "chunks", [column]), extra]).take(rows)
 
+    def rows_of(self, position: int, rows: Array) -> Any:
+        column = self._columns[position]
+        if not isinstance(column, pa.ChunkedArray):
+            return self.pick(column, rows)
+        stand_in = _VIEWS.get(column.type.id)
+        if position not in self._rows:
+            self._rows[position] = ArrowRows(column.cast(stand_in) if stand_in else column)
+        taken = self._rows[position].take(rows)
+        return taken.cast(column.type) if stand_in else taken
+
     def items(self, column: Any) -> list[Any]:
         return column.to_pylist()
 
@@ -145,6 +157,7 @@ class ArrowTable(FrameTable):
         return codes(self._columns[position])
 
     def take(self, rows: np.ndarray) -> Any:
-        if not self.vectors and not any(dtype.id in _VIEWS for dtype in self.dtypes):
+        is_whole = all(getattr(column, "num_chunks", 1) == 1 for column in self._columns)
+        if is_whole and None not in self.kinds:
             return self.data.take(pa.array(rows))
         return self.join([self.copied(position, rows) for position in range(self.n_features)])

@@ -263,6 +263,10 @@ class Table(RowSource):
         """Give ``outputs``, which hold these rows, their labels in this table's index, if any."""
         return None
 
+    def join_chunks(self) -> None:
+        """Prepare for many small outputs, each of which might otherwise join whole columns."""
+        return None
+
     def with_labels(self, output: Any, y: Any) -> Any:
         """Some output of this table, with their ``y`` in each of the :attr:`label_columns`."""
         return output

@@ -56,6 +56,10 @@ class FrameTable(Table):
         """A column that has no :meth:`kind` as vectors, if it holds lists of numbers."""
         return None
 
+    def rows_of(self, position: int, rows: Array) -> Any:
+        """Some rows of one of this table's columns."""
+        return self.pick(self.column(position), rows)
+
     def items(self, column: Any) -> list[Any]:
         """A column's Python values."""
         return column.tolist()
@@ -101,7 +105,7 @@ class FrameTable(Table):
         return vectors.width
 
     def text_columns(self) -> list[int]:
-        sound = {position for position, vectors in self.vectors.items() if not vectors.fault}
+        sound = self.sound_vectors()
         return [p for p, kind in enumerate(self.kinds) if kind is None and p not in sound]
 
     def has_category_type(self, position: int) -> bool:
@@ -111,7 +115,7 @@ class FrameTable(Table):
         return [p for p in self.numeric.tolist() if self.kinds[p] and self.is_temporal(p)]
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
-        return self.items(self.pick(self.column(position), self.device.upload(rows)))
+        return self.items(self.rows_of(position, self.device.upload(rows)))
 
     def families(self) -> list[list[int]]:
         """The positions of the number columns, block by block.
@@ -173,8 +177,11 @@ class FrameTable(Table):
         """A column of ``values``, with the seed's own cell wherever a value is still the seed's."""
         xp, bits = self.device.xp, f"u{values.itemsize}"
         changed = values.view(bits) != given[seed].view(bits)
-        rows = xp.where(changed, changed.cumsum() + (self.n_rows - 1), seed)
-        return self.pick(self.column(position), rows, self.write(position, values[changed]))
+        column, length = self.column(position), self.n_rows
+        if len(seed) < length:  # Picking joins its column to the new values, so a batch cuts it.
+            column, length, seed = self.rows_of(position, seed), len(seed), xp.arange(len(seed))
+        rows = xp.where(changed, changed.cumsum() + (length - 1), seed)
+        return self.pick(column, rows, self.write(position, values[changed]))
 
     def voted(self, lineage: Lineage) -> dict[int, Any]:
         """The category columns of some output rows, by position."""
@@ -188,7 +195,11 @@ class FrameTable(Table):
         vectors = self.vectors.get(position)
         if isinstance(vectors, ListColumn) and not (vectors.fault or self.device.is_gpu):
             return vectors.take(rows)
-        return self.pick(self.column(position), rows)
+        return self.rows_of(position, rows)
+
+    def sound_vectors(self) -> set[int]:
+        """The positions of the columns whose vectors all have one length."""
+        return {position for position, vectors in self.vectors.items() if not vectors.fault}
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         made = self.voted(lineage)

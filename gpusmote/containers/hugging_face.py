@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from gpusmote.containers import as_table
 from gpusmote.containers.arrow import ArrowTable
+from gpusmote.containers.arrow_vectors import MOST_ITEMS
 from gpusmote.containers.base import Table
 from gpusmote.containers.vectors import ListColumn, VectorColumn
 from gpusmote.devices import Device
@@ -30,7 +31,9 @@ def _stored_rows(dataset: Any) -> Any:
         part = view[start : start + _ROWS_AT_ONCE]
         # After a shuffle or a selection, each row arrives as a chunk of its own.
         is_scattered = any(c.num_chunks * _FEWEST_CHUNK_ROWS > len(c) for c in part.columns)
-        parts.append(part.combine_chunks() if is_scattered else part)
+        # Large cells, such as images, may be more than one chunk can hold.
+        can_join = is_scattered and part.nbytes <= MOST_ITEMS
+        parts.append(part.combine_chunks() if can_join else part)
     return pa.concat_tables(parts)
 
 

@@ -31,10 +31,12 @@ def comparing(what: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, NotImplementedError) as error:
+        other = "name the column in exclude"
+        if what == "y":
+            other = "stack one-hot vectors with numpy.stack; for multilabel ones, use MLSMOTE"
         raise TypeError(
             f"The values of {what} cannot be compared, as is the case for lists and records. "
-            "Convert them to text or numbers."
-            + (" Or name the column in exclude." if what != "y" else "")
+            f"Convert them to text or numbers. Or {other}."
         ) from error
 
 

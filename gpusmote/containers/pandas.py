@@ -54,6 +54,7 @@ class PandasTable(FrameTable):
         self.dtypes = data.dtypes.tolist() if data.ndim == 2 else [data.dtype]
         self.names = data.columns.tolist() if data.ndim == 2 else None
         self._objects: dict[int, Any] = {}
+        self._rows: dict[int, Any] = {}
 
     def column(self, position: int) -> Any:
         series = self.data.iloc[:, position] if self.data.ndim == 2 else self.data
@@ -149,6 +150,24 @@ class PandasTable(FrameTable):
             return np.concatenate([column, extra]).take(rows)
         return column._concat_same_type([column, extra]).take(rows)  # public, despite its name
 
+    @functools.cached_property
+    def _in_chunks(self) -> set[int]:
+        """The positions of the columns that are in several Arrow chunks, like Parquet's text."""
+        others = (p for p, dtype in enumerate(self.dtypes) if not isinstance(dtype, np.dtype))
+        return {
+            position
+            for position in others
+            if isinstance(column := self.column(position), pd.arrays.ArrowExtensionArray)
+            and column.__arrow_array__().num_chunks > 1
+        }
+
+    def rows_of(self, position: int, rows: Array) -> Any:
+        if position not in self._in_chunks:
+            return super().rows_of(position, rows)
+        if position not in self._rows:
+            self._rows[position] = _arrow().ArrowRows(self.column(position).__arrow_array__())
+        return self.dtypes[position].__from_arrow__(self._rows[position].take(rows))
+
     def items(self, column: Any) -> list[Any]:
         is_time = isinstance(column, np.ndarray) and column.dtype.kind in "mM"
         return (pd.Series(column) if is_time else column).tolist()  # NumPy's nanoseconds are ints
@@ -213,10 +232,30 @@ class PandasTable(FrameTable):
 
     def take(self, rows: np.ndarray) -> Any:
         if self.data.ndim == 1:
-            return self._series(self.column(0).take(rows))
+            return self._series(self.rows_of(0, rows))
+        if self._in_chunks:
+            return self._take_around_chunks(rows)
         frame = self.data.take(rows)
         frame.index, frame.columns = pd.RangeIndex(len(rows)), self.data.columns.view()
         return frame
+
+    def _take_around_chunks(self, rows: np.ndarray) -> Any:
+        """Like :meth:`take`. Columns of one NumPy dtype stay side by side, in one block."""
+        pieces = [self._piece(p, self.rows_of(p, rows)) for p in self._not_plain]
+        pieces += [(block[rows].T, positions) for block, positions in self._plain_blocks]
+        return self._from_pieces(pieces)
+
+    @functools.cached_property
+    def _not_plain(self) -> list[int]:
+        return [p for p, dtype in enumerate(self.dtypes) if not _is_plain(dtype)]
+
+    @functools.cached_property
+    def _plain_blocks(self) -> list[tuple[np.ndarray, list[int]]]:
+        found: dict[np.dtype, list[int]] = {}
+        for position, dtype in enumerate(self.dtypes):
+            if _is_plain(dtype):
+                found.setdefault(dtype, []).append(position)
+        return [(self.data.iloc[:, some].to_numpy(), some) for some in found.values()]
 
     def row_bytes(self) -> int:
         cells = sum(dtype.itemsize if isinstance(dtype, np.dtype) else 8 for dtype in self.dtypes)

@@ -115,6 +115,11 @@ class PolarsTable(FrameTable):
         levels, codes = factorize(ranks.fill_null(0).to_numpy(), self.device)
         return codes, len(levels)
 
+    def join_chunks(self) -> None:
+        in_place = self.sound_vectors()
+        columns = enumerate(self.frame.get_columns())
+        self.frame = pl.DataFrame([c if p in in_place else c.rechunk() for p, c in columns])
+
     def take(self, rows: np.ndarray) -> Any:
         if self.vectors:
             return self.join([self.copied(position, rows) for position in range(self.n_features)])

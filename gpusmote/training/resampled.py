@@ -48,6 +48,8 @@ class Resampled:
         self.X, self.y, self.shape, self.codes = X, y, table.shape, target.codes
         self._categorical = table.categorical, target.table.categorical
         self.label_columns = table.label_columns
+        table.join_chunks()
+        target.table.join_chunks()
         self._tables: tuple[Table, Table] | None = (table, target.table)
         self.on_gpu = any(table.device.is_gpu for table in self._tables)
         self._opened_at = self._place()
@@ -125,6 +127,8 @@ class Resampled:
                 table.declare(self._categorical[0], "This sampler")
             if not self._y_plan.copies:
                 target.declare(self._categorical[1], "This sampler")
+            table.join_chunks()
+            target.join_chunks()
             self._tables = table, target
             self._opened_at = self._place()
         return self._tables

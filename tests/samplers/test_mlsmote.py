@@ -219,3 +219,9 @@ def test_a_column_of_lists_of_labels_is_not_taken_for_vectors(lists):
 def test_errors_in_the_strategy_speak_of_labels(asked, words):
     with pytest.raises(ValueError, match=words):
         MLSMOTE(sampling_strategy=asked).fit_resample(*tagged())
+
+
+def test_class_samplers_say_what_to_do_with_a_column_of_vectors():
+    X, y = tagged()
+    with pytest.raises(TypeError, match=r"numpy\.stack; for multilabel ones, use MLSMOTE"):
+        SMOTE().fit_resample(X, pytest.importorskip("pandas").Series(list(y)))
