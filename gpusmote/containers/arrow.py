@@ -131,7 +131,8 @@ class ArrowTable(FrameTable):
 
     def rows_of(self, position: int, rows: Array) -> Any:
         column = self._columns[position]
-        if not isinstance(column, pa.ChunkedArray):
+        is_chunked = isinstance(column, pa.ChunkedArray)
+        if not is_chunked or (column.num_chunks == 1 and self.kinds[position]):
             return self.pick(column, rows)
         stand_in = _VIEWS.get(column.type.id)
         if position not in self._rows:

@@ -8,21 +8,27 @@ import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import FunctionTransformer
 
-from gpusmote.containers import as_table
+from gpusmote.containers import as_table, is_instance
 from gpusmote.devices import Cpu
 from gpusmote.evaluation import nested
 from gpusmote.evaluation.rows import last_name
 
 
 def spread_for(estimator: Any, X: Any, y: Any, samplers: dict[str, Any]) -> Any:
-    """X with a column for each number, if it has vectors that the estimator cannot read."""
+    """X with a column for each number, if the estimator cannot read its vectors or a dataset."""
     table = as_table(X, Cpu(), "X")
-    if not table.vector_columns() or _may_read_vectors(estimator):
+    is_dataset = is_instance(X, "datasets.arrow_dataset", "Dataset")
+    if not (table.vector_columns() or is_dataset) or _may_read_vectors(estimator):
         return X
     # A Hugging Face dataset holds its labels, which must not become a feature.
     table.leave_out_labels(as_table(y, Cpu(), "y"))
     table.declare(None, "compare")
     if table.measured_categories or any(map(_chooses_columns, samplers.values())):
+        if not table.vector_columns():
+            raise TypeError(
+                "X is a Dataset with columns that are categories or excluded, and scikit-learn "
+                "cannot read a Dataset. Pass X.to_pandas(), without the column of labels."
+            )
         names = ", ".join(map(table.column_name, table.vector_columns()))
         raise TypeError(
             f"X has vectors in column {names}, which scikit-learn cannot read, beside columns that "
