@@ -36,6 +36,7 @@ def mock_s3() -> Iterator[Any]:
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "MOTO_S3_DEFAULT_KEY_BUFFER_SIZE": str(1 << 20),  # Larger objects are kept on the disk.
     }
     command = [sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={port}"]
     with (

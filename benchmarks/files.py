@@ -1,12 +1,13 @@
 """The command line, file to file, in the temporary folder. The largest case needs 16 GB there.
 
-The bucket case needs 35 GB there, and its mock server about 25 GB of memory. ``GPUSMOTE_BUCKET_GB``
-sets a smaller input than 5 GB.
+The bucket case needs 45 GB there, and about 5 GB of memory for its mock server.
+``GPUSMOTE_BUCKET_GB`` sets another size for its input than 5 GB.
 """
 
 from __future__ import annotations
 
 import functools
+import io
 import math
 import os
 import sys
@@ -102,34 +103,39 @@ def _against_script(kind: str, counts: list[int], columns: int) -> Iterator[Cont
         yield {OURS: lambda: _resample(source, output), BASELINE: lambda: _fresh(script, output)}
 
 
-def _write_large(options: Options, path: Path, gigabytes: float) -> dict[str, float]:
-    """Float64 rows in row groups of 250 MB, each the first with noise of its own."""
-    from pyarrow import parquet
-
+def _row_groups(options: Options, gigabytes: float) -> Iterator[Any]:
+    """Float64 rows in tables of 250 MB, each the first with noise of its own."""
     rows = options.rows(1_000_000) // (10 if options.quick else 1)
     X, y = data.generate("clustered", [rows - rows // 100, rows // 100], _FEATURES, np.float64)
-    rng, schema = np.random.default_rng(1), _table(X[:1], y[:1]).schema
-    with parquet.ParquetWriter(path, schema, use_dictionary=["label"]) as writer:
-        for _ in range(math.ceil(gigabytes / _ROW_GROUP_GB)):
-            writer.write_table(_table(X + rng.normal(size=X.shape), y))
-    return {"input GB": round(path.stat().st_size / 1e9, 2)}
+    rng = np.random.default_rng(1)
+    for _ in range(math.ceil(gigabytes / _ROW_GROUP_GB)):
+        yield _table(X + rng.normal(size=X.shape), y)
 
 
 def _large(options: Options) -> Iterator[Contenders]:
+    from pyarrow import parquet
+
     with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "in.parquet")
-        size = _write_large(options, source, 5)
+        source, schema = Path(folder, "in.parquet"), next(_row_groups(options, 5)).schema
+        with parquet.ParquetWriter(source, schema, use_dictionary=["label"]) as writer:
+            for table in _row_groups(options, 5):
+                writer.write_table(table)
+        size = {"input GB": round(source.stat().st_size / 1e9, 2)}
         yield {OURS: lambda: Facts(_resample(source, source.with_stem("out")) | size)}
 
 
 def _large_in_bucket(options: Options, gigabytes: float) -> Iterator[Contenders]:
-    """The output is a folder, since the mock server joins an object's pieces in memory."""
+    """Both sides are folders, since the mock server needs several times an object's size."""
+    from pyarrow import parquet
+
     with mock_s3() as client:
         client.create_bucket(Bucket="data")
-        with tempfile.TemporaryDirectory() as folder:
-            source = Path(folder, "in.parquet")
-            size = _write_large(options, source, gigabytes)
-            client.upload_file(str(source), "data", "in.parquet")
-        names = "s3://data/in.parquet", "s3://data/out/"
+        total = 0
+        for number, table in enumerate(_row_groups(options, gigabytes)):
+            part = io.BytesIO()
+            parquet.write_table(table, part, use_dictionary=["label"])
+            client.put_object(Bucket="data", Key=f"in/{number:03}.parquet", Body=part.getvalue())
+            total += part.tell()
+        names, size = ("s3://data/in/", "s3://data/out/"), {"input GB": round(total / 1e9, 2)}
         command = [*_COMMAND, "resample", *names, *_OPTIONS, "--overwrite"]
         yield {OURS: lambda: Facts(run_process(command) | size)}

@@ -24,14 +24,16 @@ FROM runtime AS cpu
 COPY docker/cpu.txt /opt/requirements.txt
 RUN /opt/venv/bin/pip install --no-cache-dir --no-deps --only-binary :all: -r /opt/requirements.txt
 COPY --from=wheel /wheel /opt/wheel
-RUN /opt/venv/bin/pip install --no-cache-dir --no-deps /opt/wheel/*.whl && /opt/venv/bin/pip check
+RUN /opt/venv/bin/pip install --no-cache-dir --no-deps /opt/wheel/*.whl && /opt/venv/bin/pip check \
+ && /opt/venv/bin/python -c "from pyarrow.fs import S3FileSystem"
 USER 10001:10001
 
 FROM runtime AS gpu
 COPY docker/gpu.txt /opt/requirements.txt
 RUN /opt/venv/bin/pip install --no-cache-dir --no-deps --only-binary :all: -r /opt/requirements.txt
 COPY --from=wheel /wheel /opt/wheel
-RUN /opt/venv/bin/pip install --no-cache-dir --no-deps /opt/wheel/*.whl && /opt/venv/bin/pip check
+RUN /opt/venv/bin/pip install --no-cache-dir --no-deps /opt/wheel/*.whl && /opt/venv/bin/pip check \
+ && /opt/venv/bin/python -c "from pyarrow.fs import S3FileSystem"
 # NVIDIA_VISIBLE_DEVICES is left unset, so a container sees only the GPUs that it was granted.
 # Some Kubernetes providers mount the driver in /usr/local/nvidia.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64

@@ -38,8 +38,12 @@ spec:
           volumeMounts:
             - { name: data, mountPath: /data }
             - { name: cache, mountPath: /var/cache/gpusmote }
+            - { name: scratch, mountPath: /tmp }
       volumes:
         - name: data
           persistentVolumeClaim: { claimName: gpusmote-data }
         - name: cache
           emptyDir: { sizeLimit: 1Gi }
+        # An s3:// input and output are copied here.
+        - name: scratch
+          emptyDir: {}

@@ -29,13 +29,14 @@ from gpusmote.io.source import (
 )
 
 _MOST_TITLE_LINES, _MOST_REJECTS = 50, 10_000
+_LINE_BYTES, _LINE_BYTES_PER_COLUMN = 2_000_000, 1000
 #: Quotes are those of RFC 4180 and there are no comments: a wrong guess at either loses data.
 _DIALECT = "$path, skip=$skip, encoding=$encoding, quote=$quote, escape=$quote, comment=''"
 _SNIFF = f"""SELECT Delimiter, Columns FROM sniff_csv({_DIALECT}, header=true, all_varchar=true,
     ignore_errors=true, strict_mode=false, sample_size=2048)"""
 _READ = f"""FROM read_csv({_DIALECT}, delim=$separator, columns=$columns, header=false,
     auto_detect=false, hive_partitioning=false, allow_quoted_nulls=false,
-    store_rejects=true, rejects_limit={_MOST_REJECTS})"""
+    max_line_size=$line_bytes, store_rejects=true, rejects_limit={_MOST_REJECTS})"""
 _REJECTS = "SELECT line, csv_line, error_message FROM reject_errors ORDER BY line"
 
 
@@ -92,6 +93,11 @@ class CsvFile:
         cells = [column[0].as_py() or "" for column in first.columns]
         if self._target and not matches(self._target, cells):
             raise Unsplit(f"{self.part.name}: its header cannot be read; remove what is above it")
+        if self._target and self._target.isdecimal() and _looks_like_row(cells):
+            raise Refusal(
+                f"{self.part.name}: the line with {self._target!r} looks like data, not a header. "
+                "Pass --no-header, and name columns by their position, from 0."
+            )
         #: Whether a space follows each separator, and so is no part of a value.
         self._spaced = not self._verbatim and all(cell.startswith(" ") for cell in cells[1:])
         #: The header's cells, and the columns' names. A column with none is named by its position.
@@ -144,7 +150,7 @@ class CsvFile:
             found = connection.execute(_SNIFF, self._settings | {"quote": quote})
             self.separator, columns = found.fetchone()
             names = [column["name"] for column in columns]  # made up, where a cell is empty
-            names = [n for n in names if n in top[skip] or not re.fullmatch(r"column\d+", n)]
+            names = [n for n in names if not re.fullmatch(r"column\d+", n) or n in top[skip]]
             self._width = len(columns)
             if not target or (len(names) > 1 and matches(target, names)):
                 #: The header's row, from 1, if text above it is left out.
@@ -174,7 +180,10 @@ class CsvFile:
     def _cells(self) -> Generator[pa.Table, None, None]:
         """The header and all below it, but for empty rows."""
         columns = {f"c{i}": "VARCHAR" for i in range(self._width)}
+        # DuckDB's batches are a few of its longest lines, and each costs time for every column.
+        line_bytes = max(_LINE_BYTES, _LINE_BYTES_PER_COLUMN * self._width)
         settings = self._settings | {"separator": self.separator, "columns": columns}
+        settings["line_bytes"] = line_bytes
         size = batch_rows(pa.schema([(name, pa.string()) for name in columns]))
         with self._connect() as connection:
             for batch in _stream(connection, settings, size):
@@ -199,6 +208,13 @@ class CsvFile:
                 columns = [pc.utf8_ltrim(column, " ") for column in columns]
             if len(table):
                 yield pa.Table.from_arrays(columns, self.names)
+
+
+def _looks_like_row(cells: list[str]) -> bool:
+    """Whole numbers may name columns, but fractions and repeats among them are values."""
+    cells = [cell.strip() for cell in cells if cell.strip()]
+    has_fraction = any(re.fullmatch(r"[-+]?\d*[.,]\d+", cell) for cell in cells)
+    return has_fraction or len(set(cells)) < len(cells)
 
 
 def _stream(connection: Any, settings: dict[str, Any], size: int) -> Any:

@@ -80,6 +80,14 @@ def _extension(field: pa.Field) -> list[bytes | None]:
 def _without_views(dtype: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(dtype):
         return pa.dictionary(dtype.index_type, _without_views(dtype.value_type), dtype.ordered)
+    inner = [dtype.field(i) for i in range(dtype.num_fields)]
+    inner = [field.with_type(_without_views(field.type)) for field in inner]
+    if pa.types.is_struct(dtype):
+        return pa.struct(inner)
+    if pa.types.is_large_list(dtype):
+        return pa.large_list(inner[0])
+    if pa.types.is_list(dtype) or pa.types.is_fixed_size_list(dtype):
+        return pa.list_(inner[0], getattr(dtype, "list_size", -1))
     return _VIEWS.get(dtype.id, dtype)
 
 

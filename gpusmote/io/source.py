@@ -16,6 +16,8 @@ from gpusmote.io.console import Refusal, listed
 BATCH_BYTES = 16 << 20
 #: Each column costs some time in each batch, so a table with more columns gets larger batches.
 _COLUMNS_PER_BATCH = 2048
+#: A batch that is this full does not wait for the next rows, which would hold both in memory.
+_FULL_ENOUGH = 0.9
 
 
 class Part(NamedTuple):
@@ -188,14 +190,19 @@ def partition_keys(parts: Sequence[Part], stored: Collection[str]) -> dict[str, 
 
 def joined(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
     """The same rows, with the tables of small files joined into batches."""
-    enough_rows, enough_bytes = batch_rows(schema) // 2, batch_bytes(schema) // 2
-    waiting, rows, size = [], 0, 0
+    most_rows, most_bytes = batch_rows(schema), batch_bytes(schema)
+    waiting: list[pa.Table] = []
+    filled = 0.0
     for table in tables:
-        waiting.append(table)
-        rows, size = rows + len(table), size + table.get_total_buffer_size()
-        if rows >= enough_rows or size >= enough_bytes:
+        share = max(len(table) / most_rows, table.get_total_buffer_size() / most_bytes)
+        if waiting and filled + share > 1:
             yield concatenated(waiting)
-            waiting, rows, size = [], 0, 0
+            waiting, filled = [], 0.0
+        waiting.append(table)
+        filled += share
+        if filled >= _FULL_ENOUGH:
+            yield concatenated(waiting)
+            waiting, filled = [], 0.0
     if waiting:
         yield concatenated(waiting)
 
@@ -206,7 +213,7 @@ def concatenated(batches: Sequence[pa.Table]) -> pa.Table:
 
 def rows_like(table: pa.Table) -> int:
     """How many rows like these make a batch. Types do not show how long lists and texts are."""
-    fitting = batch_bytes(table.schema) * len(table) // max(1, table.get_total_buffer_size())
+    fitting = batch_bytes(table.schema) * len(table) // max(1, table.nbytes)
     return max(1, min(batch_rows(table.schema), fitting))
 
 

@@ -108,6 +108,7 @@ def test_a_name_with_no_extension(resample, refused, table, wanted, kind):
 def test_no_header(resample, refused, table, wanted):
     csv.write_csv(table, "in.csv", csv.WriteOptions(include_header=False))
     assert "--no-header" in refused("in.csv", "out.csv", "--target=2")
+    assert "--no-header" in refused("in.csv", "out.csv", f"--target={table['count'][0]}")
     for output in ("out.csv", "out.parquet"):
         resample("in.csv", output, "--no-header", "--target=2", "--exclude=0")
     assert csv.read_csv("out.csv", csv.ReadOptions(column_names=table.column_names)) == wanted

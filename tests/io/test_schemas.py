@@ -95,6 +95,20 @@ def test_a_difference_in_meaning_is_refused(refused, first, second):
     assert "0.parquet" in error
 
 
+def test_an_arrow_file_from_polars(resample):
+    pl = pytest.importorskip("polars")
+    frame = pl.from_arrow(part(["p", "q", "r"] * 8)).with_columns(
+        enum=pl.col("v").cast(pl.Enum(["r", "q", "p"])),
+        words=pl.concat_list("v", "v"),
+        record=pl.struct("v"),
+    )
+    frame.write_ipc("in.feather")
+    resample("in.feather", "out.feather", "--exclude=words,record")
+    out = pl.read_ipc("out.feather")
+    assert out.schema == frame.schema
+    assert out[:24].equals(frame)
+
+
 @pytest.mark.parametrize("name", [None, "key"])
 @pytest.mark.parametrize("stored_first", [True, False])
 def test_an_index_that_is_stored_in_only_some(resample, table, name, stored_first):
