@@ -36,7 +36,8 @@ def test_a_dataset_serves_the_rows_of_fit_resample(name):
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_dask_input_is_refused(name):
+def test_dask_arrays_give_the_same_rows(name):
     da = pytest.importorskip("dask.array")
-    with pytest.raises(TypeError, match=r"(?i)compute"):
-        make(name).fit_resample(da.from_array(X, 50), da.from_array(TARGETS[name].round(), 50))
+    outputs = make(name).fit_resample(da.from_array(X, 50), da.from_array(TARGETS[name], 50))
+    for output, expected in zip(outputs, reference(name)[:2], strict=True):
+        assert_array_equal(output.compute(), expected)
