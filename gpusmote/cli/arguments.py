@@ -151,6 +151,7 @@ def _add_input(command: argparse.ArgumentParser) -> None:
         action="store_true",
         help="no header is read or written; columns are 0, 1, ...",
     )
+    add("--skip-lines", type=_count, default=0, metavar="N", help="leave out each file's first N")
     add("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8", type=str.lower)
     add("--decimal", choices=["point", "comma"], help="the decimal mark, where it is ambiguous")
 
@@ -168,6 +169,12 @@ def _add_input(command: argparse.ArgumentParser) -> None:
         metavar="YEAR",
         help="the earliest year that two digits may mean, from 1901 to 2000",
     )
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 10_000):
+        raise argparse.ArgumentTypeError(f"must be a whole number up to 10000; got {text!r}")
+    return int(text)
 
 
 def _first_year(text: str) -> int:

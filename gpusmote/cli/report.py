@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 
-import gpusmote
 from gpusmote.cli.jobs import read_all
 from gpusmote.cli.methods import announce, in_file_terms, make_sampler
 from gpusmote.io import formats
@@ -14,6 +13,8 @@ from gpusmote.io.features import Features
 from gpusmote.io.inputs import Inputs
 from gpusmote.io.names import place_of
 from gpusmote.io.staging import Staging
+from gpusmote.reporting import make_report
+from gpusmote.reporting.command_advice import CommandAdvice
 
 
 def run(options: argparse.Namespace) -> int:
@@ -33,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
         if sampler.make_steps()[0].missing == "keep":
             features.note_missing(X)
         with in_file_terms(range(source.n_rows)):
-            page.write(gpusmote.report(sampler, X, y).to_html().encode())
+            page.write(make_report(sampler, X, y, None, CommandAdvice).to_html().encode())
         staging.publish()
     say(f"wrote {options.output}")
     return 0

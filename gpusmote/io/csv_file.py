@@ -55,7 +55,7 @@ class CsvFile:
         self, part: Part, options: argparse.Namespace, scratch: Callable[[], Path], verbatim: bool
     ) -> None:
         self.part, self._scratch, self._verbatim = part, scratch, verbatim
-        self._has_header = not options.no_header
+        self._has_header, self._skipped = not options.no_header, options.skip_lines
         #: The name by which the header is known, unless it is the first line in any case.
         target = target_names(options)[0]
         self._target = target if self._has_header and not matches(target, part.keys) else None
@@ -87,8 +87,8 @@ class CsvFile:
             if [Path(name) for (name,) in found] != [file]:
                 raise Refusal(f"{file} has both a backslash and *, ? or [ in its name; rename it")
             self._find_header(connection)
-        with contextlib.closing(self._cells()) as cells:
-            if not (first := next(cells, None)):
+        with contextlib.closing(self._cells()) as tables:
+            if not (first := next(tables, None)):
                 raise Unsplit(f"{self.part.name}: a quote is out of place, in or above the header")
         cells = [column[0].as_py() or "" for column in first.columns]
         if self._target and not matches(self._target, cells):
@@ -96,7 +96,8 @@ class CsvFile:
         if self._target and self._target.isdecimal() and _looks_like_row(cells):
             raise Refusal(
                 f"{self.part.name}: the line with {self._target!r} looks like data, not a header. "
-                "Pass --no-header, and name columns by their position, from 0."
+                "Pass --no-header, and name columns by their position, from 0. If that line is a "
+                "header after all, pass --skip-lines 1 too."
             )
         #: Whether a space follows each separator, and so is no part of a value.
         self._spaced = not self._verbatim and all(cell.startswith(" ") for cell in cells[1:])
@@ -133,11 +134,12 @@ class CsvFile:
     def _find_header(self, connection: Any) -> None:
         """The header is the first line that has the target among other cells."""
         with self._text() as text:
-            top = [text.readline(1 << 20) for _ in range(_MOST_TITLE_LINES)]
+            top = [text.readline(1 << 20) for _ in range(self._skipped + _MOST_TITLE_LINES)]
+        self.has_bom = top[0].startswith("\ufeff")
+        top[: self._skipped] = ["\n"] * self._skipped
         filled = [i for i, line in enumerate(top) if line.strip("\ufeff,;|\t \r\n")]
         if not filled:
             raise EmptyFile(f"{self.part.name} is empty")
-        self.has_bom = top[0].startswith("\ufeff")
         target = self._target
         named = [i for i in filled if target and fold(target) in fold(top[i].replace('""', '"'))]
         # DuckDB skips rows, and a title's cell may span lines.
@@ -211,9 +213,14 @@ class CsvFile:
 
 
 def _looks_like_row(cells: list[str]) -> bool:
-    """Whole numbers may name columns, but fractions and repeats among them are values."""
+    """Whole numbers may name columns, but not with fractions or repeats, or in no order."""
     cells = [cell.strip() for cell in cells if cell.strip()]
     has_fraction = any(re.fullmatch(r"[-+]?\d*[.,]\d+", cell) for cell in cells)
+    if all(re.fullmatch(r"[-+]?\d+", cell) for cell in cells):
+        numbers = list(map(int, cells))
+        # A target is often moved to one end.
+        if not any(run == sorted(run) for run in (numbers[1:], numbers[:-1])):
+            return True
     return has_fraction or len(set(cells)) < len(cells)
 
 

@@ -97,8 +97,8 @@ class Inputs:
             folder, size = scratch(), sum(file.info.size for file in remote)
             if size > (free := shutil.disk_usage(folder).free):
                 raise Refusal(
-                    f"{self.name} has {size / 1e9:.1f} GB, but {folder.parent} has room for "
-                    f"{free / 1e9:.1f} GB; set TMPDIR to a larger folder"
+                    f"{self.name} has {size / 1e6:,.1f} MB, but {folder.parent} has room for "
+                    f"{free / 1e6:,.1f} MB; set TMPDIR to a larger folder"
                 )
             for number, file in enumerate(remote):  # Readers know compression by the extension.
                 copies[file] = folder / f"{number}{Path(file.name).suffix}"

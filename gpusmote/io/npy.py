@@ -33,7 +33,7 @@ class NpySource(Source):
         if X.ndim < 2 or not X.size or X.dtype.kind not in "biuf":
             raise Refusal(f"{path} must hold rows of numbers; it has {X.dtype} of shape {X.shape}")
         self._multilabel = options.method == "mlsmote" and y.ndim == 2
-        shape = (len(X), y.shape[-1] if self._multilabel else 1)
+        shape = (len(X), math.prod(y.shape[1:]) if self._multilabel else 1)
         if y.shape not in ((len(X),), shape) or y.dtype.kind not in "biufSU":
             raise Refusal(
                 f"{labels} must hold one label for each of {len(X):,} rows; it has {y.dtype} of "
@@ -46,7 +46,7 @@ class NpySource(Source):
         kind = pa.from_numpy_dtype(X.dtype.newbyteorder("="))
         fields = {} if self._packed else {str(i): kind for i in range(width)}
         label = pa.from_numpy_dtype(y.dtype.newbyteorder("="))
-        label = pa.list_(label, y.shape[1]) if self._multilabel else label
+        label = pa.list_(label, shape[1]) if self._multilabel else label
         self.schema = pa.schema((fields or {"rows": pa.list_(kind, width)}) | {_LABELS: label})
         self._assign([_LABELS], options.categorical, options.exclude, [])
 

@@ -100,11 +100,13 @@ class Staging:
             return
         if not (path.is_dir() if folder else path.is_file()):
             raise Refusal(f"{path} exists and is not a {'folder' if folder else 'plain file'}")
-        inside = list(path.iterdir()) if folder else [path]
+        inside: list[Place] = list(path.iterdir()) if folder else [path]
         if folder and not all(p.is_file() and _OURS.fullmatch(p.name) for p in inside):
             raise Refusal(f"{path} holds more than part-* files, so it is never replaced")
         if inside and not self._overwrite:
-            raise Refusal(f"the output {path} exists; pass --overwrite to replace it")
+            raise Refusal(
+                f"the output {path} exists; name a new one, or pass --overwrite to replace it"
+            )
 
     def open(self, output: Place, part: str = "") -> BinaryIO:
         """The file of a claimed output, or a ``part`` of a claimed folder. Leave it open."""
@@ -122,7 +124,8 @@ class Staging:
                 private = output.is_file()  # until it gets the mode of the file that it replaces
                 descriptor = os.open(hidden, flags, 0o600 if private else 0o666)
             file = _Output(io.FileIO(descriptor, "wb"))
-        self._files[output].append((self._cleanup.enter_context(file), part, hidden))
+        self._cleanup.enter_context(file)
+        self._files[output].append((file, part, hidden))
         return file
 
     def _hidden(self, output: Path) -> Path:

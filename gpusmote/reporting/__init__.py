@@ -57,8 +57,13 @@ def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Repo
         )
     if max_rows is not None and not (isinstance(max_rows, numbers.Integral) and max_rows >= 100):
         raise ValueError(f"max_rows must be None or an int of at least 100; got {max_rows!r}.")
+    return make_report(sampler, X, y, max_rows, Advice)
+
+
+def make_report(sampler: Any, X: Any, y: Any, max_rows: int | None, terms: type[Advice]) -> Report:
+    """A report whose advice is in these ``terms``: Python's, or the command's."""
     with run_trial(sampler, X, y, max_rows) as trial:
-        study = Study(trial)
+        study, advice = Study(trial, terms.first_row), terms(sampler, trial)
         facts = study.facts()
-        findings = find(facts, Advice(sampler, trial))
-        return Report(sampler, facts, findings, study.plot_data(findings))
+        findings = find(facts, advice)
+        return Report(sampler, facts, findings, study.plot_data(findings), advice)

@@ -19,6 +19,13 @@ from gpusmote.samplers.tomek import TomekLinks
 class Advice:
     """Each method returns whole sentences. Columns and classes are named as in the figures."""
 
+    #: What the first row is called, where X has no index.
+    first_row = 0
+    input_name = "X"
+    for_no_findings = "Only compare() can say whether it helps."
+    for_more_rows = "Raise max_rows to use more."
+    for_more_figures = "to_dict() has them all."
+
     def __init__(self, sampler: Any, trial: Trial) -> None:
         self._sampler, self._trial, self._table = sampler, trial, trial.problem.table
         self._steps = trial.steps
@@ -34,8 +41,8 @@ class Advice:
     def for_ids(self, names: Sequence[Any]) -> str:
         start, it = ("If it is one", "it") if len(names) == 1 else ("If they are ids", "them")
         if self._can_exclude(names):
-            return f"{start}, pass {self._excluding(names)}, or drop {it} from X."
-        return f"{start}, drop {it} from X."
+            return f"{start}, pass {self._excluding(names)}, or drop {it} from {self.input_name}."
+        return f"{start}, drop {it} from {self.input_name}."
 
     def for_dominance(self, names: Sequence[Any]) -> str:
         if "scale" not in self._parameters:

@@ -223,15 +223,15 @@ def _copies(classes: list[Figures]) -> Iterator[_Finding]:
         yield _Finding("copies", concerned, [], evidence, remedy)
 
 
-def caveats(facts: dict[str, Any]) -> Iterator[str]:
+def caveats(facts: dict[str, Any], advice: Advice) -> Iterator[str]:
     """What was sampled or left out."""
     if facts["rows_used"] < facts["n_rows"]:
         counts = "estimated from it" if facts["counts_estimated"] else "exact"
         yield (
             f"The sampler was tried on a random sample of {facts['rows_used']:,} of the "
             f"{facts['n_rows']:,} rows, in which segments are longer than in all of them and a "
-            f"rare class may be less rare. The counts are {counts}. Raise max_rows to use more."
-        )
+            f"rare class may be less rare. The counts are {counts}. {advice.for_more_rows}"
+        ).rstrip()
     largest = max(max(one["before"], one["added"]) for one in facts["classes"])
     if largest > facts["rows_examined_per_class"]:
         yield (

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpusmote.reporting import figures, svg
+from gpusmote.reporting.advice import Advice
 from gpusmote.reporting.findings import caveats, classes_named
 from gpusmote.reporting.markup import (
     Alert,
@@ -35,14 +36,17 @@ class Report:
         facts: dict[str, Any],
         findings: list[dict[str, Any]],
         plot_data: PlotData,
+        advice: Advice,
     ) -> None:
         for one in facts["classes"]:
             own = [finding for finding in findings if one["label"] in finding["classes"]]
             one["findings"] = [f"{finding['evidence']} {finding['advice']}" for finding in own]
         described = " ".join(repr(sampler).split())
-        notes = list(caveats(facts))
+        notes = list(caveats(facts, advice))
         self._facts = {"sampler": described, "findings": findings, **facts, "notes": notes}
         self._plot_data = plot_data
+        # The advice itself is not kept, since it holds the data.
+        self._for_more, self._for_no_findings = advice.for_more_figures, advice.for_no_findings
         self._labels = [shown(str(one["label"])) for one in facts["classes"]]
 
     def to_dict(self) -> dict[str, Any]:
@@ -95,7 +99,7 @@ class Report:
             yield Text(
                 "note",
                 f"These are the {len(listed)} of {len(labels):,} classes that change the most. "
-                "to_dict() has them all.",
+                f"{self._for_more}",
             )
         yield self._counts(listed)
 
@@ -104,7 +108,7 @@ class Report:
             title = f"{capitalised(finding['kind'])} ({classes_named(finding['classes'])})"
             yield Alert(title, finding["evidence"], finding["advice"])
         if not facts["findings"]:
-            yield Text("line", "Nothing stands out. Only compare() can say whether it helps.")
+            yield Text("line", f"Nothing stands out. {self._for_no_findings}")
 
         yield from self._shifted_levels(listed)
         grown = {code: one for code, one in listed.items() if one["new_rows_examined"]}
@@ -163,7 +167,7 @@ class Report:
             header = ["class", "column", "level", "original rows", *(f"{k} rows" for k in kinds)]
             yield Grid(header, rows[:_MOST_LEVELS], n_names=3)
         if len(rows) > _MOST_LEVELS:
-            yield Text("note", f"to_dict() has {len(rows) - _MOST_LEVELS:,} more.")
+            yield Text("note", f"{len(rows) - _MOST_LEVELS:,} more are left out. {self._for_more}")
 
     def _nearest_rows(self, listed: dict[int, dict[str, Any]]) -> Iterator[Block]:
         yield Text("heading", "Rows whose nearest original row is of another class")

@@ -214,6 +214,20 @@ def test_a_dropped_connection_is_retried(resample, bucket, relay):
     assert bucket["out.parquet"] == Path("out.parquet").read_bytes()
 
 
+@pytest.mark.parametrize("source", ["in.parquet", "{}/in.parquet"])
+def test_a_full_tmpdir_is_one_line(command, bucket, source):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        said = command("resample", source.format(bucket.url), f"{bucket.url}/out", "--target=label")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert said.status == 1
+    assert "TMPDIR" in said.err.splitlines()[-1]
+    assert not bucket.contents("out")
+
+
 def test_a_lost_download_is_one_line(refused, bucket, relay):
     relay.drops = lambda request: request.startswith("GET")
     error = refused(f"{bucket.url}/in.parquet", "out.parquet")

@@ -115,6 +115,21 @@ def test_no_header(resample, refused, table, wanted):
     assert load("out.parquet") == wanted.rename_columns(list("012345"))
 
 
+def test_a_header_that_looks_like_data_can_be_skipped(resample, refused, table, wanted):
+    csv.write_csv(table.rename_columns(list("122456")), "in.csv")
+    assert "--skip-lines 1" in refused("in.csv", "out.csv", "--target=4")
+    resample("in.csv", "out.parquet", "--no-header", "--skip-lines=1", "--target=2", "--exclude=0")
+    assert load("out.parquet") == wanted.rename_columns(list("012345"))
+
+
+def test_a_row_of_whole_numbers_is_not_taken_for_a_header(resample, refused):
+    rows = "".join(f"{50 + i},{i % 7},{90 - i},{i % 3 // 2}\n" for i in range(30))
+    Path("in.csv").write_text("41,3,77,0\n" + rows)
+    assert "--no-header" in refused("in.csv", "out.csv", "--target=0")
+    Path("in.csv").write_text("1,2,3,0\n" + rows)
+    resample("in.csv", "out.csv", "--target=0")
+
+
 @pytest.mark.parametrize(
     ("names", "cause"),
     [
