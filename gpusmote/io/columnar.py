@@ -35,7 +35,10 @@ class ColumnarSource(Source):
         # The writer of a part with no rows could only guess at its types.
         self._files = files = [file for file in files if file.n_rows] or files[:1]
         self.n_rows = sum(file.n_rows for file in files)
-        stored = schemas.merged([f.part.name for f in files], [f.schema for f in files])
+        clashing = schemas.clashing([file.schema for file in files]) if files[1:] else set()
+        stored = schemas.merged(
+            [file.part.name for file in files], [_without_guesses(file, clashing) for file in files]
+        )
         self._fields = dict(zip(stored.names, stored, strict=True))
         keys = partition_keys([file.part for file in files], stored.names)
         self._keys = {key: _as_integers(values) for key, values in keys.items()}
@@ -143,6 +146,8 @@ class ColumnarSource(Source):
             yield pa.Table.from_arrays(made, schema=schema)
 
     def _conformed(self, column: pa.Array, field: pa.Field, file: _File) -> pa.Array:
+        if column.null_count == len(column) and column.type != field.type:
+            column = pa.nulls(len(column))
         if field.name in self._levels:
             return self._levels[field.name].encode(column)
         if column.type == field.type:
@@ -158,6 +163,22 @@ class ColumnarSource(Source):
                 f"{field.name!r} is {field.type} in other files, which cannot hold its values in "
                 f"{file.part.name}: {error}"
             ) from None
+
+
+def _without_guesses(file: _File, names: set[str]) -> pa.Schema:
+    """Its schema, with no type for those of these columns that hold only nulls.
+
+    Their writer had to guess one: pandas takes floats, DuckDB integers and polars text.
+    """
+    fields = [field for field in file.schema if field.name in names]
+    if not fields:
+        return file.schema
+    empty = {field.name for field in fields}
+    for batch in file.batches(pa.schema(fields)):
+        if not (empty := {name for name in empty if batch[name].null_count == len(batch)}):
+            break
+    fields = [pa.field(f.name, pa.null()) if f.name in empty else f for f in file.schema]
+    return pa.schema(fields, file.schema.metadata)
 
 
 def _as_integers(text: pa.Array) -> pa.Array:

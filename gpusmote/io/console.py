@@ -24,7 +24,6 @@ _TERMS = {
     "k_neighbors": "--k",
     "sampling_strategy": "--strategy",
     "random_state": "--seed",
-    "categorical_features": "--categorical",
     "missing='keep'": "--missing keep",
     "name the column in exclude": "name the column in --exclude",
     "give it a category type, or name it in exclude": "name it in --categorical or --exclude",
@@ -33,6 +32,10 @@ _TERMS = {
     "bins='auto'": "--bins auto",
     "use MLSMOTE": "use --method mlsmote",
     "use SMOTE.": "use --method smote.",
+    "Use SMOTE for": "Use --method smote for",
+    "categorical_features=[] selects none": "the input has none",
+    "categorical_features": "--categorical",
+    " Raise n_neighbors_ver3 for more.": "",
     ", or use batches(), which stores none": "",
 }
 #: Advice that has numbers in it.

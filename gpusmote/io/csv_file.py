@@ -31,7 +31,9 @@ from gpusmote.io.source import (
 _MOST_TITLE_LINES, _MOST_REJECTS = 50, 10_000
 _LINE_BYTES, _LINE_BYTES_PER_COLUMN = 2_000_000, 1000
 #: Quotes are those of RFC 4180 and there are no comments: a wrong guess at either loses data.
-_DIALECT = "$path, skip=$skip, encoding=$encoding, quote=$quote, escape=$quote, comment=''"
+_DIALECT = """$path, compression=$compression, skip=$skip, encoding=$encoding, quote=$quote,
+    escape=$quote, comment=''"""
+_GZIP_MAGIC = b"\x1f\x8b"
 _SNIFF = f"""SELECT Delimiter, Columns FROM sniff_csv({_DIALECT}, header=true, all_varchar=true,
     ignore_errors=true, strict_mode=false, sample_size=2048)"""
 _READ = f"""FROM read_csv({_DIALECT}, delim=$separator, columns=$columns, header=false,
@@ -81,7 +83,10 @@ class CsvFile:
     def _open(self, file: Path, encoding: str) -> None:
         """Find the separator and the columns."""
         self._file, pattern = file, glob.escape(str(file))
+        with file.open("rb") as start:  # Objects in a bucket often have no extension to say so.
+            self._is_gzip = start.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
         self._settings: dict[str, Any] = {"path": pattern, "encoding": encoding}
+        self._settings["compression"] = "gzip" if self._is_gzip else "auto"
         with self._connect() as connection:
             found = connection.execute("FROM glob(?)", [pattern]).fetchall()
             if [Path(name) for (name,) in found] != [file]:
@@ -119,7 +124,8 @@ class CsvFile:
             raise Unsplit(f"{self.part.name}: {self._cause(str(error))}") from None
 
     def _text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(pa.input_stream(self._file), self._settings["encoding"], newline="")
+        stream = pa.input_stream(self._file, "gzip" if self._is_gzip else "detect")
+        return io.TextIOWrapper(stream, self._settings["encoding"], newline="")
 
     def _cause(self, fault: str) -> str:
         """DuckDB's account of a fault, without its advice on options that only it has."""

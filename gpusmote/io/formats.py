@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 
 from gpusmote.io.console import Refusal, listed, say
 from gpusmote.io.inputs import Inputs
@@ -41,8 +42,18 @@ def open_source(
     return source
 
 
+def _is_next_part(name: str, others: list[str]) -> bool:
+    """Whether they differ only in digits, as when a shell's glob is given with no output."""
+    return len({re.sub(r"\d+", "0", each) for each in [name, *others]}) == 1
+
+
 def open_sink(options: argparse.Namespace, inputs: Inputs, staging: Staging) -> Sink:
     place, given = place_of(options.output), options.format
+    if len(options.input) > 1 and _is_next_part(options.output, options.input) and place.exists():
+        raise Refusal(
+            f"the last name is the output, but {place} exists and is named like the inputs. Add "
+            "the output's name after it, or delete it if it is to be replaced."
+        )
     folder = is_folder(options.output, place, given)
     kind = file_format(place, (given or "parquet") if folder else given)
     if given and given not in (kind, *inputs.formats):

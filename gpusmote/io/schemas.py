@@ -55,6 +55,19 @@ def merged(names: Sequence[str], schemas: Sequence[pa.Schema]) -> pa.Schema:
     return pa.schema(fields, _metadata(fields, schemas, list(index)))
 
 
+def clashing(schemas: Sequence[pa.Schema]) -> set[str]:
+    """The columns for which no type holds every part's."""
+    first: dict[str, pa.DataType] = {}
+    names = set()
+    for field in (field for schema in schemas for field in schema):
+        dtype = _without_views(field.type)
+        if pa.types.is_null(dtype):
+            continue
+        if _wider(first.setdefault(field.name, dtype), dtype) is None:
+            names.add(field.name)
+    return names
+
+
 def _merged_field(found: dict[str, pa.Field]) -> pa.Field:
     """One column, from its field in each part."""
     (first_name, first), *others = found.items()
@@ -103,6 +116,8 @@ def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
     a, b = _plain(a), _plain(b)
     if _is_text(a) != _is_text(b):
         return None
+    if pa.types.is_timestamp(a) and pa.types.is_timestamp(b) and a.tz and b.tz:
+        b = pa.timestamp(b.unit, a.tz)  # Both hold instants, and writers spell UTC in many ways.
     try:
         both = [pa.schema({"column": a}), pa.schema({"column": b})]
         return pa.unify_schemas(both, promote_options="permissive").types[0]

@@ -189,3 +189,7 @@ def test_mlsmote_on_a_matrix_of_labels(command, resample, refused, label_sets):
     said = command("report", "in.parquet", "--target=label", "--method=mlsmote")
     assert "does not apply" in said.err
     assert not Path("report.html").exists()
+
+
+def test_smotenc_without_categories_names_the_method_to_use(refused, table):
+    assert "--method smote " in refused("in.parquet", "o.csv", "--method=smotenc", "--exclude=city")

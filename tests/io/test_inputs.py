@@ -122,6 +122,21 @@ def test_a_header_that_looks_like_data_can_be_skipped(resample, refused, table, 
     assert load("out.parquet") == wanted.rename_columns(list("012345"))
 
 
+def test_a_forgotten_output_does_not_replace_the_last_part(command, refused, table):
+    parts = [save(table, f"d/part-{number}.parquet") for number in (8, 9, 10)]
+    assert "the last name is the output" in refused(*parts, "--overwrite")
+    os.remove(parts[-1])
+    assert command("resample", *parts, "--target=label").status == 0
+
+
+@pytest.mark.parametrize(("name", "options"), [("IN.CSV.GZ", []), ("rows", ["--format=csv"])])
+def test_gzip_under_any_name(resample, table, wanted, name, options):
+    with pa.output_stream(name, "gzip") as file:
+        csv.write_csv(table, file)
+    resample(name, "out.parquet", *options)
+    assert load("out.parquet") == wanted
+
+
 def test_a_row_of_whole_numbers_is_not_taken_for_a_header(resample, refused):
     rows = "".join(f"{50 + i},{i % 7},{90 - i},{i % 3 // 2}\n" for i in range(30))
     Path("in.csv").write_text("41,3,77,0\n" + rows)

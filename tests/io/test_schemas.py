@@ -66,6 +66,7 @@ def test_an_order_is_kept_if_the_parts_agree(resample, second, ordered):
         (pa.int64(), pa.float64(), pa.float64()),
         (pa.float64(), pa.float32(), pa.float64()),
         (pa.timestamp("ms"), pa.timestamp("us"), pa.timestamp("us")),
+        (pa.timestamp("ms", "UTC"), pa.timestamp("us", "Etc/UTC"), pa.timestamp("us", "UTC")),
     ],
     ids=str,
 )
@@ -93,6 +94,27 @@ def test_a_difference_in_meaning_is_refused(refused, first, second):
     error = refused("d", "out.parquet")
     assert "'v'" in error
     assert "0.parquet" in error
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+@pytest.mark.parametrize(
+    ("guess", "values"),
+    [
+        (pa.float64(), pa.array(["p", "q"] * 12)),
+        (pa.int32(), pa.array(["p", "q"] * 12, TEXT[3])),
+        (pa.large_string(), pa.array(range(24))),
+    ],
+    ids=["pandas", "duckdb", "polars"],
+)
+def test_the_type_guessed_for_only_nulls_does_not_count(resample, kind, guess, values):
+    parts = [part(pa.nulls(8, guess)), part(values), part(pa.nulls(8, guess))]
+    assert merge(resample, parts, kind, "out.arrow")["v"].type == values.type
+
+
+def test_a_late_value_among_nulls_counts(refused, small_batches):
+    save(part([None] * 399 + [1.5]), "d/0.parquet")
+    save(part(["p", "q"] * 12), "d/1.parquet")
+    assert "differ in their column types" in refused("d", "out.parquet")
 
 
 def test_an_arrow_file_from_polars(resample):
