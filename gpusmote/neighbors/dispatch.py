@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from gpusmote.neighbors.engines import Ivf, Size, ladder, own_ladder
 from gpusmote.neighbors.gpu import is_small, search_for
 from gpusmote.neighbors.gpu_space import GpuSpace
 from gpusmote.neighbors.host import suits_a_tree
+from gpusmote.neighbors.many_levels import by_levels
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.race import faster
 from gpusmote.neighbors.space import Space
@@ -65,7 +67,9 @@ class Dispatcher:
         if space.device.is_gpu and self._scans(space, query):
             self.engine = self.engine or "native"
             return search_for(space, query).scan_all()
-        return without_copies(space, query, self._search)
+        if self._choice == "ivf":
+            return without_copies(space, query, self._search)
+        return without_copies(space, query, functools.partial(by_levels, search=self._search))
 
     def _search(self, space: Space, query: Query) -> tuple[Array, Array]:
         is_narrow = not (space.device.is_gpu or space.sparse) and suits_a_tree(space, query)

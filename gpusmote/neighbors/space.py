@@ -103,6 +103,28 @@ class Space:
         features = self.features._replace(values=values, codes=codes)
         return type(self)(self.device, features, *self.extent)
 
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """How many levels each column of codes may have."""
+        return self.extent[1]
+
+    def without_categories(self, columns: list[int]) -> Self:
+        """These rows less some columns of codes."""
+        kept = np.delete(np.arange(len(self.levels)), columns)
+        codes = self.device.xp.take(self.features.codes, self.device.upload(kept), axis=1)
+        return self._with_codes(codes, tuple(self.levels[column] for column in kept))
+
+    def with_distinct_categories(self, count: int) -> Self:
+        """These rows with ``count`` further columns of codes, in which no two rows agree."""
+        xp, codes = self.device.xp, self.features.codes
+        columns = [xp.arange(len(self), dtype=np.int32)[:, None]] * count
+        wider = xp.concatenate(columns if codes is None else [codes, *columns], axis=1)
+        return self._with_codes(wider, self.levels + (len(self),) * count)
+
+    def _with_codes(self, codes: Array, levels: tuple[int, ...]) -> Self:
+        features = self.features._replace(codes=codes if levels else None)
+        return type(self)(self.device, features, self.extent[0], levels, self.exponent)
+
     def _rows(self, array: Any, rows: Array | slice) -> Any:
         return (
             array[rows] if self.sparse or isinstance(rows, slice) else self.device.take(array, rows)

@@ -1,0 +1,83 @@
+"""Columns of ids, names and postcodes give the brute-force neighbours, and cost few distances."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from gpusmote import SMOTE, SMOTENC
+from gpusmote.core.problem import prepare
+from gpusmote.devices import Cpu
+
+N = 5000
+
+
+def table(numbers, kinds, n=N):
+    rng = np.random.default_rng(0)
+    values = {
+        "measured": rng.normal(size=(n, 2)),
+        # Sums of tenths differ in their last bits, and tie again once a penalty is added.
+        "tenths": rng.integers(0, 40, (n, 2)) / 10,
+        "copies": rng.integers(0, 3, (n, 2)) / 10,
+    }[numbers]
+    codes = {
+        "id": rng.permutation(n),
+        "postcode": rng.integers(0, 600, n),
+        "town": np.minimum(rng.zipf(1.3, n), 3000),
+        "cabin": np.where(rng.random(n) < 0.8, 0, rng.integers(1, 900, n)),
+        "sex": rng.integers(0, 2, n),
+    }
+    return values, np.column_stack([codes[kind] for kind in kinds])
+
+
+def brute_force(values, codes, penalty, queries, pool, k):
+    found = []
+    for row in queries:
+        others = pool[pool != row]
+        squares = (values[others] - values[row]) ** 2
+        total = squares[:, 0] + squares[:, 1] + penalty * (codes[others] != codes[row]).sum(axis=1)
+        found.append(others[total.argsort(kind="stable")[:k]])
+    return found
+
+
+def check(numbers, kinds, wrap=np.asarray, outside=False):
+    values, codes = table(numbers, kinds)
+    X, y = wrap(np.hstack([values, codes])), np.arange(N) % 4 == 0
+    pool = np.arange(N - 300 if outside else N)
+    queries = np.arange(N - 600, N) if outside else np.arange(0, N, 12)
+    with prepare(SMOTENC(list(range(2, X.shape[1]))), X, y) as problem:
+        found, penalty = problem.kneighbors(queries, pool, 5), problem.distance.mismatch**2
+    assert_array_equal(found, brute_force(values, codes, penalty, queries, pool, 5))
+
+
+@pytest.mark.parametrize("outside", [False, True])
+@pytest.mark.parametrize("numbers", ["measured", "tenths", "copies"])
+@pytest.mark.parametrize(
+    "kinds", [["id"], ["postcode", "sex"], ["town"], ["cabin", "id", "postcode", "town"]], ids=str
+)
+def test_neighbours_are_exact(numbers, kinds, outside):
+    check(numbers, kinds, outside=outside)
+
+
+def test_sparse_rows():
+    check("tenths", ["cabin", "postcode", "sex"], sparse.csr_array)
+
+
+@pytest.mark.parametrize("numbers", ["tenths", "copies"])
+def test_on_a_gpu(cupy, large, numbers):
+    check(numbers, ["town", "id", "sex"], cupy.asarray, outside=True)
+
+
+def test_an_id_adds_few_exact_distances(monkeypatch):
+    values, codes = table("measured", ["id", "id", "postcode"], 40_000)
+    X = pd.DataFrame(codes).astype("category").assign(a=values[:, 0], b=values[:, 1])
+    measured, distances = [], Cpu.distances
+
+    def counting(self, features, queries, ids):
+        measured.append(np.count_nonzero(ids >= 0))
+        return distances(self, features, queries, ids)
+
+    monkeypatch.setattr(Cpu, "distances", counting)
+    SMOTE(random_state=0).fit_resample(X, np.arange(len(X)) % 4 == 0)
+    assert sum(measured) < 80 * len(X) // 4
