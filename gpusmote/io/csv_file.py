@@ -142,15 +142,15 @@ class CsvFile:
         with self._text() as text:
             top = [text.readline(1 << 20) for _ in range(self._skipped + _MOST_TITLE_LINES)]
         self.has_bom = top[0].startswith("\ufeff")
+        # DuckDB skips rows, and a title's cell may span lines.
+        above = [0, *itertools.accumulate(end for _, end in line_ends.row_ends(top))]
         top[: self._skipped] = ["\n"] * self._skipped
         filled = [i for i, line in enumerate(top) if line.strip("\ufeff,;|\t \r\n")]
         if not filled:
             raise EmptyFile(f"{self.part.name} is empty")
         target = self._target
         named = [i for i in filled if target and fold(target) in fold(top[i].replace('""', '"'))]
-        # DuckDB skips rows, and a title's cell may span lines.
-        above = [0, *itertools.accumulate(end for _, end in line_ends.row_ends(top))]
-        skips = sorted({filled[0], *named, *(above[i] for i in named)})
+        skips = sorted({above[filled[0]], *named, *(above[i] for i in named)})
         widest: list[str] = []
         # A stray quote hides the separator. Found without quotes, it lets reading name the line.
         for quote, skip in itertools.product(['"', ""], skips):

@@ -122,6 +122,12 @@ def test_a_header_that_looks_like_data_can_be_skipped(resample, refused, table, 
     assert load("out.parquet") == wanted.rename_columns(list("012345"))
 
 
+def test_a_skipped_cell_may_span_lines(resample, table, wanted):
+    csv.write_csv(table.rename_columns({"a": "two\nlines"}), "in.csv")
+    resample("in.csv", "out.parquet", "--no-header", "--skip-lines=2", "--target=2", "--exclude=0")
+    assert load("out.parquet") == wanted.rename_columns(list("012345"))
+
+
 def test_a_forgotten_output_does_not_replace_the_last_part(command, refused, table):
     parts = [save(table, f"d/part-{number}.parquet") for number in (8, 9, 10)]
     assert "the last name is the output" in refused(*parts, "--overwrite")
