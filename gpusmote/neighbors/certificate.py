@@ -190,7 +190,7 @@ class Search(ABC):
             failed = self._round(engine, points, sample, m)
             if len(failed) > tolerated and self._refocus(engines[-1], points, failed):
                 return self._trial(engines)
-            longest = _LONGEST_LIST if engine is engines[-1] else min(4 * m, _LONGEST_LIST)
+            longest = self._longest_trial(engine, engines[-1], m) if len(failed) > tolerated else m
             while len(failed) > tolerated and 4 * m <= longest:
                 m *= 4
                 failed = self._round(engine, points, failed, m)
@@ -198,6 +198,14 @@ class Search(ABC):
                 self._groups = self._group(engine, sample) if engine.group_rows else None
                 return engines[place:], m, None if self._groups else points
         return engines[-1:] if len(failed) < len(sample) else [], m, points
+
+    def _longest_trial(self, engine: Engine, last: Engine, m: int) -> int:
+        """How long an engine's lists of ``m`` may get before the trial goes on to the next."""
+        if engine is last:
+            return _LONGEST_LIST
+        # Whole numbers would go on to exact arithmetic, which cannot prune.
+        can_lengthen = engine.prefers_long_lists or self._can_untie(last)
+        return min(4 * m, _LONGEST_LIST) if can_lengthen else m
 
     def _round(self, engine: Engine, points: Points, pending: Which, m: int) -> np.ndarray:
         """Search the pending queries with lists of ``m``; return those still not certified."""

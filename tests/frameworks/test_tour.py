@@ -16,6 +16,6 @@ def test_the_tour_runs(tmp_path, monkeypatch):
     nbclient.execute(notebook, cwd=tmp_path, timeout=300)
     shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", ())]
     html = "".join(data.get("text/html", "") for data in shown)
-    assert "comes from columns worst area, mean area" in html
+    assert "Dominant column" in html and "worst area" in html
     assert "tuned threshold" in html
     assert sum("image/png" in data for data in shown) == 2

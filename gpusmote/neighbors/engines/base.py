@@ -92,6 +92,8 @@ class Engine(ABC):
     spare = 3
     #: What the length of its lists is multiplied by for the next round.
     growth = 8
+    #: Whether lists four times as long cost less than going on to a more precise engine.
+    prefers_long_lists = True
     #: Queries that share one list of groups, and rows in a group; 0 if pruning never pays. With
     #: blocks of 1, the engine has a :meth:`shortlist_each`.
     block_rows = group_rows = 0

@@ -131,6 +131,8 @@ class Blas(Engine):
     block_rows, group_rows = 1, 500
     self_cost = 0.55
     uses_norms = True
+    # Products in float64 take only twice as long.
+    prefers_long_lists = False
 
     def width(self, dims: int) -> int:
         return dims + 2
