@@ -31,6 +31,11 @@ _TORCH, _FLASH, _FAISS = "torch", "FlashLib + torch", "FAISS + CuPy"
 _PLUGGED, _CUML, _COPY = "+ GPU neighbours", "+ cuML", "a copy on the device"
 #: The largest class that a peer is given: beyond it, one call would take much of the suite's time.
 _MOST_ROWS = {BASELINE: 100_000, _PLUGGED: 200_000, _CUML: 500_000, _TORCH: 500_000}
+_OTHER_METHODS = {
+    "SMOTE, exclude and missing": ("SMOTE", {"exclude": [0], "missing": "keep"}),
+    **{name: (name, {}) for name in ("RepeatedEditedNearestNeighbours", "NearMiss")},
+    **{name: (name, {}) for name in ("NeighbourhoodCleaningRule", "CondensedNearestNeighbour")},
+}
 
 
 def cases(options: Options) -> Iterator[Case]:
@@ -53,6 +58,9 @@ def cases(options: Options) -> Iterator[Case]:
         name = f"{data.short(rows)} x 32, {data.short(minority)}, clustered"
         yield _case(f"SMOTEENN, {name}", partial(_smoteenn, make))
         yield _case(f"an epoch of batches of 1,024, {name}", partial(_epoch, make))
+    make = partial(data.generate, "clustered", data.two_classes(options, 200_000, 20_000), 32)
+    for name, (method, params) in _OTHER_METHODS.items():
+        yield _case(f"{name}, 200k x 32, 20k", partial(_beside_the_cpu, make, method, params))
     for minority, target in ((492, "1 s"), (options.rows(200_000), "3 s")):
         name = f"a first call in a new process, {data.short(minority)} minority rows"
         first_call = partial(_first_call, minority)
@@ -222,6 +230,18 @@ def _host_work(make: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Contenders:
         return Facts({"host work in ms": 1e3 * float(np.median(times[1:] or times))})
 
     return {OURS: run}
+
+
+def _beside_the_cpu(make: Callable[[], Any], method: str, params: dict[str, Any]) -> Contenders:
+    import cupy
+
+    X, y = make()
+    if "missing" in params:
+        X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
+    return {
+        OURS: peers.ours(method, cupy.asarray(X), cupy.asarray(y), device="cuda", **params),
+        "our CPU path": peers.ours(method, X, y, **params),
+    }
 
 
 def _smoteenn(make: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Contenders:

@@ -7,7 +7,6 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -17,6 +16,8 @@ import gpusmote
 from gpusmote import SMOTE, SMOTENC, RandomOverSampler, RandomUnderSampler
 from gpusmote.pipeline import make_pipeline
 from tests.containers import fake_cudf
+
+pl = pytest.importorskip("polars")
 
 N, D = 90, 6
 rng = np.random.default_rng(0)
