@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import io
+import itertools
 import math
 import os
 import sys
@@ -18,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import data
+from benchmarks import data, real_data
 from benchmarks.bucket import mock_s3
 from benchmarks.harness import BASELINE, OURS, Case, Contenders, Facts, Options, run_process
 
@@ -30,13 +31,16 @@ _ROW_GROUP_GB = 0.25
 _SCRIPT = """
 import sys
 import pandas as pd
-from imblearn.over_sampling import SMOTE
+from imblearn import over_sampling, under_sampling
 
-kind, source, output = sys.argv[1:]
+method, kind, source, output = sys.argv[1:]
+sampler = (getattr(over_sampling, method, None) or getattr(under_sampling, method))()
 frame = getattr(pd, f"read_{kind}")(source)
-X, y = SMOTE(random_state=0).fit_resample(frame.drop(columns="label"), frame["label"])
+X, y = sampler.fit_resample(frame.drop(columns="label"), frame["label"])
 getattr(X.assign(label=y), f"to_{kind}")(output, index=False)
 """
+_UNDER = ["RepeatedEditedNearestNeighbours", "AllKNN", "NeighbourhoodCleaningRule"]
+_UNDER += ["OneSidedSelection", "NearMiss", "CondensedNearestNeighbour"]
 
 
 def cases(options: Options) -> Iterator[Case]:
@@ -56,6 +60,9 @@ def cases(options: Options) -> Iterator[Case]:
             target="faster than pandas and imbalanced-learn",
             budget=15,
         )
+    for method, times in itertools.product(_UNDER, (1, 10)):
+        name = f"parquet, Shuttle{' x 10' * (times > 1)}, {method}"
+        yield Case(name, functools.partial(_shuttle, options, method, times), "under-samplers")
     yield Case(
         "5 GB Parquet, 1% minority",
         functools.partial(_large, options),
@@ -88,8 +95,8 @@ def _fresh(command: list[Any], output: Path) -> Facts:
         output.unlink(missing_ok=True)
 
 
-def _resample(source: Path, output: Path) -> Facts:
-    return _fresh([*_COMMAND, "resample", source, output, *_OPTIONS], output)
+def _resample(source: Path, output: Path, *options: str) -> Facts:
+    return _fresh([*_COMMAND, "resample", source, output, *(options or _OPTIONS)], output)
 
 
 def _against_script(kind: str, counts: list[int], columns: int) -> Iterator[Contenders]:
@@ -99,8 +106,23 @@ def _against_script(kind: str, counts: list[int], columns: int) -> Iterator[Cont
         source, output = Path(folder, f"in.{kind}"), Path(folder, f"out.{kind}")
         write = csv.write_csv if kind == "csv" else parquet.write_table
         write(_table(*data.generate("clustered", counts, columns)), source)
-        script = [sys.executable, "-c", _SCRIPT, kind, source, output]
+        script = [sys.executable, "-c", _SCRIPT, "SMOTE", kind, source, output]
         yield {OURS: lambda: _resample(source, output), BASELINE: lambda: _fresh(script, output)}
+
+
+def _shuttle(options: Options, method: str, times: int) -> Iterator[Contenders]:
+    """The script sits out where it would take a minute or so."""
+    from pyarrow import parquet
+
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "in.parquet"), Path(folder, "out.parquet")
+        parquet.write_table(_table(*real_data.repeated("Shuttle", times, options)), source)
+        flags = "--target=label", "--scale=none", f"--method={method}"
+        field = {OURS: lambda: _resample(source, output, *flags)}
+        if times == 1 and method != "CondensedNearestNeighbour":
+            script = [sys.executable, "-c", _SCRIPT, method, "parquet", source, output]
+            field[BASELINE] = lambda: _fresh(script, output)
+        yield field
 
 
 def _row_groups(options: Options, gigabytes: float) -> Iterator[Any]:

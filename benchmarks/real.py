@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
 from benchmarks import data, peers, real_data
 from benchmarks.harness import OURS, Case, Contenders, Options
 
@@ -59,10 +57,7 @@ def cases(options: Options) -> Iterator[Case]:
 
 
 def _under(options: Options, name: str, times: int, method: str, params: dict) -> Contenders:
-    X, y = real_data.load(name, options)
-    if times > 1:  # Both sets hold whole numbers, so this noise is that of their rounding.
-        X, y = np.tile(X, (times, 1)), np.tile(y, times)
-        X += np.random.default_rng(0).uniform(-0.5, 0.5, X.shape)
+    X, y = real_data.repeated(name, times, options)
     field = peers.lineup(method, X, y, ["+ intelex"] if times == 1 else [], **params)
     on_frames = peers.prepared(lambda: peers.ours(method, *peers.as_pandas(X, y), **params))
     return {f"{OURS} arrays": field.pop(OURS), f"{OURS} pandas": on_frames, **field}

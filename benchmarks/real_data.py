@@ -144,3 +144,12 @@ def load(name: str, options: Options) -> Arrays:
     members = (np.flatnonzero(y == label) for label in np.unique(y))
     rows = np.concatenate([own[: options.rows(len(own), 12)] for own in members])
     return X[rows], y[rows]
+
+
+def repeated(name: str, times: int, options: Options) -> Arrays:
+    """A set of whole numbers several times over, with as much noise as their rounding has."""
+    X, y = load(name, options)
+    if times == 1:
+        return X, y
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, (times * len(X), X.shape[1]))
+    return np.tile(X, (times, 1)) + noise, np.tile(y, times)
