@@ -85,7 +85,7 @@ def test_a_loaded_sampler_makes_its_rows_again(case, stored):
     if "random_state" in sampler.get_params():  # A generator was stored after it had been used.
         sampler.random_state = case.make().random_state
     X, y = sampler.fit_resample(*case.data())
-    if case.spared is not None:
+    if case.spared is not None and case.spared not in stored["output"][-1]:
         assert (y == case.spared).sum() == (case.data()[1] == case.spared).sum()
         X, y = X[y != case.spared], y[y != case.spared]
     assert_array_equal(y[SOME], stored["output"][-1])

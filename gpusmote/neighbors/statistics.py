@@ -155,7 +155,7 @@ def medians(values: Any, device: Device) -> Array:
         pair = [columns[column, (count - 1) // 2], columns[column, count // 2]]
         return device.download(xp.stack(pair))
 
-    parts = device.slices(values.shape[1], values.shape[0] // 4)
+    parts = device.slices(values.shape[1], values.shape[0])
     low, high = pair = np.hstack(device.map(middle_pair, parts), dtype=np.float64)
     with np.errstate(all="ignore"):
         found = np.where(low == high, low, low / 2 + high / 2)

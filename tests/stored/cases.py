@@ -62,12 +62,17 @@ def frame_with_times():
     return frame.assign(when=(X[:, 2] * 10**15).astype(np.int64).view("M8[ns]")), y
 
 
+def frame_with_gaps():
+    frame, y = frame_with_text()
+    return frame.assign(height=frame["height"].mask(frame["width"] < 0.2), id=range(len(y))), y
+
+
 class Case(NamedTuple):
     make: Callable
     data: Callable = numbers
     #: Whether every release must make the same new rows. Stored positions hold in either case.
     pinned: bool = True
-    #: A class that the stored output lacks, since cleaning was then allowed to empty one.
+    #: A class that older outputs lack, since cleaning was then allowed to empty one.
     spared: int | None = None
 
 
@@ -87,6 +92,8 @@ CASES = {
         g.SMOTE, many_rows, False, scale="standard", sampling_strategy={1: 60_000}
     ),
     "SMOTE, times": case(g.SMOTE, frame_with_times, False),
+    "SMOTE, mixed": case(g.SMOTE, frame_with_gaps, exclude=["id"], missing="keep"),
+    "SMOTER": case(g.SMOTER, bins=[0.5, 1.5]),
     "SMOTENC, frame": case(g.SMOTENC, frame_with_text, False, categorical_features="auto"),
     "SMOTENC, shops": case(g.SMOTENC, shops, False, categorical_features=[2, 3, 4, 5, 6, 7]),
     "SMOTEN": case(g.SMOTEN, words, False),
@@ -104,6 +111,9 @@ CASES = {
     ),
     "TomekLinks": Case(g.TomekLinks),
     "EditedNearestNeighbours": Case(g.EditedNearestNeighbours, spared=1),
+    "NearMiss": Case(g.NearMiss),
+    "CondensedNearestNeighbour": case(g.CondensedNearestNeighbour),
+    "ClusterCentroids": case(g.ClusterCentroids, pinned=False),
     "SMOTEENN": case(g.SMOTEENN),
     "SMOTETomek": case(g.SMOTETomek),
     "SMOTETomek, sparse SVM": case(g.SMOTETomek, sparse_numbers, smote=g.SVMSMOTE(random_state=0)),
