@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
-import gc
 import importlib
 import os
 import signal
@@ -16,18 +14,12 @@ from typing import Any
 from gpusmote.cli.arguments import parser
 from gpusmote.io.console import explain, say
 
-_OBJECTS_PER_COLLECTION = 200_000
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure is one line on standard error."""
     options = parser().parse_args(argv)
     if argv is None:  # The process is ours, and OpenBLAS's own threads would only spin in it.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        # Nearly all Python objects come from imports and never die, so searching them for garbage,
-        # as they appear and again at exit, would be much of a small job's time.
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        atexit.register(gc.freeze)
     try:
         with _stoppable(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {explain(message)}")
