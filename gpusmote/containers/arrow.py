@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.containers.arrow_rows import ArrowRows
-from gpusmote.containers.arrow_vectors import arrow_vectors
+from gpusmote.containers.arrow_vectors import arrow_vectors, read_numbers
 from gpusmote.containers.frames import FrameTable, decimal_range
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Device
@@ -46,12 +46,7 @@ def read(column: Any) -> tuple[np.ndarray, np.ndarray | None]:
         column = column.cast(pa.date32(), safe=False)
     if pa.types.is_temporal(dtype) or pa.types.is_decimal(dtype):
         column = column.cast(_kind(dtype))
-    if not column.null_count:
-        return column.to_numpy(zero_copy_only=False), None
-    nulls, values = column.is_null().to_numpy(zero_copy_only=False), column.drop_null()
-    filled = np.zeros(len(column), _kind(dtype))
-    filled[~nulls] = values.to_numpy(zero_copy_only=False)
-    return filled, nulls
+    return read_numbers(column, _kind(dtype))
 
 
 def write(values: np.ndarray, dtype: Any) -> Any:

@@ -32,6 +32,15 @@ def arrow_vectors(column: Any, device: Device) -> ArrowVectors | None:
     return ArrowVectors(column, device) if lists and any(test(item) for test in tests) else None
 
 
+def read_numbers(numbers: Any, kind: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """Plain numbers of that kind, with 0 for a null, and their nulls if they have some."""
+    if not numbers.null_count:
+        return numbers.to_numpy(zero_copy_only=False), None
+    nulls, filled = numbers.is_null().to_numpy(zero_copy_only=False), np.zeros(len(numbers), kind)
+    filled[~nulls] = numbers.drop_null().to_numpy(zero_copy_only=False)
+    return filled, nulls
+
+
 class ArrowVectors(ListColumn):
     """The numbers are read where they are, and the output's are not copied either."""
 
@@ -49,11 +58,7 @@ class ArrowVectors(ListColumn):
         return getattr(lists, "storage", lists).flatten()
 
     def read_numbers(self, numbers: Any) -> tuple[Array, Array | None]:
-        if not numbers.null_count:
-            return numbers.to_numpy(zero_copy_only=False), None
-        nulls, filled = numbers.is_null().to_numpy(False), np.zeros(len(numbers), self.kind)
-        filled[~nulls] = numbers.drop_null().to_numpy(zero_copy_only=False)
-        return filled, nulls
+        return read_numbers(numbers, self.kind)
 
     def write(self, values: Array, nulls: Array | None) -> Any:
         has_offsets = any(isinstance(_stored(dtype), pa.ListType) for dtype in self._lists)

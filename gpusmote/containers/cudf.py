@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from gpusmote.containers.base import Columns
-from gpusmote.containers.cudf_vectors import cudf_vectors
+from gpusmote.containers.cudf_vectors import cudf_vectors, read_numbers
 from gpusmote.containers.frames import FrameTable, decimal_range
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Block, Device
@@ -66,10 +66,7 @@ class CudfTable(FrameTable):
         column, kind = self._columns[position], self.kinds[position]
         if getattr(column.dtype, "tz", None):
             column = column.dt.tz_convert(None)
-        column = column.astype(kind)
-        if not column.null_count:
-            return column.to_cupy(), None
-        return column.fillna(np.dtype(kind).type(0)).to_cupy(), column.isna().to_cupy()
+        return read_numbers(column.astype(kind), kind)
 
     def read_block(self, positions: list[int]) -> Columns:
         is_plain = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in self.dtypes)

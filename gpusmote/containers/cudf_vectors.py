@@ -23,6 +23,13 @@ def cudf_vectors(column: Any, device: Device) -> CudfVectors | None:
     return None
 
 
+def read_numbers(numbers: Any, kind: str | None) -> tuple[Array, Array | None]:
+    """A series of plain numbers of that kind, with 0 for a null, and its nulls if it has some."""
+    if not numbers.null_count:
+        return numbers.to_cupy(), None
+    return numbers.fillna(np.dtype(kind).type(0)).to_cupy(), numbers.isna().to_cupy()
+
+
 class CudfVectors(ListColumn):
     """Lists are made by pylibcudf, which cuDF has imported, since cuDF has no call for that."""
 
@@ -36,9 +43,7 @@ class CudfVectors(ListColumn):
         return leaves if is_whole else lists.take(self.device.xp.arange(len(lists))).list.leaves
 
     def read_numbers(self, numbers: Any) -> tuple[Array, Array | None]:
-        if not numbers.null_count:
-            return numbers.to_cupy(), None
-        return numbers.fillna(np.dtype(self.kind).type(0)).to_cupy(), numbers.isna().to_cupy()
+        return read_numbers(numbers, self.kind)
 
     def write(self, values: Array, nulls: Array | None) -> Any:
         if values.size > MOST_ITEMS:

@@ -11,7 +11,7 @@ import polars as pl
 from gpusmote.containers.base import Columns, Lineage
 from gpusmote.containers.frames import FrameTable, decimal_range
 from gpusmote.containers.levels import factorize
-from gpusmote.containers.polars_vectors import PolarsVectors, item_type
+from gpusmote.containers.polars_vectors import PolarsVectors, item_type, read_numbers
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.kernels import C_TYPES
@@ -58,9 +58,7 @@ class PolarsTable(FrameTable):
         column = self.column(position)
         if self._types[position] not in _PLAIN:
             column = column.cast(pl.Float64) if self.is_rounded(position) else column.to_physical()
-        if not column.null_count():
-            return column.to_numpy(), None
-        return column.fill_null(strategy="zero").to_numpy(), column.is_null().to_numpy()
+        return read_numbers(column)
 
     @functools.cached_property
     def _is_one_array(self) -> bool:

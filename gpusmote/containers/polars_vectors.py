@@ -23,6 +23,13 @@ def _levels(dtype: Any) -> list[Any]:
     return [dtype, *_levels(dtype.inner)] if isinstance(dtype, (pl.List, pl.Array)) else [dtype]
 
 
+def read_numbers(numbers: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """A series of plain numbers, with 0 for a null, and its nulls if it has some."""
+    if not numbers.null_count():
+        return numbers.to_numpy(), None
+    return numbers.fill_null(strategy="zero").to_numpy(), numbers.is_null().to_numpy()
+
+
 class PolarsVectors(ListColumn):
     """The numbers are read where they are."""
 
@@ -43,9 +50,7 @@ class PolarsVectors(ListColumn):
         return lists.explode()
 
     def read_numbers(self, numbers: Any) -> tuple[Array, Array | None]:
-        if not numbers.null_count():
-            return numbers.to_numpy(), None
-        return numbers.fill_null(strategy="zero").to_numpy(), numbers.is_null().to_numpy()
+        return read_numbers(numbers)
 
     def write(self, values: Array, nulls: Array | None) -> Any:
         step = MOST_ITEMS // self.width

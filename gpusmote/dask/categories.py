@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusmote.containers import Table, as_table
 from gpusmote.containers.levels import comparing, is_missing
-from gpusmote.dask.classes import GrowingClasses, Piece
+from gpusmote.dask.classes import GrowingClasses, Piece, are_among
 from gpusmote.dask.graph import later
 from gpusmote.dask.pieces import join
 from gpusmote.devices import Cpu
@@ -53,8 +53,7 @@ class Categories:
         return np.array(shared, np.int32)[column.codes]
 
     def holds(self, position: int, rows: np.ndarray) -> bool:
-        found = self._rows.take(self._rows.searchsorted(rows), mode="clip")
-        return position in self._positions and np.array_equal(found, rows)
+        return position in self._positions and are_among(rows, self._rows)
 
     def codes(self, rows: np.ndarray) -> np.ndarray:
         return self._codes[self._rows.searchsorted(rows)]

@@ -48,7 +48,7 @@ class Group(NamedTuple):
     rows: np.ndarray
 
     def holds(self, rows: np.ndarray) -> bool:
-        return np.array_equal(self.rows.take(self.rows.searchsorted(rows), mode="clip"), rows)
+        return are_among(rows, self.rows)
 
 
 class Piece(NamedTuple):
@@ -147,6 +147,10 @@ class GrowingClasses:
         if self.X.is_kept:
             return [function(*arguments) for arguments in each_group]
         return graph.compute([graph.add(later(function, *arguments)) for arguments in each_group])
+
+
+def are_among(rows: np.ndarray, ascending: np.ndarray) -> bool:
+    return np.array_equal(ascending.take(ascending.searchsorted(rows), mode="clip"), rows)
 
 
 def _union(rows: list[np.ndarray]) -> np.ndarray:

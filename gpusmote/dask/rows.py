@@ -19,6 +19,7 @@ from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.pieces import is_array, join, pick
 from gpusmote.dask.spill import join_spilled, spill
 from gpusmote.dask.survey import Mark, Survey, example_rows, mark, unchanged
+from gpusmote.devices.base import ceil_div
 
 #: A partition is dealt to at most this many others at once, or tasks would grow as their square.
 _MOST_HANDS = 16
@@ -77,7 +78,7 @@ class Parts:
                 dealt.append(self._call(pick, self.take(rows), order))
             return dealt
         # The rows of several hands are first brought together, in as many partitions.
-        step = -(-len(hands) // _MOST_HANDS)
+        step = ceil_div(len(hands), _MOST_HANDS)
         for start in range(0, len(hands), step):
             some = hands[start : start + step]
             rows = np.unique(np.concatenate(some))

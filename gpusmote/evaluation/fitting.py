@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Sized
 from typing import Any
 
@@ -22,6 +21,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpusmote.core import strategy
 from gpusmote.core.traits import Traits
+from gpusmote.core.warn import warn
 from gpusmote.evaluation import nested
 from gpusmote.evaluation.holdout import Holdout
 from gpusmote.evaluation.rows import Params, Rows, last_name
@@ -128,13 +128,11 @@ def _warn_of_holdouts(steps: Steps, resampled: Rows, served: Any, owner: str) ->
     for index in range(first + 1, steps.last + 1):
         for part in nested.parts(steps[index]):
             if part is not served and (name := nested.holdout_parameter(part, resampled)):
-                warnings.warn(
+                warn(
                     f"Because of its {name!r} parameter, {type(part).__name__} scores itself on "
                     "some of the resampled rows, and cannot be given original ones instead. Those "
                     f"scores are too good, since new rows resemble their parents. {_REMEDIES[name]}"
-                    f", and tune or score with a search around {owner}.",
-                    UserWarning,
-                    stacklevel=4,
+                    f", and tune or score with a search around {owner}."
                 )
 
 

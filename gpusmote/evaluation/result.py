@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from gpusmote.evaluation.scoring import METRICS
+from gpusmote.reporting.figures import LITERAL
 from gpusmote.reporting.markup import Block, Grid, Text, as_html, as_page, as_text, plain, shown
 from gpusmote.reporting.plot_data import COLOURS
 
 BASELINE = "no resampling"
 #: No more metrics than these fit side by side, as text or as panels.
 _ACROSS = 4
-#: Users' text is never read as TeX.
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 class Comparison:
@@ -115,8 +114,8 @@ class Comparison:
         for metric in self.scores[BASELINE]:
             panel = panels[metric]
             note = " (lower is better)" if self._own.get(metric) == "brier" else ""
-            panel.set_title(self._title(metric) + note, fontsize="medium", **_LITERAL)
-            panel.set_yticks(range(len(self.scores)), list(map(shown, self.scores)), **_LITERAL)
+            panel.set_title(self._title(metric) + note, fontsize="medium", **LITERAL)
+            panel.set_yticks(range(len(self.scores)), list(map(shown, self.scores)), **LITERAL)
             panel.set_ylim(len(self.scores) - 0.5, -0.5)
             _draw(panel, np.array([scores[metric] for scores in self.scores.values()]))
         figure.supxlabel("Mean and standard deviation; a tick for each fold", fontsize="small")

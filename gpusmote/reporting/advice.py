@@ -25,6 +25,11 @@ class Advice:
     for_no_findings = "Only compare() can say whether it helps."
     for_more_rows = "Raise max_rows to use more."
     for_more_figures = "to_dict() has them all."
+    for_favoured_seeds = "This method favours some seeds. SMOTE draws them evenly."
+    for_pulled_flags = (
+        "Neighbours pull columns of 0 and 1 their way. Give them all a category dtype, or name "
+        "them all in exclude, so that a new row has its seed's."
+    )
 
     def __init__(self, sampler: Any, trial: Trial) -> None:
         self._sampler, self._trial, self._table = sampler, trial, trial.problem.table
@@ -78,11 +83,8 @@ class Advice:
         if len(self._steps) > 1:
             return self.for_kept_levels()
         if not self._first.traits.within_class:
-            return "This method favours some seeds. SMOTE draws them evenly."
-        return self._instead_of_moving() or (
-            "Neighbours pull columns of 0 and 1 their way. Give them all a category dtype, or name "
-            "them all in exclude, so that a new row has its seed's."
-        )
+            return self.for_favoured_seeds
+        return self._instead_of_moving() or self.for_pulled_flags
 
     def for_one_hot(self, names: Sequence[Any]) -> str:
         if instead := self._instead_of_moving():

@@ -20,6 +20,11 @@ class CommandAdvice(Advice):
     for_no_findings = _HELD_OUT
     for_more_rows = ""
     for_more_figures = "In Python, report(...).to_dict() has them all."
+    for_favoured_seeds = "This method favours some seeds. To draw them evenly, use --method smote."
+    for_pulled_flags = (
+        "Neighbours pull columns of 0 and 1 their way. Name them all in --categorical, so that a "
+        "new row has its seed's."
+    )
 
     def for_gutting(self, others: Sequence[Any]) -> str:
         if len(self._steps) > 1:
@@ -32,18 +37,6 @@ class CommandAdvice(Advice):
     def for_kept_levels(self) -> str:
         method = "smote" if len(self._steps) > 1 else "random-under"
         return f"To keep each level's share, use --method {method}."
-
-    def for_new_levels(self) -> str:
-        if self._votes:
-            return self._instead_of_voting()
-        if len(self._steps) > 1:
-            return self.for_kept_levels()
-        if not self._first.traits.within_class:
-            return "This method favours some seeds. To draw them evenly, use --method smote."
-        return self._instead_of_moving() or (
-            "Neighbours pull columns of 0 and 1 their way. Name them all in --categorical, so "
-            "that a new row has its seed's."
-        )
 
     def for_one_hot(self, names: Sequence[Any]) -> str:
         method = ", and use --method smote" if self._votes else ""

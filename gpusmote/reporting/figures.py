@@ -10,7 +10,8 @@ import numpy as np
 from gpusmote.reporting.markup import shown
 from gpusmote.reporting.plot_data import View
 
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+#: Users' text is never read as TeX.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def _pyplot() -> Any:
@@ -22,7 +23,7 @@ def _pyplot() -> Any:
 
 
 def _rows_named(axes: Any, names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), names, **_LITERAL)
+    axes.set_yticks(range(len(names)), names, **LITERAL)
     axes.set_ylim(len(names) - 0.5, -0.5)
 
 
@@ -57,10 +58,10 @@ def report_figure(
     if has_new:
         plane.scatter([], [], s=22, color="#8a8a8a", marker="D", edgecolors=ink, label="new row")
     plane.set_title("Some new rows, between their parents" if has_new else "Original rows")
-    plane.set_xlabel(shown(view.axes[0]), **_LITERAL)
-    plane.set_ylabel(shown(view.axes[1]), **_LITERAL)
+    plane.set_xlabel(shown(view.axes[0]), **LITERAL)
+    plane.set_ylabel(shown(view.axes[1]), **LITERAL)
     if not view.has_units:
         plane.set(xticks=[], yticks=[])
     for text in plane.legend(fontsize="small").get_texts():
-        text.set(**_LITERAL)
+        text.set(**LITERAL)
     return figure

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from gpusmote.core.problem import Problem
@@ -48,35 +46,6 @@ class CondensedNearestNeighbour(Condenser):
     >>> np.bincount(y_res).tolist()
     [39, 20]
     """
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        n_neighbors: Any = None,
-        n_seeds_S: int = 1,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.n_neighbors = n_neighbors
-        self.n_seeds_S = n_seeds_S
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.n_jobs = n_jobs
-        self.progress = progress
 
     def rows_to_keep(self, problem: Problem) -> np.ndarray:
         return self.condensed(problem, Neighborhoods(problem))

@@ -15,7 +15,7 @@ from gpusmote.core.plan import Selection
 from gpusmote.core.problem import TooFewRows, prepare
 from gpusmote.core.traits import Traits
 from gpusmote.samplers.base import OverSampler, Sampler
-from gpusmote.samplers.common import describe
+from gpusmote.samplers.common import describe, step_of
 from gpusmote.samplers.enn import EditedNearestNeighbours
 from gpusmote.samplers.params import check_params
 from gpusmote.samplers.smote import SMOTE
@@ -88,28 +88,15 @@ class _Combined(Sampler):
                     f"{type(self).__name__} cleans classes, but {type(self.smote).__name__} takes "
                     f"a {target} target. Use {type(self.smote).__name__} alone."
                 )
-            smote = self._copy_of(self.smote)
-            shared |= {"exclude": smote.exclude, "missing": smote.missing}
-            if not smote.traits.measures:
-                shared |= {"exclude": self.exclude, "missing": self.missing}
+            smote = step_of(self, self.smote)
+            if smote.traits.measures:
+                shared |= {"exclude": smote.exclude, "missing": smote.missing}
             shared |= {"scale": self.scale or smote.scale}
             shared |= {"metric": smote.metric if self.metric == "euclidean" else self.metric}
         given = getattr(self, name)
-        cleaner = kind(sampling_strategy="all", **shared) if given is None else self._copy_of(given)
+        cleaner = kind(sampling_strategy="all", **shared) if given is None else step_of(self, given)
         check_params(cleaner)
         return [smote, cleaner]
-
-    def _copy_of(self, step: Any) -> Any:
-        """A given step, with this sampler's ``exclude`` and ``missing`` where it sets none.
-
-        They describe the data, so they hold for every step.
-        """
-        step, own = clone(step), step.get_params(deep=False)
-        if "exclude" in own and step.exclude is None:
-            step.exclude = self.exclude
-        if "missing" in own and step.missing == "raise":
-            step.missing = self.missing
-        return step
 
     def _record_first_step(self, smote: Any) -> None:
         self.smote_ = smote

@@ -32,6 +32,19 @@ def describe(wrong: Any) -> str:
     return f"{wrong!r} from {origin}{advice}"
 
 
+def step_of(sampler: Any, step: Any) -> Any:
+    """A copy of a step, with its sampler's ``exclude`` and ``missing`` where it sets none.
+
+    They describe the data, so they hold for every step that takes them.
+    """
+    step, own = clone(step), step.get_params(deep=False)
+    if "exclude" in own and step.exclude is None:
+        step.exclude = sampler.exclude
+    if "missing" in own and step.missing == "raise":
+        step.missing = sampler.missing
+    return step
+
+
 def neighbors_view(parameter: str) -> Any:
     """imbalanced-learn's fitted attribute for a neighbours parameter, made when it is read."""
 

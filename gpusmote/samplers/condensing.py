@@ -36,8 +36,35 @@ class Condenser(Cleaner):
         "n_neighbors": (_is_voter, "None, a positive int or a KNeighborsClassifier"),
         "n_seeds_S": (lambda n: is_int(n) and n > 0, "a positive int"),
     }
-    n_neighbors: Any
-    n_seeds_S: int
+
+    def __init__(
+        self,
+        *,
+        sampling_strategy: Any = "auto",
+        random_state: Any = None,
+        n_neighbors: Any = None,
+        n_seeds_S: int = 1,
+        device: str = "auto",
+        engine: str = "auto",
+        scale: str | None = None,
+        metric: str = "euclidean",
+        exclude: Any = None,
+        missing: str = "raise",
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.sampling_strategy = sampling_strategy
+        self.random_state = random_state
+        self.n_neighbors = n_neighbors
+        self.n_seeds_S = n_seeds_S
+        self.device = device
+        self.engine = engine
+        self.scale = scale
+        self.metric = metric
+        self.exclude = exclude
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.progress = progress
 
     def added_rows(self, store: Store, seeds: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Seed the store, and say which of ``rows``, the rest of the class, are kept."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusmote.containers import as_table, is_instance
 from gpusmote.core.problem import Problem
+from gpusmote.core.target import host_values
 from gpusmote.devices import Cpu
 from gpusmote.devices.discovery import open_gpu
 
@@ -65,6 +66,4 @@ def host_array(array: Any) -> np.ndarray:
         return np.asarray(array)
     table = as_table(array, Cpu(), "An array")
     with table.scope():
-        values = table.label_values()
-        values = values if isinstance(values, np.ndarray) else table.device.download(values)
-    return values.reshape(table.shape)
+        return host_values(table).reshape(table.shape)

@@ -12,6 +12,7 @@ from gpusmote.core.plan import Selection
 from gpusmote.core.problem import Problem
 from gpusmote.neighbors.index import neighbor_count
 from gpusmote.samplers.cleaning import Cleaner, by_class, smallest_class
+from gpusmote.samplers.common import step_of
 from gpusmote.samplers.enn import editor_like, outvoted
 from gpusmote.samplers.neighborhoods import Neighborhoods, commonest
 from gpusmote.samplers.params import NEIGHBORS, Rule, is_int, is_number
@@ -149,14 +150,9 @@ class NeighbourhoodCleaningRule(Cleaner):
     def _run_step(self, problem: Problem) -> np.ndarray:
         """The rows that the first step removes from a copy of the data."""
         given, every = self.edited_nearest_neighbours, np.arange(problem.table.n_rows)
-        step = editor_like(self, kind_sel="mode") if given is None else clone(given)
+        step = editor_like(self, kind_sel="mode") if given is None else step_of(self, given)
         if given is None and hasattr(self.n_neighbors, "predict"):
             step.n_neighbors = self.n_neighbors.n_neighbors
-        # These describe the data, so they hold for a step that sets none.
-        if step.exclude is None:
-            step.exclude = self.exclude
-        if step.missing == "raise":
-            step.missing = self.missing
         step.fit_resample(problem.container.take(every), problem.target.take(every))
         self.edited_nearest_neighbours_ = step
         return np.delete(every, step.sample_indices_)

@@ -209,6 +209,11 @@ def test_exclude_and_missing_reach_the_steps_that_are_given():
         assert_array_equal(other.fit_resample(X, y)[0], default.fit_resample(X, y)[0])
 
 
+def test_a_step_is_given_no_parameter_that_it_lacks():
+    step, _ = g.SMOTEENN(smote=g.SMOTEN(), exclude=[0], missing="keep").make_steps()
+    assert vars(step) == vars(g.SMOTEN(exclude=[0]))
+
+
 @pytest.mark.parametrize("name", MEASURING[:-2])
 @pytest.mark.parametrize("scale", [None, "standard"])
 @pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
