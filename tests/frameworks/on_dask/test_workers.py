@@ -95,7 +95,12 @@ def test_the_client_needs_no_gpu(client):
 
 @pytest.mark.parametrize("kind", [SMOTE, RandomOverSampler, RandomUnderSampler])
 def test_one_process_never_holds_most_of_x_though_most_of_it_moves(kind, tmp_path):
-    X, y = data([210] + [200] * 9)
+    """With nothing on disk, all of X would wait in memory.
+
+    Dask's order of tasks varies. It leaves up to one partition for each level of dealing, of which
+    there are five here, and two more. So X needs many partitions for that to be a small share.
+    """
+    X, y = data([210] + [200] * 39)
     sampler, held = kind(random_state=0), []
 
     def note(key, result, graph, state, worker):
@@ -110,7 +115,7 @@ def test_one_process_never_holds_most_of_x_though_most_of_it_moves(kind, tmp_pat
     with dask.callbacks.Callback(posttask=note), dask.config.set(config):
         X_out, _ = sampler.fit_resample(lazy_X, y)
         X_out.sum().compute(optimize_graph=False)
-    assert 200 <= max(held) < len(X) / 2
+    assert 200 <= max(held) < len(X) / 4
     assert not list(tmp_path.iterdir())
     np.testing.assert_array_equal(X_out.compute(), kind(random_state=0).fit_resample(X, y)[0])
 
