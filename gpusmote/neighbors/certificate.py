@@ -6,9 +6,9 @@ at least some *horizon*; if that exceeds the most that the engine could report f
 radius, the query is certified. The others go round again with the next engine and a longer list,
 and in the end to an exact scan. So an engine decides how long the answer takes, never what it is.
 
-Two kinds of data would defeat every engine, and are met when a round fails on them: values far
-apart, by closing the gaps between them (``gaps.py``), and ties among whole numbers, by arithmetic
-that is exact (``Space.untied_points``).
+Two kinds of data would defeat every engine. Values far apart are met by closing the gaps between
+them (``gaps.py``), and ties among whole numbers by arithmetic that is exact
+(``Space.untied_points``).
 
 This module decides the rounds. Their steps are in ``host.py`` and ``gpu.py``.
 """
@@ -141,7 +141,7 @@ class Search(ABC):
         return True
 
     def _can_untie(self, engine: Engine) -> bool:
-        return engine.uses_norms and engine.dtype == np.float64 and self.space.is_whole
+        return engine.is_exact_on_whole_numbers and self.space.is_whole
 
     def _untie(self, engine: Engine, which: Which) -> bool:
         """Answer some queries by exact arithmetic, if the rows allow. Returns whether they do."""

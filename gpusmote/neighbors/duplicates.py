@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpusmote.devices import Array, rng
+from gpusmote.devices import Array, Device, rng
 from gpusmote.neighbors.engines import ranges
 from gpusmote.neighbors.gpu_space import GpuSpace
 from gpusmote.neighbors.query import Query
@@ -16,7 +16,6 @@ _FEW_ROWS = 128  # Among so few rows, copies cost less than looking for them.
 _FEW_COLUMNS = 16  # This many columns usually show that wide rows are all distinct.
 # Up to this many rows, one column of measurements usually shows the same.
 _QUICK_LOOK_ROWS = 20_000
-_CELLS_PER_STEP = 1 << 20
 
 
 def without_copies(
@@ -43,7 +42,7 @@ def without_copies(
         return space.expand(distances, ids, answer, distinct, first)
     rises = np.zeros(ids.shape, bool)
     rises[:, 1:] = distances[:, 1:] != distances[:, :-1]
-    rows, column = _expand(ids, rises, number)
+    rows, column = _expand(space.device, ids, rises, number)
     cells = answer[:, None] * query.k + column.take(answer, axis=0)
     return distances.take(cells), rows.take(answer, axis=0)
 
@@ -80,7 +79,7 @@ def _first_copies(space: Space, query: Query) -> np.ndarray | None:
 
 
 def _expand(
-    ids: np.ndarray, rises: np.ndarray, number: np.ndarray
+    device: Device, ids: np.ndarray, rises: np.ndarray, number: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Turn the k nearest distinct rows into the k nearest rows.
 
@@ -99,8 +98,9 @@ def _expand(
     column = np.tile(np.arange(k), (len(ids), 1))
 
     mixed = np.flatnonzero((sizes[ids] > 1).any(axis=1))
-    step = max(1, _CELLS_PER_STEP // k)
-    for which in (mixed[i : i + step] for i in range(0, len(mixed), step)):
+
+    def merge(part: slice) -> None:
+        which = mixed[part]
         found = ids[which]
         tier = np.maximum.accumulate(rises[which] * np.arange(k), axis=1)
         nearer = np.take_along_axis(sizes[found].cumsum(axis=1) - sizes[found], tier, axis=1)
@@ -114,4 +114,6 @@ def _expand(
         present = np.arange(k) < totals
         rows[which] = np.where(present, best % n, -1)
         column[which] = np.where(present, best // n % k, k - 1)
+
+    device.map(merge, device.slices(len(mixed), 2 * k))
     return rows, column

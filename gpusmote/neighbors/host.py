@@ -42,9 +42,11 @@ def suits_a_tree(space: Space, query: Query) -> bool:
     rows = space.coordinates(midpoints(int(query.edges[1]), _PROBED_ROWS)) * space.scale
     if is_outside:  # From far away many rows are about as near, as they are in many dimensions.
         probes = space.coordinates(query.rows[midpoints(len(query.rows), _PROBES)]) * space.scale
-        distances = np.sort(cdist(probes, rows), axis=1)
     else:
-        distances = np.sort(cdist(rows[midpoints(len(rows), _PROBES)], rows), axis=1)[:, 1:]
+        probes = rows[midpoints(len(rows), _PROBES)]
+    distances, count = cdist(probes, rows), min(len(rows), _PROBE_NEIGHBORS + 1)
+    distances = np.sort(np.partition(distances, count - 1, axis=1)[:, :count], axis=1)
+    distances = distances if is_outside else distances[:, 1:]  # The nearest is the probe itself.
     # In d dimensions the logarithms of these ratios average 1 / d (Levina and Bickel, 2004).
     near = np.maximum(distances[:, :_PROBE_NEIGHBORS], 1e-300)
     return bool(np.log(near[:, -1:] / near).sum() * _TREE_DIMS >= near.size - len(near))
@@ -88,7 +90,7 @@ class HostSearch(Search):
             skipped = approximate >= useful[:, None]
             horizon = np.where(skipped, approximate, approximate[:, -1:]).min(axis=1)
             candidates = np.where(skipped, -1, ids[part])
-            exact = self.space.distances(rows[part], candidates)
+            exact = self._measured(rows[part], candidates, approximate, local)
             distances, self.ids[own] = device.smallest(exact, candidates, k)
             self.distances[own], kth = distances, distances[:, -1]
             self._reach[own] = np.minimum(self._reach[own], kth)
@@ -99,6 +101,17 @@ class HostSearch(Search):
         if any(device.map(rerank, parts, "ranking")):
             raise EngineError(bound.engine, BEYOND_BOUND)
         return sure
+
+    def _measured(self, rows: Array, ids: Array, approximate: Array, bound: Bound) -> Array:
+        """The exact distances of some lists, or the engine's where only their order is wanted."""
+        space, k = self.space, self.query.k
+        if not (self.query.order_only and space.is_faithful):
+            return space.distances(rows, ids)
+        is_placed = np.zeros(ids.shape, bool)
+        is_placed[:, : k - 1] = bound.stand_apart(approximate[:, :k])
+        is_placed &= ids >= 0
+        exact = space.distances(rows, np.where(is_placed, -1, ids))
+        return np.where(is_placed, approximate / bound.scale / bound.scale, exact)
 
     def _shortlist(
         self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int

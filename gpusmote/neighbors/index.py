@@ -233,7 +233,7 @@ def _lay_out(requests: list[Request]) -> _Layout:
         ascending = np.sort(asked)
         asked, order = ascending, ascending.searchsorted(asked)
     k, edges = max(r.k for r in requests), np.cumsum([0, *map(len, segments)])
-    query = Query(asked, k + 1, edges, np.array(pools))
+    query = Query(asked, k + 1, edges, np.array(pools), order_only=True)
     return _Layout(joined(segments), np.array(request_edges), query, order)
 
 
@@ -243,11 +243,14 @@ def _ascends(numbers: np.ndarray) -> bool:
 
 def _places(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Where each row is in the pool. For a row that is not there, the answer is arbitrary."""
-    if not _ascends(pool):
-        order = pool.argsort()
-        return order.take(pool[order].searchsorted(rows), mode="clip")
-    # A pool that is every row up to its last needs no looking up.
-    return rows.copy() if pool[-1] == len(pool) - 1 else pool.searchsorted(rows)
+    if (last := pool.max()) < 2 * len(pool):
+        places = np.zeros(last + 1, np.int64)
+        places[pool] = np.arange(len(pool))
+        return places.take(rows, mode="clip")
+    if _ascends(pool):
+        return pool.searchsorted(rows)
+    order = pool.argsort()
+    return order.take(pool[order].searchsorted(rows), mode="clip")
 
 
 def joined(arrays: list[np.ndarray]) -> np.ndarray:

@@ -18,6 +18,8 @@ class Query(NamedTuple):
     k: int
     edges: np.ndarray
     pools: np.ndarray
+    #: Whether a distance before the k-th may be any number that keeps the order and its ties.
+    order_only: bool = False
 
     def segments(self, rows: np.ndarray) -> np.ndarray:
         return self.edges.searchsorted(rows, side="right") - 1

@@ -68,6 +68,11 @@ class Space:
         self.scale = 2.0 ** (RANGE_BITS - 1 - math.frexp(spread)[1])
 
     @property
+    def is_faithful(self) -> bool:
+        """Whether the coordinates are the values themselves, so that no distance is understated."""
+        return self.features.codes is None and not self._is_closed
+
+    @property
     def blur(self) -> float:
         """The rounding of a scaled coordinate that closing gaps or folding profiles has caused."""
         profiles = self.features.profiles
@@ -197,10 +202,16 @@ class Space:
     def is_whole(self) -> bool:
         """Whether the rows are small whole numbers, whose float64 products are exact."""
         xp, (values, codes, *_) = self.device.xp, self.features
-        if codes is not None or not self._fits_untied(4 * self.dims * self.extent[0] ** 2):
+        widest = 4 * self.extent[0] ** 2
+        if codes is not None or not self._fits_untied(widest):
             return False
         parts = self.device.slices(*values.shape)
-        return all((values[part] == xp.floor(values[part])).all() for part in parts)
+        if not all((values[part] == xp.floor(values[part])).all() for part in parts):
+            return False
+        if self._fits_untied(self.dims * widest):
+            return True
+        widths = xp.subtract(values.max(axis=0), values.min(axis=0), dtype=np.float64)
+        return self._fits_untied(float((widths * widths).sum()))
 
     def untied_points(self, engine: Engine) -> Points:
         """Points of whole numbers for which a float64 engine's order is the exact one.
@@ -209,15 +220,16 @@ class Space:
         """
         whole = type(self)(self.device, self.features, *self.extent)
         whole.scale = 1.0
-        points = whole.points(engine, whole.centre(np.arange(len(self))), None)
-        return points._replace(norms=points.norms + self._fractions())
+        return self._with_fractions(whole.points(engine, whole.centre(np.arange(len(self))), None))
 
     def _fits_untied(self, longest: float) -> bool:
         """Whether float64 holds any sum over rows of that squared length, with two fractions."""
         return longest < 2.0 ** (48 - len(self).bit_length())
 
-    def _fractions(self) -> Array:
-        return self.device.xp.arange(len(self)) * 2.0 ** -(len(self).bit_length() + 1)
+    def _with_fractions(self, points: Points) -> Points:
+        # None is 0, so that a distance which has been through a square root keeps its whole part.
+        fractions = self.device.xp.arange(1, len(self) + 1) * 2.0 ** -(len(self).bit_length() + 1)
+        return points._replace(norms=points.norms + fractions, fractions=fractions)
 
     def fingerprints(self, every: int = 1) -> Array:
         """A 64-bit hash of each row, from one in ``every`` of its values."""

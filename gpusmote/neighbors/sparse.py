@@ -49,7 +49,7 @@ class SparseSpace(Space):
 
     def untied_points(self, engine: Engine) -> Points:
         values = self.features.values
-        return Points(values, self._norms + self._fractions(), values.shape[1])
+        return self._with_fractions(Points(values, self._norms, values.shape[1]))
 
     def scanner(self, start: int, stop: int) -> Callable[[np.ndarray], np.ndarray]:
         """It sweeps the span's columns once for each query, adding to all its distances in turn."""

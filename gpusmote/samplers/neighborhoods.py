@@ -1,7 +1,9 @@
 """Each row's nearest others of any class, with ties settled by class and not by position.
 
-The search gives a tie to the earlier row. That matters only where the k-th neighbour ties with the
-next, so one more is asked for, and only rows with such a tie are searched again.
+The search gives a tie to the row that comes first in the pool. For the rows of one class, the pool
+is simply put in the right order. Rows of several classes share one search instead: a tie matters
+only between the k-th neighbour and the next, so one more is asked for, and only rows with such a
+tie are searched again.
 """
 
 from __future__ import annotations
@@ -108,7 +110,11 @@ class Neighborhoods:
         A tie for the last places goes to the row's own class, and after that to the lower class.
         """
         k = min(neighbor_count(neighbors), len(self.members) - 1)
-        if not (is_neighbors_object(neighbors) and len(rows)):
+        if not len(rows):
+            return np.empty((0, k), np.int64)
+        if not is_neighbors_object(neighbors):
+            if (self.codes[rows] == self.codes[rows[0]]).all():
+                return self._around_one_class(rows, k)
             return self.settled(rows, self.nearest(rows, k + 1), k)
         wider = clone(neighbors, safe=False)
         wider.n_neighbors += 1
@@ -117,6 +123,12 @@ class Neighborhoods:
         if len(tied):
             around[tied] = self._untied(rows[tied], around[tied], neighbors)
         return around
+
+    def _around_one_class(self, rows: np.ndarray, k: int) -> np.ndarray:
+        """The same for rows of one class, from a pool in the order in which their ties go."""
+        codes = self.codes[self.members]
+        pool = self.members[np.lexsort((codes, codes != self.codes[rows[0]]))]
+        return self._index.nearest([Request(rows, pool, k, space=self.space.take(pool))])[0]
 
     def settled(self, rows: np.ndarray, lists: np.ndarray, k: int) -> np.ndarray:
         """The same from ``lists`` of over ``k`` nearest others, or all, which may end in -1s."""

@@ -195,6 +195,30 @@ def test_the_same_on_a_gpu(cupy, emulated, large, name, is_pruned, request):
     assert sum(launch.grid[0] for launch in emulated.launches if launch.name == "scan") < 10
 
 
+@pytest.mark.parametrize("widest", [3, 2**17, 370_000, 2**19, 2**40])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_whole_ties_beside_one_column_that_nears_the_limit_of_exact_sums(widest, dtype, engine):
+    """The first rows are alone at one end, so that their ties lie at the longest distances."""
+    X = np.random.default_rng(0).integers(0, 4, (1100, 7)).astype(dtype)
+    X[:3, 0] = widest
+    assert_array_equal(search(X, 9, engine=engine), reference.nearest(X, 9, np.arange(len(X))))
+
+
+def test_a_tree_orders_whole_ties_with_no_exact_distances(monkeypatch):
+    choose(monkeypatch, "tree")
+    monkeypatch.delattr(Space, "distances")
+    X = np.random.default_rng(0).integers(0, 6, (1100, 5)) * [1, 1, 1, 1, 70_000]
+    assert_array_equal(search(X, 5), reference.nearest(X, 5, np.arange(len(X))))
+
+
+def test_neighbours_whose_order_is_plain_are_not_measured(monkeypatch):
+    asked, distances = [], Space.distances
+    monkeypatch.setattr(Space, "distances", lambda *a: asked.append(a[2]) or distances(*a))
+    X = reference.awkward("noise", 1100, 40)
+    assert_array_equal(search(X, 9), reference.nearest(X, 9, np.arange(len(X))))
+    assert len(X) <= sum((ids >= 0).sum() for ids in asked) < 2 * len(X)
+
+
 @pytest.mark.parametrize("shared", [0, 40])
 def test_sparse_rows_that_all_but_tie(shared):
     rng, n = np.random.default_rng(0), 1300

@@ -26,6 +26,8 @@ class Points(NamedTuple):
     scale: float = 1.0
     #: How far a coordinate may have been off before the engine's own rounding.
     blur: float = 0.0
+    #: What is added to every distance to each point, to break ties. The norms include it.
+    fractions: Array | None = None
 
 
 class Jobs(NamedTuple):
@@ -113,6 +115,11 @@ class Engine(ABC):
     def width(self, dims: int) -> int:
         """The columns that points of ``dims`` coordinates are padded to."""
         return dims
+
+    @property
+    def is_exact_on_whole_numbers(self) -> bool:
+        """Whether it does not round small whole numbers, and adds the points' ``fractions``."""
+        return self.uses_norms and self.dtype == np.float64
 
     def speed(self, dims: int) -> float:
         """Its pairs a second, as a multiple of the CPU's on narrow rows."""

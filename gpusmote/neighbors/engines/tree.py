@@ -19,7 +19,8 @@ class Tree(Engine):
     """The native CPU engine in a few dimensions. It prunes by itself: a job has one span."""
 
     # Only ties fail here, and its time grows with the length of a list.
-    growth = 3
+    spare, growth = 2, 3
+    is_exact_on_whole_numbers = True
 
     def __init__(self, device: Device) -> None:
         super().__init__(device, np.float64)
@@ -43,6 +44,8 @@ class Tree(Engine):
             part, ((start, stop),) = job
             if start not in self._trees:
                 rows = points.coords[start:stop]
+                if points.fractions is not None:  # A further coordinate, in which queries are 0.
+                    rows = np.column_stack([rows, np.sqrt(points.fractions[start:stop])])
                 build = functools.partial(cKDTree, rows, _LEAF_ROWS, balanced_tree=False)
                 self._trees[start] = (
                     interruptibly(build) if len(rows) > _SLOW_BUILD_ROWS else build()
@@ -56,7 +59,9 @@ class Tree(Engine):
 
         def ask(task: tuple[cKDTree, int, np.ndarray]) -> None:
             tree, start, which = task
-            distance, found = tree.query(points.coords.take(jobs.queries[which], axis=0), m)
+            queries = np.zeros((len(which), tree.m))
+            queries[:, : points.dims] = points.coords.take(jobs.queries[which], axis=0)
+            distance, found = (array.reshape(-1, m) for array in tree.query(queries, m))
             values[which] = distance * distance
             ids[which] = np.where(found < tree.n, found + start, -1)
 
