@@ -111,12 +111,12 @@ class NearMiss(UnderSampler):
 
     def rows_to_keep(self, problem: Problem) -> np.ndarray:
         target, around = problem.target, Neighborhoods(problem)
-        code = smallest_class(target)
-        minority, k = target.rows(code), _count(self.n_neighbors)
+        smallest = smallest_class(target)
+        minority, k = target.rows(smallest), _count(self.n_neighbors)
         if len(minority) < k and problem.requested and not problem.shrink:
             raise TooFewRows(
                 f"n_neighbors={k} needs at least {k} rows in the smallest class, but "
-                f"{target.listed([code], sizes=True)}.{target.continuous_note()}",
+                f"{target.listed([smallest], sizes=True)}.{target.continuous_note()}",
                 "Lower n_neighbors, or pass small_classes='shrink'.",
                 "n_neighbors",
                 len(minority),
@@ -125,15 +125,25 @@ class NearMiss(UnderSampler):
         if self.version == 3:
             self.nn_ver3_ = _described(self.n_neighbors_ver3)
 
-        kept, short = [target.rows(code) for code in range(len(target.classes))], []
+        kept = [target.rows(code) for code in range(len(target.classes))]
+        others = [code for code in problem.requested if code != smallest]
+        if self.version == 3:
+            for code in others:
+                kept[code] = self._shortlist(problem, minority, kept[code])
+
+        # The other classes share one search.
+        scored = [np.sort(np.concatenate([kept[code] for code in others]))] if others else []
+        if smallest in problem.requested:
+            scored.append(minority)
+        score = np.empty(problem.table.n_rows)
+        for rows in scored:
+            total = self._distances(problem, around, rows, minority).sum(axis=1)
+            score[rows] = -total if self.version == 3 else total
+
+        short = []
         for code, count in problem.requested.items():
             rows = kept[code]
-            if self.version == 3 and rows is not minority:
-                rows = self._shortlist(problem, minority, rows)
-            total = self._distances(problem, around, rows, minority).sum(axis=1)
-            kept[code] = rows[
-                (-total if self.version == 3 else total).argsort(kind="stable")[:count]
-            ]
+            kept[code] = rows[score[rows].argsort(kind="stable")[:count]]
             if len(rows) < count:
                 short.append(code)
         if short:
