@@ -13,9 +13,12 @@ from gpusmote.dask.classes import GrowingClasses, Piece, are_among
 from gpusmote.dask.graph import later
 from gpusmote.dask.pieces import join
 from gpusmote.devices import Cpu
+from gpusmote.devices.base import size_text
+from gpusmote.devices.threads import host_memory
 from gpusmote.neighbors.metric import level_profiles
 
 _TALLIES_PER_SUM = 8
+_BYTES_PER_CELL = 16  # At the least, the client holds two copies of a code, and its winning row.
 
 #: The code of each level of a column, by its :func:`_key`.
 Codebook = dict[Hashable, int]
@@ -35,6 +38,7 @@ class Categories:
         self._classes, self._positions = classes, classes.table.measured_categories
         self._codebooks: list[Codebook] = [{} for _ in self._positions]
         self._levels: list[list[Any]] = [[] for _ in self._positions]
+        _check_room(sum(len(group.rows) for group in classes.groups), len(self._positions))
         found = classes.on_each(_read_piece, [group.rows for group in classes.groups])
         codes = [
             np.column_stack([self._recoded(j, column) for j, column in enumerate(columns)])
@@ -79,6 +83,16 @@ class Categories:
             starts = range(0, len(tallies), _TALLIES_PER_SUM)
             tallies = [graph.add(later(_sum, *tallies[i : i + _TALLIES_PER_SUM])) for i in starts]
         return graph.compute(tallies)[0]
+
+
+def _check_room(n_rows: int, n_columns: int) -> None:
+    size = _BYTES_PER_CELL * n_rows * n_columns
+    if size > host_memory():
+        raise MemoryError(
+            f"A vote on {n_columns:,} columns of {n_rows:,} rows would take over "
+            f"{size_text(size)}, but the client has {size_text(host_memory())}. Use SMOTE, which "
+            "gives a new row its seed's categories, or give the client more memory."
+        )
 
 
 def _key(level: Any) -> Hashable:

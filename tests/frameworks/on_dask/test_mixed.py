@@ -212,3 +212,12 @@ def test_gathered_classes_are_not_stored_beyond_the_call(tmp_path):
     finally:
         gc.enable()
     assert len(X_out.compute()) == 1200
+
+
+def test_a_vote_too_large_for_the_client_is_refused_and_its_advice_works(monkeypatch):
+    monkeypatch.setattr("gpusmote.dask.categories.host_memory", lambda: 1000)
+    table = in_parts(mixed(), [0, 200, 405])
+    X, y = table.drop(columns="label"), table["label"]
+    with pytest.raises(MemoryError, match=r"A vote on 3 columns of \d+ rows .* Use SMOTE"):
+        MAKERS["SMOTENC"]().fit_resample(X, y)
+    assert_as_on_one_machine(X.compute(), y.compute(), X, y, MAKERS["SMOTE"])
