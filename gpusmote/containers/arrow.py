@@ -16,7 +16,8 @@ from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Device
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+#: pyarrow cannot take rows from a view, so these types stand in. Parquet stores both alike.
+VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 @functools.lru_cache(256)
@@ -118,8 +119,8 @@ class ArrowTable(FrameTable):
         return write(values, self.dtypes[position])
 
     def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
-        if column.type.id in _VIEWS:  # which pyarrow cannot take from
-            return column.cast(_VIEWS[column.type.id]).take(rows).cast(column.type)
+        if column.type.id in VIEWS:
+            return column.cast(VIEWS[column.type.id]).take(rows).cast(column.type)
         if extra is None:
             return column.take(rows)
         return pa.concat_arrays([*getattr(column, "chunks", [column]), extra]).take(rows)
@@ -129,7 +130,7 @@ class ArrowTable(FrameTable):
         is_chunked = isinstance(column, pa.ChunkedArray)
         if not is_chunked or (column.num_chunks == 1 and self.kinds[position]):
             return self.pick(column, rows)
-        stand_in = _VIEWS.get(column.type.id)
+        stand_in = VIEWS.get(column.type.id)
         if position not in self._rows:
             self._rows[position] = ArrowRows(column.cast(stand_in) if stand_in else column)
         taken = self._rows[position].take(rows)

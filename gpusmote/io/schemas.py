@@ -9,12 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from gpusmote.containers.arrow import VIEWS
 from gpusmote.io.console import Refusal, say
 from gpusmote.io.parquet_types import JSON, UUID
 from gpusmote.io.source import refuse_other_columns, refuse_repeats
 
-#: Parquet stores these alike, and pyarrow cannot take rows from a view.
-_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _EXTENSION_KEYS = b"ARROW:extension:name", b"ARROW:extension:metadata"
 
@@ -101,7 +100,7 @@ def _without_views(dtype: pa.DataType) -> pa.DataType:
         return pa.large_list(inner[0])
     if pa.types.is_list(dtype) or pa.types.is_fixed_size_list(dtype):
         return pa.list_(inner[0], getattr(dtype, "list_size", -1))
-    return _VIEWS.get(dtype.id, dtype)
+    return VIEWS.get(dtype.id, dtype)
 
 
 def _wider(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
