@@ -127,11 +127,9 @@ class Search(ABC):
         """
         if len(self._widths) == _MOST_REFOCUSES:
             return False
-        reach = np.sort(self._known_reach(failed[midpoints(len(failed), _TRIAL_QUERIES)]))
-        radius = float(reach[3 * len(reach) // 4]) ** 0.5
-        width, scaled = _GAP_REACHES * radius, radius * points.scale
-        if not engine.error(scaled, 2.0**RANGE_BITS, points) > _FINE * scaled * scaled:
+        if not _is_coarse(engine, points, radius := self._radius(failed)):
             return False
+        width = _GAP_REACHES * radius
         if any(tried / _GAP_REACHES < width < tried * _GAP_REACHES for tried in self._widths):
             return False
         self._widths.append(width)
@@ -139,6 +137,11 @@ class Search(ABC):
             return False
         self.space, self._groups = space, None
         return True
+
+    def _radius(self, which: np.ndarray) -> float:
+        """A distance within which most of these queries are known to have k rows."""
+        reach = np.sort(self._known_reach(which[midpoints(len(which), _TRIAL_QUERIES)]))
+        return float(reach[3 * len(reach) // 4]) ** 0.5
 
     def _can_untie(self, engine: Engine) -> bool:
         return engine.is_exact_on_whole_numbers and self.space.is_whole
@@ -182,9 +185,10 @@ class Search(ABC):
         points if they can be used again. No engine is left if only a scan will do.
         """
         rows, sample = self.query.rows, midpoints(len(self.query.rows), _TRIAL_QUERIES)
-        tolerated = len(sample) // 3
+        tolerated, was_coarse = len(sample) // 3, False
         for place, engine in enumerate(engines):
-            if self._can_untie(engine):
+            # Exact arithmetic cannot prune, so it waits if precision may be all that was lacking.
+            if self._can_untie(engine) and not was_coarse:
                 return [engine], self.query.k, None
             points, m = self._points(engine, rows), self.query.k + engine.spare
             failed = self._round(engine, points, sample, m)
@@ -197,14 +201,17 @@ class Search(ABC):
             if len(failed) <= tolerated:
                 self._groups = self._group(engine, sample) if engine.group_rows else None
                 return engines[place:], m, None if self._groups else points
-        return engines[-1:] if len(failed) < len(sample) else [], m, points
+            was_coarse = _is_coarse(engine, points, self._radius(failed))
+        is_of_use = len(failed) < len(sample) or self._can_untie(engines[-1])
+        return engines[-1:] if is_of_use else [], m, points
 
     def _longest_trial(self, engine: Engine, last: Engine, m: int) -> int:
         """How long an engine's lists of ``m`` may get before the trial goes on to the next."""
-        if engine is last:
+        can_untie = self._can_untie(last)
+        if engine is last and not can_untie:
             return _LONGEST_LIST
         # Whole numbers would go on to exact arithmetic, which cannot prune.
-        can_lengthen = engine.prefers_long_lists or self._can_untie(last)
+        can_lengthen = engine.prefers_long_lists or can_untie
         return min(4 * m, _LONGEST_LIST) if can_lengthen else m
 
     def _round(self, engine: Engine, points: Points, pending: Which, m: int) -> np.ndarray:
@@ -228,6 +235,12 @@ class Search(ABC):
 
     def _scan_size(self, which: Which) -> int:
         return len(which) * self._largest * (self.space.dims + PAIR_TERMS)
+
+
+def _is_coarse(engine: Engine, points: Points, radius: float) -> bool:
+    """Whether the engine's rounding, and not ties, could be why it fails at this distance."""
+    scaled = radius * points.scale
+    return bool(engine.error(scaled, 2.0**RANGE_BITS, points) > _FINE * scaled * scaled)
 
 
 def as_index(which: Which) -> slice | np.ndarray:

@@ -227,7 +227,7 @@ class Space:
         return longest < 2.0 ** (48 - len(self).bit_length())
 
     def _with_fractions(self, points: Points) -> Points:
-        # None is 0, so that a distance which has been through a square root keeps its whole part.
+        # They start above 0, so that a distance keeps its whole part through a square root.
         fractions = self.device.xp.arange(1, len(self) + 1) * 2.0 ** -(len(self).bit_length() + 1)
         return points._replace(norms=points.norms + fractions, fractions=fractions)
 

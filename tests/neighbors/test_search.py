@@ -120,6 +120,14 @@ def test_ties_among_whole_numbers_do_not_end_pruning(pairs):
     assert sum(pairs) < 0.12 * len(X) ** 2
 
 
+def test_whole_numbers_too_wide_for_float32_are_still_pruned(pairs):
+    rng, rows = np.random.default_rng(0), np.arange(0, 12_000, 100)
+    X = rng.integers(0, 5, (12_000, 20))
+    X[:, 0] = rng.integers(0, 1000, len(X)) + 9000 * rng.integers(0, 14, len(X))
+    assert_array_equal(search(X, 5)[rows], reference.nearest(X, 5, rows))
+    assert sum(pairs) < 0.2 * len(X) ** 2
+
+
 def test_each_pair_of_noise_is_computed_once(pairs):
     X = reference.awkward("noise", 9000, 32)
     search(X, 5)
@@ -202,6 +210,15 @@ def test_whole_ties_beside_one_column_that_nears_the_limit_of_exact_sums(widest,
     X = np.random.default_rng(0).integers(0, 4, (1100, 7)).astype(dtype)
     X[:3, 0] = widest
     assert_array_equal(search(X, 9, engine=engine), reference.nearest(X, 9, np.arange(len(X))))
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_whole_ties_beside_one_wide_column_on_a_gpu(cupy, large, is_pruned, request):
+    if is_pruned:
+        request.getfixturevalue("pruned")
+    X = np.random.default_rng(0).integers(0, 3, (1100, 7)).astype(float)
+    X[:550, 0] += 300_000
+    assert_array_equal(search(cupy.asarray(X), 9), reference.nearest(X, 9, np.arange(len(X))))
 
 
 def test_a_tree_orders_whole_ties_with_no_exact_distances(monkeypatch):

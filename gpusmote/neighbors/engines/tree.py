@@ -44,7 +44,7 @@ class Tree(Engine):
             part, ((start, stop),) = job
             if start not in self._trees:
                 rows = points.coords[start:stop]
-                if points.fractions is not None:  # A further coordinate, in which queries are 0.
+                if points.fractions is not None:  # They become a coordinate in which queries are 0.
                     rows = np.column_stack([rows, np.sqrt(points.fractions[start:stop])])
                 build = functools.partial(cKDTree, rows, _LEAF_ROWS, balanced_tree=False)
                 self._trees[start] = (
