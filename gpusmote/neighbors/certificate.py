@@ -201,7 +201,8 @@ class Search(ABC):
             if len(failed) <= tolerated:
                 self._groups = self._group(engine, sample) if engine.group_rows else None
                 return engines[place:], m, None if self._groups else points
-            was_coarse = _is_coarse(engine, points, self._radius(failed))
+            if self._can_untie(engines[-1]):
+                was_coarse = _is_coarse(engine, points, self._radius(failed))
         is_of_use = len(failed) < len(sample) or self._can_untie(engines[-1])
         return engines[-1:] if is_of_use else [], m, points
 

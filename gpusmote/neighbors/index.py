@@ -243,12 +243,13 @@ def _ascends(numbers: np.ndarray) -> bool:
 
 def _places(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Where each row is in the pool. For a row that is not there, the answer is arbitrary."""
+    if _ascends(pool):
+        # A pool that is every row up to its last needs no looking up.
+        return rows.copy() if pool[-1] == len(pool) - 1 else pool.searchsorted(rows)
     if (last := pool.max()) < 2 * len(pool):
         places = np.zeros(last + 1, np.int64)
         places[pool] = np.arange(len(pool))
         return places.take(rows, mode="clip")
-    if _ascends(pool):
-        return pool.searchsorted(rows)
     order = pool.argsort()
     return order.take(pool[order].searchsorted(rows), mode="clip")
 
