@@ -20,6 +20,11 @@ _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
+def is_nested(dtype: Any) -> bool:
+    """Whether a type holds lists or records, also inside an extension type."""
+    return pa.types.is_nested(getattr(dtype, "storage_type", dtype))
+
+
 @functools.lru_cache(256)
 def _kind(dtype: Any) -> str:
     if pa.types.is_temporal(dtype):

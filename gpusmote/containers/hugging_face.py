@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.containers import as_table
-from gpusmote.containers.arrow import ArrowTable
+from gpusmote.containers.arrow import ArrowTable, is_nested
 from gpusmote.containers.arrow_vectors import MOST_ITEMS
 from gpusmote.containers.base import Table
 from gpusmote.containers.vectors import ListColumn, VectorColumn
@@ -89,7 +89,7 @@ class DatasetTable(ArrowTable):
             if vectors is None or vectors.fault or vectors.width != labels.shape[1]:
                 return False
             return np.array_equal(vectors.values[0][np.arange(self.n_rows)], labels)
-        if pa.types.is_nested(getattr(column.type, "storage_type", column.type)):
+        if is_nested(column.type):
             return False
         return all(
             np.array_equal(column[:n].to_numpy(), labels[:n]) for n in (_FIRST_ROWS, self.n_rows)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpusmote.containers.arrow import is_nested
 from gpusmote.io import parquet_types, schemas
 from gpusmote.io.cell_formats import DateOptions
 from gpusmote.io.console import Refusal, listed, say
@@ -93,7 +94,7 @@ class ColumnarSource(Source):
                 ids.append(field.name)
             elif extension == parquet_types.JSON:
                 documents.append(field.name)
-            elif extension not in (None, parquet_types.PERIOD) and not _is_nested(field.type):
+            elif extension not in (None, parquet_types.PERIOD) and not is_nested(field.type):
                 # Only for a period or a tensor is it known what lies between two stored values.
                 self.roles.categorical.append(field.name)
         if codes:
@@ -187,10 +188,6 @@ def _as_integers(text: pa.Array) -> pa.Array:
         if text.cast(pa.int64()).cast(pa.string()) == text:
             return text.cast(pa.int64())
     return text
-
-
-def _is_nested(dtype: pa.DataType) -> bool:
-    return pa.types.is_nested(getattr(dtype, "storage_type", dtype))
 
 
 def _may_be_dates(field: pa.Field) -> bool:
