@@ -55,6 +55,11 @@ class Card(NamedTuple):
     processors: int
     #: The most shared memory that a block may have.
     shared_bytes: int
+    #: The shared memory of a multiprocessor.
+    processor_shared_bytes: int
+    #: Multiply-adds a second.
+    float32_rate: float
+    float64_rate: float
 
 
 @functools.cache
@@ -63,8 +68,11 @@ def _card(ordinal: int) -> Card:
 
     device = cupy.cuda.Device(ordinal)
     found = device.attributes
-    sizes = found["MultiProcessorCount"], found["MaxSharedMemoryPerBlockOptin"]
-    return Card(int(device.compute_capability), *sizes)
+    architecture, processors = int(device.compute_capability), found["MultiProcessorCount"]
+    sizes = found["MaxSharedMemoryPerBlockOptin"], found["MaxSharedMemoryPerMultiprocessor"]
+    rate = processors * (64 if architecture <= 80 else 128) * 1e3 * found["ClockRate"]
+    ratio = found["SingleToDoublePrecisionPerfRatio"]
+    return Card(architecture, processors, *sizes, rate, rate / ratio)
 
 
 @dataclass(frozen=True)

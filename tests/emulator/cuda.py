@@ -11,6 +11,8 @@ _LIMITS = {
     "MaxThreadsPerMultiProcessor": 2048,
     "MaxSharedMemoryPerBlock": 48 << 10,
     "WarpSize": 32,
+    "ClockRate": 1_500_000,
+    "SingleToDoublePrecisionPerfRatio": 2,
 }
 
 
@@ -59,7 +61,12 @@ class Device:
     @property
     def attributes(self):
         _ordinal(self.id)
-        return {**_LIMITS, "MaxSharedMemoryPerBlockOptin": machine.shared_size}
+        reserved = 1024 * (int(machine.compute_capability) >= 80)
+        return {
+            **_LIMITS,
+            "MaxSharedMemoryPerBlockOptin": machine.shared_size,
+            "MaxSharedMemoryPerMultiprocessor": machine.shared_size + reserved,
+        }
 
     @property
     def mem_info(self):
