@@ -14,7 +14,7 @@ import numpy as np
 from gpusmote.containers import RowSource, Table, as_table
 from gpusmote.core.limits import check_neighbor_lists, check_shapes
 from gpusmote.core.target import Target
-from gpusmote.devices import Cpu, rng
+from gpusmote.devices import Cpu, call, rng
 from gpusmote.devices.threads import thread_count
 from gpusmote.neighbors.index import NeighborIndex, Request, neighbor_count
 from gpusmote.neighbors.metric import Distance, Metric
@@ -216,7 +216,7 @@ def prepare(
     if requested is None:
         requested = sampler.requested_counts(target)
 
-    with table.scope():
+    with call.current, table.scope():
         chosen = (metric or sampler.choose_metric)(table)
         if scale_rows is not None:
             scale_rows = as_table(scale_rows, host, "X")

@@ -14,6 +14,7 @@ from gpusmote.core import strategy
 from gpusmote.core.plan import Selection
 from gpusmote.core.problem import TooFewRows, prepare
 from gpusmote.core.traits import Traits
+from gpusmote.devices import call
 from gpusmote.samplers.base import OverSampler, Sampler
 from gpusmote.samplers.common import describe, step_of
 from gpusmote.samplers.enn import EditedNearestNeighbours
@@ -56,11 +57,12 @@ class _Combined(Sampler):
             return super().fit_resample(X, y)
         smote, cleaner = self.make_steps()
         name = self.traits.steps[1]
-        with _advice_for("smote", smote):
-            X, y = smote.fit_resample(X, y)
         metric = smote.cleaning_metric if smote.traits.votes else None
-        with _advice_for(name, cleaner), prepare(cleaner, X, y, metric=metric) as problem:
-            X, y = cleaner.resample(problem)
+        with call.current:
+            with _advice_for("smote", smote):
+                X, y = smote.fit_resample(X, y)
+            with _advice_for(name, cleaner), prepare(cleaner, X, y, metric=metric) as problem:
+                X, y = cleaner.resample(problem)
         self._record_first_step(smote)
         setattr(self, name + "_", cleaner)
         self.device_, self.engine_ = cleaner.device_, cleaner.engine_
