@@ -43,7 +43,8 @@ ROWS = _struct(
     double="penalty",
 )
 BOUND = _struct(double="rho alpha gamma scale")
-CENTRES = _struct(pointer="origin folded norms margins", i64="count")
+ALLOWANCE = _struct(double="gamma flushed blur")
+CENTRES = _struct(pointer="origin folded norms margins", i64="count", double="scale")
 LISTS = _struct(pointer="norms queries ceiling value id", i32="m on_chip")
 
 # These are rows of tables, and match the structs of the same names.
@@ -76,7 +77,9 @@ INSTANCES = {
     "exact.cu": ["distances"],
     "expand.cu": ["expand"],
     "extent.cu": ["extent"],
-    "groups.cu": ["recentre", "assign", "needs"],
+    "groups.cu": [
+        f"{name}<{c}>" for name in ("recentre", "assign", "needs") for c in ("float", "double")
+    ],
     "interpolate.cu": [
         *(f"interpolate<{c}, {n}>" for kind, c in C_TYPES.items() for n in pack_sizes(kind)),
         *(

@@ -106,7 +106,8 @@ class GpuSearch(Search):
         return np.where(reach > 0, reach, np.inf)
 
     def _group(self, engine: Engine, sample: np.ndarray) -> GpuGroups | None:
-        return groups_if_they_pay(GpuGroups, self.space, engine, self.query, sample, self._reach)
+        kind = functools.partial(GpuGroups, engine)
+        return groups_if_they_pay(kind, self.space, engine, self.query, sample, self._reach)
 
     def _upload(self, which: Which) -> _Queries:
         if isinstance(which, range):

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 
 from gpusmote.devices import Array, kernels
 from gpusmote.devices.base import ceil_div
 from gpusmote.neighbors import pruning
-from gpusmote.neighbors.engines import Jobs, cut
+from gpusmote.neighbors.bound import VANISHED
+from gpusmote.neighbors.engines import Engine, Jobs, cut
 from gpusmote.neighbors.engines.fused import MOST_GROUPS
 from gpusmote.neighbors.gpu_space import GpuSpace
 from gpusmote.neighbors.query import Query
@@ -16,45 +20,68 @@ _STRIP = 16  # It is the same in kernels/groups.cu.
 _NUMBER = 2**32 - 1  # These bits of a sort key hold the row or query that is sorted.
 
 
+def _allowance(space: GpuSpace, dtype: np.dtype) -> tuple[float, float, float]:
+    """The ``Allowance`` of ``kernels/groups.cu``, for sums in ``dtype``.
+
+    A score is rounded once for each coordinate, and its norm, which is summed in float64, at most
+    as often. A row's coordinates are rounded twice. The margin and the comparison round numbers of
+    up to 4 (|a|² + |b|² + L²) seven times. That is under 2 (dims + 8) roundings of eps / 2.
+
+    Each of those may instead flush a number under ``tiny``, in each of four scores. A flushed
+    coordinate loses 2 tiny |c|, which is under one more rounding of |c|², or else under ``tiny``.
+    """
+    number, steps = np.finfo(dtype), space.dims + 8
+    blur = (space.blur_distance + VANISHED**0.5) * space.scale
+    return math.expm1(steps * float(number.eps)), 16 * steps * float(number.tiny), blur
+
+
 class GpuGroups:
     """k-means centres of a sample of the first ``size`` rows, and the rows' groups.
 
-    Only the sample has groups until :meth:`groups` is called.
+    Only the sample has groups until :meth:`groups` is called. Products are in the precision of the
+    engine's sums: data that is too fine for float32 would not be pruned by it either.
     """
 
     #: All rows, in an order in which each group is one span, and each row's position in it.
     order: Array
     position: Array
 
-    def __init__(self, space: GpuSpace, origin: Array, size: int, count: int) -> None:
-        self.space, self.size, self._count = space, size, count
+    def __init__(
+        self, engine: Engine, space: GpuSpace, origin: Array, size: int, count: int
+    ) -> None:
+        self.space, self.size, self._count, self._dtype = space, size, count, engine.sum_dtype
         device, xp = space.device, space.device.xp
         self._arrays = (
             origin,
-            xp.zeros((space.dims, MOST_GROUPS), np.float64),
-            xp.empty(count, np.float64),
+            xp.zeros((space.dims, MOST_GROUPS), self._dtype),
+            xp.empty(count, self._dtype),
         )
         self.group = xp.empty(len(space), np.int32)
         self._start_margins()
         picks = device.upload(pruning.sample_rows(size, count))
         fewest = np.int32(min(pruning.FEWEST_MEMBERS, len(picks) // count))
-        common = space.rows, self._centres, picks, len(picks)
-        device.launch("recentre", (count,), *common, None, np.int32(1))
+        self._launch("recentre", count, picks, len(picks), None, np.int32(1))
         for _ in range(pruning.ROUNDS):
             self._assign(picks, len(picks), None)
-            device.launch("recentre", (count,), *common, self.group, fewest)
+            self._launch("recentre", count, picks, len(picks), self.group, fewest)
         self._sort(picks, len(picks), None)
 
     def __len__(self) -> int:
         return self._count
 
     def _start_margins(self) -> None:
-        self._margins = self.space.device.xp.zeros((MOST_GROUPS, MOST_GROUPS), np.uint64)
-        self._centres = kernels.pack(kernels.CENTRES, *self._arrays, self._margins, len(self))
+        space, keys = self.space, f"u{self._dtype.itemsize}"
+        self._margins = space.device.xp.zeros((MOST_GROUPS, MOST_GROUPS), keys)
+        self._centres = kernels.pack(
+            kernels.CENTRES, *self._arrays, self._margins, len(self), space.scale
+        )
+
+    def _launch(self, name: str, blocks: int, *args: Any) -> None:
+        name = f"{name}<{kernels.C_TYPES[self._dtype.name]}>"
+        self.space.device.launch(name, (blocks,), self.space.rows, self._centres, *args)
 
     def _assign(self, rows: Array | None, n: int, tagged: Array | None) -> None:
-        args = self.space.rows, self._centres, rows, n, self.size, self.group, tagged
-        self.space.device.launch("assign", (ceil_div(n, _STRIP),), *args)
+        self._launch("assign", ceil_div(n, _STRIP), rows, n, self.size, self.group, tagged)
 
     def _sort(self, rows: Array | None, n: int, position: Array | None) -> None:
         """Find the groups of ``n`` rows, their margins, and their order."""
@@ -123,10 +150,11 @@ class GpuGroups:
         device, blocks, most_spans = self.space.device, len(edges) - 1, len(self) // 2 + 2
         spans = device.xp.empty((blocks, most_spans, 2), np.int32)
         sizes = device.xp.empty(blocks, np.int64)
-        device.launch(
+        allowance = kernels.pack(kernels.ALLOWANCE, *_allowance(self.space, self._dtype))
+        self._launch(
             "needs",
-            (blocks,),
-            *(self.space.rows, self._centres, trust, self._edges, self.group, queries, index),
-            *(device.upload(edges), reach, self.space.blur_distance, most_spans, spans, sizes),
+            blocks,
+            *(allowance, trust, self._edges, self.group, queries, index),
+            *(device.upload(edges), reach, most_spans, spans, sizes),
         )
         return spans, device.download(sizes)

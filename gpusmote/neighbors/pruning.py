@@ -4,7 +4,8 @@ For centres a and b, f(x) = |x - a|² - |x - b|² is linear in x, with slope 2 |
 b has f of at least 0, and in fact at least some *margin* that one pass over the group finds. So a
 query q of group a is at least (margin - f(q)) / (2 |a - b|) from every row of group b. If that
 exceeds the radius within which its neighbours are known to lie, group b holds none of them.
-All of this is float64 with its rounding allowed for. How good the centres are affects only speed.
+Rounding is allowed for, in float64 here and mostly in float32 on a GPU. How good the centres are
+affects only speed.
 
 The classes here are the NumPy twins of ``gpu_pruning.py`` and ``kernels/groups.cu``.
 """

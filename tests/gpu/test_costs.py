@@ -55,7 +55,7 @@ def test_a_large_class(cupy, emulated, large, request, copies, is_pruned):
     X[:copies] = X[copies : 2 * copies]
     found = cost(cupy, emulated, X, y)
     assert len(found.names) <= 150 and "tensor<2>" in found.kernels
-    assert ("needs" in found.kernels) == is_pruned
+    assert ("needs<float>" in found.kernels) == is_pruned
     assert len(found.kernels) <= 20
 
 
