@@ -23,6 +23,7 @@ __all__ = [
     "RowSource",
     "Table",
     "as_table",
+    "is_accelerated",
     "is_instance",
     "is_lazy",
     "refuse_lazy",
@@ -108,7 +109,20 @@ def _is_frame_or_series(data: Any, module: str) -> bool:
     return is_instance(data, module, "DataFrame") or is_instance(data, module, "Series")
 
 
+def is_accelerated(data: Any) -> bool:
+    """Whether ``data`` is a frame or series of a ``cudf.pandas`` that can wrap output too."""
+    accelerator: Any = sys.modules.get("cudf.pandas")
+    if not hasattr(accelerator, "as_proxy_object"):
+        return False
+    return accelerator.is_proxy_object(data) and _is_frame_or_series(data, "pandas")
+
+
 def _frame_table(data: Any, host: Device, role: str) -> Table | None:
+    if is_accelerated(data):
+        from gpusmote.containers.cudf import accelerated_table
+
+        if (on_gpu := accelerated_table(data, host)) is not None:
+            return on_gpu
     if _is_frame_or_series(data, "pandas"):
         from gpusmote.containers.pandas import PandasTable
         from gpusmote.containers.pandas_sparse import SparseFrameTable, is_mostly_sparse

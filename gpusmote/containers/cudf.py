@@ -1,4 +1,4 @@
-"""cuDF frames and series. Their features stay on the GPU."""
+"""cuDF frames and series, and those of ``cudf.pandas``. Their features stay on the GPU."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from typing import Any, cast
 
 import numpy as np
 
+from gpusmote.containers import is_accelerated
 from gpusmote.containers.base import Columns
 from gpusmote.containers.cudf_vectors import cudf_vectors, read_numbers
 from gpusmote.containers.frames import FrameTable, decimal_range
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.cuda import Cuda
+from gpusmote.devices.discovery import gpu_problem, open_gpu
 
 
 def _is_decimal(dtype: Any) -> bool:
@@ -66,7 +68,9 @@ class CudfTable(FrameTable):
         column, kind = self._columns[position], self.kinds[position]
         if getattr(column.dtype, "tz", None):
             column = column.dt.tz_convert(None)
-        return read_numbers(column.astype(kind), kind)
+        if self.is_temporal(position) or self.is_rounded(position):
+            column = column.astype(kind)
+        return read_numbers(column, kind)
 
     def read_block(self, positions: list[int]) -> Columns:
         is_plain = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in self.dtypes)
@@ -114,3 +118,40 @@ class CudfTable(FrameTable):
         for output in outputs:
             if isinstance(output, (self._cudf.DataFrame, self._cudf.Series)):
                 output.index = index
+            elif is_accelerated(output):
+                output.index = _as_proxy(index)
+
+
+class AcceleratedTable(CudfTable):
+    """The cuDF object behind a ``cudf.pandas`` frame or series. Output is wrapped again."""
+
+    def join(self, columns: list[Any]) -> Any:
+        return _as_proxy(super().join(columns))
+
+    def take(self, rows: np.ndarray | Array) -> Any:
+        return _as_proxy(super().take(rows))
+
+    def needs_pandas(self, position: int) -> bool:
+        """Whether only pandas' table reads a column: matrices, or Arrow's times and other types."""
+        dtype = self.dtypes[position]
+        if hasattr(dtype, "pyarrow_dtype"):
+            return dtype.kind not in "biufU"
+        return hasattr(dtype, "element_type") and position not in self.vectors
+
+
+def accelerated_table(data: Any, host: Device) -> AcceleratedTable | None:
+    """The table around a ``cudf.pandas`` frame or series, unless it has to be read as pandas."""
+    if gpu_problem():
+        return None
+    try:
+        on_gpu = data.as_gpu_object()
+    except Exception:
+        # cuDF refuses repeated names, periods, mixed objects and more, with errors of many types.
+        # cudf.pandas itself falls back to pandas on any of them.
+        return None
+    table = AcceleratedTable(on_gpu, open_gpu(None, host))
+    return None if any(map(table.needs_pandas, range(table.n_features))) else table
+
+
+def _as_proxy(data: Any) -> Any:
+    return sys.modules["cudf.pandas"].as_proxy_object(data)

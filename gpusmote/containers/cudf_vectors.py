@@ -24,10 +24,13 @@ def cudf_vectors(column: Any, device: Device) -> CudfVectors | None:
 
 
 def read_numbers(numbers: Any, kind: str | None) -> tuple[Array, Array | None]:
-    """A series of plain numbers of that kind, with 0 for a null, and its nulls if it has some."""
-    if not numbers.null_count:
-        return numbers.to_cupy(), None
-    return numbers.fillna(np.dtype(kind).type(0)).to_cupy(), numbers.isna().to_cupy()
+    """A series of numbers of that kind, with 0 for a null, and its nulls if it has some."""
+    nulls = None
+    if numbers.null_count:
+        # The fill comes first, since cuDF may refuse to cast pandas' nullable types with nulls.
+        nulls = numbers.isna().to_cupy()
+        numbers = numbers.fillna(np.dtype(kind).type(0))
+    return numbers.astype(kind).to_cupy(), nulls
 
 
 class CudfVectors(ListColumn):

@@ -29,9 +29,7 @@ def rows(batch: Any, hidden: Sequence[str] = ()) -> Sequence[Any]:
         shown = [name for name in batch.format["columns"] if name not in hidden]
         batch = batch.with_format("arrow")[:].select(shown)
     if is_instance(batch, "cudf", "DataFrame") or is_instance(batch, "cudf", "Series"):
-        columns = [batch] if batch.ndim == 1 else [batch[name] for name in batch.columns]
-        numbers = all(getattr(column.dtype, "kind", "O") in "biuf" for column in columns)
-        batch = batch.to_cupy() if numbers else batch.to_pandas()
+        batch = _from_cudf(batch)
     if is_instance(batch, "cupy", "ndarray"):
         batch = _copy(batch)
     if isinstance(batch, torch.Tensor):
@@ -44,6 +42,18 @@ def rows(batch: Any, hidden: Sequence[str] = ()) -> Sequence[Any]:
     if array.dtype == object and array.ndim == 2:
         return [_row(cells) for cells in array.tolist()]
     return array.tolist()
+
+
+def _from_cudf(batch: Any) -> Any:
+    """A CuPy array if a batch holds only numbers, with NaN for a null, and otherwise pandas."""
+    columns = [batch] if batch.ndim == 1 else [batch[name] for name in batch.columns]
+    if not all(getattr(column.dtype, "kind", "O") in "biuf" for column in columns):
+        return batch.to_pandas()
+    # cuDF would pass pandas' nullable types on to CuPy, which does not know them.
+    types = [getattr(column.dtype, "numpy_dtype", column.dtype) for column in columns]
+    if any(column.null_count for column in columns):
+        types.append(np.float32)
+    return batch.astype(np.result_type(*types)).to_cupy()
 
 
 def _as_array(batch: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The few cuDF calls that the product makes, over pandas and the CuPy stand-in.
 
-It has no `to_numpy`, `values` or `__array__`, takes device arrays only, and has cuDF's refusals.
+It has no `to_numpy`, `values` or `__array__`, takes device arrays only, and has cuDF's refusals,
+including those of `mode.pandas_compatible`.
 """
 
 import collections
@@ -11,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from tests.emulator.arrays import local, wrap
+
+MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
 class Index:
@@ -44,7 +47,12 @@ class _Frame:
     def reset_index(self, drop):
         return self.of(self.host.reset_index(drop=drop))
 
+    def astype(self, dtype):
+        return self.of(self.host.astype(dtype))
+
     def to_cupy(self):
+        if any(isinstance(column.array, MASKED) for _, column in pd.DataFrame(self.host).items()):
+            raise TypeError("CuPy cannot interpret pandas' nullable types")
         values = self.host.to_numpy()
         if values.dtype.kind not in "biuf":
             raise TypeError(f"CuPy does not support {values.dtype}, or nulls in it")
@@ -120,11 +128,11 @@ class Series(_Frame):
         return self.of(self.host.dt.tz_localize(tz))
 
     def astype(self, dtype):
-        if self.null_count and dtype == "int64":  # any cuDF column may hold nulls
+        if self.null_count and self.host.dtype.kind in "mM":  # any cuDF column may hold nulls
             return self.of(
                 self.host.dropna().astype(dtype).astype("Int64").reindex(self.host.index)
             )
-        return self.of(self.host.astype(dtype))
+        return super().astype(dtype)  # pandas too refuses to cast a null to an integer.
 
     def fillna(self, value):
         return self.of(self.host.fillna(value))
@@ -162,4 +170,38 @@ def concat(parts, ignore_index):
 module = types.SimpleNamespace(DataFrame=DataFrame, Series=Series, concat=concat)
 pylibcudf = types.SimpleNamespace(
     Column=_list_column, DataType=str, TypeId=types.SimpleNamespace(LIST="LIST")
+)
+
+
+class _Proxy:
+    """As in `cudf.pandas`, it passes for pandas' type. It holds a cuDF object that it can give."""
+
+    @classmethod
+    def of(cls, host):
+        made = cls(host)
+        made.__dict__["held"] = host
+        return made
+
+    def as_gpu_object(self):
+        if self.ndim == 2 and not self.columns.is_unique:
+            raise ValueError("Duplicate column names are not allowed")
+        return (DataFrame if self.ndim == 2 else Series).of(self.held)
+
+
+class ProxyFrame(_Proxy, pd.DataFrame):
+    pass
+
+
+class ProxySeries(_Proxy, pd.Series):
+    pass
+
+
+def as_proxy_object(data):
+    if isinstance(data, Index):
+        return data.host
+    return (ProxyFrame if isinstance(data, DataFrame) else ProxySeries).of(data.host)
+
+
+accelerator = types.SimpleNamespace(
+    as_proxy_object=as_proxy_object, is_proxy_object=lambda data: isinstance(data, _Proxy)
 )

@@ -399,3 +399,65 @@ def test_cudf(name, columns, emulated, monkeypatch):
     X_host, y_host = sampler.fit_resample(given, labels)
     pd.testing.assert_frame_equal(X_res.host, X_host, check_exact=True)
     pd.testing.assert_series_equal(y_res.host, y_host)
+
+
+@pytest.mark.parametrize("nulls", [[], NULLS], ids=["full", "nulls"])
+@pytest.mark.parametrize(
+    ("kind", "dtype"),
+    [("int", "Int16"), ("huge", "UInt64"), ("bool", "boolean"), ("float", "Float32")],
+)
+def test_cudf_nullable_columns(kind, dtype, nulls, emulated, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cudf", fake_cudf.module)
+    cells = [None if row in nulls else VALUES[kind](step) for row, step in enumerate(STEPS)]
+    given = pd.DataFrame({"a": X[:, 0], "b": pd.array(cells, dtype)})
+    labels = pd.Series(y, dtype="Int8")
+    sampler = g.SMOTE(sampling_strategy={0: 70, 1: 50}, missing="keep", random_state=0)
+    X_res, y_res = sampler.fit_resample(fake_cudf.DataFrame.of(given), fake_cudf.Series.of(labels))
+    X_host, y_host = sampler.fit_resample(given, labels)
+    pd.testing.assert_frame_equal(X_res.host, X_host, check_exact=True)
+    pd.testing.assert_series_equal(y_res.host, y_host)
+
+
+@pytest.fixture
+def accelerated(monkeypatch):
+    """Resamples under the stand-in for cudf.pandas, and checks the result against pandas'."""
+    monkeypatch.setitem(sys.modules, "cudf", fake_cudf.module)
+    monkeypatch.setitem(sys.modules, "cudf.pandas", fake_cudf.accelerator)
+
+    def resample(sampler, given):
+        labels = pd.Series(y, given.index, name="y")
+        X_host, y_host = sampler.fit_resample(given, labels)
+        proxies = fake_cudf.ProxyFrame.of(given), fake_cudf.ProxySeries.of(labels)
+        X_res, y_res = sampler.fit_resample(*proxies)
+        pd.testing.assert_frame_equal(X_res, X_host, check_exact=True, check_frame_type=False)
+        pd.testing.assert_series_equal(y_res, y_host, check_series_type=False)
+        return X_res, y_res
+
+    return resample
+
+
+@pytest.mark.parametrize("name", ["SMOTENC", "SMOTE", "RandomOver", "RandomUnder"])
+def test_cudf_pandas_stays_on_the_gpu(name, emulated, accelerated):
+    given = pd.DataFrame(X.round(1), np.arange(N) + 100, list("abcd"))
+    given["b"] = pd.array(STEPS, "Int16")
+    sampler = SAMPLERS[name]()
+    X_res, y_res = accelerated(sampler, given)
+    assert (type(X_res), type(y_res)) == (fake_cudf.ProxyFrame, fake_cudf.ProxySeries)
+    assert sampler.device_ == "cuda:0"
+    assert emulated.transferred("to_host", "f") < X.nbytes / 10
+
+
+@pytest.mark.parametrize("reason", ["repeated names", "decimals", "matrices", "no GPU"])
+def test_cudf_pandas_falls_back_to_pandas(reason, emulated, accelerated, monkeypatch):
+    given = pd.DataFrame(X, columns=list("aacd" if reason == "repeated names" else "abcd"))
+    if reason == "decimals":
+        cents = map(VALUES["decimal"], STEPS)
+        given["d"] = pd.array(list(cents), pd.ArrowDtype(pa.decimal128(9, 2)))
+    elif reason == "matrices":
+        nested = pd.ArrowDtype(pa.list_(pa.list_(pa.float64())))
+        given["d"] = pd.array(X.reshape(N, 2, 2).tolist(), nested)
+    elif reason == "no GPU":
+        monkeypatch.setattr("gpusmote.containers.cudf.gpu_problem", lambda: "there is none")
+    sampler = SAMPLERS["SMOTE"]()
+    accelerated(sampler, given)
+    assert sampler.device_ == "cpu"

@@ -123,14 +123,14 @@ def test_cupy_rows_are_copied_after_they_are_made_and_before_reuse(cupy, emulate
     assert emulated.waits == [(torch_stream, ours, 1), (ours, torch_stream, 1)]
 
 
-@pytest.mark.parametrize("label_type", [int, str])
+@pytest.mark.parametrize("label_type", [int, "Int64", str])
 def test_cudf_frames(emulated, torch_stream, monkeypatch, label_type):
     pandas = pytest.importorskip("pandas")
     from tests.containers import fake_cudf as cudf
 
     monkeypatch.setitem(sys.modules, "cudf", cudf.module)
     monkeypatch.setattr(cudf.Series, "to_pandas", lambda self: self.host, raising=False)
-    labels = cudf.Series.of(pandas.Series(y.astype(label_type)))
+    labels = cudf.Series.of(pandas.Series(y).astype(label_type))
     data = dataset(cudf.DataFrame.of(pandas.DataFrame(X)), labels)
     found, classes = next(iter(DataLoader(data, 1000)))
     np.testing.assert_equal([found.numpy(), np.array([int(c) for c in classes])], epoch(0))
