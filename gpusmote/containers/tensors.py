@@ -9,9 +9,12 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
+import operator
 import sys
 import weakref
-from collections.abc import Hashable, Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +28,7 @@ from gpusmote.devices.kernels import C_TYPES
 
 _DLPACK_CUDA = 2
 _ALIGNMENT = 64  # JAX copies a host buffer that is not aligned to this many bytes.
+_GPU_ALIGNMENT = 256  # XLA aligns its own GPU buffers to this many bytes.
 
 
 def tensor_table(data: Any, host: Device) -> TensorTable:
@@ -34,17 +38,37 @@ def tensor_table(data: Any, host: Device) -> TensorTable:
     return JaxTable(data, host)
 
 
-def place(table: Table) -> Hashable:
-    """Changes when the caller moves to another stream, or torch moves the data.
+def place_watcher(*tables: Table) -> Callable[[], Hashable]:
+    """A quick function whose result changes when the caller or the data moves to another place.
 
-    A table, and what was worked out on its device, is valid only in the place where it was made.
+    The place is the current stream, and for torch also the data's address and autograd's state.
+    A table, and what was worked out from it, is valid only in the place where it was made.
     """
-    if isinstance(table, TorchTable):
-        return table.tensor.data_ptr(), table.device.is_gpu and table.stream()
-    if not table.device.is_gpu:
-        return None
-    with table.scope():
-        return table.device.xp.cuda.get_current_stream().ptr
+    # Tables that share a stream ask for it once.
+    getters: dict[Hashable, Callable[[], Hashable]] = {}
+    for table in tables:
+        if isinstance(table, TorchTable):
+            getters |= table.place_getters()
+        elif isinstance(table, ArrayTable) and isinstance(table.device, Cuda):
+            getters["CuPy", table.device.name] = _cupy_stream_getter(table.device)
+    calls = list(getters.values())
+    return lambda: tuple(map(operator.call, calls))
+
+
+def _cupy_stream_getter(device: Cuda) -> Callable[[], int]:
+    current_stream, ordinal = device.xp.cuda.get_current_stream, device.ordinal
+    return lambda: current_stream(ordinal).ptr
+
+
+def splitter(table: Table, size: int) -> Callable[[Any], Iterable[Any]] | None:
+    """A function that cuts the table's output into views of ``size`` rows, if it has such views."""
+    if isinstance(table, TensorTable):
+        return functools.partial(table.split, size=size) if table.can_split(size) else None
+    return functools.partial(_slices, size=size) if isinstance(table, ArrayTable) else None
+
+
+def _slices(array: Array, size: int) -> Iterator[Array]:
+    return (array[start : start + size] for start in range(0, len(array), size))
 
 
 def _kind(dtype: Any) -> str:
@@ -60,6 +84,14 @@ class TensorTable(ArrayTable):
     @property
     def framework_allocates(self) -> bool:  # type: ignore[override]
         return self.device.is_gpu
+
+    @abstractmethod
+    def can_split(self, size: int) -> bool:
+        """Whether :meth:`split` can cut output into parts of ``size`` rows."""
+
+    @abstractmethod
+    def split(self, output: Any, size: int) -> Iterable[Any]:
+        """Views of ``size`` rows of some output. An edit to one affects no other."""
 
     def empty_blocks(self, n: int) -> list[Array]:
         return [self.empty(n).reshape(n, self.n_features)]
@@ -87,6 +119,7 @@ class TorchTable(TensorTable):
         self._check()
         kind, device = _kind(tensor.dtype), tensor.device
         self.device = host if device.type == "cpu" else open_gpu(device.index, host)
+        self._ordinal = device.index  # torch finds a stream much sooner by this than by the device.
         self._lent: dict[int, Any] = {}
         with self.scope() if self.device.is_gpu else contextlib.nullcontext():
             array = self._view(tensor.detach().resolve_conj().resolve_neg())
@@ -124,7 +157,36 @@ class TorchTable(TensorTable):
 
     def stream(self) -> int:
         """The handle of torch's current stream on the tensor's GPU."""
-        return self._torch.cuda.current_stream(self.tensor.device).cuda_stream
+        return self._torch.cuda.current_stream(self._ordinal).cuda_stream
+
+    def place_getters(self) -> dict[Hashable, Callable[[], Hashable]]:
+        """The parts of the tensor's place, by name. See :func:`place_watcher`."""
+        tensor = self.tensor
+        getters: dict[Hashable, Callable[[], Hashable]] = {
+            ("address", id(tensor)): tensor.data_ptr,
+            ("requires_grad", id(tensor)): functools.partial(getattr, tensor, "requires_grad"),
+            "inference mode": self._torch.is_inference_mode_enabled,
+        }
+        if self.device.is_gpu:
+            getters["torch", self.device.name] = self.stream
+        return getters
+
+    def can_split(self, size: int) -> bool:
+        # Views would share one graph, which the first backward pass frees. They would also miss
+        # the optimiser's latest steps.
+        return not self.tensor.requires_grad
+
+    def split(self, output: Any, size: int) -> Iterable[Any]:
+        """Each view counts its own edits, so an edit to one spoils no other's backward pass.
+
+        On the host each has a storage of its own too, which is what a pickle or a DataLoader's
+        worker sends. On a GPU they must share torch's, or ``record_stream`` would ignore them.
+        """
+        if self.device.is_gpu:
+            return output.unsafe_split(size)  # It is unsafe only if `output` is edited later.
+        if self.kind == "bfloat16":
+            return map(self.restore, _slices(self._view(output), size))
+        return map(self._torch.from_numpy, _slices(output.numpy(), size))
 
     def scope(self) -> Any:
         return self._on_stream() if self.device.is_gpu else self.device.scope()
@@ -220,6 +282,21 @@ class JaxTable(TensorTable):
         no_mesh = jax.set_mesh(None) if meshed else contextlib.nullcontext()
         with no_mesh, jax.default_device(self._device), self._full_width():
             return empty(shape, self._dtype)
+
+    def can_split(self, size: int) -> bool:
+        return not self.device.is_gpu or size * self.row_bytes() % _GPU_ALIGNMENT == 0
+
+    def split(self, output: Any, size: int) -> Iterable[Any]:
+        """JAX's own slices are copies, so each view is cut outside JAX and then handed to it."""
+        if not self.device.is_gpu:
+            return map(self.restore, _slices(np.asarray(output), size))
+
+        def restore(view: Array) -> Any:
+            with self.scope():
+                return self.restore(view)
+
+        with self.scope():
+            return map(restore, _slices(self.device.xp.from_dlpack(output), size))
 
     def empty(self, n: int) -> Array:
         shape = (n, *self.shape[1:])

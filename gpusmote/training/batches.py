@@ -18,7 +18,8 @@ from gpusmote.containers import ranks
 from gpusmote.core.plan import Plan, Provenance, Selection
 from gpusmote.devices import Array, Cpu, Device, rng
 from gpusmote.training import legacy, seeds
-from gpusmote.training.resampled import Batch, Resampled
+from gpusmote.training.blocks import Batch
+from gpusmote.training.resampled import Resampled
 
 #: Raise it when a state's entries change, or the order of rows that they lead to.
 STATE_FORMAT = 1

@@ -1,11 +1,7 @@
-"""Over-sampled data that is never stored: X, y and a plan, from which any rows are made on demand.
-
-Parents are drawn for many batches at once, which leaves a batch only its interpolation.
-"""
+"""Over-sampled data that is never stored: X, y and a plan, from which any rows are made."""
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -13,23 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpusmote.containers import Table, as_table
-from gpusmote.containers.arrays import ArrayTable
 from gpusmote.containers.memmaps import by_reference
-from gpusmote.containers.tensors import JaxTable, place
-from gpusmote.core.executor import Executor
-from gpusmote.core.label_sets import VotedPlan
+from gpusmote.containers.tensors import place_watcher
 from gpusmote.core.limits import check_epoch
-from gpusmote.core.plan import Plan
 from gpusmote.core.problem import prepare
-from gpusmote.devices import Array, Cpu, Device
+from gpusmote.devices import Cpu
+from gpusmote.training.blocks import MOST_BATCHES, Batch, Blocks, Rows
 
 if TYPE_CHECKING:
     from gpusmote.samplers.base import OverSampler
-
-Batch = tuple[Any, Any]
-#: Gives some output rows, in order, as an array of a device.
-Rows = Callable[[Device], Array]
-_NO_SCOPE = contextlib.nullcontext()
 
 
 class Resampled:
@@ -37,6 +25,7 @@ class Resampled:
 
     #: The positions of the columns of X that are y itself.
     label_columns: Sequence[int] = ()
+    _tables: tuple[Table, Table] | None
 
     def __init__(self, sampler: OverSampler, X: Any, y: Any, random_state: Any) -> None:
         with prepare(sampler, X, y) as problem:
@@ -48,126 +37,66 @@ class Resampled:
         self.X, self.y, self.shape, self.codes = X, y, table.shape, target.codes
         self._categorical = table.categorical, target.table.categorical
         self.label_columns = table.label_columns
-        table.join_chunks()
-        target.table.join_chunks()
-        self._tables: tuple[Table, Table] | None = (table, target.table)
-        self.on_gpu = any(table.device.is_gpu for table in self._tables)
-        self._opened_at = self._place()
+        self.on_gpu = table.device.is_gpu or target.table.device.is_gpu
+        self._use(table, target.table)
 
     def __getstate__(self) -> dict[str, Any]:
         shared = {"X": by_reference(self.X), "y": by_reference(self.y)}
-        return vars(self) | shared | {"_tables": None}
+        return vars(self) | shared | {"_tables": None, "_place": None}
 
     def take(self, epoch: int, rows: np.ndarray) -> Batch:
         """Some output rows of an epoch, and their labels."""
-        make, _ = self._prepare(epoch, lambda _: rows)
-        return make(slice(0, len(rows)))
+        return self._blocks(epoch, lambda _: rows).whole()
 
     def batches(self, epoch: int, rows: Rows, size: int) -> Iterator[Batch]:
-        """The same, ``size`` rows at a time. On a GPU, all their parents are drawn by this call."""
-        if self.on_gpu:
-            return self._run(epoch, rows, size)
-        order, length = rows(Cpu()), size * max(1, Cpu.draw_rows // size)
+        """The same, ``size`` rows at a time.
 
-        def run(start: int) -> Iterator[Batch]:
-            return self._run(epoch, lambda _: order[start : start + length], size)
+        A block serves only in the place where it was made, so the rest of it is dropped when the
+        caller moves to another stream. Blocks then start again from one batch and double, so a
+        caller who moves at every step wastes no rows.
+        """
+        by_place: dict[Hashable, Blocks] = {}
+        start, count = 0, MOST_BATCHES
+        while True:
+            self._current()
+            place, opened_at = self._place, self._opened_at
+            if opened_at not in by_place:
+                by_place[opened_at] = self._blocks(epoch, rows)
+            blocks = by_place[opened_at]
+            if start >= len(blocks):
+                return
+            count = min(count, blocks.most_batches(size))
+            for batch in blocks.batches(start, count, size):
+                yield batch
+                start += size
+                if place() != opened_at:
+                    count = 1
+                    break
+            else:
+                count *= 2
 
-        return (batch for start in range(0, len(order), length) for batch in run(start))
+    def _blocks(self, epoch: int, rows: Rows) -> Blocks:
+        return Blocks(*self._current(), self.plan.epoch(epoch), self._y_plan.epoch(epoch), rows)
 
-    def _run(self, epoch: int, rows: Rows, size: int) -> Iterator[Batch]:
-        make, n = self._prepare(epoch, rows)
-        prepared = {self._place(): make}
-
-        def batch(start: int) -> Batch:
-            if (here := self._place()) not in prepared:
-                prepared[here] = self._prepare(epoch, rows)[0]
-            return prepared[here](slice(start, start + size))
-
-        return map(batch, range(0, n, size))
-
-    def _prepare(self, epoch: int, rows: Rows) -> tuple[Callable[[slice], Batch], int]:
-        """Draw the parents of some rows. Return what makes a slice of them, and their number."""
-        (table, target), plan = self._current(), self.plan.epoch(epoch)
-        x_scope = _scope(table)
-        # Seeds on X's GPU serve y only if it is sure to use the same stream.
-        together = type(target) is type(table) and target.device.name == table.device.name
-        together = self._y_plan.copies and (together or not table.device.is_gpu)
-        with x_scope():
-            # The host needs the rows' numbers to make noise, or to draw for y.
-            order = rows(table.device if together and plan.noise is None else Cpu())
-            executor = Executor(table, plan)
-            parents = executor.parents(order)
-            features = executor.slicer(order, parents)
-        if self._y_plan.copies:
-            seeds = parents.seed if together else Cpu().draw(plan.tables, order).seed
-            labels = _copied_y(target, seeds, has_votes=plan.donors is not None)
-        else:
-            labels = _generated_y(target, self._y_plan.epoch(epoch), order)
-
-        def make(part: slice) -> Batch:
-            with x_scope():
-                X = features(part)
-            y = labels(part)
-            return (X if self._y_plan.copies else table.with_labels(X, y)), y
-
-        return make, len(order)
-
-    def _place(self) -> Hashable:
-        table, target = self._tables or self._current()
-        return place(table), place(target)
+    def _use(self, table: Table, target: Table) -> tuple[Table, Table]:
+        """Serve from these tables for as long as the caller stays in the present place."""
+        table.join_chunks()
+        target.join_chunks()
+        self._tables = table, target
+        self._place: Callable[[], Hashable] = place_watcher(table, target)
+        self._opened_at = self._place()
+        return self._tables
 
     def _current(self) -> tuple[Table, Table]:
         """The tables of X and y, opened again if those at hand belong to another place."""
-        if self._tables is None or self._place() != self._opened_at:
-            table, target = as_table(self.X, Cpu(), "X"), as_table(self.y, Cpu(), "y")
-            if table.shape != self.shape or target.n_rows != table.n_rows:
-                raise ValueError("X or y has changed its shape since the neighbours were found.")
-            table.label_columns = self.label_columns
-            if not self.plan.copies:
-                table.declare(self._categorical[0], "This sampler")
-            if not self._y_plan.copies:
-                target.declare(self._categorical[1], "This sampler")
-            table.join_chunks()
-            target.join_chunks()
-            self._tables = table, target
-            self._opened_at = self._place()
-        return self._tables
-
-
-def _copied_y(target: Table, seeds: Array, has_votes: bool) -> Callable[[slice], Any]:
-    """Gives the y of a slice of these seeds."""
-    # Labels that are no bigger than an index are gathered once. So are all where a batch needs
-    # its second launch for categories. Slicing a JAX array would be a launch of its own.
-    scope = _scope(target)
-    can_be_sliced = isinstance(target, ArrayTable) and not isinstance(target, JaxTable)
-    if can_be_sliced and (target.row_bytes() <= 8 or (target.device.is_gpu and has_votes)):
-        with scope():
-            return target.take(seeds).__getitem__
-
-    def take(part: slice) -> Any:
-        with scope():
-            return target.take(seeds[part])
-
-    return take
-
-
-def _generated_y(target: Table, plan: Plan, rows: np.ndarray) -> Callable[[slice], Any]:
-    """Gives the y of a slice of these output rows, by a plan that does more than copy."""
-    scope = _scope(target)
-    with scope():
-        if isinstance(plan, VotedPlan):
-            slicer = plan.slicer(target, rows)
-        else:
-            executor = Executor(target, plan)
-            slicer = executor.slicer(rows, executor.parents(rows))
-
-    def take(part: slice) -> Any:
-        with scope():
-            return slicer(part)
-
-    return take
-
-
-def _scope(table: Table) -> Callable[[], Any]:
-    """The host's scope only limits BLAS, which takes longer than a batch does."""
-    return table.scope if table.device.is_gpu else lambda: _NO_SCOPE
+        if self._tables is not None and self._place() == self._opened_at:
+            return self._tables
+        table, target = as_table(self.X, Cpu(), "X"), as_table(self.y, Cpu(), "y")
+        if table.shape != self.shape or target.n_rows != table.n_rows:
+            raise ValueError("X or y has changed its shape since the neighbours were found.")
+        table.label_columns = self.label_columns
+        if not self.plan.copies:
+            table.declare(self._categorical[0], "This sampler")
+        if not self._y_plan.copies:
+            target.declare(self._categorical[1], "This sampler")
+        return self._use(table, target)

@@ -5,6 +5,11 @@ import pytest
 
 import gpusmote
 from gpusmote import SMOTE
+from tests.frameworks.test_batch_views import (  # noqa: F401
+    test_a_pass_follows_changes_in_autograd,
+    test_an_edit_spoils_no_other_batch_or_backward_pass,
+    test_rows_that_are_being_learnt_are_not_made_ahead,
+)
 from tests.training.test_batches import SAMPLERS, X, joined, y
 
 torch = pytest.importorskip("torch")
@@ -13,6 +18,11 @@ pytestmark = [
     pytest.mark.usefixtures("cupy"),
 ]
 DELAY = 200_000_000  # clock cycles for which a stream is kept busy
+
+
+@pytest.fixture
+def tensors():
+    return torch.tensor(X).cuda(), torch.tensor(y).cuda()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

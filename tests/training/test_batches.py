@@ -145,6 +145,21 @@ def test_long_epochs_and_batches_of_any_size_agree():
     np.testing.assert_equal(others, [first, first])
 
 
+@pytest.mark.parametrize("name", ["smote", "cosine", "smotenc", "copies", "noise"])
+def test_blocks_of_any_size_give_the_same_batches_and_resume_anywhere(name, monkeypatch):
+    def start():
+        return SAMPLERS[name](random_state=0).batches(X, y, 7)
+
+    expected = [rows([batch]) for batch in start()]
+    monkeypatch.setattr("gpusmote.training.blocks.MOST_BATCHES", 5)
+    batches, restarted = start(), start()
+    for served, batch in enumerate(batches, 1):
+        assert rows([batch]) == expected[served - 1]
+        batch[0][...], batch[1][...] = 0, 0
+        restarted.load_state_dict(batches.state_dict())
+        assert [rows([later]) for later in restarted] == expected[served:]
+
+
 def test_a_finished_pass_moves_on_and_a_peek_does_not():
     reference = smote()
     epochs = [rows(reference) for _ in range(4)]

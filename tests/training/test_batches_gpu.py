@@ -34,19 +34,15 @@ def work(emulated):
 
 @pytest.mark.parametrize("name", ["smote", "cosine", "smotenc", "copies", "noise"])
 @pytest.mark.parametrize("labels", ["gpu", "host", "one-hot"])
-def test_a_batch_takes_two_launches_and_no_wait(cupy, emulated, name, labels):
+def test_a_batch_takes_a_tenth_of_a_launch_and_no_wait(cupy, emulated, name, labels):
     given = np.eye(3)[y] if labels == "one-hot" else y
     sampler = SAMPLERS[name](random_state=0)
-    expected = sampler.batches(X, given, 64)
-    batches = sampler.batches(cupy.asarray(X), y if labels == "host" else cupy.asarray(given), 64)
+    expected = sampler.batches(X, given, 4)
+    batches = sampler.batches(cupy.asarray(X), y if labels == "host" else cupy.asarray(given), 4)
     for _ in range(2):
         emulated.clear()
-        running, served = iter(batches), []
-        assert len(work(emulated)) <= 6  # Three of these shuffle the epoch.
-        for _ in range(len(batches)):
-            before = len(work(emulated))
-            served.append(next(running))
-            assert 1 <= len(work(emulated)) - before <= 2
+        served = list(batches)
+        assert len(work(emulated)) <= 0.1 * len(served)
         assert not emulated.syncs
         assert not emulated.transferred("to_host")
         assert_same(joined(served, host), joined(expected))
@@ -73,13 +69,43 @@ def test_a_state_moves_between_devices(cupy, name):
     assert_same(joined(second, host), joined(running, host))
 
 
-def test_gpu_memory_is_indices_and_a_batch(cupy, emulated):
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Blocks of at most 256 KiB, whatever the size of a batch."""
+    monkeypatch.setattr("gpusmote.training.blocks._MOST_GPU_BYTES", 1 << 18)
+
+
+def test_gpu_memory_is_indices_and_two_blocks(cupy, emulated, small_blocks):
     wide = cupy.asarray(np.tile(X, 256))
     batches = SMOTE(sampling_strategy={1: 2000}, random_state=0).batches(wide, cupy.asarray(y), 8)
     emulated.clear()
     before = emulated.used_bytes[0]
     assert sum(len(rows) for rows, _ in batches) == 2117
-    assert emulated.peak_bytes[0] - before < 2117 * 64 + 3 * 8 * 4096
+    assert emulated.peak_bytes[0] - before < 2117 * 32 + 2 * (1 << 18)
+
+
+def test_kept_batches_of_many_blocks_are_not_overwritten(cupy, emulated, small_blocks):
+    wide, sampler = np.tile(X, 32), SMOTE(sampling_strategy={1: 3000}, random_state=0)
+    batches = sampler.batches(cupy.asarray(wide), cupy.asarray(y), 8)
+    emulated.clear()
+    kept = list(batches)
+    assert sum(launch.name == "draw" for launch in emulated.launches) > 5
+    assert len(work(emulated)) <= 0.1 * len(kept)
+    for rows, labels in batches:
+        rows[...], labels[...] = 0, 0
+    assert_same(joined(kept, host), joined(sampler.batches(wide, y, 8)))
+
+
+def test_cupy_batches_follow_a_change_of_stream(cupy, emulated):
+    running = iter(SMOTE(random_state=0).batches(cupy.asarray(X), cupy.asarray(y), 8))
+    served = [next(running)]
+    emulated.clear()
+    with cupy.cuda.Stream() as side:
+        served += running
+    assert {step.stream for step in work(emulated)} == {side.ptr}
+    # Blocks double from one batch, so the other 37 batches take six.
+    assert sum(launch.name == "draw" for launch in emulated.launches) == 6
+    assert_same(joined(served, host), joined(SMOTE(random_state=0).batches(X, y, 8)))
 
 
 @pytest.fixture
@@ -96,9 +122,9 @@ def torch(cupy, emulated, monkeypatch):
 
         detach = resolve_conj = resolve_neg = lambda self: self
 
-        def __getitem__(self, part):
-            assert isinstance(part, slice)
-            return Tensor(self.array[part], self.dtype, self.allocated)
+        def unsafe_split(self, size):
+            parts = [self.array[start : start + size] for start in range(0, len(self.array), size)]
+            return [Tensor(part, self.dtype, self.allocated) for part in parts or [self.array]]
 
         def data_ptr(self):
             return self.array.data.ptr
@@ -132,6 +158,7 @@ def torch(cupy, emulated, monkeypatch):
         strided="strided",
         empty=empty,
         state=state,
+        is_inference_mode_enabled=lambda: False,
         cuda=Names(device=use, current_stream=lambda device: Names(cuda_stream=state.stream)),
         autograd=Names(forward_ad=Names(unpack_dual=lambda tensor: Names(tangent=None))),
     )
@@ -170,13 +197,25 @@ def test_torch_bfloat16(cupy, torch):
 def test_torch_batches_follow_a_change_of_stream(cupy, emulated, torch):
     tensors = [torch.Tensor(cupy.asarray(array)) for array in (X, y)]
     running, served = iter(SMOTE(random_state=0).batches(*tensors, 64)), []
-    for torch.state.stream, launches in ((0, 1), (0x77, 6), (0x77, 1), (0, 1), (0x77, 1)):
+    for torch.state.stream, launches in ((0, 6), (0, 0), (0x77, 6), (0, 3), (0x77, 3)):
         emulated.clear()
         served.append(next(running))
-        # On a new stream the order and parents are drawn again: the old may not be ready.
+        # Each stream shuffles and makes rows for itself, since another's may not be ready.
         assert [step.stream for step in work(emulated)] == [torch.state.stream] * launches
         assert not emulated.syncs
     assert_same(joined(served, host), joined(SMOTE(random_state=0).batches(X, y, 64)))
+
+
+def test_torch_batches_are_views_of_memory_that_torch_allocated(cupy, emulated, torch):
+    batches = SMOTE(random_state=0).batches(*(torch.Tensor(cupy.asarray(a)) for a in (X, y)), 4)
+    emulated.clear()
+    running = iter(batches)
+    served = [next(running) for _ in range(len(batches))]
+    assert len(work(emulated)) <= 0.1 * len(served)
+    assert all(tensor.allocated for batch in served for tensor in batch)
+    assert_same(joined(served, host), joined(SMOTE(random_state=0).batches(X, y, 4)))
+    batches.load_state_dict(batches.state_dict())
+    assert not list(batches)  # torch would split no rows into one empty batch.
 
 
 @pytest.fixture
@@ -199,6 +238,7 @@ def jax(cupy, emulated, monkeypatch):
 
     def from_dlpack(array):
         assert any(array._allocation.buffer is buffer for buffer in buffers), "not XLA's memory"
+        assert array.data.ptr % 256 == 0, "not aligned as XLA's buffers are"
         return Array(cupy.from_dlpack(array))
 
     fake = Names(
@@ -221,15 +261,27 @@ def test_jax_arrays_come_back(cupy, jax, name):
     assert_same(found, sampler.fit_resample(X, y))
 
 
+@pytest.mark.parametrize(("size", "launches"), [(32, 6), (16, 5 + 19), (7, 4 + 2 * 44)])
+def test_jax_gets_views_where_they_are_aligned(cupy, emulated, jax, size, launches):
+    """A row of X has 16 bytes, and a label has 8."""
+    arrays = [jax.Array(cupy.asarray(array)) for array in (X, y)]
+    batches = SMOTE(random_state=0).batches(*arrays, size)
+    emulated.clear()
+    served = list(batches)
+    assert len(work(emulated)) == launches
+    assert_same(joined(served, host), joined(SMOTE(random_state=0).batches(X, y, size)))
+
+
 def test_jax_gets_memory_back_only_after_the_kernels_have_run(cupy, emulated, jax, monkeypatch):
     data = jax.Array(cupy.asarray(X))
     source = weakref.ref(data.array._allocation.buffer())
     running = iter(SMOTE(random_state=0).batches(data, jax.Array(cupy.asarray(y)), 32))
+    monkeypatch.setattr("gpusmote.training.blocks.MOST_BATCHES", 1)
     monkeypatch.setattr(cupy.cuda.Event, "done", False)
     emulated.clear()
     for _ in range(3):
         next(running)
-    assert (len(work(emulated)), emulated.syncs) == (6, [])
+    assert not emulated.syncs
     assert [buffer() is None for buffer in jax.buffers] == [False] * 6
     monkeypatch.setattr(cupy.cuda.Event, "done", True)
     next(running)
@@ -237,5 +289,5 @@ def test_jax_gets_memory_back_only_after_the_kernels_have_run(cupy, emulated, ja
     monkeypatch.setattr(cupy.cuda.Event, "done", False)
     del running, data
     gc.collect()
-    assert emulated.syncs == ["Event.synchronize"] * 2
+    assert set(emulated.syncs) == {"Event.synchronize"}
     assert source() is None
