@@ -95,6 +95,7 @@ def test_a_loaded_sampler_makes_its_rows_again(case, stored):
 
 
 @each("checkpoints")
+@pytest.mark.filterwarnings("ignore:The state was saved by an earlier")
 def test_a_checkpoint_resumes_at_its_position(case, stored):
     sampler = case.make()
     batches = sampler.batches(*case.data(), BATCH_SIZE)
@@ -124,6 +125,11 @@ def test_a_checkpoint_is_refused_for_other_data(case, stored):
     for other in others:
         with warnings.catch_warnings(action="ignore"):
             batches = case.make().batches(*other, BATCH_SIZE)
+        # Where the rules have changed, an old state cannot tell other rows from older ones.
+        if not case.pinned and "rules" not in stored["state"]:
+            with pytest.warns(UserWarning, match="Make sure that X, y"):
+                batches.load_state_dict(stored["state"])
+        else:
             with pytest.raises(ValueError, match="saved for other rows"):
                 batches.load_state_dict(stored["state"])
 

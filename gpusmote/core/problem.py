@@ -16,6 +16,7 @@ from gpusmote.core.limits import check_neighbor_lists, check_shapes
 from gpusmote.core.target import Target
 from gpusmote.devices import Cpu, call, rng
 from gpusmote.devices.threads import thread_count
+from gpusmote.neighbors import statistics
 from gpusmote.neighbors.index import NeighborIndex, Request, neighbor_count
 from gpusmote.neighbors.metric import Distance, Metric
 
@@ -170,7 +171,7 @@ class Problem:
         """The mean distance between two of these rows, over a sample of at most ``most``."""
         from sklearn.metrics import pairwise_distances
 
-        sample = self.distance.metric.sample(len(rows), most)
+        sample = statistics.stratified(len(rows), most)
         some = self.index.host_values(rows[sample])
         # Dense "minkowski" is SciPy's loop: no BLAS, so the same bits for any number of threads.
         found = pairwise_distances(some, metric="euclidean" if self.table.sparse else "minkowski")

@@ -116,7 +116,7 @@ class GrowingClasses:
         """The rows that measuring a group takes: its own, and any sample of all classes."""
         table, rows = self.table, self.groups[number].rows
         if self.metric.needs_sample(table):
-            sample = statistics.scale_sample(table.n_rows, len(table.numeric), self.metric.sample)
+            sample = statistics.scale_sample(table.n_rows, len(table.numeric))
             rows = _union([rows, sample])
         return Piece(rows, table.n_rows, Roles.of(table), self.metric)
 

@@ -33,10 +33,6 @@ class Metric(NamedTuple):
     any_order: bool = False
     #: Whether a tie among a seed's neighbours goes by a fixed random order, not to the earlier row.
     shuffle_ties: bool = False
-    #: How rows are chosen where a statistic does not use them all.
-    sample: statistics.Sample = statistics.stratified
-    #: Whether ordinary values keep their size where enormous ones beside them are scaled down.
-    spare_ordinary: bool = True
 
     def divides(self, table: RowSource) -> bool:
         """Whether some columns of this table are divided by a statistic of a sample of its rows."""
@@ -117,7 +113,7 @@ class Distance:
         if len(edges) > 2 and (is_extreme or has_tiny_pool):
             return None
         if is_extreme:
-            in_part = self.metric.spare_ordinary and mismatch <= magnitudes.ORDINARY
+            in_part = mismatch <= magnitudes.ORDINARY
             values, spread, exponent = magnitudes.rescaled(values, spread, self.device.xp, in_part)
             mismatch = math.ldexp(mismatch, exponent)
 
@@ -181,7 +177,7 @@ class Distance:
     def _sample(self) -> Any:
         """The number columns, for reading only, of the rows that give columns their statistics."""
         table, metric = self._scale_rows, self.metric
-        rows = statistics.scale_sample(table.n_rows, len(table.numeric), metric.sample)
+        rows = statistics.scale_sample(table.n_rows, len(table.numeric))
         if not metric.any_order:
             return table.borrow(rows)
         return statistics.order_statistics(table.borrow(np.arange(table.n_rows)), rows, self.device)

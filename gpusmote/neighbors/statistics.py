@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,6 @@ import numpy as np
 from gpusmote.devices import Array, Cpu, Device, fixed_sum, rng
 
 _MOST_ROWS, _FEWEST_ROWS, _CELLS = 1 << 16, 1 << 11, 1 << 22
-
-#: Chooses at most ``count`` ascending numbers below ``n``, given those two.
-Sample = Callable[[int, int], np.ndarray]
 
 
 def evenly(n: int, count: int) -> np.ndarray:
@@ -33,9 +29,9 @@ def stratified(n: int, count: int) -> np.ndarray:
     return starts + rng.below(rng.words(0, np.arange(count)), lengths)
 
 
-def scale_sample(n_rows: int, n_columns: int, sample: Sample = stratified) -> np.ndarray:
+def scale_sample(n_rows: int, n_columns: int) -> np.ndarray:
     """The rows from which the scales of columns are taken."""
-    return sample(n_rows, max(_FEWEST_ROWS, min(_MOST_ROWS, _CELLS // max(1, n_columns))))
+    return stratified(n_rows, max(_FEWEST_ROWS, min(_MOST_ROWS, _CELLS // max(1, n_columns))))
 
 
 def order_statistics(values: Any, ranks: np.ndarray, device: Device) -> Any:

@@ -12,18 +12,12 @@ import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from gpusmote.containers import ranks
-from gpusmote.core.plan import Plan, Provenance, Selection
+from gpusmote.core.plan import Provenance, Selection
 from gpusmote.devices import Array, Cpu, Device, rng
-from gpusmote.training import legacy, seeds
+from gpusmote.training import seeds, states
 from gpusmote.training.blocks import Batch
 from gpusmote.training.resampled import Resampled
-
-#: Raise it when a state's entries change, or the order of rows that they lead to.
-STATE_FORMAT = 1
-_STATE_ENTRIES = ("epoch", "position", "shuffle", "random_state", "plan")
 
 
 def whole_number(name: str, value: Any, least: int, limit: int = 2**62) -> int:
@@ -85,7 +79,7 @@ class Batches:
         self._seed = self._shared_seed(sampler.random_state)
         self._data = Resampled(sampler, X, y, seeds.replay(self._seed, sampler.random_state))
         self._sampler = copy.copy(sampler)
-        self._digest = _digest(self._data.plan, self._data, self._seed)
+        self._digest = states.digest(self._data, self._seed)
         if self.world_size > 1 and (not self._fixed or (rank, world_size) == (None, None)):
             self._check_ranks_agree()
         self._check_length()
@@ -127,7 +121,7 @@ class Batches:
         return Resampled(self._sampler, self._data.X, self._data.y, seeds.replay(seed, None))
 
     def _switch_to(self, seed: str, data: Resampled) -> None:
-        self._data, self._seed, self._digest = data, seed, _digest(data.plan, data, seed)
+        self._data, self._seed, self._digest = data, seed, states.digest(data, seed)
 
     def _shared_seed(self, random_state: Any) -> str:
         if self._fixed or self.world_size == 1:
@@ -229,8 +223,15 @@ class Batches:
 
     def state_dict(self) -> dict[str, Any]:
         """Where training is, after the last batch served, as a few ints and strings."""
-        values = self._epoch, self._position, self.shuffle, self._seed, self._digest
-        return {"format": STATE_FORMAT, **dict(zip(_STATE_ENTRIES, values, strict=True))}
+        return {
+            "format": states.FORMAT,
+            "rules": states.RULES,
+            "epoch": self._epoch,
+            "position": self._position,
+            "shuffle": self.shuffle,
+            "random_state": self._seed,
+            "plan": self._digest,
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass serve the rows that were left when ``state`` was taken.
@@ -238,7 +239,7 @@ class Batches:
         Any rank's state serves all, also with another batch size or world size. Unless
         ``random_state`` is an int, the state's own replaces it, and neighbours are found again.
         """
-        _check_format(state)
+        states.check_format(state)
         epoch = whole_number("The state's epoch", state["epoch"], 0)
         seed, data = state["random_state"], self._data
         if state["shuffle"] != self.shuffle:
@@ -250,32 +251,7 @@ class Batches:
                     f"{self._seed}. Pass the same, or None to take the state's."
                 )
             data = self._planned(seed)
-        if not self._was_saved_for(state["plan"], data, seed):
-            raise ValueError(
-                "The state was saved for other rows: X, y or the sampler's parameters differ."
-            )
+        states.check_rows(state, self._sampler, data)
         position = whole_number("The state's position", state["position"], 0, len(data.plan) + 1)
         self._switch_to(seed, data)
         self._go_to(epoch, position)
-
-    def _was_saved_for(self, digest: str, data: Resampled, seed: str) -> bool:
-        if digest == _digest(data.plan, data, seed):
-            return True
-        old = legacy.old_plan(self._sampler, data.X, data.y, seeds.replay(seed, None))
-        return digest == _digest(old, data, seed)
-
-
-def _digest(plan: Plan, data: Resampled, seed: str) -> str:
-    return plan.digest(data.shape, data.codes, np.uint64(seeds.order_key(seed)))
-
-
-def _check_format(state: Any) -> None:
-    if not isinstance(state, Mapping) or "format" not in state:
-        raise ValueError("This is not the state_dict() of gpusmote's batches: it has no 'format'.")
-    if state["format"] != STATE_FORMAT:
-        raise ValueError(
-            f"The state has format {state['format']!r}, but this version of gpusmote reads format "
-            f"{STATE_FORMAT}. Load it with the version that saved it."
-        )
-    if missing := [name for name in _STATE_ENTRIES if name not in state]:
-        raise ValueError(f"The state is incomplete: it lacks {', '.join(missing)}.")

@@ -58,7 +58,7 @@ class Resampled:
         by_place: dict[Hashable, Blocks] = {}
         start, count = 0, MOST_BATCHES
         while True:
-            self._current()
+            self.tables()
             place, opened_at = self._place, self._opened_at
             if opened_at not in by_place:
                 by_place[opened_at] = self._blocks(epoch, rows)
@@ -76,7 +76,7 @@ class Resampled:
                 count *= 2
 
     def _blocks(self, epoch: int, rows: Rows) -> Blocks:
-        return Blocks(*self._current(), self.plan.epoch(epoch), self._y_plan.epoch(epoch), rows)
+        return Blocks(*self.tables(), self.plan.epoch(epoch), self._y_plan.epoch(epoch), rows)
 
     def _use(self, table: Table, target: Table) -> tuple[Table, Table]:
         """Serve from these tables for as long as the caller stays in the present place."""
@@ -87,7 +87,7 @@ class Resampled:
         self._opened_at = self._place()
         return self._tables
 
-    def _current(self) -> tuple[Table, Table]:
+    def tables(self) -> tuple[Table, Table]:
         """The tables of X and y, opened again if those at hand belong to another place."""
         if self._tables is not None and self._place() == self._opened_at:
             return self._tables

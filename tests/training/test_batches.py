@@ -315,6 +315,23 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing():
         smote(random_state=None).load_state_dict(own | {"random_state": "[1]"})
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("name", ["smote", "smotenc"])
+def test_only_an_old_state_is_excused_by_a_change_of_rules(name, container):
+    """Enormous values and categories each have other rules than in release 0.2.0."""
+    data = X.astype(np.float64)
+    data[-1, 0] = 1e300 if name == "smote" else 0
+    batches = SAMPLERS[name](random_state=0).batches(container(data), y, 32)
+    state = batches.state_dict() | {"position": 64, "plan": "that of other rules"}
+    with pytest.raises(ValueError, match="saved for other rows"):
+        batches.load_state_dict(state)
+    del state["rules"]
+    with pytest.warns(UserWarning, match="saved by an earlier gpusmote") as caught:
+        batches.load_state_dict(state)
+    assert caught[0].filename == __file__
+    assert sum(len(labels) for _, labels in batches) == 303 - 64
+
+
 def test_a_stored_state_of_format_1_still_leads_to_its_rows():
     """If this fails, the rows have changed, and users' checkpoints would not load."""
     line, labels = np.arange(12.0)[:, None] ** 2, [0] * 8 + [1] * 4

@@ -1,0 +1,77 @@
+"""What a ``state_dict`` of batches holds, and whether it was saved for the rows at hand."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpusmote.containers import Table
+from gpusmote.neighbors import magnitudes, statistics
+from gpusmote.training import seeds
+from gpusmote.training.resampled import Resampled
+
+#: Raise it when a state's entries change their meaning, or the order of rows that they lead to.
+FORMAT = 1
+#: The edition of the samplers' rules. States of releases up to 0.3.0 name none.
+RULES = 1
+_REQUIRED = ("epoch", "position", "shuffle", "random_state", "plan")
+
+
+def digest(data: Resampled, seed: str) -> str:
+    """A hash of the plan, the shape of X, the labels and the order of each epoch."""
+    return data.plan.digest(data.shape, data.codes, np.uint64(seeds.order_key(seed)))
+
+
+def check_format(state: Any) -> None:
+    """Raise unless ``state`` is a whole state that this version can read."""
+    if not isinstance(state, Mapping) or "format" not in state:
+        raise ValueError("This is not the state_dict() of gpusmote's batches: it has no 'format'.")
+    if state["format"] != FORMAT:
+        raise ValueError(
+            f"The state has format {state['format']!r}, but this version of gpusmote reads format "
+            f"{FORMAT}. Load it with the version that saved it."
+        )
+    if missing := [name for name in _REQUIRED if name not in state]:
+        raise ValueError(f"The state is incomplete: it lacks {', '.join(missing)}.")
+
+
+def check_rows(state: Mapping[str, Any], sampler: Any, data: Resampled) -> None:
+    """Raise if ``state`` was saved for other rows, and warn if its age leaves that open."""
+    if state["plan"] == digest(data, state["random_state"]):
+        return
+    if "rules" in state or not _rules_have_changed(sampler, data.tables()[0]):
+        raise ValueError(
+            "The state was saved for other rows: X, y or the sampler's parameters differ."
+        )
+    warnings.warn(
+        "The state was saved by an earlier gpusmote, and its new rows differ from today's. Since "
+        "0.2.0 the rules have changed for this kind of data, so training resumes at the saved "
+        "position. Make sure that X, y and the sampler's parameters are the same as they were.",
+        stacklevel=3,
+    )
+
+
+def _rules_have_changed(sampler: Any, table: Table) -> bool:
+    """Whether release 0.2.0 may have planned other new rows for this sampler and X.
+
+    Their number, their classes and the order of an epoch are the same in any case.
+    """
+    if not sampler.traits.measures:
+        return False
+    if sampler.traits.votes or hasattr(sampler, "kmeans_estimator") or table.time_columns():
+        return True
+    sample = statistics.scale_sample(table.n_rows, len(table.numeric))
+    has_sampled_scale = bool(sampler.scale) and len(sample) < table.n_rows
+    return has_sampled_scale or _has_enormous_values(table)
+
+
+def _has_enormous_values(table: Table) -> bool:
+    with table.scope():
+        for part in table.device.slices(table.n_rows, table.width):
+            values = table.gather(np.arange(part.start, part.stop))
+            if (abs(values.astype(np.float64)) > magnitudes.HUGE / 2).sum():
+                return True
+    return False
