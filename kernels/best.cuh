@@ -21,6 +21,9 @@ struct Lists {
     i32 m;
     // Whether the heaps are in shared memory. If they do not fit there, they live in the output.
     i32 on_chip;
+    // Long items take several launches, each with a share of their tiles. Until the last of those
+    // turns, the output holds the heaps as they are.
+    i32 turn, turns;
 };
 
 template <class T, int N>
@@ -37,7 +40,8 @@ struct Best {
     static constexpr int INBOX = 8, PER_WARP = QUERIES * WARP / THREADS;
 
     Item item;
-    i64 padding;
+    // The lists of consecutive queries lie this many entries apart.
+    i64 list_stride;
     T threshold[QUERIES];
     int waiting[QUERIES];
     T inbox_score[INBOX][QUERIES];
@@ -67,14 +71,11 @@ struct Best {
 
     static __device__ bool has_query() { return threadIdx.x % WARP < PER_WARP; }
     static __device__ int own() { return threadIdx.x / WARP * PER_WARP + threadIdx.x % WARP; }
-    __device__ i64 output(const Lists<T>& lists) const {
-        return item.offset + own() * item.parts * lists.m;
-    }
+    __device__ i64 output() const { return item.offset + own() * list_stride; }
 
     __device__ Heap heap(const Lists<T>& lists) {
         if (!has_query() || own() >= item.last - item.first) return {nullptr, nullptr, 0, 0};
-        if (!lists.on_chip)
-            return {lists.value + output(lists), lists.id + output(lists), 1, lists.m};
+        if (!lists.on_chip) return {lists.value + output(), lists.id + output(), 1, lists.m};
         T* const scores = (T*)(this + 1);
         return {scores + own(), (int*)(scores + lists.m * QUERIES) + own(), QUERIES, lists.m};
     }
@@ -85,18 +86,24 @@ struct Best {
 
     // Every thread of the block calls this first.
     __device__ void begin(const Lists<T>& lists, const i64* items) {
-        if (!threadIdx.x) item = ((const Item*)items)[blockIdx.x];
+        if (!threadIdx.x) {
+            item = ((const Item*)items)[blockIdx.x];
+            list_stride = item.parts * lists.m;
+            item.part += lists.turn * item.parts;
+            item.parts *= lists.turns;
+        }
         __syncthreads();
         const Heap own_heap = heap(lists);
+        T floor = infinity();
+        if (own_heap.m) floor = (own_norm(lists) - lists.ceiling[item.first + own()]) / 2;
+#pragma unroll 1
+        for (int i = 0; i < own_heap.m; ++i) {
+            own_heap.score[i * own_heap.stride] = lists.turn ? lists.value[output() + i] : floor;
+            own_heap.id[i * own_heap.stride] = lists.turn ? lists.id[output() + i] : -1;
+        }
         if (has_query()) {
             waiting[own()] = 0;
-            threshold[own()] =
-                own_heap.m ? (own_norm(lists) - lists.ceiling[item.first + own()]) / 2
-                           : infinity();
-        }
-        for (int i = 0; i < own_heap.m; ++i) {
-            own_heap.score[i * own_heap.stride] = threshold[own()];
-            own_heap.id[i * own_heap.stride] = -1;
+            threshold[own()] = own_heap.m ? own_heap.score[0] : floor;
         }
         __syncwarp();
     }
@@ -150,10 +157,11 @@ struct Best {
     __device__ void finish(const Lists<T>& lists) {
         empty_inboxes(lists);
         const Heap own_heap = heap(lists);
+        const bool is_last = lists.turn + 1 == lists.turns;
         for (int i = 0; i < own_heap.m; ++i) {
             const T score = own_heap.score[i * own_heap.stride];
-            lists.value[output(lists) + i] = own_norm(lists) - 2.0 * score;
-            lists.id[output(lists) + i] = own_heap.id[i * own_heap.stride];
+            lists.value[output() + i] = is_last ? own_norm(lists) - 2.0 * score : score;
+            lists.id[output() + i] = own_heap.id[i * own_heap.stride];
         }
     }
 };

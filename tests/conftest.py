@@ -8,12 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from . import emulator
+from . import emulator, older_cards
 from .emulator.machine import cuda_error
 
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail unless a real GPU is present")
+    parser.addoption(
+        "--architecture",
+        type=int,
+        choices=older_cards.CARDS,
+        help="treat the GPU as an older card, and run the kernels as they are built for that one",
+    )
 
 
 def pytest_configure(config):
@@ -72,6 +78,11 @@ def cupy(request, monkeypatch):
         request.addfinalizer(emulator.install())
     _forget_devices()
     request.addfinalizer(_forget_devices)
+    architecture = request.config.getoption("--architecture")
+    if architecture and _real_gpu():
+        request.addfinalizer(older_cards.imitate(architecture))
+    elif architecture:
+        emulator.machine.compute_capability = str(architecture)
     # Finalizers run last to first: the test's own patches, of `sys.modules` for one, go first.
     request.addfinalizer(monkeypatch.undo)
     return importlib.import_module("cupy")

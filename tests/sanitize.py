@@ -1,4 +1,7 @@
-"""`python -m tests.sanitize` runs every kernel under compute-sanitizer, on a real GPU."""
+"""`python -m tests.sanitize` runs every kernel under compute-sanitizer, on a real GPU.
+
+Further arguments, such as `--architecture 75`, go to pytest.
+"""
 
 import subprocess
 import sys
@@ -14,6 +17,7 @@ _CHOSEN = (
 
 def main():
     tests = [sys.executable, "-m", "pytest", "-q", "--require-gpu", *_FILES, "-k", _CHOSEN]
+    tests += sys.argv[1:]
     runs = [
         subprocess.Popen(
             ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *tests],

@@ -45,7 +45,7 @@ ROWS = _struct(
 BOUND = _struct(double="rho alpha gamma scale")
 ALLOWANCE = _struct(double="gamma flushed blur")
 CENTRES = _struct(pointer="origin folded norms margins", i64="count", double="scale")
-LISTS = _struct(pointer="norms queries ceiling value id", i32="m on_chip")
+LISTS = _struct(pointer="norms queries ceiling value id", i32="m on_chip turn turns")
 
 # These are rows of tables, and match the structs of the same names.
 ITEM = _struct(i64="first last first_span last_span part parts offset")

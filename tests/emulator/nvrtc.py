@@ -1,5 +1,6 @@
 """Compiles CUDA source for a real architecture, which needs no GPU."""
 
+import contextlib
 import importlib.metadata
 import re
 import subprocess
@@ -27,6 +28,32 @@ def _read(program, what):
     return bytes(text) if what == "CUBIN" else text.rstrip(b"\0").decode()
 
 
+@contextlib.contextmanager
+def _compiled(source, name_expressions, options):
+    """A compiled program, and the symbol of each name expression."""
+    flags = [flag.encode() for flag in (*options, *CUPY_OPTIONS)]
+    program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
+    try:
+        for name in name_expressions:
+            _checked(nvrtc.nvrtcAddNameExpression(program, name.encode()))
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, _read(program, "ProgramLog")
+        symbols = {
+            name: _checked(nvrtc.nvrtcGetLoweredName(program, name.encode())).decode()
+            for name in name_expressions
+        }
+        yield program, symbols
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def compile_to_ptx(source, name_expressions, arch, options=()):
+    """PTX that runs on `arch` and all later cards, and the symbol of each name expression."""
+    options = (*options, f"-arch=compute_{arch}")
+    with _compiled(source, name_expressions, options) as (program, symbols):
+        return _read(program, "PTX"), symbols
+
+
 def compile_kernels(source, name_expressions, arch, options=()):
     """Each kernel's PTX and ptxas's report on it, by name expression. `arch` is 75, 80, ..."""
     # A result from the driver's cache would come without the report.
@@ -34,25 +61,13 @@ def compile_kernels(source, name_expressions, arch, options=()):
         "--ptxas-options=-v",
         *(["--no-cache"] if nvrtc.nvrtcVersion()[1:] >= (12, 9) else []),
     )
-    flags = [flag.encode() for flag in (*options, *CUPY_OPTIONS, f"-arch=sm_{arch}", *report)]
-    program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
-    try:
-        for name in name_expressions:
-            _checked(nvrtc.nvrtcAddNameExpression(program, name.encode()))
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
-        log = _read(program, "ProgramLog")
-        assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log
-        made = _read(program, "PTX"), _read(program, "CUBIN"), log
-        return {
-            name: _kernel(_checked(nvrtc.nvrtcGetLoweredName(program, name.encode())), *made)
-            for name in name_expressions
-        }
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
+    options = (*options, f"-arch=sm_{arch}", *report)
+    with _compiled(source, name_expressions, options) as (program, symbols):
+        made = [_read(program, what) for what in ("PTX", "CUBIN", "ProgramLog")]
+    return {name: _kernel(symbol, *made) for name, symbol in symbols.items()}
 
 
 def _kernel(symbol, ptx, cubin, log):
-    symbol = symbol.decode()
     report = log.split(f"Compiling entry function '{symbol}'")[1].split("Compiling entry")[0]
 
     def total(unit):

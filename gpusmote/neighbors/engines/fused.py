@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusmote.devices import kernels
 from gpusmote.devices.base import Array, ceil_div
-from gpusmote.devices.cuda import Cuda
+from gpusmote.devices.cuda import Card, Cuda
 from gpusmote.neighbors.engines.base import Engine, Jobs, Points, cut, ranges
 
 MOST_GROUPS = 512  # It is the same in kernels/groups.cu.
@@ -20,14 +20,26 @@ _MOST_MERGED = 4096  # The parts of a block may list this many candidates of a q
 # figure only if the card would otherwise stand idle, and never into parts of fewer than the first.
 _SHORTEST_PART, _SHORT_PART = 512, 32768
 _WAVES = 8  # With this many parts for each place on the card, its last ones end about together.
+# A launch takes about this long at the full rate. Ctrl-C and the progress bar act between launches.
+_LAUNCH_SECONDS = 0.1
+_CPU_RATE = 8e9  # An engine with this rate has a `speed` of 1 on one column.
 
 
 class Kernel(NamedTuple):
     name: str
     #: The shared memory of its tiles.
     stage_bytes: int
-    #: The blocks that a multiprocessor holds at once.
+    #: The blocks that a multiprocessor has registers for.
     resident: int
+
+
+class _Launch(NamedTuple):
+    """The items from ``first`` to ``last``, and which share of their candidates."""
+
+    first: int
+    last: int
+    turn: int
+    turns: int
 
 
 class Fused(Engine):
@@ -37,15 +49,19 @@ class Fused(Engine):
     spare = 10
     uses_norms = True
     block_rows, group_rows, most_groups = 128, 512, MOST_GROUPS
-    #: The multiply-adds of one launch. Ctrl-C and the progress bar act between launches.
-    _work_per_launch = 4e12
 
     def width(self, dims: int) -> int:
         step = _ROW_BYTES // self.dtype.itemsize
         return ceil_div(dims, step) * step
 
     def speed(self, dims: int) -> float:
-        return 4000 / self.width(dims)
+        return self._rate / _CPU_RATE / self.width(dims)
+
+    @property
+    def _rate(self) -> float:
+        """The multiply-adds a second that the card has for this engine."""
+        card = self.device.card
+        return card.float64_rate if self.dtype == np.float64 else card.float32_rate
 
     def _kernel(self, width: int) -> Kernel:
         name = f"shortlist<{kernels.C_TYPES[self.dtype.name]}>"
@@ -54,37 +70,56 @@ class Fused(Engine):
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:
         device, xp, width = self.device, self.device.xp, points.coords.shape[1]
         kernel = self._kernel(width)
-        places = device.card.processors * kernel.resident
-        items, work, runs, entries = _plan(jobs, self.block_rows, m, places)
-        values, ids = xp.empty(entries, self.sum_dtype), xp.empty(entries, np.int32)
 
         # This is `Best` in kernels/best.cuh: a header, and for each query a threshold and an inbox.
         entry_bytes = self.block_rows * (self.sum_dtype.itemsize + 4)
         shared_bytes = kernel.stage_bytes + 64 + 9 * entry_bytes
         on_chip = shared_bytes + m * entry_bytes <= device.card.shared_bytes
         shared_bytes += on_chip * m * entry_bytes
-        lists = kernels.pack(
-            kernels.LISTS, points.norms, jobs.queries, ceiling, values, ids, m, on_chip
-        )
+        places = _places(device.card, kernel, shared_bytes)
+
+        items, work, runs, entries = _plan(jobs, self.block_rows, m, places)
+        values, ids = xp.empty(entries, self.sum_dtype), xp.empty(entries, np.int32)
+        lists = points.norms, jobs.queries, ceiling, values, ids, m, on_chip
         spans = device.upload(jobs.spans.astype(np.int32)) if jobs.sizes is None else jobs.spans
         table, steps = device.upload(items), np.int32(width * self.dtype.itemsize // _ROW_BYTES)
 
-        # Launches hold whole waves of blocks, and about equal work.
-        ends = (work.cumsum() * (self.block_rows * width / self._work_per_launch)).astype(np.int64)
-        waves = np.flatnonzero(np.diff(ends[:: 2 * places], prepend=-1)) * 2 * places
-        edges = np.append(waves, len(items)).tolist()
-
-        def launch(part: int) -> None:
-            if part:
+        def launch(part: _Launch) -> None:
+            if part.first or part.turn:
                 device.synchronize()
-            some = table[edges[part] : edges[part + 1]]
-            args = points.coords, steps, lists, some, spans
-            device.launch(kernel.name, (len(some),), *args, shared_bytes=shared_bytes)
+            struct = kernels.pack(kernels.LISTS, *lists, part.turn, part.turns)
+            args = points.coords, steps, struct, table[part.first : part.last], spans
+            device.launch(kernel.name, (part.last - part.first,), *args, shared_bytes=shared_bytes)
 
-        device.map(launch, range(len(waves)), "neighbours")
+        seconds = work * (self.block_rows * width / self._rate)
+        device.map(launch, _launches(seconds, places), "neighbours")
         out = device.empty_lists(len(jobs.queries), m)
         device.merge(values, ids, runs, len(jobs.queries), None, out)
         return out
+
+
+def _places(card: Card, kernel: Kernel, shared_bytes: int) -> int:
+    """The blocks that the card runs at once."""
+    reserved = card.processor_shared_bytes - card.shared_bytes  # Each block costs this much more.
+    fitting = card.processor_shared_bytes // (shared_bytes + reserved)
+    return card.processors * min(kernel.resident, fitting)
+
+
+def _launches(seconds: np.ndarray, places: int) -> list[_Launch]:
+    """Short launches for items that take these ``seconds`` of the whole card, longest first.
+
+    A launch holds whole waves of blocks. Where those alone are too long, they take several turns.
+    """
+    firsts = np.arange(0, len(seconds), 2 * places)
+    before = (seconds.cumsum() - seconds)[firsts] // _LAUNCH_SECONDS
+    firsts = firsts[np.diff(before, prepend=-1) > 0].tolist()
+    launches = []
+    for first, last in zip(firsts, [*firsts[1:], len(seconds)], strict=True):
+        # An item has only one of the card's places to itself.
+        duration = max(seconds[first:last].sum(), seconds[first] * places)
+        turns = max(1, int(duration / _LAUNCH_SECONDS))
+        launches += [_Launch(first, last, turn, turns) for turn in range(turns)]
+    return launches
 
 
 def _plan(
@@ -129,7 +164,6 @@ class TensorCores(Fused):
     name = "tensor"
     block_rows = 256
     group_cost, query_cost = 40, 10_000
-    _work_per_launch = 4e13
 
     def __init__(self, device: Cuda) -> None:
         super().__init__(device, np.float16)
@@ -140,7 +174,12 @@ class TensorCores(Fused):
             )
 
     def speed(self, dims: int) -> float:
-        return 10 * super().speed(dims)
+        return 2.5 * super().speed(dims)
+
+    @property
+    def _rate(self) -> float:
+        # Tensor cores have from 2 (GeForce) to 16 times the float32 rate.
+        return 4 * super()._rate
 
     def _kernel(self, width: int) -> Kernel:
         stages = 2 if self.device.card.architecture >= 80 else 1
