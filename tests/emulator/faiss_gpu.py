@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 import faiss as real
 import numpy as np
 
-from . import memory
+from . import cuda, memory
 from .machine import Operation, machine
 
 _MAX_SELECTION = 2048
 _FLOAT_MAX = np.finfo(np.float32).max
 _QUERY_TILE = 512
+_ALIGNMENT, _STACK_START = 256, 16
+_ADD_PAGE_BYTES, _MOST_ADDED_AT_ONCE, _ADD_PAGE_ROWS = 256 << 20, 512 << 10, 32 << 10
 
 
 class FaissAbort(BaseException):
@@ -42,14 +44,61 @@ def cast_integer_to_cudastream_t(x):
     return _StreamHandle(x) if x else None
 
 
+def _stack_bytes(*sizes):
+    return sum(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)
+
+
+def flat_search_bytes(n, rows, d, k):
+    """The temporary arrays of `runDistance`, on a card of over 8 GiB."""
+    if not rows:
+        return 0
+    preferred = 1024 if d <= 32 else 512
+    tile_rows, tile_columns = min(preferred, n), min((1 << 30) // 8 // preferred, rows)
+    entries = tile_rows * -(-rows // tile_columns) * k
+    return _stack_bytes(4 * n, *2 * [4 * tile_rows * tile_columns, 4 * entries, 8 * entries])
+
+
+def ivf_search_bytes(n, nlist, nprobe, d, k):
+    """Those of `IVFFlat::search`, beside the coarse search's and then the scan's."""
+    probes = n * nprobe
+    scan = _stack_bytes(4 * probes * k, 8 * probes * k)
+    held = _stack_bytes(4 * probes, 8 * probes, 4 * probes * d)
+    return held + max(flat_search_bytes(n, nlist, d, nprobe), scan)
+
+
 class StandardGpuResources:
     thisown = True  # SWIG's: whether Python destroys the C++ object
 
     def __init__(self):
         self._streams, self._started, self._busy = {}, False, threading.Lock()
+        self._temporary, self._logs = 1536 << 20, False
 
     def setTempMemory(self, size):
         _check_int(size)
+        if self._started:
+            self._allocate(size)
+        self._temporary = size
+
+    def _allocate(self, size):
+        if size > cuda.memGetInfo()[0]:
+            raise RuntimeError(f"StandardGpuResources: alloc fail of {size} bytes")
+
+    def _start(self):
+        with self._exclusive():
+            machine.start()
+            if not self._started:
+                self._allocate(self._temporary)
+            self._started = True
+
+    def _use(self, size):
+        """What does not fit the temporary memory is allocated beside it."""
+        if size > max(0, self._temporary - _STACK_START):
+            self._allocate(self._temporary + size)
+            if self._logs:
+                print(f"StandardGpuResources: alloc fail of {size} bytes (no temp space)")
+
+    def setLogMemoryAllocations(self, enable):
+        self._logs = enable
 
     def noTempMemory(self):
         self.setTempMemory(0)
@@ -58,6 +107,10 @@ class StandardGpuResources:
         _check_int(size)
         if self._started:
             raise FaissAbort("setPinnedMemory after the resources were first used")
+
+    def getDefaultStream(self, device):
+        _check_int(device)
+        self._start()
 
     def setDefaultStream(self, device, stream):
         _check_int(device)
@@ -97,9 +150,7 @@ class _GpuIndex:
             raise RuntimeError(f"Invalid GPU device {config.device}")
         if int(machine.compute_capability) < 70:
             raise FaissAbort("no kernel image for this architecture")
-        with resources._exclusive():
-            machine.start()
-            resources._started = True
+        resources._start()
         self._resources, self._device, self.d, self.ntotal = resources, config.device, d, 0
 
     @contextlib.contextmanager
@@ -139,6 +190,7 @@ class _GpuIndex:
         if not 0 < k <= _MAX_SELECTION:
             raise RuntimeError(f"GPU index only supports min/max-K selection up to 2048, not {k}")
         with self._working("search"):
+            self._resources._use(self._search_bytes(n, k))
             queries = self._matrix(x, n, self.d, np.float32)
             distances = self._matrix(distances, n, k, np.float32)
             labels = self._matrix(labels, n, k, np.int64)
@@ -167,6 +219,9 @@ class GpuIndexFlatL2(_GpuIndex):
 
     def _add(self, rows, ids):
         self._rows, self._ids = np.vstack([self._rows, rows]), np.append(self._ids, ids)
+
+    def _search_bytes(self, n, k):
+        return flat_search_bytes(n, self.ntotal, self.d, k)
 
     @np.errstate(all="ignore")
     def _search(self, queries, distances, labels):
@@ -199,7 +254,14 @@ class GpuIndexIVFFlat(_GpuIndex):
         self._index.reset()
 
     def _add(self, rows, ids):
+        is_paged = rows.nbytes > _ADD_PAGE_BYTES or len(rows) > _MOST_ADDED_AT_ONCE
+        page = min(len(rows), _ADD_PAGE_BYTES // (4 * self.d), _ADD_PAGE_ROWS)
+        n = page if is_paged else len(rows)
+        self._resources._use(ivf_search_bytes(n, self.nlist, 1, self.d, 1))
         self._index.add_with_ids(rows, ids)
+
+    def _search_bytes(self, n, k):
+        return ivf_search_bytes(n, self.nlist, min(self.nprobe, self.nlist), self.d, k)
 
     def _search(self, queries, distances, labels):
         _check_int(self.nprobe)

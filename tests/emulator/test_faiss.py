@@ -108,6 +108,25 @@ def test_what_would_abort(emulated, faiss, stand_in, resources, monkeypatch):
         faiss.GpuIndexFlatL2(resources, 2)
 
 
+def test_what_does_not_fit_the_temporary_memory_is_allocated_beside_it(
+    emulated, faiss, resources, search, capsys
+):
+    rows, index = np.zeros((500, 1)), faiss.GpuIndexFlatL2(resources, 1)
+    resources.setLogMemoryAllocations(True)
+    for size, fits in [(2_100_000, True), (2_000_000, False)]:  # Two tiles take 2,000,000 bytes.
+        resources.setTempMemory(size)
+        search(index, rows, 1)
+        index.reset()
+        assert ("no temp space" not in capsys.readouterr().out) == fits
+    emulated.memory_size = 3_000_000
+    with pytest.raises(RuntimeError, match="alloc fail"):
+        search(index, rows, 1)
+
+
+def test_an_ivf_search_is_not_tiled(stand_in):
+    assert stand_in.ivf_search_bytes(10**6, 1000, 62, 32, 9) == 10**6 * 62 * (4 * 32 + 12 + 12 * 9)
+
+
 def test_a_cpu_only_build(emulated, faiss):
     emulated.faiss_gpu = False
     assert (faiss.get_num_gpus(), hasattr(faiss, "StandardGpuResources")) == (0, False)

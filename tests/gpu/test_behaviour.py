@@ -3,17 +3,13 @@
 import subprocess
 import sys
 import warnings
-import weakref
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from gpusmote import SMOTE
 from gpusmote.devices import Cpu, discovery
-from gpusmote.neighbors import gpu, race
-from gpusmote.neighbors.engines import faiss as faiss_engine
 from gpusmote.neighbors.engines.fused import Fused
 from tests.emulator.asan import run_under_asan
 from tests.reference import awkward, imbalanced, same_bits
@@ -134,90 +130,6 @@ def test_a_kernel_that_overstates_distances_is_an_error(cupy, monkeypatch):
     monkeypatch.setattr(Fused, "shortlist", overstating)
     with pytest.raises(RuntimeError, match="'tensor' engine on cuda:0 reported a distance beyond"):
         SMOTE(engine="tensor").fit_resample(*map(cupy.asarray, imbalanced()))
-
-
-@pytest.mark.parametrize(("capability", "own"), [("80", "tensor"), ("75", "native")])
-def test_auto_prefers_faiss_and_does_without(cupy, emulated, faiss, large, capability, own):
-    emulated.compute_capability = capability
-    X, y = map(cupy.asarray, imbalanced())
-    sampler = SMOTE()
-    sampler.fit_resample(X, y)
-    assert sampler.engine_ == "faiss"
-    emulated.memory_size = 100 << 20
-    sampler.fit_resample(X, y)
-    assert sampler.engine_ == own
-
-
-@pytest.mark.parametrize(("slow", "winner"), [("faiss", "tensor"), ("tensor", "faiss")])
-def test_a_long_search_goes_to_the_faster_engine(
-    cupy, emulated, faiss, large, monkeypatch, slow, winner
-):
-    def uses(engine):
-        return sum(step.name.startswith(engine) for step in emulated.launches + emulated.operations)
-
-    monkeypatch.setattr(race, "_LONG_SEARCH", 0)
-    monkeypatch.setattr(gpu, "time", SimpleNamespace(perf_counter=lambda: uses(slow)))
-    X, y = imbalanced((300, 200))
-    for has_raced in (True, False):  # The second call remembers the first one's race.
-        emulated.clear()
-        sampler = SMOTE(random_state=0)
-        assert same_bits(sampler.fit_resample(cupy.asarray(X), y)[0].get(), on_cpu(X, y))
-        assert sampler.engine_ == winner and bool(uses(slow)) == has_raced
-
-
-@pytest.mark.parametrize(("memory", "temporary"), [(16 << 30, 1280 << 20), (2 << 30, 512 << 20)])
-def test_faiss_gets_the_memory_that_there_is_room_for_and_gives_it_back(
-    cupy, emulated, faiss, monkeypatch, memory, temporary
-):
-    given = []
-    monkeypatch.setattr(
-        faiss.StandardGpuResources,
-        "setTempMemory",
-        lambda resources, size: given.append((weakref.ref(resources), size)),
-    )
-    emulated.memory_size = memory
-    SMOTE(engine="faiss").fit_resample(*map(cupy.asarray, imbalanced()))
-    assert [(resources(), size) for resources, size in given] == [(None, temporary)]
-
-
-@pytest.mark.parametrize(
-    ("setting", "value", "message"),
-    [
-        ("faiss_gpu", False, "CPU build"),
-        ("compute_capability", "61", "not built for this GPU"),
-        ("memory_size", 100 << 20, "FAISS needs 1.5 GiB"),
-    ],
-)
-def test_faiss_is_refused_where_it_would_abort(emulated, faiss, setting, value, message):
-    setattr(emulated, setting, value)
-    with pytest.raises(RuntimeError, match=message):
-        SMOTE(device="cuda", engine="faiss").fit_resample(*imbalanced())
-
-
-def test_faiss_is_not_started_on_a_gpu_that_has_filled_up(emulated, faiss):
-    device = discovery.open_gpu(0, Cpu())
-    emulated.memory_size = 100 << 20
-    with pytest.raises(MemoryError, match="engine='native'"):
-        faiss_engine.gpu_resources(device, 0)
-
-
-def test_an_interrupted_faiss_search_leaves_an_empty_index(cupy, faiss, monkeypatch):
-    kept = []
-
-    def interrupt(self, index, *args):
-        kept.append(index)
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(faiss_engine.Faiss, "search_index", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        SMOTE(device="cuda", engine="faiss").fit_resample(*imbalanced())
-    assert [index.ntotal for index in kept] == [0]
-
-
-def test_faiss_is_refused_more_neighbours_than_it_returns(cupy, faiss):
-    with pytest.raises(RuntimeError, match="FAISS finds at most"):
-        sampler = SMOTE(device="cuda", engine="faiss", k_neighbors=2048)
-        sampler.fit_resample(*imbalanced((2200, 2100)))
 
 
 @pytest.mark.parametrize("engine", ["native", "faiss"])

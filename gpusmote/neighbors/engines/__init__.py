@@ -12,6 +12,7 @@ from gpusmote.devices.cuda import Cuda
 from gpusmote.neighbors.engines.base import RANGE_BITS, Engine, Jobs, Points, Wants, cut, ranges
 from gpusmote.neighbors.engines.blas import Blas, SparseBlas
 from gpusmote.neighbors.engines.faiss import MOST_NEIGHBORS, Faiss, faiss_problem
+from gpusmote.neighbors.engines.faiss_gpu import faiss_delay, warn_of_delay
 from gpusmote.neighbors.engines.fused import Fused, TensorCores
 from gpusmote.neighbors.engines.ivf import Ivf
 from gpusmote.neighbors.engines.tree import Tree
@@ -20,6 +21,7 @@ __all__ = [
     "NAMES",
     "RANGE_BITS",
     "Engine",
+    "Faiss",
     "Ivf",
     "Jobs",
     "Points",
@@ -84,13 +86,16 @@ def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
         return [TensorCores(device), *native]
     if name == "native" or (name == "auto" and not device.is_gpu):
         return native
-    if name == "auto" and pools > _MOST_FAISS_POOLS:
-        problem: str | None = "there are too many classes"
+    delay = faiss_delay(device)
+    if name == "auto" and (delay or pools > _MOST_FAISS_POOLS):
+        problem: str | None = delay or "there are too many classes"
     else:
         problem = faiss_problem(device, 4 * rows * dims)
     if not problem and k + Faiss.spare > MOST_NEIGHBORS:
         problem = f"FAISS finds at most {MOST_NEIGHBORS - Faiss.spare - 1} neighbours"
     if not problem:
+        if delay:
+            warn_of_delay(delay)
         return [Ivf(device), *native] if name == "ivf" else [Faiss(device), native[-1]]
     if name == "auto" and isinstance(device, Cuda):
         return own_ladder(device)

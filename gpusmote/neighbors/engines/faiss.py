@@ -1,10 +1,4 @@
-"""Shortlists from FAISS's flat indexes, through the same pointer calls on the GPU and the CPU.
-
-FAISS aborts the process on an unsupported architecture, on one resources object used by two
-threads, after a fork and on most CUDA errors. So a GPU is first proved by a kernel of our own
-(:mod:`~gpusmote.devices.discovery`, which also refuses a forked child), its architecture and free
-memory are checked, and each search has resources of its own, which it frees when it ends.
-"""
+"""Shortlists from FAISS's flat indexes, through the same pointer calls on the GPU and the CPU."""
 
 from __future__ import annotations
 
@@ -15,19 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.devices.base import Array, Device, ceil_div, size_text
+from gpusmote.devices.base import Array, Device, ceil_div
 from gpusmote.devices.cuda import Cuda
-from gpusmote.neighbors.engines.base import Engine, Jobs, Points, ranges
+from gpusmote.neighbors.engines.base import Engine, Jobs, Points
+from gpusmote.neighbors.engines.faiss_gpu import Resources, flat_bytes, gpu_problem
 from gpusmote.neighbors.engines.fused import MOST_GROUPS
 
 MOST_NEIGHBORS = 2048  # A GPU index returns no more neighbours than this.
-_OLDEST_ARCHITECTURE = 70
-# A flat search takes up to two tiles of 512 MiB, and what overflows its temporary memory is
-# allocated and freed on every call. The first size holds them; the second is for a fuller card.
-_TEMPORARY_BYTES, _LEAST_TEMPORARY_BYTES = 1280 << 20, 512 << 20
-# This leaves room for cuBLAS's handle, and for distance tiles that overflow the temporary memory.
-_HEADROOM_BYTES = 1 << 30
-_STARTING_BYTES = 256 << 20  # FAISS aborts if cuBLAS cannot start
 # One call does this many multiply-adds, on the CPU and on a GPU.
 _WORK_PER_CALL = {False: 4e9, True: 2e12}
 
@@ -45,43 +33,7 @@ def faiss_problem(device: Device, index_bytes: int = 0) -> str | None:
     """Why FAISS cannot hold an index of that size on ``device``, or None if it can."""
     if (problem := _import_problem()) or not isinstance(device, Cuda):
         return problem
-    import faiss
-
-    if not hasattr(faiss, "StandardGpuResources"):
-        return "the installed FAISS is a CPU build; uninstall faiss-cpu and reinstall faiss-gpu"
-    if faiss.get_num_gpus() <= device.ordinal:
-        return f"FAISS does not find {device.name}"
-    architecture = device.card.architecture
-    if architecture < _OLDEST_ARCHITECTURE:
-        return f"FAISS is not built for this GPU (sm_{architecture})"
-    # The points, a job's rows and queries, and an index that is copied as it grows.
-    needed = 5 * index_bytes + _LEAST_TEMPORARY_BYTES + _HEADROOM_BYTES
-    if device.free_bytes(needed) < needed:
-        return f"FAISS needs {size_text(needed)} free on {device.name}"
-    return None
-
-
-def gpu_resources(device: Cuda, index_bytes: int) -> Any:
-    """New FAISS resources for the GPU, on its current stream."""
-    import faiss
-
-    xp, beside = device.xp, 2 * index_bytes + _HEADROOM_BYTES
-    # FAISS allocates outside CuPy's pool, so the pool may have to give some back.
-    if (free := xp.cuda.runtime.memGetInfo()[0]) < beside + _TEMPORARY_BYTES:
-        xp.get_default_memory_pool().free_all_blocks()
-        free = xp.cuda.runtime.memGetInfo()[0]
-    if free < _STARTING_BYTES + _LEAST_TEMPORARY_BYTES:
-        raise MemoryError(
-            f"FAISS cannot run in the {size_text(free)} that {device.name} has free. "
-            "Pass engine='native'."
-        )
-    resources = faiss.StandardGpuResources()
-    has_room = free >= beside + _TEMPORARY_BYTES
-    resources.setTempMemory(_TEMPORARY_BYTES if has_room else _LEAST_TEMPORARY_BYTES)
-    resources.setPinnedMemory(0)  # only device pointers are passed
-    stream = faiss.cast_integer_to_cudastream_t(xp.cuda.get_current_stream().ptr)
-    resources.setDefaultStream(device.ordinal, stream)
-    return resources
+    return gpu_problem(device, index_bytes)
 
 
 @contextlib.contextmanager
@@ -109,6 +61,14 @@ def pointer(array: Array) -> Any:
     return faiss.cast_integer_to_idx_t_ptr(address)
 
 
+def _positions(device: Device, spans: np.ndarray) -> Array:
+    """The positions in some (start, stop) spans, made on the device so that few bytes go there."""
+    xp, ends = device.xp, (spans[:, 1] - spans[:, 0]).cumsum()
+    table = device.upload(np.stack([ends, spans[:, 1] - ends]).astype(np.int64))
+    places = xp.arange(int(ends[-1]))
+    return places + device.take(table[1], xp.searchsorted(table[0], places, side="right"))
+
+
 class Faiss(Engine):
     """One ``IndexFlatL2`` or ``GpuIndexFlatL2`` for each job, which is a class unless pruned."""
 
@@ -121,12 +81,20 @@ class Faiss(Engine):
         self.block_rows = self.group_rows
         if device.is_gpu:
             self.most_groups = MOST_GROUPS
-        self._open: Any = None
+        self._open: Resources | None = None
 
     def speed(self, dims: int) -> float:
         return 4000 / max(dims, 32) if self.device.is_gpu else super().speed(dims)
 
+    @property
+    def set_up_seconds(self) -> float:
+        """What a call that uses FAISS pays once, as measured since this engine's first use."""
+        return self._open.seconds if self._open else 0.0
+
     def close(self) -> None:
+        # The output, or another engine, may need the temporary memory before the call ends.
+        if self._open:
+            self._open.close()
         self._open = None
 
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:
@@ -137,10 +105,10 @@ class Faiss(Engine):
             if len(spans) == 1 and not spans[0, 0]:  # The index's labels are then the positions.
                 candidates, rows = None, points.coords[: spans[0, 1]]
             else:
-                candidates = device.upload(ranges(*spans.T))
+                candidates = _positions(device, spans)
                 rows = device.take(points.coords, candidates)
             queries = device.take(points.coords, jobs.queries[part])
-            index = self._index(self._resources(points), rows)
+            index = self._index(rows)
             try:
                 self.search_index(index, 1, queries, values[part], ids[part])
             finally:
@@ -155,18 +123,21 @@ class Faiss(Engine):
             return self.device.smallest(values, ids, ids.shape[1])
         return np.where(ids < 0, np.inf, values.astype(np.float64)), ids
 
-    def _resources(self, points: Points) -> Any:
-        if self._open is None and isinstance(self.device, Cuda):
-            self._open = gpu_resources(self.device, points.coords.nbytes)
+    def _resources(self, device: Cuda) -> Resources:
+        self._open = self._open or Resources.of_call(device)
         return self._open
 
-    def _index(self, resources: Any, rows: Array) -> Any:
+    def _temporary_bytes(self, index: Any, k: int, queries: int) -> int:
+        """What a GPU index needs to search for that many queries at once."""
+        return flat_bytes(queries, index.ntotal, index.d, k)
+
+    def _index(self, rows: Array) -> Any:
         import faiss
 
         if isinstance(self.device, Cuda):
             config = faiss.GpuIndexFlatConfig()
             config.device, config.use_cuvs = self.device.ordinal, False
-            index = faiss.GpuIndexFlatL2(resources, rows.shape[1], config)
+            index = faiss.GpuIndexFlatL2(self._resources(self.device).handle, rows.shape[1], config)
         else:
             index = faiss.IndexFlatL2(rows.shape[1])
         index.add_c(len(rows), pointer(rows))
@@ -175,10 +146,13 @@ class Faiss(Engine):
     def search_index(
         self, index: Any, share: float, queries: Array, values: Array, ids: Array
     ) -> None:
-        """Search an index, of which a query reads that ``share``, in calls of bounded length."""
+        """Search an index, of which a query reads that ``share``, in calls of bounded size."""
         size = _WORK_PER_CALL[self.device.is_gpu] / (share * index.ntotal * queries.shape[1])
         workers = 1 if self.device.is_gpu else self.device.threads
         size = max(256, min(int(size), ceil_div(len(queries), workers)))
+        if isinstance(self.device, Cuda):
+            needs = functools.partial(self._temporary_bytes, index, ids.shape[1])
+            size = self._resources(self.device).reserve(min(size, len(queries)), needs)
 
         def search(start: int) -> None:
             some, out_values, out_ids = (a[start : start + size] for a in (queries, values, ids))

@@ -14,6 +14,7 @@ from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.threads import interruptibly
 from gpusmote.neighbors.engines.base import Jobs, Points
 from gpusmote.neighbors.engines.faiss import MOST_NEIGHBORS, Faiss, one_openmp_thread, pointer
+from gpusmote.neighbors.engines.faiss_gpu import ivf_bytes
 
 _TRAINING_ROWS = 40  # Each list is trained on this many rows. FAISS warns below 39.
 _TRAINING_ROUNDS = 6
@@ -40,13 +41,17 @@ class Ivf(Faiss):
         device, dims = self.device, points.dims
         # With no more lists than a GPU can probe, probing them all is always possible.
         self.lists = max(1, min(int(size**0.5), size // _TRAINING_ROWS, MOST_NEIGHBORS))
-        chosen = np.linspace(0, size - 1, min(size, self.lists * _TRAINING_ROWS)).astype(np.int64)
-        sample = points.coords[device.upload(chosen)]
-        resources = self._resources(points)
+        chosen = device.xp.linspace(0, size - 1, min(size, self.lists * _TRAINING_ROWS))
+        sample = device.take(points.coords, chosen.astype(np.int64))
         if isinstance(device, Cuda):
+            resources = self._resources(device)
+            # Adding a row is a search for its list. FAISS itself bounds the rows added at once.
+            resources.reserve(size, lambda rows: ivf_bytes(rows, self.lists, 1, dims, 1))
             config = faiss.GpuIndexIVFFlatConfig()
             config.device, config.use_cuvs = device.ordinal, False
-            index = faiss.GpuIndexIVFFlat(resources, dims, self.lists, faiss.METRIC_L2, config)
+            index = faiss.GpuIndexIVFFlat(
+                resources.handle, dims, self.lists, faiss.METRIC_L2, config
+            )
         else:
             index = faiss.IndexIVFFlat(faiss.IndexFlatL2(dims), dims, self.lists)
         index.cp.niter = _TRAINING_ROUNDS
@@ -60,6 +65,9 @@ class Ivf(Faiss):
         finally:
             index.reset()  # A traceback may keep the index.
             del index, self._ivf
+
+    def _temporary_bytes(self, index: Any, k: int, queries: int) -> int:
+        return ivf_bytes(queries, self.lists, self.probes, index.d, k)
 
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:
         xp = self.device.xp

@@ -1,0 +1,153 @@
+"""What FAISS needs on a GPU: machine code for the card, resources and temporary memory.
+
+FAISS aborts the process on an unsupported architecture, on one resources object used by two
+threads, after a fork and on most CUDA errors. So a GPU is first proved by a kernel of our own
+(:mod:`~gpusmote.devices.discovery`, which also refuses a forked child), its architecture and free
+memory are checked, and each call by the user has resources of its own.
+"""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import time
+import warnings
+from collections.abc import Callable
+
+from gpusmote.devices import call
+from gpusmote.devices.base import Device, ceil_div, size_text
+from gpusmote.devices.cuda import Cuda
+
+# The faiss-gpu wheel has machine code for these architectures and for those between them.
+_OLDEST_ARCHITECTURE, _NEWEST_ARCHITECTURE = 70, 90
+# The most holds the largest tiles of a flat search. With less than the least, FAISS is not started.
+_MOST_TEMPORARY_BYTES, _LEAST_TEMPORARY_BYTES = 1280 << 20, 128 << 20
+_STARTING_BYTES = 256 << 20  # FAISS aborts if cuBLAS cannot start.
+_TILE_FLOATS = 1 << 27  # A tile of distances has no more than this many.
+_ENTRY_BYTES = 12  # A list holds a float32 distance and an int64 label for each neighbour.
+_PADDING_BYTES = 4096  # FAISS rounds each of a dozen arrays up to 256 bytes.
+
+
+def gpu_problem(device: Cuda, index_bytes: int) -> str | None:
+    """Why FAISS, which can be imported, cannot hold an index of that size on this GPU."""
+    import faiss
+
+    if not hasattr(faiss, "StandardGpuResources"):
+        return "the installed FAISS is a CPU build; uninstall faiss-cpu and reinstall faiss-gpu"
+    if faiss.get_num_gpus() <= device.ordinal:
+        return f"FAISS does not find {device.name}"
+    architecture = device.card.architecture
+    if architecture < _OLDEST_ARCHITECTURE:
+        return f"FAISS is not built for this GPU (sm_{architecture})"
+    # This covers the points, a job's rows and queries, and an index that is copied as it grows.
+    needed = 5 * index_bytes + _STARTING_BYTES + _LEAST_TEMPORARY_BYTES
+    if _free_bytes(device, needed) < needed:
+        return f"FAISS needs {size_text(needed)} free on {device.name}"
+    return None
+
+
+def faiss_delay(device: Device) -> str | None:
+    """Why FAISS would be slow to start on ``device``, or None. This does not import FAISS."""
+    if not isinstance(device, Cuda) or device.card.architecture <= _NEWEST_ARCHITECTURE:
+        return None
+    return (
+        f"the faiss-gpu wheel has no machine code for this GPU (sm_{device.card.architecture}), "
+        "so the driver must first compile its kernels, which may take minutes"
+    )
+
+
+@functools.cache
+def warn_of_delay(delay: str) -> None:
+    """Warn once, since a process waits once."""
+    warnings.warn(
+        f"FAISS will be slow to start: {delay}. Keep CUDA_CACHE_PATH on a disk that lasts, so that "
+        "they are compiled once, or pass engine='auto', which does without FAISS here.",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+
+
+def flat_bytes(queries: int, rows: int, dims: int, k: int) -> int:
+    """The temporary memory of one flat search; see ``runDistance`` in FAISS's ``Distance.cu``.
+
+    Each of two streams has a tile of distances, and lists from every tile along the rows.
+    """
+    most_queries = 1024 if dims <= 32 else 512
+    tile_queries, tile_rows = min(queries, most_queries), min(rows, _TILE_FLOATS // most_queries)
+    lists = ceil_div(rows, tile_rows) * k * _ENTRY_BYTES
+    return 2 * tile_queries * (4 * tile_rows + lists) + 4 * queries + _PADDING_BYTES
+
+
+def ivf_bytes(queries: int, lists: int, probes: int, dims: int, k: int) -> int:
+    """The temporary memory of one inverted-file search, which FAISS does not cut into tiles.
+
+    A flat search finds the lists to probe. Each probe then has a centroid and k neighbours.
+    """
+    each_probe = 4 * dims + _ENTRY_BYTES * (1 + k)
+    return flat_bytes(queries, lists, dims, probes) + queries * probes * each_probe
+
+
+def _free_bytes(device: Cuda, wanted: int) -> int:
+    """The most that FAISS could allocate. It uses no library's pool, so those may have to yield."""
+    runtime = device.xp.cuda.runtime
+    if runtime.memGetInfo()[0] < wanted:
+        device.free_bytes(wanted)
+        device.xp.get_default_memory_pool().free_all_blocks()
+    return int(runtime.memGetInfo()[0])
+
+
+class Resources:
+    """FAISS's streams, cuBLAS handle and temporary memory on one GPU."""
+
+    def __init__(self, device: Cuda) -> None:
+        import faiss
+
+        if (free := _free_bytes(device, _STARTING_BYTES)) < _STARTING_BYTES:
+            raise MemoryError(
+                f"FAISS cannot run in the {size_text(free)} that {device.name} has free. "
+                "Pass engine='native'."
+            )
+        start = time.perf_counter()
+        self._device, self._temporary_bytes = device, 0
+        #: What an index is given.
+        self.handle = faiss.StandardGpuResources()
+        self.handle.setTempMemory(0)
+        self.handle.setPinnedMemory(0)  # Only device pointers are passed.
+        self.handle.getDefaultStream(device.ordinal)  # This makes the streams and starts cuBLAS.
+        self._starting_seconds, self._reserving_seconds = time.perf_counter() - start, 0.0
+
+    @classmethod
+    def of_call(cls, device: Cuda) -> Resources:
+        """Those of the user's call, set to the current stream."""
+        import faiss
+
+        resources = call.kept((cls, device.ordinal), lambda: cls(device))
+        stream = faiss.cast_integer_to_cudastream_t(device.xp.cuda.get_current_stream().ptr)
+        resources.handle.setDefaultStream(device.ordinal, stream)
+        return resources
+
+    @property
+    def seconds(self) -> float:
+        """How long it took to make them, and to allocate the latest temporary memory."""
+        return self._starting_seconds + self._reserving_seconds
+
+    def reserve(self, queries: int, needs: Callable[[int], int]) -> int:
+        """Get temporary memory for as many of the ``queries`` as may be, and return how many.
+
+        ``needs`` gives the bytes for a number of queries. FAISS takes what it needs whatever it
+        was given, so only fewer queries at a time keep it within bounds.
+        """
+        wanted = min(needs(queries), _MOST_TEMPORARY_BYTES)
+        if wanted > self._temporary_bytes:
+            start = time.perf_counter()
+            self.close()
+            # On a full card, half is left for the lists and indexes that are still to come.
+            self._temporary_bytes = min(wanted, _free_bytes(self._device, 2 * wanted) // 2)
+            self.handle.setTempMemory(self._temporary_bytes)
+            self._reserving_seconds = time.perf_counter() - start
+        return max(1, bisect.bisect(range(1, queries + 1), self._temporary_bytes, key=needs))
+
+    def close(self) -> None:
+        """Free the temporary memory. The rest is small, and goes when this object does."""
+        self._temporary_bytes = 0
+        self.handle.setTempMemory(0)
