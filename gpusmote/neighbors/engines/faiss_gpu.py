@@ -121,7 +121,7 @@ class Resources:
         """Those of the user's call, set to the current stream."""
         import faiss
 
-        resources = call.kept((cls, device.ordinal), lambda: cls(device))
+        resources = call.kept(("faiss", device.ordinal), lambda: cls(device))
         stream = faiss.cast_integer_to_cudastream_t(device.xp.cuda.get_current_stream().ptr)
         resources.handle.setDefaultStream(device.ordinal, stream)
         return resources
