@@ -18,6 +18,12 @@ from gpusmote.devices.discovery import gpu_present
 LOADER = "DataLoader, WeightedRandomSampler"
 STORED = "indexing a stored resample"
 BARE = "the same on a bare array"
+_EPOCH_TARGETS = {
+    ("cpu", 256): "10x the DataLoader; up to 32 features, level with indexing",
+    ("cpu", 4096): "10x the DataLoader, and a third of indexing",
+    ("cuda", 256): "faster than indexing",
+    ("cuda", 4096): "faster than indexing",
+}
 
 
 def _data(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +75,7 @@ def _epoch_facts(n: int, timings: dict[str, Timing]) -> dict[str, Any]:
     return {
         "rows a second": round(2 * (n - n // 20) / ours),
         "times the loader": round(loader / ours, 1),
-        "share of stored": round(stored / ours, 2),
+        "times indexing": round(stored / ours, 2),
     }
 
 
@@ -121,7 +127,7 @@ def cases(options: Options) -> Iterator[Case]:
                     f"{n:,} x {d}, batches of {batch_size:,}, {device}",
                     functools.partial(_epochs, n, d, batch_size, device),
                     group="batches",
-                    target="10x the DataLoader, and a third of indexing",
+                    target=_EPOCH_TARGETS[device, batch_size],
                     derive=functools.partial(_epoch_facts, n),
                     sync=sync,
                 )

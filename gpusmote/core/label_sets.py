@@ -94,7 +94,7 @@ class VotedPlan(Plan):
             def draw() -> Parents:
                 return Parents(*map(table.device.upload, parents.part(part)))
 
-            lineage = Lineage(draw, None, False, table.device.xp)
+            lineage = Lineage(draw, donors=None, cosine=False, xp=table.device.xp)
             return indicators.write(table, self.label_sets[sources[part]], lineage)
 
         return take

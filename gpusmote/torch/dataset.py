@@ -65,7 +65,7 @@ class ResampledDataset(Dataset[Any]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        self._epoch.share_memory_()  # a worker's is shared already, but a copy's is not
+        self._epoch.share_memory_()  # A worker's is shared already, but a copy's is not.
 
     @property
     def epoch(self) -> int:
@@ -109,8 +109,9 @@ class ResampledDataset(Dataset[Any]):
                 "sampler.batches(), or give ResampledDataset X and y on the CPU."
             )
         n, rows = len(self), np.fromiter(map(operator.index, indices), np.int64)
-        if len(stray := rows[(rows < -n) | (rows >= n)]):
-            raise IndexError(f"Index {stray[0]} is out of range for {n:,} rows.")
+        outside = rows[(rows < -n) | (rows >= n)]
+        if len(outside):
+            raise IndexError(f"Index {outside[0]} is out of range for {n:,} rows.")
         X, y = self._data.take(self.epoch, rows % n)
         # The labels must not reach a model among its features.
         labels, hidden = items.rows(y), items.label_names(X, y, self._data.label_columns)

@@ -31,7 +31,7 @@ def rows(batch: Any, hidden: Sequence[str] = ()) -> Sequence[Any]:
     if is_instance(batch, "cudf", "DataFrame") or is_instance(batch, "cudf", "Series"):
         batch = _from_cudf(batch)
     if is_instance(batch, "cupy", "ndarray"):
-        batch = _copy(batch)
+        batch = _from_cupy(batch)
     if isinstance(batch, torch.Tensor):
         return batch.unbind()
     array = _as_array(batch)
@@ -123,10 +123,11 @@ def _tensor(array: np.ndarray) -> Any:
     return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), "C"))
 
 
-def _copy(array: Any) -> Any:
+def _from_cupy(array: Any) -> Any:
     """A copy that torch owns: CuPy's pool reuses memory without regard to torch's streams."""
     device = Cuda(ordinal=array.device.id)
-    with device.scope():  # CuPy's export waits on the current GPU's stream, whichever has the array
+    # CuPy's export waits on the stream of the current GPU, whichever GPU has the array.
+    with device.scope():
         tensor = torch.from_dlpack(array).clone()
         device.wait_for(torch.cuda.current_stream(device.name).cuda_stream)
     return tensor

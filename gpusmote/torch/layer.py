@@ -74,11 +74,13 @@ class SMOTELayer(torch.nn.Module):
         labels = _sortable(y)
         class_size, first_of_class = _classes(labels)
 
-        seeds = torch.multinomial(self._seed_weights(labels, class_size), self.n_new, True)
+        weights = self._seed_weights(labels, class_size)
+        seeds = torch.multinomial(weights, self.n_new, replacement=True)
         nearest = _nearest(rows.detach(), labels, first_of_class, seeds, self.k_neighbors)
         n_choices = (class_size[seeds] - 1).clamp(max=self.k_neighbors)
         choice, step = torch.rand(2, self.n_new, 1, dtype=torch.float32, device=h.device)
-        chosen = nearest.gather(1, (choice * n_choices[:, None]).long())[:, 0]
+        rank = (choice * n_choices[:, None]).long()
+        chosen = nearest.gather(1, rank)[:, 0]
         neighbors = torch.where(n_choices > 0, chosen, seeds)
 
         # A step in half precision would take only a few hundred values.

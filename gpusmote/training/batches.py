@@ -15,6 +15,7 @@ from typing import Any
 from gpusmote.containers import ranks
 from gpusmote.core.plan import Provenance, Selection
 from gpusmote.devices import Array, Cpu, Device, rng
+from gpusmote.devices.base import ceil_div
 from gpusmote.training import seeds, states
 from gpusmote.training.blocks import Batch
 from gpusmote.training.resampled import Resampled
@@ -29,21 +30,22 @@ def whole_number(name: str, value: Any, least: int, limit: int = 2**62) -> int:
     return int(value)
 
 
-def _share(rank: int | None, world_size: int | None) -> tuple[int, int]:
+def _rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, int]:
     """The rank and world size, with their defaults."""
     group = ranks.own_rank()
+    group_rank, group_size = group or (0, 1)
     if world_size is None:
         if group is None and rank is not None:
             raise ValueError("rank needs world_size, since torch.distributed is not initialised.")
-        world_size = group[1] if group else 1
+        world_size = group_size
     world_size = whole_number("world_size", world_size, 1)
     if rank is None:
-        if world_size > 1 and (group is None or group[1] != world_size):
+        if world_size not in (1, group_size):
             raise ValueError(
                 f"world_size={world_size} needs rank, since torch.distributed is not initialised "
                 "with that many processes."
             )
-        rank = group[0] if group and world_size > 1 else 0
+        rank = group_rank if world_size > 1 else 0
     return whole_number("rank", rank, 0, world_size), world_size
 
 
@@ -60,6 +62,10 @@ class Batches:
     _awaits_group = False
     #: Whether the latest pass has served more than one batch, and whether it is still open.
     _is_used = _is_open = False
+    #: Whether ``random_state`` is an int, which gives every process the same draws.
+    _fixed: bool
+    #: Counts the moves to another epoch or position. A pass that began before one records nothing.
+    _visit: int
 
     def __init__(
         self,
@@ -74,13 +80,15 @@ class Batches:
     ) -> None:
         self.batch_size = whole_number("batch_size", batch_size, 1)
         self.shuffle, self.drop_last = bool(shuffle), bool(drop_last)
-        self.rank, self.world_size = _share(rank, world_size)
+        self.rank, self.world_size = _rank_and_world_size(rank, world_size)
         self._fixed = isinstance(sampler.random_state, numbers.Integral)
         self._seed = self._shared_seed(sampler.random_state)
         self._data = Resampled(sampler, X, y, seeds.replay(self._seed, sampler.random_state))
         self._sampler = copy.copy(sampler)
         self._digest = states.digest(self._data, self._seed)
-        if self.world_size > 1 and (not self._fixed or (rank, world_size) == (None, None)):
+        # A caller who gives an int and places the ranks may have no torch.distributed to ask.
+        is_placed_by_caller = rank is not None or world_size is not None
+        if self.world_size > 1 and not (self._fixed and is_placed_by_caller):
             self._check_ranks_agree()
         self._check_length()
         self._awaits_group = world_size is None and ranks.own_rank() is None
@@ -91,7 +99,7 @@ class Batches:
         if not len(self):
             raise ValueError(
                 f"drop_last=True leaves no batch: an epoch has {len(self._data.plan):,} rows, and "
-                f"a step takes {self._step:,}. Lower batch_size."
+                f"a step takes {self._rows_per_step:,}. Lower batch_size."
             )
 
     def _follow_group(self) -> None:
@@ -112,8 +120,10 @@ class Batches:
                     "ranks the same int as random_state."
                 )
         elif self.world_size > 1:
-            if not self._fixed and (seed := ranks.from_all_ranks(self._seed)[0]) != self._seed:
-                self._switch_to(seed, self._planned(seed))
+            if not self._fixed:
+                first_rank_seed = ranks.from_all_ranks(self._seed)[0]
+                if first_rank_seed != self._seed:
+                    self._switch_to(first_rank_seed, self._planned(first_rank_seed))
             self._check_ranks_agree()
         self._awaits_group = False
 
@@ -135,7 +145,8 @@ class Batches:
         return ranks.from_all_ranks(seeds.record(random_state))[0]
 
     def _check_ranks_agree(self) -> None:
-        if len(set(ranks.from_all_ranks(f"{self._digest} {self.shuffle} {len(self)}"))) > 1:
+        summaries = ranks.from_all_ranks(f"{self._digest} {self.shuffle} {len(self)}")
+        if len(set(summaries)) > 1:
             raise ValueError(
                 "The ranks have planned different epochs, so their shares would overlap. Give all "
                 "the same X, y, parameters and random_state. If each has its own data, pass "
@@ -145,7 +156,8 @@ class Batches:
     @property
     def epoch(self) -> int:
         """The number of the pass under way, or else of the next one."""
-        return self._epoch + (self._is_used and not self._is_open)
+        is_over = self._is_used and not self._is_open
+        return self._epoch + 1 if is_over else self._epoch
 
     @property
     def sampler(self) -> Batches:
@@ -153,14 +165,16 @@ class Batches:
         return self
 
     @property
-    def _step(self) -> int:
+    def _rows_per_step(self) -> int:
+        """The rows that all ranks together take in one step."""
         return self.batch_size * self.world_size
 
     def __len__(self) -> int:
         """The batches of a whole epoch, which are as many on every rank."""
         self._follow_group()
-        full, rest = divmod(len(self._data.plan), self._step)
-        return full + bool(rest and not self.drop_last)
+        full, rest = divmod(len(self._data.plan), self._rows_per_step)
+        has_short_step = rest > 0 and not self.drop_last
+        return full + 1 if has_short_step else full
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A loaded position within that same epoch is kept."""
@@ -170,22 +184,27 @@ class Batches:
     def _go_to(self, epoch: int, start: int) -> None:
         self._epoch, self._start, self._position = epoch, start, start
         self._is_used = self._is_open = False
-        self._visit += 1  # passes begun earlier no longer count
+        self._visit += 1
 
     def _rows(self, epoch: int, start: int, seed: str, device: Device) -> Array:
         """This rank's output rows, from position ``start`` of an epoch."""
         n, xp = len(self._data.plan), device.xp
         key = rng.subkey(seeds.order_key(seed), epoch)
         order = device.permutation(key, n) if self.shuffle else xp.arange(n)
-        left = n - start
-        stop = n - left % self._step if self.drop_last else n + -left % self.world_size
+        remaining = n - start
+        if self.drop_last:
+            stop = n - remaining % self._rows_per_step
+        else:
+            stop = start + ceil_div(remaining, self.world_size) * self.world_size
         if stop > n:
-            order = xp.concatenate([order, order[xp.arange(stop - n) % n]])
+            # The order starts again, so that every rank gets as many rows in the last step.
+            repeated = order[xp.arange(stop - n) % n]
+            order = xp.concatenate([order, repeated])
         return xp.ascontiguousarray(order[start + self.rank : stop : self.world_size])
 
     def __iter__(self) -> Iterator[Batch]:
         self._join_group()
-        return self._pass(self._begin(), self._visit)
+        return self._serve(self._begin(), self._visit)
 
     def _begin(self) -> Iterator[Batch]:
         """The batches of the next pass."""
@@ -194,18 +213,20 @@ class Batches:
         rows = functools.partial(self._rows, self._epoch, self._start, self._seed)
         return self._data.batches(self._epoch, rows, self.batch_size)
 
-    def _pass(self, batches: Iterator[Batch], visit: int) -> Iterator[Batch]:
+    def _serve(self, batches: Iterator[Batch], visit: int) -> Iterator[Batch]:
+        """Yield the batches of a pass, and record how far it has come."""
         # This runs when the first batch is asked for. A resumed Lightning run makes its iterator
         # first and sets the epoch afterwards.
         if visit != self._visit:
             batches, visit = self._begin(), self._visit
-        n, start, step = len(self._data.plan), self._start, self._step
+        n, start, step = len(self._data.plan), self._start, self._rows_per_step
         try:
             for served, batch in enumerate(batches, 1):
                 if visit == self._visit:
                     self._position = min(n, start + served * step)
                     # One batch is a peek, even if there is no other.
-                    self._is_used |= served > 1
+                    if served > 1:
+                        self._is_used = True
                     self._is_open = True
                 yield batch
         finally:
@@ -218,7 +239,8 @@ class Batches:
         """The parents of this rank's rows in the pass of :attr:`epoch`, in the order served."""
         self._join_group()
         epoch = self.epoch
-        rows = self._rows(epoch, self._start if epoch == self._epoch else 0, self._seed, Cpu())
+        start = self._start if epoch == self._epoch else 0
+        rows = self._rows(epoch, start, self._seed, Cpu())
         return Selection(rows, self._data.plan.epoch(epoch)).provenance()
 
     def state_dict(self) -> dict[str, Any]:

@@ -18,8 +18,8 @@ from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Cpu, Device, Parents
 
 Batch = tuple[Any, Any]
-#: Gives some output rows, in order, as an array of a device.
-Rows = Callable[[Device], Array]
+#: Gives the numbers of some output rows, in order, as an array of a device.
+RowNumbers = Callable[[Device], Array]
 #: Makes a slice of a block's X, or of its y.
 Slicer = Callable[[slice], Any]
 
@@ -31,6 +31,7 @@ _HOST_BYTES = 1 << 22
 _USUAL_GPU_BYTES = 1 << 25
 _MOST_GPU_BYTES = 1 << 27
 _ENOUGH_BATCHES = 64
+# A seed, a neighbour, a step and a slot are drawn for each row.
 _PARENT_BYTES = 32
 # Noise, and lengths that leave some cells out, take several float64 arrays of a block's shape.
 _WORK_BYTES_PER_CELL = 48
@@ -39,7 +40,9 @@ _WORK_BYTES_PER_CELL = 48
 class Blocks:
     """Some ``rows`` of one epoch. It serves only in the place where its tables were opened."""
 
-    def __init__(self, table: Table, target: Table, plan: Plan, y_plan: Plan, rows: Rows) -> None:
+    def __init__(
+        self, table: Table, target: Table, plan: Plan, y_plan: Plan, rows: RowNumbers
+    ) -> None:
         self._table, self._target, self._plan, self._y_plan = table, target, plan, y_plan
         # What is drawn on X's GPU serves y only if y is sure to use the same stream.
         is_alike = type(target) is type(table) and target.device.name == table.device.name
@@ -59,55 +62,61 @@ class Blocks:
 
     def most_batches(self, size: int) -> int:
         """How many batches of ``size`` rows a block may hold, which is at least one."""
+        row_bytes = self._row_bytes(size)
+        batch_bytes = size * row_bytes
+        if self._table.device.is_gpu:
+            room = min(max(_ENOUGH_BATCHES * batch_bytes, _USUAL_GPU_BYTES), _MOST_GPU_BYTES)
+        else:
+            # A longer draw would start threads, which takes longer than they save.
+            room = min(Cpu.draw_rows * row_bytes, _HOST_BYTES)
+        return min(max(room // batch_bytes, 1), MOST_BATCHES)
+
+    def _row_bytes(self, size: int) -> int:
+        """The memory that each row of a block takes while the block is made."""
         table, plan = self._table, self._plan
-        viewed = [side for side in (table, self._target) if splitter(side, size)]
-        row_bytes = _PARENT_BYTES + sum(side.row_bytes() for side in viewed)
-        room = _HOST_BYTES
-        if table.device.is_gpu:
-            leaves_cells_out = plan.cosine and (plan.keeps_gaps or len(table.categorical))
-            if plan.noise is not None or leaves_cells_out:
-                row_bytes += _WORK_BYTES_PER_CELL * table.n_features
-            enough = _ENOUGH_BATCHES * size * row_bytes
-            room = min(max(enough, _USUAL_GPU_BYTES), _MOST_GPU_BYTES)
-        return min(max(room // (size * row_bytes), 1), MOST_BATCHES)
+        made_ahead = [side for side in (table, self._target) if splitter(side, size)]
+        total = _PARENT_BYTES + sum(side.row_bytes() for side in made_ahead)
+        leaves_cells_out = plan.cosine and (plan.keeps_gaps or len(table.categorical))
+        if table.device.is_gpu and (plan.noise is not None or leaves_cells_out):
+            total += _WORK_BYTES_PER_CELL * table.n_features
+        return total
 
     def batches(self, start: int, count: int, size: int) -> Iterator[Batch]:
         """Up to ``count`` batches of ``size`` rows, from position ``start``, as one block."""
-        rows = self._rows[start : start + count * size]
-        features, labels = self._slicers(rows)
-        X = _in_batches(self._table, features, len(rows), size)
-        y = _in_batches(self._target, labels, len(rows), size)
-        if self._table.label_columns:
+        table, target, rows = self._table, self._target, self._rows[start : start + count * size]
+        with _scope(table):
+            parents = self._executor.parents(rows)
+            X = _in_batches(table, _slicer(self._executor, rows, parents), len(rows), size)
+        with _scope(target):
+            y = _in_batches(target, self._y_slicer(rows, parents), len(rows), size)
+        if table.label_columns:
             return map(self._labelled, X, y)
         return zip(X, y, strict=True)
 
     def whole(self) -> Batch:
         """All the rows as one batch."""
-        features, labels = self._slicers(self._rows)
         with _scope(self._table):
-            X = features(slice(None))
+            parents = self._executor.parents(self._rows)
+            X = self._executor.take(self._rows, parents)
         with _scope(self._target):
-            y = labels(slice(None))
+            y = self._y_slicer(self._rows, parents)(slice(None))
         return self._labelled(X, y)
 
     def _labelled(self, X: Any, y: Any) -> Batch:
-        return (X if self._y_plan.copies else self._table.with_labels(X, y)), y
-
-    def _slicers(self, rows: Array) -> tuple[Slicer, Slicer]:
-        """Draw the parents of some rows. Return what makes their X, and what makes their y."""
-        with _scope(self._table):
-            parents = self._executor.parents(rows)
-        with _scope(self._target):
-            labels = self._y_slicer(rows, parents)
-        return _slicer(self._executor, rows, parents), labels
+        """The batch, with its y in any column of X that is y itself."""
+        if not self._y_plan.copies:
+            X = self._table.with_labels(X, y)
+        return X, y
 
     def _y_slicer(self, rows: Array, parents: Parents) -> Slicer:
+        """What makes the y of these rows, given the parents that were drawn for X."""
         target, plan = self._target, self._y_plan
         if isinstance(plan, VotedPlan):
             return plan.slicer(target, rows)
         if plan.copies:
-            are_usable = self._shares_parents or not self._table.device.is_gpu
-            seeds = parents.seed if are_usable else Cpu().draw(plan.tables, rows).seed
+            seeds = parents.seed
+            if self._table.device.is_gpu and not self._shares_parents:
+                seeds = Cpu().draw(plan.tables, rows).seed
             return lambda part: target.take(seeds[part])
         if not self._shares_parents:
             parents = self._y_executor.parents(rows)
@@ -119,15 +128,18 @@ def _slicer(executor: Executor, rows: Array, parents: Parents) -> Slicer:
 
 
 def _in_batches(table: Table, slicer: Slicer, n: int, size: int) -> Iterable[Any]:
-    """The ``n`` rows of a block in batches: views if the table has them, and else made in turn."""
+    """The ``n`` rows of a block in batches. Call it inside the table's scope.
 
-    def make(part: slice) -> Any:
-        with _scope(table):
-            return slicer(part)
-
+    They are views if the table has views, and otherwise each is made when it is asked for.
+    """
     if split := splitter(table, size):
-        return split(make(slice(None)))
-    return (make(slice(start, start + size)) for start in range(0, n, size))
+        return split(slicer(slice(None)))
+
+    def make(start: int) -> Any:
+        with _scope(table):
+            return slicer(slice(start, start + size))
+
+    return map(make, range(0, n, size))
 
 
 def _scope(table: Table) -> Any:

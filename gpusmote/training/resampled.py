@@ -14,7 +14,7 @@ from gpusmote.containers.tensors import place_watcher
 from gpusmote.core.limits import check_epoch
 from gpusmote.core.problem import prepare
 from gpusmote.devices import Cpu
-from gpusmote.training.blocks import MOST_BATCHES, Batch, Blocks, Rows
+from gpusmote.training.blocks import MOST_BATCHES, Batch, Blocks, RowNumbers
 
 if TYPE_CHECKING:
     from gpusmote.samplers.base import OverSampler
@@ -48,7 +48,7 @@ class Resampled:
         """Some output rows of an epoch, and their labels."""
         return self._blocks(epoch, lambda _: rows).whole()
 
-    def batches(self, epoch: int, rows: Rows, size: int) -> Iterator[Batch]:
+    def batches(self, epoch: int, rows: RowNumbers, size: int) -> Iterator[Batch]:
         """The same, ``size`` rows at a time.
 
         A block serves only in the place where it was made, so the rest of it is dropped when the
@@ -75,7 +75,7 @@ class Resampled:
             else:
                 count *= 2
 
-    def _blocks(self, epoch: int, rows: Rows) -> Blocks:
+    def _blocks(self, epoch: int, rows: RowNumbers) -> Blocks:
         return Blocks(*self.tables(), self.plan.epoch(epoch), self._y_plan.epoch(epoch), rows)
 
     def _use(self, table: Table, target: Table) -> tuple[Table, Table]:

@@ -47,7 +47,9 @@ def replay(text: str, own: Any) -> Any:
             state.set_state(value)
             return state
         key = int(np.uint64(value))
-        return {"int": key, "key": _Key(key)}[kind]
+        if kind not in ("int", "key"):
+            raise KeyError(kind)
+        return key if kind == "int" else _Key(key)
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"The recorded random_state cannot be read: {text!r:.80}.") from error
 
