@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from gpusmote.devices import Cpu, discovery
+from gpusmote.devices.cuda import Cuda
 from gpusmote.neighbors.engines.faiss import faiss_problem
+from gpusmote.neighbors.engines.faiss_gpu import faiss_delay
 
 LEAST_RECALL = 0.9
 
@@ -21,12 +23,23 @@ def probe() -> dict[str, Any]:
     """What can be used, and why the rest cannot."""
     problem = discovery.gpu_problem()
     device = Cpu() if problem else discovery.open_gpu(None, Cpu())
+    delay = faiss_delay(device)
     return {
         "driver": discovery.gpu_present(),
         "gpu": None if problem else _describe(device),
         "gpu_problem": problem,
-        "faiss_problem": faiss_problem(device),
+        "architecture": _architecture(),
+        "faiss_problem": None if delay else faiss_problem(device),
+        "faiss_delay": delay,
     }
+
+
+def _architecture() -> int | None:
+    """The first GPU's architecture, which CUDA can tell even if it cannot compile for it."""
+    try:
+        return Cuda(ordinal=0).card.architecture
+    except Exception:  # CuPy is missing or CUDA does not start, which `gpu_problem` reports.
+        return None
 
 
 def _describe(device: Any) -> dict[str, Any]:

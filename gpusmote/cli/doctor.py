@@ -12,6 +12,11 @@ from gpusmote.cli.versions import versions
 
 _SECONDS = 300  # A check may take this long, since a first run compiles kernels.
 _TENSOR_ARCHITECTURE = 75
+_OLDEST_FOR_CUDA_13 = 75  # Its compiler rejects older architectures, whatever the driver.
+_INSTALL = (
+    "pip install '.[gpu]' in a clone of gpusmote ('.[gpu-cuda12]' for a CUDA 12 driver, or for a "
+    "V100 or an older card)"
+)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -20,9 +25,12 @@ def run(options: argparse.Namespace) -> int:
     if broken:
         crash = f"the probe failed: {found['detail']}"
         found = {"driver": False, "gpu": None, "gpu_problem": crash, "faiss_problem": crash}
+        found |= {"architecture": None, "faiss_delay": None}
     gpu = found["gpu"]
     device = gpu["device"] if gpu else "cpu"
-    engines = ["native"] if found["faiss_problem"] else ["native", "faiss", "ivf"]
+    engines = ["native"]
+    if not (found["faiss_problem"] or found["faiss_delay"]):
+        engines += ["faiss", "ivf"]
     if gpu and gpu["architecture"] >= _TENSOR_ARCHITECTURE:
         engines.append("tensor")
     findings = {"versions": installed, **found, "advice": _advice(found, installed)}
@@ -69,14 +77,17 @@ def _in_subprocess(*arguments: str) -> dict[str, Any]:
 def _advice(found: dict[str, Any], installed: dict[str, str]) -> list[str]:
     advice = []
     cupys = [name for name in installed if name.startswith("cupy")]
-    install = "pip install '.[gpu]' in a clone of gpusmote ('.[gpu-cuda12]' for a CUDA 12 driver)"
     if len(cupys) > 1:
-        advice.append(f"{' and '.join(cupys)} clash: uninstall them, then {install}.")
+        advice.append(f"{' and '.join(cupys)} clash: uninstall them, then {_INSTALL}.")
     if found["gpu"]:
         if problem := found["faiss_problem"]:
             remedy = "pip install faiss-gpu" if "import" in problem else f"note that {problem}"
             advice.append(
                 f"The native engine needs no FAISS. For engine='faiss' or 'ivf', {remedy}."
+            )
+        elif found["faiss_delay"] and any(name.startswith("faiss") for name in installed):
+            advice.append(
+                f"FAISS was not checked: {found['faiss_delay']}. engine='auto' does without it."
             )
     elif not found["driver"]:
         advice.append(
@@ -84,14 +95,27 @@ def _advice(found: dict[str, Any], installed: dict[str, str]) -> list[str]:
             "there is a GPU, check CUDA_VISIBLE_DEVICES, and start a container with --gpus all."
         )
         if not cupys:
-            advice.append(f"For a GPU, also {install}.")
+            advice.append(f"For a GPU, also {_INSTALL}.")
+    elif _needs_cuda_12(found["architecture"], cupys):
+        advice.append(
+            f"CUDA 13 cannot compile for this GPU (sm_{found['architecture']}), whatever the "
+            "driver: pip uninstall cupy-cuda13x, then pip install '.[gpu-cuda12]' in a clone of "
+            "gpusmote."
+        )
     else:
-        advice.append(f"The GPU cannot be used. Match CuPy to the driver: {install}.")
+        first = f"pip uninstall {cupys[0]}, then " if len(cupys) == 1 else ""
+        advice.append(f"The GPU cannot be used. Match CuPy to the driver: {first}{_INSTALL}.")
     if {"faiss-cpu", "faiss-gpu"} <= installed.keys():
         advice.append("faiss-cpu overwrites faiss-gpu: uninstall both, then pip install faiss-gpu.")
     if not {"pyarrow", "duckdb"} <= installed.keys():
         advice.append("To resample files, pip install '.[cli]' in a clone of gpusmote.")
     return advice
+
+
+def _needs_cuda_12(architecture: int | None, cupys: list[str]) -> bool:
+    """Whether the GPU is too old for the one CuPy that is installed."""
+    is_old = architecture is not None and architecture < _OLDEST_FOR_CUDA_13
+    return is_old and cupys == ["cupy-cuda13x"]
 
 
 def _print_findings(findings: dict[str, Any]) -> None:
@@ -106,8 +130,12 @@ def _print_findings(findings: dict[str, Any]) -> None:
     others = [f"{n} {v}" for n, v in installed.items() if not n.startswith(("cupy", "faiss"))]
     _line("Versions", ", ".join(others))
     _line("CuPy", named("cupy"))
-    problem = findings["faiss_problem"]
-    _line("FAISS", named("faiss") + (f"; not usable: {problem}" if problem else ""))
+    if findings["faiss_problem"]:
+        _line("FAISS", f"{named('faiss')}; not usable: {findings['faiss_problem']}")
+    elif findings["faiss_delay"]:
+        _line("FAISS", f"{named('faiss')}; not checked on this GPU")
+    else:
+        _line("FAISS", named("faiss"))
     about = "{name}, sm_{architecture}, {memory_gib} GiB, CUDA {driver_cuda} ({device} of {count})"
     _line("GPU", about.format(**gpu) if gpu else f"none usable: {findings['gpu_problem']}")
 

@@ -36,6 +36,7 @@ def test_a_check_notices_wrong_bits(cupy, monkeypatch):
 
 
 USUAL = {"driver": True, "gpu": None, "gpu_problem": None, "faiss_problem": None}
+USUAL |= {"architecture": None, "faiss_delay": None}
 
 
 def answering(monkeypatch, answer):
@@ -61,6 +62,9 @@ def test_an_abort_is_reported(command, monkeypatch):
     [
         ({"driver": False}, [], "", 0, "runs on the CPU"),
         ({}, [], "", 1, ".[gpu]"),
+        ({}, [], "", 1, "'.[gpu-cuda12]' for a CUDA 12 driver, or for a V100"),
+        ({"architecture": 75}, ["cupy-cuda13x"], "", 1, "driver: pip uninstall cupy-cuda13x, then"),
+        ({"architecture": 70}, ["cupy-cuda12x"], "", 1, "Match CuPy to the driver"),
         ({"gpu": GPU, "faiss_problem": "FAISS cannot be imported"}, [], "", 0, "install faiss-gpu"),
         ({"gpu": GPU}, ["faiss-cpu", "faiss-gpu"], "", 0, "uninstall both"),
         ({"gpu": GPU}, [], "faiss", 1, "faiss failed: pass engine='native'"),
@@ -75,3 +79,38 @@ def test_advice(command, monkeypatch, probe, installed, failing, status, advice)
     outcome = command("doctor", "--json")
     assert outcome.status == status
     assert advice in " ".join(outcome.summary["advice"])
+
+
+def test_a_v100_is_told_to_take_cuda_12(command, emulated, monkeypatch):
+    def reject(ordinal):
+        raise RuntimeError("nvrtc: error: invalid value for --gpu-architecture (-arch)")
+
+    emulated.compute_capability = "70"
+    monkeypatch.setattr(checks.discovery, "_prove", reject)
+    monkeypatch.setattr(checks.discovery, "gpu_present", lambda: True)
+    monkeypatch.setattr(doctor, "versions", lambda: {"cupy-cuda13x": "14"})
+    passed = {"ok": True, "detail": ""}
+    answering(monkeypatch, lambda name: checks.probe() if name == "probe" else passed)
+    outcome = command("doctor")
+    assert outcome.status == 1
+    assert "(sm_70), whatever the driver: pip uninstall cupy-cuda13x" in outcome.out
+    assert "'.[gpu]'" not in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("architecture", "engines"),
+    [("90", ["native", "faiss", "ivf", "tensor"]), ("120", ["native", "tensor"])],
+)
+def test_faiss_is_tried_only_where_it_has_machine_code(
+    command, emulated, faiss, monkeypatch, architecture, engines
+):
+    emulated.compute_capability = architecture
+    monkeypatch.setattr(checks.discovery, "_prove", lambda ordinal: None)  # No kernel need run.
+    monkeypatch.setattr(doctor, "versions", lambda: {"faiss-gpu": "1"})
+    passed = {"ok": True, "detail": ""}
+    answering(monkeypatch, lambda name: checks.probe() if name == "probe" else passed)
+    outcome = command("doctor", "--json")
+    assert outcome.status == 0
+    assert [check["engine"] for check in outcome.summary["checks"]] == engines
+    is_explained = "FAISS was not checked" in " ".join(outcome.summary["advice"])
+    assert is_explained == ("faiss" not in engines)
