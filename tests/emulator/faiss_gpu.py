@@ -44,16 +44,23 @@ def cast_integer_to_cudastream_t(x):
     return _StreamHandle(x) if x else None
 
 
+def _by_card(up_to_4_gib, up_to_8_gib, larger):
+    """Bytes, from sizes in MiB that depend on the card's memory."""
+    total = machine.memory_size
+    return (up_to_4_gib if total <= 4 << 30 else up_to_8_gib if total <= 8 << 30 else larger) << 20
+
+
 def _stack_bytes(*sizes):
     return sum(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)
 
 
 def flat_search_bytes(n, rows, d, k):
-    """The temporary arrays of `runDistance`, on a card of over 8 GiB."""
+    """The temporary arrays of `runDistance`."""
     if not rows:
         return 0
     preferred = 1024 if d <= 32 else 512
-    tile_rows, tile_columns = min(preferred, n), min((1 << 30) // 8 // preferred, rows)
+    tile_rows = min(preferred, n)
+    tile_columns = min(_by_card(512, 768, 1024) // 8 // preferred, rows)
     entries = tile_rows * -(-rows // tile_columns) * k
     return _stack_bytes(4 * n, *2 * [4 * tile_rows * tile_columns, 4 * entries, 8 * entries])
 
@@ -71,10 +78,11 @@ class StandardGpuResources:
 
     def __init__(self):
         self._streams, self._started, self._busy = {}, False, threading.Lock()
-        self._temporary, self._logs = 1536 << 20, False
+        self._temporary, self._logs = _by_card(512, 1024, 1536), False
 
     def setTempMemory(self, size):
         _check_int(size)
+        size = min(size, _by_card(512, 1024, 1536))
         if self._started:
             self._allocate(size)
         self._temporary = size

@@ -1,6 +1,7 @@
 """FAISS on a GPU: its resources and memory, its race, and the cards that it does not suit."""
 
 import ctypes
+import math
 import sys
 import warnings
 import weakref
@@ -111,7 +112,7 @@ def test_a_search_that_needs_more_than_the_bound_is_cut_up(cupy, watched, monkey
     whole = search(cupy.asarray(X), 5, engine=engine)
     assert max(watched.sizes) > 4 * bound and not watched.overflowed()
     watched.sizes.clear()
-    monkeypatch.setattr(faiss_gpu, "_MOST_TEMPORARY_BYTES", bound)
+    monkeypatch.setattr(faiss_gpu, "_LIMITS", {math.inf: (1 << 30, bound)})
     # Only searches are checked: FAISS itself decides how many rows it adds at once.
     monkeypatch.setattr(Faiss, "search_index", without_overflow(watched, Faiss.search_index))
     found = search(cupy.asarray(X), 5, engine=engine)
@@ -128,31 +129,49 @@ def without_overflow(watched, method):
     return checked
 
 
+@pytest.fixture(params=[(4, 512), (8, 1024), (16, 1280)], ids=lambda card: f"{card[0]} GiB")
+def card(emulated, watched, request):
+    """Resources on a card of each size, and the most memory that FAISS should use there."""
+    emulated.memory_size = request.param[0] << 30
+    return Resources(discovery.open_gpu(0, Cpu())), request.param[1] << 20
+
+
 @pytest.mark.parametrize(("d", "probes", "k"), [(32, 62, 9), (32, 1000, 9), (768, 18, 104)])
-def test_ivf_on_a_million_rows_keeps_to_the_documented_bound(emulated, watched, d, probes, k):
+def test_ivf_on_a_million_rows_keeps_to_the_bound(card, d, probes, k):
     from tests.emulator.faiss_gpu import ivf_search_bytes
 
-    needs = partial(faiss_gpu.ivf_bytes, lists=1000, probes=probes, dims=d, k=k)
-    at_once = Resources(discovery.open_gpu(0, Cpu())).reserve(10**6, needs)
-    used = ivf_search_bytes(at_once, 1000, probes, d, k)
-    assert 0.9 * DOCUMENTED_BYTES < used < max(watched.sizes) <= DOCUMENTED_BYTES
+    resources, bound = card
+    needs = partial(resources.ivf_bytes, lists=1000, probes=probes, dims=d, k=k)
+    used = ivf_search_bytes(resources.reserve(10**6, needs), 1000, probes, d, k)
+    assert 0.9 * bound < used < resources.handle._temporary == bound <= DOCUMENTED_BYTES
 
 
 @pytest.mark.parametrize(("rows", "d", "k"), [(10**6, 32, 16), (10**6, 768, 16), (10**7, 8, 2048)])
-def test_a_long_flat_search_keeps_to_the_documented_bound(emulated, watched, rows, d, k):
+def test_a_long_flat_search_keeps_to_the_bound(card, rows, d, k):
     from tests.emulator.faiss_gpu import flat_search_bytes
 
-    needs = partial(faiss_gpu.flat_bytes, rows=rows, dims=d, k=k)
-    at_once = Resources(discovery.open_gpu(0, Cpu())).reserve(60_000, needs)
-    assert flat_search_bytes(at_once, rows, d, k) < max(watched.sizes) <= DOCUMENTED_BYTES
-    assert (at_once == 60_000) == (k == 16)
+    resources, bound = card
+    at_once = resources.reserve(60_000, partial(resources.flat_bytes, rows=rows, dims=d, k=k))
+    assert flat_search_bytes(at_once, rows, d, k) < resources.handle._temporary <= bound
+    assert (at_once == 60_000) == (k == 16 and bound > 512 << 20)
 
 
 def test_a_full_card_takes_fewer_queries_at_a_time(emulated, watched):
     resources = Resources(discovery.open_gpu(0, Cpu()))
-    emulated.memory_size = 400 << 20
-    at_once = resources.reserve(10**6, partial(faiss_gpu.flat_bytes, rows=10**6, dims=32, k=16))
+    emulated.foreign_bytes = emulated.memory_size - (400 << 20)
+    at_once = resources.reserve(10**6, partial(resources.flat_bytes, rows=10**6, dims=32, k=16))
     assert 150 < at_once < 200 and max(watched.sizes) <= 200 << 20  # A query takes 1 MiB.
+
+
+@pytest.mark.parametrize("counts", [(2000, 1500), (1200, 900, 900)])
+def test_faiss_moves_no_more_than_our_own_engine(cupy, emulated, faiss, large, counts):
+    X, y = map(cupy.asarray, imbalanced(counts))
+    moved = {}
+    for engine in ("tensor", "faiss"):
+        emulated.clear()
+        SMOTE(engine=engine).fit_resample(X, y)
+        moved[engine] = np.array([emulated.transferred(way) for way in ("to_device", "to_host")])
+    assert (moved["faiss"] <= moved["tensor"] + len(X) / 2).all()
 
 
 def test_spans_go_up_and_their_positions_do_not(cupy, emulated, faiss):

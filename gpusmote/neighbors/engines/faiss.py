@@ -12,7 +12,7 @@ import numpy as np
 from gpusmote.devices.base import Array, Device, ceil_div
 from gpusmote.devices.cuda import Cuda
 from gpusmote.neighbors.engines.base import Engine, Jobs, Points
-from gpusmote.neighbors.engines.faiss_gpu import Resources, flat_bytes, gpu_problem
+from gpusmote.neighbors.engines.faiss_gpu import Resources, gpu_problem
 from gpusmote.neighbors.engines.fused import MOST_GROUPS
 
 MOST_NEIGHBORS = 2048  # A GPU index returns no more neighbours than this.
@@ -127,9 +127,9 @@ class Faiss(Engine):
         self._open = self._open or Resources.of_call(device)
         return self._open
 
-    def _temporary_bytes(self, index: Any, k: int, queries: int) -> int:
+    def _temporary_bytes(self, resources: Resources, index: Any, k: int, queries: int) -> int:
         """What a GPU index needs to search for that many queries at once."""
-        return flat_bytes(queries, index.ntotal, index.d, k)
+        return resources.flat_bytes(queries, index.ntotal, index.d, k)
 
     def _index(self, rows: Array) -> Any:
         import faiss
@@ -151,8 +151,9 @@ class Faiss(Engine):
         workers = 1 if self.device.is_gpu else self.device.threads
         size = max(256, min(int(size), ceil_div(len(queries), workers)))
         if isinstance(self.device, Cuda):
-            needs = functools.partial(self._temporary_bytes, index, ids.shape[1])
-            size = self._resources(self.device).reserve(min(size, len(queries)), needs)
+            resources = self._resources(self.device)
+            needs = functools.partial(self._temporary_bytes, resources, index, ids.shape[1])
+            size = resources.reserve(min(size, len(queries)), needs)
 
         def search(start: int) -> None:
             some, out_values, out_ids = (a[start : start + size] for a in (queries, values, ids))

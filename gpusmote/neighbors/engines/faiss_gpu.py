@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import bisect
 import functools
+import math
 import time
 import warnings
 from collections.abc import Callable
@@ -20,10 +21,15 @@ from gpusmote.devices.cuda import Cuda
 
 # The faiss-gpu wheel has machine code for these architectures and for those between them.
 _OLDEST_ARCHITECTURE, _NEWEST_ARCHITECTURE = 70, 90
-# The most holds the largest tiles of a flat search. With less than the least, FAISS is not started.
-_MOST_TEMPORARY_BYTES, _LEAST_TEMPORARY_BYTES = 1280 << 20, 128 << 20
+# For cards of up to each size: the most that FAISS's two tiles of distances take, and the most
+# temporary memory that it is given. On the smaller two, it would accept no more.
+_LIMITS = {
+    4 << 30: (512 << 20, 512 << 20),
+    8 << 30: (768 << 20, 1024 << 20),
+    math.inf: (1024 << 20, 1280 << 20),
+}
+_LEAST_TEMPORARY_BYTES = 128 << 20  # With no room for this, FAISS is not started.
 _STARTING_BYTES = 256 << 20  # FAISS aborts if cuBLAS cannot start.
-_TILE_FLOATS = 1 << 27  # A tile of distances has no more than this many.
 _ENTRY_BYTES = 12  # A list holds a float32 distance and an int64 label for each neighbour.
 _PADDING_BYTES = 4096  # FAISS rounds each of a dozen arrays up to 256 bytes.
 
@@ -67,26 +73,6 @@ def warn_of_delay(delay: str) -> None:
     )
 
 
-def flat_bytes(queries: int, rows: int, dims: int, k: int) -> int:
-    """The temporary memory of one flat search; see ``runDistance`` in FAISS's ``Distance.cu``.
-
-    Each of two streams has a tile of distances, and lists from every tile along the rows.
-    """
-    most_queries = 1024 if dims <= 32 else 512
-    tile_queries, tile_rows = min(queries, most_queries), min(rows, _TILE_FLOATS // most_queries)
-    lists = ceil_div(rows, tile_rows) * k * _ENTRY_BYTES
-    return 2 * tile_queries * (4 * tile_rows + lists) + 4 * queries + _PADDING_BYTES
-
-
-def ivf_bytes(queries: int, lists: int, probes: int, dims: int, k: int) -> int:
-    """The temporary memory of one inverted-file search, which FAISS does not cut into tiles.
-
-    A flat search finds the lists to probe. Each probe then has a centroid and k neighbours.
-    """
-    each_probe = 4 * dims + _ENTRY_BYTES * (1 + k)
-    return flat_bytes(queries, lists, dims, probes) + queries * probes * each_probe
-
-
 def _free_bytes(device: Cuda, wanted: int) -> int:
     """The most that FAISS could allocate. It uses no library's pool, so those may have to yield."""
     runtime = device.xp.cuda.runtime
@@ -107,8 +93,9 @@ class Resources:
                 f"FAISS cannot run in the {size_text(free)} that {device.name} has free. "
                 "Pass engine='native'."
             )
-        start = time.perf_counter()
+        start, total = time.perf_counter(), device.xp.cuda.runtime.memGetInfo()[1]
         self._device, self._temporary_bytes = device, 0
+        self._tiles_bytes, self._most_bytes = _LIMITS[min(n for n in _LIMITS if n >= total)]
         #: What an index is given.
         self.handle = faiss.StandardGpuResources()
         self.handle.setTempMemory(0)
@@ -131,13 +118,32 @@ class Resources:
         """How long it took to make them, and to allocate the latest temporary memory."""
         return self._starting_seconds + self._reserving_seconds
 
+    def flat_bytes(self, queries: int, rows: int, dims: int, k: int) -> int:
+        """The temporary memory of one flat search; see ``runDistance`` in FAISS's ``Distance.cu``.
+
+        Each of two streams has a tile of float32 distances, and a list from each tile of the rows.
+        """
+        most_queries = 1024 if dims <= 32 else 512
+        tile_queries = min(queries, most_queries)
+        tile_rows = min(rows, self._tiles_bytes // (2 * 4 * most_queries))
+        lists = ceil_div(rows, tile_rows) * k * _ENTRY_BYTES
+        return 2 * tile_queries * (4 * tile_rows + lists) + 4 * queries + _PADDING_BYTES
+
+    def ivf_bytes(self, queries: int, lists: int, probes: int, dims: int, k: int) -> int:
+        """The temporary memory of one inverted-file search, which FAISS does not cut into tiles.
+
+        A flat search finds the lists to probe. Each probe then has a centroid and k neighbours.
+        """
+        each_probe = 4 * dims + _ENTRY_BYTES * (1 + k)
+        return self.flat_bytes(queries, lists, dims, probes) + queries * probes * each_probe
+
     def reserve(self, queries: int, needs: Callable[[int], int]) -> int:
         """Get temporary memory for as many of the ``queries`` as may be, and return how many.
 
         ``needs`` gives the bytes for a number of queries. FAISS takes what it needs whatever it
         was given, so only fewer queries at a time keep it within bounds.
         """
-        wanted = min(needs(queries), _MOST_TEMPORARY_BYTES)
+        wanted = min(needs(queries), self._most_bytes)
         if wanted > self._temporary_bytes:
             start = time.perf_counter()
             self.close()

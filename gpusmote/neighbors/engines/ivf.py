@@ -14,7 +14,7 @@ from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.threads import interruptibly
 from gpusmote.neighbors.engines.base import Jobs, Points
 from gpusmote.neighbors.engines.faiss import MOST_NEIGHBORS, Faiss, one_openmp_thread, pointer
-from gpusmote.neighbors.engines.faiss_gpu import ivf_bytes
+from gpusmote.neighbors.engines.faiss_gpu import Resources
 
 _TRAINING_ROWS = 40  # Each list is trained on this many rows. FAISS warns below 39.
 _TRAINING_ROUNDS = 6
@@ -46,7 +46,7 @@ class Ivf(Faiss):
         if isinstance(device, Cuda):
             resources = self._resources(device)
             # Adding a row is a search for its list. FAISS itself bounds the rows added at once.
-            resources.reserve(size, lambda rows: ivf_bytes(rows, self.lists, 1, dims, 1))
+            resources.reserve(size, lambda rows: resources.ivf_bytes(rows, self.lists, 1, dims, 1))
             config = faiss.GpuIndexIVFFlatConfig()
             config.device, config.use_cuvs = device.ordinal, False
             index = faiss.GpuIndexIVFFlat(
@@ -66,8 +66,8 @@ class Ivf(Faiss):
             index.reset()  # A traceback may keep the index.
             del index, self._ivf
 
-    def _temporary_bytes(self, index: Any, k: int, queries: int) -> int:
-        return ivf_bytes(queries, self.lists, self.probes, index.d, k)
+    def _temporary_bytes(self, resources: Resources, index: Any, k: int, queries: int) -> int:
+        return resources.ivf_bytes(queries, self.lists, self.probes, index.d, k)
 
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:
         xp = self.device.xp
