@@ -93,7 +93,7 @@ class Streaming:
         with in_file_terms(start):
             widths, header = self._features.vector_widths(head), self._features.header(head[:1])
         n_sampled = source.n_rows if metric.needs_sample(header) else 0
-        selections = self._rows, statistics.scale_sample(n_sampled, len(header.numeric))
+        selections = self._rows, statistics.scale_sample(n_sampled, header.schema.n_numbers)
         kept: list[list[pa.Table]] = [[], []]
         with progress("reading", source.n_rows) as count:
             for numbers, batch in itertools.chain([(start, head)], batches):

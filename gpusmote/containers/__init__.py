@@ -5,6 +5,7 @@ A framework is recognised only if the user has already imported it.
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 from typing import Any
 
@@ -12,10 +13,11 @@ import numpy as np
 
 from gpusmote.containers.arrays import ArrayTable, ListTable
 from gpusmote.containers.base import Columns, Lineage, RowSource, Table
-from gpusmote.containers.levels import by_value, exact_array
-from gpusmote.containers.objects import ObjectTable
+from gpusmote.containers.frame_table import FrameTable
+from gpusmote.containers.objects import ObjectFrame, ObjectTable
 from gpusmote.devices import Device
 from gpusmote.devices.discovery import open_gpu
+from gpusmote.schema.levels import by_value, exact_array
 
 __all__ = [
     "Columns",
@@ -26,6 +28,7 @@ __all__ = [
     "is_accelerated",
     "is_instance",
     "is_lazy",
+    "read_once",
     "refuse_lazy",
 ]
 
@@ -51,6 +54,30 @@ def refuse_lazy(data: Any, role: str) -> None:
         )
 
 
+def read_once(data: Any) -> Any:
+    """``data``, or an Arrow table of its rows if Arrow's stream interface is the only way to them.
+
+    A stream may give its rows only once, so a caller that opens X twice calls this first.
+    """
+    if not hasattr(type(data), "__arrow_c_stream__") or _is_known_frame(data):
+        return data
+    if not importlib.util.find_spec("pyarrow"):
+        raise TypeError(f"Reading a {type(data).__name__} needs pyarrow. Run: pip install pyarrow")
+    from gpusmote.containers.arrow import read_stream
+
+    return read_stream(data)
+
+
+def _is_known_frame(data: Any) -> bool:
+    if _is_arrow(data) or is_lazy(data) or is_instance(data, "polars", "LazyFrame"):
+        return True
+    return any(_is_frame_or_series(data, module) for module in ("pandas", "polars", "cudf"))
+
+
+def _is_arrow(data: Any) -> bool:
+    return any(is_instance(data, "pyarrow", name) for name in _ARROW)
+
+
 def as_table(data: Any, host: Device, role: str) -> Table:
     """The table around ``data``, which errors call ``role``."""
     if type(data) is np.ndarray:
@@ -70,7 +97,7 @@ def as_table(data: Any, host: Device, role: str) -> Table:
         return SparseTable(data, host)
     if isinstance(data, (list, tuple, range)):
         return _list_table(data, host, role)
-    if (frame := _frame_table(data, host, role)) is not None:
+    if (frame := _frame_table(read_once(data), host, role)) is not None:
         return frame
     if np.ma.isMaskedArray(data) and np.ma.is_masked(data):
         raise ValueError(f"{role} has masked values. Fill them in, or drop their rows.")
@@ -83,7 +110,9 @@ def as_table(data: Any, host: Device, role: str) -> Table:
 
 
 def _array_table(array: np.ndarray, host: Device) -> Table:
-    return ObjectTable(array, host) if array.dtype == object else ArrayTable(array, host)
+    return (
+        ObjectTable(ObjectFrame(array, host)) if array.dtype == object else ArrayTable(array, host)
+    )
 
 
 def _list_table(data: Any, host: Device, role: str) -> Table:
@@ -102,7 +131,7 @@ def _list_table(data: Any, host: Device, role: str) -> Table:
         return ListTable(array, host)
     if array.ndim == 1 and any(issubclass(t, _ROWS) for t in set(map(type, array))):
         raise ValueError(ragged)
-    return ObjectTable(array, host, as_list=True)
+    return ObjectTable(ObjectFrame(array, host, as_list=True))
 
 
 def _is_frame_or_series(data: Any, module: str) -> bool:
@@ -119,38 +148,39 @@ def is_accelerated(data: Any) -> bool:
 
 def _frame_table(data: Any, host: Device, role: str) -> Table | None:
     if is_accelerated(data):
-        from gpusmote.containers.cudf import accelerated_table
+        from gpusmote.containers.cudf import accelerated_frame
 
-        if (on_gpu := accelerated_table(data, host)) is not None:
-            return on_gpu
+        if (on_gpu := accelerated_frame(data, host)) is not None:
+            return FrameTable(on_gpu)
     if _is_frame_or_series(data, "pandas"):
-        from gpusmote.containers.pandas import PandasTable
+        from gpusmote.containers.pandas import PandasFrame
         from gpusmote.containers.pandas_sparse import SparseFrameTable, is_mostly_sparse
 
-        table = PandasTable(data, host)
-        return SparseFrameTable(data, host) if role != "y" and is_mostly_sparse(table) else table
+        frame = PandasFrame(data, host)
+        is_sparse = role != "y" and is_mostly_sparse(frame)
+        return SparseFrameTable(frame) if is_sparse else FrameTable(frame)
     if _is_frame_or_series(data, "polars"):
-        from gpusmote.containers.polars import PolarsTable
+        from gpusmote.containers.polars import PolarsFrame
 
-        return PolarsTable(data, host)
-    if any(is_instance(data, "pyarrow", name) for name in _ARROW):
-        from gpusmote.containers.arrow import ArrowTable
+        return FrameTable(PolarsFrame(data, host))
+    if _is_arrow(data):
+        from gpusmote.containers.arrow import ArrowFrame
 
-        return ArrowTable(data, host)
+        return FrameTable(ArrowFrame(data, host))
     if _is_frame_or_series(data, "cudf"):
-        from gpusmote.containers.cudf import CudfTable
+        from gpusmote.containers.cudf import CudfFrame
 
-        return CudfTable(data, open_gpu(None, host))
+        return FrameTable(CudfFrame(data, open_gpu(None, host)))
     if is_instance(data, "datasets.arrow_dataset", "Dataset"):
-        from gpusmote.containers.hugging_face import DatasetTable
+        from gpusmote.containers.hugging_face import DatasetFrame, DatasetTable
 
-        return DatasetTable(data, host)
+        return DatasetTable(DatasetFrame(data, host))
     if is_instance(data, "datasets.arrow_dataset", "Column"):
-        from gpusmote.containers.hugging_face import ColumnTable, is_transformed
+        from gpusmote.containers.hugging_face import ColumnFrame, is_transformed
 
         if is_transformed(data):
             return _list_table(list(data), host, role)
-        return ColumnTable(data, host)
+        return FrameTable(ColumnFrame(data, host))
     if is_instance(data, "datasets.dataset_dict", "DatasetDict"):
         raise TypeError(f"{role} is a DatasetDict. Pass one of its splits: {list(data)}.")
     if is_instance(data, "datasets.iterable_dataset", "IterableDataset"):

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers.base import Columns, Lineage, Table
-from gpusmote.containers.levels import factorize
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.cpu import is_packed, take_rows
 from gpusmote.devices.kernels import C_TYPES
+from gpusmote.schema import Schema, Type
+from gpusmote.schema.levels import factorize
 
 _NAT = np.iinfo(np.int64).min
+_TEXT = "OSUT"
 
 
 class ArrayTable(Table):
@@ -34,8 +36,13 @@ class ArrayTable(Table):
         """Room for ``n`` rows, which :meth:`restore` hands to the user with no copy."""
         return self.device.xp.empty((n, *self.shape[1:]), self.array.dtype)
 
-    def text_columns(self) -> list[int]:
-        return list(range(self.n_features)) if self.array.dtype.kind in "OSUT" else []
+    @functools.cached_property
+    def schema(self) -> Schema:
+        """An array's times share one unit, which changes no neighbour, so they count as numbers."""
+        n = self.n_features
+        if self.array.dtype.kind not in _TEXT:
+            return Schema(n)
+        return Schema.from_types(n, None, dict.fromkeys(range(n), Type.TEXT), {})
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         device = self.device
@@ -50,7 +57,7 @@ class ArrayTable(Table):
 
     @functools.cached_property
     def columns(self) -> list[Columns]:
-        if self.text_columns():
+        if self.array.dtype.kind in _TEXT:
             return []
         if self.kind not in C_TYPES:
             raise TypeError(
@@ -100,7 +107,8 @@ class ArrayTable(Table):
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         if not blocks:
-            out = np.stack([self._flat[lineage.donor_rows(j), j] for j in self.categorical], axis=1)
+            columns = [self._flat[lineage.donor_rows(j), j] for j in range(self.n_features)]
+            out = np.stack(columns, axis=1)
         elif self.array.dtype.isnative:
             out = blocks[0].view(self.array.dtype)
         else:

@@ -11,13 +11,24 @@ import pyarrow.compute as pc
 
 from gpusmote.containers.arrow_rows import ArrowRows
 from gpusmote.containers.arrow_vectors import arrow_vectors, read_numbers
-from gpusmote.containers.frames import FrameTable, decimal_range
+from gpusmote.containers.frame import (
+    CATEGORY,
+    TEXT,
+    Frame,
+    Storage,
+    decimal_range,
+    decimal_storage,
+    number_storage,
+)
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Device
+from gpusmote.schema import Type
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 #: pyarrow cannot take rows from a view, so these types stand in. Parquet stores both alike.
 VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+#: A field with this metadata has the role that floats would have, whatever its name.
+AS_NUMBER = {b"gpusmote": b"number"}
 
 
 def is_nested(dtype: Any) -> bool:
@@ -25,34 +36,33 @@ def is_nested(dtype: Any) -> bool:
     return pa.types.is_nested(getattr(dtype, "storage_type", dtype))
 
 
+def storage(dtype: Any) -> Storage:
+    """How a column of an Arrow type is read."""
+    # An extension type need not be hashable.
+    return TEXT if isinstance(dtype, pa.BaseExtensionType) else _storage(dtype)
+
+
 @functools.lru_cache(256)
-def _kind(dtype: Any) -> str:
-    if pa.types.is_temporal(dtype):
-        return "int32" if pa.types.is_date(dtype) else f"int{dtype.bit_width}"
-    return "float64" if pa.types.is_decimal(dtype) else np.dtype(dtype.to_pandas_dtype()).name
-
-
-def kind(dtype: Any) -> str | None:
-    """The number type in which an Arrow type is interpolated. Dates count whole days."""
+def _storage(dtype: Any) -> Storage:
     types = pa.types
     if types.is_floating(dtype) or types.is_integer(dtype) or types.is_boolean(dtype):
-        return _kind(dtype)
-    if types.is_decimal(dtype) or (types.is_temporal(dtype) and not types.is_interval(dtype)):
-        return _kind(dtype)
-    return None
-
-
-def is_rounded(dtype: Any) -> bool:
-    return pa.types.is_decimal(dtype) or pa.types.is_date64(dtype)
+        return number_storage(np.dtype(dtype.to_pandas_dtype()).name)
+    if types.is_decimal(dtype):
+        return decimal_storage(dtype.scale)
+    if types.is_date(dtype):  # Dates count whole days.
+        return Storage(Type.TIME, "int32", is_rounded=types.is_date64(dtype))
+    if types.is_temporal(dtype) and not types.is_interval(dtype):
+        return Storage(Type.TIME, f"int{dtype.bit_width}")
+    return CATEGORY if types.is_dictionary(dtype) else TEXT
 
 
 def read(column: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    dtype = column.type
+    dtype, kind = column.type, str(storage(column.type).kind)
     if pa.types.is_date64(dtype):
         column = column.cast(pa.date32(), safe=False)
     if pa.types.is_temporal(dtype) or pa.types.is_decimal(dtype):
-        column = column.cast(_kind(dtype))
-    return read_numbers(column, _kind(dtype))
+        column = column.cast(kind)
+    return read_numbers(column, kind)
 
 
 def write(values: np.ndarray, dtype: Any) -> Any:
@@ -67,17 +77,14 @@ def write(values: np.ndarray, dtype: Any) -> Any:
     return pa.Array.from_buffers(dtype, len(values), [None, pa.py_buffer(values)])
 
 
-def is_temporal(dtype: Any) -> bool:
-    return pa.types.is_temporal(dtype)
-
-
 def codes(column: Any) -> tuple[np.ndarray, int]:
     """A column as codes from 0, and their number. Null is a level."""
     chunks = getattr(column, "chunks", [column])
     if isinstance(column.type, pa.BaseExtensionType):  # Arrow hashes only its storage types.
         return codes(pa.chunked_array([chunk.storage for chunk in chunks]))
     if pa.types.is_dictionary(column.type):  # Its chunks may differ, and its entries may repeat.
-        return codes(column.cast(column.type.value_type))
+        values = VIEWS.get(column.type.value_type.id, column.type.value_type)
+        return codes(column.cast(pa.dictionary(column.type.index_type, values)).cast(values))
     column = pa.chunked_array(chunks)
     if pa.types.is_floating(column.type):  # This makes -0.0 equal to 0.0, and NaN to null.
         column = pc.add(column.cast(pa.float64()), 0.0)
@@ -87,7 +94,7 @@ def codes(column: Any) -> tuple[np.ndarray, int]:
     return found, len(encoded.chunks[-1].dictionary)
 
 
-class ArrowTable(FrameTable):
+class ArrowFrame(Frame):
     """The schema comes back as it was, with its metadata."""
 
     as_one_column = "pyarrow.table({'x': X})"
@@ -99,29 +106,25 @@ class ArrowTable(FrameTable):
             self.shape, self.names, self._columns = data.shape, data.schema.names, data.columns
         else:
             self.shape, self._columns = (len(data),), [data]
-        self.dtypes = [column.type for column in self._columns]
         self._rows: dict[int, ArrowRows] = {}
 
     def column(self, position: int) -> Any:
         return self._columns[position]
 
-    def kind(self, position: int) -> str | None:
-        return kind(self.dtypes[position])
+    def storage(self, position: int) -> Storage:
+        return storage(self._columns[position].type)
+
+    def counts_as_floats(self, position: int) -> bool:
+        return len(self.shape) == 2 and self.data.field(position).metadata == AS_NUMBER
 
     def as_vectors(self, position: int) -> VectorColumn | None:
         return arrow_vectors(self._columns[position], self.device)
-
-    def is_rounded(self, position: int) -> bool:
-        return is_rounded(self.dtypes[position])
-
-    def is_temporal(self, position: int) -> bool:
-        return is_temporal(self.dtypes[position])
 
     def read(self, position: int) -> tuple[Array, Array | None]:
         return read(self._columns[position])
 
     def write(self, position: int, values: Array) -> Any:
-        return write(values, self.dtypes[position])
+        return write(values, self._columns[position].type)
 
     def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
         if column.type.id in VIEWS:
@@ -133,7 +136,7 @@ class ArrowTable(FrameTable):
     def rows_of(self, position: int, rows: Array) -> Any:
         column = self._columns[position]
         is_chunked = isinstance(column, pa.ChunkedArray)
-        if not is_chunked or (column.num_chunks == 1 and self.kinds[position]):
+        if not is_chunked or (column.num_chunks == 1 and self.storages[position].kind):
             return self.pick(column, rows)
         stand_in = VIEWS.get(column.type.id)
         if position not in self._rows:
@@ -160,6 +163,13 @@ class ArrowTable(FrameTable):
 
     def take(self, rows: np.ndarray) -> Any:
         is_whole = all(getattr(column, "num_chunks", 1) == 1 for column in self._columns)
-        if is_whole and None not in self.kinds:
-            return self.data.take(pa.array(rows))
-        return self.join([self.copied(position, rows) for position in range(self.n_features)])
+        is_plain = is_whole and all(storage.kind for storage in self.storages)
+        return self.data.take(pa.array(rows)) if is_plain else None
+
+
+def read_stream(data: Any) -> Any:
+    """All rows of an object that has Arrow's stream interface, as a table or a chunked array."""
+    try:
+        return pa.table(data)
+    except pa.ArrowInvalid:  # Its items are not records.
+        return pa.chunked_array(data)

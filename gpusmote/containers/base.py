@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpusmote.containers.levels import factorize
-from gpusmote.containers.selection import select_columns
-from gpusmote.containers.stray_text import refuse_numbers_as_text, stray_text_message
 from gpusmote.devices import Array, Block, Device, Parents
 from gpusmote.devices.cpu import is_packed
+from gpusmote.schema import Schema
+from gpusmote.schema.levels import factorize
 
 
 class Columns(NamedTuple):
@@ -64,12 +64,6 @@ class RowSource(ABC):
     names: list[Any] | None = None
     #: Whether the one block is a SciPy CSR array with sorted indices.
     sparse = False
-    #: The ascending positions of the columns that are not interpolated, as set by :meth:`declare`.
-    categorical: Sequence[int] = ()
-    #: Those among them that are not measured either.
-    excluded: Sequence[int] = ()
-    #: The positions of the columns that are y itself, as found by :meth:`leave_out_labels`.
-    label_columns: Sequence[int] = ()
     #: For advice: the code that makes a table of a one-dimensional X, and numbers of text.
     as_one_column = "X.reshape(-1, 1)"
     as_floats = ".astype(float)"
@@ -80,98 +74,37 @@ class RowSource(ABC):
 
     @functools.cached_property
     def n_features(self) -> int:
-        """The number of the user's columns, which positions count. See also :attr:`width`."""
+        """The number of the user's columns, which positions count."""
         return math.prod(self.shape[1:])
 
     def scope(self) -> Any:
         """A context in which work is ordered after the caller's, on the caller's stream."""
         return self.device.scope()
 
-    def column_name(self, position: int) -> str:
-        return str(position) if self.names is None else repr(self.names[position])
+    @functools.cached_property
+    def schema(self) -> Schema:
+        """The columns, with the roles that their types give them, or those of a call."""
+        return Schema(self.n_features)
 
-    def text_columns(self) -> list[int]:
-        """The positions of the columns that cannot be interpolated: text, categories, objects."""
-        return []
+    def with_schema(self, schema: Schema) -> Self:
+        """The same rows, read and assembled by the roles in ``schema``."""
+        if schema is self.schema:
+            return self
+        table = copy.copy(self)
+        table.schema = schema
+        return table
 
-    def vector_columns(self) -> list[int]:
-        """The positions of the columns of vectors. Ragged ones are among the text columns too."""
-        return []
+    def marking_labels(self, y: Table) -> Self:
+        """The same, with that role for each form of ``y``, if the container usually holds one."""
+        return self
 
-    def vector_width(self, position: int) -> int:
-        """The count of numbers in each cell of such a column. Raises unless there is one count."""
-        raise NotImplementedError
-
-    def has_category_type(self, position: int) -> bool:
-        """Whether a column's type says that it holds categories, whatever they look like."""
-        return False
-
-    def time_columns(self) -> list[int]:
-        """The positions of the number columns that count time, each in a unit of its own.
-
-        The columns of an array share one unit, which therefore changes no neighbour.
-        """
-        return []
+    def check_vectors(self, position: int) -> None:
+        """Raise unless every cell of a column of vectors has the same count of numbers."""
+        return None
 
     @abstractmethod
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         """The Python values of a text or category column in a few rows."""
-
-    def positions(self, selection: Any, parameter: str = "categorical_features") -> list[int]:
-        """The ascending positions of the columns that a parameter's value selects."""
-        return select_columns(self, selection, parameter)
-
-    def leave_out_labels(self, y: Table) -> None:
-        """Measure no column that is ``y`` itself, where a container usually holds its labels."""
-        return None
-
-    def declare(
-        self, categorical: Sequence[int] | None, method: str, excluded: Sequence[int] = ()
-    ) -> None:
-        """Say which columns ``method`` takes as categories or only copies, before any is read.
-
-        With None, the categories are the columns of text and of category types.
-        """
-        text = sorted(set(self.text_columns()).difference(excluded))
-        for position in sorted(set(self.vector_columns()).difference(excluded, categorical or ())):
-            self.vector_width(position)
-        if categorical is None:
-            refuse_numbers_as_text(self, text, method)
-            categorical = text
-        self.categorical, self.excluded = sorted({*categorical, *excluded}), excluded
-        if stray := sorted(set(text).difference(categorical)):
-            raise TypeError(stray_text_message(self, stray, method))
-
-    @property
-    def measured_categories(self) -> list[int]:
-        """The positions of the category columns that count in a distance."""
-        return sorted(set(self.categorical).difference(self.excluded))
-
-    @property
-    def numeric(self) -> np.ndarray:
-        """For each number that is measured and interpolated, the position of its column.
-
-        That of a column of vectors is there once for each of its numbers.
-        """
-        positions = np.delete(np.arange(self.n_features), np.array(self.categorical, np.int64))
-        if not (widths := self._measured_widths()):
-            return positions
-        return np.repeat(positions, [widths.get(position, 1) for position in positions.tolist()])
-
-    def _measured_widths(self) -> dict[int, int]:
-        measured = (p for p in self.vector_columns() if p not in self.categorical)
-        return {position: self.vector_width(position) for position in measured}
-
-    @property
-    def width(self) -> int:
-        """The number of columns that X would have with its measured vectors spread out."""
-        return self.n_features + sum(width - 1 for width in self._measured_widths().values())
-
-    @property
-    def numeric_places(self) -> np.ndarray:
-        """Where each entry of :attr:`numeric` would be among those columns."""
-        numeric = self.numeric
-        return np.arange(len(numeric)) + np.searchsorted(self.categorical, numeric)
 
     @abstractmethod
     def gather(self, rows: np.ndarray) -> Array:
@@ -213,10 +146,10 @@ class Table(RowSource):
 
     @property
     def block_places(self) -> list[Any]:
-        """For each entry of :attr:`columns`, its places among the :attr:`width` columns."""
-        if not self.vector_columns():
+        """For each entry of :attr:`columns`, its places among the schema's ``width`` columns."""
+        if not self.schema.widths:
             return [columns.positions for columns in self.columns]
-        numeric, places = self.numeric, self.numeric_places
+        numeric, places = self.schema.numeric, self.schema.numeric_places
         return [places[np.isin(numeric, columns.positions)] for columns in self.columns]
 
     def gather(self, rows: np.ndarray) -> Array:
@@ -225,13 +158,13 @@ class Table(RowSource):
         for block, _, missing in self.columns:
             part = device.gather(block, index)
             parts.append(part if missing is None else device.xp.where(missing[index], np.nan, part))
-        if len(parts) == 1 and parts[0].shape[1] == self.width - len(self.categorical):
+        if len(parts) == 1 and parts[0].shape[1] == self.schema.n_numbers:
             return parts[0]
         if not parts:
             return device.xp.empty((len(rows), 0))
         positions = np.concatenate([columns.positions for columns in self.columns])
         order = positions.argsort(kind="stable")
-        order = order[np.isin(positions[order], self.numeric)]
+        order = order[np.isin(positions[order], self.schema.numeric)]
         joined = device.xp.concatenate(parts, axis=1)
         if np.array_equal(order, np.arange(len(positions))):
             return joined
@@ -246,7 +179,7 @@ class Table(RowSource):
                 if self.sparse
                 else kind in ("float32", "float64") and is_packed(data)
             )
-            whole = missing is None and data.shape[1] == self.width - len(self.categorical)
+            whole = missing is None and data.shape[1] == self.schema.n_numbers
             if ready and whole and (rows[1:] > rows[:-1]).all():
                 return data
         return self.gather(rows)
@@ -268,7 +201,7 @@ class Table(RowSource):
         return None
 
     def with_labels(self, output: Any, y: Any) -> Any:
-        """Some output of this table, with their ``y`` in each of the :attr:`label_columns`."""
+        """Some output of this table, with their ``y`` in each column that is a form of y."""
         return output
 
     @abstractmethod

@@ -12,21 +12,28 @@ import numpy as np
 from gpusmote.containers import is_accelerated
 from gpusmote.containers.base import Columns
 from gpusmote.containers.cudf_vectors import cudf_vectors, read_numbers
-from gpusmote.containers.frames import FrameTable, decimal_range
+from gpusmote.containers.frame import (
+    CATEGORY,
+    TEXT,
+    Frame,
+    Storage,
+    decimal_range,
+    decimal_storage,
+    number_storage,
+)
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import gpu_problem, open_gpu
+from gpusmote.schema import Type
 
 
 def _is_decimal(dtype: Any) -> bool:
     return hasattr(dtype, "precision") and hasattr(dtype, "scale")
 
 
-class CudfTable(FrameTable):
+class CudfFrame(Frame):
     """Output has a fresh range index."""
-
-    as_one_column = "X.to_frame()"
 
     def __init__(self, data: Any, device: Device) -> None:
         self.data, self.device, self.shape = data, device, data.shape
@@ -49,35 +56,34 @@ class CudfTable(FrameTable):
     def column(self, position: int) -> Any:
         return self._columns[position]
 
-    def kind(self, position: int) -> str | None:
+    def storage(self, position: int) -> Storage:
         dtype = self.dtypes[position]
         if _is_decimal(dtype):
-            return "float64"
-        if self.is_temporal(position):
-            return "int64"
+            return decimal_storage(dtype.scale)
+        if getattr(dtype, "kind", "") in ("m", "M"):
+            return Storage(Type.TIME, "int64")
         stored = getattr(dtype, "numpy_dtype", dtype)
-        return stored.name if isinstance(stored, np.dtype) and stored.kind in "biuf" else None
+        if isinstance(stored, np.dtype) and stored.kind in "biuf":
+            return number_storage(stored.name)
+        return CATEGORY if str(dtype) == "category" else TEXT
 
     def as_vectors(self, position: int) -> VectorColumn | None:
         return cudf_vectors(self._columns[position], self.device)
 
-    def is_rounded(self, position: int) -> bool:
-        return _is_decimal(self.dtypes[position])
-
     def read(self, position: int) -> tuple[Array, Array | None]:
-        column, kind = self._columns[position], self.kinds[position]
+        column, storage = self._columns[position], self.storages[position]
         if getattr(column.dtype, "tz", None):
             column = column.dt.tz_convert(None)
-        if self.is_temporal(position) or self.is_rounded(position):
-            column = column.astype(kind)
-        return read_numbers(column, kind)
+        if storage.type is Type.TIME or storage.is_rounded:
+            column = column.astype(storage.kind)
+        return read_numbers(column, storage.kind)
 
-    def read_block(self, positions: list[int]) -> Columns:
+    def read_block(self, positions: list[int]) -> Columns | None:
         is_plain = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in self.dtypes)
-        is_whole = is_plain and len(positions) == self.n_features > 1
+        is_whole = is_plain and len(positions) == len(self.dtypes) > 1
         if is_whole and not any(column.null_count for column in self._columns):
-            return Columns(Block(self.data.to_cupy(), str(self.kinds[0])), positions)
-        return super().read_block(positions)
+            return Columns(Block(self.data.to_cupy(), str(self.storages[0].kind)), positions)
+        return None
 
     def write(self, position: int, values: Array) -> Any:
         dtype = self.dtypes[position]
@@ -122,7 +128,7 @@ class CudfTable(FrameTable):
                 output.index = _as_proxy(index)
 
 
-class AcceleratedTable(CudfTable):
+class AcceleratedFrame(CudfFrame):
     """The cuDF object behind a ``cudf.pandas`` frame or series. Output is wrapped again."""
 
     def join(self, columns: list[Any]) -> Any:
@@ -139,8 +145,8 @@ class AcceleratedTable(CudfTable):
         return hasattr(dtype, "element_type") and position not in self.vectors
 
 
-def accelerated_table(data: Any, host: Device) -> AcceleratedTable | None:
-    """The table around a ``cudf.pandas`` frame or series, unless it has to be read as pandas."""
+def accelerated_frame(data: Any, host: Device) -> AcceleratedFrame | None:
+    """The frame behind a ``cudf.pandas`` frame or series, unless it has to be read as pandas."""
     if gpu_problem():
         return None
     try:
@@ -149,8 +155,8 @@ def accelerated_table(data: Any, host: Device) -> AcceleratedTable | None:
         # cuDF refuses repeated names, periods, mixed objects and more, with errors of many types.
         # cudf.pandas itself falls back to pandas on any of them.
         return None
-    table = AcceleratedTable(on_gpu, open_gpu(None, host))
-    return None if any(map(table.needs_pandas, range(table.n_features))) else table
+    frame = AcceleratedFrame(on_gpu, open_gpu(None, host))
+    return None if any(map(frame.needs_pandas, range(len(frame.dtypes)))) else frame
 
 
 def _as_proxy(data: Any) -> Any:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import uuid
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import datasets
 import numpy as np
@@ -12,11 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.containers import as_table
-from gpusmote.containers.arrow import ArrowTable, is_nested
+from gpusmote.containers.arrow import ArrowFrame, is_nested, storage
 from gpusmote.containers.arrow_vectors import MOST_ITEMS
 from gpusmote.containers.base import Table
-from gpusmote.containers.vectors import ListColumn, VectorColumn
+from gpusmote.containers.frame import CATEGORY, Storage
+from gpusmote.containers.frame_table import FrameTable
+from gpusmote.containers.vectors import ListColumn
 from gpusmote.devices import Device
+from gpusmote.schema import Schema
 
 _ROWS_AT_ONCE, _FEWEST_CHUNK_ROWS = 8192, 16
 # A column is compared with y in these first rows before all of it is read.
@@ -45,16 +48,17 @@ def _holds_class_labels(feature: Any) -> bool:
 def _host_labels(y: Table) -> np.ndarray:
     """A y in any container as an array: flat for one label a row, and else a matrix."""
     with y.scope():
-        if y.n_features == 1 and not y.vector_columns():
+        if y.n_features == 1 and not y.schema.widths:
             classes, codes = y.label_codes()
             return classes.take(codes)
         values = y.gather(np.arange(y.n_rows))
         return values.toarray() if y.sparse else y.device.download(values)
 
 
-class DatasetTable(ArrowTable):
+class DatasetFrame(ArrowFrame):
     """The stored values are read, whatever the format. Output is in memory, with that format."""
 
+    names: list[str]
     as_floats = ".cast_column(name, datasets.Value('float64'))"
 
     def __init__(self, dataset: Any, device: Device) -> None:
@@ -64,56 +68,13 @@ class DatasetTable(ArrowTable):
             name: getattr(dataset.info, name)
             for name in ("description", "citation", "homepage", "license")
         }
-        self._names = self.data.column_names
-        shown = self._names if self._format["output_all_columns"] else self._format["columns"]
-        self._hidden = {p for p, name in enumerate(self._names) if name not in shown}
+        shown = self.names if self._format["output_all_columns"] else self._format["columns"]
+        #: The positions of the columns that the format hides.
+        self.hidden = [p for p, name in enumerate(self.names) if name not in shown]
 
-    def has_category_type(self, position: int) -> bool:
-        return _holds_class_labels(self._features[self._names[position]])
-
-    def kind(self, position: int) -> str | None:
-        return None if self.has_category_type(position) else super().kind(position)
-
-    def as_vectors(self, position: int) -> VectorColumn | None:
-        return None if self.has_category_type(position) else super().as_vectors(position)
-
-    def leave_out_labels(self, y: Table) -> None:
-        """The labels are known by their values, since y is often a list or an array of them."""
-        if self.n_features > 1:
-            labels = _host_labels(y)
-            self.label_columns = [p for p in range(self.n_features) if self._holds(p, labels)]
-
-    def _holds(self, position: int, labels: np.ndarray) -> bool:
-        column, vectors = self.column(position), self.vectors.get(position)
-        if labels.ndim == 2:
-            if vectors is None or vectors.fault or vectors.width != labels.shape[1]:
-                return False
-            return np.array_equal(vectors.values[0][np.arange(self.n_rows)], labels)
-        if is_nested(column.type):
-            return False
-        return all(
-            np.array_equal(column[:n].to_numpy(), labels[:n]) for n in (_FIRST_ROWS, self.n_rows)
-        )
-
-    def with_labels(self, output: Any, y: Any) -> Any:
-        if not self.label_columns:
-            return output
-        labels, columns = _host_labels(as_table(y, self.device, "y")), _stored_rows(output).columns
-        for position in self.label_columns:
-            vectors, kind = self.vectors.get(position), super().kind(position)
-            if isinstance(vectors, ListColumn):
-                columns[position] = vectors.write(labels.astype(vectors.kind), None)
-            elif kind:
-                values = labels if kind.startswith("float") else labels.round()
-                columns[position] = self.write(position, values.astype(kind))
-        return self.join(columns)
-
-    def declare(
-        self, categorical: Sequence[int] | None, method: str, excluded: Sequence[int] = ()
-    ) -> None:
-        """Columns that the format hides, and that of the labels, are excluded too."""
-        unmeasured = sorted({*excluded, *self._hidden, *self.label_columns})
-        super().declare(categorical, method, unmeasured)
+    def storage(self, position: int) -> Storage:
+        is_labels = _holds_class_labels(self._features[self.names[position]])
+        return CATEGORY if is_labels else super().storage(position)
 
     def join(self, columns: list[Any]) -> Any:
         # Cached results of `map` go by fingerprint. The input's, which its schema may hold, must
@@ -126,14 +87,14 @@ class DatasetTable(ArrowTable):
         )
         shown = self._format["columns"]
         # Naming all columns would hide those that the user adds later.
-        dataset.set_format(**self._format | {"columns": None if shown == self._names else shown})
+        dataset.set_format(**self._format | {"columns": None if shown == self.names else shown})
         return dataset
 
     def take(self, rows: Any) -> Any:
-        return self.join([self.copied(position, rows) for position in range(self.n_features)])
+        return None  # Arrow's own rows would be no dataset.
 
 
-class ColumnTable(DatasetTable):
+class ColumnFrame(DatasetFrame):
     """A ``Column``, which comes back as the column of a dataset that has no other."""
 
     as_one_column = "X.source.select_columns(X.column_name)"
@@ -154,6 +115,49 @@ class ColumnTable(DatasetTable):
 
     def join(self, columns: list[Any]) -> Any:
         return datasets.Column(super().join(columns), self.name)
+
+
+class DatasetTable(FrameTable):
+    """A dataset holds its labels, and its format may hide columns. Neither is measured."""
+
+    frame: DatasetFrame
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        return super().schema.without(self.frame.hidden)
+
+    def marking_labels(self, y: Table) -> Self:
+        """The labels are known by their values, since y is often a list or an array of them."""
+        if self.n_features == 1:
+            return self
+        labels = _host_labels(y)
+        found = [position for position in range(self.n_features) if self._holds(position, labels)]
+        return self.with_schema(self.schema.without(labels=found))
+
+    def _holds(self, position: int, labels: np.ndarray) -> bool:
+        column, vectors = self.frame.column(position), self.frame.vectors.get(position)
+        if labels.ndim == 2:
+            if vectors is None or vectors.fault or vectors.width != labels.shape[1]:
+                return False
+            return np.array_equal(vectors.values[0][np.arange(self.n_rows)], labels)
+        if is_nested(column.type):
+            return False
+        return all(
+            np.array_equal(column[:n].to_numpy(), labels[:n]) for n in (_FIRST_ROWS, self.n_rows)
+        )
+
+    def with_labels(self, output: Any, y: Any) -> Any:
+        if not self.schema.labels:
+            return output
+        labels, columns = _host_labels(as_table(y, self.device, "y")), _stored_rows(output).columns
+        for position in self.schema.labels:
+            vectors, kind = self.frame.vectors.get(position), storage(columns[position].type).kind
+            if isinstance(vectors, ListColumn):
+                columns[position] = vectors.write(labels.astype(vectors.kind), None)
+            elif kind:
+                values = labels if kind.startswith("float") else labels.round()
+                columns[position] = self.frame.write(position, values.astype(kind))
+        return self.frame.join(columns)
 
 
 def is_transformed(column: Any) -> bool:

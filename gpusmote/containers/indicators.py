@@ -13,7 +13,7 @@ from gpusmote.devices import numbers
 
 def as_sparse_if_stored_so(table: Table) -> Table:
     """The table, opened anew if it is a pandas frame of sparse columns, which y reads as dense."""
-    frame: Any = getattr(table, "data", None)
+    frame: Any = getattr(getattr(table, "frame", None), "data", None)
     if not is_instance(frame, "pandas", "DataFrame"):
         return table
     first = frame.dtypes.iloc[0]

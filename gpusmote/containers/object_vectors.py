@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers.base import Lineage
-from gpusmote.containers.levels import is_missing
 from gpusmote.containers.vectors import NO_VECTOR, VectorColumn, length_fault
 from gpusmote.devices import Array, Cpu
 from gpusmote.devices.kernels import C_TYPES
+from gpusmote.schema.levels import is_missing
 
 
 def _length(cell: Any) -> int:
@@ -60,6 +60,7 @@ class ObjectVectors(VectorColumn):
 
     def __init__(self, cells: np.ndarray, example: Any, as_array: np.ndarray) -> None:
         self._cells, self._example, self._as_array = cells, example, as_array
+        self.kind = as_array.dtype.name
 
     @functools.cached_property
     def fault(self) -> str | None:

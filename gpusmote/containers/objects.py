@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import functools
+import math
 import numbers
 from collections.abc import Callable
 from decimal import Decimal
@@ -12,11 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.containers.arrays import ListTable
-from gpusmote.containers.frames import FrameTable
-from gpusmote.containers.levels import by_value, comparing, exact_array, factorize, is_missing
+from gpusmote.containers.base import RowSource
+from gpusmote.containers.frame import TEXT, Frame, Storage
+from gpusmote.containers.frame_table import FrameTable
 from gpusmote.containers.object_vectors import object_vectors
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Device
+from gpusmote.schema import Type
+from gpusmote.schema.levels import by_value, comparing, exact_array, factorize, is_missing
 
 _TIMES = {datetime.date: "M8[D]", datetime.datetime: "M8[us]", datetime.timedelta: "m8[us]"}
 
@@ -27,7 +31,11 @@ class Numbers(NamedTuple):
     values: np.ndarray
     missing: np.ndarray | None
     restore: Callable[[np.ndarray], np.ndarray]
-    is_time: bool = False
+    type: Type
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(self.type, self.values.dtype.name, is_rounded=True)
 
 
 def as_numbers(cells: np.ndarray) -> Numbers | None:
@@ -56,20 +64,22 @@ def _present_numbers(cells: np.ndarray, types: set[type]) -> Numbers | None:
         return functools.partial(_each, convert)
 
     if types and all_are(bool, np.bool_):
-        return Numbers(cells.astype(bool), None, by(bool))
+        return Numbers(cells.astype(bool), None, by(bool), Type.FLAG)
     if types and all_are(numbers.Integral):
         values = exact_array(by(int)(cells))
-        return Numbers(values.astype(float) if values.dtype == object else values, None, by(round))
+        values = values.astype(float) if values.dtype == object else values
+        return Numbers(values, None, by(round), Type.INTEGER)
     if all_are(numbers.Real):
-        return Numbers(cells.astype(float), None, by(float))
+        return Numbers(cells.astype(float), None, by(float), Type.NUMBER)
     if all_are(Decimal, int):
         exponents = {Decimal(cell).as_tuple().exponent for cell in cells} - {"F"}  # infinity's
         places = -min(map(int, {0, *exponents}))
-        return Numbers(cells.astype(float), None, by(functools.partial(_decimal, places)))
+        restore = by(functools.partial(_decimal, places))
+        return Numbers(cells.astype(float), None, restore, Type.NUMBER if places else Type.INTEGER)
     unit = _TIMES.get(types.pop()) if len(types) == 1 else None
     if unit and not any(getattr(cell, "tzinfo", None) for cell in cells):
         ticks = cells.astype(unit).view(np.int64)
-        return Numbers(ticks, None, functools.partial(_times, unit), is_time=True)
+        return Numbers(ticks, None, functools.partial(_times, unit), Type.TIME)
     return None
 
 
@@ -85,13 +95,14 @@ def _times(unit: str, values: np.ndarray) -> np.ndarray:
     return values.view(unit).astype(object)
 
 
-class ObjectTable(FrameTable):
+class ObjectFrame(Frame):
     """An object array of any shape. With ``as_list``, nested lists come back."""
+
+    as_one_column = RowSource.as_one_column
 
     def __init__(self, array: np.ndarray, device: Device, as_list: bool = False) -> None:
         self.array, self.device, self.shape, self._as_list = array, device, array.shape, as_list
-        self.dtypes = [array.dtype] * self.n_features
-        self._flat = array.reshape(*array.shape[:1], self.n_features)
+        self._flat = array.reshape(*array.shape[:1], math.prod(array.shape[1:]))
         if as_list:
             self.as_one_column, self.as_floats = ListTable.as_one_column, "float()"
 
@@ -102,18 +113,12 @@ class ObjectTable(FrameTable):
     def column(self, position: int) -> Any:
         return self._flat[:, position]
 
-    def kind(self, position: int) -> str | None:
+    def storage(self, position: int) -> Storage:
         found = self._numbers[position]
-        return found.values.dtype.name if found else None
+        return found.storage if found else TEXT
 
     def as_vectors(self, position: int) -> VectorColumn | None:
         return object_vectors(self.column(position))
-
-    def is_rounded(self, position: int) -> bool:
-        return True
-
-    def is_temporal(self, position: int) -> bool:
-        return bool(self.kinds[position]) and self._numbers[position].is_time
 
     def read(self, position: int) -> tuple[Array, Array | None]:
         return self._numbers[position][:2]
@@ -131,15 +136,19 @@ class ObjectTable(FrameTable):
         levels, codes = factorize(self.column(position), self.device)
         return codes, len(levels)
 
-    def label_codes(self) -> tuple[np.ndarray, np.ndarray]:
-        with comparing("y"):
-            return factorize(self.column(0), self.device)
-
     def take(self, rows: np.ndarray) -> Any:
         return self._restore(self.array[rows])
 
-    def row_bytes(self) -> int:
-        return 32 * self.n_features + self.vector_bytes()  # a pointer and a Python float
+    def cell_bytes(self) -> int:
+        return 32 * len(self.storages)  # Each cell is a pointer and a Python float.
 
     def _restore(self, array: np.ndarray) -> Any:
         return array.tolist() if self._as_list else array
+
+
+class ObjectTable(FrameTable):
+    """Its labels stay the objects that they are."""
+
+    def label_codes(self) -> tuple[np.ndarray, np.ndarray]:
+        with comparing("y"):
+            return factorize(self.frame.column(0), self.device)

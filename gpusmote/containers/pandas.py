@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Hashable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpusmote.containers.base import Columns, Lineage
-from gpusmote.containers.frames import FrameTable
-from gpusmote.containers.levels import by_value
+from gpusmote.containers.base import Columns
+from gpusmote.containers.frame import CATEGORY, TEXT, Frame, Storage, number_storage
 from gpusmote.containers.object_vectors import object_vectors
 from gpusmote.containers.objects import as_numbers
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.kernels import C_TYPES
+from gpusmote.schema import Type
+from gpusmote.schema.levels import by_value
 
 try:
     from pandas.api.internals import create_dataframe_from_blocks
@@ -34,9 +35,16 @@ def _arrow() -> Any:
 
 
 @functools.lru_cache(64)
-def _numpy_kind(dtype: np.dtype) -> str | None:
-    name = "int64" if dtype.kind in "mM" else dtype.name
-    return name if name in C_TYPES else None
+def _numpy_storage(dtype: np.dtype) -> Storage:
+    if dtype.kind in "mM":
+        return Storage(Type.TIME, "int64")
+    return number_storage(dtype.name) if dtype.name in C_TYPES else TEXT
+
+
+@functools.lru_cache(64)
+def _plain_storage(dtype: np.dtype) -> Storage:
+    """The dtype is the family, since pandas takes a block of one dtype with no copy."""
+    return _numpy_storage(dtype)._replace(family=(dtype,))
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -44,10 +52,8 @@ def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind != "O" and dtype.isnative
 
 
-class PandasTable(FrameTable):
+class PandasFrame(Frame):
     """Output has a fresh range index. NumPy columns of one dtype are read and returned as views."""
-
-    as_one_column = "X.to_frame()"
 
     def __init__(self, data: Any, device: Device) -> None:
         self.data, self.device, self.shape = data, device, data.shape
@@ -60,21 +66,24 @@ class PandasTable(FrameTable):
         series = self.data.iloc[:, position] if self.data.ndim == 2 else self.data
         return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
-    def kind(self, position: int) -> str | None:
+    def storage(self, position: int) -> Storage:
         dtype = self.dtypes[position]
+        if _is_plain(dtype):
+            return _plain_storage(dtype)
         if isinstance(dtype, np.dtype):
             if dtype.kind != "O":
-                return _numpy_kind(dtype)
+                return _numpy_storage(dtype)
             found = self._objects[position] = as_numbers(self.column(position))
-            return found.values.dtype.name if found else None
+            return found.storage if found else TEXT
         if isinstance(dtype, pd.SparseDtype):
-            return _numpy_kind(dtype.subtype) if dtype.kind in "biuf" else None
+            return _numpy_storage(dtype.subtype) if dtype.kind in "biuf" else TEXT
         if isinstance(dtype, pd.ArrowDtype):
-            return _arrow().kind(dtype.pyarrow_dtype)
-        if isinstance(dtype, (pd.DatetimeTZDtype, pd.PeriodDtype)):
-            return "int64"
-        is_masked = issubclass(dtype.construct_array_type(), _MASKED)
-        return _numpy_kind(dtype.numpy_dtype) if is_masked else None
+            return _arrow().storage(dtype.pyarrow_dtype)
+        if isinstance(dtype, _TWO_DIMENSIONAL):
+            return Storage(Type.TIME, "int64")
+        if issubclass(dtype.construct_array_type(), _MASKED):
+            return _numpy_storage(dtype.numpy_dtype)
+        return CATEGORY if isinstance(dtype, pd.CategoricalDtype) else TEXT
 
     def as_vectors(self, position: int) -> VectorColumn | None:
         dtype = self.dtypes[position]
@@ -82,26 +91,6 @@ class PandasTable(FrameTable):
             return _arrow().arrow_vectors(self.column(position).__arrow_array__(), self.device)
         is_object = isinstance(dtype, np.dtype) and dtype.kind == "O"
         return object_vectors(self.column(position)) if is_object else None
-
-    def is_rounded(self, position: int) -> bool:
-        dtype = self.dtypes[position]
-        if isinstance(dtype, pd.ArrowDtype):
-            return _arrow().is_rounded(dtype.pyarrow_dtype)
-        return isinstance(dtype, np.dtype) and dtype.kind == "O"
-
-    def is_temporal(self, position: int) -> bool:
-        dtype = self.dtypes[position]
-        if self.kinds[position] is None:
-            return False
-        if position in self._objects:
-            return self._objects[position].is_time
-        if isinstance(dtype, pd.ArrowDtype):
-            return _arrow().is_temporal(dtype.pyarrow_dtype)
-        return dtype.kind not in "biuf"
-
-    def family(self, position: int) -> Hashable:
-        dtype = self.dtypes[position]
-        return (dtype,) if _is_plain(dtype) else self.kinds[position]
 
     def read(self, position: int) -> tuple[Array, Array | None]:
         if position in self._objects:
@@ -113,18 +102,19 @@ class PandasTable(FrameTable):
         if isinstance(column, _MASKED):
             values, nulls = column.to_numpy(dtype.numpy_dtype, na_value=0), column.isna()
         elif dtype.kind in "biuf":
-            return np.asarray(column, self.kinds[position]), None
+            return np.asarray(column, self.storages[position].kind), None
         else:
             values = column.view(np.int64)
             nulls = values == _NAT
         return values, nulls if nulls.any() else None
 
-    def read_block(self, positions: list[int]) -> Columns:
-        dtype, kind = self.dtypes[positions[0]], str(self.kinds[positions[0]])
+    def read_block(self, positions: list[int]) -> Columns | None:
+        dtype, kind = self.dtypes[positions[0]], str(self.storages[positions[0]].kind)
         if not _is_plain(dtype):
-            return super().read_block(positions)
-        some = self.data if len(positions) == self.n_features else self.data.take(positions, axis=1)
-        data = some.to_numpy().reshape(self.n_rows, -1).view(kind)
+            return None
+        is_whole = len(positions) == len(self.dtypes)
+        some = self.data if is_whole else self.data.take(positions, axis=1)
+        data = some.to_numpy().reshape(self.shape[0], -1).view(kind)
         return Columns(Block(data, kind), positions, data == _NAT if dtype.kind in "mM" else None)
 
     def write(self, position: int, values: Array) -> Any:
@@ -153,7 +143,8 @@ class PandasTable(FrameTable):
     @functools.cached_property
     def _in_chunks(self) -> set[int]:
         """The positions of the columns that are in several Arrow chunks, like Parquet's text."""
-        others = (p for p, dtype in enumerate(self.dtypes) if not isinstance(dtype, np.dtype))
+        unchunked = np.dtype, pd.SparseDtype
+        others = (p for p, dtype in enumerate(self.dtypes) if not isinstance(dtype, unchunked))
         return {
             position
             for position in others
@@ -181,20 +172,12 @@ class PandasTable(FrameTable):
         codes, levels = pd.factorize(column)
         return codes + 1, len(levels) + 1  # the first is for nulls
 
-    @property
-    def by_column(self) -> bool:
-        is_plain = all(_is_plain(self.dtypes[c.positions[0]]) for c in self.columns)
-        return super().by_column and not is_plain
+    def takes_block(self, positions: Sequence[int], n_rows: int) -> bool:
+        return _is_plain(self.dtypes[positions[0]])
 
-    def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
-        made, pieces = self.voted(lineage), []
-        for columns, block in zip(self.columns, blocks, strict=True):
-            dtype = self.dtypes[columns.positions[0]]
-            if _is_plain(dtype):
-                pieces.append((block.view(dtype).T, columns.positions))
-            else:
-                made |= self.write_block(columns, block, lineage)
-        return self._from_pieces(pieces + [self._piece(p, column) for p, column in made.items()])
+    def join_blocks(self, columns: dict[int, Any], blocks: list[tuple[Array, Any]]) -> Any:
+        pieces = [(block.view(self.dtypes[places[0]]).T, places) for block, places in blocks]
+        return self._from_pieces(pieces + [self._piece(p, column) for p, column in columns.items()])
 
     def join(self, columns: list[Any]) -> Any:
         return self._from_pieces([self._piece(p, column) for p, column in enumerate(columns)])
@@ -256,10 +239,6 @@ class PandasTable(FrameTable):
             if _is_plain(dtype):
                 found.setdefault(dtype, []).append(position)
         return [(self.data.iloc[:, some].to_numpy(), some) for some in found.values()]
-
-    def row_bytes(self) -> int:
-        cells = sum(dtype.itemsize if isinstance(dtype, np.dtype) else 8 for dtype in self.dtypes)
-        return cells + self.vector_bytes()
 
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
         index = self.data.index.take(rows)

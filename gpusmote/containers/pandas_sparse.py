@@ -11,16 +11,17 @@ import pandas as pd
 from scipy import sparse
 
 from gpusmote.containers.base import Columns, Lineage
-from gpusmote.containers.pandas import PandasTable
+from gpusmote.containers.frame_table import FrameTable
+from gpusmote.containers.pandas import PandasFrame
 from gpusmote.containers.sparse import check_dense_cells
 from gpusmote.devices import Array, Block, numbers
 from gpusmote.devices.sparse import interpolate
 
 
-def is_mostly_sparse(table: PandasTable) -> bool:
+def is_mostly_sparse(frame: PandasFrame) -> bool:
     """Otherwise, reading the sparse columns as dense ones at most doubles the frame."""
-    count = sum(isinstance(dtype, pd.SparseDtype) for dtype in table.dtypes)
-    return len(table.shape) == 2 and 2 * count > table.n_features
+    count = sum(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
+    return len(frame.shape) == 2 and 2 * count > len(frame.dtypes)
 
 
 def _omits_zeros(dtype: Any) -> bool:
@@ -37,30 +38,26 @@ def _sparse_array(like: Any, values: np.ndarray, rows: np.ndarray, n: int) -> An
     return type(like)(values, sparse_index=index, dtype=like.dtype)
 
 
-class SparseFrameTable(PandasTable):
+class SparseFrameTable(FrameTable):
     """The search sees one CSR array. Rows are made in one for each number type."""
 
+    frame: PandasFrame
     sparse = True
 
     @functools.cached_property
     def _arrays(self) -> list[Any]:
-        return [series.array for _, series in self.data.items()]
+        return [series.array for _, series in self.frame.data.items()]
 
     @functools.cached_property
     def _zero_filled(self) -> list[bool]:
-        return [_omits_zeros(dtype) for dtype in self.dtypes]
+        return [_omits_zeros(dtype) for dtype in self.frame.dtypes]
 
     @functools.cached_property
     def _stored(self) -> int:
         return sum(getattr(array, "npoints", self.n_rows) for array in self._arrays)
 
-    def column(self, position: int) -> Any:
-        if isinstance(self.dtypes[position], np.dtype):
-            return super().column(position)
-        return self._arrays[position]
-
-    def family(self, position: int) -> Hashable:
-        return self.kinds[position]
+    def _family(self, position: int) -> Hashable:
+        return self.frame.storages[position].kind
 
     def _matrix(self, positions: list[int], wide: bool = False) -> Any:
         """Columns of one kind as a CSR array, or if ``wide`` of any, with NaN for a null."""
@@ -89,29 +86,29 @@ class SparseFrameTable(PandasTable):
         return sparse.csc_array((data, np.concatenate(rows), starts), shape).tocsr()
 
     def _read_dense(self, position: int) -> tuple[Array, Array | None]:
-        """:meth:`read`, or for vectors the same with a row for each."""
-        if position not in self.vectors:
-            return self.read(position)
-        values, nulls = self.vectors[position].values
+        """A column and its nulls, or for vectors the same with a row for each."""
+        if position not in self.frame.vectors:
+            return self.frame.read(position)
+        values, nulls = self.frame.vectors[position].values
         return values[np.arange(self.n_rows)], nulls
 
     @functools.cached_property
-    def _families(self) -> list[Columns]:
+    def _blocks_by_kind(self) -> list[Columns]:
         found = []
-        for positions in self.families():
+        for positions in self._block_positions():
             matrix = self._matrix(positions)
-            if positions[0] in self.vectors:
+            if positions[0] in self.frame.vectors:
                 positions = positions * matrix.shape[1]
             found.append(Columns(Block(matrix, matrix.dtype.name), positions))
         return found
 
     @functools.cached_property
     def columns(self) -> list[Columns]:
-        positions = self.numeric.tolist()
+        positions = self.schema.numeric.tolist()
         if not positions:
             return [Columns(Block(sparse.csr_array((self.n_rows, 0)), "float64"), positions)]
-        if len(self._families) == 1 and all(self._zero_filled[p] for p in positions):
-            return self._families
+        if len(self._blocks_by_kind) == 1 and all(self._zero_filled[p] for p in positions):
+            return self._blocks_by_kind
         return [Columns(Block(self._matrix(positions, wide=True), "float64"), positions)]
 
     def gather(self, rows: np.ndarray) -> Array:
@@ -119,7 +116,7 @@ class SparseFrameTable(PandasTable):
 
     def codes(self, position: int) -> tuple[Array, int]:
         check_dense_cells(
-            self.n_rows * len(self.categorical),
+            self.n_rows * len(self.schema.not_interpolated),
             self._stored,
             "Reading sparse columns as categories",
             "Give each category as one column of codes.",
@@ -127,22 +124,22 @@ class SparseFrameTable(PandasTable):
         return super().codes(position)
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
-        made, (seed, neighbor) = self.voted(lineage), lineage.parents[:2]
-        for block, positions, _ in self._families:
-            if self.columns is self._families:
+        made, (seed, neighbor) = self._from_donors(lineage), lineage.parents[:2]
+        for block, positions, _ in self._blocks_by_kind:
+            if self.columns is self._blocks_by_kind:
                 out = blocks[0]
             elif lineage.cosine:
                 out = self._narrowed(blocks[0], block, positions, lineage)
             else:
                 out = interpolate(self.device, block, lineage.parents, False)
-            if positions[0] in self.vectors:
+            if positions[0] in self.frame.vectors:
                 made[positions[0]] = self._vector_rows(positions[0], out.toarray(), lineage)
             else:
                 made |= self._split(out, positions, seed, neighbor)
-        return self.join([made[position] for position in range(self.n_features)])
+        return self.frame.join([made[position] for position in range(self.n_features)])
 
     def _vector_rows(self, position: int, rows: np.ndarray, lineage: Lineage) -> Any:
-        vectors, (seed, neighbor) = self.vectors[position], lineage.parents[:2]
+        vectors, (seed, neighbor) = self.frame.vectors[position], lineage.parents[:2]
         given, nulls = vectors.values
         if nulls is not None:
             np.copyto(rows, given[seed], where=nulls[seed] | nulls[neighbor])
@@ -152,7 +149,9 @@ class SparseFrameTable(PandasTable):
         """A length spans all columns, so new rows come from ``wide``, and copies from ``block``."""
         seed, neighbor = lineage.parents[:2]
         moved = seed != neighbor
-        new = wide[np.flatnonzero(moved)][:, np.flatnonzero(np.isin(self.numeric, positions))]
+        new = wide[np.flatnonzero(moved)][
+            :, np.flatnonzero(np.isin(self.schema.numeric, positions))
+        ]
         with np.errstate(invalid="ignore"):  # A null is NaN here, and `_split` puts it back.
             new.data = numbers.narrow(new.data, block.kind)
         both = sparse.vstack([block.data, new], format="csr")
@@ -171,11 +170,11 @@ class SparseFrameTable(PandasTable):
             else:
                 dense = np.zeros(n, values.dtype)
                 dense[rows] = values
-                given, nulls = self.read(position)
+                given, nulls = self.frame.read(position)
                 given = np.asarray(given)
                 if nulls is not None:
                     np.copyto(dense, given[seed], where=nulls[seed] | nulls[neighbor])
-                made[position] = self.patch(position, given, dense, seed)
+                made[position] = self._patch(position, given, dense, seed)
         return made
 
     @functools.cached_property
@@ -183,16 +182,16 @@ class SparseFrameTable(PandasTable):
         """The zero-filled columns, as a CSR array for each kind: pandas would take each alone."""
         found: dict[Any, list[int]] = {}
         for position in np.flatnonzero(self._zero_filled).tolist():
-            found.setdefault(self.dtypes[position].subtype, []).append(position)
+            found.setdefault(self.frame.dtypes[position].subtype, []).append(position)
         return [(self._matrix(positions), positions) for positions in found.values()]
 
     def take(self, rows: np.ndarray) -> Any:
         made: dict[int, Any] = {}
         for matrix, positions in self._movable:
             made |= self._split(matrix[rows], positions, rows, rows)
-        return self.join(
-            [made[p] if p in made else self.column(p).take(rows) for p in range(self.n_features)]
+        return self.frame.join(
+            [made[p] if p in made else self.frame.rows_of(p, rows) for p in range(self.n_features)]
         )
 
     def row_bytes(self) -> int:
-        return 8 + 12 * self._stored // self.n_rows + self.vector_bytes()
+        return 8 + 12 * self._stored // self.n_rows + self._vector_bytes()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from gpusmote.containers.base import RowSource
 from gpusmote.devices import Array, Device
+from gpusmote.schema import Schema
 
 
 class Header(RowSource):
@@ -15,23 +17,11 @@ class Header(RowSource):
 
     def __init__(self, table: RowSource, n_rows: int, device: Device) -> None:
         self._table, self.device, self.shape = table, device, (n_rows, *table.shape[1:])
-        self.names, self.sparse, self.categorical = table.names, table.sparse, table.categorical
-        self.excluded = table.excluded
+        self.names, self.sparse = table.names, table.sparse
 
-    def text_columns(self) -> list[int]:
-        return self._table.text_columns()
-
-    def vector_columns(self) -> list[int]:
-        return self._table.vector_columns()
-
-    def vector_width(self, position: int) -> int:
-        return self._table.vector_width(position)
-
-    def has_category_type(self, position: int) -> bool:
-        return self._table.has_category_type(position)
-
-    def time_columns(self) -> list[int]:
-        return self._table.time_columns()
+    @functools.cached_property
+    def schema(self) -> Schema:
+        return self._table.schema
 
     def row_bytes(self) -> int:
         return self._table.row_bytes()

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from gpusmote.containers.base import Columns, Lineage, Table
-from gpusmote.containers.levels import factorize
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.kernels import C_TYPES
+from gpusmote.schema.levels import factorize
 
 
 def check_dense_cells(cells: int, stored: int, action: str, remedy: str) -> None:
@@ -48,20 +48,20 @@ class SparseTable(Table):
 
     def gather(self, rows: np.ndarray) -> Array:
         some = self.columns[0].block.data[rows].astype(np.float64, copy=False)
-        return some[:, self.numeric] if len(self.categorical) else some
+        return some[:, self.schema.numeric] if self.schema.not_interpolated else some
 
     @functools.cached_property
     def _categories(self) -> Any:
         check_dense_cells(
-            self.n_rows * len(self.categorical),
+            self.n_rows * len(self.schema.not_interpolated),
             self._csr.nnz,
             "Reading sparse columns as categories",
             "Give each category as one column of codes.",
         )
-        return self._csr[:, np.array(self.categorical)].toarray()
+        return self._csr[:, np.array(self.schema.not_interpolated)].toarray()
 
     def _category(self, position: int) -> np.ndarray:
-        return self._categories[:, np.searchsorted(self.categorical, position)]
+        return self._categories[:, np.searchsorted(self.schema.not_interpolated, position)]
 
     def codes(self, position: int) -> tuple[Array, int]:
         levels, codes = factorize(self._category(position), self.device)
@@ -78,8 +78,8 @@ class SparseTable(Table):
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         out = blocks[0]
-        if len(self.categorical):
-            chosen = np.array(self.categorical)
+        if self.schema.not_interpolated:
+            chosen = np.array(self.schema.not_interpolated)
             cells = [self._categories[lineage.donor_rows(j), j] for j in range(len(chosen))]
             voted = sparse.csr_array(np.stack(cells, axis=1))
             out.data[np.isin(out.indices, chosen)] = 0

@@ -223,7 +223,7 @@ class TorchTable(TensorTable):
             return made
         from gpusmote.containers.gradients import attach
 
-        return attach(made, self.tensor, lineage, self.categorical)
+        return attach(made, self.tensor, lineage, self.schema.not_interpolated)
 
 
 class JaxTable(TensorTable):
@@ -251,7 +251,9 @@ class JaxTable(TensorTable):
             with self.scope():
                 array = self.device.xp.from_dlpack(data)
             self._in_flight: collections.deque[Any] = collections.deque()
-            weakref.finalize(self, _drain, self._in_flight, array).atexit = False
+            # Copies of this table with other roles share the token, so the last of them drains.
+            self._token = _Token()
+            weakref.finalize(self._token, _drain, self._in_flight, array).atexit = False
         super().__init__(self._bits(array), self.device, kind)
 
     def _open_gpu(self, data: Any, host: Device) -> Device:
@@ -317,6 +319,10 @@ class JaxTable(TensorTable):
         self._in_flight.append((self.device.xp.cuda.get_current_stream().record(), array))
         with self._full_width():
             return self._jax.numpy.from_dlpack(array)
+
+
+class _Token:
+    """An object that can be weakly referenced."""
 
 
 def _drain(in_flight: collections.deque[Any], source: Array) -> None:

@@ -24,6 +24,9 @@ NO_VECTOR = -1
 class VectorColumn(ABC):
     """One column of a table. Nothing is read until it is asked for."""
 
+    #: The number type of the items.
+    kind: str
+
     @property
     @abstractmethod
     def fault(self) -> str | None:

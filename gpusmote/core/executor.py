@@ -26,12 +26,12 @@ class Executor:
         self.table, self.plan = table, plan
         _check_gradient(table, plan)
         columns = [] if plan.copies else table.columns
-        self._width = table.n_features if plan.copies else table.width
+        self._width = table.n_features if plan.copies else table.schema.width
         self._positions = [] if plan.copies else table.block_places
         spans_all = len(columns) == 1 and len(columns[0].positions) == self._width
-        self._categorical = table.categorical if spans_all else ()
+        self._categorical = table.schema.not_interpolated if spans_all else ()
         if plan.noise is not None and not spans_all:  # Only the number columns have noise.
-            self._positions = [table.numeric_places.searchsorted(p) for p in self._positions]
+            self._positions = [table.schema.numeric_places.searchsorted(p) for p in self._positions]
         blocks, nulls = [c.block for c in columns], [c.missing for c in columns]
         self._generator = RowGenerator(table.device, plan, blocks, self._categorical, nulls)
 
@@ -173,6 +173,6 @@ class Executor:
 def _check_gradient(table: Table, plan: Plan) -> None:
     if not table.differentiable:
         return
-    if plan.noise is not None or len(table.categorical) == table.n_features:
+    if plan.noise is not None or len(table.schema.not_interpolated) == table.n_features:
         cause = "a vote on categories" if plan.noise is None else "the noise of shrinkage"
         raise ValueError(f"X requires grad, but {cause} cannot carry a gradient. Pass X.detach().")

@@ -118,7 +118,7 @@ def _majorities(flags: Any, tables: DrawTables) -> Any:
 
 def _flags(table: Table) -> Any:
     """y as a boolean CSR array. Raises unless it is a matrix of 0s and 1s."""
-    if table.n_features == 1 and table.vector_columns() and not table.text_columns():
+    if table.n_features == 1 and table.schema.widths and not table.schema.text:
         return _flags_of_vectors(table)
     if len(table.shape) != 2 or table.n_features < 2:
         raise ValueError(
@@ -135,7 +135,7 @@ def _flags(table: Table) -> Any:
         row, column = int(rows[0]), int(columns[0])
         raise ValueError(
             f"{_ACCEPTED}, but y has {values[row, column]} in row {row}, column "
-            f"{table.column_name(column)}. Write 1 where a row has the label, and 0 elsewhere."
+            f"{table.schema.spell(column)}. Write 1 where a row has the label, and 0 elsewhere."
         )
     return flags
 

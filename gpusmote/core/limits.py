@@ -20,10 +20,10 @@ def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> N
         raise ValueError("X is empty: it has no rows.")
     # As in scikit-learn, a flat array of numbers is refused: it might be one row or one column.
     is_number_array = isinstance(table, ArrayTable) and not (
-        isinstance(table, ListTable) or table.text_columns()
+        isinstance(table, ListTable) or table.schema.text
     )
     takes_flat = moves_rows and not is_number_array
-    if not table.shape or (len(table.shape) == 1 and not (takes_flat or table.vector_columns())):
+    if not table.shape or (len(table.shape) == 1 and not (takes_flat or table.schema.widths)):
         raise ValueError(
             f"X must have a row of features for each sample, but has shape {table.shape}. For one "
             f"feature, pass {table.as_one_column}."

@@ -43,7 +43,7 @@ def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
         tables = _with_step_ranges(tables, plans, asked)
 
     donors = None
-    if asked and plans[0].votes and problem.table.measured_categories:
+    if asked and plans[0].votes and problem.table.schema.categories:
         donors = votes.donors(problem, tables, plans[0].seed_votes)
     noises = [plan.noise for plan in plans if plan.noise is not None]
     return Plan(

@@ -14,11 +14,14 @@ import numpy as np
 from gpusmote.containers import RowSource, Table, as_table
 from gpusmote.core.limits import check_neighbor_lists, check_shapes
 from gpusmote.core.target import Target
+from gpusmote.core.warn import warn
 from gpusmote.devices import Cpu, call, rng
 from gpusmote.devices.threads import thread_count
 from gpusmote.neighbors import statistics
 from gpusmote.neighbors.index import NeighborIndex, Request, neighbor_count
 from gpusmote.neighbors.metric import Distance, Metric
+from gpusmote.schema import Schema
+from gpusmote.schema.roles import names_warning
 
 if TYPE_CHECKING:
     from gpusmote.samplers.base import Sampler
@@ -151,7 +154,7 @@ class Problem:
 
     def median_deviation(self, code: int) -> float:
         """The median of those; 0 if there are no number columns."""
-        if not len(self.table.numeric):
+        if not self.table.schema.n_numbers:
             return 0.0
         if code not in self._median_deviations:
             self._median_deviations[code] = float(np.median(self.deviations(code)))
@@ -163,7 +166,7 @@ class Problem:
 
     def mismatch(self, code: int) -> float | None:
         """How far apart two categories are for the seeds of a class, if the class decides that."""
-        if not self.table.measured_categories or self.distance.metric.value_difference:
+        if not self.table.schema.categories or self.distance.metric.value_difference:
             return None
         return self.median_deviation(code) or 1.0
 
@@ -185,6 +188,7 @@ def prepare(
     y: Any,
     *,
     requested: Counts | None = None,
+    schema: Callable[[RowSource], Schema] | None = None,
     metric: Callable[[RowSource], Metric] | None = None,
     scale_rows: Any = None,
     index: Callable[[Distance, Target, Counts], NeighborIndex] | None = None,
@@ -199,6 +203,8 @@ def prepare(
     y : container
     requested : dict or None
         Replaces ``sampling_strategy``, for a caller that has counted more rows than it passes.
+    schema : callable or None
+        Replaces the sampler's ``choose_schema``, and the warning of roles that names decide.
     metric : callable or None
         Replaces the sampler's ``choose_metric``.
     scale_rows : container or None
@@ -213,15 +219,20 @@ def prepare(
     check_shapes(table, y_table, sampler.copies_rows)
     with y_table.scope():
         target = sampler.read_target(y_table)
-        table.leave_out_labels(y_table)
+        table = table.marking_labels(y_table)
     if requested is None:
         requested = sampler.requested_counts(target)
 
     with call.current, table.scope():
+        if schema is not None:
+            table = table.with_schema(schema(table))
+        elif not sampler.copies_rows:
+            table = table.with_schema(sampler.choose_schema(table))
+            if table.schema.by_name:
+                warn(names_warning(table.schema))
         chosen = (metric or sampler.choose_metric)(table)
         if scale_rows is not None:
-            scale_rows = as_table(scale_rows, host, "X")
-            scale_rows.declare(table.categorical, type(sampler).__name__)
+            scale_rows = as_table(scale_rows, host, "X").with_schema(table.schema)
         distance = Distance(table, chosen, target.codes, scale_rows)
         if index is None:
             neighbors = NeighborIndex(distance, sampler.device, sampler.engine)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers import Table
-from gpusmote.containers.levels import factorize
 from gpusmote.core import bins
 from gpusmote.core.plan import Plan
 from gpusmote.core.target import Target, host_values
+from gpusmote.schema.levels import factorize
 
 
 class Ranges(Target):
@@ -47,7 +47,7 @@ def _numbers(table: Table) -> np.ndarray:
             "columns, or for a multilabel target use MLSMOTE."
         )
     values = host_values(table).reshape(-1)
-    if values.dtype.kind not in "iuf" or table.time_columns():
+    if values.dtype.kind not in "iuf" or table.schema.times:
         raise ValueError(
             "SMOTER takes numbers as y, and not text, categories, booleans or times. Convert y to "
             "numbers, or for class labels use SMOTE."

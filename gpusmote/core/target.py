@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers import Table
-from gpusmote.containers.levels import factorize, is_missing
 from gpusmote.core import bins
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Plan
+from gpusmote.schema.levels import factorize, is_missing
 
 _ACCEPTED = "y must hold one class label a row (numbers, text or booleans), or be one-hot."
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpusmote.core import one_hot
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array, Device, DrawTables
+from gpusmote.schema import one_hot
 
 
 def donors(problem: Problem, tables: DrawTables, seed_votes: bool) -> np.ndarray:
     """For each seed and column that is not interpolated, the row that gives its value."""
     table, winners = problem.table, _winners(problem, tables, seed_votes)
-    if not len(table.excluded):
+    if not len(table.schema.unmeasured):
         return winners
-    rows = tables.seeds[:, None].repeat(len(table.categorical), axis=1)
-    rows[:, np.searchsorted(table.categorical, table.measured_categories)] = winners
+    rows = tables.seeds[:, None].repeat(len(table.schema.not_interpolated), axis=1)
+    rows[:, np.searchsorted(table.schema.not_interpolated, table.schema.categories)] = winners
     return rows
 
 
@@ -32,7 +32,7 @@ def _winners(problem: Problem, tables: DrawTables, seed_votes: bool) -> np.ndarr
 
     codes = problem.category_codes(rows)
     leader = np.arange(codes.shape[1])
-    for group in one_hot.groups(problem.table, rows, codes):
+    for group in one_hot.voting_groups(problem.table, rows, codes):
         leader[group.columns] = group.columns[0]
         codes[:, group.columns[0]] = group.levels
     leaders, ballot_of_column = np.unique(leader, return_inverse=True)

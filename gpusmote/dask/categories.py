@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusmote.containers import Table, as_table
-from gpusmote.containers.levels import comparing, is_missing
 from gpusmote.dask.classes import GrowingClasses, Piece, are_among
 from gpusmote.dask.graph import later
 from gpusmote.dask.pieces import join
@@ -16,12 +14,10 @@ from gpusmote.devices import Cpu
 from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory
 from gpusmote.neighbors.metric import level_profiles
+from gpusmote.schema.levels import comparing, merge_levels
 
 _TALLIES_PER_SUM = 8
 _BYTES_PER_CELL = 16  # At the least, the client holds two copies of a code, and its winning row.
-
-#: The code of each level of a column, by its :func:`_key`.
-Codebook = dict[Hashable, int]
 
 
 class _Column(NamedTuple):
@@ -35,26 +31,18 @@ class Categories:
     """On the client, the measured category columns of the classes that grow, as codes."""
 
     def __init__(self, classes: GrowingClasses) -> None:
-        self._classes, self._positions = classes, classes.table.measured_categories
-        self._codebooks: list[Codebook] = [{} for _ in self._positions]
-        self._levels: list[list[Any]] = [[] for _ in self._positions]
+        self._classes, self._positions = classes, classes.table.schema.categories
         _check_room(sum(len(group.rows) for group in classes.groups), len(self._positions))
         found = classes.on_each(_read_piece, [group.rows for group in classes.groups])
-        codes = [
-            np.column_stack([self._recoded(j, column) for j, column in enumerate(columns)])
-            for columns in found
-        ]
+        self._levels, codes = [], []
+        for pieces in zip(*found, strict=True):
+            levels, shared = merge_levels([piece.levels for piece in pieces])
+            self._levels.append(levels)
+            recoded = [own[piece.codes] for own, piece in zip(shared, pieces, strict=True)]
+            codes.append(np.concatenate(recoded, dtype=np.int32))
         rows = np.concatenate([group.rows for group in classes.groups])
         self._rows, first = np.unique(rows, return_index=True)
-        self._codes = np.concatenate(codes)[first]
-
-    def _recoded(self, j: int, column: _Column) -> np.ndarray:
-        codebook, shared = self._codebooks[j], []
-        for level in column.levels:
-            shared.append(codebook.setdefault(_key(level), len(codebook)))
-            if len(codebook) > len(self._levels[j]):
-                self._levels[j].append(level)
-        return np.array(shared, np.int32)[column.codes]
+        self._codes = np.column_stack(codes)[first]
 
     def holds(self, position: int, rows: np.ndarray) -> bool:
         return position in self._positions and are_among(rows, self._rows)
@@ -73,10 +61,10 @@ class Categories:
     def _tallies(self) -> list[np.ndarray]:
         """For each column, the rows of each level and class. Each partition counts its own."""
         X, target, graph = self._classes.X, self._classes.target, self._classes.graph
-        codebooks = graph.add(dict(zip(self._positions, self._codebooks, strict=True)))
+        levels = graph.add(dict(zip(self._positions, self._levels, strict=True)))
         examples, n_classes = graph.add(X.examples), len(target.classes)
         tallies = [
-            graph.add(later(_tally, part, examples, codebooks, target.codes[span], n_classes))
+            graph.add(later(_tally, part, examples, levels, target.codes[span], n_classes))
             for part, span in zip(X.parts, X.spans(), strict=True)
         ]
         while len(tallies) > 1:
@@ -95,37 +83,32 @@ def _check_room(n_rows: int, n_columns: int) -> None:
         )
 
 
-def _key(level: Any) -> Hashable:
-    return None if is_missing(level) else level
-
-
 def _read_column(table: Table, position: int, rows: np.ndarray) -> _Column:
-    with comparing(f"column {table.column_name(position)}"):
+    with comparing(f"column {table.schema.spell(position)}"):
         codes = table.device.download(table.codes(position)[0])[rows]
     _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
     return _Column(codes.astype(np.min_scalar_type(len(first))), table.cells(position, rows[first]))
 
 
 def _read_piece(piece: Piece, held: Any, rows: np.ndarray) -> list[_Column]:
-    table, places = piece.roles.table(held), piece.numbers.searchsorted(rows)
+    table, places = piece.table(held), piece.numbers.searchsorted(rows)
     with table.scope():
-        return [_read_column(table, position, places) for position in table.measured_categories]
+        return [_read_column(table, position, places) for position in table.schema.categories]
 
 
 def _tally(
-    part: Any, examples: Any, codebooks: dict[int, Codebook], classes: np.ndarray, n_classes: int
+    part: Any, examples: Any, known: dict[int, list[Any]], classes: np.ndarray, n_classes: int
 ) -> list[np.ndarray]:
     """Levels that no growing class has are never measured, and are not counted."""
     table = as_table(join(part, examples) if len(examples) else part, Cpu(), "X")
     tallies = []
-    for position, codebook in codebooks.items():
+    for position, wanted in known.items():
         with table.scope():
-            codes, levels = _read_column(table, position, np.arange(len(part)))
-        other = len(codebook)
-        shared = np.array([codebook.get(_key(level), other) for level in levels])
-        cells = shared[codes] * n_classes + classes
-        tally = np.bincount(cells, minlength=(other + 1) * n_classes)
-        tallies.append(tally.reshape(-1, n_classes)[:other])
+            codes, own = _read_column(table, position, np.arange(len(part)))
+        levels, (wanted_codes, own_codes) = merge_levels([wanted, own])
+        cells = own_codes[codes] * n_classes + classes
+        tally = np.bincount(cells, minlength=len(levels) * n_classes)
+        tallies.append(tally.reshape(-1, n_classes)[wanted_codes])
     return tallies
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusmote.containers import RowSource, Table, as_table
+from gpusmote.containers import Table, as_table
 from gpusmote.containers.sources import Excerpt
 from gpusmote.core.problem import Counts
 from gpusmote.core.target import Target
@@ -20,24 +20,9 @@ from gpusmote.devices import Cpu
 from gpusmote.devices.threads import thread_count
 from gpusmote.neighbors import statistics
 from gpusmote.neighbors.metric import Distance, Metric
+from gpusmote.schema import Schema
 
 _GROUP_BYTES = 32 << 20  # Small classes travel together up to this size, to keep the graph small.
-
-
-class Roles(NamedTuple):
-    """What the sampler has declared of X's columns, for a worker to declare of its piece."""
-
-    categorical: Sequence[int]
-    excluded: Sequence[int]
-
-    @classmethod
-    def of(cls, table: RowSource) -> Roles:
-        return cls(table.categorical, table.excluded)
-
-    def table(self, piece: Any, n_jobs: int = 1) -> Table:
-        table = as_table(piece, Cpu(thread_count(n_jobs)), "X")
-        table.declare(self.categorical, "This method", self.excluded)
-        return table
 
 
 class Group(NamedTuple):
@@ -57,11 +42,14 @@ class Piece(NamedTuple):
     #: The ascending numbers of those rows, among all ``n_rows``.
     numbers: np.ndarray
     n_rows: int
-    roles: Roles
+    schema: Schema
     metric: Metric
 
+    def table(self, held: Any, n_jobs: int = 1) -> Table:
+        return as_table(held, Cpu(thread_count(n_jobs)), "X").with_schema(self.schema)
+
     def distance(self, held: Any, n_jobs: int = 1) -> Distance:
-        return _PieceDistance(self.roles.table(held, n_jobs), self)
+        return _PieceDistance(self.table(held, n_jobs), self)
 
 
 class _PieceDistance(Distance):
@@ -116,9 +104,9 @@ class GrowingClasses:
         """The rows that measuring a group takes: its own, and any sample of all classes."""
         table, rows = self.table, self.groups[number].rows
         if self.metric.needs_sample(table):
-            sample = statistics.scale_sample(table.n_rows, len(table.numeric))
+            sample = statistics.scale_sample(table.n_rows, table.schema.n_numbers)
             rows = _union([rows, sample])
-        return Piece(rows, table.n_rows, Roles.of(table), self.metric)
+        return Piece(rows, table.n_rows, table.schema, self.metric)
 
     def held(self, number: int, piece: Piece) -> Any:
         """The container of a group's piece, or the task for it."""

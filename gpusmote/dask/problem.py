@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,10 +37,11 @@ def prepare_on_client(
         classes = GrowingClasses(distance, target, requested, X, graph, cluster)
         return ClusterIndex(distance, classes, sampler)
 
-    columns = _Columns(X)
-    with prepare(sampler, columns, y, index=index) as problem:
-        yield ClusterProblem(**vars(problem))
-    columns.categories = None  # A cycle would keep the gathered classes until it was collected.
+    with prepare(sampler, _Columns(X), y, index=index) as prepared:
+        problem = ClusterProblem(**vars(prepared))
+        yield problem
+    # A cycle would keep the gathered classes until it was collected.
+    problem.table.categories = None
 
 
 class _Columns(Header):
@@ -53,15 +54,9 @@ class _Columns(Header):
         #: Once these are read, they answer for their rows.
         self.categories: Categories | None = None
 
-    def declare(
-        self, categorical: Sequence[int] | None, method: str, excluded: Sequence[int] = ()
-    ) -> None:
-        super().declare(categorical, method, excluded)
-        self._table.declare(self.categorical, method, self.excluded)
-
-    def vector_width(self, position: int) -> int:
+    def check_vectors(self, position: int) -> None:
         try:
-            return super().vector_width(position)
+            return self._table.check_vectors(position)
         except ValueError:  # Its message would number the example rows, and not those of X.
             rows = self._X.example_rows
             cells = self._table.cells(position, np.arange(len(rows)))
@@ -71,7 +66,7 @@ class _Columns(Header):
             first_rows.setdefault(what, row)
         found = ", and ".join(f"{what} in row {row}" for what, row in [*first_rows.items()][:3])
         raise ValueError(
-            f"Column {self.column_name(position)} of X has {found}. Each row needs a vector of "
+            f"Column {self.schema.spell(position)} of X has {found}. Each row needs a vector of "
             "numbers of the same length. Mend or drop such rows, or name the column in exclude."
         )
 
@@ -93,7 +88,7 @@ class ClusterProblem(Problem):
 
     def category_codes(self, rows: np.ndarray) -> np.ndarray:
         categories = self.table.categories = self.index.categories
-        if not categories.holds(self.table.measured_categories[0], rows):
+        if not categories.holds(self.table.schema.categories[0], rows):
             return super().category_codes(rows)  # This says that the rows are not in memory.
         return categories.codes(rows)
 

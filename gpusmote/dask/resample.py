@@ -18,7 +18,7 @@ from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Plan, Selection
 from gpusmote.core.problem import Counts
 from gpusmote.core.target import Labels, Target
-from gpusmote.dask.classes import GrowingClasses, Roles
+from gpusmote.dask.classes import GrowingClasses
 from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.partitions import partitions
@@ -29,6 +29,7 @@ from gpusmote.dask.survey import Wanted, survey
 from gpusmote.devices import Cpu
 from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory
+from gpusmote.schema import Schema
 
 if TYPE_CHECKING:
     from gpusmote.samplers.base import Sampler, UnderSampler
@@ -102,7 +103,7 @@ def _selected(
 
 def _extended(plan: Plan, classes: GrowingClasses, y: Rows, part_rows: int) -> tuple[Any, Any]:
     """The partitions of X and y, and then those of the plan's new rows."""
-    X, graph, roles = classes.X, classes.graph, Roles.of(classes.table)
+    X, graph, schema = classes.X, classes.graph, classes.table.schema
     spans = X.spans()
     X_out, y_out = list(X.parts), [y.take(span) for span in spans]
     at_once = X.is_kept and (len(plan) - plan.n_rows) * classes.row_bytes <= _PART_BYTES
@@ -120,7 +121,7 @@ def _extended(plan: Plan, classes: GrowingClasses, y: Rows, part_rows: int) -> t
         shared = [part if at_once else graph.add(part) for part in (X.take(group.rows), own)]
         for start in range(own.n_rows, len(own), part_rows):
             spans.append(span := range(start, min(start + part_rows, len(own))))
-            X_new = later(_new_rows, *shared, roles, span)
+            X_new = later(_new_rows, *shared, schema, span)
             X_out.append(X_new() if at_once else X_new)
             y_out.append(new_y(span))
     return X.like(X_out, spans), y.like(y_out, spans)
@@ -172,8 +173,8 @@ def _check_output(new_rows: int, part_rows: int, row_bytes: int) -> None:
         )
 
 
-def _new_rows(held: Any, plan: Plan, roles: Roles, rows: range) -> Any:
-    table = as_table(held, Cpu(), "X") if plan.copies else roles.table(held)
+def _new_rows(held: Any, plan: Plan, schema: Schema, rows: range) -> Any:
+    table = as_table(held, Cpu(), "X").with_schema(schema)
     with table.scope():
         return Executor(table, plan).take(rows)
 

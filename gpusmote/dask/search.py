@@ -78,7 +78,7 @@ class ClusterIndex(NeighborIndex):
         return by_group
 
     def _tasks(self, number: int, requests: list[Request]) -> list[Any]:
-        classes, sampler, width = self.classes, self._sampler, self.distance.table.width
+        classes, sampler, width = self.classes, self._sampler, self.distance.table.schema.width
         # Threads of one process share a class better than tasks do.
         is_one_task = classes.cluster.is_default and len(classes.groups) == 1
         work = sum(len(r.rows) * len(r.pool) for r in requests) * width

@@ -13,10 +13,10 @@ import numpy as np
 from dask.sizeof import sizeof
 from dask.task_spec import TaskRef
 
-from gpusmote.containers.levels import is_missing
 from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.pieces import dtypes_of, empty, is_array, pick
 from gpusmote.neighbors import statistics
+from gpusmote.schema.levels import is_missing
 
 _MARKED_GPU_ROWS = 1024  # A checksum is made on the host, so it reads only these of a GPU array.
 

@@ -27,6 +27,7 @@ from gpusmote.samplers.combined import fewer_neighbors
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.smoten import SMOTEN
 from gpusmote.samplers.smotenc import SMOTENC
+from gpusmote.schema.selection import select_columns
 
 
 def _first_step(sampler: Sampler) -> Sampler:
@@ -105,7 +106,6 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
     if _refuses_nan(study.final):
         for X, rows in ((fold.X, fold.train), (fold.X_test, fold.test)):
             table = as_table(X, Cpu(), "X")
-            table.declare(table.text_columns(), "compare")
             with table.scope(), _numbered_as_in_x(rows, type(study.final).__name__):
                 Distance(table, Metric()).values(np.arange(len(rows)))
     for name, sampler in samplers.items():
@@ -122,7 +122,7 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
 
 def _check_exclude(name: str, sampler: Sampler, fold: Fold) -> None:
     try:
-        as_table(fold.X, Cpu(), "X").positions(_first_step(sampler).exclude, "exclude")
+        select_columns(as_table(fold.X, Cpu(), "X").schema, _first_step(sampler).exclude, "exclude")
     except ValueError as error:
         error.add_note(
             f"{name} runs on the output of the pipeline's earlier steps. A column that they drop "
@@ -152,7 +152,7 @@ def _measure(sampler: Sampler, fold: Fold, X: Any, rows: np.ndarray) -> None:
         # The vote takes a missing category, even one that is encoded as NaN.
         missing = "keep" if isinstance(first, SMOTEN) else first.missing
         first = SMOTE(exclude=first.exclude, missing=missing)
-    with prepare(first, X, codes, requested={}) as problem:
+    with prepare(first, X, codes, requested={}, schema=first.choose_schema) as problem:
         if len(measured):
             problem.distance.values(measured)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
+from gpusmote.containers import read_once
 from gpusmote.evaluation import arguments
 from gpusmote.evaluation.checks import check_folds, check_rows
 from gpusmote.evaluation.folds import Fold, Study
@@ -23,6 +25,7 @@ from gpusmote.evaluation.vectors import spread_for
 from gpusmote.reporting.markup import plain
 from gpusmote.samplers.random_over import RandomOverSampler
 from gpusmote.samplers.smote import SMOTE
+from gpusmote.schema.roles import RoleWarning
 
 _RIVALS = (BASELINE, "class weights", "tuned threshold", "random over-sampling")
 
@@ -92,6 +95,7 @@ def compare(
     if taken := [name for name in given if name in _RIVALS]:
         raise ValueError(f"samplers cannot be named {taken}: compare() has rows of those names.")
     arguments.check_estimator(estimator)
+    X, y = read_once(X), read_once(y)
     arguments.check_data(X, y, params or {})
     study = Study(estimator, spread_for(estimator, X, y, given), y, dict(params or {}))
     if arguments.takes_nan(study.final):
@@ -147,7 +151,11 @@ def _score_fold(
     scores = {}
     for name, fit in methods.items():
         try:
-            if (model := fit()) is not None:
+            with warnings.catch_warnings():
+                if number > 1:  # The first fold has said what the names of columns decide.
+                    warnings.simplefilter("ignore", RoleWarning)
+                model = fit()
+            if model is not None:
                 scores[name] = scorer(fold, model)
         except Exception as error:
             error.add_note(f"compare() was running {name!r} on fold {number}.")

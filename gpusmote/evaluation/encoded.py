@@ -20,6 +20,7 @@ from gpusmote.samplers.cluster_centroids import ClusterCentroids
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.smoten import SMOTEN
 from gpusmote.samplers.smotenc import SMOTENC
+from gpusmote.schema.selection import select_columns
 
 
 def interpolates(sampler: Any) -> bool:
@@ -31,20 +32,22 @@ def interpolates(sampler: Any) -> bool:
 def encoded_categories(sampler: Any, raw: Table, out: Table) -> list[int] | None:
     """The columns of ``raw`` that the sampler takes for categories, if ``out`` has only numbers."""
     # An array of text does not say which columns a pipeline reads as categories.
-    if not interpolates(sampler) or raw.names is None or out.text_columns():
+    if not interpolates(sampler) or raw.names is None or out.schema.text:
         return None
     if isinstance(sampler, SMOTEN):
         return list(range(raw.n_features))
     if not isinstance(sampler, SMOTENC):
-        return raw.text_columns() or None
+        return raw.schema.text or None
     chosen = sampler.categorical_features
+    if isinstance(chosen, str):
+        return [p for p in raw.schema.text if p not in raw.schema.widths]
     by_raw_name = all(isinstance(c, str) and c not in (out.names or ()) for c in chosen)
-    if isinstance(chosen, str) or by_raw_name:
-        return raw.positions(chosen)
+    if by_raw_name:
+        return select_columns(raw.schema, chosen, "categorical_features")
     # Positions or flags that pick just the text columns of X were meant for X itself.
     with contextlib.suppress(ValueError):
-        if raw.positions(chosen) == raw.text_columns():
-            return raw.text_columns() or None
+        if select_columns(raw.schema, chosen, "categorical_features") == raw.schema.text:
+            return raw.schema.text or None
     return None
 
 
@@ -87,7 +90,9 @@ class EncodedSampler(BaseEstimator):
         encoded = np.concatenate([np.empty(0, np.int64), *self.encodings])
         numbers = np.delete(np.arange(X.shape[1]), encoded)
         if isinstance(self.sampler, (SMOTENC, SMOTEN)):
-            excluded = as_table(given, Cpu(), "X").positions(self.sampler.exclude, "exclude")
+            excluded = select_columns(
+                as_table(given, Cpu(), "X").schema, self.sampler.exclude, "exclude"
+            )
             self.sampler_ = self._coded_sampler(numbers, excluded)
             parts, y = self._by_vote(X, y, numbers)
         else:

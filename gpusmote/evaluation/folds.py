@@ -106,7 +106,6 @@ class Fold:
         """The study's classifier, fitted on resampled training rows."""
         if (encoded := self.encoded_categories(sampler)) is not None:
             raw = as_table(self.study.take(self.train), Cpu(), "X")
-            raw.declare(sorted({*encoded, *raw.text_columns()}), "compare")
             with raw.scope():
                 codes = [raw.device.download(raw.codes(position)[0]) for position in encoded]
             sampler = EncodedSampler(sampler, find_encodings(self.X, codes))

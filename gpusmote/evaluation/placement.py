@@ -44,7 +44,7 @@ def _needs_categories(sampler: Any, table: Table) -> bool:
     """Whether it would blend the table's categories if it ran after they were encoded."""
     if isinstance(sampler, Sampler):
         first = clone(sampler).make_steps()[0]
-        has_categories = table.names is not None and bool(table.text_columns())
+        has_categories = table.names is not None and bool(table.schema.text)
         return isinstance(first, (SMOTENC, SMOTEN)) or (has_categories and interpolates(first))
     return isinstance(sampler, EncodedSampler)
 

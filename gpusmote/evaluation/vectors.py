@@ -12,27 +12,31 @@ from gpusmote.containers import as_table, is_instance
 from gpusmote.devices import Cpu
 from gpusmote.evaluation import nested
 from gpusmote.evaluation.rows import last_name
+from gpusmote.schema import assign_roles
 
 
 def spread_for(estimator: Any, X: Any, y: Any, samplers: dict[str, Any]) -> Any:
     """X with a column for each number, if the estimator cannot read its vectors or a dataset."""
     table = as_table(X, Cpu(), "X")
     is_dataset = is_instance(X, "datasets.arrow_dataset", "Dataset")
-    if not (table.vector_columns() or is_dataset) or _may_read_vectors(estimator):
+    if not (table.schema.widths or is_dataset) or _may_read_vectors(estimator):
         return X
     # A Hugging Face dataset holds its labels, which must not become a feature.
-    table.leave_out_labels(as_table(y, Cpu(), "y"))
-    table.declare(None, "compare")
-    if table.measured_categories or any(map(_chooses_columns, samplers.values())):
-        if not table.vector_columns():
+    table = table.marking_labels(as_table(y, Cpu(), "y"))
+    schema = assign_roles(table.schema)
+    for position in sorted(schema.widths.keys() - schema.unmeasured):
+        table.check_vectors(position)
+    if schema.categories or schema.by_name or any(map(_chooses_columns, samplers.values())):
+        if not table.schema.widths:
             raise TypeError(
-                "X is a Dataset with columns that are categories or excluded, and scikit-learn "
-                "cannot read a Dataset. Pass X.to_pandas(), without the column of labels."
+                "X is a Dataset with columns that are categories, ids or excluded, and "
+                "scikit-learn cannot read a Dataset. Pass X.to_pandas(), without the column of "
+                "labels."
             )
-        names = ", ".join(map(table.column_name, table.vector_columns()))
+        names = table.schema.listed(list(table.schema.widths))
         raise TypeError(
             f"X has vectors in column {names}, which scikit-learn cannot read, beside columns that "
-            "are categories or excluded. Pass a frame, and start a pipeline with a "
+            "are categories, ids or excluded. Pass a frame, and start a pipeline with a "
             "ColumnTransformer that has FunctionTransformer(numpy.stack) for each such column."
         )
     with table.scope():

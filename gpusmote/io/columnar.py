@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpusmote.containers import as_table
 from gpusmote.containers.arrow import is_nested
+from gpusmote.devices import Cpu
 from gpusmote.io import parquet_types, schemas
 from gpusmote.io.cell_formats import DateOptions
 from gpusmote.io.console import Refusal, listed, say
 from gpusmote.io.digit_dates import DigitDate, find_digit_dates
-from gpusmote.io.identifiers import is_id
 from gpusmote.io.ipc import IpcFile
 from gpusmote.io.levels import Levels
 from gpusmote.io.parquet import ParquetFile
@@ -90,7 +91,7 @@ class ColumnarSource(Source):
                 self.roles.categorical.append(field.name)
                 if pa.types.is_primitive(field.type):
                     codes.append(field.name)
-            elif extension == parquet_types.UUID or is_id(field.name, field.type):
+            elif extension == parquet_types.UUID:
                 ids.append(field.name)
             elif extension == parquet_types.JSON:
                 documents.append(field.name)
@@ -100,7 +101,12 @@ class ColumnarSource(Source):
         if codes:
             say(f"saved as categories or partitions: {listed(codes)}; --numeric overrules that")
         self.roles.excluded.extend(documents)
-        self._assign_ids(ids)
+        if ids == self.features:  # Nothing else is left to measure.
+            self.roles.categorical.extend(ids)
+        else:
+            self.roles.excluded.extend(ids)
+            self.ids = ids
+        self._assign_by_name(as_table(self.empty().select(self.features), Cpu(), "X").schema)
 
     def measured(self, table: pa.Table) -> pa.Table:
         if not self._converted:

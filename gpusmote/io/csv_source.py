@@ -17,7 +17,6 @@ from gpusmote.io.console import Refusal, progress, say
 from gpusmote.io.copied import needing_text
 from gpusmote.io.csv_file import CsvFile, EmptyFile, Unsplit
 from gpusmote.io.digit_dates import find_digit_dates
-from gpusmote.io.identifiers import is_id
 from gpusmote.io.source import (
     Part,
     Source,
@@ -27,6 +26,7 @@ from gpusmote.io.source import (
     target_names,
 )
 from gpusmote.io.survey import Survey
+from gpusmote.schema import Schema
 
 
 class CsvSource(Source):
@@ -89,8 +89,9 @@ class CsvSource(Source):
                 self.schema = self.schema.remove(self.schema.names.index(name))
                 self.roles.excluded.remove(name)
                 self._whole = None
-        types = {survey.name: survey.likely_type for survey in surveys}
-        self._assign_ids([name for name in self.undeclared if is_id(name, types[name])])
+        names, likely = self.features, {survey.name: survey.likely_type for survey in surveys}
+        types = {i: likely[name] for i, name in enumerate(names) if name in likely}
+        self._assign_by_name(Schema(len(names), names, types))
         self._gaps = {survey.name: survey.gap for survey in surveys if survey.gap}
         self.cell_formats = self._cell_formats(surveys, DateOptions.of(options), verbatim)
 

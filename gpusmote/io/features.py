@@ -10,9 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.containers import Table, as_table
+from gpusmote.containers.arrow import AS_NUMBER
 from gpusmote.devices import Cpu
 from gpusmote.io.console import Refusal, listed, say
 from gpusmote.io.source import Source
+from gpusmote.schema import assign_roles
+from gpusmote.schema.selection import select_columns
 
 
 class Features:
@@ -24,10 +27,10 @@ class Features:
         self.copied = list(dict.fromkeys([*source.roles.excluded, *source.roles.targets]))
         empty = source.measured(source.empty().select(self.names))
         self._types = dict(zip(self.names, empty.schema.types, strict=True))
-        table = as_table(empty, Cpu(), "X")
-        text = [self.names[i] for i in table.text_columns()]
+        schema = as_table(empty, Cpu(), "X").schema
+        text = [self.names[i] for i in schema.text]
         #: The columns of equal-length lists of numbers.
-        self.vectors = [self.names[i] for i in table.vector_columns()]
+        self.vectors = [self.names[i] for i in schema.widths]
         if nested := [name for name in text if pa.types.is_nested(self._types[name])]:
             raise Refusal(f"{listed(nested)} holds lists or records; name it in --exclude")
         if clash := [name for name in source.roles.numeric if name in text]:
@@ -39,17 +42,24 @@ class Features:
         self.categories = [name for name in self.names if name in every]
         # A sampler knows these for categories, whatever they look like, by a dictionary type.
         self._encoded = {name for name in declared if not pa.types.is_dictionary(self._types[name])}
+        # The source has settled what names decide, as `--numeric` asks, so the sampler must not.
+        by_name = {self.names[i] for i in assign_roles(schema).by_name}
+        self._numbers = by_name - every
 
     def as_input(self, stored: pa.Table) -> pa.Table:
         features = stored.select(self.names)
         measured = self.source.measured(features)
-        if measured is features and not self._encoded:
+        if measured is features and not self._encoded and not self._numbers:
             return stored
         columns = dict(zip(stored.column_names, stored.columns, strict=True))
         columns |= zip(self.names, measured.columns, strict=True)
         for name in self._encoded:
             columns[name] = pc.dictionary_encode(columns[name])
-        return pa.Table.from_arrays(list(columns.values()), list(columns))
+        fields = [
+            pa.field(name, column.type, metadata=AS_NUMBER if name in self._numbers else None)
+            for name, column in columns.items()
+        ]
+        return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
 
     def values(self, X: pa.Table) -> pa.Table:
         """The features of some rows that a sampler made, as the source's ``typed`` gives them."""
@@ -61,15 +71,17 @@ class Features:
     def header(self, stored: pa.Table) -> Table:
         """Some rows as a table that knows which of its numbers are measured."""
         table = as_table(self.as_input(stored), Cpu(), "X")
-        table.declare(table.positions(self.categories), "", table.positions(self.copied))
-        return table
+        copied = select_columns(table.schema, self.copied, "exclude")
+        return table.with_schema(assign_roles(table.schema, copied))
 
     def vector_widths(self, stored: pa.Table) -> list[int]:
         """The length of the vectors in each such column. Raises if a row has another, or none."""
         if not self.vectors:
             return []
         table = as_table(self.source.measured(stored.select(self.names)), Cpu(), "X")
-        return [table.vector_width(position) for position in table.vector_columns()]
+        for position in table.schema.widths:
+            table.check_vectors(position)
+        return list(table.schema.widths.values())
 
     def note_missing(self, X: pa.Table) -> None:
         categories = set(self.categories)

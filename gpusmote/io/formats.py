@@ -37,6 +37,8 @@ def open_source(
         raise Refusal(f"{name} has no columns left to resample")
     if source.ids:
         say(f"taken as ids: {listed(source.ids)}; --numeric or --categorical overrules that")
+    if source.codes:
+        say(f"taken as codes: {listed(source.codes)}; --numeric or --exclude overrules that")
     if source.roles.excluded:
         say(f"copied from the seed row, and not measured: {listed(source.roles.excluded)}")
     return source

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from gpusmote.io.console import Refusal, listed
+from gpusmote.schema import Schema, assign_roles
 
 BATCH_BYTES = 16 << 20
 #: Each column costs some time in each batch, so a table with more columns gets larger batches.
@@ -55,6 +57,8 @@ class Source(ABC):
     roles: Roles
     #: The columns that are excluded because they were taken as ids.
     ids: Sequence[str] = ()
+    #: Those that are categories because of their names.
+    codes: Sequence[str] = ()
     #: Whether labels were typed by someone, and so may be mistyped.
     is_text = False
     #: All rows, if they make only one batch, which is then read only once.
@@ -119,13 +123,17 @@ class Source(ABC):
         if both := [name for name in roles.targets if name in roles.excluded]:
             raise Refusal(f"the target {listed(both)} cannot be excluded")
 
-    def _assign_ids(self, names: list[str]) -> None:
-        """Exclude these ids. If they are all the features that there are, they are categories."""
-        if names == self.features:
-            self.roles.categorical.extend(names)
-        else:
-            self.roles.excluded.extend(names)
-            self.ids = names
+    def _assign_by_name(self, by_type: Schema) -> None:
+        """Apply the library's rule for roles to the features, which ``by_type`` describes."""
+        names, undeclared = self.features, set(self.undeclared)
+        # No name decides for a column that has no type listed, so this spares the declared ones.
+        types = {i: type for i, type in by_type.types.items() if names[i] in undeclared}
+        schema = assign_roles(dataclasses.replace(by_type, types=types))
+        ids = [names[i] for i in schema.unmeasured]
+        codes = [names[i] for i in schema.by_name if i not in schema.unmeasured]
+        self.roles.excluded.extend(ids)
+        self.roles.categorical.extend(codes)
+        self.ids, self.codes = [*self.ids, *ids], codes
 
     def _columns(self, option: str, given: list[str]) -> list[str]:
         """Each entry is one name, or several with commas between them."""

@@ -22,6 +22,7 @@ from gpusmote.io.cell_formats import (
     present,
 )
 from gpusmote.io.console import Refusal
+from gpusmote.schema import Type
 
 #: Digits, with at most signs, a currency or a short unit around them.
 _NUMBER_LIKE = (
@@ -147,12 +148,13 @@ class Survey:
         return any(isinstance(cell_format, Number) for cell_format in self.fitting or ())
 
     @property
-    def likely_type(self) -> pa.DataType:
-        """Booleans, whole numbers or else text, before any doubt is settled."""
+    def likely_type(self) -> Type:
+        """What the column holds, before any doubt is settled."""
         if self.fitting and isinstance(self.fitting[0], Flag):
-            return pa.bool_()
-        is_whole = self.is_number and not self._traits.keys() & {".", ",", "exponent"}
-        return pa.int64() if is_whole and not self.is_code else pa.string()
+            return Type.FLAG
+        if not self.is_number or self.is_code:
+            return Type.TIME if self._dated and self.fitting else Type.TEXT
+        return Type.NUMBER if self._traits.keys() & {".", ",", "exponent"} else Type.INTEGER
 
     def decide(self, file_marks: set[str], day_first: set[bool], numeric: bool) -> CellFormat:
         """The one format, given what other columns show and whether ``--numeric`` names this."""

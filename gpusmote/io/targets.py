@@ -58,10 +58,11 @@ class LabelSetTarget(MadeTarget):
         super().__init__(source)
         self._schema, table = self.y.schema, as_table(self.y, Cpu(), "y")
         if table.n_features == 1:
-            if not table.vector_columns():
+            if not table.schema.widths:
                 raise Refusal("mlsmote needs several columns of 0s and 1s, as in --target a,b,c")
+            table.check_vectors(0)
             items = self._schema.types[0].value_type
-            self.y = unpack(self.y[0].cast(pa.list_(items, table.vector_width(0))))
+            self.y = unpack(self.y[0].cast(pa.list_(items, table.schema.widths[0])))
         self.labels = LabelSets(as_table(self.y, Cpu(), "y"))
 
     def counts(self, y: Any, rows: np.ndarray) -> np.ndarray:

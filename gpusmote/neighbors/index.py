@@ -117,7 +117,9 @@ class NeighborIndex:
         own = [i for i, r in enumerate(requests) if not is_neighbors_object(r.neighbors)]
         if self._device is None and own:
             pairs = sum(len(requests[i].rows) * len(requests[i].pool) for i in own)
-            self._device = device_for(pairs * self.distance.table.width, self.distance.device)
+            self._device = device_for(
+                pairs * self.distance.table.schema.width, self.distance.device
+            )
         for batch in self._batches(requests, own):
             if found := self._search([requests[i] for i in batch], distances):
                 yield Found(batch, *found)
@@ -174,7 +176,7 @@ class NeighborIndex:
         """On the host, the distances (if so asked) and neighbours that a request's object finds."""
         from sklearn.base import clone
 
-        if self.distance.table.measured_categories:
+        if self.distance.table.schema.categories:
             raise ValueError(
                 "A neighbours object cannot measure categories. Pass the number of neighbours."
             )

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.containers import RowSource
-from gpusmote.containers.levels import comparing
 from gpusmote.devices import Array, Features
 from gpusmote.neighbors import Space, magnitudes, statistics
 from gpusmote.neighbors.indicators import common_levels
 from gpusmote.neighbors.layouts import DenseLayout, SparseLayout
+from gpusmote.schema.levels import comparing
 
 
 class Metric(NamedTuple):
@@ -36,11 +36,11 @@ class Metric(NamedTuple):
 
     def divides(self, table: RowSource) -> bool:
         """Whether some columns of this table are divided by a statistic of a sample of its rows."""
-        return bool(self.scale or (self.weigh_times and table.time_columns()))
+        return bool(self.scale or (self.weigh_times and table.schema.times))
 
     def needs_sample(self, table: RowSource) -> bool:
         """Whether a sample of all rows is read, for those statistics or for medians."""
-        return self.divides(table) or (self.missing == "keep" and len(table.numeric) > 0)
+        return self.divides(table) or (self.missing == "keep" and table.schema.n_numbers > 0)
 
 
 class Distance:
@@ -77,9 +77,9 @@ class Distance:
         """
         if self.metric.mismatch is not None:
             return self.metric.mismatch
-        if self.metric.value_difference or not self.table.measured_categories:
+        if self.metric.value_difference or not self.table.schema.categories:
             return 0.0
-        if not len(self.table.numeric):
+        if not self.table.schema.n_numbers:
             return 1.0
         assert self._classes is not None
         values = self.values(np.flatnonzero(self._classes != np.bincount(self._classes).argmax()))
@@ -91,7 +91,7 @@ class Distance:
     def coordinates(self, rows: np.ndarray) -> Any:
         """:meth:`values`, and then indicators of the categories, for an outside estimator."""
         values = self.values(rows)
-        if not self.table.measured_categories:
+        if not self.table.schema.categories:
             return values
         indicators = self._indicators[rows] * (self.mismatch * 0.5**0.5)
         return self._layout.joined(values, indicators)
@@ -118,7 +118,7 @@ class Distance:
             mismatch = math.ldexp(mismatch, exponent)
 
         features, levels = Features(values), ()
-        if self.table.measured_categories:
+        if self.table.schema.categories:
             codes, levels, profiles = self.categories
             codes = self.device.take(codes, self.device.upload(rows))
             features = Features(values, codes, profiles, mismatch**2)
@@ -158,7 +158,8 @@ class Distance:
 
     def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
         row, column = self._layout.first_not_finite(values)
-        place = f"in row {rows[row]}, column {self.table.column_name(self.table.numeric[column])}"
+        schema = self.table.schema
+        place = f"in row {rows[row]}, column {schema.spell(schema.numeric[column])}"
         if self.metric.missing == "keep":
             raise ValueError(
                 f"X has infinity {place}, which this method must measure. Replace it with a "
@@ -177,7 +178,7 @@ class Distance:
     def _sample(self) -> Any:
         """The number columns, for reading only, of the rows that give columns their statistics."""
         table, metric = self._scale_rows, self.metric
-        rows = statistics.scale_sample(table.n_rows, len(table.numeric))
+        rows = statistics.scale_sample(table.n_rows, table.schema.n_numbers)
         if not metric.any_order:
             return table.borrow(rows)
         return statistics.order_statistics(table.borrow(np.arange(table.n_rows)), rows, self.device)
@@ -191,7 +192,7 @@ class Distance:
     def divisors(self) -> list[Array]:
         """What the number columns are divided by, one after another."""
         table, metric, device = self._scale_rows, self.metric, self.device
-        if not self._divides or not len(table.numeric):
+        if not self._divides or not table.schema.n_numbers:
             return []
         sample = self._sample()
         # Medians would leave no quartile range to a column that is mostly missing.
@@ -199,7 +200,7 @@ class Distance:
         if is_filled and not math.isfinite(self._extent(sample, None)[0]):
             sample = self._layout.filled(sample, self.medians)
         if not metric.scale:
-            times = table.numeric.searchsorted(table.time_columns())
+            times = table.schema.numeric.searchsorted(table.schema.times)
             return statistics.time_divisors(sample, times, device)
         found = statistics.spreads(sample, metric.scale, device)
         return [device.xp.where(found > 0, found, 1.0)]
@@ -217,10 +218,10 @@ class Distance:
     @functools.cached_property
     def _codes(self) -> tuple[Array, tuple[int, ...]]:
         def read(position: int) -> tuple[Array, int]:
-            with comparing(f"column {self.table.column_name(position)}"):
+            with comparing(f"column {self.table.schema.spell(position)}"):
                 return self.table.codes(position)
 
-        columns, levels = zip(*map(read, self.table.measured_categories), strict=True)
+        columns, levels = zip(*map(read, self.table.schema.categories), strict=True)
         return self.device.xp.stack([column.astype(np.int32) for column in columns], axis=1), levels
 
     @functools.cached_property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
+from gpusmote.containers import read_once
 from gpusmote.reporting.advice import Advice
 from gpusmote.reporting.findings import find
 from gpusmote.reporting.result import Report
@@ -57,7 +58,7 @@ def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Repo
         )
     if max_rows is not None and not (isinstance(max_rows, numbers.Integral) and max_rows >= 100):
         raise ValueError(f"max_rows must be None or an int of at least 100; got {max_rows!r}.")
-    return make_report(sampler, X, y, max_rows, Advice)
+    return make_report(sampler, read_once(X), read_once(y), max_rows, Advice)
 
 
 def make_report(sampler: Any, X: Any, y: Any, max_rows: int | None, terms: type[Advice]) -> Report:

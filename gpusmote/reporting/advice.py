@@ -125,8 +125,8 @@ class Advice:
             "The vote on categories favours common levels. "
             f"Use SMOTE{step}, in which a new row has its seed's categories"
         )
-        text = set(self._table.text_columns())
-        if codes := [self._names[j] for j in self._table.measured_categories if j not in text]:
+        text = set(self._table.schema.text)
+        if codes := [self._names[j] for j in self._table.schema.categories if j not in text]:
             advice += f", on a frame that gives {columns_named(codes)} a category dtype"
         return advice + "."
 
@@ -145,14 +145,14 @@ class Advice:
         if not set(names).issubset(self._names):  # One number of a vector cannot be excluded.
             return False
         if "categorical_features" in self._parameters:  # It must keep a column of each kind.
-            kinds = self._table.numeric.tolist(), self._table.measured_categories
+            kinds = self._table.schema.numeric.tolist(), self._table.schema.categories
             return all(any(self._names[j] not in names for j in kind) for kind in kinds)
-        excluded = {*map(self._names.index, names), *self._table.excluded}
+        excluded = {*map(self._names.index, names), *self._table.schema.unmeasured}
         return "exclude" in self._parameters and len(excluded) < self._table.n_features
 
     def _excluding(self, names: Sequence[Any]) -> str:
         """The ``exclude`` that adds these columns to those that it has."""
-        positions = sorted({*map(self._names.index, names), *self._table.excluded})
+        positions = sorted({*map(self._names.index, names), *self._table.schema.unmeasured})
         columns = [self._names[j] for j in positions]
         if all(isinstance(name, int) for name in columns) and columns != positions:
             # A whole number would be taken for a position.

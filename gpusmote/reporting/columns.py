@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusmote.containers import RowSource, Table
+from gpusmote.containers import RowSource, Table, as_table
+from gpusmote.devices import Cpu
 from gpusmote.reporting import levels
 from gpusmote.reporting.constraints import Broken, Constraints
-from gpusmote.reporting.identifiers import id_columns
-from gpusmote.reporting.rows import ResampledRows, as_typed, on_host, rows_within
+from gpusmote.reporting.rows import ResampledRows, on_host, rows_within
 from gpusmote.reporting.trial import Trial, pick
+from gpusmote.schema import Role, Schema
+from gpusmote.schema.names import role_of_name
 
 _LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
 _MOST_FOR_SHARES, _INSPECTED_ROWS = 50_000, 200
@@ -24,45 +26,51 @@ class ColumnStudy:
 
     def __init__(self, trial: Trial, resampled: ResampledRows) -> None:
         self._trial, self._resampled, self._table = trial, resampled, trial.problem.table
+        schema = trial.whole.schema
         # A one-hot group can break in columns that the sampler copies or votes on, so the rules
         # are read from X as it is typed.
-        self._typed = as_typed(trial.X, self._table.device.threads)
+        self._typed = trial.whole.with_schema(
+            Schema.from_types(schema.n_columns, schema.names, schema.types, schema.widths)
+        )
 
     @functools.cached_property
     def _constraints(self) -> Constraints:
-        return Constraints(self._typed, self._table.numeric)
+        return Constraints(self._typed, self._table.schema.numeric)
 
     @functools.cached_property
     def _made(self) -> Table:
         """The rows that the sampler made, as X is typed."""
         centres = self._trial.centres
         made = self._resampled.new_rows if centres is None else centres.output
-        return as_typed(made, self._table.device.threads, self._typed.text_columns())
+        return as_table(made, Cpu(self._table.device.threads), "X").with_schema(self._typed.schema)
 
     @functools.cached_property
     def _codes(self) -> dict[int, np.ndarray]:
         """By position, the host codes of the category columns, and of excluded ones like them."""
         table, download = self._table, self._table.device.download
-        found = {j: download(table.codes(j)[0]) for j in table.excluded if _has_levels(table, j)}
-        if table.measured_categories:
+        found = {
+            j: download(table.codes(j)[0]) for j in table.schema.unmeasured if _has_levels(table, j)
+        }
+        if table.schema.categories:
             measured = download(self._resampled.codes)[: table.n_rows].T
-            found.update(zip(table.measured_categories, measured, strict=True))
+            found.update(zip(table.schema.categories, measured, strict=True))
         return found
 
     def ids(self) -> list[int]:
-        """The columns that look like ids, and that the sampler measures or changes."""
-        if self._trial.copies_rows:
+        """The whole numbers that are named like ids, and are measured because they are floats."""
+        schema = self._table.schema
+        if self._trial.copies_rows or schema.names is None:
             return []
-        numbers = np.intersect1d(self._constraints.whole_numbers, self._table.numeric)
-        categories = self._table.measured_categories if self._trial.measures else []
-        return id_columns(self._trial.whole, numbers, categories)
+        numbers = np.intersect1d(self._constraints.whole_numbers, schema.numeric)
+        numbers = np.setdiff1d(numbers, schema.times).tolist()
+        return [j for j in numbers if role_of_name(str(schema.names[j])) is Role.COPIED]
 
     def dominant(self, rows: np.ndarray) -> dict[int, float]:
         """The numbers that hold most of the variance of some rows, and dwarf the rest.
 
         They go by their places in ``numeric``, since a vector's numbers share a position.
         """
-        if len(rows) < 2 or len(self._table.numeric) < 2:
+        if len(rows) < 2 or self._table.schema.n_numbers < 2:
             return {}
         variances = _relative_variances(on_host(self._table, self._resampled.values(rows)))
         order = np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)]
@@ -84,7 +92,7 @@ class ColumnStudy:
         centres, rows = self._trial.centres, children - self._resampled.n_rows
         if centres is not None:
             rows = centres.places[centres.codes == code]
-        if not len(rows) or not len(self._typed.numeric):
+        if not len(rows) or not self._typed.schema.n_numbers:
             return []
         return self._constraints.broken(on_host(self._made, self._made.gather(rows)))
 
@@ -102,7 +110,7 @@ class ColumnStudy:
 
     def _indicator_shifts(self, before: np.ndarray, after: np.ndarray) -> list[levels.Shift]:
         table = self._resampled.table
-        positions = np.intersect1d(self._constraints.indicators, table.numeric)
+        positions = np.intersect1d(self._constraints.indicators, table.schema.numeric)
         if not len(positions):
             return []
         before, after = (rows_within(table, rows, _MOST_FOR_SHARES) for rows in (before, after))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gpusmote.containers import Table
-from gpusmote.reporting.one_hot import Group, find_groups
 from gpusmote.reporting.rows import chunks, on_host
+from gpusmote.schema.one_hot import find_groups
 
 _UNIT_SLACK = 1e-2  # Rounding to bfloat16 can change a squared length by this much.
 
@@ -31,17 +32,16 @@ class Constraints:
     """
 
     def __init__(self, table: Table, measured: np.ndarray) -> None:
-        self._table, self._positions = table, table.numeric
+        self._table, self._positions = table, table.schema.numeric
         d = len(self._positions)
-        self._is_in_vector = np.isin(self._positions, table.vector_columns())
+        self._is_in_vector = np.isin(self._positions, table.schema.vectors)
         candidates = [measured]
         if len(np.unique(measured)) > 1:
-            candidates += list(np.intersect1d(measured, table.vector_columns()))
+            candidates += list(np.intersect1d(measured, table.schema.vectors))
         self._vectors = [np.flatnonzero(np.isin(self._positions, some)) for some in candidates]
         self._unit_errors = np.array([0.0 if len(some) > 1 else np.inf for some in self._vectors])
         self._whole, self._binary = np.ones(d, bool), np.ones(d, bool)
         self._ones = np.zeros(d, np.int64)
-        self._rival = np.full(d, -1)  # the last earlier column that is ever set in the same row
         for rows in chunks(table):
             if not (self._whole.any() or self._unit_vectors()):
                 break
@@ -51,13 +51,10 @@ class Constraints:
         for i, columns in self._unit_vectors().items():
             error = _unit_errors(values, columns).max()
             self._unit_errors[i] = max(self._unit_errors[i], error)
-        row, column, value = _cells(values, np.flatnonzero(self._whole))
+        _, column, value = _cells(values, np.flatnonzero(self._whole))
         self._whole[column[value != np.rint(value)]] = False
         self._binary[column[value != 1]] = False
-        row, column = row[self._binary[column]], column[self._binary[column]]
         self._ones += np.bincount(column, minlength=len(self._ones))
-        follows = row[1:] == row[:-1]
-        np.maximum.at(self._rival, column[1:][follows], column[:-1][follows])
 
     def _unit_vectors(self) -> dict[int, np.ndarray]:
         return {i: v for i, v in enumerate(self._vectors) if self._unit_errors[i] <= _UNIT_SLACK}
@@ -73,8 +70,16 @@ class Constraints:
         return self._positions[self._binary & ~self._is_in_vector]
 
     @functools.cached_property
-    def _groups(self) -> list[Group]:
-        return find_groups(self._table, self._binary, self._ones, self._rival)
+    def _groups(self) -> list[np.ndarray]:
+        table, binary = self._table, np.flatnonzero(self._binary)
+
+        def read() -> Iterator[Any]:
+            for rows in chunks(table):
+                on = _some(on_host(table, table.gather(rows)), binary) == 1
+                yield on.tocsc() if table.sparse else on
+
+        found = find_groups(read, self._ones[binary], table.n_rows, needs_evidence=True)
+        return [binary[group] for group in found]
 
     def broken(self, values: Any) -> list[Broken]:
         """The rules that some of these rows of the table's number columns break."""
@@ -88,17 +93,17 @@ class Constraints:
 
         is_ungrouped = self._whole.copy()
         for group in self._groups:
-            is_ungrouped[group.columns] = False
+            is_ungrouped[group] = False
         row, column, value = _cells(values, np.flatnonzero(is_ungrouped))
         off = value != np.rint(value)
         positions = self._named(column[off])
         found.append(Broken("whole numbers", positions, len(np.unique(row[off])) / n))
 
-        for columns, is_complete in self._groups:
+        for columns in self._groups:
             row, _, value = _cells(values, columns)
             n_set, total = np.bincount(row, minlength=n), np.bincount(row, value, n)
             is_valid = (n_set == 1) & (total == 1)
-            if not is_complete:
+            if self._ones[columns].sum() < self._table.n_rows:  # The group lacks a level.
                 is_valid |= n_set == 0
             positions = self._named(columns)
             found.append(Broken("one-hot group", positions, float((~is_valid).mean())))

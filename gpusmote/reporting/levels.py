@@ -58,7 +58,7 @@ def category_shifts(
 
 def indicator_shares(table: RowSource, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The mean of each of some 0/1 columns in these rows, leaving out missing values."""
-    values = on_host(table, table.gather(rows))[:, table.numeric.searchsorted(positions)]
+    values = on_host(table, table.gather(rows))[:, table.schema.numeric.searchsorted(positions)]
     if table.sparse:
         return values.mean(axis=0)
     return np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusmote.containers.levels import is_missing
+from gpusmote.schema.levels import is_missing
 
 _WIDTH, _BAR, _CELL = 96, 24, 40
 # Colours are inherited or translucent, so that they suit the page's theme, whichever it is.

@@ -49,7 +49,7 @@ class PlotData:
         blamed: list[Any],
     ) -> None:
         codes = sorted(sorted(range(len(own)), key=lambda c: c not in children)[: len(COLOURS)])
-        self._names, self._numeric = names, resampled.table.numeric.tolist()
+        self._names, self._numeric = names, resampled.table.schema.numeric.tolist()
         self._parts: list[tuple[int, int, int]] = []
         rows = []
         for code in codes:
@@ -65,7 +65,7 @@ class PlotData:
         if len(every := np.concatenate(rows)):
             self._raw = resampled.raw(every)
             self._components = _components(resampled.coordinates(every))
-        self._axes = self._choose_axes(blamed, resampled.table.time_columns())
+        self._axes = self._choose_axes(blamed, resampled.table.schema.times)
 
     def _choose_axes(self, blamed: list[Any], times: list[int]) -> list[int] | None:
         """Two blamed number columns, or one and the column that has the most distinct values."""

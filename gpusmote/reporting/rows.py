@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusmote.containers import Lineage, RowSource, Table, as_table
-from gpusmote.containers.frames import FrameTable
+from gpusmote.containers import Lineage, RowSource, as_table
+from gpusmote.containers.frame_table import FrameTable
 from gpusmote.containers.sources import Stacked
 from gpusmote.core.executor import Executor
 from gpusmote.devices import Array, Cpu
@@ -31,19 +31,12 @@ def dense(values: Any) -> np.ndarray:
 
 
 def _cells_per_row(table: RowSource) -> int:
-    return max(1, table.row_bytes() // 8 if table.sparse else table.width)
+    return max(1, table.row_bytes() // 8 if table.sparse else table.schema.width)
 
 
 def rows_within(table: RowSource, rows: np.ndarray, most: int) -> np.ndarray:
     """At most ``most`` of some ascending rows, and fewer if the table is wide."""
     return pick(rows, min(most, max(_FEW_ROWS, 2 * _CHUNK_CELLS // _cells_per_row(table))))
-
-
-def as_typed(data: Any, threads: int, text: list[int] | None = None) -> Table:
-    """A table in which every column but text is a number, whatever the sampler takes it for."""
-    table = as_table(data, Cpu(threads), "X")
-    table.declare(table.text_columns() if text is None else text, "report")
-    return table
 
 
 def chunks(table: RowSource) -> list[np.ndarray]:
@@ -71,8 +64,9 @@ class ResampledRows(Distance):
             parents = executor.parents(rows)
             self.seed, self.neighbor, self.step = map(device.download, parents[:3])
             self.new_rows = executor.take(rows, parents)
-            self._children = as_table(self.new_rows, Cpu(device.threads), "X")
-            self._children.declare(table.categorical, "report")
+            self._children = as_table(self.new_rows, Cpu(device.threads), "X").with_schema(
+                table.schema
+            )
             donors = None if trial.plan.donors is None else device.upload(trial.plan.donors)
             self._lineage = Lineage(lambda: parents, donors, trial.plan.cosine, device.xp)
         both = table if self._children is None else Stacked(table, self._children)
@@ -91,14 +85,16 @@ class ResampledRows(Distance):
         if self._lineage is None:
             return codes
         xp, lineage = self.device.xp, self._lineage
-        places = np.searchsorted(self.table.categorical, self.table.measured_categories).tolist()
+        places = np.searchsorted(
+            self.table.schema.not_interpolated, self.table.schema.categories
+        ).tolist()
         voted = [codes[lineage.donor_rows(place), j] for j, place in enumerate(places)]
         return xp.concatenate([codes, xp.stack(voted, axis=1)])
 
     def donors(self, position: int) -> np.ndarray:
         """For each child, the original row that has its value of a category column."""
         assert self._lineage is not None
-        place = list(self.table.categorical).index(position)
+        place = list(self.table.schema.not_interpolated).index(position)
         return self.device.download(self._lineage.donor_rows(place))
 
     def raw(self, rows: np.ndarray) -> Any:
@@ -117,7 +113,7 @@ class ResampledRows(Distance):
     def measurable(self) -> np.ndarray:
         """For each original and child, whether the metric can place it."""
 
-        if len(self.table.excluded) == self.table.n_features:
+        if len(self.table.schema.unmeasured) == self.table.n_features:
             return np.zeros(self.table.n_rows, bool)
 
         def check(rows: np.ndarray) -> np.ndarray:
@@ -147,7 +143,7 @@ class ResampledRows(Distance):
     def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Whether the rows of each pair are equal in every measured column."""
         same = ~self.differences(first, second).sum(axis=1).astype(bool)
-        if self.table.measured_categories:
+        if self.table.schema.categories:
             a, b = (self.codes[self.device.upload(rows)] for rows in (first, second))
             same &= self.device.download((a == b).all(axis=1))
         return same

@@ -121,7 +121,7 @@ class Study:
         broken = self.columns.broken(code, children[:0] if are_copies else children)
         blamed = [
             self.ids,
-            self.table.numeric[list(dominant)].tolist(),
+            self.table.schema.numeric[list(dominant)].tolist(),
             [shift.position for shift in shifts["new"]],
             *(rule.columns for rule in sorted(broken, key=lambda rule: -rule.share)),
         ]
@@ -206,8 +206,8 @@ class Study:
         resampled, table = self.resampled, self.table
         rows, seeds = trios.ravel(), trios[:, 0].repeat(3)
         varies = np.zeros(table.n_features, bool)
-        varies[table.numeric[resampled.differences(rows, seeds).sum(axis=0) > 0]] = True
-        varies[table.measured_categories] = True
+        varies[table.schema.numeric[resampled.differences(rows, seeds).sum(axis=0) > 0]] = True
+        varies[list(table.schema.categories)] = True
         # Of the many columns that break one rule, those in which these rows differ show it.
         blamed = [sorted(some, key=lambda j: not varies[j]) for some in blamed]
         in_turn = [j for turn in itertools.zip_longest(*blamed) for j in turn if j is not None]
@@ -217,7 +217,7 @@ class Study:
 
 def _number_names(table: RowSource, names: list[Any]) -> list[Any]:
     """A name for each measured number: its column's, or such as "embedding[3]" in a vector."""
-    numeric, vectors = table.numeric, set(table.vector_columns())
+    numeric, vectors = table.schema.numeric, set(table.schema.widths)
     offsets = np.arange(len(numeric)) - numeric.searchsorted(numeric)
     return [
         f"{names[position]}[{offset}]" if position in vectors else names[position]

@@ -18,6 +18,8 @@ from gpusmote.core import strategy
 from gpusmote.core.plan import Plan
 from gpusmote.core.problem import Problem, prepare
 from gpusmote.neighbors.metric import Metric
+from gpusmote.schema import Schema, assign_roles
+from gpusmote.schema.roles import RoleWarning
 
 _WORK = 6e10  # One search may compare this many pairs of rows, times their columns.
 _CELLS = 1 << 26  # This many cells may be held at once.
@@ -88,8 +90,10 @@ def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Tria
     steps = sampler.make_steps()
     first, kind = steps[0], steps[0].traits.sampling_type
     X_tried, y_tried = X, y
-    declare = functools.partial(_declare, first)
-    with prepare(first, X, y, metric=declare) as problem:
+    # A method that only moves rows has no roles or distance, so the report supplies them.
+    schema = _schema_to_move if first.copies_rows else None
+    metric = None if first.traits.measures else functools.partial(_metric_to_move, first)
+    with prepare(first, X, y, schema=schema, metric=metric) as problem:
         whole, before, requested = problem.container, problem.target.counts, problem.requested
         is_local = sampler.traits.within_class
         most, per_class, most_made = _budget(whole, len(before), first, is_local, max_rows)
@@ -98,10 +102,12 @@ def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Tria
             first.sampling_strategy = _scaled_strategy(first, problem, rows)
             X_tried, y_tried = whole.take(rows), problem.target.take(rows)
 
-    with prepare(first, X_tried, y_tried, metric=declare) as problem:
+    with prepare(first, X_tried, y_tried, schema=lambda _: whole.schema, metric=metric) as problem:
         with warnings.catch_warnings():
             # The report has a finding of its own for this.
             warnings.filterwarnings("ignore", ".*vote more than halves")
+            if not first.copies_rows:  # It has warned of those already.
+                warnings.simplefilter("ignore", RoleWarning)
             if len(steps) > 1:
                 sampler.set_params(smote=first).fit_resample(X_tried, y_tried)
                 plan, kept, centres = sampler.last_plan.earlier, sampler.last_plan.rows, None
@@ -162,12 +168,13 @@ def _under_sample(sampler: Any, problem: Problem) -> tuple[np.ndarray, Centres |
     return rows, Centres(output, places, problem.target.codes[rows[places]])
 
 
-def _declare(sampler: Any, table: RowSource) -> Metric:
-    """A method that only moves rows has no distance, so the report supplies one."""
-    if sampler.traits.measures:
-        return sampler.choose_metric(table)
-    text = table.text_columns()
-    table.declare(text, type(sampler).__name__, [j for j in text if _holds_collections(table, j)])
+def _schema_to_move(table: RowSource) -> Schema:
+    return assign_roles(
+        table.schema, [j for j in table.schema.text if _holds_collections(table, j)]
+    )
+
+
+def _metric_to_move(sampler: Any, table: RowSource) -> Metric:
     return Metric(mismatch=1.0, missing="keep" if sampler.copies_rows else None)
 
 
@@ -191,9 +198,9 @@ def _budget(
     table: Table, n_classes: int, sampler: Any, local: bool, max_rows: int | None
 ) -> tuple[int, int, int]:
     """How many rows of X to use; and for a class, how many to search for and how many to make."""
-    width = max(16, table.row_bytes() if table.sparse else table.width)
-    if len(table.numeric):
-        width += _CATEGORY_WIDTH * len(table.measured_categories)
+    width = max(16, table.row_bytes() if table.sparse else table.schema.width)
+    if table.schema.n_numbers:
+        width += _CATEGORY_WIDTH * len(table.schema.categories)
     if max_rows is None:
         queries = max(_FEWEST_QUERIES, 3 * _FEWEST_PER_CLASS * n_classes)
         affordable = _WORK / (queries * width) if local else math.sqrt(_WORK / (2 * width))

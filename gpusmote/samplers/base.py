@@ -30,6 +30,9 @@ from gpusmote.neighbors.index import Usage
 from gpusmote.neighbors.metric import Metric
 from gpusmote.samplers.params import FLAG, Rule, check_params, is_int, one_of
 from gpusmote.samplers.tags import sampler_tags
+from gpusmote.schema import Schema, assign_roles
+from gpusmote.schema.selection import select_columns
+from gpusmote.schema.text import refuse_numbers_as_text
 from gpusmote.training.batches import Batches
 
 migration.provide_old_names()
@@ -148,27 +151,42 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             target.require_repeats()
         return strategy.requested_counts(self.sampling_strategy, target, self.traits.sampling_type)
 
+    def choose_schema(self, table: RowSource) -> Schema:
+        """The role of each column. It is not asked for if the sampler only copies rows."""
+        schema = self.roles_with(table)
+        if schema.text:
+            text = set(schema.text).difference(schema.unmeasured)
+            refuse_numbers_as_text(table, text, type(self).__name__)
+        return schema
+
+    def roles_with(
+        self, table: RowSource, categories: Sequence[int] = (), all_categories: bool = False
+    ) -> Schema:
+        """The table's schema under the rule for roles, given ``exclude`` and these categories."""
+        exclude = select_columns(table.schema, self.exclude, "exclude")
+        schema = assign_roles(table.schema, exclude, categories, all_categories)
+        if len(schema.unmeasured) == schema.n_columns:
+            cause = "exclude names every column"
+            if len(exclude) < schema.n_columns:
+                cause = "Every column of X is excluded, or holds ids or labels"
+            raise ValueError(
+                f"{cause}, which leaves none to measure. To copy whole rows, use RandomOverSampler."
+            )
+        if schema.widths and not all_categories:
+            for position in sorted(schema.widths.keys() - {*schema.unmeasured, *categories}):
+                table.check_vectors(position)
+        return schema
+
     def choose_metric(self, table: RowSource) -> Metric:
-        """Declare the table's category columns, and choose the distance."""
+        """The distance, for a table whose columns have their roles."""
         if not self.traits.measures:
             return Metric(weigh_times=False)
-        self.declare_columns(table, None)
         return Metric(
             self.scale,
             self.metric == "cosine",
             missing=vars(self).get("missing"),
-            shuffle_ties=bool(table.measured_categories),
+            shuffle_ties=bool(table.schema.categories),
         )
-
-    def declare_columns(self, table: RowSource, categorical: Sequence[int] | None) -> None:
-        """Tell the table of ``exclude`` and of the categories, which None leaves to their types."""
-        excluded = table.positions(self.exclude, "exclude")
-        if len(excluded) == table.n_features:
-            raise ValueError(
-                "exclude names every column, which leaves none to measure. To copy whole rows, "
-                "use RandomOverSampler."
-            )
-        table.declare(categorical, type(self).__name__, excluded)
 
     def cleaning_metric(self, table: RowSource) -> Metric:
         """The same for cleaning this sampler's output."""

@@ -161,7 +161,7 @@ class ClusterCentroids(UnderSampler):
 def _shifts(problem: Problem, rows: np.ndarray, centres: list[np.ndarray]) -> np.ndarray:
     """The way from each number of these rows to their centres'. A missing one stays as it is."""
     table = problem.table
-    shifts = np.concatenate(centres)[:, : len(table.numeric)]
+    shifts = np.concatenate(centres)[:, : table.schema.n_numbers]
     for divisor in problem.distance.divisors:
         shifts *= table.device.download(divisor)
     values = table.gather(rows)
@@ -176,16 +176,16 @@ def _shifted(table: Table, rows: np.ndarray, is_moved: np.ndarray, shifts: np.nd
     parents = Parents(*device.upload_all([rows, rows, np.zeros(n), np.full(n, -1)]))
     if table.sparse:
         cells = sparse.coo_array(shifts)
-        where = np.flatnonzero(is_moved)[cells.row], table.numeric_places[cells.col]
-        spread = sparse.csr_array((cells.data, where), (n, table.width))
+        where = np.flatnonzero(is_moved)[cells.row], table.schema.numeric_places[cells.col]
+        spread = sparse.csr_array((cells.data, where), (n, table.schema.width))
         block = table.columns[0].block
         outs = [block.data[rows] + spread[:, table.block_places[0]]]
         outs[0].data = numbers.narrow(outs[0].data, block.kind)
         # A sparse frame copies each row whose parents are the same.
         parents = parents._replace(neighbor=np.where(is_moved, -1, rows))
     else:
-        spread = np.zeros((n, table.width))
-        spread[np.ix_(is_moved, table.numeric_places)] = shifts
+        spread = np.zeros((n, table.schema.width))
+        spread[np.ix_(is_moved, table.schema.numeric_places)] = shifts
         outs = table.empty_blocks(n)
         for (block, _, _), places, out in zip(table.columns, table.block_places, outs, strict=True):
             device.adjust(block, parents, None, device.upload(spread.take(places, axis=1)), out)

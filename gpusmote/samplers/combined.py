@@ -58,10 +58,16 @@ class _Combined(Sampler):
         smote, cleaner = self.make_steps()
         name = self.traits.steps[1]
         metric = smote.cleaning_metric if smote.traits.votes else None
+        # If the first step reads the columns, it gives any warning of their roles.
+        choose_schema = (smote if smote.traits.votes else cleaner).choose_schema
+        schema = None if smote.copies_rows else choose_schema
         with call.current:
             with _advice_for("smote", smote):
                 X, y = smote.fit_resample(X, y)
-            with _advice_for(name, cleaner), prepare(cleaner, X, y, metric=metric) as problem:
+            with (
+                _advice_for(name, cleaner),
+                prepare(cleaner, X, y, schema=schema, metric=metric) as problem,
+            ):
                 X, y = cleaner.resample(problem)
         self._record_first_step(smote)
         setattr(self, name + "_", cleaner)

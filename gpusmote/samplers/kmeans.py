@@ -176,7 +176,7 @@ class KMeansSMOTE(OverSampler):
         log_widths = np.log(np.clip(distances, 1e-300, 1e300))
         exponent = self.density_exponent
         if exponent == "auto":
-            n_measured = problem.table.width - len(problem.table.excluded)
+            n_measured = problem.table.schema.width - len(problem.table.schema.unmeasured)
             exponent = _default_exponent(n_measured, float(np.ptp(log_widths)))
         logs = exponent * log_widths - np.log([len(pool) for pool in pools])
         return np.rint(np.exp(logs - logs.max()) * 2**24).astype(np.int64)

@@ -33,7 +33,7 @@ def warn_of_lost_levels(sampler: Any, problem: Problem, plan: Plan, advice: str)
         return
     table = problem.table
     named = [
-        f"{table.cells(position, np.array([row]))[0]!r} in column {table.column_name(position)} "
+        f"{table.cells(position, np.array([row]))[0]!r} in column {table.schema.spell(position)} "
         f"falls from {before:.1%} of class {problem.target.name(code)} to {after:.1%} of its new "
         "rows"
         for before, after, code, row, position in losses[:_NAMED_LEVELS]
@@ -53,8 +53,8 @@ def _losses(problem: Problem, plan: Plan) -> Iterator[_Loss]:
     codes = problem.category_codes(tables.seeds)
     slot_of_row = np.zeros(table.n_rows, np.int64)
     slot_of_row[tables.seeds] = np.arange(len(tables.seeds))
-    positions = table.measured_categories
-    donor_columns = np.searchsorted(table.categorical, positions)
+    positions = table.schema.categories
+    donor_columns = np.searchsorted(table.schema.not_interpolated, positions)
 
     for code, entry in zip(plan.codes.tolist(), tables.class_plans, strict=True):
         slots = np.arange(entry["first_slot"], entry["first_slot"] + entry["n_slots"])

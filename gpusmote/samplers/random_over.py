@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gpusmote.containers import RowSource
 from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.samplers.base import OverSampler
@@ -14,6 +15,8 @@ from gpusmote.samplers.params import (
     Rule,
     is_number,
 )
+from gpusmote.schema import Schema
+from gpusmote.schema.text import refuse_text
 
 
 def _is_shrinkage(value: Any) -> bool:
@@ -77,14 +80,22 @@ class RandomOverSampler(OverSampler):
 
     @property
     def copies_rows(self) -> bool:
-        return not self.shrinkage
+        given = self.shrinkage
+        return not (any(given.values()) if isinstance(given, Mapping) else given)
+
+    def choose_schema(self, table: RowSource) -> Schema:
+        schema = self.roles_with(table)
+        if not table.sparse:  # Sparse rows get an error of their own, if any would get noise.
+            text = set(schema.text).difference(schema.unmeasured)
+            refuse_text(table, text, "RandomOverSampler with shrinkage")
+        return schema
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         self.shrinkage_ = given = self.shrinkage
         if given is not None and not isinstance(given, Mapping):
             self.shrinkage_ = dict.fromkeys(self.sampling_strategy_, given)
         factors = self._factors(problem, wanted)
-        n, d = problem.table.n_rows, len(problem.table.numeric) if factors else 1
+        n, d = problem.table.n_rows, problem.table.schema.n_numbers if factors else 1
         silverman = (4 / ((d + 2) * n)) ** (1 / (d + 4))
         for code, count in wanted.items():
             plan = ClassPlan(
@@ -109,5 +120,4 @@ class RandomOverSampler(OverSampler):
                 "shrinkage adds noise to every cell, which would make sparse X dense. Pass "
                 "shrinkage=None, or dense data."
             )
-        problem.table.declare((), "RandomOverSampler with shrinkage")
         return factors

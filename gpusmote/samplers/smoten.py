@@ -13,6 +13,7 @@ from gpusmote.samplers.common import encoder_view
 from gpusmote.samplers.lost_levels import warn_of_lost_levels
 from gpusmote.samplers.params import ENCODER, Rule
 from gpusmote.samplers.smote import SMOTE
+from gpusmote.schema import Schema
 
 
 class SMOTEN(SMOTE):
@@ -73,8 +74,10 @@ class SMOTEN(SMOTE):
         self.n_jobs = n_jobs
         self.progress = progress
 
+    def choose_schema(self, table: RowSource) -> Schema:
+        return self.roles_with(table, all_categories=True)
+
     def choose_metric(self, table: RowSource) -> Metric:
-        self.declare_columns(table, range(table.n_features))
         return Metric(value_difference=True, shuffle_ties=True)
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:

@@ -15,6 +15,9 @@ from gpusmote.samplers.common import encoder_view
 from gpusmote.samplers.lost_levels import warn_of_lost_levels
 from gpusmote.samplers.params import ENCODER, Rule
 from gpusmote.samplers.smote import SMOTE
+from gpusmote.schema import Schema
+from gpusmote.schema.selection import select_columns
+from gpusmote.schema.text import refuse_text
 
 
 class SMOTENC(SMOTE):
@@ -31,7 +34,8 @@ class SMOTENC(SMOTE):
     Parameters
     ----------
     categorical_features : "auto", or array-like of positions, names or booleans
-        The category columns. "auto" takes the text and category columns of a frame.
+        The category columns. "auto" takes the text and category columns of a frame. Whole numbers
+        that are named like a code are categories in either case.
     categorical_encoder : estimator or None, default=None
         Accepted as in imbalanced-learn. It never changes the result, since no column is encoded.
 
@@ -91,18 +95,27 @@ class SMOTENC(SMOTE):
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def choose_metric(self, table: RowSource) -> Metric:
-        chosen = table.positions(self.categorical_features)
-        if not chosen:
+    def choose_schema(self, table: RowSource) -> Schema:
+        given, by_type = self.categorical_features, table.schema
+        is_auto = isinstance(given, str) and given == "auto"
+        chosen = [] if is_auto else select_columns(by_type, given, "categorical_features")
+        schema = self.roles_with(table, chosen)
+        if not (chosen or (is_auto and (schema.categories or by_type.text))):
             raise ValueError(
                 "SMOTENC needs some category columns, but categorical_features="
                 f"{self.categorical_features!r} selects none. Use SMOTE for numbers alone."
             )
-        self.declare_columns(table, chosen)
-        if not len(table.numeric):
+        if not is_auto:
+            stray = set(schema.text).difference(chosen, schema.unmeasured)
+            refuse_text(table, stray, type(self).__name__, "Add it to categorical_features.")
+        if not schema.n_numbers:
             raise ValueError("SMOTENC needs some number columns. Use SMOTEN for categories alone.")
-        self.categorical_features_ = np.array(table.measured_categories, np.int64)
-        self.continuous_features_, self.n_features_ = np.unique(table.numeric), table.n_features
+        return schema
+
+    def choose_metric(self, table: RowSource) -> Metric:
+        schema = table.schema
+        self.categorical_features_ = np.array(schema.categories, np.int64)
+        self.continuous_features_, self.n_features_ = np.unique(schema.numeric), schema.n_columns
         # If ties went to the earlier row, the first levels of a sorted column would win the votes.
         return Metric(self.scale, missing=self.missing, shuffle_ties=True)
 
@@ -125,6 +138,5 @@ class SMOTENC(SMOTE):
         return plan
 
     def cleaning_metric(self, table: RowSource) -> Metric:
-        self.declare_columns(table, self.categorical_features_.tolist())
         medians = [median or 1.0 for median in self.median_std_.values()] or [1.0]
         return Metric(self.scale, mismatch=float(np.median(medians)), missing=self.missing)

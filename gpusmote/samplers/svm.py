@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpusmote.containers.levels import exact_array
 from gpusmote.core.plan import ClassPlan, StepRange
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.devices.threads import interruptibly
@@ -20,6 +19,7 @@ from gpusmote.samplers.params import (
     estimator_with,
     is_number,
 )
+from gpusmote.schema.levels import exact_array
 
 # With this many cells for each stored one, a dense fit was three times as fast. They tie near 40.
 _CELLS_PER_STORED = 16

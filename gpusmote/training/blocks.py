@@ -76,7 +76,7 @@ class Blocks:
         table, plan = self._table, self._plan
         made_ahead = [side for side in (table, self._target) if splitter(side, size)]
         total = _PARENT_BYTES + sum(side.row_bytes() for side in made_ahead)
-        leaves_cells_out = plan.cosine and (plan.keeps_gaps or len(table.categorical))
+        leaves_cells_out = plan.cosine and (plan.keeps_gaps or len(table.schema.not_interpolated))
         if table.device.is_gpu and (plan.noise is not None or leaves_cells_out):
             total += _WORK_BYTES_PER_CELL * table.n_features
         return total
@@ -89,7 +89,7 @@ class Blocks:
             X = _in_batches(table, _slicer(self._executor, rows, parents), len(rows), size)
         with _scope(target):
             y = _in_batches(target, self._y_slicer(rows, parents), len(rows), size)
-        if table.label_columns:
+        if table.schema.labels:
             return map(self._labelled, X, y)
         return zip(X, y, strict=True)
 

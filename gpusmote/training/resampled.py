@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpusmote.containers import Table, as_table
+from gpusmote.containers import Table, as_table, read_once
 from gpusmote.containers.memmaps import by_reference
 from gpusmote.containers.tensors import place_watcher
 from gpusmote.core.limits import check_epoch
 from gpusmote.core.problem import prepare
 from gpusmote.devices import Cpu
+from gpusmote.schema import Schema
 from gpusmote.training.blocks import MOST_BATCHES, Batch, Blocks, RowNumbers
 
 if TYPE_CHECKING:
@@ -25,9 +26,12 @@ class Resampled:
 
     #: The positions of the columns of X that are y itself.
     label_columns: Sequence[int] = ()
+    #: A pickle of 0.3.0 or before has none, but lists the columns that are not interpolated.
+    _schema: Schema | None = None
     _tables: tuple[Table, Table] | None
 
     def __init__(self, sampler: OverSampler, X: Any, y: Any, random_state: Any) -> None:
+        X, y = read_once(X), read_once(y)
         with prepare(sampler, X, y) as problem:
             table, target = problem.container, problem.target
             check_epoch(table.n_rows + sum(problem.requested.values()))
@@ -35,8 +39,7 @@ class Resampled:
             with target.table.scope():
                 self._y_plan = target.plan_for_y(self.plan)
         self.X, self.y, self.shape, self.codes = X, y, table.shape, target.codes
-        self._categorical = table.categorical, target.table.categorical
-        self.label_columns = table.label_columns
+        self._schema, self.label_columns = table.schema, table.schema.labels
         self.on_gpu = table.device.is_gpu or target.table.device.is_gpu
         self._use(table, target.table)
 
@@ -94,9 +97,6 @@ class Resampled:
         table, target = as_table(self.X, Cpu(), "X"), as_table(self.y, Cpu(), "y")
         if table.shape != self.shape or target.n_rows != table.n_rows:
             raise ValueError("X or y has changed its shape since the neighbours were found.")
-        table.label_columns = self.label_columns
-        if not self.plan.copies:
-            table.declare(self._categorical[0], "This sampler")
-        if not self._y_plan.copies:
-            target.declare(self._categorical[1], "This sampler")
-        return self._use(table, target)
+        if self._schema is None:
+            self._schema = table.schema.without(vars(self)["_categorical"][0], self.label_columns)
+        return self._use(table.with_schema(self._schema), target)

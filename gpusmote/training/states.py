@@ -55,22 +55,24 @@ def check_rows(state: Mapping[str, Any], sampler: Any, data: Resampled) -> None:
 
 
 def _rules_have_changed(sampler: Any, table: Table) -> bool:
-    """Whether release 0.2.0 may have planned other new rows for this sampler and X.
+    """Whether an earlier release may have planned other new rows for this sampler and X.
 
     Their number, their classes and the order of an epoch are the same in any case.
     """
+    if table.schema.by_name:  # Up to 0.3.0, no name gave a column its role.
+        return True
     if not sampler.traits.measures:
         return False
-    if sampler.traits.votes or hasattr(sampler, "kmeans_estimator") or table.time_columns():
+    if sampler.traits.votes or hasattr(sampler, "kmeans_estimator") or table.schema.times:
         return True
-    sample = statistics.scale_sample(table.n_rows, len(table.numeric))
+    sample = statistics.scale_sample(table.n_rows, table.schema.n_numbers)
     has_sampled_scale = bool(sampler.scale) and len(sample) < table.n_rows
     return has_sampled_scale or _has_enormous_values(table)
 
 
 def _has_enormous_values(table: Table) -> bool:
     with table.scope():
-        for part in table.device.slices(table.n_rows, table.width):
+        for part in table.device.slices(table.n_rows, table.schema.width):
             values = table.gather(np.arange(part.start, part.stop))
             if (abs(values.astype(np.float64)) > magnitudes.HUGE / 2).sum():
                 return True

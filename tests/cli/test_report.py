@@ -41,9 +41,9 @@ def page(command):
     [
         (
             "Id column",
-            {"Bob's, $row": 5000 + np.arange(N)},
+            {"Bob's, $id": 5000.0 + np.arange(N)},
             [],
-            "--exclude='Bob'\"'\"'s, $row'",
+            "--exclude='Bob'\"'\"'s, $id'",
         ),
         ("Dominant column", {"big": 1e4 * NOISE["n0"]}, ["--scale=none"], "--scale standard"),
         ("Heavy cleaning", {}, ["--method=allknn"], "--method random-under"),

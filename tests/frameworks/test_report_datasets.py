@@ -24,4 +24,3 @@ def test_a_shuffled_dataset(sampler, max_rows):
     X, y = dataset.remove_columns("label"), dataset["label"]
     found = report(sampler, X, y, max_rows=max_rows).to_dict()
     assert found == report(sampler, X.to_pandas(), list(y), max_rows=max_rows).to_dict()
-    assert found["id_columns"] == (["text"] if isinstance(sampler, SMOTE) else [])

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpusmote.containers.levels import factorize
 from gpusmote.devices import Block, Cpu, DrawTables, Features, Parents, kernels, numbers
 from gpusmote.devices.base import CLASS_PLAN
 from gpusmote.devices.discovery import open_gpu
@@ -15,6 +14,7 @@ from gpusmote.neighbors import Query, dense_space
 from gpusmote.neighbors.engines import Jobs, Points
 from gpusmote.neighbors.engines.blas import Blas
 from gpusmote.neighbors.engines.fused import Fused, TensorCores
+from gpusmote.schema.levels import factorize
 from tests.emulator import KernelFault
 from tests.reference import same_bits
 

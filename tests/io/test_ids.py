@@ -31,7 +31,7 @@ def is_copied(name, output="out.parquet"):
     [
         *("id", "ID", "_id", "customer_id", "customerId", "CustomerID", "Customer ID", "USERID"),
         *("user.id", "id_cliente", "ids", "OrderIDs", "user_id_x", "session_uuid", "Unnamed: 0"),
-        *("account_no", "InvoiceNo", "order_number", "Order #", "customer_key", "index", "zip"),
+        "index",
     ],
 )
 @pytest.mark.parametrize("source", ["in.parquet", "in.csv"])
@@ -42,25 +42,46 @@ def test_an_id_is_copied_from_the_seed(resample, source, name):
     assert f"taken as ids: {name!r}; --numeric" in said.err
 
 
+@pytest.mark.parametrize(
+    "name", ["account_no", "InvoiceNo", "order_number", "Order #", "customer_key", "zip"]
+)
+@pytest.mark.parametrize("source", ["in.parquet", "in.csv"])
+def test_a_code_is_a_category(resample, source, name):
+    said = resample(save(source, **{name: IDS}), "out.parquet", "--provenance", "--json")
+    assert is_copied(name)
+    assert (said.summary["categorical"], said.summary["excluded"]) == ([name], [])
+    assert f"taken as codes: {name!r}; --numeric" in said.err
+
+
 def test_quantities_with_like_names_are_measured(resample):
     names = ["paid", "humid", "fatty_acid", "GRID", "width", "education_num", "number_of_ids"]
     names += ["uv_index", "smoker_no", "has_id", "id_01", "id_count", "lines_of_code", "num_orders"]
     others = {"key": IDS / 3, "state_ID": IDS > 9000, "country_code": ["SE", "NO"] * 30}
     for source in ("in.parquet", "in.csv"):
         save(source, **dict.fromkeys(names, IDS), **others)
-        assert resample(source, "o.pq", "--json", "--overwrite").summary["excluded"] == []
+        summary = resample(source, "o.pq", "--json", "--overwrite").summary
+        assert (summary["categorical"], summary["excluded"]) == (["country_code"], [])
 
 
-@pytest.mark.parametrize("ids", [IDS.astype(float), [f"c{i}" for i in IDS]], ids=["float", "text"])
 @pytest.mark.parametrize("source", ["in.parquet", "in.csv"])
-def test_an_id_of_any_type_suits_a_method_for_numbers(resample, source, ids):
-    resample(save(source, user_id=ids), "out.parquet", "--provenance", "--method=smote")
+def test_a_text_id_is_copied(resample, source):
+    resample(
+        save(source, user_id=[f"c{i}" for i in IDS]),
+        "out.parquet",
+        "--provenance",
+        "--method=smote",
+    )
     assert is_copied("user_id")
 
 
 @pytest.mark.parametrize("source", ["in.parquet", "in.csv"])
-def test_options_overrule_the_name(resample, source):
-    resample(save(source, user_id=IDS), "out.parquet", "--numeric=user_id")
+@pytest.mark.parametrize("method", ["smote", "smotetomek"])
+def test_options_overrule_the_name(resample, source, method):
+    said = resample(
+        save(source, user_id=IDS), "out.parquet", "--numeric=user_id", "--method", method
+    )
+    assert "as ids" not in said.err
+    assert pq.read_schema("out.parquet").field("user_id").metadata is None
     assert not set(pq.read_table("out.parquet")["user_id"].to_pylist()) <= set(IDS)
     summary = resample(source, "o.parquet", "--categorical=user_id", "--json").summary
     assert (summary["categorical"], summary["excluded"]) == (["user_id"], [])

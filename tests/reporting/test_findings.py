@@ -137,34 +137,12 @@ def test_a_vote_keeps_one_hot_groups(people):
     assert "broken one-hot group" not in findings(SMOTEN(), X.iloc[:, 6:], y)
 
 
-def columns_of(n):
-    rng = np.random.default_rng(0)
-    ids = {
-        "counter": np.arange(n),
-        "shuffled": rng.permutation(n) + 1000.0,
-        "with gaps": rng.integers(1, 50, n).cumsum(),
-        "serial": 530_000 + rng.integers(20 * n, size=n),
-        "drawn": rng.integers(10**9, size=n),
-        "code word": [f"u{i:x}" for i in rng.permutation(n)],
-        "customer_id": rng.integers(50, size=n),
-    }
-    quantities = {
-        "income": rng.lognormal(11, 0.6, n).round(),
-        "price": rng.normal(4e5, 9e4, n).round(),
-        "age": rng.integers(18, 90, n),
-        "salary": rng.integers(20_000, 200_000, n),
-        "timestamp": 1_700_000_000 + rng.integers(1, 99, n).cumsum(),
-        "when": pd.date_range("2024", periods=n, freq="h"),
-        "weight": rng.random(n) * 1e6,
-    }
-    return ids, quantities
-
-
-@pytest.mark.parametrize("n", [200, 3000])
-def test_ids_are_told_from_quantities(n):
-    ids, quantities = columns_of(n)
-    X, y = pd.DataFrame(quantities | ids), np.arange(n) % 4 == 0
-    assert report(SMOTE(), X, y).to_dict()["id_columns"] == list(ids)
+def test_only_an_id_that_is_measured_is_a_finding():
+    rng, n = np.random.default_rng(0), 200
+    columns = {"counter": np.arange(n), "order_id": np.arange(n), "user_id": np.arange(n) * 1.0}
+    X, y = pd.DataFrame(columns | {"share_id": rng.random(n)}), np.arange(n) % 4 == 0
+    with pytest.warns(UserWarning, match="ids by name.*'order_id'\\."):
+        assert report(SMOTE(), X, y).to_dict()["id_columns"] == ["user_id"]
     assert report(RandomOverSampler(), X, y).to_dict()["id_columns"] == []
 
 
@@ -178,10 +156,10 @@ def test_ids_are_told_from_quantities(n):
     ],
     ids=repr,
 )
-@pytest.mark.parametrize("names", [list("abcdé"), [0, 1, 2, 4, 3], None])
+@pytest.mark.parametrize("names", [[*"abcé", "id"], [0, 1, 2, 4, "id"]])
 def test_an_id_is_excluded_as_advised(sampler, names, blobs):
     X, y = np.c_[blobs[0], np.arange(len(blobs[0]))], blobs[1]
-    X = X if names is None else pd.DataFrame(X, columns=names)
+    X = pd.DataFrame(X, columns=names)
     found = findings(sampler, X, y)
     assert next(iter(found)) == "id column"
     assert "dominant column" not in found

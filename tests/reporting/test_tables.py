@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings(
 
 @pytest.mark.parametrize("name", sorted(SAMPLERS - {"SMOTER", "MLSMOTE", "SMOTENC", "SMOTEN"}))
 def test_every_sampler_on_a_table_with_text_gaps_and_an_id(name, mixed):
-    X, y = mixed[0].assign(id=np.arange(len(mixed[1]))), mixed[1]
+    X, y = mixed[0].assign(id=np.arange(len(mixed[1]), dtype=float)), mixed[1]
     X.loc[::9, "width"], X.loc[::11, "city"] = np.nan, None
     sampler = seeded(name)
     if "exclude" in sampler.get_params():
@@ -65,11 +65,10 @@ def test_horse_colic(shared_data):
     X = pd.read_csv(shared_data / "horse-colic.csv", header=None, na_values="?")
     y, sampler = X.pop(23), SMOTE(missing="keep", random_state=0)
     found = findings(sampler, X, y)
-    assert list(found) == ["id column", "fractions"]
-    assert found["id column"]["columns"] == [2]
-    sampler = following(found["id column"], sampler)
-    sampler = following(findings(sampler, X, y)["dominant column"], sampler)
-    assert not findings(sampler, X, y).keys() & {"id column", "dominant column"}
+    assert list(found) == ["dominant column", "fractions"]
+    assert found["dominant column"]["columns"] == [2]  # It holds the hospital's numbers.
+    sampler = following(found["dominant column"], sampler)
+    assert "dominant column" not in findings(sampler, X, y)
 
 
 def test_abalone_gets_few_findings(shared_data):

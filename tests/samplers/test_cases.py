@@ -135,13 +135,13 @@ def test_other_targets_are_named(wrap):
 
 
 @pytest.mark.parametrize("as_list", [False, True])
-def test_large_ids_beside_floats(as_list):
+def test_large_integers_beside_floats(as_list):
     X, y = blobs()
     ids = [2**60 + 2 * i + 1 for i in range(len(y))]
-    X = pd.DataFrame({"id": ids, "x": X[:, 0]})
+    X = pd.DataFrame({"n": ids, "x": X[:, 0]})
     sampler = g.SMOTE(random_state=0)
     X_res, _ = sampler.fit_resample(X.astype(object).to_numpy().tolist() if as_list else X, y)
-    found = [row[0] for row in X_res] if as_list else X_res["id"].tolist()
+    found = [row[0] for row in X_res] if as_list else X_res["n"].tolist()
     assert found[: len(ids)] == ids
     for value, seed, neighbor, step in zip(found[len(ids) :], *children(sampler), strict=True):
         assert value - ids[seed] == round(step * (ids[neighbor] - ids[seed]))

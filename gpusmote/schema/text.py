@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection
+from typing import Any, Protocol
 
 import numpy as np
 
-from gpusmote.containers.levels import is_missing
+from gpusmote.schema.columns import Schema, Type
+from gpusmote.schema.levels import is_missing
 
-if TYPE_CHECKING:
-    from gpusmote.containers.base import RowSource
-
-_INSPECTED_ROWS, _NAMED_COLUMNS = 200, 10
+_INSPECTED_ROWS = 200
 # A column of up to this many values may hold codes, and one of over this many holds measurements.
 _FEW_CODES, _MANY_NUMBERS = 5, 20
 # Measurements have at most this many distinct cells that are no number.
@@ -19,43 +18,58 @@ _FEW_MARKS = 3
 _GAP_MARKS = {"", "-", "--", ".", "?", "<na>", "#n/a", "missing", "n/a", "na", "none", "null"}
 
 
-def refuse_numbers_as_text(table: RowSource, text: list[int], method: str) -> None:
+class Cells(Protocol):
+    """What these checks need of a table."""
+
+    as_floats: str
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def cells(self, position: int, rows: np.ndarray) -> list[Any]: ...
+
+
+def refuse_numbers_as_text(table: Cells, text: Collection[int], method: str) -> None:
     """Raise if one of these text columns holds numbers, which would pass for categories."""
     if numbers := _number_columns(table, text):
         advice = "Then give it a category type, or name it in exclude."
         raise TypeError(_numbers_message(table, numbers, method, advice))
-    for position in text if table.n_rows else ():
-        if table.has_category_type(position):
-            continue
+    for position in _untyped(table, text):
         if _spells_vector(table.cells(position, np.array([0]))[0]):
             raise TypeError(
                 f"{method} needs numbers, and X holds vectors as text in column "
-                f"{table.column_name(position)}, as a CSV file leaves them. Parse each cell, with "
+                f"{table.schema.spell(position)}, as a CSV file leaves them. Parse each cell, with "
                 "json.loads if it has commas, or name the column in exclude."
             )
 
 
-def stray_text_message(table: RowSource, stray: list[int], method: str) -> str:
-    """The error for text columns that a method was not told to take as categories."""
-    advice = "Add it to categorical_features." if table.measured_categories else "Use SMOTE."
-    if numbers := _number_columns(table, stray):
-        return _numbers_message(table, numbers, method, advice if table.measured_categories else "")
-    return (
-        f"{method} cannot treat text or categories as numbers, and X has them in "
-        f"column {_listed(table, stray)}. {advice}"
-    )
+def refuse_text(table: Cells, text: Collection[int], method: str, for_codes: str = "") -> None:
+    """Raise if there are text columns, which a method was not told to take as categories.
+
+    ``for_codes`` says how to tell it so, if it can take any.
+    """
+    if numbers := _number_columns(table, text):
+        raise TypeError(_numbers_message(table, numbers, method, for_codes))
+    if text:
+        raise TypeError(
+            f"{method} cannot treat text or categories as numbers, and X has them in "
+            f"column {table.schema.listed(sorted(text))}. {for_codes or 'Use SMOTE.'}"
+        )
 
 
-def _listed(table: RowSource, positions: list[int]) -> str:
-    named = ", ".join(map(table.column_name, positions[:_NAMED_COLUMNS]))
-    return named + (", ..." if len(positions) > _NAMED_COLUMNS else "")
+def _untyped(table: Cells, text: Collection[int]) -> list[int]:
+    """Those of the columns that have no category type."""
+    return [p for p in sorted(text) if table.schema.types.get(p) is not Type.CATEGORY]
 
 
-def _numbers_message(table: RowSource, columns: dict[int, int], method: str, for_codes: str) -> str:
+def _numbers_message(table: Cells, columns: dict[int, int], method: str, for_codes: str) -> str:
     message = (
         f"{method} needs numbers, and X holds them as text in column "
-        f"{_listed(table, list(columns))}. Convert such a column with {table.as_floats}, after "
-        "replacing any cell that is no number."
+        f"{table.schema.listed(list(columns))}. Convert such a column with {table.as_floats}, "
+        "after replacing any cell that is no number."
     )
     if not for_codes:
         return message
@@ -63,18 +77,16 @@ def _numbers_message(table: RowSource, columns: dict[int, int], method: str, for
     return f"{message} {which} may instead be codes. {for_codes}"
 
 
-def _number_columns(table: RowSource, text: list[int]) -> dict[int, int]:
+def _number_columns(table: Cells, text: Collection[int]) -> dict[int, int]:
     """The text columns that spell numbers, each with the count of its values in a sample."""
     rows = np.unique(np.linspace(0, table.n_rows - 1, _INSPECTED_ROWS).astype(np.int64))
     found = {}
-    for position in text if table.n_rows else ():
-        if table.has_category_type(position):
-            continue
+    for position in _untyped(table, text):
         cells = table.cells(position, rows)
         if any(isinstance(cell, (complex, np.complexfloating, np.longdouble)) for cell in cells):
             raise TypeError(
                 f"X has complex or extended-precision numbers in column "
-                f"{table.column_name(position)}. Use floats of up to 64 bits."
+                f"{table.schema.spell(position)}. Use floats of up to 64 bits."
             )
         if _spell_numbers(cells):
             found[position] = len(set(map(str, cells)))

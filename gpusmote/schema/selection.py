@@ -2,41 +2,38 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from gpusmote.containers.base import RowSource
+from gpusmote.schema.columns import Schema
 
 
-def select_columns(table: RowSource, selection: Any, parameter: str) -> list[int]:
+def select_columns(schema: Schema, selection: Any, parameter: str) -> list[int]:
     """The ascending positions that ``selection`` chooses.
 
-    ``categorical_features`` is read as imbalanced-learn reads it: it may be "auto", and a whole
-    number is a position even where it is also a name. Any other parameter may be None, or one
-    column with no list around it.
+    ``categorical_features`` is read as imbalanced-learn reads it: a whole number is a position
+    even where it is also a name. Any other parameter may be None, or one column with no list
+    around it.
     """
-    follows_peer = parameter == "categorical_features"
-    if follows_peer and isinstance(selection, str) and selection == "auto":
-        return sorted(set(table.text_columns()).difference(table.vector_columns()))
-    if not follows_peer and selection is None:
+    like_imblearn = parameter == "categorical_features"
+    if not like_imblearn and selection is None:
         return []
-    if not follows_peer and isinstance(selection, (str, int, np.integer)):
+    if not like_imblearn and isinstance(selection, (str, int, np.integer)):
         selection = [selection]
-    chosen, n = _as_list(selection, parameter, follows_peer), table.n_features
+    chosen, n = _as_list(selection, parameter, like_imblearn), schema.n_columns
     if chosen and all(isinstance(flag, bool) for flag in chosen):
         if len(chosen) != n:
             raise ValueError(f"{parameter} has {len(chosen)} flags for {n} columns.")
         return np.flatnonzero(chosen).tolist()
 
     by_name: dict[Any, list[int]] = {}
-    for position, name in enumerate(table.names or ()):
+    for position, name in enumerate(schema.names or ()):
         by_name.setdefault(name, []).append(position)
     found, unknown = set(), []
     for column in chosen:
         if isinstance(column, int) and -n <= column < n:
-            if not follows_peer and by_name.get(column, [column % n]) != [column % n]:
+            if not like_imblearn and by_name.get(column, [column % n]) != [column % n]:
                 raise ValueError(
                     f"{parameter} has {column}, which is one column's position and another's "
                     f"name. Pass a mask, such as X.columns.isin([{column}]) for the name."
@@ -47,7 +44,7 @@ def select_columns(table: RowSource, selection: Any, parameter: str) -> list[int
         else:
             unknown.append(column)
     if unknown:
-        has = f"{n} columns with no names" if table.names is None else list(by_name)[:50]
+        has = f"{n} columns with no names" if schema.names is None else list(by_name)[:50]
         raise ValueError(f"{parameter} names {unknown}, but X has {has}.")
     return sorted(found)
 

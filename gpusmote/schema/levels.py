@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,6 +24,13 @@ def factorize(values: Array, device: Device) -> tuple[np.ndarray, np.ndarray]:
         return _small_integers(*found, values.dtype)
     values = values if isinstance(values, np.ndarray) else device.download(values)
     return _objects(values) if values.dtype.kind in "OT" else _sortable(values)
+
+
+def merge_levels(parts: list[list[Any]]) -> tuple[list[Any], list[np.ndarray]]:
+    """The distinct levels of several parts of a column, and the index there of each part's own."""
+    levels, codes = _objects(np.fromiter(itertools.chain(*parts), object))
+    edges = np.cumsum([len(part) for part in parts])
+    return levels.tolist(), np.split(codes.astype(np.int64), edges[:-1])
 
 
 @contextlib.contextmanager

@@ -1,0 +1,175 @@
+"""The names, types, widths and roles of a table's columns, as one frozen value."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_LISTED_COLUMNS = 10
+
+
+class Type(StrEnum):
+    """What a column holds, whatever its library calls that. A vector has its numbers' type."""
+
+    #: Floats and decimal fractions, and the numbers of an array, whose columns are all alike.
+    NUMBER = auto()
+    INTEGER = auto()
+    FLAG = auto()
+    #: Timestamps, dates, periods, durations and times of day.
+    TIME = auto()
+    #: A type that says that it holds categories, whatever they look like.
+    CATEGORY = auto()
+    #: Text, and anything else that cannot be read as numbers.
+    TEXT = auto()
+
+
+class Role(StrEnum):
+    """What a call does with a column."""
+
+    #: These three are measured and interpolated.
+    NUMBER = auto()
+    TIME = auto()
+    VECTOR = auto()
+    #: It is measured. A new row has its seed's value, or the winner of a vote.
+    CATEGORY = auto()
+    #: It is not measured. A new row has its seed's value.
+    COPIED = auto()
+    #: It is a form of y, so it is not measured, and it follows y in the output.
+    LABEL = auto()
+
+
+class Column(NamedTuple):
+    """One column of a schema."""
+
+    name: Any
+    type: Type
+    #: How many numbers a cell holds. It is 0 for vectors of unequal length.
+    width: int
+    role: Role
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a table, by position. Every list of positions is ascending.
+
+    Only what differs from a column of plain numbers is stored. So ``Schema(n)`` describes an array
+    of numbers, and costs nothing for each column.
+    """
+
+    n_columns: int
+    names: Sequence[Any] | None = None
+    #: The type of each column whose type is not ``NUMBER``.
+    types: Mapping[int, Type] = field(default_factory=dict)
+    #: The width of each column of vectors.
+    widths: Mapping[int, int] = field(default_factory=dict)
+    #: The columns whose role is ``CATEGORY``.
+    categories: Sequence[int] = ()
+    #: The columns that are not measured, and those among them that are a form of y.
+    unmeasured: Sequence[int] = ()
+    labels: Sequence[int] = ()
+    #: The columns whose role only their name decided.
+    by_name: Sequence[int] = ()
+
+    @classmethod
+    def from_types(
+        cls,
+        n_columns: int,
+        names: Sequence[Any] | None,
+        types: Mapping[int, Type],
+        widths: Mapping[int, int],
+    ) -> Schema:
+        """The schema in which every column that cannot be interpolated is a category."""
+        return cls(n_columns, names, types, widths, cls(n_columns, names, types, widths).text)
+
+    def without(self, copied: Sequence[int] = (), labels: Sequence[int] = ()) -> Schema:
+        """The same, with some columns left out of the distance: ``copied`` ones, and forms of y."""
+        unmeasured = {*self.unmeasured, *copied, *labels}
+        return replace(
+            self,
+            categories=[position for position in self.categories if position not in unmeasured],
+            unmeasured=sorted(unmeasured),
+            labels=sorted({*self.labels, *labels}),
+        )
+
+    def column(self, position: int) -> Column:
+        name = None if self.names is None else self.names[position]
+        width = self.widths.get(position, 1)
+        return Column(name, self.types.get(position, Type.NUMBER), width, self._role(position))
+
+    def _role(self, position: int) -> Role:
+        if position in self.unmeasured:
+            return Role.LABEL if position in self.labels else Role.COPIED
+        if position in self.categories:
+            return Role.CATEGORY
+        if position in self.widths:
+            return Role.VECTOR
+        return Role.TIME if self.types.get(position) is Type.TIME else Role.NUMBER
+
+    def spell(self, position: int) -> str:
+        """How messages name a column."""
+        return str(position) if self.names is None else repr(self.names[position])
+
+    def listed(self, positions: Sequence[int]) -> str:
+        """How messages name some columns. Only the first few are spelled."""
+        spelled = ", ".join(map(self.spell, positions[:_LISTED_COLUMNS]))
+        return spelled + (", ..." if len(positions) > _LISTED_COLUMNS else "")
+
+    @functools.cached_property
+    def text(self) -> list[int]:
+        """The columns whose type cannot be interpolated: text, categories and ragged vectors."""
+        text = [p for p, type in self.types.items() if type in (Type.TEXT, Type.CATEGORY)]
+        return sorted(text + [p for p, width in self.widths.items() if not width])
+
+    @functools.cached_property
+    def not_interpolated(self) -> list[int]:
+        """The categories and the unmeasured columns, whose new cells are some real row's."""
+        return sorted([*self.categories, *self.unmeasured])
+
+    @functools.cached_property
+    def times(self) -> list[int]:
+        """The columns whose role is ``TIME``. Each counts in a unit of its own."""
+        if not self.types:
+            return []
+        times = {position for position, type in self.types.items() if type is Type.TIME}
+        return sorted(times.difference(self.not_interpolated))
+
+    @functools.cached_property
+    def vectors(self) -> list[int]:
+        """The columns whose role is ``VECTOR``."""
+        return sorted(self.widths.keys() - self.not_interpolated)
+
+    @functools.cached_property
+    def width(self) -> int:
+        """How many columns the table would have with its measured vectors spread out."""
+        if not self.widths:
+            return self.n_columns
+        return self.n_columns + sum(self.widths[position] - 1 for position in self.vectors)
+
+    @functools.cached_property
+    def n_numbers(self) -> int:
+        """How many numbers of a row are measured and interpolated."""
+        return self.width - len(self.categories) - len(self.unmeasured)
+
+    @functools.cached_property
+    def numeric(self) -> np.ndarray:
+        """For each of those numbers, the position of its column.
+
+        A column of vectors is there once for each of its numbers.
+        """
+        positions = np.arange(self.n_columns)
+        if self.categories or self.unmeasured:
+            positions = np.delete(positions, self.not_interpolated)
+        if self.widths:
+            positions = positions.repeat([self.widths.get(p, 1) for p in positions.tolist()])
+        positions.flags.writeable = False
+        return positions
+
+    @property
+    def numeric_places(self) -> np.ndarray:
+        """Where each entry of :attr:`numeric` would be among the :attr:`width` columns."""
+        return np.arange(len(self.numeric)) + np.searchsorted(self.not_interpolated, self.numeric)

@@ -1,0 +1,38 @@
+"""Recognises ids and codes by a column's name. A value between two of them means nothing."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+from gpusmote.schema.columns import Role
+
+#: A word starts after punctuation, or at a capital, as in customerId and HTTPStatus.
+_WORD = r"[A-Z]{2,}s\b|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+|#"
+_THING = (
+    "account|card|case|claim|client|customer|device|employee|invoice|item|member|order|patient|"
+    "phone|policy|product|record|row|serial|session|store|ticket|transaction|user"
+)
+#: These patterns match a whole name, in lower case and with a space between its words.
+_QUANTITY = re.compile(r"(is|has|n|num|count|(number|no|lines) of) .*|.* (count|length|age|score)")
+_ID = re.compile(
+    r"(.* )?(ids?|uid|uuid|guid|identifier)( [xy])?"  # pandas adds the suffixes in a merge.
+    r"|id [^\W\d]+"
+    rf"|(.* )?({_THING})id"
+    r"|index|unnamed \d+"
+)
+_CODE = re.compile(
+    rf"(.* )?({_THING}) ?(number|num|nbr|nr|no|#)"
+    r"|(.* )?(code|key|sku|ssn|isbn|zip|zipcode|postcode)"
+)
+
+
+@functools.lru_cache(1 << 16)
+def role_of_name(name: str) -> Role | None:
+    """``COPIED`` for the name of an id, ``CATEGORY`` for that of a code, and else None."""
+    words = " ".join(re.findall(_WORD, name)).lower()
+    if _QUANTITY.fullmatch(words):
+        return None
+    if _ID.fullmatch(words):
+        return Role.COPIED
+    return Role.CATEGORY if _CODE.fullmatch(words) else None

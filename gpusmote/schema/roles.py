@@ -1,0 +1,83 @@
+"""The one rule that gives columns their roles, for every way in.
+
+The first of these that applies to a column decides:
+
+1. The caller excludes it, or names it as a category.
+2. It holds text or whole numbers, and is named like an id. It is copied.
+3. It holds whole numbers, and is named like a code. It is a category.
+4. Its type. Whatever cannot be interpolated is a category.
+
+No name changes the role of a float, a flag, a time or a category type, so a cast overrides a name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from gpusmote.schema.columns import Role, Schema, Type
+from gpusmote.schema.names import role_of_name
+
+
+class RoleWarning(UserWarning):
+    """Some column has its role by its name alone."""
+
+
+def assign_roles(
+    schema: Schema,
+    exclude: Collection[int] = (),
+    categories: Collection[int] = (),
+    all_categories: bool = False,
+) -> Schema:
+    """A container's schema under this rule. With ``all_categories``, no column is interpolated."""
+    if not (schema.types or exclude or categories or all_categories):
+        return schema
+    unmeasured = {*schema.unmeasured, *exclude}
+    ids, codes = _ids_and_codes(schema, unmeasured.union(categories))
+    if len(unmeasured) + len(ids) == schema.n_columns:
+        # Nothing else is left to measure, so the ids are categories, unless they are vectors.
+        ids, codes = ids.intersection(schema.widths), ids.difference(schema.widths)
+    unmeasured |= ids
+    without_names = set(range(schema.n_columns) if all_categories else [*schema.text, *categories])
+    return replace(
+        schema,
+        categories=sorted((without_names | codes) - unmeasured),
+        unmeasured=sorted(unmeasured),
+        by_name=sorted(ids | (codes - without_names)),
+    )
+
+
+def _ids_and_codes(schema: Schema, decided: set[int]) -> tuple[set[int], set[int]]:
+    ids: set[int] = set()
+    codes: set[int] = set()
+    if schema.names is None:
+        return ids, codes
+    for position, type in schema.types.items():
+        name = schema.names[position]
+        if position in decided or type not in (Type.INTEGER, Type.TEXT):
+            continue
+        role = role_of_name(name) if isinstance(name, str) else None
+        if role is Role.COPIED:
+            ids.add(position)
+        elif role is Role.CATEGORY and position not in schema.widths:
+            codes.add(position)
+    return ids, codes
+
+
+def names_warning(schema: Schema) -> RoleWarning:
+    """Says what names alone decided, and how to confirm or override that."""
+    ids = [p for p in schema.by_name if p in schema.unmeasured]
+    codes = [p for p in schema.by_name if p not in ids]
+    sentences = []
+    if ids:
+        sentences.append(
+            "Taken as ids by name, so copied from the seed and not measured: "
+            f"{schema.listed(ids)}. To confirm that, name such a column in exclude."
+        )
+    if codes:
+        sentences.append(
+            f"Taken as codes by name, so treated as categories: {schema.listed(codes)}. To confirm "
+            "that, give such a column a category type."
+        )
+    sentences.append("To override it, cast numbers to float, or text to a category.")
+    return RoleWarning(" ".join(sentences))

@@ -1,0 +1,224 @@
+"""One table gets the same roles in every container, and by every way in."""
+
+import json
+import pickle
+import warnings
+from dataclasses import FrozenInstanceError
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from sklearn.dummy import DummyClassifier
+
+import gpusmote as g
+from gpusmote.cli import main
+from gpusmote.containers import as_table
+from gpusmote.devices import Cpu
+from gpusmote.schema import Column, Role, Schema, Type, assign_roles
+
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+pd = pytest.importorskip("pandas")
+
+pytestmark = pytest.mark.filterwarnings("ignore:Taken as")
+
+N = 80
+Y = (np.arange(N) % 4 == 0).astype(int)
+
+
+def customers():
+    rng = np.random.default_rng(0)
+    return pa.table(
+        {
+            "amount": rng.normal(size=N),
+            "customer_id": rng.permutation(N) * 1000,
+            "zip": rng.choice([10115, 20095, 80331], N),
+            "session_uuid": [f"s{i}x" for i in range(N)],
+            "visits": rng.integers(0, 1000, N),
+            "risk_id": rng.random(N),
+            "state_id": rng.random(N) < 0.5,
+            "city": rng.choice(["Oslo", "Lima"], N),
+        }
+    )
+
+
+def by_hand(**parameters):
+    """The rows that the rule should give, from a table whose names say nothing."""
+    table = customers()
+    plain = table.to_pandas().astype({"zip": "category"}).set_axis(list("abcdefgh"), axis=1)
+    made, _ = g.SMOTE(exclude=["b", "d"], random_state=0, **parameters).fit_resample(plain, Y)
+    return made.set_axis(table.column_names, axis=1).to_dict("list")
+
+
+def cells(made):
+    return pa.table(made).to_pydict()
+
+
+class Stream:
+    """A container that has nothing but Arrow's stream interface, and can be read only once."""
+
+    def __init__(self, table):
+        self.reader = table.to_reader(max_chunksize=30)
+
+    def __arrow_c_stream__(self, requested_schema=None):
+        return self.reader.__arrow_c_stream__(requested_schema)
+
+
+CONTAINERS = {
+    "arrow": lambda table: table,
+    "pandas": lambda table: table.to_pandas(),
+    "nullable": lambda table: table.to_pandas().convert_dtypes(),
+    "pandas on arrow": lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
+    "polars": lambda table: pytest.importorskip("polars").from_arrow(table),
+    "stream": Stream,
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_the_library(container):
+    with pytest.warns(UserWarning) as caught:
+        made, _ = g.SMOTE(random_state=0).fit_resample(CONTAINERS[container](customers()), Y)
+    assert cells(made) == by_hand()
+    (warning,) = caught
+    assert "not measured: 'customer_id', 'session_uuid'." in str(warning.message)
+    assert "categories: 'zip'." in str(warning.message)
+    assert warning.filename == __file__
+
+
+@pytest.mark.parametrize("container", ["pandas", "stream"])
+def test_batches_and_their_pickle(container):
+    X = CONTAINERS[container](customers())
+    batches = g.SMOTE(random_state=0).batches(X, Y, 1000, shuffle=False)
+    for each in (pickle.loads(pickle.dumps(batches)), batches):
+        assert cells(next(iter(each))[0]) == by_hand()
+
+
+def test_the_command(tmp_path, capsys):
+    source, output = str(tmp_path / "in.parquet"), str(tmp_path / "out.parquet")
+    pq.write_table(customers().append_column("y", pa.array(Y)), source)
+    assert main(["resample", source, output, "--target=y", "--seed=0", "--json"]) == 0
+    assert pq.read_table(output).drop_columns("y").to_pydict() == by_hand(scale="standard")
+    said = capsys.readouterr()
+    assert json.loads(said.out)["excluded"] == ["customer_id", "session_uuid"]
+    assert "by name" not in said.err
+
+
+@pytest.mark.parametrize("container", ["pandas", "stream"])
+@pytest.mark.parametrize("kind", [g.SMOTE, g.SMOTEENN])
+def test_the_report(kind, container):
+    with pytest.warns(UserWarning) as caught:
+        found = g.report(kind(random_state=0), CONTAINERS[container](customers()), Y).to_dict()
+    assert sum("by name" in str(warning.message) for warning in caught) == 1
+    confirmed = kind(random_state=0, exclude=["customer_id", "session_uuid"])
+    X = customers().to_pandas().astype({"zip": "category"})
+    assert found["classes"] == g.report(confirmed, X, Y).to_dict()["classes"]
+
+
+@pytest.mark.parametrize("container", ["pandas", "stream"])
+def test_compare(container):
+    seen = []
+
+    class Spy(DummyClassifier):
+        def fit(self, X, y):
+            seen.append(X)
+            return super().fit(X, y)
+
+    X, everything = CONTAINERS[container](customers()), np.arange(N)
+    folds = [(everything[: N // 2], everything[N // 2 :]), (everything[:60], everything[60:])]
+    with pytest.warns(UserWarning) as caught:
+        g.compare(Spy(), X, Y, g.SMOTE(random_state=0), folds)
+    assert sum("by name" in str(warning.message) for warning in caught) == 1
+    expected, _ = g.SMOTE(random_state=0).fit_resample(customers()[:60], Y[:60])
+    assert cells(seen[-1]) == expected.to_pydict()
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        g.ADASYN(),
+        g.SMOTENC("auto"),
+        g.SMOTENC(["city"]),
+        g.SMOTEN(),
+        g.SMOTEENN(),
+        g.SMOTETomek(smote=g.SMOTENC("auto")),
+        g.SMOTETomek(smote=g.RandomOverSampler()),
+        g.ClusterCentroids(),
+        g.RandomOverSampler(shrinkage=1),
+    ],
+    ids=repr,
+)
+def test_every_kind_of_sampler_copies_ids_and_warns_once(sampler):
+    X = customers().to_pandas()
+    X = X.drop(columns="city") if isinstance(sampler, g.RandomOverSampler) else X
+    with pytest.warns(UserWarning) as caught:
+        made, _ = sampler.set_params(random_state=0).fit_resample(X, Y)
+    assert sum("by name" in str(warning.message) for warning in caught) == 1
+    ids = ["customer_id", "session_uuid"]
+    assert made[ids].equals(X[ids].iloc[sampler.provenance_.seed].reset_index(drop=True))
+    assert set(made["zip"]) <= set(X["zip"])
+
+
+def test_the_warnings_advice_works():
+    X = customers().to_pandas()
+    with warnings.catch_warnings(action="error"):
+        confirmed = g.SMOTE(exclude=["customer_id", "session_uuid"], random_state=0)
+        assert cells(confirmed.fit_resample(X.astype({"zip": "category"}), Y)[0]) == by_hand()
+        X = X.astype({"customer_id": float, "zip": float, "session_uuid": "category"})
+        made, _ = g.SMOTE(random_state=0).fit_resample(X, Y)
+        g.RandomOverSampler().fit_resample(customers(), Y)
+    assert all(set(made[name]) > set(X[name]) for name in ("customer_id", "zip"))
+
+
+def roles(table, **given):
+    schema = assign_roles(as_table(table, Cpu(), "X").schema, **given)
+    return [schema.column(position).role for position in range(schema.n_columns)]
+
+
+@pytest.mark.parametrize("container", ["arrow", "pandas", "pandas on arrow", "polars"])
+@pytest.mark.parametrize(
+    ("values", "as_id", "as_code"),
+    [
+        ([1, 2], Role.COPIED, Role.CATEGORY),
+        ([Decimal(1), Decimal(2)], Role.COPIED, Role.CATEGORY),
+        (["a", "b"], Role.COPIED, Role.CATEGORY),
+        ([[1, 2], [3, 4]], Role.COPIED, Role.VECTOR),
+        ([1.0, 2.0], Role.NUMBER, Role.NUMBER),
+        ([Decimal("1.5"), Decimal(2)], Role.NUMBER, Role.NUMBER),
+        ([True, False], Role.NUMBER, Role.NUMBER),
+        ([[1.0, 2.0], [3.0, 4.0]], Role.VECTOR, Role.VECTOR),
+        (np.array([1, 2], "M8[ms]"), Role.TIME, Role.TIME),
+        (pa.array(["a", "b"]).dictionary_encode(), Role.CATEGORY, Role.CATEGORY),
+    ],
+    ids=str,
+)
+def test_the_types_for_which_a_name_decides(values, as_id, as_code, container):
+    table = pa.table({"x": [0.5, 1.5], "userID": values, "order_no": values})
+    assert roles(CONTAINERS[container](table)) == [Role.NUMBER, as_id, as_code]
+
+
+def test_what_the_caller_says_comes_first():
+    table = pa.table({"x": [0.5], "id": [1], "zip": [1]})
+    assert roles(table, categories=[1], exclude=[2]) == [Role.NUMBER, Role.CATEGORY, Role.COPIED]
+
+
+def test_ids_alone_are_categories_and_tokens_alone_are_refused():
+    assert roles(pa.table({"user_id": [1], "item_id": [2]})) == [Role.CATEGORY] * 2
+    with pytest.raises(ValueError, match="RandomOverSampler"):
+        g.SMOTE().fit_resample(pa.table({"input_ids": [[1, 2]] * N}), Y)
+
+
+def test_the_columns_of_an_encoded_id_are_no_ids():
+    dummies = pd.get_dummies(pd.DataFrame({"store_id": ["1", "12", "north"]}), dtype=int)
+    assert roles(dummies) == [Role.NUMBER] * 3
+
+
+def test_a_schema_is_frozen_and_an_arrays_has_nothing_for_each_column():
+    table = as_table(pa.table({"v": [[1.0, 2.0, 3.0]], "n": [1]}), Cpu(), "X")
+    assert table.schema.column(0) == Column("v", Type.NUMBER, 3, Role.VECTOR)
+    other = table.with_schema(assign_roles(table.schema, exclude=[0]))
+    assert (table.schema.width, other.schema.width) == (4, 2)
+    assert other.gather(np.array([0])).tolist() == [[1]]
+    assert table.gather(np.array([0])).tolist() == [[1, 2, 3, 1]]
+    with pytest.raises(FrozenInstanceError):
+        table.schema.categories = [1]
+    assert assign_roles(as_table(np.empty((0, 10**9)), Cpu(), "X").schema) == Schema(10**9)
