@@ -19,14 +19,14 @@ from gpusmote.core.plan import Provenance
 from gpusmote.core.problem import prepare
 from gpusmote.io.classes import Classes
 from gpusmote.io.console import Refusal, progress
-from gpusmote.io.features import Features
+from gpusmote.io.features import FileFeatures
 from gpusmote.io.source import Source, concatenated, rows_like
 from gpusmote.io.targets import MadeTarget
 from gpusmote.neighbors import statistics
 from gpusmote.neighbors.metric import Metric
 
 
-class Rows(NamedTuple):
+class OutputBatch(NamedTuple):
     """A batch of output, either all original or all new."""
 
     #: Stored cells. For new rows they are the seed's, and need not include the features.
@@ -44,10 +44,10 @@ def numbered(source: Source) -> Iterator[tuple[np.ndarray, pa.Table]]:
         start += len(batch)
 
 
-def originals(source: Source) -> Iterator[Rows]:
+def originals(source: Source) -> Iterator[OutputBatch]:
     for numbers, batch in numbered(source):
         none = np.zeros(len(batch))
-        yield Rows(batch, None, Provenance(numbers, numbers, none, none > 0))
+        yield OutputBatch(batch, None, Provenance(numbers, numbers, none, none > 0))
 
 
 def read_all(source: Source) -> pa.Table:
@@ -62,7 +62,9 @@ def read_all(source: Source) -> pa.Table:
 class Streaming:
     """Holds the expanded classes, and the sample from which columns get their scales."""
 
-    def __init__(self, features: Features, classes: Classes, sampler: Any, only_new: bool) -> None:
+    def __init__(
+        self, features: FileFeatures, classes: Classes, sampler: Any, only_new: bool
+    ) -> None:
         self._features = features
         requested = sampler.requested_counts(classes.labels)
         added = np.array([requested.get(code, 0) for code in range(len(classes.first_rows))])
@@ -118,7 +120,7 @@ class Streaming:
                     f"the usual length is {other}. Mend such rows, or name the column in --exclude."
                 )
 
-    def output(self) -> Iterator[Rows]:
+    def output(self) -> Iterator[OutputBatch]:
         """The new rows alone, which are to follow :func:`originals`."""
         new = range(self._plan.n_rows, len(self._plan))
         for start in range(0, len(new), self._batch_rows):
@@ -128,14 +130,14 @@ class Streaming:
                 X = self._executor.take(rows, parents)
             seed, neighbor = self._rows[parents.seed], self._rows[parents.neighbor]
             provenance = Provenance(seed, neighbor, parents.step, np.ones(len(rows), bool))
-            yield Rows(X.select(self._features.copied), self._features.values(X), provenance)
+            yield OutputBatch(X.select(self._features.copied), self._features.values(X), provenance)
 
 
 class InMemory:
     """Holds all rows and the output, for the methods that look across classes."""
 
     def __init__(
-        self, features: Features, target: Classes | MadeTarget, sampler: Any, only_new: bool
+        self, features: FileFeatures, target: Classes | MadeTarget, sampler: Any, only_new: bool
     ) -> None:
         self._features, self._stored = features, read_all(features.source)
         X = features.as_input(self._stored) if sampler.traits.measures else self._stored
@@ -155,14 +157,14 @@ class InMemory:
         self.n_written, self.n_new = len(self._written), int(synthetic.sum())
         self.device, self.engine = sampler.device_, sampler.engine_
 
-    def output(self) -> Iterator[Rows]:
+    def output(self) -> Iterator[OutputBatch]:
         synthetic, size = self._provenance.synthetic[self._written], rows_like(self._stored)
         edges = {*range(0, len(synthetic), size), *np.flatnonzero(np.diff(synthetic)) + 1}
         for start, stop in itertools.pairwise([*sorted(edges), len(synthetic)]):
             rows = self._written[start:stop]
             provenance = Provenance(*(column[rows] for column in self._provenance))
             if self._copies or not synthetic[start]:
-                yield Rows(self._stored.take(provenance.seed), None, provenance)
+                yield OutputBatch(self._stored.take(provenance.seed), None, provenance)
                 continue
             X = self._X.take(rows)
             values = self._features.values(X)
@@ -170,4 +172,4 @@ class InMemory:
                 y = self._y.take(rows)
                 columns = [*values.columns, *y.columns]
                 values = pa.Table.from_arrays(columns, values.column_names + y.column_names)
-            yield Rows(X.select(self._features.copied), values, provenance)
+            yield OutputBatch(X.select(self._features.copied), values, provenance)

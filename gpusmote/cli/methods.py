@@ -17,7 +17,7 @@ from gpusmote.cli.arguments import METHODS
 from gpusmote.core.target import Target
 from gpusmote.io.classes import Classes, read_classes
 from gpusmote.io.console import Refusal, explain, listed, say
-from gpusmote.io.features import Features
+from gpusmote.io.features import FileFeatures
 from gpusmote.io.npy import NpySource
 from gpusmote.io.source import Source, matches
 from gpusmote.io.targets import LabelSetTarget, MadeTarget, NumberTarget
@@ -31,7 +31,7 @@ def read_target(options: argparse.Namespace, source: Source) -> Classes | MadeTa
         return LabelSetTarget(source) if options.method == "mlsmote" else read_classes(source)
 
 
-def announce(options: argparse.Namespace, features: Features) -> None:
+def announce(options: argparse.Namespace, features: FileFeatures) -> None:
     """Say what will run, after choosing ``options.seed`` if the user did not."""
     name = METHODS[options.method][0]
     if features.categories:
@@ -44,7 +44,7 @@ def announce(options: argparse.Namespace, features: Features) -> None:
 
 
 def make_sampler(
-    options: argparse.Namespace, features: Features, labels: Target, exclude: list[str]
+    options: argparse.Namespace, features: FileFeatures, labels: Target, exclude: list[str]
 ) -> Any:
     name, given = options.method, _parameters(options, labels)
     defaults: dict[str, Any] = {

@@ -9,7 +9,7 @@ from gpusmote.cli.methods import announce, in_file_terms, make_sampler
 from gpusmote.io import formats
 from gpusmote.io.classes import read_classes
 from gpusmote.io.console import Refusal, say
-from gpusmote.io.features import Features
+from gpusmote.io.features import FileFeatures
 from gpusmote.io.inputs import Inputs
 from gpusmote.io.names import place_of
 from gpusmote.io.staging import Staging
@@ -27,7 +27,7 @@ def run(options: argparse.Namespace) -> int:
     with Staging(inputs.named, options.overwrite) as staging:
         page = staging.open(staging.claim(place_of(options.output)))
         source = formats.open_source(options, inputs, staging, "html")
-        features, target = Features(source), read_classes(source)
+        features, target = FileFeatures(source), read_classes(source)
         announce(options, features)
         sampler = make_sampler(options, features, target.labels, source.roles.excluded)
         X, y = features.as_input(read_all(source)).drop_columns(source.roles.targets), target.y

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from gpusmote.cli.jobs import InMemory, Rows, Streaming, originals
+from gpusmote.cli.jobs import InMemory, OutputBatch, Streaming, originals
 from gpusmote.cli.methods import announce, make_sampler, read_target
 from gpusmote.cli.versions import versions
 from gpusmote.core import strategy
@@ -21,7 +21,7 @@ from gpusmote.core.target import Target
 from gpusmote.devices.threads import thread_count
 from gpusmote.io import formats
 from gpusmote.io.console import Refusal, listed, progress, say
-from gpusmote.io.features import Features
+from gpusmote.io.features import FileFeatures
 from gpusmote.io.inputs import Inputs
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Source
@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
             source = formats.open_source(options, inputs, staging, sink.format)
             layout = _Layout(source, sink, options.provenance)
             sink.start(source, layout.schema)
-            features, target = Features(source), read_target(options, source)
+            features, target = FileFeatures(source), read_target(options, source)
         announce(options, features)
         # Not read from the sampler's traits, so that copying can begin while it is imported.
         streams = options.method in ("smote", "smotenc")
@@ -103,7 +103,7 @@ class _Layout:
             raise Refusal(f"--provenance would add {listed(taken)}, which the input already has")
         self.schema = pa.schema([*schema, *(PROVENANCE if provenance else ())], schema.metadata)
 
-    def table(self, rows: Rows) -> pa.Table:
+    def table(self, rows: OutputBatch) -> pa.Table:
         source = self._source
         tables = [rows.stored if self._verbatim else source.typed(rows.stored)]
         if rows.values is not None:
@@ -131,7 +131,7 @@ class _Writer:
         self._stopped = True
         self._thread.shutdown()
 
-    def copy(self, batches: Iterator[Rows], total: int) -> None:
+    def copy(self, batches: Iterator[OutputBatch], total: int) -> None:
         """Start to read and write these, and return."""
 
         def work() -> None:
@@ -142,7 +142,7 @@ class _Writer:
 
         self._busy = self._thread.submit(work)
 
-    def write(self, batches: Iterator[Rows], total: int) -> None:
+    def write(self, batches: Iterator[OutputBatch], total: int) -> None:
         """Make each batch while the last is written, and return when all are."""
         self._busy.result()
         with progress("writing", total) as count:

@@ -33,12 +33,14 @@ __all__ = [
 ]
 
 _ARROW = ("Table", "RecordBatch", "ChunkedArray", "Array")
+_FRAMES = ("DataFrame", "Series")
 _ROWS = (list, tuple, np.ndarray)
 
 
-def is_instance(data: Any, module: str, name: str) -> bool:
-    """Whether ``data`` is a ``module.name``, without importing that module."""
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+def is_instance(data: Any, module: str, *names: str) -> bool:
+    """Whether ``data`` is of one of a module's classes, without importing that module."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and any(isinstance(data, getattr(loaded, n, ())) for n in names)
 
 
 def is_lazy(data: Any) -> bool:
@@ -59,23 +61,15 @@ def read_once(data: Any) -> Any:
 
     A stream may give its rows only once, so a caller that opens X twice calls this first.
     """
-    if not hasattr(type(data), "__arrow_c_stream__") or _is_known_frame(data):
+    if not hasattr(type(data), "__arrow_c_stream__") or is_instance(data, "pyarrow", *_ARROW):
+        return data
+    if any(is_instance(data, module, *_FRAMES) for module in ("pandas", "polars", "cudf")):
         return data
     if not importlib.util.find_spec("pyarrow"):
         raise TypeError(f"Reading a {type(data).__name__} needs pyarrow. Run: pip install pyarrow")
     from gpusmote.containers.arrow import read_stream
 
     return read_stream(data)
-
-
-def _is_known_frame(data: Any) -> bool:
-    if _is_arrow(data) or is_lazy(data) or is_instance(data, "polars", "LazyFrame"):
-        return True
-    return any(_is_frame_or_series(data, module) for module in ("pandas", "polars", "cudf"))
-
-
-def _is_arrow(data: Any) -> bool:
-    return any(is_instance(data, "pyarrow", name) for name in _ARROW)
 
 
 def as_table(data: Any, host: Device, role: str) -> Table:
@@ -89,9 +83,7 @@ def as_table(data: Any, host: Device, role: str) -> Table:
     refuse_lazy(data, role)
     if is_instance(data, "cupy", "ndarray"):
         return ArrayTable(data, open_gpu(data.device.id, host))
-    if is_instance(data, "scipy.sparse", "sparray") or is_instance(
-        data, "scipy.sparse", "spmatrix"
-    ):
+    if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         from gpusmote.containers.sparse import SparseTable
 
         return SparseTable(data, host)
@@ -110,9 +102,8 @@ def as_table(data: Any, host: Device, role: str) -> Table:
 
 
 def _array_table(array: np.ndarray, host: Device) -> Table:
-    return (
-        ObjectTable(ObjectFrame(array, host)) if array.dtype == object else ArrayTable(array, host)
-    )
+    is_typed = array.dtype != object
+    return ArrayTable(array, host) if is_typed else ObjectTable(ObjectFrame(array, host))
 
 
 def _list_table(data: Any, host: Device, role: str) -> Table:
@@ -134,16 +125,12 @@ def _list_table(data: Any, host: Device, role: str) -> Table:
     return ObjectTable(ObjectFrame(array, host, as_list=True))
 
 
-def _is_frame_or_series(data: Any, module: str) -> bool:
-    return is_instance(data, module, "DataFrame") or is_instance(data, module, "Series")
-
-
 def is_accelerated(data: Any) -> bool:
     """Whether ``data`` is a frame or series of a ``cudf.pandas`` that can wrap output too."""
     accelerator: Any = sys.modules.get("cudf.pandas")
     if not hasattr(accelerator, "as_proxy_object"):
         return False
-    return accelerator.is_proxy_object(data) and _is_frame_or_series(data, "pandas")
+    return accelerator.is_proxy_object(data) and is_instance(data, "pandas", *_FRAMES)
 
 
 def _frame_table(data: Any, host: Device, role: str) -> Table | None:
@@ -152,22 +139,22 @@ def _frame_table(data: Any, host: Device, role: str) -> Table | None:
 
         if (on_gpu := accelerated_frame(data, host)) is not None:
             return FrameTable(on_gpu)
-    if _is_frame_or_series(data, "pandas"):
+    if is_instance(data, "pandas", *_FRAMES):
         from gpusmote.containers.pandas import PandasFrame
         from gpusmote.containers.pandas_sparse import SparseFrameTable, is_mostly_sparse
 
         frame = PandasFrame(data, host)
         is_sparse = role != "y" and is_mostly_sparse(frame)
         return SparseFrameTable(frame) if is_sparse else FrameTable(frame)
-    if _is_frame_or_series(data, "polars"):
+    if is_instance(data, "polars", *_FRAMES):
         from gpusmote.containers.polars import PolarsFrame
 
         return FrameTable(PolarsFrame(data, host))
-    if _is_arrow(data):
+    if is_instance(data, "pyarrow", *_ARROW):
         from gpusmote.containers.arrow import ArrowFrame
 
         return FrameTable(ArrowFrame(data, host))
-    if _is_frame_or_series(data, "cudf"):
+    if is_instance(data, "cudf", *_FRAMES):
         from gpusmote.containers.cudf import CudfFrame
 
         return FrameTable(CudfFrame(data, open_gpu(None, host)))

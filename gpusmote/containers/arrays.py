@@ -42,7 +42,7 @@ class ArrayTable(Table):
         n = self.n_features
         if self.array.dtype.kind not in _TEXT:
             return Schema(n)
-        return Schema.from_types(n, None, dict.fromkeys(range(n), Type.TEXT), {})
+        return Schema(n, types=dict.fromkeys(range(n), Type.TEXT)).by_type()
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         device = self.device

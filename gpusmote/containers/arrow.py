@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,7 @@ import pyarrow.compute as pc
 
 from gpusmote.containers.arrow_rows import ArrowRows
 from gpusmote.containers.arrow_vectors import arrow_vectors, read_numbers
-from gpusmote.containers.frame import (
-    CATEGORY,
-    TEXT,
-    Frame,
-    Storage,
-    decimal_range,
-    decimal_storage,
-    number_storage,
-)
+from gpusmote.containers.frame import CATEGORY, TEXT, Frame, Storage, decimal_range
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Device
 from gpusmote.schema import Type
@@ -27,8 +20,8 @@ from gpusmote.schema import Type
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 #: pyarrow cannot take rows from a view, so these types stand in. Parquet stores both alike.
 VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
-#: A field with this metadata has the role that floats would have, whatever its name.
-AS_NUMBER = {b"gpusmote": b"number"}
+#: Under this key, a table's metadata may list the names of its ``marked_as_numbers``, in JSON.
+NUMBERS_KEY = b"gpusmote.numbers"
 
 
 def is_nested(dtype: Any) -> bool:
@@ -46,9 +39,9 @@ def storage(dtype: Any) -> Storage:
 def _storage(dtype: Any) -> Storage:
     types = pa.types
     if types.is_floating(dtype) or types.is_integer(dtype) or types.is_boolean(dtype):
-        return number_storage(np.dtype(dtype.to_pandas_dtype()).name)
+        return Storage.of_numbers(np.dtype(dtype.to_pandas_dtype()).name)
     if types.is_decimal(dtype):
-        return decimal_storage(dtype.scale)
+        return Storage.of_decimals(dtype.scale)
     if types.is_date(dtype):  # Dates count whole days.
         return Storage(Type.TIME, "int32", is_rounded=types.is_date64(dtype))
     if types.is_temporal(dtype) and not types.is_interval(dtype):
@@ -56,8 +49,8 @@ def _storage(dtype: Any) -> Storage:
     return CATEGORY if types.is_dictionary(dtype) else TEXT
 
 
-def read(column: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    dtype, kind = column.type, str(storage(column.type).kind)
+def read(column: Any, kind: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    dtype = column.type
     if pa.types.is_date64(dtype):
         column = column.cast(pa.date32(), safe=False)
     if pa.types.is_temporal(dtype) or pa.types.is_decimal(dtype):
@@ -104,27 +97,27 @@ class ArrowFrame(Frame):
         self.data, self.device = data, device
         if isinstance(data, (pa.Table, pa.RecordBatch)):
             self.shape, self.names, self._columns = data.shape, data.schema.names, data.columns
+            if marked := (data.schema.metadata or {}).get(NUMBERS_KEY):
+                self.marked_as_numbers = list(map(self.names.index, json.loads(marked)))
         else:
             self.shape, self._columns = (len(data),), [data]
+        self._types = [column.type for column in self._columns]
         self._rows: dict[int, ArrowRows] = {}
 
     def column(self, position: int) -> Any:
         return self._columns[position]
 
     def storage(self, position: int) -> Storage:
-        return storage(self._columns[position].type)
-
-    def counts_as_floats(self, position: int) -> bool:
-        return len(self.shape) == 2 and self.data.field(position).metadata == AS_NUMBER
+        return storage(self._types[position])
 
     def as_vectors(self, position: int) -> VectorColumn | None:
         return arrow_vectors(self._columns[position], self.device)
 
     def read(self, position: int) -> tuple[Array, Array | None]:
-        return read(self._columns[position])
+        return read(self._columns[position], self.storages[position].kind)
 
     def write(self, position: int, values: Array) -> Any:
-        return write(values, self._columns[position].type)
+        return write(values, self._types[position])
 
     def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
         if column.type.id in VIEWS:

@@ -12,15 +12,7 @@ import numpy as np
 from gpusmote.containers import is_accelerated
 from gpusmote.containers.base import Columns
 from gpusmote.containers.cudf_vectors import cudf_vectors, read_numbers
-from gpusmote.containers.frame import (
-    CATEGORY,
-    TEXT,
-    Frame,
-    Storage,
-    decimal_range,
-    decimal_storage,
-    number_storage,
-)
+from gpusmote.containers.frame import CATEGORY, TEXT, Frame, Storage, decimal_range
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.cuda import Cuda
@@ -59,12 +51,12 @@ class CudfFrame(Frame):
     def storage(self, position: int) -> Storage:
         dtype = self.dtypes[position]
         if _is_decimal(dtype):
-            return decimal_storage(dtype.scale)
+            return Storage.of_decimals(dtype.scale)
         if getattr(dtype, "kind", "") in ("m", "M"):
             return Storage(Type.TIME, "int64")
         stored = getattr(dtype, "numpy_dtype", dtype)
         if isinstance(stored, np.dtype) and stored.kind in "biuf":
-            return number_storage(stored.name)
+            return Storage.of_numbers(stored.name)
         return CATEGORY if str(dtype) == "category" else TEXT
 
     def as_vectors(self, position: int) -> VectorColumn | None:

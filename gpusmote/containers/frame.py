@@ -31,21 +31,20 @@ class Storage(NamedTuple):
     #: Columns of one kind share a block if they also agree in this.
     family: Hashable = None
 
+    @staticmethod
+    @functools.cache
+    def of_numbers(kind: str) -> Storage:
+        """The storage of plain floats, integers or booleans."""
+        if kind == "bool":
+            return Storage(Type.FLAG, kind)
+        return Storage(Type.INTEGER if "int" in kind else Type.NUMBER, kind)
+
+    @staticmethod
+    def of_decimals(places: int) -> Storage:
+        return Storage(Type.NUMBER if places > 0 else Type.INTEGER, "float64", is_rounded=True)
+
 
 TEXT, CATEGORY = Storage(Type.TEXT), Storage(Type.CATEGORY)
-
-
-@functools.cache
-def number_storage(kind: str) -> Storage:
-    """The storage of plain floats, integers or booleans."""
-    if kind == "bool":
-        return Storage(Type.FLAG, kind)
-    return Storage(Type.INTEGER if "int" in kind else Type.NUMBER, kind)
-
-
-def decimal_storage(scale: int) -> Storage:
-    """The storage of decimals with this many places."""
-    return Storage(Type.NUMBER if scale > 0 else Type.INTEGER, "float64", is_rounded=True)
 
 
 def decimal_range(precision: int, scale: int) -> tuple[float, float]:
@@ -93,6 +92,8 @@ class Frame(ABC):
 
     #: For advice: the code that makes a frame of a series, and numbers of text.
     as_one_column, as_floats = "X.to_frame()", ".astype(float)"
+    #: The columns that are marked as plain numbers, so that their names decide nothing.
+    marked_as_numbers: Sequence[int] = ()
 
     def items(self, column: Any) -> list[Any]:
         """A column's Python values."""
@@ -101,10 +102,6 @@ class Frame(ABC):
     def as_vectors(self, position: int) -> VectorColumn | None:
         """A ``TEXT`` column as vectors, if it holds lists of numbers."""
         return None
-
-    def counts_as_floats(self, position: int) -> bool:
-        """Whether a column of whole numbers is marked as one whose name is to decide nothing."""
-        return False
 
     def scope(self) -> Any:
         """A context in which work is ordered after the library's."""
@@ -149,7 +146,7 @@ class Frame(ABC):
     @functools.cached_property
     def vectors(self) -> dict[int, VectorColumn]:
         """The columns of vectors, by position."""
-        text = (p for p, storage in enumerate(self.storages) if storage.type is Type.TEXT)
+        text = [p for p, storage in enumerate(self.storages) if storage == TEXT]
         return {position: found for position in text if (found := self.as_vectors(position))}
 
     def cell_bytes(self) -> int:

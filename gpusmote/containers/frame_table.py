@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpusmote.containers.base import Columns, Lineage, Table
-from gpusmote.containers.frame import Frame, number_storage
+from gpusmote.containers.frame import Frame, Storage
 from gpusmote.containers.vectors import ListColumn
 from gpusmote.devices import Array, Block
 from gpusmote.schema import Schema, Type
@@ -32,17 +32,15 @@ class FrameTable(Table):
 
     @functools.cached_property
     def schema(self) -> Schema:
-        types = dict(enumerate(storage.type for storage in self.frame.storages))
-        widths = {}
-        for position, vectors in self.frame.vectors.items():
-            types[position] = number_storage(vectors.kind).type
+        frame, widths, plain = self.frame, {}, Type.NUMBER
+        types = [storage.type for storage in frame.storages]
+        for position, vectors in frame.vectors.items():
+            types[position] = Storage.of_numbers(vectors.kind).type
             widths[position] = 0 if vectors.fault else vectors.width
-        types = {
-            position: type
-            for position, type in types.items()
-            if type is not Type.NUMBER and not self.frame.counts_as_floats(position)
-        }
-        return Schema.from_types(self.n_features, self.names, types, widths)
+        for position in frame.marked_as_numbers:
+            types[position] = plain
+        listed = {position: type for position, type in enumerate(types) if type is not plain}
+        return Schema(self.n_features, self.names, listed, widths).by_type()
 
     def with_schema(self, schema: Schema) -> Self:
         table = type(self)(self.frame)  # A copy would keep blocks that were read for other roles.

@@ -13,9 +13,8 @@ class RowIndex:
     """The index of X. A row of a container that has none is labelled by its position."""
 
     def __init__(self, X: Any) -> None:
-        kinds = ("DataFrame", "Series")
-        self._on_gpu = any(is_instance(X, "cudf", kind) for kind in kinds)
-        is_indexed = self._on_gpu or any(is_instance(X, "pandas", kind) for kind in kinds)
+        self._on_gpu = is_instance(X, "cudf", "DataFrame", "Series")
+        is_indexed = self._on_gpu or is_instance(X, "pandas", "DataFrame", "Series")
         self._index = X.index if is_indexed else None
 
     @property

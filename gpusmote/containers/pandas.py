@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpusmote.containers.base import Columns
-from gpusmote.containers.frame import CATEGORY, TEXT, Frame, Storage, number_storage
+from gpusmote.containers.frame import CATEGORY, TEXT, Frame, Storage
 from gpusmote.containers.object_vectors import object_vectors
 from gpusmote.containers.objects import as_numbers
 from gpusmote.containers.vectors import VectorColumn
@@ -38,13 +38,14 @@ def _arrow() -> Any:
 def _numpy_storage(dtype: np.dtype) -> Storage:
     if dtype.kind in "mM":
         return Storage(Type.TIME, "int64")
-    return number_storage(dtype.name) if dtype.name in C_TYPES else TEXT
+    return Storage.of_numbers(dtype.name) if dtype.name in C_TYPES else TEXT
 
 
 @functools.lru_cache(64)
 def _plain_storage(dtype: np.dtype) -> Storage:
     """The dtype is the family, since pandas takes a block of one dtype with no copy."""
-    return _numpy_storage(dtype)._replace(family=(dtype,))
+    storage = _numpy_storage(dtype)
+    return storage._replace(family=(dtype,)) if storage.kind and dtype.isnative else storage
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -68,11 +69,9 @@ class PandasFrame(Frame):
 
     def storage(self, position: int) -> Storage:
         dtype = self.dtypes[position]
-        if _is_plain(dtype):
-            return _plain_storage(dtype)
         if isinstance(dtype, np.dtype):
             if dtype.kind != "O":
-                return _numpy_storage(dtype)
+                return _plain_storage(dtype)
             found = self._objects[position] = as_numbers(self.column(position))
             return found.storage if found else TEXT
         if isinstance(dtype, pd.SparseDtype):
@@ -98,7 +97,7 @@ class PandasFrame(Frame):
         column = self.column(position)
         dtype = column.dtype
         if isinstance(dtype, pd.ArrowDtype):
-            return _arrow().read(column.__arrow_array__())
+            return _arrow().read(column.__arrow_array__(), self.storages[position].kind)
         if isinstance(column, _MASKED):
             values, nulls = column.to_numpy(dtype.numpy_dtype, na_value=0), column.isna()
         elif dtype.kind in "biuf":

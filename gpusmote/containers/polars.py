@@ -10,15 +10,7 @@ import numpy as np
 import polars as pl
 
 from gpusmote.containers.base import Columns
-from gpusmote.containers.frame import (
-    CATEGORY,
-    TEXT,
-    Frame,
-    Storage,
-    decimal_range,
-    decimal_storage,
-    number_storage,
-)
+from gpusmote.containers.frame import CATEGORY, TEXT, Frame, Storage, decimal_range
 from gpusmote.containers.polars_vectors import PolarsVectors, item_type, read_numbers
 from gpusmote.containers.vectors import VectorColumn
 from gpusmote.devices import Array, Block, Device
@@ -30,9 +22,9 @@ _PLAIN = {name.title().replace("Ui", "UI"): name for name in C_TYPES} | {"Boolea
 _TIMES = {"Date": "int32", "Datetime": "int64", "Duration": "int64", "Time": "int64"}
 _WIDE_INTEGERS = ("Int128", "UInt128")
 _STORAGES = (
-    {name: number_storage(kind) for name, kind in _PLAIN.items()}
+    {name: Storage.of_numbers(kind) for name, kind in _PLAIN.items()}
     | {name: Storage(Type.TIME, kind) for name, kind in _TIMES.items()}
-    | dict.fromkeys(_WIDE_INTEGERS, decimal_storage(0))
+    | dict.fromkeys(_WIDE_INTEGERS, Storage.of_decimals(0))
     | dict.fromkeys(("Categorical", "Enum"), CATEGORY)
 )
 # Under this many rows, polars splits an array faster than a call for each column does.
@@ -57,7 +49,7 @@ class PolarsFrame(Frame):
 
     def storage(self, position: int) -> Storage:
         if self._types[position] == "Decimal":
-            return decimal_storage(self.dtypes[position].scale)
+            return Storage.of_decimals(self.dtypes[position].scale)
         return _STORAGES.get(self._types[position], TEXT)
 
     def as_vectors(self, position: int) -> VectorColumn | None:

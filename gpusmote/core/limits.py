@@ -18,12 +18,7 @@ def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> N
     """
     if len(table.shape) and not table.n_rows:
         raise ValueError("X is empty: it has no rows.")
-    # As in scikit-learn, a flat array of numbers is refused: it might be one row or one column.
-    is_number_array = isinstance(table, ArrayTable) and not (
-        isinstance(table, ListTable) or table.schema.text
-    )
-    takes_flat = moves_rows and not is_number_array
-    if not table.shape or (len(table.shape) == 1 and not (takes_flat or table.schema.widths)):
+    if not table.shape or (len(table.shape) == 1 and not _is_one_column(table, moves_rows)):
         raise ValueError(
             f"X must have a row of features for each sample, but has shape {table.shape}. For one "
             f"feature, pass {table.as_one_column}."
@@ -34,6 +29,14 @@ def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> N
         raise ValueError(f"X has {table.n_rows:,} rows, but y has shape {target.shape}.")
     if table.n_rows > MOST_ROWS:
         raise ValueError(f"X has {table.n_rows:,} rows, and at most {MOST_ROWS:,} are supported.")
+
+
+def _is_one_column(flat: RowSource, moves_rows: bool) -> bool:
+    """As in scikit-learn, a flat array of numbers is not: it might be one row or one column."""
+    is_array = isinstance(flat, ArrayTable) and not isinstance(flat, ListTable)
+    if is_array and not flat.schema.text:
+        return False
+    return moves_rows or bool(flat.schema.widths)
 
 
 def check_room(table: Table, target: Table, n_rows: int) -> None:

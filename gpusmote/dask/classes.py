@@ -15,7 +15,7 @@ from gpusmote.core.target import Target
 from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.partitions import store
-from gpusmote.dask.rows import Rows
+from gpusmote.dask.rows import Collection
 from gpusmote.devices import Cpu
 from gpusmote.devices.threads import thread_count
 from gpusmote.neighbors import statistics
@@ -25,7 +25,7 @@ from gpusmote.schema import Schema
 _GROUP_BYTES = 32 << 20  # Small classes travel together up to this size, to keep the graph small.
 
 
-class Group(NamedTuple):
+class ClassGroup(NamedTuple):
     """Consecutive classes that get new rows, and that travel together."""
 
     codes: list[int]
@@ -74,7 +74,7 @@ class GrowingClasses:
         distance: Distance,
         target: Target,
         requested: Counts,
-        X: Rows,
+        X: Collection,
         graph: Graph,
         cluster: Cluster,
     ) -> None:
@@ -85,7 +85,7 @@ class GrowingClasses:
         self._stored: list[Any] | None = None
 
     @functools.cached_property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ClassGroup]:
         members: list[list[int]] = []
         room = 0
         for code in (code for code, count in self._requested.items() if count):
@@ -96,7 +96,7 @@ class GrowingClasses:
             members[-1].append(code)
             room -= size
         return [
-            Group(codes, _union([self.X.example_rows, *map(self.target.rows, codes)]))
+            ClassGroup(codes, _union([self.X.example_rows, *map(self.target.rows, codes)]))
             for codes in members
         ]
 
@@ -112,7 +112,9 @@ class GrowingClasses:
         """The container of a group's piece, or the task for it."""
         return self.X.take(piece.numbers) if self._stored is None else self._stored[number]
 
-    def require_room(self, group: Group, rows: np.ndarray, each: int = 0, tasks: int = 0) -> None:
+    def require_room(
+        self, group: ClassGroup, rows: np.ndarray, each: int = 0, tasks: int = 0
+    ) -> None:
         """Raise unless a worker can gather these rows, and give ``each`` bytes to its tasks."""
         target = self.target
         largest = max(group.codes, key=target.counts.__getitem__)

@@ -17,7 +17,7 @@ from gpusmote.dask.categories import Categories
 from gpusmote.dask.classes import GrowingClasses, Piece
 from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.graph import Graph
-from gpusmote.dask.rows import Rows
+from gpusmote.dask.rows import Collection
 from gpusmote.dask.search import ClusterIndex
 from gpusmote.dask.survey import shape_of
 from gpusmote.devices import Cpu
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def prepare_on_client(
-    sampler: Sampler, X: Rows, y: Any, graph: Graph, cluster: Cluster
+    sampler: Sampler, X: Collection, y: Any, graph: Graph, cluster: Cluster
 ) -> Iterator[ClusterProblem]:
     """``prepare`` for an X in partitions and a y in memory."""
 
@@ -47,7 +47,7 @@ def prepare_on_client(
 class _Columns(Header):
     """The columns of X. It fetches the few cells that a check or a message reads."""
 
-    def __init__(self, X: Rows) -> None:
+    def __init__(self, X: Collection) -> None:
         super().__init__(as_table(X.examples, Cpu(), "X"), X.shape[0], Cpu())
         self._X = X
         self._fetched: tuple[np.ndarray, Table] | None = None

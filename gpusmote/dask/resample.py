@@ -2,7 +2,7 @@
 
 A cluster's client holds y and the plan. A class that gets new rows is gathered on the workers,
 which search it a block of queries each. The output is lazy: the input's partitions, then tasks that
-each run the executor for a span of new rows. An under-sampler's rows are dealt from the partitions.
+each run the executor for a span of new rows. An under-sampler's rows are taken from the partitions.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.partitions import partitions
 from gpusmote.dask.pieces import empty, is_array, pick
 from gpusmote.dask.problem import prepare_on_client
-from gpusmote.dask.rows import Rows, collection
+from gpusmote.dask.rows import Collection, collection
 from gpusmote.dask.survey import Wanted, survey
 from gpusmote.devices import Cpu
 from gpusmote.devices.base import size_text
@@ -53,8 +53,8 @@ def resample(sampler: Sampler, X: Any, y: Any) -> tuple[Any, Any]:
     X_parts, y_parts = survey(
         graph, Wanted(X, X_refs, room), Wanted(y, y_refs, host_memory() // _LABEL_COPIES)
     )
-    features = Rows(graph, empty(X), "X", X_parts, room)
-    targets = Rows(graph, empty(y), "y", y_parts, room)
+    features = Collection(graph, empty(X), "X", X_parts, room)
+    targets = Collection(graph, empty(y), "y", y_parts, room)
 
     with prepare_on_client(sampler, features, _on_client(targets), graph, cluster) as problem:
         classes = problem.index.classes
@@ -87,13 +87,13 @@ def _moved_rows(target: Target, requested: Counts, adds_rows: bool) -> int:
 
 
 def _selected(
-    rows: np.ndarray, X: Rows, y: Rows, target: Target, part_rows: int
+    rows: np.ndarray, X: Collection, y: Collection, target: Target, part_rows: int
 ) -> tuple[Any, Any]:
     """These rows of X and y. A frame gives its index labels to both."""
     starts = range(0, max(1, len(rows)), part_rows)
     spans = [range(start, min(start + part_rows, len(rows))) for start in starts]
-    hands = [rows[span.start : span.stop] for span in spans]
-    X_out, y_out = X.deal(hands), [target.take(hand) for hand in hands]
+    selections = [rows[span.start : span.stop] for span in spans]
+    X_out, y_out = X.take_each(selections), [target.take(selection) for selection in selections]
     if is_array(X.meta):
         return X.like(X_out, spans), y.like(y_out, spans)
     if is_array(y.meta):
@@ -101,7 +101,9 @@ def _selected(
     return X.beside(X_out, y, y_out)
 
 
-def _extended(plan: Plan, classes: GrowingClasses, y: Rows, part_rows: int) -> tuple[Any, Any]:
+def _extended(
+    plan: Plan, classes: GrowingClasses, y: Collection, part_rows: int
+) -> tuple[Any, Any]:
     """The partitions of X and y, and then those of the plan's new rows."""
     X, graph, schema = classes.X, classes.graph, classes.table.schema
     spans = X.spans()
@@ -152,7 +154,7 @@ def _check_index(X: Any, y: Any) -> None:
         )
 
 
-def _on_client(targets: Rows) -> Any:
+def _on_client(targets: Collection) -> Any:
     _check_labels(targets.bytes)
     return targets.whole()
 

@@ -18,11 +18,11 @@ from gpusmote.dask import pieces
 from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.pieces import is_array, join, pick
 from gpusmote.dask.spill import join_spilled, spill
-from gpusmote.dask.survey import Mark, Survey, example_rows, mark, unchanged
+from gpusmote.dask.survey import Mark, PartitionSummary, example_rows, mark, unchanged
 from gpusmote.devices.base import ceil_div
 
-#: A partition is dealt to at most this many others at once, or tasks would grow as their square.
-_MOST_HANDS = 16
+#: A partition is cut for at most this many others at once, or tasks would grow as their square.
+_MOST_OUTPUTS = 16
 
 
 class Parts:
@@ -69,23 +69,23 @@ class Parts:
         found = self.take(rows)
         return found if self.is_kept else self._graph.compute([self._graph.add(found)])[0]
 
-    def deal(self, hands: list[np.ndarray]) -> list[Any]:
+    def take_each(self, selections: list[np.ndarray]) -> list[Any]:
         """A container, or the call for it, for each of some lists of rows in any order."""
-        dealt = []
-        if len(hands) <= _MOST_HANDS or self.is_kept:
-            for hand in hands:
-                rows, order = np.unique(hand, return_inverse=True)
-                dealt.append(self._call(pick, self.take(rows), order))
-            return dealt
-        # The rows of several hands are first brought together, in as many partitions.
-        step = ceil_div(len(hands), _MOST_HANDS)
-        for start in range(0, len(hands), step):
-            some = hands[start : start + step]
+        taken = []
+        if len(selections) <= _MOST_OUTPUTS or self.is_kept:
+            for selection in selections:
+                rows, order = np.unique(selection, return_inverse=True)
+                taken.append(self._call(pick, self.take(rows), order))
+            return taken
+        # The rows of several selections are first brought together, in as many partitions.
+        step = ceil_div(len(selections), _MOST_OUTPUTS)
+        for start in range(0, len(selections), step):
+            some = selections[start : start + step]
             rows = np.unique(np.concatenate(some))
             shares = np.array_split(rows, len(some))
             together = self._of([self.take(share) for share in shares], shares)
-            dealt += together.deal([rows.searchsorted(hand) for hand in some])
-        return dealt
+            taken += together.take_each([rows.searchsorted(selection) for selection in some])
+        return taken
 
     def _of(self, parts: list[Any], rows: list[Any]) -> Parts:
         other = Parts(self._graph, parts, list(map(len, rows)), self.is_kept)
@@ -99,7 +99,7 @@ class Parts:
         return work if self.is_kept else self._graph.add(work)
 
 
-class Rows(Parts):
+class Collection(Parts):
     """A collection whose partitions have been surveyed. Errors call it ``role``.
 
     If all were sent, and take no more than ``room`` bytes, they are kept and not read again. All
@@ -107,7 +107,12 @@ class Rows(Parts):
     """
 
     def __init__(
-        self, graph: Graph, meta: Any, role: str, parts: list[tuple[TaskRef, Survey]], room: int
+        self,
+        graph: Graph,
+        meta: Any,
+        role: str,
+        parts: list[tuple[TaskRef, PartitionSummary]],
+        room: int,
     ) -> None:
         refs = [ref for ref, survey in parts if survey.rows]
         surveys = [survey for _, survey in parts if survey.rows]
@@ -127,7 +132,7 @@ class Rows(Parts):
             self._unite_dtypes(surveys)
             self._choose_examples(surveys)
 
-    def _unite_dtypes(self, surveys: list[Survey]) -> None:
+    def _unite_dtypes(self, surveys: list[PartitionSummary]) -> None:
         if is_array(self.meta):
             return
         heads = [self.meta if s.examples is None else s.examples for s in surveys]
@@ -135,7 +140,7 @@ class Rows(Parts):
         meta = self._keyed(self.meta)
         self.parts = [self._call(pieces.cast, part, meta) for part in self.parts]
 
-    def _choose_examples(self, surveys: list[Survey]) -> None:
+    def _choose_examples(self, surveys: list[PartitionSummary]) -> None:
         shown = [i for i, survey in enumerate(surveys) if survey.examples is not None]
         examples = self._joined([surveys[i].examples for i in shown])
         numbers = np.concatenate([self.edges[i] + surveys[i].positions for i in shown])
@@ -170,7 +175,7 @@ class Rows(Parts):
         unknown = (None,) * (len(parts) + 1)
         return _frame(self._graph, list(map(_as_call, parts)), self.meta, unknown)
 
-    def beside(self, parts: list[Any], y: Rows, y_parts: list[Any]) -> tuple[Any, Any]:
+    def beside(self, parts: list[Any], y: Collection, y_parts: list[Any]) -> tuple[Any, Any]:
         """The same, and a y that has those labels too.
 
         Both come from one collection of pairs. Dask then matches their rows by position, where it
@@ -187,9 +192,7 @@ class Rows(Parts):
 
 def collection(data: Any, role: str) -> Any:
     """``data`` as a Dask array, frame or series of dense partitions."""
-    if is_instance(data, "scipy.sparse", "sparray") or is_instance(
-        data, "scipy.sparse", "spmatrix"
-    ):
+    if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         raise TypeError(f"Beside a Dask X, {role} must be dense. Pass {role}.toarray().")
     if not is_lazy(data) and is_array(data):
         return da.asarray(data if hasattr(data, "shape") else np.asarray(data), chunks=-1)

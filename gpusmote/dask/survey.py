@@ -27,7 +27,7 @@ class Mark(NamedTuple):
     checksum: int
 
 
-class Survey(NamedTuple):
+class PartitionSummary(NamedTuple):
     """What one read of a partition showed."""
 
     rows: int
@@ -48,7 +48,7 @@ class Wanted(NamedTuple):
     allowance: int
 
 
-def survey(graph: Graph, *wanted: Wanted) -> list[list[tuple[TaskRef, Survey]]]:
+def survey(graph: Graph, *wanted: Wanted) -> list[list[tuple[TaskRef, PartitionSummary]]]:
     """Each partition of some collections, and what one pass over them all showed of it."""
     asked = []
     for data, refs, allowance in wanted:
@@ -58,13 +58,15 @@ def survey(graph: Graph, *wanted: Wanted) -> list[list[tuple[TaskRef, Survey]]]:
             meta = graph.add(empty(data))
             asked += [graph.add(later(_survey, r, meta, allowance // len(refs))) for r in refs]
     found = (
-        result if isinstance(result, Survey) else Survey(len(result), result.nbytes, result)
+        result
+        if isinstance(result, PartitionSummary)
+        else PartitionSummary(len(result), result.nbytes, result)
         for result in graph.compute(asked)
     )
     return [[(ref, next(found)) for ref in one.parts] for one in wanted]
 
 
-def _survey(part: Any, meta: Any, allowance: int) -> Survey:
+def _survey(part: Any, meta: Any, allowance: int) -> PartitionSummary:
     size = part.nbytes if is_array(part) else sizeof(part)
     if size > allowance:
         content = mark(part)
@@ -75,9 +77,9 @@ def _survey(part: Any, meta: Any, allowance: int) -> Survey:
     dtypes = dtypes_of(part)
     is_as_declared = is_array(part) or dtypes == dtypes_of(meta)
     if not len(part) or (is_as_declared and not any(map(_holds_objects, dtypes))):
-        return Survey(len(part), size, content)
+        return PartitionSummary(len(part), size, content)
     positions = example_rows(part)
-    return Survey(len(part), size, content, pick(part, positions), positions)
+    return PartitionSummary(len(part), size, content, pick(part, positions), positions)
 
 
 def example_rows(part: Any) -> np.ndarray:

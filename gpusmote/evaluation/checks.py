@@ -100,13 +100,13 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
     An imputer may fill a row in, so rows are checked after preprocessing. A test row that a sampler
     would refuse matters only if it looks the same in one of the ``later`` folds that train on it.
     """
-    study = fold.study
-    if any(isinstance(part, Pipeline) for part in nested.parts(study.final)):
+    experiment = fold.experiment
+    if any(isinstance(part, Pipeline) for part in nested.parts(experiment.final)):
         return  # A search does more preprocessing of its own.
-    if _refuses_nan(study.final):
+    if _refuses_nan(experiment.final):
         for X, rows in ((fold.X, fold.train), (fold.X_test, fold.test)):
             table = as_table(X, Cpu(), "X")
-            with table.scope(), _numbered_as_in_x(rows, type(study.final).__name__):
+            with table.scope(), _numbered_as_in_x(rows, type(experiment.final).__name__):
                 Distance(table, Metric()).values(np.arange(len(rows)))
     for name, sampler in samplers.items():
         if not isinstance(sampler, Sampler):
@@ -117,7 +117,7 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
             _measure(sampler, fold, fold.X, fold.train)
         if later and _refuses_test_rows(sampler, fold):
             for split in later:
-                check_rows(Fold(study, *split), [], {name: sampler})
+                check_rows(Fold(experiment, *split), [], {name: sampler})
 
 
 def _check_exclude(name: str, sampler: Sampler, fold: Fold) -> None:
@@ -142,7 +142,7 @@ def _refuses_test_rows(sampler: Sampler, fold: Fold) -> bool:
 
 def _measure(sampler: Sampler, fold: Fold, X: Any, rows: np.ndarray) -> None:
     """Read what the sampler must measure of some preprocessed rows, as it would read them."""
-    first, codes = _first_step(sampler), fold.study.labels.codes[rows]
+    first, codes = _first_step(sampler), fold.experiment.labels.codes[rows]
     if first.copies_rows:
         return
     measured = np.arange(len(rows))

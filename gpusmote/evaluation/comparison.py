@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 from gpusmote.containers import read_once
 from gpusmote.evaluation import arguments
 from gpusmote.evaluation.checks import check_folds, check_rows
-from gpusmote.evaluation.folds import Fold, Study
+from gpusmote.evaluation.folds import Experiment, Fold
 from gpusmote.evaluation.result import BASELINE, Comparison
 from gpusmote.evaluation.scoring import Scoring, class_scores
 from gpusmote.evaluation.splits import Split, group_codes, inner_splits, make_splits
@@ -97,20 +97,20 @@ def compare(
     arguments.check_estimator(estimator)
     X, y = read_once(X), read_once(y)
     arguments.check_data(X, y, params or {})
-    study = Study(estimator, spread_for(estimator, X, y, given), y, dict(params or {}))
-    if arguments.takes_nan(study.final):
+    experiment = Experiment(estimator, spread_for(estimator, X, y, given), y, dict(params or {}))
+    if arguments.takes_nan(experiment.final):
         given = {name: arguments.keeping_missing(sampler) for name, sampler in given.items()}
-    labels, scorer = study.labels, Scoring(scoring, study.labels.counts)
-    groups = None if groups is None else group_codes(groups, study.table.n_rows)
+    labels, scorer = experiment.labels, Scoring(scoring, experiment.labels.counts)
+    groups = None if groups is None else group_codes(groups, experiment.table.n_rows)
     splits = make_splits(cv, labels.codes, groups, random_state)
     check_folds(splits, labels, groups, given)
     inner = [inner_splits(train, labels, groups, random_state) for train, _ in splits]
-    first = Fold(study, *splits[0])
+    first = Fold(experiment, *splits[0])
     check_rows(first, splits[1:], given)
 
     resamplers = {"random over-sampling": RandomOverSampler(random_state=random_state)} | given
     jobs = [
-        delayed(_score_fold)(study, fold, inner[number], number + 1, resamplers, scorer)
+        delayed(_score_fold)(experiment, fold, inner[number], number + 1, resamplers, scorer)
         for number, fold in enumerate([first, *splits[1:]])
     ]
     finished = Parallel(n_jobs, return_as="generator")(jobs)
@@ -129,7 +129,7 @@ def compare(
 
 
 def _score_fold(
-    study: Study,
+    experiment: Experiment,
     split: Fold | Split,
     inner: list[Split],
     number: int,
@@ -140,7 +140,7 @@ def _score_fold(
     if isinstance(split, Fold):
         fold = split
     else:
-        fold = Fold(study, *split)
+        fold = Fold(experiment, *split)
         check_rows(fold, [], samplers)
     methods: dict[str, Callable[[], Any]] = {
         BASELINE: lambda: fold.baseline,
@@ -165,7 +165,7 @@ def _score_fold(
 
 def _weighted(fold: Fold) -> Any:
     """The classifier with the same total weight on each class; None if it takes no weights."""
-    model = clone(fold.study.final)
+    model = clone(fold.experiment.final)
     if "class_weight" in model.get_params(deep=False):
         return fold.fit(model.set_params(class_weight="balanced"))
     if not has_fit_parameter(model, "sample_weight"):
@@ -175,10 +175,10 @@ def _weighted(fold: Fold) -> Any:
 
 
 def _thresholded(fold: Fold, inner: list[Split]) -> Thresholded:
-    study, scores = fold.study, []
+    experiment, scores = fold.experiment, []
     for split in inner:
-        part = Fold(study, *split)
-        scores.append(class_scores(part.baseline, part.X_test, len(study.classes)))
+        part = Fold(experiment, *split)
+        scores.append(class_scores(part.baseline, part.X_test, len(experiment.classes)))
     held = np.concatenate([rows for _, rows in inner])
-    truth = study.classes[study.labels.codes[held]]
+    truth = experiment.classes[experiment.labels.codes[held]]
     return Thresholded(fold.baseline).fit(np.concatenate(scores), truth)

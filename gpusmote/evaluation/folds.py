@@ -21,7 +21,7 @@ from gpusmote.evaluation.splits import labels_of, take
 from gpusmote.evaluation.steps import Steps, route
 
 
-class Study:
+class Experiment:
     """One estimator, on one X and y, with the arguments of its ``fit``."""
 
     def __init__(self, estimator: Any, X: Any, y: Any, params: Params) -> None:
@@ -71,12 +71,16 @@ class Fold:
     ``params`` are the arguments for the classifier's own ``fit``.
     """
 
-    def __init__(self, study: Study, train: np.ndarray, test: np.ndarray) -> None:
-        self.study, self.train, self.test = study, train, test
-        self.codes, self.params = study.labels.codes[train], study.params_of(train)
-        self.X, self.y, self.X_test = study.take(train), study.classes[self.codes], study.take(test)
+    def __init__(self, experiment: Experiment, train: np.ndarray, test: np.ndarray) -> None:
+        self.experiment, self.train, self.test = experiment, train, test
+        self.codes, self.params = experiment.labels.codes[train], experiment.params_of(train)
+        self.X, self.y, self.X_test = (
+            experiment.take(train),
+            experiment.classes[self.codes],
+            experiment.take(test),
+        )
         self.transformers: list[Any] = []
-        model = clone(study.estimator)
+        model = clone(experiment.estimator)
         while isinstance(model, Pipeline):
             steps = Steps(model, route(model, "fit", self.params))
             earlier = range(steps.last)
@@ -88,7 +92,7 @@ class Fold:
 
     @functools.cached_property
     def baseline(self) -> Any:
-        return self.fit(clone(self.study.final))
+        return self.fit(clone(self.experiment.final))
 
     def whole(self, model: Any) -> Any:
         """A fitted classifier with the steps that lead to it, which takes rows of X."""
@@ -103,13 +107,13 @@ class Fold:
         return model.fit(take(self.X, np.arange(len(self.y))), self.y, **params)
 
     def fit_resampled(self, sampler: Any) -> Any:
-        """The study's classifier, fitted on resampled training rows."""
+        """The experiment's classifier, fitted on resampled training rows."""
         if (encoded := self.encoded_categories(sampler)) is not None:
-            raw = as_table(self.study.take(self.train), Cpu(), "X")
+            raw = as_table(self.experiment.take(self.train), Cpu(), "X")
             with raw.scope():
                 codes = [raw.device.download(raw.codes(position)[0]) for position in encoded]
             sampler = EncodedSampler(sampler, find_encodings(self.X, codes))
-        model = clone(self.study.final)
+        model = clone(self.experiment.final)
         if nested.find_search(model) is not None:
             return self.fit(with_sampler(model, sampler, as_table(self.X, Cpu(), "X")))
         fit_resampled(clone(sampler, safe=False), model, self.X, self.y, self.params)
@@ -120,4 +124,4 @@ class Fold:
         if not self.transformers:
             return None
         out = as_table(self.X, Cpu(), "The preprocessed X")
-        return encoded_categories(sampler, self.study.table, out)
+        return encoded_categories(sampler, self.experiment.table, out)

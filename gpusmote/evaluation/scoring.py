@@ -61,16 +61,16 @@ class Scoring:
 
     def __call__(self, fold: Fold, model: Any) -> dict[str, float]:
         """The scores of a model that was fitted on the fold's preprocessed rows."""
-        study, found = fold.study, {}
-        truth = study.labels.codes[fold.test]
-        own = self._own_metrics(model, fold.X_test, truth, study.classes) if self.own else {}
+        experiment, found = fold.experiment, {}
+        truth = experiment.labels.codes[fold.test]
+        own = self._own_metrics(model, fold.X_test, truth, experiment.classes) if self.own else {}
         for name in self.columns:
             if name in self.own:
                 found[name] = own[self.own[name]]
                 continue
             # As in cross_validate, a scorer gets the whole pipeline and the user's own columns.
             score = self.scorers[name](
-                fold.whole(model), study.take(fold.test), study.classes[truth]
+                fold.whole(model), experiment.take(fold.test), experiment.classes[truth]
             )
             found |= score if isinstance(score, Mapping) else {name: score}
         return {name: float(score) for name, score in found.items()}

@@ -37,11 +37,10 @@ def read_classes(source: Source) -> Classes:
     with progress("reading labels", source.n_rows) as count:
         for batch in source.batches([name]):
             values = _labels(source, batch, start)
-            distinct = values.unique()
-            fresh = (
-                distinct if seen is None else distinct.filter(pc.invert(pc.is_in(distinct, seen)))
-            )
-            seen = fresh if seen is None else pa.concat_arrays([seen, fresh])
+            known = values[:0] if seen is None else seen
+            # Arrow keeps values in the order in which it meets them, so no code changes.
+            seen = pa.chunked_array([known, values]).unique()
+            fresh = seen[len(known) :]
             if len(seen) > MOST_CLASSES:
                 raise Refusal(
                     f"the target {name!r} has over {MOST_CLASSES:,} distinct values, so it is "

@@ -25,7 +25,7 @@ from gpusmote.io.source import (
     refuse_other_columns,
     target_names,
 )
-from gpusmote.io.survey import Survey
+from gpusmote.io.survey import ColumnSurvey
 from gpusmote.schema import Schema
 
 
@@ -107,24 +107,24 @@ class CsvSource(Source):
 
         return joined(tables(), self.schema)
 
-    def _survey(self, options: argparse.Namespace, verbatim: bool) -> list[Survey]:
+    def _survey(self, options: argparse.Namespace, verbatim: bool) -> list[ColumnSurvey]:
         """Read the whole file once, to count its rows and look at every cell."""
         marks = {"point": ".", "comma": ",", None: ".,"}[options.decimal]
         declared = {*self.roles.categorical, *self.roles.excluded}
         names = [name for name in self.schema.names if not (verbatim and name in declared)]
-        surveys = [Survey(name, marks, DateOptions.of(options)) for name in names]
+        surveys = [ColumnSurvey(name, marks, DateOptions.of(options)) for name in names]
         self.n_rows, batch = 0, None
         with progress("checking", None) as count, ThreadPoolExecutor(pa.cpu_count()) as pool:
             for batch in self.batches():
                 cells = [batch[name] for name in names]
-                list(pool.map(Survey.add, surveys, cells, itertools.repeat(self.n_rows)))
+                list(pool.map(ColumnSurvey.add, surveys, cells, itertools.repeat(self.n_rows)))
                 self.n_rows += len(batch)
                 count(len(batch))
         self._keep_if_whole(batch)
         return surveys
 
     def _cell_formats(
-        self, surveys: list[Survey], dates: DateOptions, verbatim: bool
+        self, surveys: list[ColumnSurvey], dates: DateOptions, verbatim: bool
     ) -> dict[str, CellFormat]:
         """Choose each column's format, with what the others show of decimal marks and dates."""
         declared, undeclared = {*self.roles.categorical, *self.roles.excluded}, set(self.undeclared)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.containers import Table, as_table
-from gpusmote.containers.arrow import AS_NUMBER
+from gpusmote.containers.arrow import NUMBERS_KEY
 from gpusmote.devices import Cpu
 from gpusmote.io.console import Refusal, listed, say
 from gpusmote.io.source import Source
@@ -18,7 +19,7 @@ from gpusmote.schema import assign_roles
 from gpusmote.schema.selection import select_columns
 
 
-class Features:
+class FileFeatures:
     """X has the source's columns. Those in :attr:`copied` keep their stored cells."""
 
     def __init__(self, source: Source) -> None:
@@ -44,7 +45,7 @@ class Features:
         self._encoded = {name for name in declared if not pa.types.is_dictionary(self._types[name])}
         # The source has settled what names decide, as `--numeric` asks, so the sampler must not.
         by_name = {self.names[i] for i in assign_roles(schema).by_name}
-        self._numbers = by_name - every
+        self._numbers = sorted(by_name - every)
 
     def as_input(self, stored: pa.Table) -> pa.Table:
         features = stored.select(self.names)
@@ -55,11 +56,8 @@ class Features:
         columns |= zip(self.names, measured.columns, strict=True)
         for name in self._encoded:
             columns[name] = pc.dictionary_encode(columns[name])
-        fields = [
-            pa.field(name, column.type, metadata=AS_NUMBER if name in self._numbers else None)
-            for name, column in columns.items()
-        ]
-        return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
+        metadata = {NUMBERS_KEY: json.dumps(self._numbers)}
+        return pa.Table.from_arrays(list(columns.values()), list(columns), metadata=metadata)
 
     def values(self, X: pa.Table) -> pa.Table:
         """The features of some rows that a sampler made, as the source's ``typed`` gives them."""

@@ -16,7 +16,9 @@ def row_ends(lines: Iterable[str]) -> Iterator[tuple[str, bool]]:
     inside = False
     for line in lines:
         if '"' in line:
-            inside = _QUOTED.findall('"' * inside + line)[-1:] == [""]
+            # A cell that an earlier line left open is read as if it opened here.
+            closing_quotes = _QUOTED.findall('"' + line if inside else line)
+            inside = bool(closing_quotes) and not closing_quotes[-1]
         yield line, not inside
 
 

@@ -44,7 +44,7 @@ _TRAITS = {
 }
 
 
-class Survey:
+class ColumnSurvey:
     """What has been seen of one column. ``marks`` are the decimal marks that it may have."""
 
     def __init__(self, name: str, marks: str, dates: DateOptions) -> None:
@@ -189,7 +189,8 @@ class Survey:
         if len(orders) == 1:
             return moments[0]
         if "ymd" not in orders and len(day_first) == 1:
-            return next(m for m in moments if {m.order == "dmy"} == day_first)
+            (is_day_first,) = day_first
+            return next(moment for moment in moments if (moment.order == "dmy") == is_day_first)
         parts = {"d": "day", "m": "month", "y": "year"}
         first = " or ".join(parts[order[0]] for order in sorted(orders))
         forms = " or ".join(repr(moment.form) for moment in moments)

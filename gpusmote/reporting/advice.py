@@ -60,8 +60,8 @@ class Advice:
             advice += f", or pass {self._excluding(names)}"
         return advice + "."
 
-    def for_gutting(self, others: Sequence[Any]) -> str:
-        """``others`` are the classes that lose rows without being gutted."""
+    def for_heavy_cleaning(self, others: Sequence[Any]) -> str:
+        """``others`` are the classes that lose rows but keep most of them."""
         is_gentle = isinstance(self._steps[-1], TomekLinks)
         if len(self._steps) > 1:
             advice = "To keep them, leave out the cleaning."

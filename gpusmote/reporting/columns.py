@@ -14,7 +14,7 @@ from gpusmote.reporting import levels
 from gpusmote.reporting.constraints import Broken, Constraints
 from gpusmote.reporting.rows import ResampledRows, on_host, rows_within
 from gpusmote.reporting.trial import Trial, pick
-from gpusmote.schema import Role, Schema
+from gpusmote.schema import Role
 from gpusmote.schema.names import role_of_name
 
 _LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
@@ -26,12 +26,9 @@ class ColumnStudy:
 
     def __init__(self, trial: Trial, resampled: ResampledRows) -> None:
         self._trial, self._resampled, self._table = trial, resampled, trial.problem.table
-        schema = trial.whole.schema
         # A one-hot group can break in columns that the sampler copies or votes on, so the rules
         # are read from X as it is typed.
-        self._typed = trial.whole.with_schema(
-            Schema.from_types(schema.n_columns, schema.names, schema.types, schema.widths)
-        )
+        self._typed = trial.whole.with_schema(trial.whole.schema.by_type())
 
     @functools.cached_property
     def _constraints(self) -> Constraints:
@@ -63,7 +60,7 @@ class ColumnStudy:
             return []
         numbers = np.intersect1d(self._constraints.whole_numbers, schema.numeric)
         numbers = np.setdiff1d(numbers, schema.times).tolist()
-        return [j for j in numbers if role_of_name(str(schema.names[j])) is Role.COPIED]
+        return [j for j in numbers if role_of_name(schema.names[j]) is Role.COPIED]
 
     def dominant(self, rows: np.ndarray) -> dict[int, float]:
         """The numbers that hold most of the variance of some rows, and dwarf the rest.

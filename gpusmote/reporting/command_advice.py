@@ -26,7 +26,7 @@ class CommandAdvice(Advice):
         "new row has its seed's."
     )
 
-    def for_gutting(self, others: Sequence[Any]) -> str:
+    def for_heavy_cleaning(self, others: Sequence[Any]) -> str:
         if len(self._steps) > 1:
             advice, gentler = "To keep them, use --method smote.", "smotetomek"
         else:

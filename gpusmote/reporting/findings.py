@@ -19,7 +19,7 @@ from gpusmote.reporting.wording import (
     row_named,
 )
 
-_MANY_COPIES, _MUCH_OVERLAP, _MORE_OVERLAP, _GUTTED = 0.2, 0.25, 0.05, 0.5
+_MANY_COPIES, _MUCH_OVERLAP, _MORE_OVERLAP, _HEAVY_CLEANING = 0.2, 0.25, 0.05, 0.5
 #: Up to this many seeds, or this share of them, can be put down to wrong labels.
 _FEW_SUSPECTS, _RARE_SUSPECTS = 10, 0.1
 _LEVELS_IN_TEXT, _CLASSES_IN_TEXT = 3, 30
@@ -41,7 +41,7 @@ def find(facts: dict[str, Any], advice: Advice) -> list[dict[str, Any]]:
     classes = [one for one in facts["classes"] if one["added"] or one["removed"]]
     found = [
         *_ids(classes, facts["id_columns"], advice),
-        *_gutted(classes, advice),
+        *_heavily_cleaned(classes, advice),
         *_shifted(classes, "new", advice),
         *_one_hot(classes, advice),
         *_dominant(classes, facts["id_columns"], advice),
@@ -87,14 +87,16 @@ def _ids(classes: list[Figures], ids: list[Any], advice: Advice) -> Iterator[_Fi
     yield _Finding("id column", classes, ids, evidence, advice.for_ids(ids))
 
 
-def _gutted(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
-    gutted = [one for one in classes if one["own_removed_share"] > _GUTTED]
-    if gutted and advice.cleans:
-        shares = percent_range(one["own_removed_share"] for one in gutted)
-        which = "the class" if len(gutted) == 1 else "each class"
+def _heavily_cleaned(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+    concerned = [one for one in classes if one["own_removed_share"] > _HEAVY_CLEANING]
+    if concerned and advice.cleans:
+        shares = percent_range(one["own_removed_share"] for one in concerned)
+        which = "the class" if len(concerned) == 1 else "each class"
         evidence = f"Cleaning removes {shares} of the original rows of {which}."
-        remedy = advice.for_gutting([one["label"] for one in classes if one not in gutted])
-        yield _Finding("heavy cleaning", gutted, [], evidence, remedy)
+        remedy = advice.for_heavy_cleaning(
+            [one["label"] for one in classes if one not in concerned]
+        )
+        yield _Finding("heavy cleaning", concerned, [], evidence, remedy)
 
 
 def _shifted(classes: list[Figures], rows: str, advice: Advice) -> Iterator[_Finding]:

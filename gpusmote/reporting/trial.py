@@ -30,7 +30,7 @@ _INSPECTED_ROWS = 50
 _SMALL_CLASS = 200  # A sample leaves this many rows to a class that has them.
 
 
-class Centres(NamedTuple):
+class MadeCentres(NamedTuple):
     """An under-sampler's output, the places in it of the rows that it made, and their classes."""
 
     output: Any
@@ -61,7 +61,7 @@ class Trial:
     #: Whether each original row is in the output, or a centre that is nearest to it. It is None if
     #: the method removes no rows.
     is_kept: np.ndarray | None
-    centres: Centres | None
+    centres: MadeCentres | None
     #: For how many rows of a class, new or original, the nearest rows are looked up at most.
     per_class: int
 
@@ -158,14 +158,14 @@ def _first_new_rows(sampler: Any, problem: Problem, most: int) -> Plan:
     return sampler.plan(problem)
 
 
-def _under_sample(sampler: Any, problem: Problem) -> tuple[np.ndarray, Centres | None]:
+def _under_sample(sampler: Any, problem: Problem) -> tuple[np.ndarray, MadeCentres | None]:
     """The rows that stay, and the centres if the method puts such in place of some of them."""
     output, _ = sampler.resample(problem)
     rows, _, _, is_centre = sampler.provenance_
     if not is_centre.any():
         return rows, None
     places = np.flatnonzero(is_centre)
-    return rows, Centres(output, places, problem.target.codes[rows[places]])
+    return rows, MadeCentres(output, places, problem.target.codes[rows[places]])
 
 
 def _schema_to_move(table: RowSource) -> Schema:

@@ -154,8 +154,8 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
     def choose_schema(self, table: RowSource) -> Schema:
         """The role of each column. It is not asked for if the sampler only copies rows."""
         schema = self.roles_with(table)
-        if schema.text:
-            text = set(schema.text).difference(schema.unmeasured)
+        if schema.categories:
+            text = set(schema.text).intersection(schema.categories)
             refuse_numbers_as_text(table, text, type(self).__name__)
         return schema
 

@@ -190,4 +190,4 @@ def _shifted(table: Table, rows: np.ndarray, is_moved: np.ndarray, shifts: np.nd
         for (block, _, _), places, out in zip(table.columns, table.block_places, outs, strict=True):
             device.adjust(block, parents, None, device.upload(spread.take(places, axis=1)), out)
     # Like rows that are rescaled under the cosine metric, these do not follow from their parents.
-    return table.assemble(outs, Lineage(lambda: parents, None, True, device.xp))
+    return table.assemble(outs, Lineage(lambda: parents, donors=None, cosine=True, xp=device.xp))

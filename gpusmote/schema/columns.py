@@ -75,16 +75,9 @@ class Schema:
     #: The columns whose role only their name decided.
     by_name: Sequence[int] = ()
 
-    @classmethod
-    def from_types(
-        cls,
-        n_columns: int,
-        names: Sequence[Any] | None,
-        types: Mapping[int, Type],
-        widths: Mapping[int, int],
-    ) -> Schema:
-        """The schema in which every column that cannot be interpolated is a category."""
-        return cls(n_columns, names, types, widths, cls(n_columns, names, types, widths).text)
+    def by_type(self) -> Schema:
+        """The same columns, with every one that cannot be interpolated as a category."""
+        return Schema(self.n_columns, self.names, self.types, self.widths, self.text)
 
     def without(self, copied: Sequence[int] = (), labels: Sequence[int] = ()) -> Schema:
         """The same, with some columns left out of the distance: ``copied`` ones, and forms of y."""
@@ -110,6 +103,12 @@ class Schema:
             return Role.VECTOR
         return Role.TIME if self.types.get(position) is Type.TIME else Role.NUMBER
 
+    def of_type(self, *types: Type) -> list[int]:
+        """The columns of these types, which cannot include ``NUMBER``."""
+        if set(types).isdisjoint(self.types.values()):  # This spares a wide table a slow loop.
+            return []
+        return [position for position, type in self.types.items() if type in types]
+
     def spell(self, position: int) -> str:
         """How messages name a column."""
         return str(position) if self.names is None else repr(self.names[position])
@@ -122,8 +121,8 @@ class Schema:
     @functools.cached_property
     def text(self) -> list[int]:
         """The columns whose type cannot be interpolated: text, categories and ragged vectors."""
-        text = [p for p, type in self.types.items() if type in (Type.TEXT, Type.CATEGORY)]
-        return sorted(text + [p for p, width in self.widths.items() if not width])
+        ragged = [position for position, width in self.widths.items() if not width]
+        return sorted(self.of_type(Type.TEXT, Type.CATEGORY) + ragged)
 
     @functools.cached_property
     def not_interpolated(self) -> list[int]:
@@ -135,8 +134,7 @@ class Schema:
         """The columns whose role is ``TIME``. Each counts in a unit of its own."""
         if not self.types:
             return []
-        times = {position for position, type in self.types.items() if type is Type.TIME}
-        return sorted(times.difference(self.not_interpolated))
+        return sorted(set(self.of_type(Type.TIME)).difference(self.not_interpolated))
 
     @functools.cached_property
     def vectors(self) -> list[int]:

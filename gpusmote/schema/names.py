@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Hashable
 
 from gpusmote.schema.columns import Role
 
 #: A word starts after punctuation, or at a capital, as in customerId and HTTPStatus.
-_WORD = r"[A-Z]{2,}s\b|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+|#"
+_WORD = re.compile(r"[A-Z]{2,}s\b|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+|#")
 _THING = (
     "account|card|case|claim|client|customer|device|employee|invoice|item|member|order|patient|"
     "phone|policy|product|record|row|serial|session|store|ticket|transaction|user"
@@ -28,11 +29,10 @@ _CODE = re.compile(
 
 
 @functools.lru_cache(1 << 16)
-def role_of_name(name: str) -> Role | None:
+def role_of_name(name: Hashable) -> Role | None:
     """``COPIED`` for the name of an id, ``CATEGORY`` for that of a code, and else None."""
-    words = " ".join(re.findall(_WORD, name)).lower()
-    if _QUANTITY.fullmatch(words):
+    words = " ".join(_WORD.findall(name)).lower() if isinstance(name, str) else ""
+    is_id = _ID.fullmatch(words)
+    if not (is_id or _CODE.fullmatch(words)) or _QUANTITY.fullmatch(words):
         return None
-    if _ID.fullmatch(words):
-        return Role.COPIED
-    return Role.CATEGORY if _CODE.fullmatch(words) else None
+    return Role.COPIED if is_id else Role.CATEGORY

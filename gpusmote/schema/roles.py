@@ -48,20 +48,13 @@ def assign_roles(
 
 
 def _ids_and_codes(schema: Schema, decided: set[int]) -> tuple[set[int], set[int]]:
-    ids: set[int] = set()
-    codes: set[int] = set()
-    if schema.names is None:
-        return ids, codes
-    for position, type in schema.types.items():
-        name = schema.names[position]
-        if position in decided or type not in (Type.INTEGER, Type.TEXT):
-            continue
-        role = role_of_name(name) if isinstance(name, str) else None
-        if role is Role.COPIED:
-            ids.add(position)
-        elif role is Role.CATEGORY and position not in schema.widths:
-            codes.add(position)
-    return ids, codes
+    """The positions of the columns that are named like ids, and like codes."""
+    if (names := schema.names) is None:
+        return set(), set()
+    roles = {p: role for p in schema.types if (role := role_of_name(names[p]))}
+    named = [p for p in roles.keys() - decided if schema.types[p] in (Type.INTEGER, Type.TEXT)]
+    ids = {position for position in named if roles[position] is Role.COPIED}
+    return ids, set(named).difference(ids, schema.widths)
 
 
 def names_warning(schema: Schema) -> RoleWarning:

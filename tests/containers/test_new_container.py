@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpusmote as g
-from gpusmote.containers.frame import TEXT, Frame, number_storage
+from gpusmote.containers.frame import TEXT, Frame, Storage
 from gpusmote.containers.frame_table import FrameTable
 from gpusmote.devices import Cpu
 
@@ -31,7 +31,7 @@ class DictFrame(Frame):
 
     def storage(self, position):
         dtype = self.arrays[position].dtype
-        return number_storage(dtype.name) if dtype.kind in "biuf" else TEXT
+        return Storage.of_numbers(dtype.name) if dtype.kind in "biuf" else TEXT
 
     def read(self, position):
         return self.arrays[position], None

@@ -38,6 +38,6 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr("gpusmote.dask.search._BLOCK_WORK", 1)
     monkeypatch.setattr("gpusmote.dask.resample._PART_BYTES", 1)
     monkeypatch.setattr("gpusmote.dask.resample._KEPT_BYTES", 0)
-    monkeypatch.setattr("gpusmote.dask.rows._MOST_HANDS", 2)
+    monkeypatch.setattr("gpusmote.dask.rows._MOST_OUTPUTS", 2)
     monkeypatch.setattr("gpusmote.dask.categories._TALLIES_PER_SUM", 2)
     monkeypatch.setattr("gpusmote.dask.classes._GROUP_BYTES", 4000)

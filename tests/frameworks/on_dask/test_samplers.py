@@ -72,7 +72,7 @@ def test_kept_rows_can_be_joined_to_their_labels_though_index_labels_repeat():
 
 
 def test_the_tasks_that_deal_rows_do_not_grow_as_the_square_of_the_partitions(monkeypatch):
-    monkeypatch.setattr("gpusmote.dask.rows._MOST_HANDS", 4)
+    monkeypatch.setattr("gpusmote.dask.rows._MOST_OUTPUTS", 4)
     sizes = []
     for n in (16, 64):
         X, y = data((300 * n, 10), 1)
