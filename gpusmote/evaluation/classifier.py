@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpusmote import migration
+from gpusmote.containers import read_once
 from gpusmote.evaluation.fitting import fit_resampled
 
 _PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
@@ -94,7 +95,7 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             )
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        X = self._checked(X)
+        X = self._checked(read_once(X))
         validate_data(self, X, skip_check_array=True)
         params = fit_params | ({} if sample_weight is None else {"sample_weight": sample_weight})
         params = self._routed("fit", params)

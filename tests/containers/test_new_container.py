@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 import gpusmote as g
 from gpusmote.containers.frame import TEXT, Frame, Storage
@@ -88,3 +90,9 @@ def test_the_categories_and_text_that_polars_streams(sampler):
     made, _ = sampler.fit_resample(Stream(frame), Y)
     assert made.schema == pa.table(frame).schema
     assert made.to_pydict() == expected.to_dict(as_series=False)
+
+
+def test_a_classifier_trains_on_a_stream():
+    table = pa.table(columns()).drop_columns("city")
+    model = g.ResampledClassifier(g.SMOTE(random_state=0), LogisticRegression())
+    assert_array_equal(clone(model).fit(table.to_reader(), Y).coef_, model.fit(table, Y).coef_)
