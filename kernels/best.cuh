@@ -53,19 +53,22 @@ struct Best {
         int* id;
         int stride, m;
 
-        __device__ void replace_top(T new_score, int new_id) const {
+        // The id is read last, since the kernels have no register to spare for it.
+        __device__ void replace_top(T new_score, const int& new_id) const {
+            const int end = m * stride;
             int at = 0;
-            for (int child = 1; child < m; child = 2 * at + 1) {
-                T lower = score[child * stride];
-                const T sibling = score[min(child + 1, m - 1) * stride];
-                if (sibling < lower) lower = sibling, ++child;
+#pragma unroll 1
+            for (int child = stride; child < end; child = 2 * at + stride) {
+                T lower = score[child];
+                const T sibling = child + stride < end ? score[child + stride] : lower;
+                if (sibling < lower) lower = sibling, child += stride;
                 if (lower >= new_score) break;
-                score[at * stride] = lower;
-                id[at * stride] = id[child * stride];
+                score[at] = lower;
+                id[at] = id[child];
                 at = child;
             }
-            score[at * stride] = new_score;
-            id[at * stride] = new_id;
+            score[at] = new_score;
+            id[at] = new_id;
         }
     };
 

@@ -28,7 +28,8 @@ __device__ __forceinline__ void multiply(const Stage<T>& queries, const Stage<T>
     for (int piece = 0; piece < PIECES; ++piece) {
         const int down = (threadIdx.x / 16 * 2) ^ (2 * piece);
         const int across = (threadIdx.x % 16) ^ (2 * piece);
-#pragma unroll 2
+        // On sm_120, two steps at once would spill registers.
+#pragma unroll(__CUDA_ARCH__ < 1200 ? 2 : 1)
         for (int e = 0; e < Stage<T>::PER_PIECE; ++e) {
             const int k = piece * Stage<T>::PER_PIECE + e;
             const Pack<T, 4> a[2] = {queries.at[k][down], queries.at[k][down + 1]};

@@ -134,15 +134,18 @@ struct Thresholds {
     }
 };
 
+// Only the largest cards have the shared memory for two blocks of over 64 columns.
+constexpr bool IS_ROOMY = __CUDA_ARCH__ == 800 || (__CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200);
+
 // For points of STEPS x 16 halves, up to 128. A warp holds its queries in registers throughout.
 // Block b does items[b].
 template <int STEPS>
-__global__ void __launch_bounds__(THREADS, STAGES)
+__global__ void __launch_bounds__(THREADS, STEPS <= 4 || IS_ROOMY ? STAGES : 1)
 tensor(const u16* __restrict__ points, int, const Lists<float> lists,
        const i64* __restrict__ items, const i32* __restrict__ spans) {
     constexpr int TILE = STEPS > 4 ? 64 : 128, WIDTH = 16 * STEPS;
     // A lane holds as many scores as the queries leave registers for.
-    constexpr int COLUMNS = STEPS > (__CUDA_ARCH__ >= 900 ? 6 : 4) ? 4 : 8;
+    constexpr int COLUMNS = STEPS > (__CUDA_ARCH__ == 900 ? 6 : 4) ? 4 : 8;
     extern __shared__ __align__(16) u8 shared[];
     Candidates<TILE, STEPS>* const stages = (Candidates<TILE, STEPS>*)shared;
     Selection& best = *(Selection*)(stages + STAGES);
@@ -255,8 +258,11 @@ tensor_wide(const u16* __restrict__ points, int slices, const Lists<float> lists
         for (int i = 0; i < 2 * STEPS; ++i)
             load_matrices(a[i / 2][i % 2], address + i % 2 * 16 * own.queries.STRIDE + i / 2 * 32);
 #pragma unroll
-        for (int strip = 0; strip < STRIPS; ++strip)
+        for (int strip = 0; strip < STRIPS; ++strip) {
             own.candidates.multiply(a, strip * 4 * COLUMNS, fresh, score[strip]);
+            // The compiler would load all strips ahead of their use, and run out of registers.
+            if (__CUDA_ARCH__ >= 1000) __syncwarp();
+        }
         if (STAGES == 1) {
             __syncthreads();
             request_after(own, slice);

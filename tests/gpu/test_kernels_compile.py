@@ -1,7 +1,9 @@
 """Every kernel compiles with NVRTC, for each supported architecture, as CuPy would compile it."""
 
 import functools
+import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from gpusmote.devices.kernels import INSTANCES, OPTIONS, source
 
 KERNELS = Path(__file__).parents[2] / "kernels"
+ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
 
 
 @functools.cache
@@ -20,12 +23,17 @@ def compiled(file_name, arch):
     return compile_kernels(source(file_name), INSTANCES[file_name], arch, OPTIONS)
 
 
-@pytest.mark.parametrize("arch", [75, 80, 90])
 @pytest.mark.parametrize("file_name", INSTANCES)
-def test_compiles_without_spills(file_name, arch):
-    kernels = compiled(file_name, arch)
+def test_compiles_without_spills(file_name):
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        builds = pool.map(functools.partial(compiled, file_name), ARCHITECTURES)
+    kernels = {
+        (arch, name): kernel
+        for arch, build in zip(ARCHITECTURES, builds, strict=True)
+        for name, kernel in build.items()
+    }
     assert all(kernel.registers for kernel in kernels.values())
-    assert {name: k.spilled_bytes for name, k in kernels.items() if k.spilled_bytes} == {}
+    assert {key: k.spilled_bytes for key, k in kernels.items() if k.spilled_bytes} == {}
 
 
 @pytest.mark.parametrize("arch", [75, 80, 90])
