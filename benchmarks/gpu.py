@@ -1,4 +1,4 @@
-"""SMOTE on the first GPU, device to device. Needs CuPy; every peer is optional."""
+"""SMOTE on the first GPU, with device data and with host data. Needs CuPy; peers are optional."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ from gpusmote.neighbors.engines.faiss import faiss_problem
 
 _SHAPES = [*data.SHAPES, (10_000_000, 32, 500_000), (2_000_000, 128, 200_000)]
 _ENGINES = [f"{OURS} {engine}" for engine in ("auto", "native", "faiss")]
+_DEVICES = [f"{OURS} device={device}" for device in ("auto", "cuda", "cpu")]
+_REAL_FRAMES = ("Phoneme", "Shuttle", "Flights", "Adult, one-hot")
 _TORCH, _FLASH, _FAISS = "torch", "FlashLib + torch", "FAISS + CuPy"
 _PLUGGED, _CUML, _COPY = "+ GPU neighbours", "+ cuML", "a copy on the device"
 #: The largest class that a peer is given: beyond it, one call would take much of the suite's time.
@@ -47,6 +49,7 @@ def cases(options: Options) -> Iterator[Case]:
         yield _case(f"{name}, {kind}, {dtype}", partial(_race, make), kind, derive=_against_plain)
     for name in real_data.NARROW | real_data.WIDE:
         yield _case(name, partial(_race, partial(_real, name, options)), "real")
+    yield from _host_cases(options, shapes)
     higgs = data.two_classes(options, 7_260_000, 1_460_000)
     for kind in ("clustered", "noise"):
         race = partial(_race, partial(data.generate, kind, higgs, 28))
@@ -69,7 +72,7 @@ def cases(options: Options) -> Iterator[Case]:
     yield _case(
         "all pairs of 200k x 128, noise",
         partial(_all_pairs, options),
-        target="1e12 pairs/s on an H100",
+        target="2e12 pairs/s on an H100",
         derive=lambda timings: {f"{n}: pairs/s": pairs / t.seconds for n, t in timings.items()},
     )
     for rows, features, minority in ((10_000_000, 32, 50_000), (2_000_000, 128, 20_000)):
@@ -79,6 +82,44 @@ def cases(options: Options) -> Iterator[Case]:
             partial(_generation, counts, features),
             target="0.8x the copy",
         )
+
+
+def _host_cases(options: Options, shapes: dict[str, list[Any]]) -> Iterator[Case]:
+    """From pandas to pandas, which is how most users call a sampler."""
+    small = [name for name, (counts, width) in shapes.items() if sum(counts) * width < 1e8]
+    inputs = {name: partial(data.generate, "clustered", *shapes[name]) for name in small}
+    inputs |= {name: partial(real_data.load, name, options) for name in _REAL_FRAMES}
+    for method, (name, make) in itertools.product(("SMOTE", "SMOTEENN"), inputs.items()):
+        yield _case(
+            f"{method} from pandas to pandas, {name}",
+            partial(_from_the_host, make, method),
+            "host",
+            target="auto within 20% of the better device",
+            derive=_against_the_cpu,
+        )
+
+
+def _from_the_host(make: Callable[[], tuple[np.ndarray, np.ndarray]], method: str) -> Contenders:
+    X, y = peers.as_pandas(*make())
+    return {
+        name: _naming_the_engine(peers.our_sampler(method, device=name.split("=")[1]), X, y)
+        for name in _DEVICES
+    }
+
+
+def _naming_the_engine(sampler: Any, X: Any, y: Any) -> Callable[[], Facts]:
+    def run() -> Facts:
+        sampler.fit_resample(X, y)
+        return Facts({"ran on": sampler.device_, "engine": sampler.engine_})
+
+    return run
+
+
+def _against_the_cpu(timings: dict[str, Timing]) -> dict[str, float]:
+    if not all(name in timings for name in _DEVICES):
+        return {}
+    auto, cuda, cpu = (timings[name].seconds for name in _DEVICES)
+    return {"cpu / cuda": cpu / cuda, "auto / the better device": auto / min(cpu, cuda)}
 
 
 def _real(name: str, options: Options) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +134,7 @@ def _case(name: str, prepare: Callable[[], Contenders], group: str = "", **more:
         yield {n: call if n == BASELINE else _weighed(call) for n, call in prepare().items()}
         _release()
 
-    compiling = {OURS, *_ENGINES, _TORCH, _FLASH, _FAISS, _PLUGGED, _CUML, _COPY}
+    compiling = {OURS, *_ENGINES, *_DEVICES[:2], _TORCH, _FLASH, _FAISS, _PLUGGED, _CUML, _COPY}
     return Case(name, setup, group, budget=0.15, sync=_sync, compiling=compiling, **more)
 
 
@@ -129,7 +170,8 @@ def _engines(X: Any, y: Any, method: str = "SMOTE", **params: Any) -> Contenders
     def prepare(engine: str) -> Callable[[], Any]:
         if engine == "faiss" and (problem := faiss_problem(open_gpu(0, Cpu()))):
             raise Unavailable(problem)
-        return peers.ours(method, X, y, device="cuda", engine=engine, **params)
+        sampler = peers.our_sampler(method, device="cuda", engine=engine, **params)
+        return _naming_the_engine(sampler, X, y)
 
     return {name: peers.prepared(partial(prepare, name.split()[1])) for name in _ENGINES}
 

@@ -2,7 +2,9 @@
 // and `_rerank` in gpusmote/neighbors/host.py.
 #include "rows.cuh"
 
-constexpr u8 CERTIFIED = 0, OPEN = 1, BROKEN = 2;
+// A report is two counts, of the queries that are open and of those whose lists broke the bound,
+// and then the numbers of the open ones, in any order.
+constexpr int OPEN = 0, BROKEN = 1, NUMBERS = 2;
 
 // BOUND in gpusmote/devices/kernels.py. Engine.error explains its terms.
 struct Bound {
@@ -34,13 +36,15 @@ __device__ __forceinline__ double reach_of(const double* reach, i64 q) {
 // Query i is number index[i] (or first + i) of `queries` (or of all rows). This writes its place
 // among the points, and the `ceiling` over which an engine need list nothing. If `tagged` is not
 // null, it writes instead a key that sorts queries by their row's group, and then by their reach.
+// It also empties the `report`.
 __global__ void __launch_bounds__(THREADS)
 aim(const Bound bound, const void* __restrict__ norms, int norm_bytes,
     const i64* __restrict__ queries, const i64* __restrict__ index, i64 first, i64 count,
     const double* __restrict__ reach, const i64* __restrict__ position,
     const i32* __restrict__ group, u64* __restrict__ tagged, i64* __restrict__ points,
-    double* __restrict__ ceiling) {
+    double* __restrict__ ceiling, i64* __restrict__ report) {
     const i64 i = global_thread();
+    if (i < NUMBERS) report[i] = 0;
     if (i >= count) return;
     const i64 q = index ? index[i] : first + i, row = queries ? queries[q] : q;
     if (tagged) {
@@ -52,14 +56,15 @@ aim(const Bound bound, const void* __restrict__ norms, int norm_bytes,
     ceiling[i] = bound.most(reach_of(reach, q), sqrt(read_float(norms, norm_bytes, points[i])), 2);
 }
 
-// Ranks each query's ascending list by the exact distance, and writes its answer, its new reach
-// and its `status`. Point p is row order[p] (or p). The lists are overwritten. One warp a query.
+// Ranks each query's ascending list by the exact distance, and writes its answer and its new reach.
+// It adds to the `report`, unless that is null. Point p is row order[p] (or p). The lists are
+// overwritten. One warp a query.
 __global__ void __launch_bounds__(THREADS)
 certify(const Rows rows, const Bound bound, const void* __restrict__ norms, int norm_bytes,
         const i64* __restrict__ queries, const i64* __restrict__ index, i64 first, i64 count,
         const i64* __restrict__ points, const i64* __restrict__ order, bool tight,
         double* listed, i64* ids, i64 m, i64 k, double* reach,
-        double* __restrict__ out_distances, i64* __restrict__ out_ids, u8* __restrict__ status) {
+        double* __restrict__ out_distances, i64* __restrict__ out_ids, i64* report) {
     const i64 i = global_thread() / WARP;
     if (i >= count) return;
     const int lane = threadIdx.x % WARP;
@@ -104,5 +109,7 @@ certify(const Rows rows, const Bound bound, const void* __restrict__ norms, int 
     if (lane) return;
     reach[q] = fmin(known, kth + VANISHED);
     const bool sure = (bound.most(kth, length) < horizon || horizon == infinity()) && kth <= known;
-    status[q] = broken ? BROKEN : sure ? CERTIFIED : OPEN;
+    if (!report) return;
+    if (broken) atomicAdd((u64*)report + BROKEN, 1ULL);
+    if (!sure) report[NUMBERS + atomicAdd((u64*)report + OPEN, 1ULL)] = q;
 }

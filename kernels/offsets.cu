@@ -21,24 +21,28 @@ __device__ __forceinline__ bool whole(const void* array, int kind, int bytes, i6
     return true;
 }
 
-// `out` is two 64-bit words that start as zero, then each entry's lowest byte, then each entry's
-// next byte. The words get the greatest entry and the complement of the least, with the sign bit
+// `out` is two 64-bit words for each block, then each entry's lowest byte, then each entry's next
+// byte. A block's words get its greatest entry and the complement of its least, with the sign bit
 // flipped unless `kind` is 'u'. An entry that is not whole stretches them as far as they go.
 __global__ void __launch_bounds__(THREADS)
 offsets(const void* __restrict__ array, int kind, int bytes, i64 count, u8* out) {
+    u64* const ends = (u64*)out + 2 * blockIdx.x;
+    u8* const low = out + 16 * gridDim.x;
+    if (threadIdx.x < 2) ends[threadIdx.x] = 0;
     u64 most = 0, least = 0;
     for (i64 i = global_thread(); i < count; i += (i64)gridDim.x * THREADS) {
         u64 value;
         if (!whole(array, kind, bytes, i, value)) most = least = ~0ULL;
-        out[16 + i] = value;
-        out[16 + count + i] = value >> 8;
+        low[i] = value;
+        low[count + i] = value >> 8;
         const u64 key = kind == 'u' ? value : value ^ SIGN;
         most = max(most, key);
         least = max(least, ~key);
     }
     most = warp_max(most);
     least = warp_max(least);
+    __syncthreads();
     if (threadIdx.x % WARP) return;
-    raise((u64*)out, most);
-    raise((u64*)out + 1, least);
+    atomicMax(ends, most);
+    atomicMax(ends + 1, least);
 }

@@ -85,6 +85,8 @@ def cupy(request, monkeypatch):
         emulator.machine.compute_capability = str(architecture)
     # Finalizers run last to first: the test's own patches, of `sys.modules` for one, go first.
     request.addfinalizer(monkeypatch.undo)
+    if "auto" not in request.fixturenames:  # Tests compare with host data under the defaults.
+        monkeypatch.setattr("gpusmote.neighbors.index.device_for", lambda work, host: host)
     return importlib.import_module("cupy")
 
 
@@ -97,9 +99,14 @@ def emulated(cupy):
 
 
 @pytest.fixture
+def auto(cupy):
+    """`device="auto"` may take host data to the GPU. In other tests it stays on the CPU."""
+
+
+@pytest.fixture
 def large(monkeypatch):
     """A GPU treats every class as a large one, which goes to an engine and not to a scan."""
-    monkeypatch.setattr("gpusmote.neighbors.gpu._MOST_SMALL_TERMS", 0)
+    monkeypatch.setattr("gpusmote.neighbors.gpu._MOST_CHEAP_SCANS", 0)
     monkeypatch.setattr("gpusmote.neighbors.gpu.GpuSearch._cheap_scan", 10_000)
 
 

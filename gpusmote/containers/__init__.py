@@ -76,13 +76,13 @@ def as_table(data: Any, host: Device, role: str) -> Table:
     """The table around ``data``, which errors call ``role``."""
     if type(data) is np.ndarray:
         return _array_table(data, host)
+    if is_instance(data, "cupy", "ndarray"):
+        return ArrayTable(data, open_gpu(data.device.id, host))
     if is_instance(data, "torch", "Tensor") or is_instance(data, "jax", "Array"):
         from gpusmote.containers.tensors import tensor_table
 
         return tensor_table(data, host)
     refuse_lazy(data, role)
-    if is_instance(data, "cupy", "ndarray"):
-        return ArrayTable(data, open_gpu(data.device.id, host))
     if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         from gpusmote.containers.sparse import SparseTable
 

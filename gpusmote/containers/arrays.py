@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gpusmote.containers.base import Columns, Lineage, Table
-from gpusmote.devices import Array, Block, Device
+from gpusmote.devices import Array, Block, Device, numbers
 from gpusmote.devices.cpu import is_packed, take_rows
+from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.kernels import C_TYPES
 from gpusmote.schema import Schema, Type
 from gpusmote.schema.levels import factorize
@@ -45,11 +47,12 @@ class ArrayTable(Table):
         return Schema(n, types=dict.fromkeys(range(n), Type.TEXT)).by_type()
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
-        device = self.device
-        if self.kind != "bfloat16":
-            return device.download(self._flat[:, position][device.upload(rows)]).tolist()
-        column = Block(self.columns[0].block.data[:, position : position + 1], self.kind)
-        return device.download(device.gather(column, device.upload(rows))).ravel().tolist()
+        column = self._flat[:, position]
+        if self.device.is_gpu:  # A few cells are quicker to copy one by one than to gather.
+            found = np.array([column[row].get() for row in rows.tolist()])
+        else:
+            found = column[rows]
+        return (numbers.widen(found, self.kind) if self.kind == "bfloat16" else found).tolist()
 
     @functools.cached_property
     def _flat(self) -> Array:
@@ -72,17 +75,16 @@ class ArrayTable(Table):
         return [Columns(Block(data, self.kind), range(self.n_features), missing)]
 
     def codes(self, position: int) -> tuple[Array, int]:
-        device, column = self.device, self._flat[:, position]
-        if not device.is_gpu:
-            levels, codes = factorize(column, device)
-            return codes, len(levels)
-        # Bits are compared, since CuPy's float32 comparisons flush subnormals.
-        block = Block(self.columns[0].block.data[:, position : position + 1], self.kind)
-        if column.dtype.kind == "f" or self.kind == "bfloat16":
-            wide = device.gather(block, device.xp.arange(self.n_rows)).ravel()
-            column = device.xp.where(wide != wide, np.nan, wide + 0.0).view(np.int64)
-        levels, codes = device.xp.unique(column, return_inverse=True)
+        if self.device.is_gpu:
+            codes, (count,) = self.codes_of([position])
+            return codes[:, 0], count
+        levels, codes = factorize(self._flat[:, position], self.device)
         return codes, len(levels)
+
+    def codes_of(self, positions: Sequence[int]) -> tuple[Array, tuple[int, ...]]:
+        if isinstance(self.device, Cuda):
+            return self.device.level_codes(self.columns[0].block, np.array(positions))
+        return super().codes_of(positions)
 
     def label_values(self) -> Array:
         if self.kind != "bfloat16":

@@ -15,7 +15,7 @@ import numpy as np
 from gpusmote.devices import Array, Block, Device, Parents
 from gpusmote.devices.cpu import is_packed
 from gpusmote.schema import Schema
-from gpusmote.schema.levels import factorize
+from gpusmote.schema.levels import comparing, factorize
 
 
 class Columns(NamedTuple):
@@ -68,7 +68,7 @@ class RowSource(ABC):
     as_one_column = "X.reshape(-1, 1)"
     as_floats = ".astype(float)"
 
-    @property
+    @functools.cached_property
     def n_rows(self) -> int:
         return self.shape[0]
 
@@ -118,6 +118,16 @@ class RowSource(ABC):
     def codes(self, position: int) -> tuple[Array, int]:
         """A category column as codes from 0 on this device, and their number. Null is a level."""
 
+    def codes_of(self, positions: Sequence[int]) -> tuple[Array, tuple[int, ...]]:
+        """The same for several columns, as one matrix of int32."""
+
+        def read(position: int) -> tuple[Array, int]:
+            with comparing(f"column {self.schema.spell(position)}"):
+                return self.codes(position)
+
+        columns, levels = zip(*map(read, positions), strict=True)
+        return self.device.xp.stack([column.astype(np.int32) for column in columns], axis=1), levels
+
     def row_bytes(self) -> int:
         """About how much memory a row of output takes."""
         return 8 * self.n_features
@@ -165,7 +175,7 @@ class Table(RowSource):
         positions = np.concatenate([columns.positions for columns in self.columns])
         order = positions.argsort(kind="stable")
         order = order[np.isin(positions[order], self.schema.numeric)]
-        joined = device.xp.concatenate(parts, axis=1)
+        joined = parts[0] if len(parts) == 1 else device.xp.concatenate(parts, axis=1)
         if np.array_equal(order, np.arange(len(positions))):
             return joined
         return device.xp.take(joined, device.upload(order), axis=1)

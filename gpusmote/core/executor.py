@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,8 @@ from gpusmote.containers.chunks import Chunks
 from gpusmote.core.generator import RowGenerator
 from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Block, Device, Parents, sparse
-from gpusmote.devices.cpu import take_rows
+from gpusmote.neighbors.index import NeighborIndex
+from gpusmote.neighbors.mirror import Mirror, blocks_on
 
 _TILES_PER_TASK = 16
 # An output of up to this many cells is quicker to make by rows and then transpose.
@@ -32,17 +36,15 @@ class Executor:
         self._categorical = table.schema.not_interpolated if spans_all else ()
         if plan.noise is not None and not spans_all:  # Only the number columns have noise.
             self._positions = [table.schema.numeric_places.searchsorted(p) for p in self._positions]
-        blocks, nulls = [c.block for c in columns], [c.missing for c in columns]
-        self._generator = RowGenerator(table.device, plan, blocks, self._categorical, nulls)
+        with table.device.work_space():
+            self._generator = RowGenerator(table.device, plan, columns, self._categorical)
 
     def parents(self, rows: range | np.ndarray) -> Parents:
         """The parents of some output rows, on the table's device."""
         return self._generator.parents(rows)
 
-    def take(
-        self, rows: range | np.ndarray, parents: Parents | None = None, factors: Array | None = None
-    ) -> Any:
-        """Some output rows, whose ``parents`` and cosine ``factors`` may be known already."""
+    def take(self, rows: range | np.ndarray, parents: Parents | None = None) -> Any:
+        """Some output rows, whose ``parents`` may be known already."""
         table, generator = self.table, self._generator
         known = self.parents(rows) if parents is None else parents
         if self.plan.copies:
@@ -51,40 +53,29 @@ class Executor:
             outs = [self._sparse_rows(known)]
         else:
             outs = table.empty_blocks(len(rows))
-            generator.fill(rows, known, outs, self._positions, factors)
+            generator.fill(rows, known, outs, self._positions)
         return table.assemble(outs, self._lineage(lambda: known))
 
-    def slicer(self, rows: np.ndarray, parents: Parents) -> Callable[[slice], Any]:
-        """:meth:`take` for any slice of these rows, with what they can share worked out once."""
-        # On a GPU that saves a launch for each slice. On the host it would need large temporaries.
-        factors = self._generator.cosine_factor(parents) if self.table.device.is_gpu else None
-
-        def take(part: slice) -> Any:
-            some = None if factors is None else factors[part]
-            return self.take(rows[part], parents.part(part), some)
-
-        return take
-
-    def whole(self, device: Device) -> Any:
-        """All output rows. Those of host data are made on ``device`` if their parents fit there."""
+    def whole(self, index: NeighborIndex | None = None) -> Any:
+        """All output rows. If ``index`` has searched host data on a GPU, they are made there."""
         table, generator, plan = self.table, self._generator, self.plan
-        data_device, rows = table.device, range(len(plan))
+        rows = range(len(plan))
+        table.device.make_room(len(rows) * table.row_bytes())
         if plan.copies:
             return self.take(rows, self._all_parents())
         if table.sparse:
             new = self.parents(rows[plan.n_rows :])
             out = self._sparse_rows(new, after_originals=True)
             return table.assemble([out], self._lineage(self._all_parents))
-        by_column = table.by_column and len(plan) * self._width > _FEW_CELLS
-        outs = generator.empty(len(plan), "F") if by_column else table.empty_blocks(len(plan))
-        if outs:
+        by_column = table.by_column and len(rows) * self._width > _FEW_CELLS
+        outs = generator.empty(len(rows), "F") if by_column else table.empty_blocks(len(rows))
+        is_offered = index and index.device.is_gpu and not table.device.is_gpu
+        if outs and len(rows) == plan.n_rows:
             self._copy_originals(outs)
-            is_offered = device.is_gpu and not data_device.is_gpu
-            is_made = is_offered and self._make_in_chunks(device, outs)
-            if by_column and not is_made:
-                self._make_in_chunks(data_device, outs)
-            elif not is_made:
-                self._make_in_place(outs)
+        elif outs and not (index and is_offered and self._make_on_gpu(index, outs)):
+            make = self._make_by_column if by_column else self._make_in_place
+            with table.device.work_space():
+                make(outs)
         return table.assemble(outs, self._lineage(self._all_parents))
 
     def _sparse_rows(self, parents: Parents, after_originals: bool = False) -> Any:
@@ -110,64 +101,110 @@ class Executor:
         device.map(copy, device.kernel_slices(self.plan.n_rows, 2 * self._task_width))
 
     def _make_in_place(self, outs: list[Array]) -> None:
-        """Write the new rows straight into ``outs``, which hold the original rows already."""
-        generator, device = self._generator, self.table.device
-        # A strided input is read from its fresh copy, whose rows are contiguous.
-        generator.blocks = [
-            block if block.data.flags.c_contiguous else Block(out[: self.plan.n_rows], block.kind)
-            for block, out in zip(generator.blocks, outs, strict=True)
-        ]
+        """Write all rows straight into ``outs``."""
+        generator, device, n_rows = self._generator, self.table.device, self.plan.n_rows
+        # On a GPU, original rows are drawn like any others if that takes no further launch.
+        start = 0 if device.is_gpu and len(outs[0]) <= device.draw_rows else n_rows
+        if start:
+            self._copy_originals(outs)
+            # A strided input is read from its fresh copy, whose rows are contiguous.
+            generator.blocks = [
+                block if block.data.flags.c_contiguous else Block(out[:n_rows], block.kind)
+                for block, out in zip(generator.blocks, outs, strict=True)
+            ]
 
-        def make(part: slice) -> None:
-            rows, some = range(part.start, part.stop), [out[part] for out in outs]
+        def make(first: int) -> None:
+            rows = range(first, min(first + size, len(outs[0])))
+            some = [out[first : rows.stop] for out in outs]
             generator.fill(rows, generator.parents(rows), some, self._positions)
 
-        device.map(make, self._new_row_slices(device, self._task_width), "new rows")
+        size = device.draw_rows
+        if not device.is_gpu or self.plan.cosine or self.plan.noise is not None:
+            size = self._rows_at_once(device, self._task_width)  # Those steps have temporaries.
+        device.map(make, range(start, len(outs[0]), size), "new rows")
 
-    def _new_row_slices(self, device: Device, width: int) -> list[slice]:
-        size, n = max(1, min(device.draw_rows, device.tile // width)), len(self.plan)
-        return [slice(i, min(i + size, n)) for i in range(self.plan.n_rows, n, size)]
+    @staticmethod
+    def _rows_at_once(device: Device, width: int) -> int:
+        return max(1, min(device.draw_rows, device.tile // width))
 
     def _all_parents(self) -> Parents:
         return self.parents(range(len(self.plan)))
 
-    def _make_in_chunks(self, device: Device, outs: list[Array]) -> bool:
-        """Make new rows on ``device``, from their parents alone, and copy them to host arrays.
+    def _make_by_column(self, outs: list[Array]) -> None:
+        """Fill host arrays whose columns are contiguous, by way of chunks whose rows are."""
+        self._copy_originals(outs)
+        mirror = Mirror(self.table, self.table.device, self.plan.parent_rows())
+        self._make_in_chunks(mirror, outs, self._width // 4 + 1, None)
 
-        Returns False, and does nothing, if a GPU has no room for the parents.
+    def _make_on_gpu(self, index: NeighborIndex, outs: list[Array]) -> bool:
+        """Make the new rows of host data on the index's GPU, while the host copies the originals.
+
+        Returns False, and does nothing, if the GPU has no room for the parents.
         """
-        if len(self.plan) == self.plan.n_rows:
-            return True
-        used, plan = self.plan.compact()
-        needed = len(used) * self.table.row_bytes() + 3 * plan.tables.neighbors.nbytes
-        with device.scope():
-            if device.is_gpu and 2 * needed > device.free_bytes(2 * needed):
-                return False
-            blocks = [
-                Block(device.upload(take_rows(b.data, used)), b.kind)
-                for b in self._generator.blocks
-            ]
-            nulls = device.upload_all(
-                None if marks is None else take_rows(marks, used) for marks in self._generator.nulls
-            )
-            generator = RowGenerator(device, plan, blocks, self._categorical, nulls)
-
-            def make(part: slice) -> None:
-                rows = range(part.start, part.stop)
-                made = generator.empty(len(rows))
-                generator.fill(rows, generator.parents(rows), made, self._positions)
-                for chunk, out in zip(made, outs, strict=True):
-                    if out.flags.c_contiguous:
-                        device.download(chunk, out[part])
-                    else:
-                        out[part] = device.download(chunk)
-
-            width = self._width + 4 if device.is_gpu else self._width // 4 + 1
-            device.map(make, self._new_row_slices(device, width), "new rows")
+        table, plan, device, mirror = self.table, self.plan, index.device, index.mirror
+        with device.scope(), device.work_space():
+            if not (mirror and mirror.holds(plan.tables.seeds)):
+                used = plan.parent_rows()
+                needed = 2 * len(used) * table.row_bytes() + 6 * plan.tables.neighbors.nbytes
+                if needed > device.free_bytes(needed):
+                    return False
+                mirror = Mirror(table, device, used)
+            kept = self._room_for_next_step(mirror, outs) if index.has_next_step else None
+            with _beside(lambda: self._copy_originals(outs), table.device.threads):
+                self._make_in_chunks(mirror, outs, self._width + 4, kept)
         return True
+
+    def _room_for_next_step(self, mirror: Mirror, outs: list[Array]) -> list[Array] | None:
+        """Arrays for all output rows on the mirror's GPU, where the next step will find them."""
+        device, needed = mirror.device, 4 * len(self.plan) * self.table.row_bytes()
+        if mirror.rows is not None or needed > device.free_bytes(needed):
+            return None
+        kept = [columns.block.empty(len(self.plan), device.xp) for columns in mirror.columns]
+        for columns, there in zip(mirror.columns, kept, strict=True):
+            there[: self.plan.n_rows] = columns.block.data
+        blocks_on(device)[:] = zip(outs, kept, strict=True)
+        return kept
+
+    def _make_in_chunks(
+        self, mirror: Mirror, outs: list[Array], width: int, kept: list[Array] | None
+    ) -> None:
+        """Make new rows from a mirror of their parents, in ``kept`` if given, and copy them out."""
+        device, plan = mirror.device, self.plan
+        seeds, neighbors = map(mirror.places, (plan.tables.seeds, plan.tables.neighbors))
+        # Categories in columns of their own are put in by the container, from the host's donors.
+        donors = (
+            mirror.places(plan.donors) if plan.donors is not None and self._categorical else None
+        )
+        tables = plan.tables._replace(seeds=seeds, neighbors=neighbors)
+        mirrored = dataclasses.replace(plan, tables=tables, donors=donors)
+        generator = RowGenerator(device, mirrored, mirror.columns, self._categorical)
+
+        def make(first: int) -> None:
+            rows = range(first, min(first + size, len(plan)))
+            part = slice(first, rows.stop)
+            made = [there[part] for there in kept] if kept else generator.empty(len(rows))
+            generator.fill(rows, generator.parents(rows), made, self._positions)
+            for chunk, out in zip(made, outs, strict=True):
+                device.download(chunk, out[part])
+
+        size = self._rows_at_once(device, width)
+        device.map(make, range(plan.n_rows, len(plan), size), "new rows")
 
     def _lineage(self, draw: Any) -> Lineage:
         return Lineage(draw, self._generator.donors, self.plan.cosine, self.table.device.xp)
+
+
+@contextlib.contextmanager
+def _beside(work: Callable[[], None], threads: int) -> Iterator[None]:
+    """Do some work on another thread during the block, or before it if one thread must do all."""
+    if threads == 1:
+        work()
+        yield
+        return
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(work)
+        yield
+        done.result()
 
 
 def _check_gradient(table: Table, plan: Plan) -> None:

@@ -1,11 +1,14 @@
-"""Writes a plan's rows into bare arrays on one device. It knows nothing of containers."""
+"""Writes a plan's rows into bare arrays on one device."""
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from gpusmote.containers.base import Columns
 from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Block, Device, Parents
 
@@ -13,20 +16,19 @@ from gpusmote.devices import Array, Block, Device, Parents
 class RowGenerator:
     """Makes rows of some blocks on one device.
 
-    ``categorical`` are the columns of a lone block that are not interpolated. ``nulls`` marks the
-    missing cells of each block that has some which are not NaN.
+    ``columns`` has each block, its positions, and its missing cells if some are not NaN.
+    ``categorical`` are the columns of a lone block that are not interpolated.
     """
 
     def __init__(
-        self,
-        device: Device,
-        plan: Plan,
-        blocks: list[Block],
-        categorical: Any,
-        nulls: list[Array | None] | None = None,
+        self, device: Device, plan: Plan, columns: Sequence[Columns], categorical: Any
     ) -> None:
-        self.device, self.plan, self.blocks = device, plan, blocks
-        self.nulls = nulls if nulls and plan.keeps_gaps else [None] * len(blocks)
+        self.device, self.plan = device, plan
+        self.blocks: list[Block] = []
+        self.nulls: list[Array | None] = []
+        for block, _, missing in columns:
+            self.blocks.append(block)
+            self.nulls.append(missing if plan.keeps_gaps else None)
         self.tables = device.upload_tables(plan.tables)
         self.donors = None if plan.donors is None else device.upload(plan.donors)
         self._categorical = None
@@ -35,28 +37,20 @@ class RowGenerator:
 
     def parents(self, rows: range | Array) -> Parents:
         """The parents of some output rows, whose numbers may be on the host or on the device."""
-        return self.device.parents(self.tables, *self.device.upload_all([rows]))
+        return self.device.parents(self.tables, self.device.upload(rows))
 
     def empty(self, n: int, order: str = "C") -> list[Array]:
         return [block.empty(n, self.device.xp, order) for block in self.blocks]
 
     def fill(
-        self,
-        rows: range | np.ndarray,
-        parents: Parents,
-        outs: list[Array],
-        positions: Any,
-        factors: Array | None = None,
+        self, rows: range | np.ndarray, parents: Parents, outs: list[Array], positions: Any
     ) -> None:
-        """Write the output ``rows``, whose ``parents`` are given, a tile at a time.
-
-        ``factors`` is the result of :meth:`cosine_factor`, if that is known already.
-        """
+        """Write the output ``rows``, whose ``parents`` are given, a tile at a time."""
         device, plan = self.device, self.plan
-        width = sum(out.shape[1] * out.itemsize for out in outs) // 4
+        width = sum(map(operator.attrgetter("nbytes"), outs)) // (4 * max(1, len(rows)))
         for part in device.kernel_slices(len(rows), 2 * width):
             some = parents.part(part)
-            factor = self.cosine_factor(some) if factors is None else factors[part]
+            factor = self._cosine_factor(some) if plan.cosine else None
             shifts = None if plan.noise is None else plan.shifts(np.asarray(rows[part]))
             each_block = zip(self.blocks, self.nulls, outs, positions, strict=True)
             for block, nulls, out, columns in each_block:
@@ -72,9 +66,9 @@ class RowGenerator:
                         block.data, self._categorical, self.donors, some, out[part]
                     )
 
-    def cosine_factor(self, parents: Parents) -> Array | None:
+    def _cosine_factor(self, parents: Parents) -> Array | None:
         """Under the cosine metric, what each blend is multiplied by."""
-        if not self.plan.cosine or not self.blocks:
+        if not self.blocks:
             return None
         device, xp = self.device, self.device.xp
         if len(self.blocks) == 1 and self._categorical is None and not self.plan.keeps_gaps:

@@ -115,12 +115,11 @@ class Plan:
             total.update(array.data)
         return total.hexdigest()
 
-    def compact(self) -> tuple[np.ndarray, Plan]:
-        """The rows that new rows are made from, and this plan for a table of those rows alone."""
+    def parent_rows(self) -> np.ndarray:
+        """The rows that new rows are made from, ascending."""
         used = np.zeros(self.n_rows, bool)
         used[self.tables.seeds] = used[self.tables.neighbors] = True
-        rows = np.flatnonzero(used)
-        return rows, self.excerpt(slice(None), rows)
+        return np.flatnonzero(used)
 
     def excerpt(self, which: slice, rows: np.ndarray) -> Plan:
         """The plan of some class plans, for a table of only the ascending ``rows``.

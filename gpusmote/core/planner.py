@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -11,9 +12,9 @@ from gpusmote.core import votes
 from gpusmote.core.limits import check_neighbor_lists
 from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Problem
-from gpusmote.devices import Array, Cpu, DrawTables, rng
+from gpusmote.devices import Array, Cpu, Device, DrawTables, rng
 from gpusmote.devices.base import CLASS_PLAN
-from gpusmote.neighbors.index import Request, joined
+from gpusmote.neighbors.index import Request, extent_of, is_neighbors_object, joined
 
 # With this many draws for each seed, over 95% of seeds are used, so it does not pay to find which.
 _DRAWS_TO_COVER = 3
@@ -21,17 +22,28 @@ _DRAWS_TO_COVER = 3
 # this many seeds up.
 _FEW_GPU_SEEDS = 32768
 _LEAST_STEP = 2.0**-24
+_CODE, _COUNT, _SEEDS = map(operator.attrgetter, ("code", "count", "seeds"))
 
 
 def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
-    """Search for the neighbours that these class plans need, and join them into one plan."""
-    plans = sorted((plan for plan in plans if plan.count), key=lambda plan: plan.code)
-    if seedless := [plan.code for plan in plans if not len(plan.seeds)]:
-        raise ValueError(f"The plan for {problem.target.listed(seedless)} has no seeds.")
-    requests = [_request(problem, plan) for plan in plans]
-    ks = [request.k if request else 1 for request in requests]
-    check_neighbor_lists(sum(len(plan.seeds) for plan in plans), max(ks, default=1))
+    """Search for the neighbours that these class plans need, and join them into one plan.
+
+    Call this inside ``with problem.index``.
+    """
+    plans = sorted(filter(_COUNT, plans), key=_CODE)
+    requests, ks, n_seeds, noises = [], [], 0, []
+    for plan in plans:
+        if not len(plan.seeds):
+            raise ValueError(f"The plan for {problem.target.listed([plan.code])} has no seeds.")
+        requests.append(request := _request(problem, plan))
+        ks.append(request.k if request else 1)
+        n_seeds += len(plan.seeds)
+        if plan.noise is not None:
+            noises.append(plan.noise)
+    check_neighbor_lists(n_seeds, max(ks, default=1))
     tables = _blank_tables(problem, plans, ks)
+    if not problem.table.device.is_gpu:
+        _get_ready(problem, plans, requests)
     first_slots = tables.class_plans["first_slot"].tolist()
     asked = {}
     for i, (plan, request) in enumerate(zip(plans, requests, strict=True)):
@@ -39,17 +51,15 @@ def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
             used = None if problem.every_epoch else _used_seeds(problem, tables, i, plan)
             asked[i] = _Asked(request, first_slots[i], used)
     tables = _with_neighbors(problem, tables, list(asked.values()))
-    if any(plan.step_range is not None for plan in plans):
-        tables = _with_step_ranges(tables, plans, asked)
+    tables = _with_step_ranges(tables, plans, asked)
 
     donors = None
     if asked and plans[0].votes and problem.table.schema.categories:
         donors = votes.donors(problem, tables, plans[0].seed_votes)
-    noises = [plan.noise for plan in plans if plan.noise is not None]
     return Plan(
         n_rows=problem.table.n_rows,
-        codes=np.array([plan.code for plan in plans], np.int64),
-        counts=np.array([plan.count for plan in plans], np.int64),
+        codes=np.fromiter(map(_CODE, plans), np.int64),
+        counts=np.fromiter(map(_COUNT, plans), np.int64),
         tables=tables,
         donors=donors,
         noise=np.stack(noises) if noises else None,
@@ -66,6 +76,21 @@ def _request(problem: Problem, plan: ClassPlan) -> Request | None:
     if problem.distance.metric.shuffle_ties:
         pool = pool[rng.permutation(0, len(pool))]
     return Request(plan.seeds, pool, plan.neighbors, problem.mismatch(plan.code))
+
+
+def _get_ready(problem: Problem, plans: list[ClassPlan], requests: list[Request | None]) -> None:
+    """Let the index choose a device by all that the plans need: searches, and new rows too."""
+    own = [r for r in requests if r and not is_neighbors_object(r.neighbors)]
+    if not own:
+        return
+    queries, pairs, k, rows = extent_of(own)
+    unsearched = [plan.seeds for plan, r in zip(plans, requests, strict=True) if not r]
+    # Batches are made where the data is. One output searches no more seeds than it has new rows.
+    new_rows = 0 if problem.every_epoch else sum(plan.count for plan in plans)
+    share = min(1.0, new_rows / queries) if new_rows else 1.0
+    problem.index.get_ready(
+        int(share * queries), int(share * pairs), k, rows + unsearched, new_rows
+    )
 
 
 class _Asked(NamedTuple):
@@ -88,13 +113,13 @@ class _Asked(NamedTuple):
 def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -> DrawTables:
     """The tables with the seeds' neighbours. A seed that was not searched is its own neighbour.
 
-    The table is put together on the data's device, and stays there as well, for the executor.
+    The table is put together where the rows are, and stays there as well, for the executor.
     """
-    device, shape = problem.table.device, tables.neighbors.shape
+    device, shape = problem.index.data_device, tables.neighbors.shape
     # Requests that differ only in their rows share one search.
     alike: dict[Hashable, list[_Asked]] = {}
     for some in asked:
-        _, pool, neighbors, mismatch, _ = some.request
+        _, pool, neighbors, mismatch = some.request
         alike.setdefault((id(pool), id(neighbors), mismatch), []).append(some)
     sharers, requests = list(alike.values()), []
     for group in sharers:
@@ -102,6 +127,7 @@ def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -
         requests.append(group[0].request._replace(rows=rows))
 
     table: Array = None
+    stored = None
     for found in problem.index.search(requests):
         members = [some for i in found.requests for some in sharers[i]]
         neighbors = found.neighbors
@@ -110,30 +136,38 @@ def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -
             for i in found.requests:
                 places += [start + requests[i].rows.searchsorted(a.rows) for a in sharers[i]]
                 start += len(requests[i].rows)
-            neighbors = device.take(neighbors, device.upload(joined(places)))
+            neighbors = device.take(neighbors, device.keep(joined(places)))
         elif neighbors.shape == shape:
-            table = neighbors
+            table, stored = neighbors, problem.index.on_host(found)
             continue
         if table is None:
             table = device.xp.empty(shape, np.int64)
             table[...] = device.keep(tables.seeds)[:, None]
-        table[device.upload(joined([a.slots for a in members])), : neighbors.shape[1]] = neighbors
+        table[_slots(members, device), : neighbors.shape[1]] = neighbors
 
     if table is None:
         return tables._replace(neighbors=tables.seeds[:, None].repeat(shape[1], axis=1))
-    stored = device.download(table)
+    stored = device.download(table) if stored is None else stored
     device.keep(stored, table)
-    # An output that was cut from the search's freed memory would hold on to all of it.
-    device.trim()
     return tables._replace(neighbors=stored)
+
+
+def _slots(members: list[_Asked], device: Device) -> slice | Array:
+    """The slots of some class plans' seeds, as an index for an array of the device."""
+    slots = joined([some.slots for some in members])
+    is_run = (np.diff(slots) == 1).all()
+    return slice(int(slots[0]), int(slots[-1]) + 1) if is_run else device.keep(slots)
 
 
 def _with_step_ranges(
     tables: DrawTables, plans: list[ClassPlan], asked: dict[int, _Asked]
 ) -> DrawTables:
+    ranged = [i for i, plan in enumerate(plans) if plan.step_range is not None]
+    if not ranged:
+        return tables
     scale, offset = np.ones(tables.neighbors.shape), np.zeros(tables.neighbors.shape)
-    for i, some in asked.items():
-        ends, slots, k = plans[i].step_range, some.slots, tables.class_plans["k"][i]
+    for i in asked.keys() & ranged:
+        ends, slots, k = plans[i].step_range, asked[i].slots, tables.class_plans["k"][i]
         if callable(ends):
             ends = ends(tables.seeds[slots, None], tables.neighbors[slots, :k])
         if ends is None:
@@ -152,7 +186,7 @@ def _blank_tables(problem: Problem, plans: list[ClassPlan], ks: list[int]) -> Dr
     # Even with no new rows there is one entry, whose start says where the original rows end.
     table = np.zeros(max(1, len(plans)), CLASS_PLAN)
     table["start"] = start = problem.table.n_rows
-    first_slot = order_start = 0
+    first_slot, order_start, orders = 0, 0, []
     for i, (plan, k) in enumerate(zip(plans, ks, strict=True)):
         n_slots = len(plan.seeds)
         order_length = 0 if plan.seed_order is None else len(plan.seed_order)
@@ -160,10 +194,11 @@ def _blank_tables(problem: Problem, plans: list[ClassPlan], ks: list[int]) -> Dr
         start += plan.count
         first_slot += n_slots
         order_start += order_length
+        if plan.seed_order is not None:
+            orders.append(plan.seed_order)
 
-    seeds = joined([plan.seeds for plan in plans]).astype(np.int64, copy=False)
+    seeds = joined(list(map(_SEEDS, plans))).astype(np.int64, copy=False)
     neighbors = np.empty((len(seeds), max(ks, default=1)), np.int64)
-    orders = [plan.seed_order for plan in plans if plan.seed_order is not None]
     seed_order = np.concatenate(orders, dtype=np.int64) if orders else None
     tables = DrawTables(table, seeds, neighbors, seed_order=seed_order)
     if not plans:
@@ -177,7 +212,7 @@ def _blank_tables(problem: Problem, plans: list[ClassPlan], ks: list[int]) -> Dr
         key = rng.subkey(int(tables.picks.sum()), *map(int, np.ravel(state.get("key", 0))[:4]))
     else:
         key = rng.subkey(problem.key, 0)
-    codes = np.array([plan.code for plan in plans])
+    codes = np.fromiter(map(_CODE, plans), np.int64)
     within_class = np.arange(len(codes)) - codes.searchsorted(codes)
     table["key"] = rng.words(rng.words(key, codes), within_class)
     return tables
@@ -204,7 +239,7 @@ def _used_seeds(problem: Problem, tables: DrawTables, i: int, plan: ClassPlan) -
     n = len(plan.seeds)
     if plan.count >= _DRAWS_TO_COVER * n:
         return None
-    if problem.table.device.is_gpu and (plan.count >= n or n <= _FEW_GPU_SEEDS):
+    if problem.index.data_device.is_gpu and (plan.count >= n or n <= _FEW_GPU_SEEDS):
         return None
     start, first_slot = tables.class_plans["start"][i], tables.class_plans["first_slot"][i]
     used = np.zeros(n, bool)

@@ -15,7 +15,7 @@ from gpusmote.containers import RowSource, Table, as_table
 from gpusmote.core.limits import check_neighbor_lists, check_shapes
 from gpusmote.core.target import Target
 from gpusmote.core.warn import warn
-from gpusmote.devices import Cpu, call, rng
+from gpusmote.devices import Array, Cpu, call, rng
 from gpusmote.devices.threads import thread_count
 from gpusmote.neighbors import statistics
 from gpusmote.neighbors.index import NeighborIndex, Request, neighbor_count
@@ -56,7 +56,7 @@ class Problem:
     #: Whether the plan must serve every epoch. Else only the seeds of the first are searched for.
     every_epoch: bool = False
 
-    @property
+    @functools.cached_property
     def distance(self) -> Distance:
         return self.index.distance
 
@@ -95,10 +95,15 @@ class Problem:
         wanted[list(codes)] = True
         return np.flatnonzero(wanted.take(self.target.codes))
 
+    def count_of(self, codes: Any) -> int:
+        """How many rows these classes have in all."""
+        return int(self.target.counts[list(codes)].sum())
+
     def require_rows(self, codes: Any, parameter: str, neighbors: Any) -> None:
         """Raise unless each of these classes has enough rows for that many neighbours."""
         k, counts = neighbor_count(neighbors), self.target.counts
-        small = [code for code in codes if counts[code] <= k]
+        asked = np.fromiter(codes, np.int64)
+        small = asked[counts[asked] <= k].tolist()
         if small and not self.shrink:
             sizes = self.target.listed(small, sizes=True)
             fewest = int(counts[small].min())
@@ -140,17 +145,30 @@ class Problem:
         self, rows: np.ndarray, parameter: str, neighbors: Any
     ) -> tuple[np.ndarray, int]:
         """How many of each row's k nearest are of another class, and that k."""
-        codes, found = self.target.codes, self.nearest(rows, parameter, neighbors)
-        return (codes.take(found) != codes[rows, None]).sum(axis=1), found.shape[1]
+        k, n = neighbor_count(neighbors), self.table.n_rows
+        self.require_others(len(rows), parameter, k)
+        if not len(rows):
+            return np.empty(0, np.int64), min(k, n - 1)
+        with self.index:
+            (found,) = self.index.search([Request(rows, np.arange(n), neighbors)])
+            device, codes, lists = self.index.data_device, self.codes(), found.neighbors
+            own = codes.take(device.keep(rows))
+            return device.download((codes.take(lists) != own[:, None]).sum(axis=1)), lists.shape[1]
+
+    def codes(self) -> Array:
+        """Each row's class code, on the device that holds the rows that are searched."""
+        return self.index.data_device.keep(self.target.codes)
 
     def category_codes(self, rows: np.ndarray) -> np.ndarray:
         """The measured category columns of some rows, as codes on the host."""
         device = self.table.device
-        return device.download(device.take(self.distance.codes, device.upload(rows)))
+        with device.work_space():
+            return device.download(device.take(self.distance.codes, device.keep(rows)))
 
     def deviations(self, code: int) -> np.ndarray:
         """The standard deviation of each number column of a class, as the metric sees it."""
-        return self.distance.deviations(self.target.rows(code))
+        with self.table.device.work_space():
+            return self.distance.deviations(self.target.rows(code))
 
     def median_deviation(self, code: int) -> float:
         """The median of those; 0 if there are no number columns."""
@@ -217,13 +235,12 @@ def prepare(
     table = X if isinstance(X, RowSource) else as_table(X, host, "X")
     y_table = as_table(y, host, "y")
     check_shapes(table, y_table, sampler.copies_rows)
-    with y_table.scope():
-        target = sampler.read_target(y_table)
-        table = table.marking_labels(y_table)
-    if requested is None:
-        requested = sampler.requested_counts(target)
-
     with call.current, table.scope():
+        with y_table.scope(), y_table.device.work_space():
+            target = sampler.read_target(y_table)
+            table = table.marking_labels(y_table)
+        if requested is None:
+            requested = sampler.requested_counts(target)
         if schema is not None:
             table = table.with_schema(schema(table))
         elif not sampler.copies_rows:
@@ -242,6 +259,4 @@ def prepare(
         problem = Problem(table, target, neighbors, requested, sampler.random_state, shrink)
         sampler.record_input(problem)
         yield problem
-    for device in (neighbors.device, table.device):
-        device.release()
     sampler.record_usage(neighbors.usage())

@@ -60,12 +60,12 @@ class Target(ABC):
     def resampled(self, plan: Plan) -> Any:
         """All of the y that goes with this plan's X, in the user's container."""
         with self.table.scope():
-            return Executor(self.table, self.plan_for_y(plan)).whole(self.table.device)
+            return Executor(self.table, self.plan_for_y(plan)).whole()
 
     def take(self, rows: np.ndarray) -> Any:
         """Some rows of y, in the user's container."""
         with self.table.scope():
-            return self.table.take(rows)
+            return self.table.take(self.table.device.upload(rows))
 
     def continuous_note(self) -> str:
         """Sentences to add to an error about small classes, if y seems to be a measurement."""

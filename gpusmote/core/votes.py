@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from gpusmote.core.problem import Problem
@@ -10,49 +12,62 @@ from gpusmote.schema import one_hot
 
 
 def donors(problem: Problem, tables: DrawTables, seed_votes: bool) -> np.ndarray:
-    """For each seed and column that is not interpolated, the row that gives its value."""
-    table, winners = problem.table, _winners(problem, tables, seed_votes)
-    if not len(table.schema.unmeasured):
-        return winners
-    rows = tables.seeds[:, None].repeat(len(table.schema.not_interpolated), axis=1)
-    rows[:, np.searchsorted(table.schema.not_interpolated, table.schema.categories)] = winners
-    return rows
+    """For each seed and column that is not interpolated, the row that gives its value.
 
-
-def _winners(problem: Problem, tables: DrawTables, seed_votes: bool) -> np.ndarray:
-    """For each seed and measured category column, the row that has the winning level.
-
-    The columns of a one-hot group vote as one. Only the seeds and their neighbours are read, so a
-    caller that holds no other rows finds the same.
+    Only the seeds and their neighbours are read, so a caller that holds no other rows finds the
+    same. The vote is counted where the neighbours are, and its result stays there as well.
     """
-    is_read = np.zeros(problem.table.n_rows, bool)
+    table, device = problem.table, problem.index.data_device
+    is_read = np.zeros(table.n_rows, bool)
     is_read[tables.seeds] = is_read[tables.neighbors] = True
-    rows, place = np.flatnonzero(is_read), is_read.cumsum() - 1
-    tables = tables._replace(seeds=place[tables.seeds], neighbors=place[tables.neighbors])
+    rows = np.flatnonzero(is_read)
+    ballots, ballot_of_column = _ballots(problem, rows)
+    chosen = _count(device, device.upload_narrowed(ballots), rows, tables, seed_votes)
 
+    # An excluded column has its seed's value, which is put after the last ballot.
+    choice = np.full(len(table.schema.not_interpolated), ballots.shape[1])
+    choice[np.searchsorted(table.schema.not_interpolated, table.schema.categories)] = (
+        ballot_of_column
+    )
+    if not np.array_equal(choice, np.arange(ballots.shape[1])):
+        choices = device.xp.concatenate([chosen, device.keep(tables.seeds)[:, None]], axis=1)
+        chosen = choices.take(device.upload(choice), axis=1)
+    stored = device.download(chosen)
+    device.keep(stored, chosen)
+    return stored
+
+
+def _ballots(problem: Problem, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes on which some rows vote, and the ballot of each measured category column.
+
+    The columns of a one-hot group vote as one.
+    """
     codes = problem.category_codes(rows)
     leader = np.arange(codes.shape[1])
     for group in one_hot.voting_groups(problem.table, rows, codes):
         leader[group.columns] = group.columns[0]
         codes[:, group.columns[0]] = group.levels
     leaders, ballot_of_column = np.unique(leader, return_inverse=True)
-    device = problem.table.device
-    ballots = device.upload(codes.take(leaders, axis=1))
-    winners = count(device, ballots, tables, tables.seeds, seed_votes)
-    return rows[winners].take(ballot_of_column, axis=1)
+    return codes.take(leaders, axis=1), ballot_of_column
 
 
-def count(
-    device: Device, codes: Array, tables: DrawTables, fallback: np.ndarray, seed_votes: bool
-) -> np.ndarray:
-    """Each seed's vote on each column of ``codes``, or its ``fallback`` if no code has two."""
-    winners = np.empty((len(tables.seeds), codes.shape[1]), np.int64)
-    k_of_slot = np.repeat(tables.class_plans["k"], tables.class_plans["n_slots"])
-    for k in np.unique(k_of_slot).tolist():
-        slots = np.flatnonzero(k_of_slot == k)
-        voters = tables.neighbors[slots, :k]
-        if seed_votes:
-            voters = np.column_stack([tables.seeds[slots], voters])
-        rows = np.column_stack([fallback[slots], voters])
-        winners[slots] = device.download(device.vote(codes, device.upload(rows)))
-    return winners
+def _count(
+    device: Device, ballots: Array, rows: np.ndarray, tables: DrawTables, seed_votes: bool
+) -> Array:
+    """For each seed and ballot of ``rows``, the voter that wins, or the seed if no code has two."""
+    xp, known, seeds = device.xp, device.keep(rows), device.keep(tables.seeds)[:, None]
+    lists = xp.concatenate([seeds] * (1 + seed_votes) + [device.keep(tables.neighbors)], axis=1)
+    if device.is_gpu:
+        lists = known.searchsorted(lists)
+    else:  # On the host, a table of places is several times quicker than a search.
+        places = np.empty(rows[-1] + 1, np.int64)
+        places[rows] = np.arange(len(rows))
+        lists = places.take(lists)
+    winners = []
+    # Class plans that follow each other with one k are counted together.
+    for k, run in itertools.groupby(tables.class_plans, lambda plan: int(plan["k"])):
+        plans = list(run)
+        slots = slice(plans[0]["first_slot"], plans[-1]["first_slot"] + plans[-1]["n_slots"])
+        voters = xp.ascontiguousarray(lists[slots, : 1 + seed_votes + k])
+        winners.append(device.vote(ballots, voters))
+    return known.take(winners[0] if len(winners) == 1 else xp.concatenate(winners))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +12,6 @@ import numpy as np
 from gpusmote.dask.categories import Categories
 from gpusmote.dask.classes import GrowingClasses, Piece
 from gpusmote.dask.graph import later
-from gpusmote.devices.discovery import WORTH_A_TRIP
 from gpusmote.neighbors.dispatch import bytes_per_row
 from gpusmote.neighbors.index import Found, NeighborIndex, Request, Usage
 from gpusmote.neighbors.metric import Distance
@@ -20,7 +19,7 @@ from gpusmote.neighbors.metric import Distance
 if TYPE_CHECKING:
     from gpusmote.samplers.base import Sampler
 
-_BLOCK_WORK = WORTH_A_TRIP  # A block of queries has at least the multiply-adds that repay a GPU.
+_BLOCK_WORK = 3e10  # A block of queries has at least these multiply-adds, a second's work or so.
 
 
 class ClusterIndex(NeighborIndex):
@@ -43,7 +42,7 @@ class ClusterIndex(NeighborIndex):
         engine = ", ".join(sorted(engines - {None})) or None
         return Usage(", ".join(sorted(devices)), engine, min(recalls))
 
-    def search(self, requests: Sequence[Request], distances: bool = False) -> Iterator[Found]:
+    def search(self, requests: Sequence[Request], distances: bool = False) -> list[Found]:
         graph, by_group = self.classes.graph, self._by_group(requests, distances)
         tasks = [
             self._tasks(number, [requests[i] for i in members])
@@ -55,11 +54,12 @@ class ClusterIndex(NeighborIndex):
         else:  # The blocks prefer the workers in turn, not the one that has their input.
             answers = list(graph.compute([*map(graph.add, calls)], self.classes.cluster.slots))
         self._usages += [answer.usage for answer in answers]
-        in_order = iter(answers)
+        in_order, joined = iter(answers), []
         for members, blocks in zip(by_group.values(), tasks, strict=True):
             found = [next(in_order).found for _ in blocks]
             for i, pieces in zip(members, zip(*found, strict=True), strict=True):
-                yield Found([i], np.concatenate(pieces))
+                joined.append(Found([i], np.concatenate(pieces)))
+        return joined
 
     def _by_group(self, requests: Sequence[Request], distances: bool) -> dict[int, list[int]]:
         """The numbers of the requests that each group of classes serves."""

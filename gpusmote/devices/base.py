@@ -6,10 +6,11 @@ twice, as a kernel and as its NumPy twin, and give the same bits.
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -107,6 +108,7 @@ class Device(ABC):
 
     threads: int = 1
     progress: bool = False
+    is_gpu: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -127,10 +129,6 @@ class Device(ABC):
     @abstractmethod
     def draw_rows(self) -> int:
         """How many rows to draw parents for at once, so that they stay in the cache."""
-
-    @property
-    def is_gpu(self) -> bool:
-        return self.name != "cpu"
 
     def slices(self, n: int, width: int) -> list[slice]:
         """Cut ``n`` rows, each of ``width`` numbers, into tiles."""
@@ -153,32 +151,55 @@ class Device(ABC):
     def free_bytes(self, wanted: int = 0) -> int:
         """The most memory that could be allocated now, after making room for ``wanted``."""
 
-    def trim(self) -> None:
-        """Hand freed work space back to the system, where other libraries can have it."""
+    def work_space(self) -> Any:
+        """A context, inside :meth:`scope`, for arrays that do not outlast the user's call."""
+        return contextlib.nullcontext()
+
+    def outside_work_space(self) -> Any:
+        """A context in which the caller's own allocator is back in use."""
+        return contextlib.nullcontext()
+
+    def expect(self, n_bytes: int) -> None:
+        """Say how much work space the next steps are likely to need."""
         return None
 
-    def release(self) -> None:
-        """The same, with all that :meth:`keep` holds, at the end of a call."""
+    def make_room(self, n_bytes: int) -> None:
+        """Give up work space, if an output of that size would not fit beside it."""
         return None
 
     @abstractmethod
-    def upload(self, array: np.ndarray) -> Array:
-        """A host array on this device."""
+    def upload(self, array: Array) -> Array:
+        """An array on this device. One that is there already is returned as it is."""
+
+    @abstractmethod
+    def upload_rows(self, data: Any, rows: np.ndarray | None) -> Array:
+        """Some rows of a host block, or all, as a contiguous array on this device."""
 
     @abstractmethod
     def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
-        """An array of this device on the host."""
+        """An array on the host, in ``out`` if that is given."""
 
     def upload_all(self, fields: Iterable[Any]) -> list[Any]:
         """Upload the arrays among ``fields``, and keep the rest."""
         return [self.upload(f) if isinstance(f, np.ndarray) else f for f in fields]
 
+    def upload_narrowed(self, array: np.ndarray) -> Array:
+        """:meth:`upload`, with the numbers sent in as few bytes as hold them exactly.
+
+        Floats must be a matrix, and arrive as float64. Integers must not be negative.
+        """
+        return array
+
     def keep(self, array: np.ndarray, there: Array | None = None) -> Array:
-        """:meth:`upload`, at most once until :meth:`release`, of an array that will not change.
+        """:meth:`upload`, at most once in a call, of row numbers or codes that will not change.
 
         ``there`` is a copy that the device has already.
         """
         return array
+
+    def fetch(self, rows: Array) -> np.ndarray:
+        """:meth:`download` of row numbers, which this call then need not upload again."""
+        return rows
 
     @abstractmethod
     def take(self, array: Array, rows: Array) -> Array:
@@ -188,12 +209,20 @@ class Device(ABC):
     def extend(self, array: Array, rows: np.ndarray, counts: np.ndarray, out: Array) -> None:
         """Write all of ``array``, and then ``counts[i]`` times its row ``rows[i]``."""
 
+    def count(self, codes: Array, n: int) -> np.ndarray:
+        """On the host, how often each number below ``n`` is among ``codes``."""
+        return np.bincount(codes, minlength=n)
+
     @abstractmethod
     def offsets(self, values: Array) -> tuple[int, np.ndarray] | None:
         """The least of some whole numbers, and on the host each one's offset from it.
 
         Offsets have 8 bits where those suffice, and else 16. None if they cannot be given.
         """
+
+    @abstractmethod
+    def deviations(self, values: Array) -> Array:
+        """The standard deviation of the finite values in each column of float64."""
 
     @abstractmethod
     def extent(self, values: Array, edges: np.ndarray, tiny: float) -> tuple[float, bool]:
@@ -207,7 +236,7 @@ class Device(ABC):
         """A random order of ``range(n)``."""
 
     @abstractmethod
-    def others(self, ids: Array, queries: np.ndarray, rows: np.ndarray) -> Array:
+    def others(self, ids: Array, queries: Array, rows: Array) -> Array:
         """The ``rows`` at each query's list of positions, less the query itself.
 
         A list that lacks its query loses its last entry instead, and -1 becomes the query's row.
@@ -269,6 +298,13 @@ class Device(ABC):
         """For each row of ``voters`` and each column, the first voter with the commonest code.
 
         A row's first entry has no vote, and is the answer where no code has two.
+        """
+
+    @abstractmethod
+    def in_turn(self, lacking: Array, gifts: Array) -> None:
+        """For each i in turn whose ``lacking[i]`` is positive, take ``gifts[i]`` from later ones.
+
+        Both are int32, and ``gifts`` is square.
         """
 
     @abstractmethod

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpusmote.devices import draw, extent, numbers, rng, threads
-from gpusmote.devices.base import Array, Block, Device, DrawTables, Features, Parents
+from gpusmote.devices.base import Array, Block, Device, DrawTables, Features, Parents, fixed_sum
 
 T = TypeVar("T")
 # One NumPy call, which Ctrl-C must wait for, handles at most this many cells.
@@ -64,8 +64,11 @@ class Cpu(Device):
     def free_bytes(self, wanted: int = 0) -> int:
         return threads.host_memory()
 
-    def upload(self, array: np.ndarray) -> Array:
+    def upload(self, array: Array) -> Array:
         return array
+
+    def upload_rows(self, data: Any, rows: np.ndarray | None) -> Array:
+        return take_rows(data, np.arange(len(data)) if rows is None else rows)
 
     def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
         if out is not None:
@@ -89,6 +92,16 @@ class Cpu(Device):
             return None
         return low, less(values.astype(np.min_scalar_type(high - low)), low)
 
+    def deviations(self, values: Array) -> Array:
+        finite = np.isfinite(values)
+        values, count = np.where(finite, values, 0.0), np.maximum(finite.sum(axis=0), 1)
+        # In this unit no square overflows, and a constant sums exactly.
+        unit = np.abs(values).max(axis=0)
+        values /= np.where(unit > 0, unit, 1.0)
+        values -= fixed_sum(values) / count
+        values *= values * finite
+        return np.sqrt(fixed_sum(values) / count) * unit
+
     def extent(self, values: Array, edges: np.ndarray, tiny: float) -> tuple[float, bool]:
         is_tiny = len(edges) > 2 and extent.has_tiny_pool(self, values, edges, tiny)
         return extent.spread(self, values), is_tiny
@@ -96,7 +109,7 @@ class Cpu(Device):
     def permutation(self, key: int, n: int) -> Array:
         return rng.permutation(key, n)
 
-    def others(self, ids: Array, queries: np.ndarray, rows: np.ndarray) -> Array:
+    def others(self, ids: Array, queries: Array, rows: Array) -> Array:
         found = ids[:, 1:].copy()
         late = np.flatnonzero(ids[:, 0] != queries)
         if len(late):
@@ -167,10 +180,15 @@ class Cpu(Device):
             return
         out[...] = seed
         if len(moved):
-            seed, neighbor = seed.take(moved, 0), take_rows(block.data, parents.neighbor[moved])
-            children = np.empty_like(seed)
-            numbers.blend(seed, neighbor, parents.step[moved, None], block.kind, children)
-            out[moved] = children
+            seed, neighbor = (
+                seed.take(moved, 0),
+                take_rows(block.data, parents.neighbor.take(moved)),
+            )
+            children = np.empty(seed.shape, seed.dtype)
+            numbers.blend(seed, neighbor, parents.step.take(moved)[:, None], block.kind, children)
+            # Whole rows, seen as single items, are put in far faster than their cells are.
+            row = np.dtype((np.void, out.itemsize * out.shape[1]))
+            out.view(row).put(moved, children.view(row))
 
     def adjust(
         self, block: Block, parents: Parents, factor: Array | None, shift: Array | None, out: Array
@@ -204,6 +222,11 @@ class Cpu(Device):
 
         self.map(count, self.slices(len(voters), k * codes.shape[1]))
         return donors
+
+    def in_turn(self, lacking: Array, gifts: Array) -> None:
+        for i in range(len(lacking)):
+            if lacking[i] > 0:
+                lacking[i + 1 :] -= gifts[i, i + 1 :]
 
     def copy_categories(
         self, data: Array, columns: Array, donors: Array | None, parents: Parents, out: Array

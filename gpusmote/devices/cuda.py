@@ -7,12 +7,13 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpusmote.devices import kernels, memory, threads
+from gpusmote.devices import call, kernels, memory, threads, transfer
+from gpusmote.devices.arena import Arena
 from gpusmote.devices.base import Array, Block, Device, DrawTables, Features, Parents, ceil_div
 from gpusmote.devices.cpu import less
 
@@ -24,9 +25,8 @@ _MOST_BLOCKS = 1024  # Kernels that end in atomics use no more, and still fill a
 _WORK_ARRAYS = 16  # A tile's float64 arrays that are alive at once are well under this many.
 # The driver sends this much pageable memory along with the command, and does not wait.
 _MOST_INLINE_BYTES = 1 << 16
-_MOST_PINNED_BYTES = 1 << 24
-# Freeing memory waits for the GPU, so a call may add this much to what lies idle in CuPy's pool.
-_MOST_LEFT_BYTES = 1 << 20
+_LABELS_PER_BLOCK = 16 * THREADS
+_SMALL = ("step_scale", "step_offset", "seed_order")  # These tables usually hold short numbers.
 _LEGACY_STREAM = 1  # This is the handle cudaStreamLegacy.
 
 
@@ -80,10 +80,10 @@ class Cuda(Device):
     """One GPU. Its methods must be called inside :meth:`scope`."""
 
     ordinal: int = 0
-    #: The memory that lay idle in CuPy's pool when the call began.
-    idle_bytes: int = field(default=0, compare=False)
+    #: From this many up, row numbers travel in fewer bytes, which is worth a launch to widen them.
+    fewest_narrowed: int = 4096
+    is_gpu = True
     draw_rows = 1 << 20
-    _kept: dict[int, tuple[np.ndarray, Array]] = field(default_factory=dict, compare=False)
 
     @functools.cached_property
     def tile(self) -> int:
@@ -91,7 +91,7 @@ class Cuda(Device):
         with self.scope():
             return max(1 << 10, min(self.free_bytes() // (8 * _WORK_ARRAYS), 1 << 26))
 
-    @property
+    @functools.cached_property
     def card(self) -> Card:
         return _card(self.ordinal)
 
@@ -110,9 +110,10 @@ class Cuda(Device):
 
     def scope(self) -> Any:
         # X and y have a device object each, and y must not inherit a stream that X moved to.
-        visits = [visit for visit in _visits.open if visit[0].ordinal == self.ordinal]
-        if visits and all(device is not self for device, _ in visits):
-            return self.on_stream(visits[0][1])
+        if _visits.open:
+            visits = [visit for visit in _visits.open if visit[0].ordinal == self.ordinal]
+            if visits and all(device is not self for device, _ in visits):
+                return self.on_stream(visits[0][1])
         return self.xp.cuda.Device(self.ordinal)
 
     @contextlib.contextmanager
@@ -144,48 +145,114 @@ class Cuda(Device):
         return threads.run(task, items, 1, label if self.progress else "")
 
     def free_bytes(self, wanted: int = 0) -> int:
-        return memory.free_bytes(self.xp, wanted)
+        arena = self._open_arena()
+        spare = arena.free_bytes() if arena else 0
+        allocator = arena.outer if arena else self.xp.cuda.get_allocator()
+        return spare + memory.free_bytes(self.xp, allocator, max(0, wanted - spare))
 
-    def trim(self) -> None:
-        pool = self.xp.get_default_memory_pool()
-        if pool.free_bytes() > self.idle_bytes + _MOST_LEFT_BYTES:
-            pool.free_all_blocks()
+    def _open_arena(self, create: bool = False) -> Arena | None:
+        """This call's arena for the current stream. Outside a call there is none."""
+        key, now = (self.ordinal, self.xp.cuda.get_current_stream().ptr), call.current
+        if create and now.depth and key not in now.held:
+            return call.kept(key, functools.partial(Arena, self.xp, self.ordinal))
+        return now.held.get(key)
 
-    def release(self) -> None:
-        self._kept.clear()
-        with self.scope():
-            self.trim()
+    def work_space(self) -> Any:
+        arena = self._open_arena(create=True)
+        return self.xp.cuda.using_allocator(arena.allocate) if arena else contextlib.nullcontext()
+
+    def outside_work_space(self) -> Any:
+        arena = self._open_arena()
+        return self.xp.cuda.using_allocator(arena.outer) if arena else contextlib.nullcontext()
+
+    def expect(self, n_bytes: int) -> None:
+        if arena := self._open_arena():
+            arena.expected_bytes = n_bytes
+
+    def make_room(self, n_bytes: int) -> None:
+        arena = self._open_arena()
+        if arena and arena.is_large and memory.free_bytes(self.xp, arena.outer, n_bytes) < n_bytes:
+            arena.uploads.clear()
+            arena.drop_empty_slabs()
 
     def synchronize(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()
 
     def keep(self, array: np.ndarray, there: Array | None = None) -> Array:
-        there = self.upload(array) if there is None else there
-        self._kept[id(array)] = array, there
+        if not isinstance(array, np.ndarray):
+            return array
+        arena = self._open_arena(create=True)
+        uploads = arena.uploads if arena else {}
+        if there is None and id(array) in uploads:
+            return uploads[id(array)][1]
+        if there is None:
+            is_long = array.size >= self.fewest_narrowed and array.itemsize > 1
+            there = self.upload_narrowed(array) if is_long else self.send(array)
+        uploads[id(array)] = array, there
         return there
 
-    def upload(self, array: np.ndarray) -> Array:
-        if id(array) in self._kept:
-            return self._kept[id(array)][1]
+    def fetch(self, rows: Array) -> np.ndarray:
+        if isinstance(rows, np.ndarray):
+            return rows
+        found = self.download(rows.astype(np.int32)).astype(np.int64)
+        self.keep(found, rows)
+        return found
+
+    def upload(self, array: Array) -> Array:
+        if not isinstance(array, np.ndarray):
+            return array
+        if (arena := self._open_arena()) and id(array) in arena.uploads:
+            return arena.uploads[id(array)][1]
+        return self.send(array)
+
+    def upload_narrowed(self, array: np.ndarray) -> Array:
+        if array.dtype.kind != "f":
+            narrow = array.astype(np.min_scalar_type(array.max(initial=0)), copy=False)
+            return self.send(narrow).astype(array.dtype, copy=False)
+        with np.errstate(all="ignore"):
+            for dtype in (np.float32, np.float16):
+                # The first few rows nearly always show that a type is too narrow.
+                parts = (array[:8], array) if np.dtype(dtype).itemsize < array.itemsize else ()
+                if parts and all((some.astype(dtype) == some).all() for some in parts):
+                    array = array.astype(dtype)
+        return self.gather(Block(self.send(array), array.dtype.name), self.xp.arange(len(array)))
+
+    def send(self, array: np.ndarray) -> Array:
+        """:meth:`upload` of a host array that cannot be there already."""
         if array.nbytes <= _MOST_INLINE_BYTES and array.flags.c_contiguous and array.dtype.isnative:
             out = self.xp.empty(array.shape, array.dtype)
             out.set(array)
             return out
-        if array.nbytes <= _MOST_PINNED_BYTES:
+        if array.nbytes <= transfer.PIECE_BYTES:  # This goes through pinned memory, with no wait.
             return self.xp.asarray(array, order="C")
-        # `asarray` copies through pinned host memory of up to twice the size, which CuPy keeps.
-        source = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
-        out = self.xp.empty(source.shape, source.dtype)
-        out.set(source)
-        self.synchronize()
+        return self.upload_rows(array, None)
+
+    def upload_rows(self, data: Any, rows: np.ndarray | None) -> Array:
+        if rows is None and not isinstance(data, np.ndarray):
+            rows = np.arange(len(data))  # Chunks can only be read by row numbers.
+        if rows is None and data.flags.f_contiguous and not data.flags.c_contiguous:
+            # A frame keeps its columns apart, and a GPU is far quicker to transpose them.
+            columns = self.upload_rows(data.T.reshape(-1), None)
+            return self.xp.ascontiguousarray(columns.reshape(data.shape[::-1]).T)
+        shape = len(data if rows is None else rows), *data.shape[1:]
+        out = self.xp.empty(shape, data.dtype.newbyteorder("="))
+        transfer.send(self, data, rows, out)
         return out
 
-    def upload_index(self, index: np.ndarray) -> Array | None:
+    def upload_index(self, index: Array) -> Array | None:
         """Ascending distinct numbers for a kernel that takes null to mean 0, 1, 2, ..."""
-        return None if index[-1] == len(index) - 1 else self.upload(index)
+        if not isinstance(index, np.ndarray):
+            return index
+        return None if index[-1] == len(index) - 1 else self.keep(index)
 
     def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
-        return array.get(out=out)
+        if out is None and isinstance(array, np.ndarray):
+            return array
+        if out is None and array.nbytes <= transfer.PIECE_BYTES:
+            return array.get()
+        out = np.empty(array.shape, array.dtype) if out is None else out
+        transfer.fetch(self, self.xp.ascontiguousarray(array), out)
+        return out
 
     def launch(self, name: str, grid: tuple[int, ...], *args: Any, shared_bytes: int = 0) -> None:
         """Launch a kernel. Python ints arrive as 64-bit integers, and floats as doubles."""
@@ -195,41 +262,69 @@ class Cuda(Device):
 
     def each(self, name: str, n_threads: int, *args: Any) -> None:
         """Launch a kernel with at least that many threads."""
-        self.launch(name, (ceil_div(n_threads, THREADS),), *args)
+        self.launch(name, (-(-n_threads // THREADS),), *args)
 
     def take(self, array: Array, rows: Array) -> Array:
         out = self.xp.empty((len(rows), *array.shape[1:]), array.dtype)
-        self._take(array, rows, None, out)
+        self._take(array, self.xp.ascontiguousarray(self.upload(rows)), None, out)
         return out
 
     def extend(self, array: Array, rows: np.ndarray, counts: np.ndarray, out: Array) -> None:
         starts = len(array) + np.append(0, counts.cumsum())
-        runs = self.upload(np.array([np.append(rows, 0), starts]))
+        with self.work_space():
+            runs = self.send(np.array([np.append(rows, 0), starts]))
         self._take(array, runs[0], runs[1], out)
 
     def _take(self, array: Array, rows: Array, starts: Array | None, out: Array) -> None:
         array, row_bytes = self.xp.ascontiguousarray(array), out.nbytes // max(1, len(out))
         sizes = array.data.ptr | out.data.ptr | row_bytes
-        piece = next(n for n in (8, 4, 1) if not sizes % n)
+        piece = 1 if sizes % 4 else 4 if sizes % 8 else 8
         args = array, row_bytes // piece, piece, rows, starts, len(rows), len(out), out
         self.each("take", out.nbytes // piece, *args)
+
+    def count(self, codes: Array, n: int) -> np.ndarray:
+        # CuPy's bincount would first compile two reductions, for a second each.
+        counts = self.xp.zeros(n, np.int32)
+        self.xp.add.at(counts, codes, np.int32(1))
+        return self.download(counts).astype(np.int64)
 
     def offsets(self, values: Array) -> tuple[int, np.ndarray] | None:
         n, kind = len(values), values.dtype.kind.replace("b", "u")
         if kind not in "iu" and values.dtype.name not in ("float32", "float64"):
             return None
-        values, out = self.xp.ascontiguousarray(values), self.xp.zeros(16 + 2 * n, np.uint8)
+        blocks = min(1 + n // _LABELS_PER_BLOCK, _MOST_BLOCKS)
+        header = 16 * blocks
+        values, out = self.xp.ascontiguousarray(values), self.xp.empty(header + 2 * n, np.uint8)
         args = values, np.int32(ord(kind)), np.int32(values.itemsize), n, out
-        self.each("offsets", min(n, _MOST_BLOCKS * THREADS), *args)
-        found = self.download(out[: 16 + n])
-        most, least = found[:16].view(np.uint64).tolist()
+        self.launch("offsets", (blocks,), *args)
+        found = self.download(out[: header + n])
+        most, least = found[:header].view(np.uint64).reshape(blocks, 2).max(axis=0).tolist()
         least = 2**64 - 1 - least
         if most - least >= 1 << 16:
             return None
-        low, bits = least - (kind != "u") * 2**63, found[16:]
+        low, bits = least - (kind != "u") * 2**63, found[header:]
         if most - least >= 1 << 8:
-            bits = self.download(out[16 + n :]).astype(np.uint16) << 8 | bits
+            bits = self.download(out[header + n :]).astype(np.uint16) << 8 | bits
         return low, less(bits, low)
+
+    def level_codes(self, block: Block, columns: np.ndarray) -> tuple[Array, tuple[int, ...]]:
+        """For some columns, int32 codes from 0 that are equal where the values are, and how many.
+
+        All NaNs are one level. Which level gets which code may differ from call to call.
+        """
+        n, width = len(block.data), len(columns)
+        slots, codes = 2 << n.bit_length(), self.xp.empty((n, width), np.int32)
+        work = self.xp.zeros(width * (1 + slots), np.uint32)
+        cells = *_layout(block.data)[:3], self.upload(columns), width, n
+        self.each(_typed("find_levels", block), codes.size, *cells, slots, work, codes)
+        self.each("share_levels", codes.size, width, n, codes)
+        return codes, tuple(self.download(work[:width]).tolist())
+
+    def deviations(self, values: Array) -> Array:
+        n, width = values.shape
+        work, out = self.xp.empty((width, n), np.float64), self.xp.empty(width, np.float64)
+        self.launch("deviations", (width,), *_layout(values)[:3], n, work, out)
+        return out
 
     def extent(self, values: Array, edges: np.ndarray, tiny: float) -> tuple[float, bool]:
         (n, width), pools = values.shape, len(edges) - 1
@@ -259,10 +354,11 @@ class Cuda(Device):
         self.each("untag", n + 1, tagged, n, np.uint64(mask), groups, order, position, edges)
         return order
 
-    def others(self, ids: Array, queries: np.ndarray, rows: np.ndarray) -> Array:
+    def others(self, ids: Array, queries: Array, rows: Array, values: Array | None = None) -> Array:
+        """With ``values``, some entry becomes -1 unless all those are of an ordinary size."""
         out = self.xp.empty((len(ids), ids.shape[1] - 1), np.int64)
-        args = ids, self.upload_index(queries), self.upload(rows), *out.shape, out
-        self.each("others", out.size, *args)
+        args = ids, self.upload_index(queries), self.upload(rows), *out.shape
+        self.each("others", out.size, *args, values, 0 if values is None else values.size, out)
         return out
 
     def gather(self, block: Block, rows: Array) -> Array:
@@ -297,33 +393,37 @@ class Cuda(Device):
     ) -> None:
         """:meth:`smallest` for lists of uneven length; see ``kernels/merge.cu``."""
         given = values, np.int32(values.itemsize), ids, np.int32(ids.itemsize)
-        args = self.upload(runs), len(runs), count, out[0].shape[1], index, *out
+        args = self.send(runs), len(runs), count, out[0].shape[1], index, *out
         self.each("merge", count * WARP, *given, *args)
 
     def upload_tables(self, tables: DrawTables) -> DrawTables:
-        return DrawTables(*self.upload_all(tables.as_plain_arrays()))
+        fields = tables.as_plain_arrays()._asdict()
+        for name, field in fields.items():
+            if field is not None:
+                fields[name] = self.upload_narrowed(field) if name in _SMALL else self.upload(field)
+        return DrawTables(**fields)
 
     def draw(self, tables: DrawTables, rows: range | Array) -> Parents:
         n = len(rows)
-        out = Parents(*(self.xp.empty(n, t) for t in (np.int64, np.int64, np.float64, np.int64)))
+        seed, neighbor, step, slot = self.xp.empty((4, n), np.int64)
+        out = Parents(seed, neighbor, step.view(np.float64), slot)
         self.each(
             "draw",
             n,
             *((None, rows.start) if isinstance(rows, range) else (rows, 0)),
             *(n, tables.class_plans, np.int32(len(tables.class_plans)), tables.seeds),
-            *(*_with_width(tables.neighbors), tables.step_scale, tables.seed_order),
+            *(tables.neighbors, tables.neighbors.shape[1], tables.step_scale, tables.seed_order),
             *(tables.picks, tables.steps, *out),
         )
         return out
 
     def interpolate(self, block: Block, parents: Parents, out: Array) -> None:
         data, row_stride, column_stride, width = _layout(block.data)
-        sizes = (data.data.ptr, out.data.ptr, row_stride * out.itemsize, width * out.itemsize)
-        pack = next(
-            n
-            for n in kernels.pack_sizes(block.kind)
-            if n == 1 or (column_stride == 1 and not any(s % (n * out.itemsize) for s in sizes))
-        )
+        # A pack needs adjacent columns, and a size that divides every row's address.
+        addresses = data.data.ptr | out.data.ptr | (row_stride | width) * out.itemsize
+        for pack in kernels.pack_sizes(block.kind):
+            if column_stride == 1 and not addresses % (pack * out.itemsize):
+                break
         block_rows = max(1, _PACKS_PER_BLOCK * pack // width)
         self.launch(
             f"interpolate<{kernels.C_TYPES[block.kind]}, {pack}>",
@@ -347,8 +447,11 @@ class Cuda(Device):
     def vote(self, codes: Array, voters: Array) -> Array:
         n, k = voters.shape
         donors = self.xp.empty((n, codes.shape[1]), np.int64)
-        self.each("vote", donors.size, *_with_width(codes), voters, n, np.int32(k), donors)
+        self.each("vote", donors.size, codes, codes.shape[1], voters, n, np.int32(k), donors)
         return donors
+
+    def in_turn(self, lacking: Array, gifts: Array) -> None:
+        self.launch("in_turn", (1,), lacking, self.xp.ascontiguousarray(gifts), len(lacking))
 
     def copy_categories(
         self, data: Array, columns: Array, donors: Array | None, parents: Parents, out: Array
@@ -377,7 +480,7 @@ def rows_struct(
     """Contiguous features as kernels take them. Their exact distance needs nothing else."""
     values, codes, profiles, penalty = features
     arrays = values, codes, profiles, shares
-    widths = (_with_width(array)[1] for array in arrays)
+    widths = [0 if array is None else array.shape[1] for array in arrays]
     return kernels.pack(kernels.ROWS, *arrays, coordinates, indicators, *widths, dims, penalty)
 
 
@@ -388,7 +491,3 @@ def _typed(name: str, block: Block) -> str:
 def _layout(data: Array) -> tuple[Array, int, int, int]:
     """The array, its two strides in elements, and its width."""
     return data, data.strides[0] // data.itemsize, data.strides[1] // data.itemsize, data.shape[1]
-
-
-def _with_width(array: Array | None) -> tuple[Array | None, int]:
-    return array, 0 if array is None else array.shape[1]

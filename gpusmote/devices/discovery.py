@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import os
 import re
+import sys
 import warnings
 from typing import Any
 
@@ -13,9 +16,12 @@ import numpy as np
 from gpusmote.devices.base import Device
 from gpusmote.devices.cpu import Cpu
 from gpusmote.devices.cuda import Cuda
+from gpusmote.devices.workload import Workload
 
-#: Multiply-adds of search a CPU thread that take about as long as starting CUDA, a second or so.
-WORTH_A_TRIP = 3e10
+# About how long it takes to start CUDA with our kernels, and to import CuPy where CUDA has started.
+_START_SECONDS, _IMPORT_SECONDS = 1.5, 0.5
+_LEAST_FREE_BYTES = 1 << 28
+_OLDEST_FOR_CUDA_13 = 75
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg", r"C:\Windows\System32\nvcuda.dll")
 
 
@@ -59,7 +65,21 @@ def _probe(ordinal: int | None) -> str | None:
             return f"CUDA finds {count} GPU(s), so there is no cuda:{ordinal or 0}"
         _prove(cupy.cuda.Device().id if ordinal is None else ordinal)
     except Exception as error:
-        return f"CUDA does not work here ({type(error).__name__}: {error})"
+        return (
+            _too_old(cupy, ordinal) or f"CUDA does not work here ({type(error).__name__}: {error})"
+        )
+    return None
+
+
+def _too_old(cupy: Any, ordinal: int | None) -> str | None:
+    """What to do if the installed CUDA has dropped this GPU's architecture."""
+    with contextlib.suppress(Exception):
+        architecture = int(cupy.cuda.Device(ordinal).compute_capability)
+        if architecture < _OLDEST_FOR_CUDA_13 and cupy.cuda.runtime.runtimeGetVersion() >= 13000:
+            return (
+                f"CUDA 13 cannot compile for this GPU (sm_{architecture}); uninstall cupy-cuda13x "
+                "and install the gpu-cuda12 extra"
+            )
     return None
 
 
@@ -81,10 +101,12 @@ def open_gpu(ordinal: int | None, host: Device) -> Cuda:
         )
     import cupy
 
-    ordinal = cupy.cuda.Device().id if ordinal is None else ordinal
-    with cupy.cuda.Device(ordinal):
-        idle_bytes = cupy.get_default_memory_pool().free_bytes()
-    return Cuda(host.threads, host.progress, ordinal, idle_bytes)
+    return Cuda(host.threads, host.progress, cupy.cuda.Device().id if ordinal is None else ordinal)
+
+
+def _for_host_data(ordinal: int | None, host: Device) -> Cuda:
+    """That GPU, for a call in which bytes on the bus count for more than launches."""
+    return dataclasses.replace(open_gpu(ordinal, host), fewest_narrowed=128)
 
 
 @functools.cache
@@ -108,14 +130,44 @@ def named_device(name: str, data_device: Device) -> Device | None:
                 f"X is on {data_device.name} but device={name!r}. Move X, or pass device='auto'."
             )
         return data_device
-    return None if name == "auto" else open_gpu(ordinal, data_device)
+    return None if name == "auto" else _for_host_data(ordinal, data_device)
 
 
-def device_for(work: float, host: Device) -> Device:
-    """A GPU if there is one and ``work`` multiply-adds repay the trip, else the host."""
-    if work < WORTH_A_TRIP * host.threads or not gpu_present():
+def _start_seconds() -> float:
+    """What is left to do before a GPU can work. Finding that out starts nothing."""
+    if _first_user.cache_info().currsize:
+        return 0.0 if _first_user() == os.getpid() else _START_SECONDS
+    if cupy := sys.modules.get("cupy"):
+        # It raises if nothing has initialised the driver, or if there is none.
+        with contextlib.suppress(Exception):
+            if cupy.cuda.driver.ctxGetCurrent():
+                return 0.0
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        return 0.0 if cupy else _IMPORT_SECONDS
+    return _START_SECONDS
+
+
+@functools.cache
+def _forgone() -> list[float]:
+    """Holds the seconds that this process would have saved so far, had CUDA been started."""
+    return [0.0]
+
+
+def device_for(work: Workload, host: Device) -> Device:
+    """A GPU if there is one and it would finish this work on host data sooner, else the host.
+
+    Many calls, as in a search for parameters, may repay a start that none of them would alone.
+    """
+    saved = work.cpu_seconds(host.threads) - work.gpu_seconds()
+    if saved <= 0 or not gpu_present():
+        return host
+    _forgone()[0] += saved
+    if _forgone()[0] < _start_seconds():
         return host
     if problem := gpu_problem():
         _warn_once(problem)
         return host
-    return open_gpu(None, host)
+    gpu = _for_host_data(None, host)
+    with gpu.scope():  # On a card that others have filled, tiles would be too small to gain.
+        return gpu if gpu.free_bytes(_LEAST_FREE_BYTES) >= _LEAST_FREE_BYTES else host

@@ -55,23 +55,28 @@ RUN = _struct(i64="first offset length")
 
 def table(struct: np.dtype, **columns: Any) -> np.ndarray:
     """An array of structs, from its fields by name, as a matrix of int64: CuPy has no structs."""
-    by_field = np.array([columns[name] for name in struct.names or ()], np.int64)
+    by_field = np.array(list(map(columns.get, struct.names or ())), np.int64)
     return np.ascontiguousarray(by_field.T).reshape(-1, len(by_field))
 
 
 def pack(struct: np.dtype, *fields: Any) -> np.ndarray:
     """A struct argument. The caller keeps alive the contiguous arrays that it points to."""
-    values = (
-        (0 if field is None else field.data.ptr) if struct[i] == np.uint64 else field
-        for i, field in enumerate(fields)
-    )
+    values = list(fields)
+    for i in _pointer_fields(struct):
+        values[i] = 0 if fields[i] is None else fields[i].data.ptr
     return np.array(tuple(values), struct)
+
+
+@functools.cache
+def _pointer_fields(struct: np.dtype) -> list[int]:
+    return [i for i, name in enumerate(struct.names or ()) if struct[name] == np.uint64]
 
 
 #: Every instantiation that may be launched, by source file. A file's kernels that are not templates
 #: are compiled together, so only kernels that are used together share a file.
 INSTANCES = {
     "certify.cu": ["aim", "certify"],
+    "deviations.cu": ["deviations"],
     "draw.cu": ["draw"],
     "duplicates.cu": ["equal_rows"],
     "exact.cu": ["distances"],
@@ -80,6 +85,7 @@ INSTANCES = {
     "groups.cu": [
         f"{name}<{c}>" for name in ("recentre", "assign", "needs") for c in ("float", "double")
     ],
+    "in_turn.cu": ["in_turn"],
     "interpolate.cu": [
         *(f"interpolate<{c}, {n}>" for kind, c in C_TYPES.items() for n in pack_sizes(kind)),
         *(
@@ -88,6 +94,7 @@ INSTANCES = {
             for c in C_TYPES.values()
         ),
     ],
+    "levels.cu": [*(f"find_levels<{c}>" for c in C_TYPES.values()), "share_levels"],
     "merge.cu": ["merge"],
     "offsets.cu": ["offsets"],
     "others.cu": ["others"],

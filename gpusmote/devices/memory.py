@@ -6,10 +6,10 @@ import sys
 from typing import Any
 
 
-def free_bytes(cupy: Any, wanted: int) -> int:
-    """The most that CuPy could allocate. If ``wanted`` seems too much, this looks further."""
+def free_bytes(cupy: Any, allocator: Any, wanted: int) -> int:
+    """The most that an allocator could give. If ``wanted`` seems too much, this looks further."""
     pool = cupy.get_default_memory_pool()
-    own_pool = cupy.cuda.get_allocator() == pool.malloc
+    own_pool = allocator == pool.malloc
 
     def visible() -> int:
         free, limit = cupy.cuda.runtime.memGetInfo()[0], pool.get_limit()
@@ -27,7 +27,7 @@ def free_bytes(cupy: Any, wanted: int) -> int:
     # reports. Asking it for memory is the only way to find out.
     pool.free_all_blocks()
     free = visible()
-    while wanted > free and not _can_allocate(cupy, wanted):
+    while wanted > free and not _can_allocate(allocator, wanted):
         wanted = wanted * 3 // 4
     return max(wanted, free)
 
@@ -39,9 +39,9 @@ def _empty_torch_cache() -> None:
         torch.cuda.empty_cache()
 
 
-def _can_allocate(cupy: Any, size: int) -> bool:
+def _can_allocate(allocator: Any, size: int) -> bool:
     try:
-        cupy.empty(size, "uint8")
+        allocator(size)
     except (MemoryError, RuntimeError):  # torch's allocator raises the second.
         return False
     return True

@@ -118,7 +118,7 @@ def run(task: Callable[[Any], T], items: Sequence[Any], threads: int, label: str
     them after their current item.
     """
     if len(items) <= 1:
-        return [task(item) for item in items]
+        return list(map(task, items))
     results: list[Any] = [None] * len(items)
     errors: list[BaseException] = []
     waiting, lock = iter(range(len(items))), threading.Lock()

@@ -15,6 +15,7 @@ This module decides the rounds. Their steps are in ``host.py`` and ``gpu.py``.
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -22,7 +23,7 @@ import numpy as np
 
 from gpusmote.devices import Array
 from gpusmote.neighbors.engines import RANGE_BITS, Engine, Jobs, Points
-from gpusmote.neighbors.query import Query
+from gpusmote.neighbors.query import Query, count_below
 from gpusmote.neighbors.space import Space
 
 _LONGEST_LIST = 1024
@@ -38,8 +39,8 @@ _FINE = 1e-3  # Where rounding is under this share of a distance, ties must be t
 SPOT_CHECKS = 4
 BEYOND_BOUND = "reported a distance beyond its rounding bound"
 
-#: Some of a search's queries, by ascending number.
-Which = range | np.ndarray
+#: Some of a search's queries, by ascending number. An array may be on the search's device.
+Which = range | Array
 
 
 class EngineError(RuntimeError):
@@ -64,15 +65,15 @@ class Search(ABC):
         self._widths: list[float] = []
 
     @abstractmethod
-    def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> np.ndarray:
-        """Answer the queries ``which`` from lists of ``m``; return which answers are certified."""
+    def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> Array:
+        """Answer the queries ``which`` from lists of ``m``; return those that are not certified."""
 
     @abstractmethod
     def _scan(self, which: Which) -> None:
         """Answer some queries from the exact distance to every row of their pools."""
 
     @abstractmethod
-    def _known_reach(self, which: np.ndarray) -> np.ndarray:
+    def _known_reach(self, which: Array) -> np.ndarray:
         """For some queries, a squared distance within which each is known to have k rows."""
 
     @abstractmethod
@@ -86,7 +87,8 @@ class Search(ABC):
 
     def run(self, engines: list[Engine]) -> tuple[Array, Array]:
         """The squared distances and row positions, padded with (infinity, -1)."""
-        query, ladder, points = self.query, engines, None
+        self.query = query = self.query.on(self.device)
+        ladder, points = engines, None
         pending: Which = range(len(query.rows))
         m = query.k + engines[0].spare
         has_choices = engines[0].group_rows or self.space.sparse
@@ -120,7 +122,7 @@ class Search(ABC):
                 break
         return self.distances, self.ids
 
-    def _refocus(self, engine: Engine, points: Points, failed: np.ndarray) -> bool:
+    def _refocus(self, engine: Engine, points: Points, failed: Array) -> bool:
         """Close the gaps that are wide for these queries, if even this engine is too coarse.
 
         Returns whether the space has changed.
@@ -138,9 +140,10 @@ class Search(ABC):
         self.space, self._groups = space, None
         return True
 
-    def _radius(self, which: np.ndarray) -> float:
+    def _radius(self, which: Array) -> float:
         """A distance within which most of these queries are known to have k rows."""
-        reach = np.sort(self._known_reach(which[midpoints(len(which), _TRIAL_QUERIES)]))
+        some = self.device.take(which, midpoints(len(which), _TRIAL_QUERIES))
+        reach = np.sort(self._known_reach(some))
         return float(reach[3 * len(reach) // 4]) ** 0.5
 
     def _can_untie(self, engine: Engine) -> bool:
@@ -151,13 +154,9 @@ class Search(ABC):
         if not self._can_untie(engine):
             return False
         points = self.space.untied_points(engine)
-        device, jobs = self.device, self._jobs(self._rows_of(which))
-        jobs, index = jobs._replace(queries=device.upload(jobs.queries)), as_index(which)
-        listed, ids = engine.shortlist(
-            points, jobs, self.query.k, device.xp.full(len(which), np.inf)
-        )
-        (index,) = device.upload_all([index])
-        self.distances[index], self.ids[index] = device.xp.floor(listed), ids
+        xp, jobs, index = self.device.xp, self._jobs(which, self._rows_of(which)), as_index(which)
+        listed, ids = engine.shortlist(points, jobs, self.query.k, xp.full(len(which), np.inf))
+        self.distances[index], self.ids[index] = xp.floor(listed), ids
         return True
 
     @property
@@ -170,10 +169,11 @@ class Search(ABC):
         least = _TRIAL_PAIRS * engine.speed(self.space.dims)
         return n > 4 * _TRIAL_QUERIES and n * self._largest >= least
 
-    def _rows_of(self, which: Which) -> np.ndarray:
-        return self.query.rows[as_index(which)]
+    def _rows_of(self, which: Which) -> Array:
+        rows = self.query.rows
+        return rows[as_index(which)] if isinstance(which, range) else self.device.take(rows, which)
 
-    def _points(self, engine: Engine, around: np.ndarray) -> Points:
+    def _points(self, engine: Engine, around: Array) -> Points:
         """The engine's points, which are most precise near the rows ``around``."""
         space, order = self.space, self._groups.order if self._groups else None
         return space.points(engine, space.centre(around), order)
@@ -215,24 +215,27 @@ class Search(ABC):
         can_lengthen = engine.prefers_long_lists or can_untie
         return min(4 * m, _LONGEST_LIST) if can_lengthen else m
 
-    def _round(self, engine: Engine, points: Points, pending: Which, m: int) -> np.ndarray:
+    def _round(self, engine: Engine, points: Points, pending: Which, m: int) -> Array:
         """Search the pending queries with lists of ``m``; return those still not certified."""
         # Lists take no more memory than a few times the answer.
         step = max(1, max(4 * self.ids.size, self.device.tile) // m)
         step = min(step, _MOST_QUERIES) if self._groups else step
         parts = [pending[i : i + step] for i in range(0, len(pending), step)]
-        failed = []
-        for part in parts:
-            places = np.flatnonzero(~self.attempt(engine, points, part, m))
-            failed.append(places + part.start if isinstance(part, range) else part[places])
-        return np.concatenate(failed)
+        failed = [self.attempt(engine, points, part, m) for part in parts]
+        return failed[0] if len(failed) == 1 else self.device.xp.concatenate(failed)
 
-    def _jobs(self, rows: np.ndarray) -> Jobs:
-        """Jobs that search the whole pool of each of these rows."""
+    @functools.cached_property
+    def _starts(self) -> np.ndarray:
+        return self.query.starts
+
+    def _jobs(self, which: Which, queries: Array) -> Jobs:
+        """Jobs in which some queries search their whole pools. The engine gets ``queries``."""
         if len(self.query.pools) == 1:
-            return Jobs(rows, np.array([0, len(rows)]), self.query.edges[None], np.arange(2))
-        edges = np.unique(rows.searchsorted(self.query.edges))
-        return Jobs(rows, edges, self.query.spans(rows[edges[:-1]]), np.arange(len(edges)))
+            return Jobs(queries, np.array([0, len(which)]), self.query.edges[None], np.arange(2))
+        edges = count_below(which, self._starts)
+        asking = np.flatnonzero(np.diff(edges))
+        edges, spans = np.append(edges[asking], len(which)), self.query.spans[asking]
+        return Jobs(queries, edges, spans, np.arange(len(edges)))
 
     def _scan_size(self, which: Which) -> int:
         return len(which) * self._largest * (self.space.dims + PAIR_TERMS)
@@ -244,7 +247,7 @@ def _is_coarse(engine: Engine, points: Points, radius: float) -> bool:
     return bool(engine.error(scaled, 2.0**RANGE_BITS, points) > _FINE * scaled * scaled)
 
 
-def as_index(which: Which) -> slice | np.ndarray:
+def as_index(which: Which) -> slice | Array:
     return slice(which.start, which.stop) if isinstance(which, range) else which
 
 

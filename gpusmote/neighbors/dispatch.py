@@ -9,6 +9,7 @@ import numpy as np
 
 from gpusmote.devices import Array, Device
 from gpusmote.devices.base import size_text
+from gpusmote.devices.cuda import Cuda
 from gpusmote.neighbors.approximate import approximate
 from gpusmote.neighbors.duplicates import without_copies
 from gpusmote.neighbors.engines import Ivf, Size, ladder, own_ladder
@@ -26,6 +27,11 @@ def bytes_per_row(dims: int, k: int) -> int:
     return 24 * (dims + 8) + 160 * (k + 4)
 
 
+def usual_bytes_per_row(dims: int, k: int) -> int:
+    """The same where most queries are certified in one round, and few rows are copies."""
+    return 4 * (dims + 32) + 48 * (k + 8)
+
+
 class Dispatcher:
     """Answers queries with one choice of engine, and remembers what ran."""
 
@@ -41,8 +47,14 @@ class Dispatcher:
         They are found on ``device``, and returned on the space's own.
         """
         data_device = space.device
-        with device.scope():
-            if device.is_gpu and not (data_device.is_gpu and self._scans(space, query)):
+        if space.sparse:
+            device = data_device
+        if device.name != data_device.name:
+            query = query._replace(rows=data_device.download(query.rows))
+        with device.scope(), device.work_space():
+            if data_device.is_gpu and self.scans(device, space.dims, query):
+                return self.scan(space, query)[1]
+            if device.is_gpu:
                 each = bytes_per_row(space.dims, query.k) * 4 // 3
                 free = device.free_bytes(len(space) * each)
                 if len(space) > (room := free // each):
@@ -59,14 +71,21 @@ class Dispatcher:
             ids = device.download(ids)
         return data_device.upload(ids)
 
-    def _scans(self, space: Space, query: Query) -> bool:
-        """Whether a GPU would answer with one scan, which needs no work space."""
-        return self._choice in ("auto", "native") and is_small(space, query)
+    def scans(self, device: Device, dims: int, query: Query) -> bool:
+        """Whether ``device`` would answer with one scan, which needs no work space."""
+        is_allowed = self._choice in ("auto", "native")
+        return is_allowed and isinstance(device, Cuda) and is_small(device.card, dims, query)
+
+    def scan(self, space: Space, query: Query) -> tuple[Array, Array]:
+        """The squared distances and positions that such a scan finds."""
+        self.engine = self.engine or "native"
+        return search_for(space, query).scan_all()
 
     def _nearest(self, space: Space, query: Query) -> tuple[Array, Array]:
-        if space.device.is_gpu and self._scans(space, query):
-            self.engine = self.engine or "native"
-            return search_for(space, query).scan_all()
+        if self.scans(space.device, space.dims, query):
+            return self.scan(space, query)
+        space.device.expect(len(space) * usual_bytes_per_row(space.dims, query.k))
+        query = query.on(space.device)
         if self._choice == "ivf":
             return without_copies(space, query, self._search)
         return without_copies(space, query, functools.partial(by_levels, search=self._search))
@@ -92,10 +111,10 @@ class Dispatcher:
     def _in_tiles(self, space: Space, query: Query, device: Device, side: int) -> np.ndarray:
         """Search ``side`` queries against ``side`` candidates at a time, and merge on the host."""
         answers = []
-        for segment_rows in np.split(query.rows, query.rows.searchsorted(query.edges[1:-1])):
+        segments = np.split(query.rows, query.starts[1:-1])
+        for segment_rows, (start, stop) in zip(segments, query.spans.tolist(), strict=True):
             for rows in (segment_rows[i : i + side] for i in range(0, len(segment_rows), side)):
                 best = np.empty((len(rows), 0)), np.empty((len(rows), 0), np.int64)
-                start, stop = query.spans(rows[:1])[0]
                 for first in range(start, stop, side):
                     pool = np.arange(first, min(first + side, stop))
                     edges = np.array([0, len(pool), len(pool) + len(rows)])

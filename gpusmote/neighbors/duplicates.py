@@ -9,7 +9,7 @@ import numpy as np
 from gpusmote.devices import Array, Device, rng
 from gpusmote.neighbors.engines import ranges
 from gpusmote.neighbors.gpu_space import GpuSpace
-from gpusmote.neighbors.query import Query
+from gpusmote.neighbors.query import Query, count_below
 from gpusmote.neighbors.space import Space
 
 _FEW_ROWS = 128  # Among so few rows, copies cost less than looking for them.
@@ -30,19 +30,20 @@ def without_copies(
     if first is None:
         return search(space, query)
 
-    is_first = first == np.arange(len(first))
-    distinct, number = np.flatnonzero(is_first), (is_first.cumsum() - 1)[first]
-    asked = np.zeros(len(distinct), bool)
-    asked[number[query.rows]] = True
-    smaller = query._replace(rows=np.flatnonzero(asked), edges=distinct.searchsorted(query.edges))
+    device, xp = space.device, space.device.xp
+    is_first = first == xp.arange(len(first))
+    distinct, number = xp.flatnonzero(is_first), device.take(is_first.cumsum() - 1, first)
+    asked, of_query = xp.zeros(len(distinct), bool), device.take(number, query.on(device).rows)
+    asked[of_query] = True
+    smaller = query._replace(rows=xp.flatnonzero(asked), edges=count_below(distinct, query.edges))
     distances, ids = search(space.take(distinct), smaller)
 
-    answer = (asked.cumsum() - 1)[number[query.rows]]
+    answer = device.take(asked.cumsum() - 1, of_query)
     if isinstance(space, GpuSpace):
-        return space.expand(distances, ids, answer, distinct, first)
+        return space.expand(distances, ids, answer, number, len(distinct))
     rises = np.zeros(ids.shape, bool)
     rises[:, 1:] = distances[:, 1:] != distances[:, :-1]
-    rows, column = _expand(space.device, ids, rises, number)
+    rows, column = _expand(device, ids, rises, number)
     cells = answer[:, None] * query.k + column.take(answer, axis=0)
     return distances.take(cells), rows.take(answer, axis=0)
 

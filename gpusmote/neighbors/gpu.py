@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import functools
 import math
-import time
 from typing import NamedTuple
 
 import numpy as np
 
 from gpusmote.devices import Array, kernels
 from gpusmote.devices.base import ceil_div
-from gpusmote.devices.cuda import WARP, Cuda
+from gpusmote.devices.cuda import WARP, Card, Cuda
 from gpusmote.neighbors.certificate import (
     BEYOND_BOUND,
     PAIR_TERMS,
@@ -22,7 +21,6 @@ from gpusmote.neighbors.certificate import (
     EngineError,
     Search,
     Which,
-    as_index,
     midpoints,
 )
 from gpusmote.neighbors.engines import Engine, Jobs, Points
@@ -33,14 +31,15 @@ from gpusmote.neighbors.pruning import groups_if_they_pay
 from gpusmote.neighbors.query import Query
 from gpusmote.neighbors.space import Space
 
-# By estimate, an H100 scans this many terms while the host launches one round.
-_CHEAP_SCAN = 3e8
-_MOST_SMALL_TERMS = 2e10  # Beyond this, an engine is quicker even if each pool is small.
-_TERMS_PER_LAUNCH = 1e11  # Ctrl-C and the progress bar act between launches.
+# An H100 scans this many terms while the host launches one round of an engine. A card with slow
+# float64 gets fewer: no more than it scans in the time that a whole search costs the host.
+_CHEAP_SCAN, _SEARCH_SECONDS = 3e8, 1e-3
+_MOST_CHEAP_SCANS = 64  # Beyond this, an engine is quicker even if each pool is small.
+_LAUNCH_SECONDS = 0.02  # Ctrl-C and the progress bar act between launches.
 _SCAN_QUERIES = 8  # A block of kernels/scan.cu takes this many.
 # A pool of at least the first size may be shared among blocks, in parts of at least the second.
 _SHORTEST_SHARED, _SHORTEST_PART = 4096, 128
-_CERTIFIED, _BROKEN = 0, 2  # They are the same in kernels/certify.cu.
+_REPORT_COUNTS = 2  # It is NUMBERS in kernels/certify.cu.
 
 
 def search_for(space: Space, query: Query) -> Search:
@@ -48,11 +47,20 @@ def search_for(space: Space, query: Query) -> Search:
     return GpuSearch(space, query) if isinstance(space, GpuSpace) else HostSearch(space, query)
 
 
-def is_small(space: Space, query: Query) -> bool:
-    """Whether one exact scan is quicker on a GPU than any engine."""
-    terms = (space.dims + PAIR_TERMS) * ceil_div(query.k, WARP)
-    asked = np.diff(query.rows.searchsorted(query.edges)) * query.sizes
-    return int(asked.max()) * terms <= _CHEAP_SCAN and int(asked.sum()) * terms <= _MOST_SMALL_TERMS
+def _scan_rate(card: Card) -> float:
+    """The most terms of exact distances that a card adds up in a second. Each is three steps."""
+    return card.float64_rate / 3
+
+
+def _cheap_terms(card: Card) -> float:
+    return min(_CHEAP_SCAN, _SEARCH_SECONDS * _scan_rate(card))
+
+
+def is_small(card: Card, dims: int, query: Query) -> bool:
+    """Whether one exact scan of rows of that width is quicker than any engine."""
+    most = _cheap_terms(card) / ((dims + PAIR_TERMS) * ceil_div(query.k, WARP))
+    pairs = query.segment_pairs.tolist()
+    return max(pairs) <= most and sum(pairs) <= _MOST_CHEAP_SCANS * most
 
 
 class _Queries(NamedTuple):
@@ -69,7 +77,6 @@ class GpuSearch(Search):
     space: GpuSpace
     device: Cuda
     _groups: GpuGroups | None
-    _cheap_scan = _CHEAP_SCAN
 
     def __init__(self, space: GpuSpace, query: Query) -> None:
         super().__init__(space, query)
@@ -80,29 +87,21 @@ class GpuSearch(Search):
         """For each query, a squared distance within which it has k rows; zero if none is known."""
         return self.device.xp.zeros(len(self.query.rows), np.float64)
 
-    @functools.cached_property
-    def _status(self) -> Array:
-        return self.device.xp.empty(len(self.query.rows), np.uint8)
+    @property
+    def _cheap_scan(self) -> float:
+        return _cheap_terms(self.device.card)
 
     def run(self, engines: list[Engine]) -> tuple[Array, Array]:
         super().run(engines)
         sample, device = midpoints(len(self.query.rows), SPOT_CHECKS), self.device
-        check = GpuSearch(self.space, self.query._replace(rows=self.query.rows[sample]))
-        found = device.take(self.ids, device.upload(sample))
+        check = GpuSearch(self.space, self.query._replace(rows=self._rows_of(sample)))
+        found = device.take(self.ids, sample)
         if (device.download(check.scan_all()[1]) != device.download(found)).any():
             raise EngineError(engines[0], "missed a neighbour that an exact scan found")
         return self.distances, self.ids
 
-    def seconds(self, engine: Engine) -> float:
-        """The time of an engine's first round, once it has been compiled and started."""
-        points, m = self._points(engine, self.query.rows), self.query.k + engine.spare
-        self.attempt(engine, points, range(1), m)
-        start = time.perf_counter()
-        self.attempt(engine, points, range(len(self.query.rows)), m)
-        return time.perf_counter() - start
-
-    def _known_reach(self, which: np.ndarray) -> np.ndarray:
-        reach = self.device.download(self.device.take(self._reach, self.device.upload(which)))
+    def _known_reach(self, which: Array) -> np.ndarray:
+        reach = self.device.download(self.device.take(self._reach, which))
         return np.where(reach > 0, reach, np.inf)
 
     def _group(self, engine: Engine, sample: np.ndarray) -> GpuGroups | None:
@@ -114,28 +113,29 @@ class GpuSearch(Search):
             return _Queries(None, which.start, len(which))
         return _Queries(self.device.upload(which), 0, len(which))
 
-    def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> np.ndarray:
+    def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> Array:
         bound = kernels.pack(kernels.BOUND, *engine.error_terms(points), points.scale)
         norms = points.norms, np.int32(points.norms.itemsize)
         device, xp, groups, k = self.device, self.device.xp, self._groups, self.query.k
         position, order = (groups.position, groups.order) if groups else (None, None)
         asked, n = self._upload(which), len(which)
         places, ceiling = xp.empty(n, np.int64), xp.empty(n, np.float64)
+        report = xp.empty(_REPORT_COUNTS + n, np.int64)
 
         def aim(some: _Queries, group: Array | None = None, tagged: Array | None = None) -> None:
-            outputs = group, tagged, places, ceiling
+            outputs = group, tagged, places, ceiling, report
             device.each(
                 "aim", n, bound, *norms, self._queries, *some, self._reach, position, *outputs
             )
 
-        def answer(some: _Queries, jobs: Jobs, length: int) -> None:
+        def answer(some: _Queries, jobs: Jobs, length: int, report: Array | None) -> None:
             lists = engine.shortlist(points, jobs, length, ceiling)
             device.each(
                 "certify",
                 n * WARP,
                 *(self.space.rows, bound, *norms, self._queries, *some, places, order),
                 *(self.space.tight, *lists, length, k),
-                *(self._reach, self.distances, self.ids, self._status),
+                *(self._reach, self.distances, self.ids, report),
             )
 
         def by_group(groups: GpuGroups) -> tuple[_Queries, np.ndarray]:
@@ -147,43 +147,46 @@ class GpuSearch(Search):
 
         if groups is None:
             aim(asked)
-            answer(asked, self._jobs(self._rows_of(which))._replace(queries=places), m)
+            answer(asked, self._jobs(which, places), m, report)
         else:
             # A first pass, through each query's own group, serves only to shorten its reach.
             some, edges = by_group(groups)
-            answer(some, groups.own_jobs(places, edges), k)
+            answer(some, groups.own_jobs(places, edges), k, None)
             some, edges = by_group(groups)
             among = self._queries, some.numbers, self._reach, engine.block_rows
-            answer(some, groups.needed_jobs(places, edges, *among), m)
+            answer(some, groups.needed_jobs(places, edges, *among), m, report)
 
-        status = device.download(self._status)[as_index(which)]
-        if status.max() == _BROKEN:
+        n_open, n_broken = device.download(report[:_REPORT_COUNTS]).tolist()
+        if n_broken:
             raise EngineError(engine, BEYOND_BOUND)
-        return status == _CERTIFIED
+        failed = report[_REPORT_COUNTS : _REPORT_COUNTS + n_open]
+        if n_open > 1:
+            failed.sort()
+        return failed
 
     def _scan(self, which: Which) -> None:
         device, k, n = self.device, self.query.k, len(which)
         is_all = n == len(self.query.rows)
-        index = None if is_all else device.upload(np.asarray(which))
-        _, edges, spans, *_ = self._jobs(self._rows_of(which))
-        blocks = np.append(0, ceil_div(np.diff(edges), _SCAN_QUERIES).cumsum())
-        start, stop = spans.T
+        index = None if is_all else device.upload(which)
+        _, edges, spans, *_ = self._jobs(which, None)
+        blocks = ceil_div(edges[1:] - edges[:-1], _SCAN_QUERIES)
+        ends, (start, stop) = blocks.cumsum(), spans.T
         jobs = kernels.table(
             kernels.JOB,
-            first_block=blocks[:-1],
+            first_block=ends - blocks,
             first=edges[:-1],
             last=edges[1:],
             start=start,
             stop=stop,
         )
-        table = device.upload(jobs)
-        total, places = int(blocks[-1]), 4 * device.card.processors
+        table = device.send(jobs)
+        total, places = int(ends[-1]), 4 * device.card.processors
         most_parts = self._largest // max(_SHORTEST_PART, k * k)  # Merging reads them k times.
         parts = 1 if self._largest < _SHORTEST_SHARED else max(1, min(places // total, most_parts))
         answers = self.distances, self.ids
         out = answers if parts == 1 else device.empty_lists(n * parts, k)
         terms = self._scan_size(range(_SCAN_QUERIES)) * ceil_div(k, WARP)
-        step = max(places, math.ceil(_TERMS_PER_LAUNCH / terms))
+        step = max(places, math.ceil(_LAUNCH_SECONDS * _scan_rate(device.card) / terms))
 
         def launch(first: int) -> None:
             if first:

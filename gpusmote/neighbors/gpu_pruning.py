@@ -97,9 +97,9 @@ class GpuGroups:
     def share(self, query: Query, sample: np.ndarray, reach: Array) -> tuple[float, float]:
         """The mean shares of the rows in some queries' own groups, and in others that they need."""
         device, n = self.space.device, len(sample)
-        self._assign(device.upload(query.rows[sample]), n, None)
-        queries, index = device.upload_index(query.rows), device.upload(sample)
-        _, sizes = self._needs(queries, index, np.arange(n + 1), reach, pruning.SAMPLE_MARGIN)
+        index = device.upload(sample)
+        self._assign(device.take(query.rows, index), n, None)
+        _, sizes = self._needs(query.rows, index, np.arange(n + 1), reach, pruning.SAMPLE_MARGIN)
         shares = np.diff(self._host_edges) / self._host_edges[-1]
         own = float(shares @ shares)
         return own, max(0.0, sizes.mean() / self._host_edges[-1] - own)

@@ -41,10 +41,10 @@ class GpuSpace(Space):
         table = np.arange(len(counts)).repeat(counts), ranges(0, counts), counts.repeat(counts)
         return self.device.upload(np.stack(table, axis=1).astype(np.int32))
 
-    def centre(self, rows: np.ndarray) -> Array:
+    def centre(self, rows: Array) -> Array:
         device, some = self.device, self._centre_rows(rows)
         out = device.xp.empty(self.dims, np.float64)
-        args = self.rows, device.upload(some), np.int32(len(some)), out
+        args = self.rows, some, np.int32(len(some)), out
         device.each("centre", self.dims * WARP, *args)
         return out
 
@@ -58,7 +58,7 @@ class GpuSpace(Space):
         )
         return Points(coords, norms, self.dims, self.scale, self.blur)
 
-    def first_copies(self, query: Query) -> np.ndarray | None:
+    def first_copies(self, query: Query) -> Array | None:
         """For each row, the first equal row of its segment; None if all are distinct."""
         device, n, segments = self.device, len(self), len(query.pools)
         slots = 2 << n.bit_length()
@@ -69,29 +69,21 @@ class GpuSpace(Space):
         if not device.download(table[slots:])[0]:
             return None
         # Any of some equal rows may have come to represent them.
-        representative, first = device.download(found), np.arange(n)
-        copies = np.flatnonzero(representative != first)
-        np.minimum.at(first, representative[copies], copies)
-        first[copies] = first[representative[copies]]
-        return first
+        xp = device.xp
+        rows, least = xp.arange(n, dtype=np.int32), xp.arange(n, dtype=np.int32)
+        xp.minimum.at(least, found, rows)
+        return least[found].astype(np.int64)
 
     def expand(
-        self,
-        distances: Array,
-        ids: Array,
-        answer: np.ndarray,
-        distinct: np.ndarray,
-        first: np.ndarray,
+        self, distances: Array, ids: Array, answer: Array, number: Array, n_distinct: int
     ) -> tuple[Array, Array]:
-        """Each query's nearest rows, from list ``answer`` of the nearest ``distinct`` rows."""
-        device, n, k = self.device, len(answer), ids.shape[1]
-        copies = np.flatnonzero(first != np.arange(len(first)))
-        heads, copies = np.divmod(np.sort(first[copies] << 32 | copies), 1 << 32)
-        follows = np.append(False, heads[1:] == heads[:-1])
-        next_copy = np.full(len(first), -1, np.int32)
-        next_copy[np.where(follows, np.roll(copies, 1), heads)] = copies
+        """Each query's nearest rows, from list ``answer`` of the nearest distinct rows.
 
+        ``number`` maps rows to distinct rows.
+        """
+        device, n, k = self.device, len(answer), ids.shape[1]
+        members = number.argsort(kind="stable")
+        starts = device.take(number, members).searchsorted(device.xp.arange(n_distinct + 1))
         out, cursors = device.empty_lists(n, k), device.xp.empty((n, k), np.int32)
-        tables = device.upload_all([answer, distinct, next_copy])
-        device.each("expand", n, distances, ids, *tables, n, k, cursors, *out)
+        device.each("expand", n, distances, ids, answer, members, starts, n, k, cursors, *out)
         return out

@@ -72,8 +72,14 @@ class HostSearch(Search):
     def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> np.ndarray:
         index = _array(which)
         rows = self.query.rows[index]
-        lists = self._shortlist if self._groups is None else self._shortlist_groups
-        return self._rerank(index, rows, *lists(engine, points, rows, self._reach[index], m))
+        reach = self._reach[index]
+        if self._groups is None:
+            bound = bound_for(engine, points, rows)
+            ceiling = bound.most(reach, margin=2)
+            listed, ids = engine.shortlist(points, self._jobs(which, rows), m, ceiling)
+        else:
+            bound, reach, listed, ids = self._shortlist_groups(engine, points, rows, reach, m)
+        return index[~self._rerank(index, rows, bound, reach, listed, ids)]
 
     def _rerank(
         self, index: Array, rows: Array, bound: Bound, reach: Array, listed: Array, ids: Array
@@ -113,18 +119,13 @@ class HostSearch(Search):
         exact = space.distances(rows, np.where(is_placed, -1, ids))
         return np.where(is_placed, approximate / bound.scale / bound.scale, exact)
 
-    def _shortlist(
-        self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int
-    ) -> tuple[Bound, Array, Array, Array]:
-        """The bound, the ``reach`` within which ``rows`` were searched, and their lists."""
-        bound = bound_for(engine, points, rows)
-        ceiling = bound.most(reach, margin=2)
-        return bound, reach, *engine.shortlist(points, self._jobs(rows), m, ceiling)
-
     def _shortlist_groups(
         self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int
     ) -> tuple[Bound, Array, Array, Array]:
-        """The same in two passes: a row's own group shortens the reach for the other groups."""
+        """The bound, the ``reach`` within which ``rows`` were searched, and their lists.
+
+        There are two passes: a row's own group shortens the reach for the other groups.
+        """
         assert self._groups is not None
         device, groups, k = self.device, self._groups, self.query.k
         bound = bound_for(engine, points, groups.position[rows])
@@ -162,7 +163,7 @@ class HostSearch(Search):
 
     def _scan(self, which: Which) -> None:
         which = _array(which)
-        for part, ((start, stop),) in self._jobs(self.query.rows[which]).each():
+        for part, ((start, stop),) in self._jobs(which, which).each():
             self._scan_pool(which[part], start, stop)
 
     def _scan_pool(self, which: np.ndarray, start: int, stop: int) -> None:

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import contextlib
+import itertools
+import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusmote.containers import Table
 from gpusmote.devices import Array, Cpu, Device
+from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import device_for, named_device
+from gpusmote.devices.workload import Workload
 from gpusmote.neighbors import Dispatcher, Query, Space
+from gpusmote.neighbors.dispatch import bytes_per_row, usual_bytes_per_row
 from gpusmote.neighbors.metric import Distance
+from gpusmote.neighbors.mirror import Mirror, MirroredDistance
+from gpusmote.neighbors.query import count_below
 
 #: On the CPU and on a GPU: a larger pool is searched alone, with a trial and pruning of its own.
 _SHARED_POOL_ROWS = {False: 3000, True: 32768}
@@ -29,8 +38,6 @@ class Request(NamedTuple):
     neighbors: Any
     #: The distance between two categories, if it is not the metric's own.
     mismatch: float | None = None
-    #: The space of the pool, if the caller has it and the rows are all in it.
-    space: Space | None = None
 
     @property
     def k(self) -> int:
@@ -40,13 +47,15 @@ class Request(NamedTuple):
 
 
 class Found(NamedTuple):
-    """The answers to some requests, one below another, on the table's device."""
+    """The answers to some requests, one below another, on the index's ``data_device``."""
 
     #: The numbers of those requests.
     requests: list[int]
     #: Row numbers. Where a pool is too small to fill a row, the query's own follow.
     neighbors: Array
     distances: Array | None = None
+    #: The same neighbours on the host, if they have been brought there already.
+    on_host: np.ndarray | None = None
 
 
 class Usage(NamedTuple):
@@ -66,11 +75,14 @@ def is_neighbors_object(neighbors: Any) -> bool:
 
 def neighbor_count(neighbors: Any) -> int:
     """An object's ``n_neighbors`` counts the row itself, as in imbalanced-learn."""
-    return neighbors.n_neighbors - 1 if is_neighbors_object(neighbors) else int(neighbors)
+    return int(neighbors.n_neighbors - 1 if hasattr(neighbors, "kneighbors") else neighbors)
 
 
 class NeighborIndex:
-    """Serves requests on the chosen device and engine."""
+    """Serves requests on the chosen device and engine.
+
+    Inside ``with index``, the device is current, and its new arrays are the call's work space.
+    """
 
     def __init__(self, distance: Distance, device: str, engine: str) -> None:
         self.distance, self.dispatcher = distance, Dispatcher(engine)
@@ -80,15 +92,87 @@ class NeighborIndex:
             raise ValueError(f"engine={engine!r} needs dense data; sparse X takes engine='native'.")
         if engine == "tensor" and device == "auto":
             device = "cuda"
-        self._device = table.device if table.sparse else named_device(device, table.device)
+        named = table.device if table.sparse else named_device(device, table.device)
+        #: Where the searches run.
+        self.device, self._is_chosen = named or table.device, named is not None
+        #: The distance that searches use: the table's own, or the same on a mirror of its rows.
+        self.searched = distance
+        self.mirror: Mirror | None = None
+        #: Where the rows that are searched lie, and where answers are left.
+        self.data_device = distance.device
+        #: Whether a later step of the call will search this table's rows and those made from them.
+        self.has_next_step = False
+        self._depth, self._scopes = 0, contextlib.ExitStack()
 
-    @property
-    def device(self) -> Device:
-        """Where the searches ran."""
-        return self._device or self.distance.device
+    def __enter__(self) -> None:
+        if not self._depth:
+            self._enter_device()
+        self._depth += 1
+
+    def __exit__(self, *error: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._scopes.close()
+
+    def _enter_device(self) -> None:
+        if self.mirror:  # The scope of the table's own device is open already.
+            self._scopes.enter_context(self.mirror.device.scope())
+        self._scopes.enter_context(self.data_device.work_space())
 
     def usage(self) -> Usage:
         return Usage(self.device.name, self.dispatcher.engine, self.dispatcher.recall)
+
+    def choose_device(self, queries: int, pairs: int, n_read: int, new_rows: int = 0) -> Device:
+        """The device for all searches. Under "auto", the size of the first one decides."""
+        if not self._is_chosen:
+            table = self.distance.table
+            if self.has_next_step:
+                n_read = table.n_rows
+                queries, pairs = queries + n_read + new_rows, pairs + (n_read + new_rows) ** 2
+            work = Workload(queries, pairs, table.schema.width, table.row_bytes(), n_read, new_rows)
+            self.device, self._is_chosen = device_for(work, table.device), True
+        return self.device
+
+    def get_ready(
+        self, queries: int, pairs: int, k: int, rows: list[np.ndarray] | None, new_rows: int = 0
+    ) -> None:
+        """Choose a device for a search, unless one is chosen, and send it the host rows that fit.
+
+        The search reads the arrays of ``rows``, or all rows. Call this inside ``with index``.
+        """
+        table = self.distance.table
+        is_settled = self.mirror and self.mirror.rows is None
+        if is_settled or table.device.is_gpu or (self._is_chosen and not self.device.is_gpu):
+            return
+        held = None if rows is None else _union(rows, table.n_rows)
+        n_read = table.n_rows if held is None else len(held)
+        device = self.choose_device(queries, pairs, n_read, new_rows)
+        if not (device.is_gpu and isinstance(table, Table)):
+            return
+        if self.mirror and self.mirror.holds(held):
+            return
+        is_whole = self.has_next_step or 2 * n_read > table.n_rows
+        n_searched = n_read if rows is None else max(map(len, rows))
+        self._send(table, device, None if is_whole else held, n_searched, k)
+
+    def _send(
+        self, table: Table, device: Device, rows: np.ndarray | None, n_searched: int, k: int
+    ) -> None:
+        """Mirror some rows, if they fit beside the search of ``n_searched``. Else tiles will go."""
+        self._scopes.close()
+        self.mirror, self.searched, self.data_device = None, self.distance, table.device
+        copied = (table.n_rows if rows is None else len(rows)) * table.row_bytes()
+        needed = 2 * copied + n_searched * (
+            8 * table.schema.width + 2 * bytes_per_row(table.schema.width, k)
+        )
+        with device.scope(), device.work_space():
+            if needed <= device.free_bytes(needed):
+                device.expect(
+                    2 * copied + n_searched * usual_bytes_per_row(3 * table.schema.width, k)
+                )
+                self.mirror, self.data_device = Mirror(table, device, rows), device
+                self.searched = MirroredDistance(self.distance, self.mirror)
+        self._enter_device()
 
     def kneighbors(
         self, queries: np.ndarray, pool: np.ndarray, k: int, return_distance: bool = False
@@ -97,79 +181,141 @@ class NeighborIndex:
 
         ``queries`` and ``pool`` are ascending row numbers, and the answer is on the host.
         """
-        request, device = Request(queries, pool, k), self.distance.device
-        (found,) = self.search([request], return_distance)
-        neighbors = device.download(found.neighbors)
-        return (device.download(found.distances), neighbors) if return_distance else neighbors
+        with self:
+            (found,) = self.search([Request(queries, pool, k)], return_distance)
+            neighbors = self.on_host(found)
+            if not return_distance:
+                return neighbors
+            return self.data_device.download(found.distances), neighbors
 
     def nearest(self, requests: Sequence[Request]) -> list[np.ndarray]:
         """For each request, the row numbers of each row's neighbours, nearest first."""
         answers = {}
-        for found in self.search(requests):
-            neighbors, start = self.distance.device.download(found.neighbors), 0
-            for i in found.requests:
-                stop = start + len(requests[i].rows)
-                answers[i], start = neighbors[start:stop, : requests[i].k], stop
+        with self:
+            for found in self.search(requests):
+                neighbors, start = self.on_host(found), 0
+                for i in found.requests:
+                    stop = start + len(requests[i].rows)
+                    answers[i], start = neighbors[start:stop, : requests[i].k], stop
         return [answers[i] for i in range(len(requests))]
 
-    def search(self, requests: Sequence[Request], distances: bool = False) -> Iterator[Found]:
-        """The same, left on the table's device. Requests that share a search share an array."""
-        own = [i for i, r in enumerate(requests) if not is_neighbors_object(r.neighbors)]
-        if self._device is None and own:
-            pairs = sum(len(requests[i].rows) * len(requests[i].pool) for i in own)
-            self._device = device_for(
-                pairs * self.distance.table.schema.width, self.distance.device
-            )
+    def on_host(self, found: Found) -> np.ndarray:
+        """The neighbours of an answer."""
+        if found.on_host is None:
+            return self.data_device.download(found.neighbors)
+        return found.on_host
+
+    def search(self, requests: Sequence[Request], distances: bool = False) -> list[Found]:
+        """The same, left on the ``data_device``. Requests that share a search share an array.
+
+        Call this inside ``with index``.
+        """
+        own: list[int] = []
+        outside: list[int] = []
+        for i, request in enumerate(requests):
+            (outside if is_neighbors_object(request.neighbors) else own).append(i)
+        if own and not self.distance.device.is_gpu:
+            self.get_ready(*extent_of([requests[i] for i in own]))
+        answers = []
         for batch in self._batches(requests, own):
             if found := self._search([requests[i] for i in batch], distances):
-                yield Found(batch, *found)
+                answers.append(Found(batch, *found))
             else:  # Pools of extreme values are each rescaled alone.
-                yield from (Found([i], *self._search([requests[i]], distances)) for i in batch)
-        for i in sorted(set(range(len(requests))).difference(own)):
-            yield Found([i], self.distance.device.upload(self.ask_object(requests[i])[1]))
+                answers += [Found([i], *self._search([requests[i]], distances)) for i in batch]
+        for i in outside:
+            answers.append(Found([i], self.data_device.upload(self.ask_object(requests[i])[1])))
+        return answers
 
-    def _batches(self, requests: Sequence[Request], which: list[int]) -> Iterator[list[int]]:
+    def within_segments(self, space: Space, edges: np.ndarray, queries: Array, k: int) -> Array:
+        """For some ascending rows of a space, the ``k`` nearest others in each one's segment.
+
+        Rows and answers are positions in the space, and are on its device. Where a segment is too
+        small to fill a list, the query's own position follows.
+        """
+        device, xp = space.device, space.device.xp
+        is_large = np.flatnonzero(np.diff(edges) > _SHARED_POOL_ROWS[self.device.is_gpu])
+        cuts = np.unique([0, *is_large, *is_large + 1, len(edges) - 1])
+        starts = count_below(queries, edges[cuts]) if len(cuts) > 2 else [0, len(queries)]
+        answers = []
+        for i, (first, last) in enumerate(itertools.pairwise(cuts.tolist())):
+            low, asked = int(edges[first]), queries[starts[i] : starts[i + 1]]
+            if not len(asked):
+                continue
+            rows = xp.arange(low, int(edges[last]))
+            some = space if len(rows) == len(space) else space.take(rows)
+            own_edges, asked = edges[first : last + 1] - low, asked - low if low else asked
+            query = Query(asked, k + 1, own_edges, np.arange(last - first), order_only=True)
+            answers.append(device.others(self._nearest(some, query), asked, rows))
+        return answers[0] if len(answers) == 1 else xp.concatenate(answers)
+
+    def from_outside(self, space: Space, size: int, k: int) -> Array:
+        """For each row of a space after the first ``size``, the ``k`` nearest among those."""
+        queries, edges = space.device.xp.arange(size, len(space)), np.array([0, size, len(space)])
+        return self._nearest(space, Query(queries, k, edges, np.zeros(2, np.int64), True))
+
+    def _nearest(self, space: Space, query: Query) -> Array:
+        return self.dispatcher.nearest(space, query, self.device)
+
+    def _batches(self, requests: Sequence[Request], which: list[int]) -> list[list[int]]:
         """Small pools share a search, and with it its launches and round trips."""
+        if len(which) == 1:
+            return [which]
         is_gpu, table = self.device.is_gpu, self.distance.table
         room = _BATCH_CELLS[is_gpu] * 8 // max(8, table.row_bytes())
+        batches: list[list[int]] = []
         batch: list[int] = []
         rows = 0
         for i in which:
             size = len(requests[i].pool)
             if size > _SHARED_POOL_ROWS[is_gpu] or self._engine == "ivf":
-                yield [i]
+                batches.append([i])
                 continue
             if batch and (
                 rows + size > room or requests[i].mismatch != requests[batch[0]].mismatch
             ):
-                yield batch
+                batches.append(batch)
                 batch, rows = [], 0
             batch.append(i)
             rows += size
-        if batch:
-            yield batch
+        return [*batches, batch] if batch else batches
 
     def _search(self, requests: list[Request], distances: bool) -> tuple[Array, ...]:
         """The neighbours and, if asked, their distances; nothing if these cannot share a space."""
-        device, layout = self.distance.device, _lay_out(requests)
-        device.keep(layout.rows)
-        space = requests[0].space if len(requests) == 1 else None
-        if space is None:
-            space = self.distance.space(layout.rows, layout.request_edges, requests[0].mismatch)
+        device, layout = self.data_device, _lay_out(requests)
+        query, mismatch, space = layout.query, requests[0].mismatch, None
+        rows = layout.rows
+        if device.is_gpu:
+            is_every_row = len(rows) == self.distance.table.n_rows and _ascends(rows)
+            rows = device.xp.arange(len(rows)) if is_every_row else device.keep(rows)
+            if not distances and layout.order is None and not is_every_row:
+                space = self._space_to_scan(rows, query, mismatch)
+        if space is not None and isinstance(device, Cuda):
+            ids, values = self.dispatcher.scan(space, query)[1], space.features.values
+            neighbors = device.others(ids, query.rows, rows, values)
+            if (on_host := device.download(neighbors)).min() >= 0:
+                return neighbors, None, on_host
+
+        space = self.searched.space(rows, layout.request_edges, mismatch)
         if space is None:
             return ()
-        query = layout.query
-        ids = self.dispatcher.nearest(space, query, self.device)
-        found = [device.others(ids, query.rows, layout.rows)]
+        ids = self._nearest(space, query)
+        found = [device.others(ids, query.rows, rows)]
         if distances:
             found.append(_distances(space, query, ids))
         if layout.order is None:
             return tuple(found)
-        return tuple(device.take(array, device.upload(layout.order)) for array in found)
+        return tuple(device.take(array, layout.order) for array in found)
+
+    def _space_to_scan(self, rows: Array, query: Query, mismatch: float | None) -> Space | None:
+        """For a small search on a GPU, a space whose values are checked along with the answer."""
+        if not self.dispatcher.scans(self.device, self.distance.table.schema.width, query):
+            return None
+        return self.searched.unchecked_space(rows, mismatch)
 
     def host_values(self, rows: np.ndarray) -> Any:
         """Some rows as the metric sees them, in float64 on the host, for an outside estimator."""
-        values = self.distance.device.download(self.distance.coordinates(rows))
+        with self.distance.device.work_space():
+            values = self.distance.device.download(self.distance.coordinates(rows))
         return values.astype(np.float64, copy=False)
 
     def ask_object(self, request: Request, distances: bool = False) -> tuple[Any, np.ndarray]:
@@ -201,6 +347,24 @@ class NeighborIndex:
         return np.array(answer[0], np.float64)[order, 1:], found
 
 
+def extent_of(requests: Sequence[Request]) -> tuple[int, int, int, list[np.ndarray]]:
+    """The queries, pairs, k and rows of some requests, as :meth:`NeighborIndex.get_ready` takes."""
+    rows = {id(array): array for r in requests for array in (r.rows, r.pool)}
+    queries = sum(len(r.rows) for r in requests)
+    pairs = sum(len(r.rows) * len(r.pool) for r in requests)
+    return queries, pairs, max(neighbor_count(r.neighbors) for r in requests), list(rows.values())
+
+
+def _union(arrays: list[np.ndarray], n_rows: int) -> np.ndarray:
+    """The distinct numbers in some arrays of row numbers, ascending."""
+    if len(arrays) == 1 and _ascends(arrays[0]):
+        return arrays[0]
+    is_present = np.zeros(n_rows, bool)
+    for rows in arrays:
+        is_present[rows] = True
+    return np.flatnonzero(is_present)
+
+
 class _Layout(NamedTuple):
     """Some requests as one query. Each pool is followed by its queries from outside it, if any."""
 
@@ -218,6 +382,8 @@ def _lay_out(requests: list[Request]) -> _Layout:
         start, outside = request_edges[-1], rows[:0]
         if rows is pool or np.array_equal(rows, pool):
             places = np.arange(start, start + len(pool))
+        elif not start and pool[-1] == len(pool) - 1 >= rows[-1] and _ascends(pool):
+            places = rows  # The pool is every row up to its last.
         else:
             places = _places(rows, pool)
             is_outside = pool.take(places, mode="clip") != rows
@@ -234,7 +400,7 @@ def _lay_out(requests: list[Request]) -> _Layout:
     if not _ascends(asked):
         ascending = np.sort(asked)
         asked, order = ascending, ascending.searchsorted(asked)
-    k, edges = max(r.k for r in requests), np.cumsum([0, *map(len, segments)])
+    k, edges = max(map(operator.attrgetter("k"), requests)), np.cumsum([0, *map(len, segments)])
     query = Query(asked, k + 1, edges, np.array(pools), order_only=True)
     return _Layout(joined(segments), np.array(request_edges), query, order)
 
@@ -246,8 +412,7 @@ def _ascends(numbers: np.ndarray) -> bool:
 def _places(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Where each row is in the pool. For a row that is not there, the answer is arbitrary."""
     if _ascends(pool):
-        # A pool that is every row up to its last needs no looking up.
-        return rows.copy() if pool[-1] == len(pool) - 1 else pool.searchsorted(rows)
+        return pool.searchsorted(rows)
     if (last := pool.max()) < 2 * len(pool):
         places = np.zeros(last + 1, np.int64)
         places[pool] = np.arange(len(pool))
@@ -264,10 +429,8 @@ def joined(arrays: list[np.ndarray]) -> np.ndarray:
 def _distances(space: Space, query: Query, ids: Array) -> Array:
     """The distances to the ``others`` among ``ids``. Those of the search itself may be bounds."""
     device, xp = space.device, space.device.xp
-    others, queries = (
-        device.others(ids, query.rows, np.arange(len(space))),
-        device.upload(query.rows),
-    )
+    queries = query.on(device).rows
+    others = device.others(ids, queries, xp.arange(len(space)))
     parts = device.slices(len(others), others.shape[1])
     squares = device.map(lambda part: space.distances(queries[part], others[part]), parts)
     with np.errstate(over="ignore"):

@@ -6,20 +6,19 @@ so few lists would be certified. The exact answer is put together from two kinds
 1. Among all rows, with every such column taken to differ. That finds each neighbour that shares no
    level with its query, and it needs no coordinates for those columns.
 2. For each column, among the rows that share the query's level. Most levels have very few.
-
-Row numbers stay on the host here, and distances are measured on the space's device.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from gpusmote.devices import Array
+from gpusmote.devices import Array, Device
 from gpusmote.neighbors.duplicates import without_copies
-from gpusmote.neighbors.query import Query
+from gpusmote.neighbors.query import Query, count_below
 from gpusmote.neighbors.space import Space
 
 #: Gives the exact distances and positions that answer a query.
@@ -41,18 +40,17 @@ def by_levels(
     columns = _columns_of_many_levels(space, query, most_agreeing)
     if not columns:
         return search(space, query)
-    device, rest = space.device, space.without_categories(list(columns))
+    rest = space.without_categories(list(columns))
     search_rest = functools.partial(_as_if_differing, n_columns=len(columns), search=search)
-    ids = device.download(without_copies(rest, query, search_rest)[1])
+    ids = without_copies(rest, query, search_rest)[1]
     for level in columns.values():
         sharing = _sharing_a_level(space, query, level, search)
-        distances, ids = _ranked(space, query.rows, np.hstack([ids, sharing]), query.k)
-    return device.upload(distances), device.upload(ids)
+        both = space.device.xp.concatenate([ids, sharing], axis=1)
+        distances, ids = _ranked(space, query.rows, both, query.k)
+    return distances, ids
 
 
-def _columns_of_many_levels(
-    space: Space, query: Query, most_agreeing: float
-) -> dict[int, np.ndarray]:
+def _columns_of_many_levels(space: Space, query: Query, most_agreeing: float) -> dict[int, Array]:
     """The codes of each column that is worth splitting off, by its number among the codes."""
     _, codes, profiles, _ = space.features
     size, found = int(query.edges[1]), {}
@@ -60,9 +58,9 @@ def _columns_of_many_levels(
     if codes is None or profiles is not None or not is_long:
         return {}
     for column in np.flatnonzero(np.array(space.levels) > _MANY_LEVELS).tolist():
-        level = space.device.download(codes[:, column])
-        shares = np.bincount(level[:size]) / size
-        if np.count_nonzero(shares) > _MANY_LEVELS and shares @ shares < most_agreeing:
+        level = codes[:, column].astype(np.int64)
+        counts = space.device.xp.bincount(level[:size])
+        if (counts > 0).sum() > _MANY_LEVELS and (counts * counts).sum() < most_agreeing * size**2:
             found[column] = level
     has_others = space.features.values.shape[1] or len(found) < codes.shape[1]
     return found if has_others else {}
@@ -77,79 +75,78 @@ def _as_if_differing(
     lists grow until their last row is clearly further than the k-th.
     """
     device, k, wider = space.device, query.k, space.with_distinct_categories(n_columns)
-    floor = space.features.penalty * n_columns
-    distances, ids = np.empty((len(query.rows), k)), np.empty((len(query.rows), k), np.int64)
-    pending, length = np.arange(len(query.rows)), k + _SPARE
+    xp, n, floor = device.xp, len(query.rows), space.features.penalty * n_columns
+    distances, ids = xp.empty((n, k)), xp.empty((n, k), np.int64)
+    pending, length = xp.arange(n), k + _SPARE
     while len(pending):
         step, failed = max(1, max(4 * ids.size, device.tile) // length), []
         for some in (pending[i : i + step] for i in range(0, len(pending), step)):
             rows = query.rows[some]
-            near, listed = map(device.download, search(space, query._replace(rows=rows, k=length)))
+            near, listed = search(space, query._replace(rows=rows, k=length))
             distances[some], ids[some] = _ranked(wider, rows, listed, k, floor)
             horizon = (near[:, -1] + floor) * (1 - 2.0**-48)
             failed.append(some[(distances[some, -1] >= horizon) & (horizon < np.inf)])
-        pending, length = np.concatenate(failed), _GROWTH * length
-    return device.upload(distances), device.upload(ids)
+        pending, length = xp.concatenate(failed), _GROWTH * length
+    return distances, ids
 
 
-def _sharing_a_level(space: Space, query: Query, level: np.ndarray, search: Search) -> np.ndarray:
+def _sharing_a_level(space: Space, query: Query, level: Array, search: Search) -> Array:
     """For each query, rows among which are its k nearest of its level, padded with -1."""
-    size, asked = int(query.edges[1]), level[query.rows]
-    counts = np.bincount(level[:size], minlength=int(level.max()) + 1)
+    xp, size, asked = space.device.xp, int(query.edges[1]), level[query.rows]
+    counts = xp.bincount(level[:size], minlength=int(level.max()) + 1)
     members, starts = level[:size].argsort(kind="stable"), counts.cumsum() - counts
-    small = np.where(counts <= _SMALL_LEVEL, counts, 0)[asked]
-    place = np.arange(max(query.k, small.max()))
-    found = members.take(starts[asked, None] + place, mode="clip")
-    found[place >= small[:, None]] = -1
+    small = xp.where(counts <= _SMALL_LEVEL, counts, 0)[asked]
+    place = xp.arange(max(query.k, int(small.max())))
+    found = members[xp.minimum(starts[asked, None] + place, size - 1)]
+    found = xp.where(place < small[:, None], found, -1)
 
-    for levels in _large_levels(counts, asked):
-        which = np.flatnonzero(np.isin(asked, levels))
-        rows, part, order = _query_by_level(query._replace(rows=query.rows[which]), level, levels)
-        ids = space.device.download(by_levels(space.take(rows), part, search, _MOST_AGREEING)[1])
-        found[which[order], : query.k] = np.where(ids < 0, -1, rows[ids])
+    for is_chosen in _large_levels(counts, asked, xp):
+        which = xp.flatnonzero(is_chosen[asked])
+        some = query._replace(rows=query.rows[which])
+        rows, part, order = _query_by_level(some, level, is_chosen, space.device)
+        ids = by_levels(space.take(rows), part, search, _MOST_AGREEING)[1]
+        found[which[order], : query.k] = xp.where(ids < 0, -1, rows[ids])
     return found
 
 
-def _large_levels(counts: np.ndarray, asked: np.ndarray) -> Iterator[np.ndarray]:
-    """The levels that need a search: each very large one alone, and the others together."""
-    levels = np.unique(asked[counts[asked] > _SMALL_LEVEL])
-    is_alone = counts[levels] > _FEW_ROWS
-    yield from levels[is_alone, None]
-    if not is_alone.all():
-        yield levels[~is_alone]
+def _large_levels(counts: Array, asked: Array, xp: Any) -> Iterator[Array]:
+    """Marks the levels that need a search: each very large one alone, and the others together."""
+    is_asked = xp.zeros(len(counts), bool)
+    is_asked[asked] = True
+    for level in xp.flatnonzero(is_asked & (counts > _FEW_ROWS)).tolist():
+        yield xp.arange(len(counts)) == level
+    is_middling = is_asked & (counts > _SMALL_LEVEL) & (counts <= _FEW_ROWS)
+    if is_middling.any():
+        yield is_middling
 
 
 def _query_by_level(
-    query: Query, level: np.ndarray, levels: np.ndarray
-) -> tuple[np.ndarray, Query, np.ndarray]:
+    query: Query, level: Array, is_chosen: Array, device: Device
+) -> tuple[Array, Query, Array]:
     """The same queries with a pool for each level: its rows, itself, and the queries' new order."""
-    size = int(query.edges[1])
-    rows = np.union1d(np.flatnonzero(np.isin(level[:size], levels)), query.rows)
+    xp, size = device.xp, int(query.edges[1])
+    rows = xp.union1d(xp.flatnonzero(is_chosen[level[:size]]), query.rows)
     # Each level's pool is followed by its queries from outside the pool, if it has any.
-    key = 2 * level[rows].astype(np.int64) + (rows >= size)
+    key = 2 * level[rows] + (rows >= size)
     by_key = key.argsort(kind="stable")
-    keys, starts = np.unique(key[by_key], return_index=True)
+    keys = device.download(xp.unique(key))
+    edges = np.append(count_below(key[by_key], keys), len(rows))
     positions = by_key.argsort()[rows.searchsorted(query.rows)]
     order, pools = positions.argsort(), np.arange(len(keys)) - keys % 2
-    return (
-        rows[by_key],
-        Query(positions[order], query.k, np.append(starts, len(rows)), pools),
-        order,
-    )
+    return rows[by_key], Query(positions[order], query.k, edges, pools), order
 
 
 def _ranked(
-    space: Space, rows: np.ndarray, ids: np.ndarray, k: int, least: float = 0.0
-) -> tuple[np.ndarray, np.ndarray]:
+    space: Space, rows: Array, ids: Array, k: int, least: float = 0.0
+) -> tuple[Array, Array]:
     """The exact distances, raised to ``least``, and positions of the nearest among some ``ids``."""
-    device = space.device
+    device, xp = space.device, space.device.xp
 
-    def rank(part: slice) -> list[np.ndarray]:
-        distinct = np.sort(ids[part], axis=1)
-        distinct[:, 1:][distinct[:, 1:] == distinct[:, :-1]] = -1
-        queries, candidates = device.upload_all([rows[part], distinct])
-        distances = device.xp.maximum(space.distances(queries, candidates), least)
-        return [device.download(array) for array in device.smallest(distances, candidates, k)]
+    def rank(part: slice) -> tuple[Array, Array]:
+        distinct = xp.sort(ids[part], axis=1)
+        distinct[:, 1:] = xp.where(distinct[:, 1:] == distinct[:, :-1], -1, distinct[:, 1:])
+        distances = xp.maximum(space.distances(rows[part], distinct), least)
+        return device.smallest(distances, distinct, k)
 
     distances, nearest = zip(*device.map(rank, device.slices(*ids.shape)), strict=True)
-    return np.concatenate(distances), np.concatenate(nearest)
+    return xp.concatenate(distances), xp.concatenate(nearest)

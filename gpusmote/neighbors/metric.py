@@ -13,7 +13,6 @@ from gpusmote.devices import Array, Features
 from gpusmote.neighbors import Space, magnitudes, statistics
 from gpusmote.neighbors.indicators import common_levels
 from gpusmote.neighbors.layouts import DenseLayout, SparseLayout
-from gpusmote.schema.levels import comparing
 
 
 class Metric(NamedTuple):
@@ -59,6 +58,8 @@ class Distance:
     ) -> None:
         self.table, self.metric, self.device = table, metric, table.device
         self._classes, self._scale_rows = classes, table if scale_rows is None else scale_rows
+        #: What the rows are read from.
+        self._source: Any = table
         self._layout = SparseLayout(self.device) if table.sparse else DenseLayout(self.device)
 
     def values(self, rows: np.ndarray) -> Any:
@@ -100,7 +101,7 @@ class Distance:
     def _indicators(self) -> Any:
         return common_levels(self.device.download(self.codes))
 
-    def space(self, rows: np.ndarray, edges: np.ndarray, mismatch: float | None) -> Space | None:
+    def space(self, rows: Array, edges: np.ndarray, mismatch: float | None) -> Space | None:
         """The space of ``rows``, which ``edges`` cut into pools.
 
         A pool of extreme values is rescaled by a power of two of its own. If there is such a pool
@@ -117,22 +118,43 @@ class Distance:
             values, spread, exponent = magnitudes.rescaled(values, spread, self.device.xp, in_part)
             mismatch = math.ldexp(mismatch, exponent)
 
+        return self._space(rows, values, spread, mismatch, exponent)
+
+    def unchecked_space(self, rows: np.ndarray, mismatch: float | None) -> Space | None:
+        """:meth:`space` with no look at the values, which on a GPU would be a wait.
+
+        It serves only for an exact scan, and only if the values turn out to be ordinary. The result
+        is None if the metric does more than read them.
+        """
+        mismatch = self.mismatch if mismatch is None else mismatch
+        if not self._is_plain or self.metric.missing == "keep" or magnitudes.is_extreme(mismatch):
+            return None
+        return self._space(rows, self._source.borrow(rows), 1.0, mismatch, 0)
+
+    def _space(
+        self, rows: Array, values: Any, spread: float, mismatch: float, exponent: int
+    ) -> Space:
         features, levels = Features(values), ()
         if self.table.schema.categories:
             codes, levels, profiles = self.categories
-            codes = self.device.take(codes, self.device.upload(rows))
+            codes = self.device.take(codes, self._places(rows))
             features = Features(values, codes, profiles, mismatch**2)
         return self._layout.space(features, spread, levels, exponent)
+
+    def _places(self, rows: Array) -> Array:
+        """Where some rows of the table are among the :attr:`categories`."""
+        return rows
 
     @property
     def codes(self) -> Array:
         """The measured category columns, as codes that are equal where the values are."""
         return self._codes[0]
 
-    def _values(self, rows: np.ndarray, edges: np.ndarray | None = None) -> tuple[Any, float, bool]:
+    def _values(self, rows: Array, edges: np.ndarray | None = None) -> tuple[Any, float, bool]:
         """The values and their extent. Those of pools between ``edges`` are for reading only."""
-        plain = not (self._divides or self.metric.cosine)
-        values = self.table.borrow(rows) if edges is not None and plain else self.table.gather(rows)
+        plain = self._is_plain
+        read = self._source.borrow if edges is not None and plain else self._source.gather
+        values = read(rows)
         spread, has_tiny_pool = self._extent(values, edges)
         if not math.isfinite(spread) and self.metric.missing == "keep":
             values = self._layout.filled(values, self.medians)
@@ -159,7 +181,7 @@ class Distance:
     def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
         row, column = self._layout.first_not_finite(values)
         schema = self.table.schema
-        place = f"in row {rows[row]}, column {schema.spell(schema.numeric[column])}"
+        place = f"in row {int(rows[row])}, column {schema.spell(schema.numeric[column])}"
         if self.metric.missing == "keep":
             raise ValueError(
                 f"X has infinity {place}, which this method must measure. Replace it with a "
@@ -172,16 +194,18 @@ class Distance:
         )
 
     @functools.cached_property
-    def _divides(self) -> bool:
-        return self.metric.divides(self.table)
+    def _is_plain(self) -> bool:
+        """Whether the metric takes the values as they are."""
+        return not (self.metric.cosine or self.metric.divides(self.table))
 
     def _sample(self) -> Any:
         """The number columns, for reading only, of the rows that give columns their statistics."""
         table, metric = self._scale_rows, self.metric
         rows = statistics.scale_sample(table.n_rows, table.schema.n_numbers)
-        if not metric.any_order:
+        if not metric.any_order and len(rows) < table.n_rows:
             return table.borrow(rows)
-        return statistics.order_statistics(table.borrow(np.arange(table.n_rows)), rows, self.device)
+        every = table.borrow(table.device.xp.arange(table.n_rows))
+        return statistics.order_statistics(every, rows, self.device) if metric.any_order else every
 
     @functools.cached_property
     def medians(self) -> Array:
@@ -192,7 +216,7 @@ class Distance:
     def divisors(self) -> list[Array]:
         """What the number columns are divided by, one after another."""
         table, metric, device = self._scale_rows, self.metric, self.device
-        if not self._divides or not table.schema.n_numbers:
+        if not metric.divides(self.table) or not table.schema.n_numbers:
             return []
         sample = self._sample()
         # Medians would leave no quartile range to a column that is mostly missing.
@@ -209,20 +233,16 @@ class Distance:
         """Give each row unit length, in place."""
         largest = self._layout.largest(values)
         if not largest.all():
+            row = int(rows[int(largest.argmin())])
             raise ValueError(
-                f"Row {rows[int(largest.argmin())]} of X is all zeros, so it has no direction for "
-                "metric='cosine'. Drop such rows, or use metric='euclidean'."
+                f"Row {row} of X is all zeros, so it has no direction for metric='cosine'. Drop "
+                "such rows, or use metric='euclidean'."
             )
         self._layout.normalise(values, largest)
 
     @functools.cached_property
     def _codes(self) -> tuple[Array, tuple[int, ...]]:
-        def read(position: int) -> tuple[Array, int]:
-            with comparing(f"column {self.table.schema.spell(position)}"):
-                return self.table.codes(position)
-
-        columns, levels = zip(*map(read, self.table.schema.categories), strict=True)
-        return self.device.xp.stack([column.astype(np.int32) for column in columns], axis=1), levels
+        return self.table.codes_of(self.table.schema.categories)
 
     @functools.cached_property
     def categories(self) -> tuple[Array, Any, Array | None]:

@@ -6,28 +6,55 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusmote.devices import Array, Device
+
+
+def count_below(numbers: range | Array, edges: np.ndarray) -> np.ndarray:
+    """On the host, how many of some ascending numbers, on any device, are below each edge."""
+    if isinstance(numbers, range):
+        return (edges - numbers.start).clip(0, len(numbers))
+    if isinstance(numbers, np.ndarray):
+        return numbers.searchsorted(edges)
+    return numbers.searchsorted(np.asarray(edges, like=numbers)).get()
+
 
 class Query(NamedTuple):
     """Find the ``k`` nearest rows of each of ``rows`` in its pool, itself included if it is there.
 
     A space is cut at ``edges`` into segments. The rows of segment ``s`` look in segment
-    ``pools[s]``. ``rows`` ascend. All are host arrays.
+    ``pools[s]``. ``rows`` ascend, and are on the host or on the space's device. The other arrays
+    are on the host.
     """
 
-    rows: np.ndarray
+    rows: Array
     k: int
     edges: np.ndarray
     pools: np.ndarray
     #: Whether a distance before the k-th may be any number that keeps the order and its ties.
     order_only: bool = False
 
+    def on(self, device: Device) -> Query:
+        """This query with its rows on ``device``. They must be there, or on the host."""
+        rows = self.rows
+        if not (device.is_gpu and isinstance(rows, np.ndarray)):
+            return self
+        is_every_row = rows[-1] == len(rows) - 1
+        return self._replace(
+            rows=device.xp.arange(len(rows)) if is_every_row else device.keep(rows)
+        )
+
     def segments(self, rows: np.ndarray) -> np.ndarray:
         return self.edges.searchsorted(rows, side="right") - 1
 
-    def spans(self, rows: np.ndarray) -> np.ndarray:
-        """The (start, stop) of the pool of each of these rows."""
-        pool = self.pools[self.segments(rows)]
-        return np.stack([self.edges[pool], self.edges[pool + 1]], axis=1)
+    @property
+    def starts(self) -> np.ndarray:
+        """The number of each segment's first query, and then the number of queries."""
+        return count_below(self.rows, self.edges)
+
+    @property
+    def spans(self) -> np.ndarray:
+        """The (start, stop) of the pool of each segment."""
+        return np.array([self.edges[self.pools], self.edges[self.pools + 1]]).T
 
     @property
     def sizes(self) -> np.ndarray:
@@ -37,8 +64,14 @@ class Query(NamedTuple):
     @property
     def pairs(self) -> int:
         """The sizes of all rows' pools, added up."""
-        ends = self.rows.searchsorted(self.edges)
-        return int((ends[1:] - ends[:-1]) @ self.sizes)
+        return int(self.segment_pairs.sum())
+
+    @property
+    def segment_pairs(self) -> np.ndarray:
+        """For each segment, its number of queries times the size of its pool."""
+        if len(self.pools) == 1:
+            return self.edges[1:] * len(self.rows)
+        return np.diff(self.starts) * self.sizes
 
     @property
     def one_pool(self) -> bool:

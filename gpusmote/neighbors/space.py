@@ -44,7 +44,7 @@ class Space:
         self.device, self.features, self.exponent = device, features, exponent
         #: The arguments that describe these rows, or any of them, on any device.
         self.extent = spread, levels, exponent
-        self._indicators = np.array([min(n, _MOST_INDICATORS) for n in levels], np.int64)
+        self._indicators = np.minimum(np.array(levels, np.int64), _MOST_INDICATORS)
         self.dims = features.values.shape[1]
         #: Whether the coordinates' distance is the exact one, but for rounding.
         self.tight = True
@@ -101,7 +101,7 @@ class Space:
     def __len__(self) -> int:
         return self.features.values.shape[0]
 
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: Array) -> Self:
         """The space of some of these rows."""
         index = self.device.upload(rows)
         values, codes = (None if a is None else self._rows(a, index) for a in self.features[:2])
@@ -144,7 +144,7 @@ class Space:
         host: list[Any] = [
             self.device.download(f) if hasattr(f, "shape") else f for f in self.features
         ]
-        host[0] = host[0].astype(np.float64, copy=False)
+        host[0] = device.upload_narrowed(host[0])
         return dense_space(device, Features(*device.upload_all(host)), *self.extent)
 
     def distances(self, queries: Array, ids: Array) -> Array:
@@ -173,14 +173,15 @@ class Space:
         out[xp.arange(len(codes))[:, None], column] = (penalty / 2) ** 0.5
         return out
 
-    def centre(self, rows: np.ndarray) -> Array:
+    def centre(self, rows: Array) -> Array:
         """The column medians of a few of these rows: rounding errors grow with the way from it."""
         some = self._centre_rows(rows)
         return np.sort(self.coordinates(some), axis=0)[len(some) // 2]
 
-    @staticmethod
-    def _centre_rows(rows: np.ndarray) -> np.ndarray:
-        return rows[statistics.evenly(len(rows), _CENTRE_ROWS)]
+    def _centre_rows(self, rows: Array) -> Array:
+        return self.device.take(
+            self.device.upload(rows), statistics.evenly(len(rows), _CENTRE_ROWS)
+        )
 
     def points(self, engine: Engine, centre: Array, order: Array | None) -> Points:
         """All rows, or ``order``'s, as the engine takes them."""
@@ -220,7 +221,8 @@ class Space:
         """
         whole = type(self)(self.device, self.features, *self.extent)
         whole.scale = 1.0
-        return self._with_fractions(whole.points(engine, whole.centre(np.arange(len(self))), None))
+        centre = whole.centre(self.device.xp.arange(len(self)))
+        return self._with_fractions(whole.points(engine, centre, None))
 
     def _fits_untied(self, longest: float) -> bool:
         """Whether float64 holds any sum over rows of that squared length, with two fractions."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.devices import Array, Cpu, Device, fixed_sum, rng
+from gpusmote.devices import Array, Cpu, Device, rng
 
 _MOST_ROWS, _FEWEST_ROWS, _CELLS = 1 << 16, 1 << 11, 1 << 22
 
@@ -38,14 +38,14 @@ def order_statistics(values: Any, ranks: np.ndarray, device: Device) -> Any:
     """The values of these ascending ranks in each column. A CSR array gives a CSR array."""
     if hasattr(values, "tocsc"):
         return _sparse_order_statistics(values, ranks)
-    xp, chosen = device.xp, device.upload(ranks)
-    n_rows, n_columns = values.shape
+    xp, (n_rows, n_columns) = device.xp, values.shape
+    chosen = slice(None) if len(ranks) == n_rows else device.keep(ranks)
     found = xp.empty((n_columns, len(ranks)))
 
     def pick(part: slice) -> None:
         columns = values[:, part].T.astype(np.float64, order="C")
         columns.sort(axis=1)
-        found[part] = columns if len(ranks) == n_rows else columns[:, chosen]
+        found[part] = columns[:, chosen]
 
     device.map(pick, device.slices(n_columns, n_rows))
     return found.T
@@ -103,25 +103,18 @@ def spreads(values: Any, kind: str, device: Device) -> Array:
         values = values.tocsc()
 
     def measure(part: slice) -> Array:
-        some = (values[:, part].toarray() if is_sparse else values[:, part]).astype(np.float64)
-        finite = xp.isfinite(some)
-        count = xp.maximum(finite.sum(axis=0), 1)
-        return (_deviation if kind == "standard" else _quartile_range)(some, finite, count, xp)
+        some = values[:, part].toarray() if is_sparse else values[:, part]
+        some = some.astype(np.float64, copy=False)
+        return device.deviations(some) if kind == "standard" else _quartile_range(some, xp)
 
     n_rows, n_columns = values.shape
-    return xp.concatenate(device.map(measure, device.slices(n_columns, n_rows // 16)))
+    parts = device.map(measure, device.slices(n_columns, n_rows // 16))
+    return parts[0] if len(parts) == 1 else xp.concatenate(parts)
 
 
-def _deviation(values: Array, finite: Array, count: Array, xp: Any) -> Array:
-    values = xp.where(finite, values, 0.0)
-    unit = xp.abs(values).max(axis=0)  # so that no square overflows, and a constant sums exactly
-    values /= xp.where(unit > 0, unit, 1.0)
-    values -= fixed_sum(values) / count
-    values *= values * finite
-    return xp.sqrt(fixed_sum(values) / count) * unit
-
-
-def _quartile_range(values: Array, finite: Array, count: Array, xp: Any) -> Array:
+def _quartile_range(values: Array, xp: Any) -> Array:
+    finite = xp.isfinite(values)
+    count = xp.maximum(finite.sum(axis=0), 1)
     ordered = xp.sort(xp.where(finite, values, np.finfo(np.float64).max), axis=0)
     column = xp.arange(values.shape[1])
 

@@ -207,9 +207,8 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         names = table.names if len(table.shape) > 1 else None
         if names is not None and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
-        self.sampling_strategy_ = OrderedDict(
-            (classes[code], count) for code, count in problem.requested.items()
-        )
+        labels, counts = classes[list(problem.requested)], problem.requested.values()
+        self.sampling_strategy_ = OrderedDict(zip(labels, counts, strict=True))
 
     def record_usage(self, usage: Usage) -> None:
         """Set the fitted attributes that say what ran."""
@@ -292,13 +291,15 @@ class OverSampler(Sampler):
         wanted = {code: count for code, count in problem.requested.items() if count}
         if parameter := self.traits.neighbors_parameter:
             problem.require_rows(wanted, parameter, getattr(self, parameter))
-        return make_plan(problem, list(self.class_plans(problem, wanted)))
+        plans = list(self.class_plans(problem, wanted))
+        with problem.index:
+            return make_plan(problem, plans)
 
     def resample(self, problem: Problem) -> tuple[Any, Any]:
         table, target = problem.container, problem.target
         check_room(table, target.table, table.n_rows + sum(problem.requested.values()))
         plan = self.plan(problem)
-        X, y = Executor(table, plan).whole(problem.index.device), target.resampled(plan)
+        X, y = Executor(table, plan).whole(problem.index), target.resampled(plan)
         self.last_plan = plan
         # A class label is its seed's, as is every cell that is not measured.
         return (X if isinstance(target, Labels) else table.with_labels(X, y)), y
@@ -320,10 +321,15 @@ class UnderSampler(Sampler):
         """The rows of the output, in order."""
 
     def plan(self, problem: Problem) -> Selection:
-        return Selection(self.rows_to_keep(problem))
+        with problem.index:
+            rows = self.rows_to_keep(problem)
+            return Selection(problem.index.data_device.fetch(rows))
 
     def resample(self, problem: Problem) -> tuple[Any, Any]:
-        plan = self.plan(problem)
-        output = problem.container.take(plan.rows), problem.target.take(plan.rows)
+        plan, table = self.plan(problem), problem.container
+        table.device.make_room(len(plan.rows) * table.row_bytes())
+        with table.device.work_space():
+            rows = table.device.keep(plan.rows)
+        output = table.take(rows), problem.target.take(plan.rows)
         self.sample_indices_, self.last_plan = plan.rows, plan
         return output

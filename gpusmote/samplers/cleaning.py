@@ -11,6 +11,7 @@ from gpusmote.core import strategy
 from gpusmote.core.problem import Problem
 from gpusmote.core.target import Target
 from gpusmote.core.warn import warn
+from gpusmote.devices import Array
 from gpusmote.neighbors.metric import Metric
 from gpusmote.samplers.base import UnderSampler
 
@@ -19,51 +20,66 @@ class Cleaner(UnderSampler):
     """A method that decides for itself how many rows go. Its rule is :meth:`rejected_rows`.
 
     A method of several steps overrides :meth:`rows_to_keep`, and calls :meth:`removable` for each.
+    Row numbers may be on the host, or where the rows are searched, and are counted there.
     """
 
     traits = UnderSampler.traits.replace(sampling_type=strategy.CLEAN)
     #: Whether the output is in order of class, and not in the order of X.
     _groups_by_class = False
 
-    def rejected_rows(self, problem: Problem) -> np.ndarray:
+    def rejected_rows(self, problem: Problem) -> Array:
         """The distinct rows that the rule would remove. Only those of requested classes go."""
         raise NotImplementedError
 
     def choose_metric(self, table: RowSource) -> Metric:
         return super().choose_metric(table)._replace(any_order=True)
 
-    def rows_to_keep(self, problem: Problem) -> np.ndarray:
-        target = problem.target
-        removed = self.removable(target, self.rejected_rows(problem), problem.requested)
-        kept = np.delete(np.arange(problem.table.n_rows), removed)
-        return by_class(target, kept) if self._groups_by_class else kept
+    def rows_to_keep(self, problem: Problem) -> Array:
+        removed = self.removable(problem, self.rejected_rows(problem), problem.requested)
+        kept = all_but(problem, removed)
+        return by_class(problem, kept) if self._groups_by_class else kept
 
     def removable(
         self,
-        target: Target,
-        rejected: np.ndarray,
+        problem: Problem,
+        rejected: Array,
         requested: Iterable[int],
         counts: np.ndarray | None = None,
-    ) -> np.ndarray:
+    ) -> Array:
         """The rejected rows of the requested classes, less those of any that would have none left.
 
         ``counts`` are the sizes of the classes, if an earlier step has changed them.
         """
-        codes, counts = target.codes[rejected], target.counts if counts is None else counts
+        target, device = problem.target, problem.index.data_device
+        rejected, counts = device.keep(rejected), target.counts if counts is None else counts
         may_shrink = np.zeros(len(counts), bool)
         may_shrink[list(requested)] = True
-        is_emptied = may_shrink & (np.bincount(codes, minlength=len(counts)) == counts)
+        is_emptied = may_shrink & (class_sizes(problem, rejected) == counts)
         if emptied := np.flatnonzero(is_emptied).tolist():
             warn(
                 f"{type(self).__name__} would remove every row of {target.listed(emptied)}, so it "
                 f"leaves those rows as they were.{target.continuous_note()}"
             )
-        return rejected[(may_shrink & ~is_emptied)[codes]]
+        may_go = device.upload(may_shrink & ~is_emptied)
+        return rejected[may_go.take(problem.codes().take(rejected))]
 
 
-def by_class(target: Target, rows: np.ndarray) -> np.ndarray:
+def class_sizes(problem: Problem, rows: Array) -> np.ndarray:
+    """On the host, how many of these rows each class has."""
+    return problem.index.data_device.count(problem.codes().take(rows), len(problem.target.classes))
+
+
+def all_but(problem: Problem, rows: Array) -> Array:
+    """The other rows of X, ascending."""
+    xp = problem.index.data_device.xp
+    is_left = xp.ones(problem.table.n_rows, bool)
+    is_left[rows] = False
+    return xp.flatnonzero(is_left)
+
+
+def by_class(problem: Problem, rows: Array) -> Array:
     """The rows in order of class, and within a class in the order that they have."""
-    return rows[target.codes[rows].argsort(kind="stable")]
+    return rows.take(problem.codes().take(rows).argsort(kind="stable"))
 
 
 def smallest_class(target: Target, but: int | None = None) -> int:

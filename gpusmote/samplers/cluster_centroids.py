@@ -110,10 +110,13 @@ class ClusterCentroids(UnderSampler):
                 "X requires grad, but the centres of clusters cannot carry a gradient. Pass "
                 "X.detach(), or voting='hard'."
             )
-        rows, centres = self._clustered(problem)
+        with problem.index:
+            rows, centres = self._clustered(problem)
         is_centre = np.isin(target.codes[rows], list(problem.requested)) & is_soft
         if is_centre.any():
-            X = _shifted(table, rows, is_centre, _shifts(problem, rows[is_centre], centres))
+            with table.device.work_space():
+                shifts = _shifts(problem, rows[is_centre], centres)
+            X = _shifted(table, rows, is_centre, shifts)
         else:
             X = table.take(rows)
         self.last_plan, self._is_centre = Selection(rows), is_centre
@@ -139,7 +142,8 @@ class ClusterCentroids(UnderSampler):
                 both = [points, sparse.csr_array(centres[-1])]
             else:
                 both = device.upload_all([points, centres[-1]])
-            kept[code] = kept[code][nearest_points(problem, both[0], both[1], 1)[:, 0]]
+            nearest = nearest_points(problem, device, both[0], both[1], 1)
+            kept[code] = kept[code][device.download(nearest)[:, 0]]
         return np.concatenate(kept), centres
 
     def _centres(self, points: Any, count: int) -> np.ndarray:
@@ -173,7 +177,8 @@ def _shifts(problem: Problem, rows: np.ndarray, centres: list[np.ndarray]) -> np
 def _shifted(table: Table, rows: np.ndarray, is_moved: np.ndarray, shifts: np.ndarray) -> Any:
     """These rows in the user's container and types, with shifts added to those that are moved."""
     device, n = table.device, len(rows)
-    parents = Parents(*device.upload_all([rows, rows, np.zeros(n), np.full(n, -1)]))
+    with device.work_space():
+        parents = Parents(*device.upload_all([rows, rows, np.zeros(n), np.full(n, -1)]))
     if table.sparse:
         cells = sparse.coo_array(shifts)
         where = np.flatnonzero(is_moved)[cells.row], table.schema.numeric_places[cells.col]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from gpusmote.core.problem import Problem
+from gpusmote.devices import Array
 from gpusmote.samplers.condensing import Condenser, Store
-from gpusmote.samplers.neighborhoods import Neighborhoods
 
 
 class CondensedNearestNeighbour(Condenser):
@@ -47,10 +47,10 @@ class CondensedNearestNeighbour(Condenser):
     [39, 20]
     """
 
-    def rows_to_keep(self, problem: Problem) -> np.ndarray:
-        return self.condensed(problem, Neighborhoods(problem))
+    def rows_to_keep(self, problem: Problem) -> Array:
+        return self.condensed(problem, self.neighborhoods(problem))
 
-    def added_rows(self, store: Store, seeds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def added_rows(self, store: Store, seeds: Array, rows: Array) -> Array:
         store.skips = isinstance(self.random_state, np.random.RandomState)
         store.seed(seeds)
         return store.absorb(store.misclassified(rows))

@@ -62,8 +62,9 @@ class _Combined(Sampler):
         choose_schema = (smote if smote.traits.votes else cleaner).choose_schema
         schema = None if smote.copies_rows else choose_schema
         with call.current:
-            with _advice_for("smote", smote):
-                X, y = smote.fit_resample(X, y)
+            with _advice_for("smote", smote), prepare(smote, X, y) as problem:
+                problem.index.has_next_step = cleaner.device != "cpu"
+                X, y = smote.resample(problem)
             with (
                 _advice_for(name, cleaner),
                 prepare(cleaner, X, y, schema=schema, metric=metric) as problem,

@@ -15,12 +15,13 @@ import numpy as np
 from sklearn.base import clone
 
 from gpusmote.core.problem import Problem
+from gpusmote.devices import Array
 from gpusmote.samplers.cleaning import Cleaner, smallest_class
 from gpusmote.samplers.neighborhoods import Neighborhoods
 from gpusmote.samplers.params import Rule, is_int
 
-# Up to this many rows, measuring every pair costs less than another search.
-_BLOCK_ROWS = 96
+# On the CPU and on a GPU: up to this many rows, measuring every pair costs less than a search.
+_BLOCK_ROWS = {False: 96, True: 768}
 
 
 def _is_voter(value: Any) -> bool:
@@ -66,29 +67,37 @@ class Condenser(Cleaner):
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def added_rows(self, store: Store, seeds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def added_rows(self, store: Store, seeds: Array, rows: Array) -> Array:
         """Seed the store, and say which of ``rows``, the rest of the class, are kept."""
         raise NotImplementedError
 
-    def condensed(self, problem: Problem, around: Neighborhoods) -> np.ndarray:
+    def neighborhoods(self, problem: Problem) -> Neighborhoods:
+        """Ready for each row to be searched among the smallest class and the rows stored."""
+        n_queries, smallest = problem.count_of(problem.requested), int(problem.target.counts.min())
+        return Neighborhoods(problem, n_queries, 2, pool_size=2 * smallest)
+
+    def condensed(self, problem: Problem, around: Neighborhoods) -> Array:
         """The rows that are kept, by class. Each condensed class starts with its seeds."""
         from sklearn.neighbors import KNeighborsClassifier
 
         target, given = problem.target, self.n_neighbors
-        kept = [target.rows(code) for code in range(len(target.classes))]
-        self.estimators_ = []
+        classes = [around.rows_of([code]) for code in range(len(target.classes))]
+        kept, self.estimators_ = classes.copy(), []
         for code in problem.requested:
-            rows, others = kept[code], target.rows(smallest_class(target, but=code))
-            seeds = self._seeds(problem, code)
+            rows, other = classes[code], smallest_class(target, but=code)
+            seeds = rows.take(around.device.upload(self._seeds(problem, code)))
             if hasattr(given, "predict"):
                 self.estimators_.append(clone(given))
-                store: Store = _ClassifierStore(problem, rows, others, self.estimators_[-1])
+                store: Store = _ClassifierStore(
+                    around, rows, target.rows(other), problem, self.estimators_[-1]
+                )
             else:
                 self.estimators_.append(KNeighborsClassifier(given or 1))
-                store = _SearchStore(around, rows, others, given or 1)
-            added = self.added_rows(store, rows[seeds], np.delete(rows, seeds))
-            kept[code] = np.append(rows[seeds], added)
-        return np.concatenate(kept)
+                # A tied vote goes to the lower class.
+                store = _SearchStore(around, rows, classes[other], given or 1, code < other)
+            added = self.added_rows(store, seeds, rows[~around.marked(seeds).take(rows)])
+            kept[code] = around.xp.concatenate([seeds, added])
+        return around.xp.concatenate(kept)
 
     def _seeds(self, problem: Problem, code: int) -> np.ndarray:
         """Distinct positions in a class."""
@@ -102,26 +111,26 @@ class Condenser(Cleaner):
 class Store(ABC):
     """Rows that vote on the ``members`` of one class. Row numbers are X's."""
 
-    def __init__(self, members: np.ndarray, n_rows: int) -> None:
-        self.members = members
+    def __init__(self, around: Neighborhoods, members: Array) -> None:
+        self.members, self._around, self._xp = members, around, around.xp
         #: Storing row r of X also passes over the member at position r, if this is set.
         self.skips = False
-        self._is_skipped = np.zeros(n_rows, bool)
+        self._is_skipped = self._xp.zeros(len(around.codes), bool)
 
     @abstractmethod
-    def seed(self, rows: np.ndarray) -> None:
+    def seed(self, rows: Array) -> None:
         """Store the first members."""
 
-    def _note_stored(self, rows: np.ndarray) -> None:
+    def _note_stored(self, rows: Array) -> None:
         if self.skips:
             self._is_skipped[self.members[rows[rows < len(self.members)]]] = True
 
     @abstractmethod
-    def misclassified(self, rows: np.ndarray) -> np.ndarray:
+    def misclassified(self, rows: Array) -> Array:
         """Those of some members, none of them stored, that the vote gives to the other class."""
 
     @abstractmethod
-    def absorb(self, rows: np.ndarray) -> np.ndarray:
+    def absorb(self, rows: Array) -> Array:
         """Store each of these misclassified rows that still is so in its turn, and return those."""
 
 
@@ -129,76 +138,84 @@ class _SearchStore(Store):
     """A vote of ``k`` neighbours. At equal distances the row's own class comes first."""
 
     def __init__(
-        self, around: Neighborhoods, members: np.ndarray, others: np.ndarray, k: int
+        self, around: Neighborhoods, members: Array, others: Array, k: int, wins_ties: bool
     ) -> None:
-        super().__init__(members, len(around.codes))
-        self._around = around
-        # A tied vote goes to the lower class.
-        wins_ties = around.codes[members[0]] < around.codes[others[0]]
+        super().__init__(around, members)
         self._needed = (k + 1) // 2 if wins_ties else k // 2 + 1
-        self._radius = np.zeros(len(around.codes))
+        self._radius = self._xp.zeros(len(around.codes))
         self._radius[members] = around.distances_to(members, others, k - self._needed + 1)[:, -1]
-        #: For each row, the stored rows within its radius. Counting may stop at those needed.
-        self._votes = np.zeros(len(around.codes), np.int64)
+        #: For each row, how many more stored rows it needs within its radius. It may be negative.
+        self._lacking = self._xp.full(len(around.codes), self._needed, np.int32)
 
-    def seed(self, rows: np.ndarray) -> None:
+    def seed(self, rows: Array) -> None:
         self._note_stored(rows)
-        self._count(np.setdiff1d(self.members, rows, assume_unique=True), np.sort(rows))
+        rest = self.members[~self._around.marked(rows).take(self.members)]
+        self._count(rest, self._xp.sort(rows))
 
-    def misclassified(self, rows: np.ndarray) -> np.ndarray:
-        return rows[(self._votes[rows] < self._needed) & ~self._is_skipped[rows]]
+    def misclassified(self, rows: Array) -> Array:
+        return rows[(self._lacking[rows] > 0) & ~self._is_skipped[rows]]
 
-    def absorb(self, rows: np.ndarray) -> np.ndarray:
-        if len(rows) <= _BLOCK_ROWS:
+    def absorb(self, rows: Array) -> Array:
+        block_rows = _BLOCK_ROWS[self._around.device.is_gpu]
+        if len(rows) <= block_rows:
             return self._absorb_block(rows)
-        first, rest = np.array_split(rows, [max(_BLOCK_ROWS, len(rows) // 4)])
-        stored = self.absorb(first)
-        self._count(rest, stored)
-        return np.append(stored, self.absorb(self.misclassified(rest)))
+        cut = max(block_rows, len(rows) // 4)
+        stored = self.absorb(rows[:cut])
+        self._count(rows[cut:], stored)
+        return self._xp.concatenate([stored, self.absorb(self.misclassified(rows[cut:]))])
 
-    def _count(self, rows: np.ndarray, stored: np.ndarray) -> None:
+    def _count(self, rows: Array, stored: Array) -> None:
         """Add the votes of newly stored rows."""
         distances = self._around.distances_to(rows, stored, min(self._needed, len(stored)))
-        self._votes[rows] += (distances <= self._radius[rows, None]).sum(axis=1)
+        self._lacking[rows] -= (distances <= self._radius[rows, None]).sum(axis=1, dtype=np.int32)
 
-    def _absorb_block(self, rows: np.ndarray) -> np.ndarray:
-        earlier = np.where(rows < rows[:, None], rows, -1)
-        is_within = self._around.squared_distances(rows, earlier) <= self._radius[rows, None]
-        votes, stored = self._votes[rows], []
-        for i, row in enumerate(rows.tolist()):
-            if votes[i] < self._needed and not self._is_skipped[row]:
-                stored.append(i)
-                self._note_stored(rows[i : i + 1])
-                votes += is_within[:, i]
-        return rows[stored]
+    def _absorb_block(self, rows: Array) -> Array:
+        xp, members = self._xp, self.members
+        later = xp.where(rows > rows[:, None], rows, -1)
+        votes = (self._around.squared_distances(rows, later) <= self._radius[rows]).astype(np.int32)
+        if self.skips:  # To be passed over is to get all the votes that are needed.
+            passed = xp.where(rows < len(members), members[xp.minimum(rows, len(members) - 1)], -1)
+            votes += (passed[:, None] == rows) * np.int32(self._needed)
+        lacking = self._lacking[rows]
+        self._around.device.in_turn(lacking, votes)
+        stored = rows[lacking > 0]
+        self._note_stored(stored)
+        return stored
 
 
 class _ClassifierStore(Store):
     """The vote of the user's own classifier, on the host. It is fitted anew for each stored row."""
 
     def __init__(
-        self, problem: Problem, members: np.ndarray, others: np.ndarray, classifier: Any
+        self,
+        around: Neighborhoods,
+        members: Array,
+        others: np.ndarray,
+        problem: Problem,
+        classifier: Any,
     ) -> None:
-        super().__init__(members, problem.table.n_rows)
-        self._stored, self._classifier = others, classifier
+        super().__init__(around, members)
+        self._stored, self._classifier, self._device = others, classifier, around.device
         self._codes = problem.target.codes
         self._values = problem.index.host_values(np.arange(len(self._codes)))
 
-    def seed(self, rows: np.ndarray) -> None:
+    def seed(self, rows: Array) -> None:
         self._note_stored(rows)
-        self._stored = np.append(self._stored, rows)
+        self._stored = np.append(self._stored, self._device.download(rows))
         self._classifier.fit(self._values[self._stored], self._codes[self._stored])
 
-    def misclassified(self, rows: np.ndarray) -> np.ndarray:
+    def misclassified(self, rows: Array) -> Array:
         if not len(rows := rows[~self._is_skipped[rows]]):
             return rows
-        return rows[self._classifier.predict(self._values[rows]) != self._codes[rows]]
+        asked = self._device.download(rows)
+        is_wrong = self._classifier.predict(self._values[asked]) != self._codes[asked]
+        return rows[self._device.upload(is_wrong)]
 
-    def absorb(self, rows: np.ndarray) -> np.ndarray:
-        before = len(self._stored)
-        for start in range(0, len(rows), _BLOCK_ROWS):
-            block = rows[start : start + _BLOCK_ROWS]
+    def absorb(self, rows: Array) -> Array:
+        before, block_rows = len(self._stored), _BLOCK_ROWS[False]
+        for start in range(0, len(rows), block_rows):
+            block = rows[start : start + block_rows]
             while len(block := self.misclassified(block)):
                 self.seed(block[:1])
                 block = block[1:]
-        return self._stored[before:]
+        return self._device.upload(self._stored[before:])

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-import numpy as np
-
 from gpusmote.core.problem import Problem
+from gpusmote.devices import Array
 from gpusmote.neighbors.index import neighbor_count
 from gpusmote.samplers.cleaning import Cleaner
 from gpusmote.samplers.common import neighbors_view
-from gpusmote.samplers.neighborhoods import Neighborhoods, commonest
-from gpusmote.samplers.params import NEIGHBORS, Rule, one_of
+from gpusmote.samplers.neighborhoods import Neighborhoods
+from gpusmote.samplers.params import NEIGHBORS, Rule, is_int, one_of
 
 
 class EditedNearestNeighbours(Cleaner):
@@ -81,11 +80,12 @@ class EditedNearestNeighbours(Cleaner):
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def rejected_rows(self, problem: Problem) -> np.ndarray:
-        rows = problem.rows_of(problem.requested)
-        problem.require_others(len(rows), "n_neighbors", neighbor_count(self.n_neighbors))
-        around = Neighborhoods(problem).around(rows, self.n_neighbors)
-        return outvoted(problem.target.codes, rows, around, self.kind_sel)
+    def rejected_rows(self, problem: Problem) -> Array:
+        n_rows, k = problem.count_of(problem.requested), neighbor_count(self.n_neighbors)
+        problem.require_others(n_rows, "n_neighbors", k)
+        around = Neighborhoods(problem, n_rows * is_int(self.n_neighbors), k)
+        rows = around.rows_of(problem.requested)
+        return outvoted(around, rows, around.around(rows, self.n_neighbors), self.kind_sel)
 
 
 def editor_like(sampler: Cleaner, **own: Any) -> EditedNearestNeighbours:
@@ -95,10 +95,9 @@ def editor_like(sampler: Cleaner, **own: Any) -> EditedNearestNeighbours:
     return editor.set_params(**{name: getattr(sampler, name) for name in shared} | own)
 
 
-def outvoted(codes: np.ndarray, rows: np.ndarray, around: np.ndarray, kind_sel: str) -> np.ndarray:
-    """Those of the rows whose neighbours, ``around``, disagree with their class."""
-    classes = codes.take(around)
-    split = np.flatnonzero((classes != codes[rows, None]).any(axis=1))
-    if kind_sel == "mode":
-        split = split[commonest(classes[split]) != codes[rows[split]]]
+def outvoted(around: Neighborhoods, rows: Array, lists: Array, kind_sel: str) -> Array:
+    """Those of the rows whose neighbours, in ``lists``, disagree with their class."""
+    split = around.disagree(rows, lists)
+    if kind_sel == "mode" and len(split):
+        split = split[around.commonest(lists[split]) != around.codes.take(rows[split])]
     return rows[split]

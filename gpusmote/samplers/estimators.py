@@ -35,7 +35,7 @@ def rows_for(estimator: Any, problem: Problem) -> Iterator[Any]:
         else problem.index.host_values(rows)
     )
     cuda.get_current_stream().synchronize()
-    with gpu.on_stream(cuda.Stream.null):
+    with device.outside_work_space(), gpu.on_stream(cuda.Stream.null):
         yield X
 
 

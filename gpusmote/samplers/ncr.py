@@ -10,11 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpusmote.core.plan import Selection
 from gpusmote.core.problem import Problem
+from gpusmote.devices import Array
 from gpusmote.neighbors.index import neighbor_count
-from gpusmote.samplers.cleaning import Cleaner, by_class, smallest_class
+from gpusmote.samplers.cleaning import Cleaner, all_but, by_class, smallest_class
 from gpusmote.samplers.common import step_of
 from gpusmote.samplers.enn import editor_like, outvoted
-from gpusmote.samplers.neighborhoods import Neighborhoods, commonest
+from gpusmote.samplers.neighborhoods import Neighborhoods
 from gpusmote.samplers.params import NEIGHBORS, Rule, is_int, is_number
 
 
@@ -108,7 +109,7 @@ class NeighbourhoodCleaningRule(Cleaner):
             return clone(self.n_neighbors)
         return KNeighborsClassifier(neighbor_count(self.n_neighbors))
 
-    def rows_to_keep(self, problem: Problem) -> np.ndarray:
+    def rows_to_keep(self, problem: Problem) -> Array:
         target, minority = problem.target, smallest_class(problem.target)
         least = target.counts[minority] * self.threshold_cleaning
         large = [code for code in problem.requested if target.counts[code] > least]
@@ -116,55 +117,59 @@ class NeighbourhoodCleaningRule(Cleaner):
         self.classes_to_clean_ = list(target.classes[large])
 
         # The default first step shares the second's search.
-        around, k = Neighborhoods(problem), neighbor_count(self.n_neighbors)
         is_shared = self.edited_nearest_neighbours is None and is_int(self.n_neighbors)
-        rows = problem.rows_of({minority, *problem.requested} if is_shared else [minority])
-        problem.require_others(len(rows), "n_neighbors", k)
-        lists = np.full((len(target.codes), k + 1), -1)
+        searched = {minority, *problem.requested} if is_shared else {minority}
+        k = neighbor_count(self.n_neighbors)
+        problem.require_others(problem.count_of(searched), "n_neighbors", k)
+        around = Neighborhoods(problem, problem.count_of(searched), k + 1)
+        xp, rows = around.xp, around.rows_of(searched)
+        lists = xp.full((len(target.codes), k + 1), -1, np.int64)
         lists[rows, : len(lists) - 1] = around.nearest(rows, k + 1)
 
         if is_shared:
-            rows = problem.rows_of(problem.requested)
-            rejected = outvoted(target.codes, rows, around.settled(rows, lists[rows], k), "mode")
+            rows = around.rows_of(problem.requested)
+            rejected = outvoted(around, rows, around.settled(rows, lists[rows], k), "mode")
             self._record_default_step(problem, rejected)
         else:
             rejected = self._run_step(problem)
-        rows = target.rows(minority)
         if hasattr(self.n_neighbors, "predict"):
-            culprits = _culprits_by_classifier(problem, rows, clone(self.n_neighbors))
+            found = _culprits_by_classifier(problem, target.rows(minority), clone(self.n_neighbors))
+            culprits = around.device.upload(found)
         else:
+            rows = around.rows_of([minority])
             culprits = _culprits(around, rows, lists[rows])
-        rejected = np.union1d(rejected, culprits[np.isin(target.codes[culprits], large)])
+        is_culprit = around.marked(culprits) & around.marked(around.rows_of(large))
+        rejected = xp.flatnonzero(around.marked(rejected) | is_culprit)
         # Each step has kept to its own classes.
-        removed = self.removable(target, rejected, range(len(target.classes)))
-        return np.delete(np.arange(len(target.codes)), removed)
+        return all_but(problem, self.removable(problem, rejected, range(len(target.classes))))
 
-    def _record_default_step(self, problem: Problem, rejected: np.ndarray) -> None:
+    def _record_default_step(self, problem: Problem, rejected: Array) -> None:
         step = self.edited_nearest_neighbours_ = editor_like(self, kind_sel="mode")
         step.record_input(problem)
         step.record_usage(problem.index.usage())
-        kept = np.delete(np.arange(problem.table.n_rows), rejected)
-        step.sample_indices_ = by_class(problem.target, kept)
+        kept = by_class(problem, all_but(problem, rejected))
+        step.sample_indices_ = problem.index.data_device.fetch(kept)
         step.last_plan = Selection(step.sample_indices_)
 
-    def _run_step(self, problem: Problem) -> np.ndarray:
+    def _run_step(self, problem: Problem) -> Array:
         """The rows that the first step removes from a copy of the data."""
-        given, every = self.edited_nearest_neighbours, np.arange(problem.table.n_rows)
+        given, table = self.edited_nearest_neighbours, problem.container
         step = editor_like(self, kind_sel="mode") if given is None else step_of(self, given)
         if given is None and hasattr(self.n_neighbors, "predict"):
             step.n_neighbors = self.n_neighbors.n_neighbors
-        step.fit_resample(problem.container.take(every), problem.target.take(every))
+        every = np.arange(table.n_rows)
+        step.fit_resample(table.take(table.device.keep(every)), problem.target.take(every))
         self.edited_nearest_neighbours_ = step
-        return np.delete(every, step.sample_indices_)
+        return all_but(problem, problem.index.data_device.keep(step.sample_indices_))
 
 
-def _culprits(around: Neighborhoods, rows: np.ndarray, lists: np.ndarray) -> np.ndarray:
+def _culprits(around: Neighborhoods, rows: Array, lists: Array) -> Array:
     """The k neighbours of those rows that lose their vote. ``lists`` have k + 1 rows each."""
-    codes, n_others = around.codes, lists.shape[1] - 2
+    n_others = lists.shape[1] - 2
     if not n_others:  # Each row is its own only voter.
         return rows[:0]
-    voters = np.column_stack([rows, around.settled(rows, lists, n_others)])
-    loses = commonest(codes.take(voters)) != codes[rows]
+    voters = around.xp.column_stack([rows, around.settled(rows, lists, n_others)])
+    loses = around.xp.flatnonzero(around.commonest(voters) != around.codes.take(rows))
     distances = around.squared_distances(rows[loses], lists[loses])
     return lists[loses][distances < distances[:, -1:]]
 

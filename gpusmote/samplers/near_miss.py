@@ -11,6 +11,7 @@ from sklearn.utils import gen_batches
 from gpusmote.core.limits import check_neighbor_lists
 from gpusmote.core.problem import Problem, TooFewRows
 from gpusmote.core.warn import warn
+from gpusmote.devices import Array
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.cleaning import smallest_class
 from gpusmote.samplers.neighborhoods import Neighborhoods
@@ -109,35 +110,37 @@ class NearMiss(UnderSampler):
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def rows_to_keep(self, problem: Problem) -> np.ndarray:
-        target, around = problem.target, Neighborhoods(problem)
-        smallest = smallest_class(target)
-        minority, k = target.rows(smallest), _count(self.n_neighbors)
-        if len(minority) < k and problem.requested and not problem.shrink:
+    def rows_to_keep(self, problem: Problem) -> Array:
+        target, smallest = problem.target, smallest_class(problem.target)
+        n_minority, k = int(target.counts[smallest]), _count(self.n_neighbors)
+        if n_minority < k and problem.requested and not problem.shrink:
             raise TooFewRows(
                 f"n_neighbors={k} needs at least {k} rows in the smallest class, but "
                 f"{target.listed([smallest], sizes=True)}.{target.continuous_note()}",
                 "Lower n_neighbors, or pass small_classes='shrink'.",
                 "n_neighbors",
-                len(minority),
+                n_minority,
             )
         self.nn_ = _described(self.n_neighbors)
         if self.version == 3:
             self.nn_ver3_ = _described(self.n_neighbors_ver3)
 
-        kept = [target.rows(code) for code in range(len(target.classes))]
-        others = [code for code in problem.requested if code != smallest]
+        n_queries = problem.count_of(problem.requested) * is_int(self.n_neighbors)
+        around = Neighborhoods(problem, n_queries, min(k, n_minority), pool_size=n_minority)
+        xp, kept = around.xp, [around.rows_of([code]) for code in range(len(target.classes))]
+        minority, others = kept[smallest], [code for code in problem.requested if code != smallest]
         if self.version == 3:
             for code in others:
-                kept[code] = self._shortlist(problem, minority, kept[code])
+                kept[code] = self._shortlist(problem, around, minority, kept[code])
 
         # The other classes share one search.
-        scored = [np.sort(np.concatenate([kept[code] for code in others]))] if others else []
+        scored = [xp.sort(xp.concatenate([kept[code] for code in others]))] if others else []
         if smallest in problem.requested:
             scored.append(minority)
-        score = np.empty(problem.table.n_rows)
+        score = xp.empty(problem.table.n_rows)
         for rows in scored:
-            total = self._distances(problem, around, rows, minority).sum(axis=1)
+            # Columns are added one by one, so that every device rounds alike.
+            total = sum(self._distances(problem, around, rows, minority).T, xp.zeros(len(rows)))
             score[rows] = -total if self.version == 3 else total
 
         short = []
@@ -151,32 +154,38 @@ class NearMiss(UnderSampler):
                 f"NearMiss-3 shortlisted fewer rows than were asked for in {target.listed(short)}, "
                 "and keeps all of those. Raise n_neighbors_ver3 for more."
             )
-        return np.concatenate(kept)
+        return xp.concatenate(kept)
 
-    def _shortlist(self, problem: Problem, minority: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _shortlist(
+        self, problem: Problem, around: Neighborhoods, minority: Array, rows: Array
+    ) -> Array:
         """Those of the rows that are among some minority row's nearest."""
         given = self.n_neighbors_ver3
         k = min(_count(given), len(rows))
-        if not hasattr(given, "kneighbors"):
+        if hasattr(given, "kneighbors"):
+            found = rows.take(_ask(problem, given, minority, rows, k, k)[1])
+        else:
             check_neighbor_lists(len(minority), k)
-            return np.unique(problem.kneighbors(minority, rows, k))
-        return rows[np.unique(_ask(problem, given, minority, rows, k, k)[1])]
+            found = around.nearest_in(minority, rows, k)
+        return around.xp.flatnonzero(around.marked(found))
 
     def _distances(
-        self, problem: Problem, around: Neighborhoods, rows: np.ndarray, minority: np.ndarray
-    ) -> np.ndarray:
+        self, problem: Problem, around: Neighborhoods, rows: Array, minority: Array
+    ) -> Array:
         """From each row to the minority rows that score it, ascending."""
-        k = min(_count(self.n_neighbors), len(minority))
+        xp, k = around.xp, min(_count(self.n_neighbors), len(minority))
         check_neighbor_lists(len(rows), k)
         if hasattr(self.n_neighbors, "kneighbors"):
             asked = len(minority) if self.version == 2 else k
             return _ask(problem, self.n_neighbors, rows, minority, asked, k)[0]
         if self.version == 2:
             found = farthest(problem, around.space, rows, minority, k)
-            return np.sqrt(np.sort(around.squared_distances(rows, found), axis=1))
-        if rows is minority:  # Each row is its own nearest, at no distance.
-            return np.sqrt(around.distances_to(rows, minority, k)[:, :-1])
-        return np.sqrt(around.distances_to(rows, minority, k))
+            return xp.sqrt(xp.sort(around.squared_distances(rows, found), axis=1))
+        if rows is not minority:
+            return xp.sqrt(around.distances_to(rows, minority, k))
+        # Each row is its own nearest, at no distance.
+        found = around.among(minority).nearest(rows, k)[:, : k - 1] if k > 1 else rows[:, None]
+        return xp.sqrt(around.squared_distances(rows, found))
 
 
 def _described(neighbors: Any) -> Any:
@@ -188,10 +197,11 @@ def _described(neighbors: Any) -> Any:
 
 
 def _ask(
-    problem: Problem, searcher: Any, rows: np.ndarray, pool: np.ndarray, asked: int, last: int
-) -> tuple[np.ndarray, np.ndarray]:
+    problem: Problem, searcher: Any, rows: Array, pool: Array, asked: int, last: int
+) -> list[Array]:
     """The distances and positions of the ``last`` of the ``asked`` nearest that an object finds."""
-    searcher = clone(searcher, safe=False)
+    device, searcher = problem.index.data_device, clone(searcher, safe=False)
+    rows, pool = device.download(rows), device.download(pool)
     searcher.n_neighbors = asked
     X = problem.index.host_values(np.arange(problem.table.n_rows))
     searcher.fit(X[pool])
@@ -199,4 +209,4 @@ def _ask(
     for part in gen_batches(len(rows), _MOST_DISTANCES // asked + 1):
         answer = searcher.kneighbors(X[rows[part]], return_distance=True)
         distances[part], found[part] = (np.asarray(array)[:, -last:] for array in answer)
-    return distances, found
+    return device.upload_all([distances, found])

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from gpusmote.core.problem import Problem
+from gpusmote.devices import Array
+from gpusmote.samplers.cleaning import class_sizes
 from gpusmote.samplers.condensing import Condenser, Store
-from gpusmote.samplers.neighborhoods import Neighborhoods
 from gpusmote.samplers.tomek import linked_rows
 
 
@@ -45,13 +44,13 @@ class OneSidedSelection(Condenser):
     [126, 20]
     """
 
-    def rows_to_keep(self, problem: Problem) -> np.ndarray:
-        target, around = problem.target, Neighborhoods(problem)
+    def rows_to_keep(self, problem: Problem) -> Array:
+        around = self.neighborhoods(problem)
         kept = self.condensed(problem, around)
-        linked = linked_rows(around.among(np.sort(kept)))
-        counts = np.bincount(target.codes[kept])
-        return kept[~np.isin(kept, self.removable(target, linked, problem.requested, counts))]
+        linked = linked_rows(problem, around.among(around.xp.sort(kept)))
+        removed = self.removable(problem, linked, problem.requested, class_sizes(problem, kept))
+        return kept[~around.marked(removed).take(kept)]
 
-    def added_rows(self, store: Store, seeds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def added_rows(self, store: Store, seeds: Array, rows: Array) -> Array:
         store.seed(seeds)
         return store.misclassified(rows)

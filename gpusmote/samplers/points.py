@@ -13,37 +13,37 @@ from gpusmote.containers import Table
 from gpusmote.containers.arrays import ArrayTable
 from gpusmote.containers.sparse import SparseTable
 from gpusmote.core.problem import Problem
-from gpusmote.devices import fixed_sum
+from gpusmote.devices import Array, Cpu, Device, fixed_sum
 from gpusmote.neighbors import Space
-from gpusmote.neighbors.index import Request
 from gpusmote.neighbors.metric import Distance, Metric
 
 
-def nearest_points(problem: Problem, pool: Any, queries: Any, k: int) -> np.ndarray:
+def nearest_points(problem: Problem, device: Device, pool: Any, queries: Any, k: int) -> Array:
     """The positions of each query's ``k`` nearest in ``pool``.
 
-    Both are arrays of the data's device, or sparse arrays.
+    Both are arrays of ``device``, or sparse arrays. The answer is on that device.
     """
-    device, size = problem.table.device, pool.shape[0]
+    index, size = problem.index, pool.shape[0]
     if sparse.issparse(pool):
-        table: Table = SparseTable(sparse.vstack([pool, queries], format="csr"), device)
+        host = Cpu(device.threads, device.progress)
+        table: Table = SparseTable(sparse.vstack([pool, queries], format="csr"), host)
     else:
         table = ArrayTable(device.xp.concatenate([pool, queries]), device)
-    every = np.arange(table.n_rows)
+    index.choose_device(queries.shape[0], queries.shape[0] * size, table.n_rows)
+    every = table.device.xp.arange(table.n_rows)
     space = Distance(table, Metric()).space(every, np.array([0, len(every)]), None)
-    return problem.index.nearest([Request(every[size:], every[:size], k, space=space)])[0]
+    assert space is not None
+    return device.keep(index.from_outside(space, size, k))
 
 
-def farthest(
-    problem: Problem, space: Space, rows: np.ndarray, pool: np.ndarray, k: int
-) -> np.ndarray:
+def farthest(problem: Problem, space: Space, rows: Array, pool: Array, k: int) -> Array:
     """Each row's ``k`` farthest in ``pool``. ``space`` holds all rows of X.
 
     Mirror each p of the pool, and give it one more coordinate whose square is 2 (m - |p|²), where m
     is the largest |p|². Its squared distance to q is then 2 (m + |q|²) - |q - p|², so the nearest
     mirrored point is the farthest row, but for float64's rounding.
     """
-    points, size = _coordinates(space, np.append(pool, rows)), len(pool)
+    points, size = _coordinates(space, space.device.xp.concatenate([pool, rows])), len(pool)
     if sparse.issparse(points):
         xp, join = np, functools.partial(sparse.hstack, format="csr")
         norms = points[:size].multiply(points[:size]).sum(axis=1)
@@ -54,14 +54,13 @@ def farthest(
     extra = xp.sqrt(2 * (norms.max() - norms))
     mirrored = join([-points[:size], extra[:, None]])
     queries = join([points[size:], xp.zeros((len(rows), 1))])
-    return pool[nearest_points(problem, mirrored, queries, k)]
+    return pool[nearest_points(problem, space.device, mirrored, queries, k)]
 
 
-def _coordinates(space: Space, rows: np.ndarray) -> Any:
+def _coordinates(space: Space, rows: Array) -> Any:
     """Points that are as far apart as these rows. Dense ones are centred on the first."""
     if space.tight and not space.sparse:
-        index = space.device.upload(rows)
-        return space.coordinates(index, space.coordinates(index[:1]))
+        return space.coordinates(rows, space.coordinates(rows[:1]))
     values, codes, _, penalty = space.take(rows).features
     if not space.sparse:
         values = space.device.download(values).astype(np.float64)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpusmote.core.problem import Problem
-from gpusmote.neighbors.index import joined
-from gpusmote.samplers.cleaning import Cleaner
-from gpusmote.samplers.neighborhoods import Neighborhoods, first_two_tie, grouped
+from gpusmote.devices import Array
+from gpusmote.samplers.cleaning import Cleaner, class_sizes
+from gpusmote.samplers.neighborhoods import Neighborhoods, first_two_tie
 
 _FEW_ROWS = 400  # Up to here, one search of all rows costs less than two of some.
 
@@ -63,20 +63,19 @@ class TomekLinks(Cleaner):
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def rejected_rows(self, problem: Problem) -> np.ndarray:
-        return linked_rows(Neighborhoods(problem))
+    def rejected_rows(self, problem: Problem) -> Array:
+        n_queries = 2 * (problem.table.n_rows - int(problem.target.counts.max()))
+        return linked_rows(problem, Neighborhoods(problem, n_queries, 2))
 
 
-def linked_rows(around: Neighborhoods) -> np.ndarray:
+def linked_rows(problem: Problem, around: Neighborhoods) -> Array:
     """The members that are in a link with another."""
     members, ends = around.members, _Ends(around)
-    codes = around.codes[members]
     # Every link has an end outside the largest class, whose rows matter only as partners.
-    is_first = (codes != np.bincount(codes).argmax()) | (len(codes) <= _FEW_ROWS)
-    is_second = np.zeros(len(around.codes), bool)
-    is_second[members[~is_first]] = True
+    largest = int(class_sizes(problem, members).argmax())
+    is_first = (around.codes.take(members) != largest) | (len(members) <= _FEW_ROWS)
     ends.examine(members[is_first])
-    ends.examine(ends.partners(is_second))
+    ends.examine(ends.partners(around.marked(members[~is_first])))
     return ends.linked()
 
 
@@ -84,43 +83,38 @@ class _Ends:
     """The rows that could be an end of a link, since their nearest are all of other classes."""
 
     def __init__(self, around: Neighborhoods) -> None:
-        self._codes, self._around = around.codes, around
-        n = len(self._codes)
+        xp, n = around.xp, len(around.codes)
+        self._codes, self._around, self._xp = around.codes, around, xp
         #: For such a row, the squared distance to its nearest. It is NaN for any other.
-        self._gap = np.full(n, np.nan)
+        self._gap = xp.full(n, np.nan)
         #: For such a row, one of its nearest, and whether there are more.
-        self._nearest, self._is_tied = np.empty(n, np.int64), np.zeros(n, bool)
+        self._nearest, self._is_tied = xp.empty(n, np.int64), xp.zeros(n, bool)
 
-    def examine(self, rows: np.ndarray) -> None:
-        codes, found = self._codes, self._around.nearest(rows, 2)
-        is_end = codes.take(found[:, 0]) != codes[rows]
-        rows, found = rows[is_end], found[is_end]
-        distances = self._around.squared_distances(rows, found)
+    def examine(self, rows: Array) -> None:
+        around, found = self._around, self._around.nearest(rows, 2)
+        ends = around.disagree(rows, found[:, :1])
+        rows, found = rows[ends], found[ends]
+        distances = around.squared_distances(rows, found)
         self._gap[rows], self._nearest[rows] = distances[:, 0], found[:, 0]
         tied = rows[first_two_tie(distances)]
         if len(tied):
-            is_end = self._around.own_class_gap(tied) > self._gap[tied]
+            is_end = around.gaps_to_alike(tied, around.members, self._codes) > self._gap[tied]
             self._gap[tied[~is_end]], self._is_tied[tied[is_end]] = np.nan, True
 
-    def partners(self, is_wanted: np.ndarray) -> np.ndarray:
+    def partners(self, is_wanted: Array) -> Array:
         """Those of the wanted rows that may be linked to an end found so far."""
-        is_partner = np.zeros(len(is_wanted), bool)
-        is_partner[self._nearest[~np.isnan(self._gap)]] = True
-        tied = np.flatnonzero(self._is_tied)
-        if len(tied) and len(rest := np.flatnonzero(is_wanted & ~is_partner)):
-            is_partner[rest] = np.isin(self._around.gaps([rest], [tied]), self._gap[tied])
-        return np.flatnonzero(is_partner & is_wanted)
+        xp, around = self._xp, self._around
+        is_partner = around.marked(self._nearest[~xp.isnan(self._gap)])
+        tied = xp.flatnonzero(self._is_tied)
+        if len(tied) and len(rest := xp.flatnonzero(is_wanted & ~is_partner)):
+            is_partner[rest] = xp.isin(around.distances_to(rest, tied, 1)[:, 0], self._gap[tied])
+        return xp.flatnonzero(is_partner & is_wanted)
 
-    def linked(self) -> np.ndarray:
+    def linked(self) -> Array:
         """The ends that have another end of the same gap at just that distance."""
-        gap, ends = self._gap, np.flatnonzero(~np.isnan(self._gap))
-        is_linked = np.zeros(len(gap), bool)
+        xp, gap = self._xp, self._gap
+        ends, is_linked = xp.flatnonzero(~xp.isnan(gap)), xp.zeros(len(gap), bool)
         is_linked[ends] = gap[self._nearest[ends]] == gap[ends]
-        in_doubt = self._is_tied & ~is_linked
-        if in_doubt.any():
-            alike = ends[np.isin(gap[ends], gap[in_doubt])]
-            pools = [alike[some] for some in grouped(gap[alike]) if len(some) > 1]
-            asked = [pool[in_doubt[pool]] for pool in pools]
-            rows = joined(asked)
-            is_linked[rows] = self._around.gaps(asked, pools) == gap[rows]
-        return np.flatnonzero(is_linked)
+        if len(in_doubt := xp.flatnonzero(self._is_tied & ~is_linked)):
+            is_linked[in_doubt] = self._around.gaps_to_alike(in_doubt, ends, gap) == gap[in_doubt]
+        return xp.flatnonzero(is_linked)

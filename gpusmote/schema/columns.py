@@ -121,6 +121,8 @@ class Schema:
     @functools.cached_property
     def text(self) -> list[int]:
         """The columns whose type cannot be interpolated: text, categories and ragged vectors."""
+        if not (self.types or self.widths):
+            return []
         ragged = [position for position, width in self.widths.items() if not width]
         return sorted(self.of_type(Type.TEXT, Type.CATEGORY) + ragged)
 

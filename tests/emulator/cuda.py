@@ -1,17 +1,21 @@
 """The stand-in's devices, streams, events, memory pool and runtime calls."""
 
+import contextlib
 import itertools
+import weakref
 
-from .machine import cuda_error, machine
+from .machine import KernelFault, cuda_error, machine
 
 _handles = itertools.count(0x1000, 0x10)
+_addresses = itertools.count(1 << 44, 1 << 44)
+_owned = weakref.WeakValueDictionary()
 _LIMITS = {
     "MultiProcessorCount": 4,
     "MaxThreadsPerBlock": 1024,
     "MaxThreadsPerMultiProcessor": 2048,
     "MaxSharedMemoryPerBlock": 48 << 10,
     "WarpSize": 32,
-    "ClockRate": 1_500_000,
+    "ClockRate": 50_000_000,  # This makes four multiprocessors about as fast as a large card.
     "SingleToDoublePrecisionPerfRatio": 2,
 }
 
@@ -159,14 +163,61 @@ class Event:
         machine.syncs.append("Event.synchronize")
 
 
+class Memory:
+    """An entry in a device's accounts, with an address that stands for no real memory."""
+
+    def __init__(self, size, pooled=False):
+        self.ptr, self.size, self.device_id = next(_addresses), size, machine.device
+        self.pieces, _owned[self.ptr] = weakref.WeakSet(), self
+        device, charge = self.device_id, size + -size % 512
+        with machine.lock:
+            in_pool, unpooled = POOL.used_bytes(), machine.unpooled_bytes[device]
+            limit = machine.pool_limit[device]
+            if not pooled and charge > memGetInfo()[0]:
+                raise cuda_error(2)  # cudaErrorMemoryAllocation
+            if pooled and in_pool + charge > min(machine.memory_size - unpooled, limit or 2**63):
+                from cupy.cuda.memory import OutOfMemoryError
+
+                raise OutOfMemoryError(charge, in_pool, limit)
+            _charge(device, charge, pooled)
+            machine.peak_bytes[device] = max(machine.peak_bytes[device], machine.used_bytes[device])
+            machine.pool_bytes[device] = max(machine.pool_bytes[device], POOL.used_bytes())
+            machine.allocations += [size] * bool(size)
+        weakref.finalize(self, _charge, device, -charge, pooled).atexit = False
+
+
+def _charge(device, size, pooled):
+    with machine.lock:
+        machine.used_bytes[device] += size
+        machine.unpooled_bytes[device] += 0 if pooled else size
+
+
+class UnownedMemory:
+    """A piece of a `Memory`, which may overlap no other piece that is alive."""
+
+    def __init__(self, ptr, size, owner, device_id=-1):
+        self.ptr, self.size, self.device_id, self._owner = ptr, size, device_id, owner
+        whole = _owned.get(ptr >> 44 << 44)
+        if whole is None or ptr + size > whole.ptr + whole.size or ptr % 256:
+            raise KernelFault("this is not an aligned piece of live device memory")
+        if any(ptr < other.ptr + other.size and other.ptr < ptr + size for other in whole.pieces):
+            raise KernelFault("two live arrays were given the same memory")
+        whole.pieces.add(self)
+
+
+class MemoryPointer:
+    def __init__(self, mem, offset):
+        self.mem, self.ptr = mem, mem.ptr + offset
+
+
 class MemoryPool:
     """Like CuPy's, it keeps freed memory, which the device then does not report as free."""
 
     def malloc(self, size):
-        raise NotImplementedError("the stand-in knows this only as the default allocator")
+        return MemoryPointer(Memory(size, pooled=True), 0)
 
     def used_bytes(self):
-        return machine.used_bytes[machine.device]
+        return machine.used_bytes[machine.device] - machine.unpooled_bytes[machine.device]
 
     def total_bytes(self):
         return machine.pool_bytes[machine.device]
@@ -188,11 +239,30 @@ POOL = MemoryPool()
 
 
 def get_allocator():
-    return POOL.malloc if machine.foreign_bytes is None else _foreign_malloc
+    default = POOL.malloc if machine.foreign_bytes is None else _foreign_malloc
+    return machine.thread.allocator or default
+
+
+@contextlib.contextmanager
+def using_allocator(allocator):
+    thread, outer = machine.thread, machine.thread.allocator
+    thread.allocator = allocator
+    try:
+        yield
+    finally:
+        thread.allocator = outer
 
 
 def _foreign_malloc(size):
-    raise NotImplementedError
+    return POOL.malloc(size)
+
+
+def ctxGetCurrent():
+    if not machine.started or machine.forked:
+        from cupy.cuda.driver import CUDADriverError
+
+        raise CUDADriverError.__new__(CUDADriverError)  # Its message would need a driver.
+    return 1
 
 
 def is_available():
@@ -218,6 +288,7 @@ def deviceSynchronize():
 
 def memGetInfo():
     held = max(machine.pool_bytes[machine.device], machine.foreign_bytes or 0)
+    held += machine.unpooled_bytes[machine.device]
     return max(machine.memory_size - held, 0), machine.memory_size
 
 

@@ -67,7 +67,10 @@ _memory = _module(
     OutOfMemoryError=real.cupy.cuda.memory.OutOfMemoryError,
 )
 _driver = _module(
-    "cupy.cuda.driver", real.cupy.cuda.driver, CUDADriverError=real.cupy.cuda.driver.CUDADriverError
+    "cupy.cuda.driver",
+    real.cupy.cuda.driver,
+    cuda,
+    CUDADriverError=real.cupy.cuda.driver.CUDADriverError,
 )
 _compiler = _module(
     "cupy.cuda.compiler", real.cupy.cuda.compiler, CompileException=build.CompileException

@@ -27,6 +27,7 @@ class _ThreadState(threading.local):
     def __init__(self):
         self.device = 0
         self.streams = {}
+        self.allocator = None
         self.outer_devices = []
         self.entered_streams = []
 
@@ -40,13 +41,14 @@ class Machine:
 
     Logs, since the last `clear()`: `launches` of raw kernels, `operations` of CuPy and FAISS,
     `syncs` (the name of whatever made the host wait), `transfers` ("to_device" or "to_host"),
-    `waits` (of one stream on another), `peak_bytes` (by device) and `pinned_bytes` (the largest
-    host buffer that CuPy would keep).
+    `waits` (of one stream on another), `allocations` (the sizes asked of the pool or the driver),
+    `peak_bytes` (by device) and `pinned_bytes` (the largest host buffer that CuPy would keep).
     """
 
     def __init__(self):
         self.lock = threading.RLock()
-        self.used_bytes = Counter()
+        # The second is the part of the first that came straight from the driver.
+        self.used_bytes, self.unpooled_bytes = Counter(), Counter()
         self.reset()
 
     def reset(self):
@@ -56,7 +58,7 @@ class Machine:
         self.faiss_gpu = True
         self.foreign_bytes = None
         self.thread = _ThreadState()
-        self.pool_bytes = self.used_bytes.copy()
+        self.pool_bytes = self.used_bytes - self.unpooled_bytes
         self.pool_limit = Counter()
         self.pid = None
         self.clear()
@@ -65,6 +67,7 @@ class Machine:
         """Empty the logs."""
         self.launches, self.operations, self.syncs, self.transfers = [], [], [], []
         self.peak_bytes, self.pinned_bytes, self.waits = self.used_bytes.copy(), 0, []
+        self.allocations = []
 
     def transferred(self, direction, kinds="biufcV"):
         """Bytes moved in one direction, in arrays whose dtype is of these kinds."""

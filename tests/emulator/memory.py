@@ -1,6 +1,7 @@
 """Device memory: aligned, poisoned, guarded on both sides and counted.
 
-An allocation lives as long as any NumPy view of its buffer does.
+An allocation lives as long as any NumPy view of its buffer does. Each array has a buffer of its
+own. The allocators of `cuda.py` only keep the accounts.
 """
 
 import ctypes
@@ -10,8 +11,8 @@ from collections import namedtuple
 
 import numpy as np
 
-from . import asan
-from .machine import machine
+from . import asan, cuda
+from .machine import KernelFault, machine
 
 _ALIGNMENT = 512  # CuPy's pool rounds addresses and sizes to this
 _GUARD = 256
@@ -48,37 +49,23 @@ def allocate(shape, dtype, order="C"):
     dtype, device = check_dtype(dtype), machine.device
     shape = np.broadcast_shapes(shape)
     nbytes = math.prod(shape) * dtype.itemsize
-    charge = -(-nbytes // _ALIGNMENT) * _ALIGNMENT
-    _reserve(device, charge)
+    pointer = cuda.get_allocator()(nbytes)
+    if pointer.mem.size < nbytes or pointer.mem.device_id != device:
+        raise KernelFault("an allocator gave too little memory, or that of another device")
     buffer = np.empty((nbytes + 2 * _GUARD + _ALIGNMENT) // 2 + 1, np.uint16)
     buffer[:_POISONED_ENDS] = buffer[_POISONED_ENDS:][-_POISONED_ENDS:] = _POISON
     start = buffer.ctypes.data + _GUARD
     allocation = Allocation(start + -start % _ALIGNMENT, nbytes, dtype, device, weakref.ref(buffer))
     _live[id(buffer)] = allocation
-    weakref.finalize(buffer, _free, id(buffer), charge).atexit = False
+    weakref.finalize(buffer, _free, id(buffer), pointer).atexit = False
     for guard in allocation.guards():
         asan.forbid(guard, _GUARD)
     return allocation.view(allocation.ptr, shape, dtype, order=order)
 
 
-def _reserve(device, size):
-    with machine.lock:
-        used, limit = machine.used_bytes[device], machine.pool_limit[device]
-        if used + size > min(machine.memory_size, limit or math.inf):
-            from cupy.cuda.memory import OutOfMemoryError
-
-            raise OutOfMemoryError(size, used, limit)
-        machine.used_bytes[device] += size
-        for high_water in (machine.peak_bytes, machine.pool_bytes):
-            high_water[device] = max(high_water[device], used + size)
-
-
-def _free(key, charge):
-    allocation = _live.pop(key)
-    for guard in allocation.guards():
+def _free(key, pointer):
+    for guard in _live.pop(key).guards():
         asan.allow(guard, _GUARD)
-    with machine.lock:
-        machine.used_bytes[allocation.device] -= charge
 
 
 def owner(array):

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -148,25 +147,6 @@ def test_a_forked_child_is_told_so(emulated, monkeypatch):
     monkeypatch.setattr(discovery.os, "getpid", discovery.os.getppid)
     with pytest.raises(RuntimeError, match="does not survive a fork"):
         SMOTE(device="cuda").fit_resample(*imbalanced())
-
-
-def test_auto_takes_host_data_to_the_gpu_only_for_a_large_job(emulated, monkeypatch):
-    sampler = SMOTE()
-    sampler.fit_resample(*imbalanced())
-    assert sampler.device_ == "cpu" and not emulated.started
-    monkeypatch.setattr(discovery, "WORTH_A_TRIP", 1)
-    sampler.fit_resample(*imbalanced())
-    assert sampler.device_ == "cuda:0"
-
-
-def test_auto_warns_once_of_a_gpu_that_it_cannot_use(emulated, monkeypatch):
-    monkeypatch.setattr(discovery, "WORTH_A_TRIP", 1)
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for _ in range(2):
-            SMOTE().fit_resample(*imbalanced())
-    assert ["CuPy cannot be imported" in str(w.message) for w in caught] == [True]
 
 
 @pytest.mark.parametrize("params", [{"device": "cuda"}, {"engine": "tensor"}])

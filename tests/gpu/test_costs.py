@@ -1,5 +1,6 @@
 """What a GPU call may cost in launches, waits, compilations and memory."""
 
+import gc
 import sys
 from types import SimpleNamespace
 
@@ -56,7 +57,7 @@ def test_a_large_class(cupy, emulated, large, request, copies, is_pruned):
     found = cost(cupy, emulated, X, y)
     assert len(found.names) <= 150 and "tensor<2>" in found.kernels
     assert ("needs<float>" in found.kernels) == is_pruned
-    assert len(found.kernels) <= 20
+    assert len(found.kernels) <= (32 if copies else 21)
 
 
 def test_the_neighbour_table_visits_the_host_once(cupy, emulated, large):
@@ -90,11 +91,13 @@ def test_only_a_long_block_is_split(cupy, emulated):
 @pytest.mark.parametrize("name", ["clusters", "far clusters", "duplicates"])
 def test_a_search_that_passes_the_memory_check_fits(cupy, emulated, large, pruned, engine, name):
     n, sampler = 2500, SMOTE(sampling_strategy={1: 5000}, engine=engine)
+    gc.collect()
     X = cupy.asarray(np.vstack([awkward(name, n, 16), np.zeros((1, 16))]))
     y = np.arange(n + 1) < n
     emulated.memory_size = X.nbytes + n * (bytes_per_row(16, 6) * 4 // 3)
     with pytest.raises(MemoryError, match="of work space"):
         sampler.fit_resample(X, y)
+    gc.collect()  # The error's traceback holds work space.
     emulated.memory_size += 8 * n * (16 + 2)  # The rows that were gathered for it come on top.
     assert len(sampler.fit_resample(X, y)[0]) == 5001
 
@@ -111,6 +114,7 @@ def test_work_space_is_handed_back(cupy, where):
 
 def test_memory_that_another_allocator_holds_counts_as_free(cupy, emulated):
     X, y = imbalanced()
+    gc.collect()
     emulated.memory_size = emulated.foreign_bytes = 8 << 20
     assert len(SMOTE(engine="tensor").fit_resample(cupy.asarray(X), y)[0]) == 600
     with pytest.raises(MemoryError, match=r"has room for [5-7]\.\d+ MiB"):

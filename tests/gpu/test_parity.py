@@ -17,8 +17,7 @@ from tests.reference import imbalanced, same_bits
 def engine(request, cupy, monkeypatch):
     """Each engine, and the scan, on data of any size."""
     if request.param == "scan":
-        monkeypatch.setattr(gpu, "_CHEAP_SCAN", np.inf)
-        monkeypatch.setattr(gpu, "_MOST_SMALL_TERMS", np.inf)
+        monkeypatch.setattr(gpu, "_cheap_terms", lambda card: np.inf)
         return "native"
     request.getfixturevalue("large")
     if request.param == "faiss":

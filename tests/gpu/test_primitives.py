@@ -391,3 +391,65 @@ def test_search_offsets_beyond_32_bits(gpu):
     values = unfilled(gpu, (last + 1, 8), "f8")
     values[ends] = near
     assert gpu.distances(Features(values), ends, ends[::-1, None]).tolist() == [[72], [72]]
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (7, 3), (1037, 5)])
+def test_deviations(gpu, shape):
+    rng = np.random.default_rng(0)
+    values = rng.normal(3, 2, shape) * 10.0 ** rng.choice([-200, 0, 200], shape[1])
+    values[rng.random(shape) < 0.1] = np.nan
+    values[:, -1] = np.inf
+    found = gpu.deviations(gpu.upload(np.hstack([values, values]))[:, : shape[1]]).get()
+    assert same_bits(found, CPU.deviations(values)) and found[-1] == 0
+    if len(values) > 1:
+        unit = np.nanmax(abs(values[:, 0]))
+        assert found[0] / unit == pytest.approx(np.nanstd(values[:, 0] / unit))
+
+
+@pytest.mark.parametrize("kind", ["float32", "float64", "int64", "uint8"])
+def test_level_codes(gpu, kind):
+    rng = np.random.default_rng(0)
+    levels = {
+        "float32": [0.0, -0.0, np.nan, -np.nan, 1e-40, 2e-40, np.inf],
+        "float64": [0.0, -0.0, np.nan, -np.nan, 5e-324, 1.0],
+        "int64": [2**62, 2**62 + 1, -1],
+        "uint8": range(256),
+    }[kind]
+    data = rng.choice(np.array(levels, kind), (700, 4))
+    codes, counts = gpu.level_codes(Block(gpu.upload(data), kind), np.array([3, 1]))
+    for column, own, count in zip(data.T[[3, 1]], codes.get().T, counts, strict=True):
+        expected = np.unique(column, return_inverse=True)[1]
+        assert_array_equal(own[:, None] == own, expected[:, None] == expected)
+        assert count == expected.max() + 1 == own.max() + 1
+
+
+@pytest.mark.parametrize("n", [0, 1, 300])
+def test_in_turn(gpu, n):
+    rng = np.random.default_rng(0)
+    lacking = rng.integers(0, 3, n, np.int32)
+    gifts = (rng.random((n, n)) < 0.02).astype(np.int32)
+    found, takers = gpu.upload(lacking), []
+    gpu.in_turn(found, gpu.upload(gifts))
+    for i in range(n):
+        takers += [i] * int(lacking[i] > gifts[takers, i].sum())
+    CPU.in_turn(lacking, gifts)
+    assert_array_equal(found.get(), lacking)
+    assert np.flatnonzero(lacking > 0).tolist() == takers
+
+
+@pytest.mark.parametrize("value", [0.5, 1 + 2.0**-20, 1e-40, float(np.float32(1e-40)), 0.1, np.nan])
+def test_narrowed_floats_arrive_unchanged(gpu, value):
+    values = np.ones((20, 3))
+    values[-1, -1] = value
+    assert same_bits(gpu.upload_narrowed(values).get(), values)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("rows", [None, np.arange(0, 500, 3)])
+def test_rows_travel_in_pieces_on_threads(cupy, monkeypatch, order, rows):
+    monkeypatch.setattr("gpusmote.devices.transfer.PIECE_BYTES", 1000)
+    gpu, data = open_gpu(None, Cpu(3)), np.arange(3500.0).reshape(500, 7).copy(order)
+    expected = data if rows is None else data[rows]
+    there, out = gpu.upload_rows(data, rows), np.empty(expected.shape, order=order)
+    assert there.flags.c_contiguous and gpu.download(there, out) is out
+    assert_array_equal(out, expected)

@@ -1,0 +1,77 @@
+"""Which device `device="auto"` takes for host data."""
+
+import sys
+import warnings
+from types import SimpleNamespace
+
+import pytest
+
+from gpusmote import SMOTE, SMOTEENN
+from gpusmote.devices import Cpu, discovery
+from gpusmote.devices.workload import Workload
+from tests.reference import imbalanced
+
+pytestmark = pytest.mark.usefixtures("auto")
+
+
+def smote_on(rows, width, minority):
+    return Workload(minority, minority**2, width, 4 * width, minority, rows - 2 * minority)
+
+
+def device_of(sampler, counts):
+    sampler.fit_resample(*imbalanced(counts, 16))
+    return sampler.device_
+
+
+@pytest.mark.parametrize("threads", [2, 16, 64])
+@pytest.mark.parametrize("shape", [(1_000_000, 32, 50_000), (100_000, 768, 10_000)])
+def test_a_started_gpu_gets_large_jobs_whatever_the_cores(cupy, emulated, shape, threads):
+    cupy.zeros(1)
+    assert discovery.device_for(smote_on(*shape), Cpu(threads)).is_gpu
+    assert not discovery.device_for(smote_on(1000, 20, 100), Cpu(threads)).is_gpu
+
+
+def test_cuda_is_started_only_for_work_that_repays_it(cupy, emulated):
+    assert device_of(SMOTE(n_jobs=1), (6000, 1500)) == "cpu" and not emulated.started
+    cupy.zeros(1)
+    assert device_of(SMOTE(n_jobs=1), (6000, 1500)) == "cuda:0"
+    assert device_of(SMOTE(n_jobs=1), (300, 40)) == "cpu"
+
+
+def test_one_long_job_repays_the_start(emulated):
+    assert discovery.device_for(smote_on(10_000_000, 32, 500_000), Cpu(16)).is_gpu
+
+
+def test_many_short_jobs_repay_the_start_together(emulated):
+    work = smote_on(200_000, 32, 10_000)
+    chosen = [discovery.device_for(work, Cpu(4)).is_gpu for _ in range(100)]
+    assert not any(chosen[:5]) and chosen == sorted(chosen) and chosen[-1]
+
+
+def test_a_start_by_torch_counts(emulated, monkeypatch):
+    work = smote_on(200_000, 32, 10_000)
+    cuda = SimpleNamespace(is_initialized=lambda: True)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    assert discovery.device_for(work, Cpu(4)).is_gpu
+
+
+def test_a_card_that_others_have_filled_is_left_alone(cupy, emulated):
+    cupy.zeros(1)
+    emulated.memory_size = 50 << 20
+    assert not discovery.device_for(smote_on(200_000, 32, 10_000), Cpu(4)).is_gpu
+
+
+def test_the_cleaning_to_come_counts_for_the_first_step(cupy, emulated):
+    cupy.zeros(1)
+    assert device_of(SMOTE(n_jobs=1), (1500, 40)) == "cpu"
+    sampler = SMOTEENN(n_jobs=1, engine="native")
+    assert device_of(sampler, (1500, 40)) == sampler.smote_.device_ == "cuda:0"
+
+
+def test_a_gpu_that_cannot_be_used_is_warned_of_once(emulated, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    work = smote_on(10_000_000, 32, 500_000)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert [discovery.device_for(work, Cpu()).name for _ in range(2)] == ["cpu", "cpu"]
+    assert ["CuPy cannot be imported" in str(w.message) for w in caught] == [True]
