@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks import data, peers
 from benchmarks.harness import OURS, Case, Contenders, Facts, Options, Timing
-from gpusmote.neighbors import certificate
+from gpusmote.neighbors.search import certificate
 
 _GROWTH = {f"{OURS} {data.short(n)}": n for n in (10_000, 100_000, 1_000_000)}
 _UNPRUNED, _IVF = f"{OURS} with no trial", f"{OURS} ivf"

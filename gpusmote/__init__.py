@@ -35,7 +35,7 @@ _HOMES = {
     "SMOTETomek": "samplers.combined",
     "SVMSMOTE": "samplers.svm",
     "TomekLinks": "samplers.tomek",
-    "compare": "evaluation.comparison",
+    "compare": "evaluation.compare.comparison",
     "report": "reporting",
 }
 __all__ = list(_HOMES)
@@ -45,7 +45,7 @@ _MODULES = ("combine", "over_sampling", "pipeline", "under_sampling")
 if TYPE_CHECKING:
     from gpusmote.core.plan import Provenance as Provenance
     from gpusmote.evaluation.classifier import ResampledClassifier as ResampledClassifier
-    from gpusmote.evaluation.comparison import compare as compare
+    from gpusmote.evaluation.compare.comparison import compare as compare
     from gpusmote.reporting import report as report
     from gpusmote.samplers.adasyn import ADASYN as ADASYN
     from gpusmote.samplers.all_knn import AllKNN as AllKNN

@@ -18,9 +18,9 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 
 from gpusmote import migration
-from gpusmote.evaluation.fitting import fit_output, fit_pipeline
-from gpusmote.evaluation.nested import has_sampler, is_passthrough, is_sampler
-from gpusmote.evaluation.steps import Steps, route
+from gpusmote.evaluation.pipeline.fitting import fit_output, fit_pipeline
+from gpusmote.evaluation.pipeline.nested import has_sampler, is_passthrough, is_sampler
+from gpusmote.evaluation.pipeline.steps import Steps, route
 
 __all__ = ["Pipeline", "make_pipeline"]
 

@@ -1,5 +1,5 @@
-// The error bound, before and after a shortlist. The NumPy twins are gpusmote/neighbors/bound.py
-// and `_rerank` in gpusmote/neighbors/host.py.
+// The error bound, before and after a shortlist. The NumPy twins are gpusmote/neighbors/cpu/bound.py
+// and `_rerank` in gpusmote/neighbors/cpu/search.py.
 #include "rows.cuh"
 
 // A report is two counts, of the queries that are open and of those whose lists broke the bound,

@@ -1,4 +1,4 @@
-// Finds equal rows. The NumPy twin is `_first_copies` in gpusmote/neighbors/duplicates.py.
+// Finds equal rows. The NumPy twin is `_first_copies` in gpusmote/neighbors/search/duplicates.py.
 #include "random.cuh"
 #include "rows.cuh"
 

@@ -1,5 +1,5 @@
 // Turns the k nearest distinct rows into the k nearest rows. The NumPy twin is `_expand` in
-// gpusmote/neighbors/duplicates.py.
+// gpusmote/neighbors/search/duplicates.py.
 #include "common.cuh"
 
 // Query i has the list of distinct row answer[i]. The copies of distinct row d are members[starts[d]]

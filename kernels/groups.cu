@@ -1,5 +1,5 @@
 // Groups rows around centres, and finds the groups that a block of queries needs.
-// The NumPy twin, which explains the method, is gpusmote/neighbors/pruning.py.
+// The NumPy twin, which explains the method, is gpusmote/neighbors/cpu/pruning.py.
 //
 // All products are of type T, on coordinates that are centred and scaled as an engine's are. A
 // centre *is* its rounded coordinates, so only the rows' coordinates and the sums have errors.
@@ -201,7 +201,7 @@ assign(const Rows rows, const Centres<T> centres, const i64* __restrict__ picks,
 // come to at most |c|^2 + 2 L |c| <= 2 |c|^2 + L^2, and errs by at most `gamma` of that. Four
 // scores decide, two of q and two of y, so they err by 4 gamma (|a|^2 + |b|^2 + L^2) in all. No
 // other centre appears in that, so a few far rows do not spoil the pruning of the rest.
-// `_allowance` in gpusmote/neighbors/gpu_pruning.py counts the roundings.
+// `_allowance` in gpusmote/neighbors/gpu/pruning.py counts the roundings.
 struct Allowance {
     double gamma;
     // This exceeds all that those sums, or any other here, may lose by being flushed to zero.

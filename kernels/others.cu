@@ -2,7 +2,7 @@
 // gpusmote/devices/cpu.py.
 #include "common.cuh"
 
-// Rows of such values have a range that needs no rescaling: see gpusmote/neighbors/magnitudes.py.
+// Rows of such values have a range that needs no rescaling: see gpusmote/neighbors/distance/magnitudes.py.
 __device__ __forceinline__ bool is_ordinary(double x) {
     return x == 0.0 || (0x1p-140 <= fabs(x) && fabs(x) <= 0x1p480);
 }

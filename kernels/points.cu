@@ -1,5 +1,5 @@
 // Prepares rows for an engine. The NumPy twins are `centre` and `points` in
-// gpusmote/neighbors/space.py.
+// gpusmote/neighbors/search/space.py.
 #include "ptx.cuh"
 #include "rows.cuh"
 

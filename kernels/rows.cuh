@@ -1,5 +1,5 @@
 // The rows of a search. The NumPy twins are `distances` in gpusmote/devices/cpu.py and
-// `coordinates` in gpusmote/neighbors/space.py.
+// `coordinates` in gpusmote/neighbors/search/space.py.
 #pragma once
 #include "common.cuh"
 

@@ -1,5 +1,5 @@
 // The k nearest by the exact distance to every row of a pool, with no engine and no certificate.
-// The NumPy twin is `_scan` in gpusmote/neighbors/host.py.
+// The NumPy twin is `_scan` in gpusmote/neighbors/cpu/search.py.
 #include "rows.cuh"
 
 constexpr int QUERIES = THREADS / WARP;

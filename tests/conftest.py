@@ -106,16 +106,16 @@ def auto(cupy):
 @pytest.fixture
 def large(monkeypatch):
     """A GPU treats every class as a large one, which goes to an engine and not to a scan."""
-    monkeypatch.setattr("gpusmote.neighbors.gpu._MOST_CHEAP_SCANS", 0)
-    monkeypatch.setattr("gpusmote.neighbors.gpu.GpuSearch._cheap_scan", 10_000)
+    monkeypatch.setattr("gpusmote.neighbors.gpu.search._MOST_CHEAP_SCANS", 0)
+    monkeypatch.setattr("gpusmote.neighbors.gpu.search.GpuSearch._cheap_scan", 10_000)
 
 
 @pytest.fixture
 def pruned(monkeypatch):
     """Every search by an engine that can prune does so, with a few groups."""
-    monkeypatch.setattr("gpusmote.neighbors.certificate._TRIAL_PAIRS", 0)
-    monkeypatch.setattr("gpusmote.neighbors.pruning._count", lambda *_: 14)
-    monkeypatch.setattr("gpusmote.neighbors.pruning._pays", lambda *_: True)
+    monkeypatch.setattr("gpusmote.neighbors.search.certificate._TRIAL_PAIRS", 0)
+    monkeypatch.setattr("gpusmote.neighbors.cpu.pruning._count", lambda *_: 14)
+    monkeypatch.setattr("gpusmote.neighbors.cpu.pruning._pays", lambda *_: True)
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def imitate(architecture):
     """Patch CuPy's compiler and the product's `Card`. Returns the function that undoes this."""
     import cupy
 
-    from gpusmote.devices.cuda import Card
+    from gpusmote.devices.gpu import Card
 
     load = cupy.RawModule
 
@@ -49,5 +49,5 @@ def imitate(architecture):
 
     patch = pytest.MonkeyPatch()
     patch.setattr(cupy, "RawModule", PtxModule)
-    patch.setattr("gpusmote.devices.cuda._card", lambda _: Card(architecture, *CARDS[architecture]))
+    patch.setattr("gpusmote.devices.gpu._card", lambda _: Card(architecture, *CARDS[architecture]))
     return patch.undo

@@ -22,8 +22,8 @@ from gpusmote.io.console import Refusal, progress
 from gpusmote.io.features import FileFeatures
 from gpusmote.io.source import Source, concatenated, rows_like
 from gpusmote.io.targets import MadeTarget
-from gpusmote.neighbors import statistics
-from gpusmote.neighbors.metric import Metric
+from gpusmote.neighbors.distance import statistics
+from gpusmote.neighbors.distance.metric import Metric
 
 
 class OutputBatch(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 
 import gpusmote
 from gpusmote.cli.arguments import METHODS
-from gpusmote.core.target import Target
+from gpusmote.core.targets.base import Target
 from gpusmote.io.classes import Classes, read_classes
 from gpusmote.io.console import Refusal, explain, listed, say
 from gpusmote.io.features import FileFeatures

@@ -10,11 +10,11 @@ from gpusmote.io import formats
 from gpusmote.io.classes import read_classes
 from gpusmote.io.console import Refusal, say
 from gpusmote.io.features import FileFeatures
-from gpusmote.io.inputs import Inputs
-from gpusmote.io.names import place_of
-from gpusmote.io.staging import Staging
+from gpusmote.io.storage.inputs import Inputs
+from gpusmote.io.storage.names import place_of
+from gpusmote.io.storage.staging import Staging
 from gpusmote.reporting import make_report
-from gpusmote.reporting.command_advice import CommandAdvice
+from gpusmote.reporting.render.command_advice import CommandAdvice
 
 
 def run(options: argparse.Namespace) -> int:

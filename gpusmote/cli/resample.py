@@ -17,15 +17,15 @@ from gpusmote.cli.jobs import InMemory, OutputBatch, Streaming, originals
 from gpusmote.cli.methods import announce, make_sampler, read_target
 from gpusmote.cli.versions import versions
 from gpusmote.core import strategy
-from gpusmote.core.target import Target
+from gpusmote.core.targets.base import Target
 from gpusmote.devices.threads import thread_count
 from gpusmote.io import formats
 from gpusmote.io.console import Refusal, listed, progress, say
 from gpusmote.io.features import FileFeatures
-from gpusmote.io.inputs import Inputs
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Source
-from gpusmote.io.staging import Staging
+from gpusmote.io.storage.inputs import Inputs
+from gpusmote.io.storage.staging import Staging
 
 _MOST_CLASSES_SHOWN = 20
 

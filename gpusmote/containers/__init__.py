@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.containers.arrays import ArrayTable, ListTable
+from gpusmote.containers.arrays.dense import ArrayTable, ListTable
+from gpusmote.containers.arrays.objects import ObjectFrame, ObjectTable
 from gpusmote.containers.base import Columns, Lineage, RowSource, Table
-from gpusmote.containers.frame_table import FrameTable
-from gpusmote.containers.objects import ObjectFrame, ObjectTable
+from gpusmote.containers.frames.table import FrameTable
 from gpusmote.devices import Device
 from gpusmote.devices.discovery import open_gpu
 from gpusmote.schema.levels import by_value, exact_array
@@ -67,7 +67,7 @@ def read_once(data: Any) -> Any:
         return data
     if not importlib.util.find_spec("pyarrow"):
         raise TypeError(f"Reading a {type(data).__name__} needs pyarrow. Run: pip install pyarrow")
-    from gpusmote.containers.arrow import read_stream
+    from gpusmote.containers.frames.arrow import read_stream
 
     return read_stream(data)
 
@@ -79,12 +79,12 @@ def as_table(data: Any, host: Device, role: str) -> Table:
     if is_instance(data, "cupy", "ndarray"):
         return ArrayTable(data, open_gpu(data.device.id, host))
     if is_instance(data, "torch", "Tensor") or is_instance(data, "jax", "Array"):
-        from gpusmote.containers.tensors import tensor_table
+        from gpusmote.containers.arrays.tensors import tensor_table
 
         return tensor_table(data, host)
     refuse_lazy(data, role)
     if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
-        from gpusmote.containers.sparse import SparseTable
+        from gpusmote.containers.arrays.sparse import SparseTable
 
         return SparseTable(data, host)
     if isinstance(data, (list, tuple, range)):
@@ -135,35 +135,35 @@ def is_accelerated(data: Any) -> bool:
 
 def _frame_table(data: Any, host: Device, role: str) -> Table | None:
     if is_accelerated(data):
-        from gpusmote.containers.cudf import accelerated_frame
+        from gpusmote.containers.frames.cudf import accelerated_frame
 
         if (on_gpu := accelerated_frame(data, host)) is not None:
             return FrameTable(on_gpu)
     if is_instance(data, "pandas", *_FRAMES):
-        from gpusmote.containers.pandas import PandasFrame
-        from gpusmote.containers.pandas_sparse import SparseFrameTable, is_mostly_sparse
+        from gpusmote.containers.frames.pandas import PandasFrame
+        from gpusmote.containers.frames.pandas_sparse import SparseFrameTable, is_mostly_sparse
 
         frame = PandasFrame(data, host)
         is_sparse = role != "y" and is_mostly_sparse(frame)
         return SparseFrameTable(frame) if is_sparse else FrameTable(frame)
     if is_instance(data, "polars", *_FRAMES):
-        from gpusmote.containers.polars import PolarsFrame
+        from gpusmote.containers.frames.polars import PolarsFrame
 
         return FrameTable(PolarsFrame(data, host))
     if is_instance(data, "pyarrow", *_ARROW):
-        from gpusmote.containers.arrow import ArrowFrame
+        from gpusmote.containers.frames.arrow import ArrowFrame
 
         return FrameTable(ArrowFrame(data, host))
     if is_instance(data, "cudf", *_FRAMES):
-        from gpusmote.containers.cudf import CudfFrame
+        from gpusmote.containers.frames.cudf import CudfFrame
 
         return FrameTable(CudfFrame(data, open_gpu(None, host)))
     if is_instance(data, "datasets.arrow_dataset", "Dataset"):
-        from gpusmote.containers.hugging_face import DatasetFrame, DatasetTable
+        from gpusmote.containers.frames.hugging_face import DatasetFrame, DatasetTable
 
         return DatasetTable(DatasetFrame(data, host))
     if is_instance(data, "datasets.arrow_dataset", "Column"):
-        from gpusmote.containers.hugging_face import ColumnFrame, is_transformed
+        from gpusmote.containers.frames.hugging_face import ColumnFrame, is_transformed
 
         if is_transformed(data):
             return _list_table(list(data), host, role)

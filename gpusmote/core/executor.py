@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers import Lineage, Table
-from gpusmote.containers.chunks import Chunks
+from gpusmote.containers.vectors.chunks import Chunks
 from gpusmote.core.generator import RowGenerator
 from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Block, Device, Parents, sparse
+from gpusmote.neighbors.distance.mirror import Mirror, blocks_on
 from gpusmote.neighbors.index import NeighborIndex
-from gpusmote.neighbors.mirror import Mirror, blocks_on
 
 _TILES_PER_TASK = 16
 # An output of up to this many cells is quicker to make by rows and then transpose.

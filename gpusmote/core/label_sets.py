@@ -16,7 +16,7 @@ from scipy import sparse
 
 from gpusmote.containers import Lineage, Table, indicators
 from gpusmote.core.plan import Plan
-from gpusmote.core.target import Target, host_values
+from gpusmote.core.targets.base import Target, host_values
 from gpusmote.devices import Cpu, DrawTables, Parents
 
 _ACCEPTED = "MLSMOTE takes a matrix of 0s and 1s as y, with a column for each label"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpusmote.containers import RowSource, Table
-from gpusmote.containers.arrays import ArrayTable, ListTable
+from gpusmote.containers.arrays.dense import ArrayTable, ListTable
 from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory
 

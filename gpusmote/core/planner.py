@@ -14,7 +14,7 @@ from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array, Cpu, Device, DrawTables, rng
 from gpusmote.devices.base import CLASS_PLAN
-from gpusmote.neighbors.index import Request, extent_of, is_neighbors_object, joined
+from gpusmote.neighbors.request import Request, extent_of, is_neighbors_object, joined
 
 # With this many draws for each seed, over 95% of seeds are used, so it does not pay to find which.
 _DRAWS_TO_COVER = 3

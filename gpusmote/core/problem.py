@@ -13,13 +13,14 @@ import numpy as np
 
 from gpusmote.containers import RowSource, Table, as_table
 from gpusmote.core.limits import check_neighbor_lists, check_shapes
-from gpusmote.core.target import Target
+from gpusmote.core.targets.base import Target
 from gpusmote.core.warn import warn
 from gpusmote.devices import Array, Cpu, call, rng
 from gpusmote.devices.threads import thread_count
-from gpusmote.neighbors import statistics
-from gpusmote.neighbors.index import NeighborIndex, Request, neighbor_count
-from gpusmote.neighbors.metric import Distance, Metric
+from gpusmote.neighbors.distance import statistics
+from gpusmote.neighbors.distance.metric import Distance, Metric
+from gpusmote.neighbors.index import NeighborIndex
+from gpusmote.neighbors.request import Request, neighbor_count
 from gpusmote.schema import Schema
 from gpusmote.schema.roles import names_warning
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.core.target import Target
+from gpusmote.core.targets.base import Target
 
 OVER, UNDER, CLEAN = "over-sampling", "under-sampling", "clean-sampling"
 _PERCENTAGE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*")

@@ -11,15 +11,15 @@ import numpy as np
 from gpusmote.containers import Table, as_table
 from gpusmote.containers.sources import Excerpt
 from gpusmote.core.problem import Counts
-from gpusmote.core.target import Target
+from gpusmote.core.targets.base import Target
 from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.partitions import store
 from gpusmote.dask.rows import Collection
 from gpusmote.devices import Cpu
 from gpusmote.devices.threads import thread_count
-from gpusmote.neighbors import statistics
-from gpusmote.neighbors.metric import Distance, Metric
+from gpusmote.neighbors.distance import statistics
+from gpusmote.neighbors.distance.metric import Distance, Metric
 from gpusmote.schema import Schema
 
 _GROUP_BYTES = 32 << 20  # Small classes travel together up to this size, to keep the graph small.

@@ -12,7 +12,7 @@ import numpy as np
 from gpusmote.containers import Table, as_table
 from gpusmote.containers.sources import Header
 from gpusmote.core.problem import Counts, Problem, prepare
-from gpusmote.core.target import Target
+from gpusmote.core.targets.base import Target
 from gpusmote.dask.categories import Categories
 from gpusmote.dask.classes import GrowingClasses, Piece
 from gpusmote.dask.cluster import Cluster
@@ -21,7 +21,7 @@ from gpusmote.dask.rows import Collection
 from gpusmote.dask.search import ClusterIndex
 from gpusmote.dask.survey import shape_of
 from gpusmote.devices import Cpu
-from gpusmote.neighbors.metric import Distance
+from gpusmote.neighbors.distance.metric import Distance
 
 if TYPE_CHECKING:
     from gpusmote.samplers.base import Sampler

@@ -17,7 +17,7 @@ from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Plan, Selection
 from gpusmote.core.problem import Counts
-from gpusmote.core.target import Labels, Target
+from gpusmote.core.targets.base import Labels, Target
 from gpusmote.dask.classes import GrowingClasses
 from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.graph import Graph, later

@@ -12,9 +12,10 @@ import numpy as np
 from gpusmote.dask.categories import Categories
 from gpusmote.dask.classes import GrowingClasses, Piece
 from gpusmote.dask.graph import later
-from gpusmote.neighbors.dispatch import bytes_per_row
-from gpusmote.neighbors.index import Found, NeighborIndex, Request, Usage
-from gpusmote.neighbors.metric import Distance
+from gpusmote.neighbors.distance.metric import Distance
+from gpusmote.neighbors.index import Found, NeighborIndex, Usage
+from gpusmote.neighbors.request import Request
+from gpusmote.neighbors.search.dispatch import bytes_per_row
 
 if TYPE_CHECKING:
     from gpusmote.samplers.base import Sampler

@@ -15,7 +15,7 @@ from dask.task_spec import TaskRef
 
 from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.pieces import dtypes_of, empty, is_array, pick
-from gpusmote.neighbors import statistics
+from gpusmote.neighbors.distance import statistics
 from gpusmote.schema.levels import is_missing
 
 _MARKED_GPU_ROWS = 1024  # A checksum is made on the host, so it reads only these of a GPU array.

@@ -17,13 +17,13 @@ from gpusmote.devices.base import Array
 from gpusmote.devices.cpu import take_rows
 
 if TYPE_CHECKING:
-    from gpusmote.devices.cuda import Cuda
+    from gpusmote.devices.gpu import Gpu
 
 PIECE_BYTES = 1 << 22
 _MOST_THREADS = 8
 
 
-def send(device: Cuda, data: Any, rows: np.ndarray | None, out: Array) -> None:
+def send(device: Gpu, data: Any, rows: np.ndarray | None, out: Array) -> None:
     """Fill ``out`` with some rows of a host array of any layout, or with all of them."""
 
     def move(part: slice, stream: Any) -> None:
@@ -35,7 +35,7 @@ def send(device: Cuda, data: Any, rows: np.ndarray | None, out: Array) -> None:
     _in_pieces(device, out, move)
 
 
-def fetch(device: Cuda, array: Array, out: np.ndarray) -> None:
+def fetch(device: Gpu, array: Array, out: np.ndarray) -> None:
     """Copy a contiguous array of the device into a host array of any layout."""
 
     def move(part: slice, stream: Any) -> None:
@@ -47,7 +47,7 @@ def fetch(device: Cuda, array: Array, out: np.ndarray) -> None:
     _in_pieces(device, array, move)
 
 
-def _in_pieces(device: Cuda, array: Array, move: Callable[[slice, Any], None]) -> None:
+def _in_pieces(device: Gpu, array: Array, move: Callable[[slice, Any], None]) -> None:
     cuda, step = device.xp.cuda, max(1, PIECE_BYTES * len(array) // max(1, array.nbytes))
     parts = [slice(start, start + step) for start in range(0, len(array), step)]
     if len(parts) <= 1:

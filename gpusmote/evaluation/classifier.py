@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpusmote import migration
 from gpusmote.containers import read_once
-from gpusmote.evaluation.fitting import fit_resampled
+from gpusmote.evaluation.pipeline.fitting import fit_resampled
 
 _PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 

@@ -8,10 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.evaluation.scoring import METRICS
-from gpusmote.reporting.figures import LITERAL
-from gpusmote.reporting.markup import Block, Grid, Text, as_html, as_page, as_text, plain, shown
+from gpusmote.evaluation.compare.scoring import METRICS
 from gpusmote.reporting.plot_data import COLOURS
+from gpusmote.reporting.render.figures import LITERAL
+from gpusmote.reporting.render.markup import (
+    Block,
+    Grid,
+    Text,
+    as_html,
+    as_page,
+    as_text,
+    plain,
+    shown,
+)
 
 BASELINE = "no resampling"
 #: No more metrics than these fit side by side, as text or as panels.

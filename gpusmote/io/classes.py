@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.containers import as_table
-from gpusmote.core.target import Labels
+from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
+from gpusmote.io.columnar.parquet_types import storage
 from gpusmote.io.console import Refusal, progress
-from gpusmote.io.parquet_types import storage
 from gpusmote.io.source import Source, fold
 
 MOST_CLASSES = 65_536

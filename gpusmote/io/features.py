@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.containers import Table, as_table
-from gpusmote.containers.arrow import NUMBERS_KEY
+from gpusmote.containers.frames.arrow import NUMBERS_KEY
 from gpusmote.devices import Cpu
 from gpusmote.io.console import Refusal, listed, say
 from gpusmote.io.source import Source

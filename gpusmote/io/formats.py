@@ -6,11 +6,11 @@ import argparse
 import re
 
 from gpusmote.io.console import Refusal, listed, say
-from gpusmote.io.inputs import Inputs
-from gpusmote.io.names import CSV, file_format, is_folder, place_of
 from gpusmote.io.sink import Sink
 from gpusmote.io.source import Source
-from gpusmote.io.staging import Staging
+from gpusmote.io.storage.inputs import Inputs
+from gpusmote.io.storage.names import CSV, file_format, is_folder, place_of
+from gpusmote.io.storage.staging import Staging
 
 
 def open_source(
@@ -20,7 +20,7 @@ def open_source(
     parts, name = inputs.fetch(staging.scratch), inputs.name
     source: Source
     if parts[0].format in CSV:
-        from gpusmote.io.csv_source import CsvSource
+        from gpusmote.io.csv.source import CsvSource
 
         source = CsvSource(name, parts, options, staging.scratch, verbatim=output_format == "csv")
     elif parts[0].format == "npy":
@@ -28,7 +28,7 @@ def open_source(
 
         source = NpySource(parts, options, packed=output_format == "npy")
     else:
-        from gpusmote.io.columnar import ColumnarSource
+        from gpusmote.io.columnar.source import ColumnarSource
 
         source = ColumnarSource(name, parts, options, fixed_levels=output_format == "arrow")
     if not source.n_rows:
@@ -73,15 +73,15 @@ def open_sink(options: argparse.Namespace, inputs: Inputs, staging: Staging) -> 
         raise Refusal("--labels-output is only for a .npy OUTPUT; a table holds its own labels")
     output = staging.claim(place, folder)
     if kind == "parquet":
-        from gpusmote.io.parquet import ParquetSink
+        from gpusmote.io.columnar.parquet import ParquetSink
 
         return ParquetSink(staging, output, folder)
     compressed = kind in CSV and place.name.lower().endswith(".gz")
     file = staging.open(output, f"part-00000.{kind}{'.gz' * compressed}" if folder else "")
     if kind in CSV:
-        from gpusmote.io.csv_sink import CsvSink
+        from gpusmote.io.csv.sink import CsvSink
 
         return CsvSink(file, options, tabs=kind == "tsv", compressed=compressed)
-    from gpusmote.io.ipc import IpcSink
+    from gpusmote.io.columnar.ipc import IpcSink
 
     return IpcSink(file)

@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib import format as npy
 
-from gpusmote.io.buckets import Place
+from gpusmote.io.columnar.parquet_types import extension_name
 from gpusmote.io.console import Refusal
-from gpusmote.io.parquet_types import extension_name
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Part, Source, batch_rows
-from gpusmote.io.staging import Staging
+from gpusmote.io.storage.buckets import Place
+from gpusmote.io.storage.staging import Staging
 
 _LABELS = "label"
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from gpusmote.containers import as_table
 from gpusmote.core.label_sets import LabelSets
-from gpusmote.core.ranges import Ranges
-from gpusmote.core.target import Target
+from gpusmote.core.targets.base import Target
+from gpusmote.core.targets.ranges import Ranges
 from gpusmote.devices import Cpu
 from gpusmote.io.console import Refusal
 from gpusmote.io.npy import pack, unpack

@@ -3,9 +3,9 @@
 ``index.py`` is the way in, and ``certificate.py`` explains how the search works.
 """
 
-from gpusmote.neighbors.dispatch import Dispatcher
-from gpusmote.neighbors.gpu_space import dense_space
-from gpusmote.neighbors.query import Query
-from gpusmote.neighbors.space import Space
+from gpusmote.neighbors.gpu.space import dense_space
+from gpusmote.neighbors.search.dispatch import Dispatcher
+from gpusmote.neighbors.search.query import Query
+from gpusmote.neighbors.search.space import Space
 
 __all__ = ["Dispatcher", "Query", "Space", "dense_space"]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,34 +15,22 @@ from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import device_for, named_device
 from gpusmote.devices.workload import Workload
 from gpusmote.neighbors import Dispatcher, Query, Space
-from gpusmote.neighbors.dispatch import bytes_per_row, usual_bytes_per_row
-from gpusmote.neighbors.metric import Distance
-from gpusmote.neighbors.mirror import Mirror, MirroredDistance
-from gpusmote.neighbors.query import count_below
+from gpusmote.neighbors.distance.metric import Distance
+from gpusmote.neighbors.distance.mirror import Mirror, MirroredDistance
+from gpusmote.neighbors.request import (
+    Request,
+    ascends,
+    extent_of,
+    is_neighbors_object,
+    lay_out,
+    union,
+)
+from gpusmote.neighbors.search.dispatch import bytes_per_row, usual_bytes_per_row
+from gpusmote.neighbors.search.query import count_below
 
 #: On the CPU and on a GPU: a larger pool is searched alone, with a trial and pruning of its own.
 _SHARED_POOL_ROWS = {False: 3000, True: 32768}
 _BATCH_CELLS = {False: 1 << 22, True: 1 << 26}
-
-
-class Request(NamedTuple):
-    """Asks for the nearest others in ``pool`` of each of ``rows``, which ascend.
-
-    The rows need not be in the pool. A tie goes to the row that comes first in the pool.
-    """
-
-    rows: np.ndarray
-    pool: np.ndarray
-    #: How many: a number, or a scikit-learn style neighbours object that is to find them.
-    neighbors: Any
-    #: The distance between two categories, if it is not the metric's own.
-    mismatch: float | None = None
-
-    @property
-    def k(self) -> int:
-        """The neighbours that each row gets: fewer than asked where the pool is too small."""
-        k, size = neighbor_count(self.neighbors), len(self.pool)
-        return k if k < size else size - bool(np.isin(self.rows, self.pool).any())
 
 
 class Found(NamedTuple):
@@ -66,16 +53,6 @@ class Usage(NamedTuple):
     engine: str | None
     #: The lowest recall that an approximate search measured.
     recall: float
-
-
-def is_neighbors_object(neighbors: Any) -> bool:
-    """Whether a neighbours parameter is an object that searches, and not a number."""
-    return hasattr(neighbors, "kneighbors")
-
-
-def neighbor_count(neighbors: Any) -> int:
-    """An object's ``n_neighbors`` counts the row itself, as in imbalanced-learn."""
-    return int(neighbors.n_neighbors - 1 if hasattr(neighbors, "kneighbors") else neighbors)
 
 
 class NeighborIndex:
@@ -144,7 +121,7 @@ class NeighborIndex:
         is_settled = self.mirror and self.mirror.rows is None
         if is_settled or table.device.is_gpu or (self._is_chosen and not self.device.is_gpu):
             return
-        held = None if rows is None else _union(rows, table.n_rows)
+        held = None if rows is None else union(rows, table.n_rows)
         n_read = table.n_rows if held is None else len(held)
         device = self.choose_device(queries, pairs, n_read, new_rows)
         if not (device.is_gpu and isinstance(table, Table)):
@@ -281,11 +258,11 @@ class NeighborIndex:
 
     def _search(self, requests: list[Request], distances: bool) -> tuple[Array, ...]:
         """The neighbours and, if asked, their distances; nothing if these cannot share a space."""
-        device, layout = self.data_device, _lay_out(requests)
+        device, layout = self.data_device, lay_out(requests)
         query, mismatch, space = layout.query, requests[0].mismatch, None
         rows = layout.rows
         if device.is_gpu:
-            is_every_row = len(rows) == self.distance.table.n_rows and _ascends(rows)
+            is_every_row = len(rows) == self.distance.table.n_rows and ascends(rows)
             rows = device.xp.arange(len(rows)) if is_every_row else device.keep(rows)
             if not distances and layout.order is None and not is_every_row:
                 space = self._space_to_scan(rows, query, mismatch)
@@ -326,7 +303,7 @@ class NeighborIndex:
             raise ValueError(
                 "A neighbours object cannot measure categories. Pass the number of neighbours."
             )
-        layout, size = _lay_out([request]), len(request.pool)
+        layout, size = lay_out([request]), len(request.pool)
         values, positions = self.host_values(layout.rows), layout.query.rows
         estimator = clone(request.neighbors, safe=False)
         estimator.n_neighbors = asked = min(request.k + 1, size)
@@ -345,85 +322,6 @@ class NeighborIndex:
             return None, found
         # The nearest is the query itself or a copy of it, at no distance.
         return np.array(answer[0], np.float64)[order, 1:], found
-
-
-def extent_of(requests: Sequence[Request]) -> tuple[int, int, int, list[np.ndarray]]:
-    """The queries, pairs, k and rows of some requests, as :meth:`NeighborIndex.get_ready` takes."""
-    rows = {id(array): array for r in requests for array in (r.rows, r.pool)}
-    queries = sum(len(r.rows) for r in requests)
-    pairs = sum(len(r.rows) * len(r.pool) for r in requests)
-    return queries, pairs, max(neighbor_count(r.neighbors) for r in requests), list(rows.values())
-
-
-def _union(arrays: list[np.ndarray], n_rows: int) -> np.ndarray:
-    """The distinct numbers in some arrays of row numbers, ascending."""
-    if len(arrays) == 1 and _ascends(arrays[0]):
-        return arrays[0]
-    is_present = np.zeros(n_rows, bool)
-    for rows in arrays:
-        is_present[rows] = True
-    return np.flatnonzero(is_present)
-
-
-class _Layout(NamedTuple):
-    """Some requests as one query. Each pool is followed by its queries from outside it, if any."""
-
-    rows: np.ndarray
-    request_edges: np.ndarray
-    query: Query
-    #: For each requested row, which of the query's it is; None if they are in one order.
-    order: np.ndarray | None
-
-
-def _lay_out(requests: list[Request]) -> _Layout:
-    segments: list[np.ndarray] = []
-    pools, request_edges, positions = [], [0], []
-    for rows, pool, *_ in requests:
-        start, outside = request_edges[-1], rows[:0]
-        if rows is pool or np.array_equal(rows, pool):
-            places = np.arange(start, start + len(pool))
-        elif not start and pool[-1] == len(pool) - 1 >= rows[-1] and _ascends(pool):
-            places = rows  # The pool is every row up to its last.
-        else:
-            places = _places(rows, pool)
-            is_outside = pool.take(places, mode="clip") != rows
-            outside = rows[is_outside]
-            places[is_outside] = len(pool) + np.arange(len(outside))
-            places += start
-        own = [pool, outside] if len(outside) else [pool]
-        pools += [len(segments)] * len(own)
-        segments += own
-        request_edges.append(start + len(pool) + len(outside))
-        positions.append(places)
-
-    asked, order = joined(positions), None
-    if not _ascends(asked):
-        ascending = np.sort(asked)
-        asked, order = ascending, ascending.searchsorted(asked)
-    k, edges = max(map(operator.attrgetter("k"), requests)), np.cumsum([0, *map(len, segments)])
-    query = Query(asked, k + 1, edges, np.array(pools), order_only=True)
-    return _Layout(joined(segments), np.array(request_edges), query, order)
-
-
-def _ascends(numbers: np.ndarray) -> bool:
-    return bool((numbers[1:] > numbers[:-1]).all())
-
-
-def _places(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
-    """Where each row is in the pool. For a row that is not there, the answer is arbitrary."""
-    if _ascends(pool):
-        return pool.searchsorted(rows)
-    if (last := pool.max()) < 2 * len(pool):
-        places = np.zeros(last + 1, np.int64)
-        places[pool] = np.arange(len(pool))
-        return places.take(rows, mode="clip")
-    order = pool.argsort()
-    return order.take(pool[order].searchsorted(rows), mode="clip")
-
-
-def joined(arrays: list[np.ndarray]) -> np.ndarray:
-    """Arrays of row numbers, one after another. A lone one is not copied."""
-    return arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, np.int64), *arrays])
 
 
 def _distances(space: Space, query: Query, ids: Array) -> Array:

@@ -6,13 +6,13 @@ import numbers
 from typing import Any
 
 from gpusmote.containers import read_once
-from gpusmote.reporting.advice import Advice
-from gpusmote.reporting.findings import find
+from gpusmote.reporting.measure.study import Study
+from gpusmote.reporting.measure.trial import run_trial
+from gpusmote.reporting.render.advice import Advice
+from gpusmote.reporting.render.findings import find
 from gpusmote.reporting.result import Report
-from gpusmote.reporting.study import Study
-from gpusmote.reporting.trial import run_trial
 from gpusmote.samplers.base import Sampler
-from gpusmote.samplers.common import describe
+from gpusmote.samplers.support.common import describe
 
 __all__ = ["Report", "report"]
 

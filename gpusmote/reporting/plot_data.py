@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gpusmote.reporting.markup import plain
-from gpusmote.reporting.rows import ResampledRows, dense
-from gpusmote.reporting.trial import pick
+from gpusmote.reporting.measure.rows import ResampledRows, dense
+from gpusmote.reporting.measure.trial import pick
+from gpusmote.reporting.render.markup import plain
 
 #: Colours that colour-blind readers can tell apart, on white and on black.
 COLOURS = ("#3b8fd4", "#e8801a", "#1fa67a", "#cc6aa7", "#b39b00", "#8c78e0", "#d9534f", "#8a8a8a")

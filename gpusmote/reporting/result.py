@@ -6,10 +6,11 @@ import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gpusmote.reporting import figures, svg
-from gpusmote.reporting.advice import Advice
-from gpusmote.reporting.findings import caveats, classes_named
-from gpusmote.reporting.markup import (
+from gpusmote.reporting.plot_data import PlotData
+from gpusmote.reporting.render import figures, svg
+from gpusmote.reporting.render.advice import Advice
+from gpusmote.reporting.render.findings import caveats, classes_named
+from gpusmote.reporting.render.markup import (
     Alert,
     Bars,
     Block,
@@ -21,8 +22,7 @@ from gpusmote.reporting.markup import (
     as_text,
     shown,
 )
-from gpusmote.reporting.plot_data import PlotData
-from gpusmote.reporting.wording import capitalised, percent, row_named
+from gpusmote.reporting.render.wording import capitalised, percent, row_named
 
 _MOST_CLASSES, _MOST_WITH_EXAMPLES, _MOST_LEVELS = 20, 4, 15
 

@@ -11,8 +11,8 @@ from gpusmote.core import strategy
 from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.samplers.base import OverSampler
-from gpusmote.samplers.common import neighbors_view, warn_all_seeds
 from gpusmote.samplers.params import NEIGHBORS, Rule
+from gpusmote.samplers.support.common import neighbors_view, warn_all_seeds
 
 
 class ADASYN(OverSampler):

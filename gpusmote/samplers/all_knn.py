@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from gpusmote.neighbors.index import neighbor_count
-from gpusmote.samplers.editing import RepeatedCleaner
+from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.params import FLAG, Rule
+from gpusmote.samplers.support.editing import RepeatedCleaner
 
 
 class AllKNN(RepeatedCleaner):

@@ -16,20 +16,20 @@ from sklearn.utils import Tags
 
 from gpusmote import migration
 from gpusmote.containers import RowSource, Table, is_lazy
-from gpusmote.containers.compiling import never_traced
+from gpusmote.containers.arrays.compiling import never_traced
 from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
 from gpusmote.core.limits import check_room
 from gpusmote.core.plan import ClassPlan, Plan, Provenance, Selection, from_arrays, to_arrays
 from gpusmote.core.planner import make_plan
 from gpusmote.core.problem import Counts, Problem, prepare
-from gpusmote.core.target import Labels, Target
+from gpusmote.core.targets.base import Labels, Target
 from gpusmote.core.traits import Traits
 from gpusmote.neighbors import engines
+from gpusmote.neighbors.distance.metric import Metric
 from gpusmote.neighbors.index import Usage
-from gpusmote.neighbors.metric import Metric
 from gpusmote.samplers.params import FLAG, Rule, check_params, is_int, one_of
-from gpusmote.samplers.tags import sampler_tags
+from gpusmote.samplers.support.tags import sampler_tags
 from gpusmote.schema import Schema, assign_roles
 from gpusmote.schema.selection import select_columns
 from gpusmote.schema.text import refuse_numbers_as_text

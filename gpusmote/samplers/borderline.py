@@ -10,12 +10,12 @@ import numpy as np
 from gpusmote.core.plan import ClassPlan, StepRange
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.samplers.base import OverSampler
-from gpusmote.samplers.common import neighbors_view, warn_all_seeds
 from gpusmote.samplers.params import (
     NEIGHBORS,
     Rule,
     one_of,
 )
+from gpusmote.samplers.support.common import neighbors_view, warn_all_seeds
 
 
 class BorderlineSMOTE(OverSampler):

@@ -9,10 +9,10 @@ import numpy as np
 from gpusmote.containers import RowSource
 from gpusmote.core import strategy
 from gpusmote.core.problem import Problem
-from gpusmote.core.target import Target
+from gpusmote.core.targets.base import Target
 from gpusmote.core.warn import warn
 from gpusmote.devices import Array
-from gpusmote.neighbors.metric import Metric
+from gpusmote.neighbors.distance.metric import Metric
 from gpusmote.samplers.base import UnderSampler
 
 

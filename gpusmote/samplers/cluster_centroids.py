@@ -14,9 +14,9 @@ from gpusmote.core.plan import Provenance, Selection
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Parents, numbers
 from gpusmote.samplers.base import UnderSampler
-from gpusmote.samplers.estimators import estimator_state, host_array, host_rows
 from gpusmote.samplers.params import Rule, one_of
-from gpusmote.samplers.points import nearest_points
+from gpusmote.samplers.support.estimators import estimator_state, host_array, host_rows
+from gpusmote.samplers.support.points import nearest_points
 
 
 def _is_clusterer(value: Any) -> bool:

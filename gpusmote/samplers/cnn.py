@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
-from gpusmote.samplers.condensing import Condenser, Store
+from gpusmote.samplers.support.condensing import Condenser, Store
 
 
 class CondensedNearestNeighbour(Condenser):

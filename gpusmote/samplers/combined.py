@@ -9,17 +9,17 @@ from typing import Any, ClassVar, Self
 from sklearn.base import clone
 
 from gpusmote.containers import is_lazy
-from gpusmote.containers.compiling import never_traced
+from gpusmote.containers.arrays.compiling import never_traced
 from gpusmote.core import strategy
 from gpusmote.core.plan import Selection
 from gpusmote.core.problem import TooFewRows, prepare
 from gpusmote.core.traits import Traits
 from gpusmote.devices import call
 from gpusmote.samplers.base import OverSampler, Sampler
-from gpusmote.samplers.common import describe, step_of
 from gpusmote.samplers.enn import EditedNearestNeighbours
 from gpusmote.samplers.params import check_params
 from gpusmote.samplers.smote import SMOTE
+from gpusmote.samplers.support.common import describe, step_of
 from gpusmote.samplers.tomek import TomekLinks
 
 _SHARED = ("device", "engine", "scale", "metric", "exclude", "missing", "n_jobs", "progress")

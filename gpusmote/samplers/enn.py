@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
-from gpusmote.neighbors.index import neighbor_count
+from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.cleaning import Cleaner
-from gpusmote.samplers.common import neighbors_view
-from gpusmote.samplers.neighborhoods import Neighborhoods
 from gpusmote.samplers.params import NEIGHBORS, Rule, is_int, one_of
+from gpusmote.samplers.support.common import neighbors_view
+from gpusmote.samplers.support.neighborhoods import Neighborhoods
 
 
 class EditedNearestNeighbours(Cleaner):

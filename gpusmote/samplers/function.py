@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from gpusmote.containers import is_instance
-from gpusmote.samplers.tags import sampler_tags
+from gpusmote.samplers.support.tags import sampler_tags
 
 
 class FunctionSampler(OneToOneFeatureMixin, BaseEstimator):

@@ -12,8 +12,8 @@ from sklearn.utils import check_random_state
 from gpusmote.core.problem import Problem
 from gpusmote.devices.threads import thread_count
 from gpusmote.samplers.base import UnderSampler
-from gpusmote.samplers.estimators import estimator_state, host_rows
 from gpusmote.samplers.params import Rule, estimator_with, is_int
+from gpusmote.samplers.support.estimators import estimator_state, host_rows
 
 
 class InstanceHardnessThreshold(UnderSampler):

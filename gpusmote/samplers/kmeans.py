@@ -11,17 +11,17 @@ import numpy as np
 from gpusmote.core import strategy
 from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
-from gpusmote.neighbors import statistics
-from gpusmote.neighbors.index import neighbor_count
+from gpusmote.neighbors.distance import statistics
+from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.base import OverSampler
-from gpusmote.samplers.common import neighbors_view, warn_all_seeds
-from gpusmote.samplers.estimators import host_array, rows_for
 from gpusmote.samplers.params import (
     AUTO_OR_NUMBER,
     NEIGHBORS,
     Rule,
     is_int,
 )
+from gpusmote.samplers.support.common import neighbors_view, warn_all_seeds
+from gpusmote.samplers.support.estimators import host_array, rows_for
 
 # MiniBatchKMeans passes over all rows for each small batch, so the default is fitted to this many.
 _MOST_FITTED = 200_000

@@ -10,7 +10,7 @@ from gpusmote.containers import Table
 from gpusmote.core import strategy
 from gpusmote.core.label_sets import LabelSets
 from gpusmote.core.problem import Counts, Problem
-from gpusmote.core.target import Target
+from gpusmote.core.targets.base import Target
 from gpusmote.samplers.smote import SMOTE
 
 

@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpusmote.core.plan import Selection
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
-from gpusmote.neighbors.index import neighbor_count
+from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.cleaning import Cleaner, all_but, by_class, smallest_class
-from gpusmote.samplers.common import step_of
 from gpusmote.samplers.enn import editor_like, outvoted
-from gpusmote.samplers.neighborhoods import Neighborhoods
 from gpusmote.samplers.params import NEIGHBORS, Rule, is_int, is_number
+from gpusmote.samplers.support.common import step_of
+from gpusmote.samplers.support.neighborhoods import Neighborhoods
 
 
 class NeighbourhoodCleaningRule(Cleaner):

@@ -14,9 +14,9 @@ from gpusmote.core.warn import warn
 from gpusmote.devices import Array
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.cleaning import smallest_class
-from gpusmote.samplers.neighborhoods import Neighborhoods
 from gpusmote.samplers.params import Rule, is_int
-from gpusmote.samplers.points import farthest
+from gpusmote.samplers.support.neighborhoods import Neighborhoods
+from gpusmote.samplers.support.points import farthest
 
 # A neighbours object is asked for at most this many distances at once.
 _MOST_DISTANCES = 1 << 22

@@ -5,7 +5,7 @@ from __future__ import annotations
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
 from gpusmote.samplers.cleaning import class_sizes
-from gpusmote.samplers.condensing import Condenser, Store
+from gpusmote.samplers.support.condensing import Condenser, Store
 from gpusmote.samplers.tomek import linked_rows
 
 

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from gpusmote.samplers.editing import RepeatedCleaner
 from gpusmote.samplers.params import Rule, is_int
+from gpusmote.samplers.support.editing import RepeatedCleaner
 
 
 class RepeatedEditedNearestNeighbours(RepeatedCleaner):

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.samplers.base import OverSampler
-from gpusmote.samplers.common import neighbors_view
 from gpusmote.samplers.params import NEIGHBORS, Rule
+from gpusmote.samplers.support.common import neighbors_view
 
 
 class SMOTE(OverSampler):

@@ -10,11 +10,11 @@ import numpy as np
 from gpusmote.containers import RowSource
 from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Counts, Problem
-from gpusmote.neighbors.metric import Metric
-from gpusmote.samplers.common import encoder_view
-from gpusmote.samplers.lost_levels import warn_of_lost_levels
+from gpusmote.neighbors.distance.metric import Metric
 from gpusmote.samplers.params import ENCODER, Rule
 from gpusmote.samplers.smote import SMOTE
+from gpusmote.samplers.support.common import encoder_view
+from gpusmote.samplers.support.lost_levels import warn_of_lost_levels
 from gpusmote.schema import Schema
 from gpusmote.schema.selection import select_columns
 from gpusmote.schema.text import refuse_text

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusmote.containers import Table
 from gpusmote.core.problem import Problem
-from gpusmote.core.ranges import Ranges
+from gpusmote.core.targets.ranges import Ranges
 from gpusmote.samplers.params import Rule
 from gpusmote.samplers.smote import SMOTE
 

@@ -11,14 +11,14 @@ from gpusmote.core.plan import ClassPlan, StepRange
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.devices.threads import interruptibly
 from gpusmote.samplers.base import OverSampler
-from gpusmote.samplers.common import neighbors_view, warn_all_seeds
-from gpusmote.samplers.estimators import host_array, rows_for
 from gpusmote.samplers.params import (
     NEIGHBORS,
     Rule,
     estimator_with,
     is_number,
 )
+from gpusmote.samplers.support.common import neighbors_view, warn_all_seeds
+from gpusmote.samplers.support.estimators import host_array, rows_for
 from gpusmote.schema.levels import exact_array
 
 # With this many cells for each stored one, a dense fit was three times as fast. They tie near 40.
@@ -153,7 +153,7 @@ class SVMSMOTE(OverSampler):
         from sklearn.base import clone
         from sklearn.svm import SVC
 
-        from gpusmote.samplers.dense_svc import DenseSVC
+        from gpusmote.samplers.support.dense_svc import DenseSVC
 
         if self.svm_estimator is not None:
             return clone(self.svm_estimator)
@@ -163,7 +163,7 @@ class SVMSMOTE(OverSampler):
 
     def __getstate__(self) -> dict[str, Any]:
         """A ``DenseSVC`` is internal, so only its attributes are stored."""
-        from gpusmote.samplers.dense_svc import DenseSVC
+        from gpusmote.samplers.support.dense_svc import DenseSVC
 
         state = super().__getstate__()
         if isinstance(state.get("svm_estimator_"), DenseSVC):
@@ -171,7 +171,7 @@ class SVMSMOTE(OverSampler):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from gpusmote.samplers.dense_svc import DenseSVC
+        from gpusmote.samplers.support.dense_svc import DenseSVC
 
         super().__setstate__(state)
         if attributes := self.__dict__.pop("_dense_svm", None):

@@ -9,7 +9,7 @@ import numpy as np
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
 from gpusmote.samplers.cleaning import Cleaner, class_sizes
-from gpusmote.samplers.neighborhoods import Neighborhoods, first_two_tie
+from gpusmote.samplers.support.neighborhoods import Neighborhoods, first_two_tie
 
 _FEW_ROWS = 400  # Up to here, one search of all rows costs less than two of some.
 

@@ -13,7 +13,7 @@ from torch.utils.data import Dataset, get_worker_info
 
 from gpusmote.containers import is_instance
 from gpusmote.samplers.base import OverSampler
-from gpusmote.samplers.common import describe
+from gpusmote.samplers.support.common import describe
 from gpusmote.torch import items
 from gpusmote.training.batches import whole_number
 from gpusmote.training.resampled import Resampled

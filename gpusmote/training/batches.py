@@ -12,7 +12,7 @@ import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpusmote.containers import ranks
+from gpusmote.containers.arrays import ranks
 from gpusmote.core.plan import Provenance, Selection
 from gpusmote.devices import Array, Cpu, Device, rng
 from gpusmote.devices.base import ceil_div

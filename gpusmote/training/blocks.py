@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from gpusmote.containers import Table
-from gpusmote.containers.tensors import splitter
+from gpusmote.containers.arrays.tensors import splitter
 from gpusmote.core.executor import Executor
 from gpusmote.core.label_sets import VotedPlan
 from gpusmote.core.plan import Plan

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpusmote.containers import Table, as_table, read_once
-from gpusmote.containers.memmaps import by_reference
-from gpusmote.containers.tensors import place_watcher
+from gpusmote.containers.arrays.memmaps import by_reference
+from gpusmote.containers.arrays.tensors import place_watcher
 from gpusmote.core.limits import check_epoch
 from gpusmote.core.problem import prepare
 from gpusmote.devices import Cpu

@@ -42,9 +42,9 @@ def expected(sampler, table, features):
 )
 @pytest.mark.parametrize("mixed", [False, True])
 def test_streamed_rows_are_the_librarys(resample, table, monkeypatch, options, parameters, mixed):
-    monkeypatch.setattr("gpusmote.neighbors.statistics._FEWEST_ROWS", 1)
+    monkeypatch.setattr("gpusmote.neighbors.distance.statistics._FEWEST_ROWS", 1)
     monkeypatch.setattr(
-        "gpusmote.neighbors.statistics._CELLS", 100
+        "gpusmote.neighbors.distance.statistics._CELLS", 100
     )  # so that scales come from a sample
     said = resample(
         "in.parquet", "out.parquet", "--exclude", "id" if mixed else "id,city", *options
@@ -218,7 +218,7 @@ def test_a_pandas_index_is_not_a_feature(resample, table, ids):
 
 
 def test_partitioned_folder_in_and_parts_out(resample, table, monkeypatch):
-    monkeypatch.setattr("gpusmote.io.parquet.PART_BYTES", 5000)
+    monkeypatch.setattr("gpusmote.io.columnar.parquet.PART_BYTES", 5000)
     table = table.append_column("zip", pa.array(["01234", "90210"] * 150))
     pq.write_to_dataset(table, "parts", partition_cols=["zip", "label"])
     Path("parts/_SUCCESS").touch()

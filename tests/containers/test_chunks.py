@@ -6,7 +6,7 @@ import pytest
 from gpusmote import SMOTE, RandomOverSampler, RandomUnderSampler
 
 pa, pd, pl = map(pytest.importorskip, ["pyarrow", "pandas", "polars"])
-from gpusmote.containers import arrow_rows  # noqa: E402
+from gpusmote.containers.frames import arrow_rows  # noqa: E402
 
 LIBRARIES = {
     "arrow": lambda table: table,

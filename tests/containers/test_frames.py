@@ -209,7 +209,7 @@ def test_one_hot_frames(library):
 )
 def test_pandas_names(names, blocks, monkeypatch):
     if not blocks:
-        monkeypatch.setattr("gpusmote.containers.pandas.create_dataframe_from_blocks", None)
+        monkeypatch.setattr("gpusmote.containers.frames.pandas.create_dataframe_from_blocks", None)
     given = pd.DataFrame({0: X[:, 0], 1: STEPS, 2: X[:, 1], 3: pd.Series(CITIES, dtype=object)})
     given[1] = pd.to_datetime(given[1], unit="D", utc=True)
     given.attrs["source"] = "survey"
@@ -457,7 +457,7 @@ def test_cudf_pandas_falls_back_to_pandas(reason, emulated, accelerated, monkeyp
         nested = pd.ArrowDtype(pa.list_(pa.list_(pa.float64())))
         given["d"] = pd.array(X.reshape(N, 2, 2).tolist(), nested)
     elif reason == "no GPU":
-        monkeypatch.setattr("gpusmote.containers.cudf.gpu_problem", lambda: "there is none")
+        monkeypatch.setattr("gpusmote.containers.frames.cudf.gpu_problem", lambda: "there is none")
     sampler = SAMPLERS["SMOTE"]()
     accelerated(sampler, given)
     assert sampler.device_ == "cpu"

@@ -7,8 +7,8 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 import gpusmote as g
-from gpusmote.containers.frame import TEXT, Frame, Storage
-from gpusmote.containers.frame_table import FrameTable
+from gpusmote.containers.frames.base import TEXT, Frame, Storage
+from gpusmote.containers.frames.table import FrameTable
 from gpusmote.devices import Cpu
 
 pa = pytest.importorskip("pyarrow")

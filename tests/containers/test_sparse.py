@@ -13,7 +13,7 @@ from tests.samplers.helpers import SAMPLERS, blobs, same_bits
 
 @pytest.fixture(autouse=True, params=[0, 8], ids=["sparse search", "dense search"])
 def _both_searches(request, monkeypatch):
-    monkeypatch.setattr("gpusmote.neighbors.sparse._CELLS_PER_STORED", request.param)
+    monkeypatch.setattr("gpusmote.neighbors.cpu.sparse._CELLS_PER_STORED", request.param)
 
 
 def thinned(dtype=np.float64):

@@ -15,9 +15,9 @@ from gpusmote import (
 )
 from gpusmote.core import limits
 from gpusmote.devices import Cpu, cpu
-from gpusmote.neighbors import statistics
+from gpusmote.neighbors.cpu.sparse import SparseSpace
+from gpusmote.neighbors.distance import statistics
 from gpusmote.neighbors.index import NeighborIndex
-from gpusmote.neighbors.sparse import SparseSpace
 from tests.reference import imbalanced, nearest, same_bits
 from tests.samplers.helpers import children
 
@@ -110,7 +110,7 @@ def scattered(n, d, top):
 def test_sparse_counts_have_exact_neighbours_without_a_scan(counts, top, monkeypatch):
     if top <= 3:
         monkeypatch.delattr(SparseSpace, "distances")
-        monkeypatch.delattr("gpusmote.neighbors.space.Space.distances")
+        monkeypatch.delattr("gpusmote.neighbors.search.space.Space.distances")
     labels = imbalanced(counts)[1]
     matrix = scattered(len(labels), 100, top)[np.arange(len(labels)) % 800]
     sampler = SMOTE(sampling_strategy="3000%", small_classes="shrink", random_state=0)

@@ -7,7 +7,7 @@ from types import SimpleNamespace as Names
 import pytest
 
 import gpusmote
-from gpusmote.containers import ranks
+from gpusmote.containers.arrays import ranks
 from tests.emulator.machine import LEGACY_STREAM
 from tests.training.test_batches import X, y
 from tests.training.test_batches_gpu import assert_same, torch, work  # noqa: F401

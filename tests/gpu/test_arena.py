@@ -8,7 +8,7 @@ import pytest
 from gpusmote import SMOTE
 from gpusmote.devices import Cpu, call
 from gpusmote.devices.discovery import open_gpu
-from gpusmote.neighbors.dispatch import Dispatcher
+from gpusmote.neighbors.search.dispatch import Dispatcher
 from tests.reference import imbalanced
 
 

@@ -11,9 +11,9 @@ from gpusmote import SMOTE
 from gpusmote.devices import Cpu, Features
 from gpusmote.devices.discovery import open_gpu
 from gpusmote.neighbors import dense_space
-from gpusmote.neighbors.dispatch import bytes_per_row
 from gpusmote.neighbors.engines import Jobs
 from gpusmote.neighbors.engines.fused import TensorCores
+from gpusmote.neighbors.search.dispatch import bytes_per_row
 from tests.reference import awkward, imbalanced, nearest, same_bits
 
 # These are a memset, a copy of contiguous bytes, and calls into compiled libraries.

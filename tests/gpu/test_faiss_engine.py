@@ -14,10 +14,11 @@ from numpy.testing import assert_array_equal
 
 from gpusmote import SMOTE, SMOTEENN
 from gpusmote.devices import Cpu, Features, discovery
-from gpusmote.neighbors import dense_space, race
+from gpusmote.neighbors import dense_space
 from gpusmote.neighbors.engines import Faiss, Jobs, faiss_gpu
 from gpusmote.neighbors.engines.faiss_gpu import Resources, faiss_delay
 from gpusmote.neighbors.engines.fused import Fused
+from gpusmote.neighbors.gpu import race
 from tests.neighbors.searching import search
 from tests.reference import awkward, imbalanced, nearest, same_bits
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from gpusmote.devices import Cpu, Features, cuda
+from gpusmote.devices import Cpu, Features
 from gpusmote.devices.discovery import open_gpu
+from gpusmote.devices.gpu import Card
 from gpusmote.neighbors import dense_space
 from gpusmote.neighbors.engines import Jobs, fused
 from tests.older_cards import CARDS
@@ -42,7 +43,7 @@ def test_several_turns_give_the_lists_of_one(cupy, monkeypatch, kind, d, m):
 )
 @pytest.mark.parametrize("architecture", CARDS)
 def test_float64_launches_are_short_on_every_card(architecture, queries, size, m):
-    card = cuda.Card(architecture, *CARDS[architecture])
+    card = Card(architecture, *CARDS[architecture])
     _, work, _, _ = fused._plan(whole_pool(range(queries), size), 128, m, card.processors)
     seconds = work * 128 * 32 / card.float64_rate
     launches, done = fused._launches(seconds, card.processors), np.zeros(len(work))
@@ -57,7 +58,7 @@ def test_float64_launches_are_short_on_every_card(architecture, queries, size, m
 def test_a_slow_card_gets_more_launches(cupy, emulated, monkeypatch):
     X, device = np.random.default_rng(0).normal(size=(600, 8)), open_gpu(None, Cpu())
     slow = device.card._replace(float64_rate=1e7)
-    monkeypatch.setattr(cuda, "_card", lambda _: slow)
+    monkeypatch.setattr("gpusmote.devices.gpu._card", lambda _: slow)
     with device.scope():
         space, xp = dense_space(device, Features(device.upload(X)), 5.0), device.xp
         for engine in (fused.Fused(device, "f4"), fused.Fused(device, "f8")):
@@ -72,5 +73,5 @@ def test_a_slow_card_gets_more_launches(cupy, emulated, monkeypatch):
     [(75, 32 << 10, 2), (75, 33 << 10, 1), (89, 49 << 10, 2), (89, 50 << 10, 1), (80, 1 << 10, 2)],
 )
 def test_shared_memory_limits_the_resident_blocks(architecture, shared_bytes, blocks):
-    card = cuda.Card(architecture, *CARDS[architecture])
+    card = Card(architecture, *CARDS[architecture])
     assert fused._places(card, fused.Kernel("", 0, 2), shared_bytes) == blocks * card.processors

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpusmote import SMOTE, SMOTEN, SMOTENC
-from gpusmote.neighbors import gpu
+from gpusmote.neighbors.gpu import search as gpu
 from tests import real_data, reference
 from tests.neighbors.searching import search
 from tests.reference import imbalanced, same_bits

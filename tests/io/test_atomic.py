@@ -54,7 +54,7 @@ def test_a_full_disk(resample, refused, monkeypatch, either_file_system, output)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return io.BufferedWriter.write(self, data)
 
-    monkeypatch.setattr("gpusmote.io.staging._Output.write", write)
+    monkeypatch.setattr("gpusmote.io.storage.staging._Output.write", write)
     assert "No space left on device" in refused("in.parquet", output, "--overwrite")
 
 
@@ -99,7 +99,7 @@ def test_files_that_change_during_a_run(command, monkeypatch, path, cause):
         with open(path, "ab") as file:
             file.write(b"theirs")
 
-    monkeypatch.setattr("gpusmote.io.csv_sink.CsvSink.finish", meanwhile)
+    monkeypatch.setattr("gpusmote.io.csv.sink.CsvSink.finish", meanwhile)
     assert cause in command("resample", "in.parquet", "out.csv", "--target=label").err
     assert set(os.listdir()) == {"in.parquet", path}
     assert Path(path).read_bytes().endswith(b"theirs")

@@ -96,7 +96,7 @@ def large():
 
 @pytest.mark.parametrize("name", ["out.parquet", "a b/ü+%20@.csv.gz", "new/out.arrow"])
 def test_the_bytes_are_those_of_a_local_run(resample, bucket, monkeypatch, name):
-    monkeypatch.setattr("gpusmote.io.buckets._CHUNK_BYTES", 5000)
+    monkeypatch.setattr("gpusmote.io.storage.buckets._CHUNK_BYTES", 5000)
     resample("in.parquet", name)
     said = resample(f"{bucket.url}/in.parquet", f"{bucket.url}/{name}", "--json")
     assert bucket.contents().keys() == {"in.parquet", name}
@@ -137,7 +137,7 @@ def test_report(command, bucket):
 def test_a_folder_is_marked_last_and_replaced_whole(
     resample, refused, bucket, relay, small_batches, monkeypatch
 ):
-    monkeypatch.setattr("gpusmote.io.parquet.PART_BYTES", 12_000)
+    monkeypatch.setattr("gpusmote.io.columnar.parquet.PART_BYTES", 12_000)
     requests, out = [], f"{bucket.url}/out/"
     relay.drops = requests.append
     resample("in.parquet", out)
@@ -246,7 +246,7 @@ def test_an_input_that_changes_during_its_download(refused, bucket, relay):
 
 @pytest.mark.parametrize("piece", [2, 3])
 def test_a_lost_piece_leaves_the_older_object(refused, bucket, relay, large, monkeypatch, piece):
-    monkeypatch.setattr("gpusmote.io.buckets._CHUNK_BYTES", 11 << 20)
+    monkeypatch.setattr("gpusmote.io.storage.buckets._CHUNK_BYTES", 11 << 20)
     bucket["out.npy"] = b"older"
     relay.drops = lambda request: f"partNumber={piece}" in request
     assert bucket.url in refused("X.npy", f"{bucket.url}/out.npy", *large, "--overwrite")

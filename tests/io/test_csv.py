@@ -276,7 +276,7 @@ def test_a_file_name_is_only_a_name(resample, name):
 
 
 def test_duckdb_fetches_no_extension():
-    duck = pytest.importorskip("gpusmote.io.duck")
+    duck = pytest.importorskip("gpusmote.io.csv.duck")
     query = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
     assert duck.connect().sql(query).fetchall() == [("false",), ("false",)]
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
-from gpusmote.neighbors.index import NeighborIndex, Request
-from gpusmote.neighbors.metric import Distance, Metric
+from gpusmote.neighbors.distance.metric import Distance, Metric
+from gpusmote.neighbors.index import NeighborIndex
+from gpusmote.neighbors.request import Request
 
 
 def index_of(X, engine="auto", device="auto", threads=2):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
-from gpusmote.neighbors.index import Request
+from gpusmote.neighbors.request import Request
 from tests.neighbors.searching import index_of
 from tests.reference import awkward
 

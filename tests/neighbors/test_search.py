@@ -9,11 +9,13 @@ from scipy import sparse
 
 from gpusmote import SMOTE, SMOTEN
 from gpusmote.devices import Cpu, Features
-from gpusmote.neighbors import Query, Space, dispatch, host
+from gpusmote.neighbors import Query, Space
+from gpusmote.neighbors.cpu import search as host
 from gpusmote.neighbors.engines import Jobs
 from gpusmote.neighbors.engines.blas import Blas
 from gpusmote.neighbors.engines.tree import Tree
-from gpusmote.neighbors.index import Request
+from gpusmote.neighbors.request import Request
+from gpusmote.neighbors.search import dispatch
 from tests import real_data, reference
 from tests.neighbors.searching import index_of, search
 

@@ -88,8 +88,8 @@ def test_ties_under_a_neighbours_objects_own_distance(rule):
 )
 def test_any_order_and_container_keeps_the_same_rows(params, sampled, rule, monkeypatch):
     if sampled:
-        monkeypatch.setattr("gpusmote.neighbors.statistics._MOST_ROWS", 100)
-        monkeypatch.setattr("gpusmote.neighbors.statistics._FEWEST_ROWS", 100)
+        monkeypatch.setattr("gpusmote.neighbors.distance.statistics._MOST_ROWS", 100)
+        monkeypatch.setattr("gpusmote.neighbors.distance.statistics._FEWEST_ROWS", 100)
     X, y = coarse(steps=3)
     X, y = X[X.any(axis=1)] * 0.1, y[X.any(axis=1)]
     first = sorted(kept(rule, X, y, **params))

@@ -13,7 +13,7 @@ from scipy import sparse
 
 import gpusmote
 from gpusmote import SMOTE
-from gpusmote.containers.memmaps import by_reference
+from gpusmote.containers.arrays.memmaps import by_reference
 
 SAMPLERS = {
     "smote": lambda **kw: SMOTE(**kw),

@@ -8,7 +8,8 @@ import numpy as np
 
 from gpusmote.devices import kernels
 from gpusmote.devices.base import Array, ceil_div
-from gpusmote.devices.cuda import Card, Cuda
+from gpusmote.devices.cuda import Cuda
+from gpusmote.devices.gpu import Card
 from gpusmote.neighbors.engines.base import Engine, Jobs, Points, cut, ranges
 
 MOST_GROUPS = 512  # It is the same in kernels/groups.cu.

@@ -1,0 +1,1 @@
+"""Arrays, tensors and sparse matrices, whose columns share one type."""

@@ -1,0 +1,1 @@
+"""Frames and series, whose columns each have a type of their own."""

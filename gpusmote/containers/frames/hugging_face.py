@@ -1,0 +1,167 @@
+"""Hugging Face datasets and their columns, which are Arrow tables with features and a format."""
+
+from __future__ import annotations
+
+import functools
+import uuid
+from typing import Any, Self
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusmote.containers import as_table
+from gpusmote.containers.base import Table
+from gpusmote.containers.frames.arrow import ArrowFrame, is_nested, storage
+from gpusmote.containers.frames.base import CATEGORY, Storage
+from gpusmote.containers.frames.table import FrameTable
+from gpusmote.containers.vectors.arrow import MOST_ITEMS
+from gpusmote.containers.vectors.base import ListColumn
+from gpusmote.devices import Device
+from gpusmote.schema import Schema
+
+_ROWS_AT_ONCE, _FEWEST_CHUNK_ROWS = 8192, 16
+# A column is compared with y in these first rows before all of it is read.
+_FIRST_ROWS = 64
+
+
+def _stored_rows(dataset: Any) -> Any:
+    """The rows of a dataset in its own order, as an Arrow table."""
+    view = dataset.with_format("arrow")
+    parts = []
+    for start in range(0, max(len(view), 1), _ROWS_AT_ONCE):
+        part = view[start : start + _ROWS_AT_ONCE]
+        # After a shuffle or a selection, each row arrives as a chunk of its own.
+        is_scattered = any(c.num_chunks * _FEWEST_CHUNK_ROWS > len(c) for c in part.columns)
+        # Large cells, such as images, may be more than one chunk can hold.
+        can_join = is_scattered and part.nbytes <= MOST_ITEMS
+        parts.append(part.combine_chunks() if can_join else part)
+    return pa.concat_tables(parts)
+
+
+def _holds_class_labels(feature: Any) -> bool:
+    inner = getattr(feature, "feature", None)
+    return _holds_class_labels(inner) if inner else isinstance(feature, datasets.ClassLabel)
+
+
+def _host_labels(y: Table) -> np.ndarray:
+    """A y in any container as an array: flat for one label a row, and else a matrix."""
+    with y.scope():
+        if y.n_features == 1 and not y.schema.widths:
+            classes, codes = y.label_codes()
+            return classes.take(codes)
+        values = y.gather(np.arange(y.n_rows))
+        return values.toarray() if y.sparse else y.device.download(values)
+
+
+class DatasetFrame(ArrowFrame):
+    """The stored values are read, whatever the format. Output is in memory, with that format."""
+
+    names: list[str]
+    as_floats = ".cast_column(name, datasets.Value('float64'))"
+
+    def __init__(self, dataset: Any, device: Device) -> None:
+        super().__init__(_stored_rows(dataset), device)
+        self._features, self._format, self._split = dataset.features, dataset.format, dataset.split
+        self._credits = {
+            name: getattr(dataset.info, name)
+            for name in ("description", "citation", "homepage", "license")
+        }
+        shown = self.names if self._format["output_all_columns"] else self._format["columns"]
+        #: The positions of the columns that the format hides.
+        self.hidden = [p for p, name in enumerate(self.names) if name not in shown]
+
+    def storage(self, position: int) -> Storage:
+        is_labels = _holds_class_labels(self._features[self.names[position]])
+        return CATEGORY if is_labels else super().storage(position)
+
+    def join(self, columns: list[Any]) -> Any:
+        # Cached results of `map` go by fingerprint. The input's, which its schema may hold, must
+        # not carry over, and a random one saves hashing all the rows.
+        dataset = datasets.Dataset(
+            pa.Table.from_arrays(columns, schema=self.data.schema.remove_metadata()),
+            datasets.DatasetInfo(features=self._features, **self._credits),
+            self._split,
+            fingerprint=uuid.uuid4().hex[:16],
+        )
+        shown = self._format["columns"]
+        # Naming all columns would hide those that the user adds later.
+        dataset.set_format(**self._format | {"columns": None if shown == self.names else shown})
+        return dataset
+
+    def take(self, rows: Any) -> Any:
+        return None  # Arrow's own rows would be no dataset.
+
+
+class ColumnFrame(DatasetFrame):
+    """A ``Column``, which comes back as the column of a dataset that has no other."""
+
+    as_one_column = "X.source.select_columns(X.column_name)"
+
+    def __init__(self, column: Any, device: Device) -> None:
+        self.name, path, dataset = column.column_name, [column.column_name], column.source
+        while isinstance(dataset, datasets.Column):
+            path.insert(0, dataset.column_name)
+            dataset = dataset.source
+        values = _stored_rows(dataset.with_format("arrow").select_columns(path[0])).column(0)
+        values = pc.struct_field(values, path[1:]) if path[1:] else values
+        info = datasets.DatasetInfo(features=datasets.Features({self.name: column.features}))
+        alone = datasets.Dataset(pa.table({self.name: values}), info, fingerprint=uuid.uuid4().hex)
+        if self.name in dataset.format["columns"] or path[1:]:
+            alone.set_format(dataset.format["type"], **dataset.format["format_kwargs"])
+        super().__init__(alone, device)
+        self.shape = (len(values),)
+
+    def join(self, columns: list[Any]) -> Any:
+        return datasets.Column(super().join(columns), self.name)
+
+
+class DatasetTable(FrameTable):
+    """A dataset holds its labels, and its format may hide columns. Neither is measured."""
+
+    frame: DatasetFrame
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        return super().schema.without(self.frame.hidden)
+
+    def marking_labels(self, y: Table) -> Self:
+        """The labels are known by their values, since y is often a list or an array of them."""
+        if self.n_features == 1:
+            return self
+        labels = _host_labels(y)
+        found = [position for position in range(self.n_features) if self._holds(position, labels)]
+        return self.with_schema(self.schema.without(labels=found))
+
+    def _holds(self, position: int, labels: np.ndarray) -> bool:
+        column, vectors = self.frame.column(position), self.frame.vectors.get(position)
+        if labels.ndim == 2:
+            if vectors is None or vectors.fault or vectors.width != labels.shape[1]:
+                return False
+            return np.array_equal(vectors.values[0][np.arange(self.n_rows)], labels)
+        if is_nested(column.type):
+            return False
+        return all(
+            np.array_equal(column[:n].to_numpy(), labels[:n]) for n in (_FIRST_ROWS, self.n_rows)
+        )
+
+    def with_labels(self, output: Any, y: Any) -> Any:
+        if not self.schema.labels:
+            return output
+        labels, columns = _host_labels(as_table(y, self.device, "y")), _stored_rows(output).columns
+        for position in self.schema.labels:
+            vectors, kind = self.frame.vectors.get(position), storage(columns[position].type).kind
+            if isinstance(vectors, ListColumn):
+                columns[position] = vectors.write(labels.astype(vectors.kind), None)
+            elif kind:
+                values = labels if kind.startswith("float") else labels.round()
+                columns[position] = self.frame.write(position, values.astype(kind))
+        return self.frame.join(columns)
+
+
+def is_transformed(column: Any) -> bool:
+    """Whether a column's values are computed by the user's function, and are not those stored."""
+    if isinstance(column, datasets.Column):
+        return is_transformed(column.source)
+    return column.format["type"] == "custom"

@@ -1,0 +1,253 @@
+"""pandas frames and series. Columns go by position, so names may repeat or be of any type."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusmote.containers.arrays.objects import as_numbers
+from gpusmote.containers.base import Columns
+from gpusmote.containers.frames.base import CATEGORY, TEXT, Frame, Storage
+from gpusmote.containers.vectors.base import VectorColumn
+from gpusmote.containers.vectors.objects import object_vectors
+from gpusmote.devices import Array, Block, Device
+from gpusmote.devices.kernels import C_TYPES
+from gpusmote.schema import Type
+from gpusmote.schema.levels import by_value
+
+try:
+    from pandas.api.internals import create_dataframe_from_blocks
+except ImportError:  # before pandas 3
+    create_dataframe_from_blocks = None
+
+_MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+_TWO_DIMENSIONAL = (pd.DatetimeTZDtype, pd.PeriodDtype)
+_NAT = np.iinfo(np.int64).min
+
+
+def _arrow() -> Any:
+    return importlib.import_module("gpusmote.containers.frames.arrow")
+
+
+@functools.lru_cache(64)
+def _numpy_storage(dtype: np.dtype) -> Storage:
+    if dtype.kind in "mM":
+        return Storage(Type.TIME, "int64")
+    return Storage.of_numbers(dtype.name) if dtype.name in C_TYPES else TEXT
+
+
+@functools.lru_cache(64)
+def _plain_storage(dtype: np.dtype) -> Storage:
+    """The dtype is the family, since pandas takes a block of one dtype with no copy."""
+    storage = _numpy_storage(dtype)
+    return storage._replace(family=(dtype,)) if storage.kind and dtype.isnative else storage
+
+
+def _is_plain(dtype: Any) -> bool:
+    """Whether pandas holds such columns side by side, in one NumPy array of numbers."""
+    return isinstance(dtype, np.dtype) and dtype.kind != "O" and dtype.isnative
+
+
+class PandasFrame(Frame):
+    """Output has a fresh range index. NumPy columns of one dtype are read and returned as views."""
+
+    def __init__(self, data: Any, device: Device) -> None:
+        self.data, self.device, self.shape = data, device, data.shape
+        self.dtypes = data.dtypes.tolist() if data.ndim == 2 else [data.dtype]
+        self.names = data.columns.tolist() if data.ndim == 2 else None
+        self._objects: dict[int, Any] = {}
+        self._rows: dict[int, Any] = {}
+
+    def column(self, position: int) -> Any:
+        series = self.data.iloc[:, position] if self.data.ndim == 2 else self.data
+        return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+    def storage(self, position: int) -> Storage:
+        dtype = self.dtypes[position]
+        if isinstance(dtype, np.dtype):
+            if dtype.kind != "O":
+                return _plain_storage(dtype)
+            found = self._objects[position] = as_numbers(self.column(position))
+            return found.storage if found else TEXT
+        if isinstance(dtype, pd.SparseDtype):
+            return _numpy_storage(dtype.subtype) if dtype.kind in "biuf" else TEXT
+        if isinstance(dtype, pd.ArrowDtype):
+            return _arrow().storage(dtype.pyarrow_dtype)
+        if isinstance(dtype, _TWO_DIMENSIONAL):
+            return Storage(Type.TIME, "int64")
+        if issubclass(dtype.construct_array_type(), _MASKED):
+            return _numpy_storage(dtype.numpy_dtype)
+        return CATEGORY if isinstance(dtype, pd.CategoricalDtype) else TEXT
+
+    def as_vectors(self, position: int) -> VectorColumn | None:
+        dtype = self.dtypes[position]
+        if isinstance(dtype, pd.ArrowDtype):
+            return _arrow().arrow_vectors(self.column(position).__arrow_array__(), self.device)
+        is_object = isinstance(dtype, np.dtype) and dtype.kind == "O"
+        return object_vectors(self.column(position)) if is_object else None
+
+    def read(self, position: int) -> tuple[Array, Array | None]:
+        if position in self._objects:
+            return self._objects[position][:2]
+        column = self.column(position)
+        dtype = column.dtype
+        if isinstance(dtype, pd.ArrowDtype):
+            return _arrow().read(column.__arrow_array__(), self.storages[position].kind)
+        if isinstance(column, _MASKED):
+            values, nulls = column.to_numpy(dtype.numpy_dtype, na_value=0), column.isna()
+        elif dtype.kind in "biuf":
+            return np.asarray(column, self.storages[position].kind), None
+        else:
+            values = column.view(np.int64)
+            nulls = values == _NAT
+        return values, nulls if nulls.any() else None
+
+    def read_block(self, positions: list[int]) -> Columns | None:
+        dtype, kind = self.dtypes[positions[0]], str(self.storages[positions[0]].kind)
+        if not _is_plain(dtype):
+            return None
+        is_whole = len(positions) == len(self.dtypes)
+        some = self.data if is_whole else self.data.take(positions, axis=1)
+        data = some.to_numpy().reshape(self.shape[0], -1).view(kind)
+        return Columns(Block(data, kind), positions, data == _NAT if dtype.kind in "mM" else None)
+
+    def write(self, position: int, values: Array) -> Any:
+        dtype = self.dtypes[position]
+        if position in self._objects:
+            return self._objects[position].restore(values)
+        if isinstance(dtype, np.dtype):
+            return values.astype(dtype, copy=False)
+        if isinstance(dtype, pd.ArrowDtype):
+            return pd.arrays.ArrowExtensionArray(_arrow().write(values, dtype.pyarrow_dtype))
+        if isinstance(dtype, pd.SparseDtype):
+            return pd.arrays.SparseArray(values, dtype=dtype)
+        if isinstance(dtype, pd.PeriodDtype):
+            return pd.arrays.PeriodArray(values, dtype=dtype)
+        if isinstance(dtype, pd.DatetimeTZDtype):
+            return pd.array(values.view(dtype.base)).tz_localize("UTC").tz_convert(dtype.tz)
+        return dtype.construct_array_type()(values, np.zeros(len(values), bool))
+
+    def pick(self, column: Any, rows: Array, extra: Any = None) -> Any:
+        if extra is None:
+            return column.take(rows)
+        if isinstance(column, np.ndarray):
+            return np.concatenate([column, extra]).take(rows)
+        return column._concat_same_type([column, extra]).take(rows)  # public, despite its name
+
+    @functools.cached_property
+    def _in_chunks(self) -> set[int]:
+        """The positions of the columns that are in several Arrow chunks, like Parquet's text."""
+        unchunked = np.dtype, pd.SparseDtype
+        others = (p for p, dtype in enumerate(self.dtypes) if not isinstance(dtype, unchunked))
+        return {
+            position
+            for position in others
+            if isinstance(column := self.column(position), pd.arrays.ArrowExtensionArray)
+            and column.__arrow_array__().num_chunks > 1
+        }
+
+    def rows_of(self, position: int, rows: Array) -> Any:
+        if position not in self._in_chunks:
+            return super().rows_of(position, rows)
+        if position not in self._rows:
+            self._rows[position] = _arrow().ArrowRows(self.column(position).__arrow_array__())
+        return self.dtypes[position].__from_arrow__(self._rows[position].take(rows))
+
+    def items(self, column: Any) -> list[Any]:
+        is_time = isinstance(column, np.ndarray) and column.dtype.kind in "mM"
+        return (pd.Series(column) if is_time else column).tolist()  # NumPy's nanoseconds are ints
+
+    def codes(self, position: int) -> tuple[Array, int]:
+        column = self.column(position)
+        if isinstance(column.dtype, pd.ArrowDtype):
+            return _arrow().codes(column.__arrow_array__())
+        if isinstance(column, np.ndarray) and column.dtype == object:
+            column = np.fromiter(by_value(column.tolist()), object, len(column))
+        codes, levels = pd.factorize(column)
+        return codes + 1, len(levels) + 1  # the first is for nulls
+
+    def takes_block(self, positions: Sequence[int], n_rows: int) -> bool:
+        return _is_plain(self.dtypes[positions[0]])
+
+    def join_blocks(self, columns: dict[int, Any], blocks: list[tuple[Array, Any]]) -> Any:
+        pieces = [(block.view(self.dtypes[places[0]]).T, places) for block, places in blocks]
+        return self._from_pieces(pieces + [self._piece(p, column) for p, column in columns.items()])
+
+    def join(self, columns: list[Any]) -> Any:
+        return self._from_pieces([self._piece(p, column) for p, column in enumerate(columns)])
+
+    def _piece(self, position: int, column: Any) -> tuple[Any, list[int]]:
+        """A column and its place. Vectors of an Arrow type arrive as Arrow's own arrays."""
+        if position in self.vectors and not hasattr(column, "dtype"):
+            column = pd.arrays.ArrowExtensionArray(column)
+        return column, [position]
+
+    def _from_pieces(self, pieces: list[tuple[Any, Any]]) -> Any:
+        """The frame around some columns, or arrays with a row for each column, and their places."""
+        if self.data.ndim == 1:
+            ((array, _),) = pieces
+            return self._series(array[0] if array.ndim == 2 else array)
+        index = pd.RangeIndex(pieces[0][0].shape[-1])
+        pieces = [(_as_block(array), places) for array, places in pieces]
+        if create_dataframe_from_blocks:
+            blocks = [(array, np.array(places)) for array, places in pieces]
+            frame = create_dataframe_from_blocks(blocks, index, self.data.columns.view())
+        else:
+            by_place = {
+                place: pd.Series(array[j] if array.ndim == 2 else array, index, array.dtype)
+                for array, places in pieces
+                for j, place in enumerate(places)
+            }
+            frame = pd.DataFrame(dict(sorted(by_place.items())), copy=False)
+            frame.columns = self.data.columns.view()
+        if self.data.attrs:
+            frame.attrs = self.data.attrs
+        return frame
+
+    def _series(self, column: Any) -> Any:
+        return pd.Series(column, dtype=self.dtypes[0], name=self.data.name, copy=False)
+
+    def take(self, rows: np.ndarray) -> Any:
+        if self.data.ndim == 1:
+            return self._series(self.rows_of(0, rows))
+        if self._in_chunks:
+            return self._take_around_chunks(rows)
+        frame = self.data.take(rows)
+        frame.index, frame.columns = pd.RangeIndex(len(rows)), self.data.columns.view()
+        return frame
+
+    def _take_around_chunks(self, rows: np.ndarray) -> Any:
+        """Like :meth:`take`. Columns of one NumPy dtype stay side by side, in one block."""
+        pieces = [self._piece(p, self.rows_of(p, rows)) for p in self._not_plain]
+        pieces += [(block[rows].T, positions) for block, positions in self._plain_blocks]
+        return self._from_pieces(pieces)
+
+    @functools.cached_property
+    def _not_plain(self) -> list[int]:
+        return [p for p, dtype in enumerate(self.dtypes) if not _is_plain(dtype)]
+
+    @functools.cached_property
+    def _plain_blocks(self) -> list[tuple[np.ndarray, list[int]]]:
+        found: dict[np.dtype, list[int]] = {}
+        for position, dtype in enumerate(self.dtypes):
+            if _is_plain(dtype):
+                found.setdefault(dtype, []).append(position)
+        return [(self.data.iloc[:, some].to_numpy(), some) for some in found.values()]
+
+    def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
+        index = self.data.index.take(rows)
+        for output in outputs:
+            if isinstance(output, (pd.DataFrame, pd.Series)):
+                output.index = index
+
+
+def _as_block(array: Any) -> Any:
+    """NumPy columns, and time columns, in the two dimensions in which pandas keeps them."""
+    if isinstance(array, np.ndarray) or isinstance(array.dtype, _TWO_DIMENSIONAL):
+        return array if array.ndim == 2 else array.reshape(1, -1)
+    return array

@@ -1,0 +1,208 @@
+"""Tables whose columns each have a type of their own.
+
+Number columns are read into one block for each storage type, and written back from the filled
+blocks. Whatever a block cannot hold (text, a null, a decimal's last digits) is never rebuilt: it is
+picked from the user's own column, which keeps its type, its levels and its bits. A
+:class:`Frame` supplies the few operations on one library's columns.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+from typing import Any, Self
+
+import numpy as np
+
+from gpusmote.containers.base import Columns, Lineage, Table
+from gpusmote.containers.frames.base import Frame, Storage
+from gpusmote.containers.vectors.base import ListColumn
+from gpusmote.devices import Array, Block
+from gpusmote.schema import Schema, Type
+from gpusmote.schema.levels import comparing, exact_array, factorize
+
+
+class FrameTable(Table):
+    """Any library's frame, read and assembled by the roles of its columns."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.device, self.shape = frame, frame.device, frame.shape
+        self.names = frame.names
+        self.as_one_column, self.as_floats = frame.as_one_column, frame.as_floats
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        frame, widths, plain = self.frame, {}, Type.NUMBER
+        types = [storage.type for storage in frame.storages]
+        for position, vectors in frame.vectors.items():
+            types[position] = Storage.of_numbers(vectors.kind).type
+            widths[position] = 0 if vectors.fault else vectors.width
+        for position in frame.marked_as_numbers:
+            types[position] = plain
+        listed = {position: type for position, type in enumerate(types) if type is not plain}
+        return Schema(self.n_features, self.names, listed, widths).by_type()
+
+    def with_schema(self, schema: Schema) -> Self:
+        table = type(self)(self.frame)  # A copy would keep blocks that were read for other roles.
+        table.schema = schema
+        return table
+
+    def scope(self) -> Any:
+        return self.frame.scope()
+
+    def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
+        self.frame.carry_index(rows, *outputs)
+
+    def join_chunks(self) -> None:
+        self.frame.join_chunks()
+
+    def codes(self, position: int) -> tuple[Array, int]:
+        return self.frame.codes(position)
+
+    def cells(self, position: int, rows: np.ndarray) -> list[Any]:
+        return self.frame.items(self.frame.rows_of(position, self.device.upload(rows)))
+
+    def check_vectors(self, position: int) -> None:
+        vectors = self.frame.vectors[position]
+        if fault := vectors.fault or vectors.content_fault:
+            what = "X" if len(self.shape) == 1 else f"Column {self.schema.spell(position)} of X"
+            raise ValueError(
+                f"{what} has {fault}. Each row needs a vector of the same length. Mend or drop "
+                "such rows" + ("." if self.n_features == 1 else ", or name the column in exclude.")
+            )
+
+    @property
+    def by_column(self) -> bool:
+        if self.device.is_gpu or self.schema.vectors:
+            return False
+        return not all(self.frame.takes_block(c.positions, self.n_rows) for c in self.columns)
+
+    def _family(self, position: int) -> Hashable:
+        """Columns share a block if they agree in this."""
+        storage = self.frame.storages[position]
+        return storage.kind, storage.family
+
+    def _block_positions(self) -> list[list[int]]:
+        """The positions of the number columns, block by block.
+
+        No block reaches across a vector, so that a row's length is summed as in the bare array.
+        """
+        found: dict[Hashable, list[int]] = {}
+        last_vector = None
+        for position in dict.fromkeys(self.schema.numeric.tolist()):
+            if position in self.schema.widths:
+                found[position], last_vector = [position], position
+            else:
+                found.setdefault((last_vector, self._family(position)), []).append(position)
+        return list(found.values())
+
+    @functools.cached_property
+    def columns(self) -> list[Columns]:
+        return list(map(self._read_block, self._block_positions()))
+
+    def _read_block(self, positions: list[int]) -> Columns:
+        frame, first = self.frame, positions[0]
+        if vectors := frame.vectors.get(first):
+            self.check_vectors(first)
+            values, nulls = vectors.values
+            return Columns(Block(values, values.dtype.name), [first] * vectors.width, nulls)
+        if (whole := frame.read_block(positions)) is not None:
+            return whole
+        xp, kind = self.device.xp, str(frame.storages[first].kind)
+        data, missing = xp.empty((len(positions), self.n_rows), kind), None
+        for j, position in enumerate(positions):
+            data[j], nulls = frame.read(position)
+            if nulls is not None:
+                missing = xp.zeros(data.shape, bool) if missing is None else missing
+                missing[j] = nulls
+        return Columns(Block(data.T, kind), positions, None if missing is None else missing.T)
+
+    def _write_block(self, columns: Columns, block: Array, lineage: Lineage) -> dict[int, Any]:
+        """The library's columns, by position, from a filled block."""
+        frame, ((data, _), positions, missing) = self.frame, columns
+        if vectors := frame.vectors.get(positions[0]):
+            return {positions[0]: vectors.write_rows(block, lineage)}
+        made = {}
+        for j, values in enumerate(self._transposed(block)):
+            position = positions[j]
+            if missing is None and not frame.storages[position].is_rounded:
+                made[position] = frame.write(position, values)
+            else:
+                made[position] = self._patch(position, data[:, j], values, lineage.parents.seed)
+        return made
+
+    def _patch(self, position: int, given: Array, values: Array, seed: Array) -> Any:
+        """A column of ``values``, with the seed's own cell wherever a value is still the seed's."""
+        frame, xp, bits = self.frame, self.device.xp, f"u{values.itemsize}"
+        changed = values.view(bits) != given[seed].view(bits)
+        column, length = frame.column(position), self.n_rows
+        if len(seed) < length:  # Picking joins its column to the new values, so a batch cuts it.
+            column, length, seed = frame.rows_of(position, seed), len(seed), xp.arange(len(seed))
+        rows = xp.where(changed, changed.cumsum() + (length - 1), seed)
+        return frame.pick(column, rows, frame.write(position, values[changed]))
+
+    def _from_donors(self, lineage: Lineage) -> dict[int, Any]:
+        """The columns of some output rows that are not interpolated, by position."""
+        return {
+            position: self._copied(position, lineage.donor_rows(j))
+            for j, position in enumerate(self.schema.not_interpolated)
+        }
+
+    def _copied(self, position: int, rows: Array) -> Any:
+        """Some rows of any column. Arrow and polars pick lists far more slowly than NumPy."""
+        vectors = self.frame.vectors.get(position)
+        if isinstance(vectors, ListColumn) and not (vectors.fault or self.device.is_gpu):
+            return vectors.take(rows)
+        return self.frame.rows_of(position, rows)
+
+    def take(self, rows: np.ndarray | Array) -> Any:
+        if (whole := self.frame.take(rows)) is not None:
+            return whole
+        return self.frame.join([self._copied(p, rows) for p in range(self.n_features)])
+
+    def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
+        made, whole = self._from_donors(lineage), []
+        for columns, block in zip(self.columns, blocks, strict=True):
+            if self.frame.takes_block(columns.positions, len(block)):
+                whole.append((block, columns.positions))
+            else:
+                made |= self._write_block(columns, block, lineage)
+        return self.frame.join_blocks(made, whole)
+
+    def _transposed(self, block: Array) -> Array:
+        device = self.device
+        if device.is_gpu or block.flags.f_contiguous:
+            return device.xp.ascontiguousarray(block.T)
+        out = np.empty(block.shape[::-1], block.dtype)
+        device.map(lambda part: np.copyto(out[:, part], block[part].T), device.slices(*block.shape))
+        return out
+
+    def row_bytes(self) -> int:
+        return self.frame.cell_bytes() + self._vector_bytes()
+
+    def _vector_bytes(self) -> int:
+        return sum(each.row_bytes for each in self.frame.vectors.values() if not each.fault)
+
+    def label_values(self) -> Array:
+        if not self.n_features or any(storage.kind is None for storage in self.frame.storages):
+            return np.empty((self.n_rows, self.n_features), object)
+        if len(self.columns) == 1 and self.columns[0].missing is None:
+            return self.columns[0].block.data
+        return self.gather(np.arange(self.n_rows))
+
+    def label_codes(self) -> tuple[np.ndarray, np.ndarray]:
+        storage = self.frame.storages[0]
+        if storage.kind and not storage.is_rounded and storage.type is not Type.TIME:
+            values, nulls = self.frame.read(0)
+            if nulls is None:
+                return factorize(values, self.device)
+        # The library tells the labels apart, so that only one of each becomes a Python object.
+        with comparing("y"):
+            codes, count = self.codes(0)
+        codes, example = self.device.download(codes), np.full(count, -1)
+        example[codes] = np.arange(len(codes))
+        used = example >= 0
+        labels = self.cells(0, example[used])
+        with comparing("y"):
+            classes, ranks = factorize(exact_array(np.fromiter(labels, object)), self.device)
+        return classes, ranks.take(used.cumsum() - 1).take(codes)

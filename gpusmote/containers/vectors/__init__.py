@@ -1,0 +1,1 @@
+"""Columns whose cells are vectors of numbers, in each library's form."""

@@ -1,0 +1,1 @@
+"""The kinds of y: classes, and the ranges of a regression target."""

@@ -1,0 +1,75 @@
+"""A regression target, whose ranges act as classes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpusmote.containers import Table
+from gpusmote.core.plan import Plan
+from gpusmote.core.targets import bins
+from gpusmote.core.targets.base import Target, host_values
+from gpusmote.schema.levels import factorize
+
+
+class Ranges(Target):
+    """Numbers, cut at ``edges`` or, for "auto", at the whiskers of their box plot.
+
+    A class is a range that has rows. Its label is the number that ``numpy.digitize`` gives it.
+    """
+
+    noun, plural = "range", "ranges"
+
+    def __init__(self, table: Table, edges: Any) -> None:
+        values, is_auto = _numbers(table), isinstance(edges, str)
+        self.edges = bins.at_whiskers(values) if is_auto else np.array(edges, np.float64)
+        super().__init__(table, *factorize(np.digitize(values, self.edges), table.device))
+        if len(self.classes) < 2:
+            raise ValueError(_one_range_message(values, edges))
+
+    def name(self, code: int) -> str:
+        number = int(self.classes[code])
+        low = f"{self.edges[number - 1]:.12g} <= " if number else ""
+        high = f" < {self.edges[number]:.12g}" if number < len(self.edges) else ""
+        return f"{number} ({low}y{high})"
+
+    def plan_for_y(self, plan: Plan) -> Plan:
+        # Only the parents and steps carry over. The rest of the plan is about the columns of X.
+        return Plan(plan.n_rows, plan.codes, plan.counts, plan.tables)
+
+
+def _numbers(table: Table) -> np.ndarray:
+    """y in float64 on the host. Raises unless it is one finite number a row."""
+    if len(table.shape) > 2 or table.n_features != 1:
+        raise ValueError(
+            f"SMOTER takes one number a row as y, but y has shape {table.shape}. Pass one of its "
+            "columns, or for a multilabel target use MLSMOTE."
+        )
+    values = host_values(table).reshape(-1)
+    if values.dtype.kind not in "iuf" or table.schema.times:
+        raise ValueError(
+            "SMOTER takes numbers as y, and not text, categories, booleans or times. Convert y to "
+            "numbers, or for class labels use SMOTE."
+        )
+    values = values.astype(np.float64, copy=False)
+    if not (is_finite := np.isfinite(values)).all():
+        raise ValueError(
+            f"y has NaN, infinity or a missing value in row {is_finite.argmin()}. Drop such rows."
+        )
+    return values
+
+
+def _one_range_message(values: np.ndarray, edges: Any) -> str:
+    low, high = values.min(), values.max()
+    if low == high:
+        return f"y has only one value ({low:.12g}), so no range of it is rare."
+    if isinstance(edges, str):
+        cause = "bins='auto' finds no rare range: no y lies beyond the whiskers of its box plot"
+    else:
+        cause = "bins leaves all rows in one range"
+    example = bins.suggested(values)
+    return (
+        f"{cause}. y runs from {low:.12g} to {high:.12g}. Pass edges that set apart the values "
+        "that matter" + (f", such as bins={example} for the highest." if example else ", as bins.")
+    )

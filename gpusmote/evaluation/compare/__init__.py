@@ -1,0 +1,1 @@
+"""Scores resampling and its rivals on the same folds."""

@@ -1,0 +1,1 @@
+"""Fits a model on resampled rows, and keeps new rows out of its validation."""

@@ -1,0 +1,1 @@
+"""Reads and writes Parquet and Arrow files."""

@@ -1,0 +1,191 @@
+"""Reads CSV files as one data set. Cells stay text until their values are asked for."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusmote.io.console import Refusal, progress, say
+from gpusmote.io.csv.cell_formats import TEXT, CellFormat, DateOptions, Number
+from gpusmote.io.csv.copied import needing_text
+from gpusmote.io.csv.file import CsvFile, EmptyFile, Unsplit
+from gpusmote.io.csv.survey import ColumnSurvey
+from gpusmote.io.digit_dates import find_digit_dates
+from gpusmote.io.source import (
+    Part,
+    Source,
+    joined,
+    partition_keys,
+    refuse_other_columns,
+    target_names,
+)
+from gpusmote.schema import Schema
+
+
+class CsvSource(Source):
+    """If ``verbatim``, the output is CSV too, so columns that are only copied need no type."""
+
+    is_text = True
+
+    def __init__(
+        self,
+        name: str,
+        parts: list[Part],
+        options: argparse.Namespace,
+        scratch: Callable[[], Path],
+        verbatim: bool,
+    ) -> None:
+        self.name = name
+        #: Whether the target holds numbers, and so may not fall back on being text.
+        self._needs_numbers = options.method in ("smoter", "mlsmote")
+        self.files: list[CsvFile] = []
+        for part in parts:
+            with contextlib.suppress(EmptyFile):  # Spark writes one for an empty partition.
+                self.files.append(CsvFile(part, options, scratch, verbatim))
+        if not self.files:
+            raise Refusal(f"{name} is empty")
+        try:
+            self._scan(options, verbatim)
+        except Unsplit:
+            if not [file for file in self.files if file.mend_line_ends()]:
+                raise
+            self._scan(options, verbatim)
+
+    def _scan(self, options: argparse.Namespace, verbatim: bool) -> None:
+        """Find the columns, their roles and their formats."""
+        first = self.files[0]
+        # A first column with no name is an index, which pandas may have written to only some files.
+        unnamed = [name for name in first.unnamed if all(name in f.names for f in self.files)]
+        dropped = {name for file in self.files for name in file.unnamed[:1]} - set(unnamed)
+        dropped &= {"column0"}
+        for file in self.files[1:]:
+            refuse_other_columns(first.part.name, first.names, file.part.name, file.names, dropped)
+        names = [name for name in first.names if name not in dropped]
+        #: The header's cells, of which some may be empty.
+        self.header = first.header[len(first.names) - len(names) :]
+        self._keys = partition_keys([file.part for file in self.files], names)
+        self.schema = pa.schema([(name, pa.string()) for name in [*names, *self._keys]])
+        self._assign(
+            target_names(options), options.categorical, options.exclude + unnamed, options.numeric
+        )
+        self.roles.categorical.extend(name for name in self.undeclared if name in self._keys)
+        surveys = self._survey(options, verbatim)
+        if dropped:
+            say("a first column with no name is in only some files, and is left out")
+        if first.below_title:
+            say(f"the header is line {first.below_title}; what is above it is left out")
+        features = set(self.features)
+        for name in [survey.name for survey in surveys if survey.fitting is None]:
+            if name in features:
+                self.roles.excluded.append(name)
+            elif name in unnamed:  # only a separator at the end of each line
+                self.schema = self.schema.remove(self.schema.names.index(name))
+                self.roles.excluded.remove(name)
+                self._whole = None
+        names, likely = self.features, {survey.name: survey.likely_type for survey in surveys}
+        types = {i: likely[name] for i, name in enumerate(names) if name in likely}
+        self._assign_by_name(Schema(len(names), names, types))
+        self._gaps = {survey.name: survey.gap for survey in surveys if survey.gap}
+        self.cell_formats = self._cell_formats(surveys, DateOptions.of(options), verbatim)
+
+    def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
+        names = columns or self.schema.names
+
+        def tables() -> Iterator[pa.Table]:
+            for number, file in enumerate(self.files):
+                for rows in file.rows():
+                    for key, values in self._keys.items():
+                        rows = rows.append_column(key, pa.repeat(values[number], len(rows)))
+                    yield rows.select(names)
+
+        return joined(tables(), self.schema)
+
+    def _survey(self, options: argparse.Namespace, verbatim: bool) -> list[ColumnSurvey]:
+        """Read the whole file once, to count its rows and look at every cell."""
+        marks = {"point": ".", "comma": ",", None: ".,"}[options.decimal]
+        declared = {*self.roles.categorical, *self.roles.excluded}
+        names = [name for name in self.schema.names if not (verbatim and name in declared)]
+        surveys = [ColumnSurvey(name, marks, DateOptions.of(options)) for name in names]
+        self.n_rows, batch = 0, None
+        with progress("checking", None) as count, ThreadPoolExecutor(pa.cpu_count()) as pool:
+            for batch in self.batches():
+                cells = [batch[name] for name in names]
+                list(pool.map(ColumnSurvey.add, surveys, cells, itertools.repeat(self.n_rows)))
+                self.n_rows += len(batch)
+                count(len(batch))
+        self._keep_if_whole(batch)
+        return surveys
+
+    def _cell_formats(
+        self, surveys: list[ColumnSurvey], dates: DateOptions, verbatim: bool
+    ) -> dict[str, CellFormat]:
+        """Choose each column's format, with what the others show of decimal marks and dates."""
+        declared, undeclared = {*self.roles.categorical, *self.roles.excluded}, set(self.undeclared)
+        numbers = [s.name for s in surveys if s.is_number and s.has("date-sized")]
+        numbers = [name for name in numbers if name in undeclared]
+        digit_dates = find_digit_dates(self, numbers, lambda cells: cells, dates)
+        measured = [survey for survey in surveys if survey.name not in declared]
+        marks_seen = {survey.mark for survey in measured if survey.mark}
+        orders = {first for s in measured if len(s.day_first) == 1 for first in s.day_first}
+        cell_formats = dict.fromkeys(self.schema.names, TEXT) | digit_dates
+        for survey in surveys:
+            name = survey.name
+            if name in digit_dates or (verbatim and name in declared):
+                continue
+            # With nothing else to go by, 1.234 is a decimal, unless semicolons hint otherwise.
+            usual = set() if survey.has(",") or self.files[0].separator == ";" else {"."}
+            try:
+                cell_format = survey.decide(marks_seen or usual, orders, name in self.roles.numeric)
+            except Refusal:
+                if name in declared or (name in self.roles.targets and not self._needs_numbers):
+                    continue
+                raise
+            # As a category 1.10 is not 1.1, and as an id +44 is not 44.
+            lossy = name in self.roles.categorical and cell_format != Number(whole=True)
+            if not (lossy or (name in declared and survey.has("plus"))):
+                cell_formats[name] = cell_format
+            if survey.is_code and cell_format == TEXT and name in undeclared:
+                self.roles.categorical.append(name)
+                say(f"{name!r} has leading zeros, so it is a category; --numeric overrules that")
+        copied = {
+            name: cell_format
+            for name, cell_format in cell_formats.items()
+            if name in declared and name not in self.roles.numeric and cell_format != TEXT
+        }
+        return cell_formats | dict.fromkeys(needing_text(self, copied), TEXT)
+
+    def typed(self, table: pa.Table) -> pa.Table:
+        return pa.table(
+            {name: self.cell_formats[name].read(table[name]) for name in table.column_names}
+        )
+
+    def stored(self, table: pa.Table) -> pa.Table:
+        """A missing value is spelled as the column's first one is."""
+        columns = {name: self.cell_formats[name].write(table[name]) for name in table.column_names}
+        for name in self._gaps.keys() & columns.keys():
+            if self.cell_formats[name] != TEXT:
+                is_missing = pc.is_null(table[name], nan_is_null=True)
+                columns[name] = pc.if_else(is_missing, self._gaps[name], columns[name])
+        return pa.table(columns)
+
+    def restored(self, table: pa.Table) -> pa.Table:
+        return pa.table(
+            {name: self.cell_formats[name].rounded(table[name]) for name in table.column_names}
+        )
+
+    def measured(self, table: pa.Table) -> pa.Table:
+        """Categories that differ only in the spaces around them take the first one's spelling."""
+        columns = {}
+        for name, column in zip(table.column_names, self.typed(table).columns, strict=True):
+            if self.cell_formats[name] == TEXT:
+                trimmed = pc.utf8_trim_whitespace(column).fill_null("")
+                column = column.take(pc.index_in(trimmed, trimmed))
+            columns[name] = column
+        return pa.table(columns)

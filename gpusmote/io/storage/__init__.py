@@ -1,0 +1,1 @@
+"""Where files are: names, folders, buckets, and output that appears whole."""

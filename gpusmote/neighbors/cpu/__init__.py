@@ -1,0 +1,1 @@
+"""The steps of the search in NumPy. ``gpu/`` has their twins."""

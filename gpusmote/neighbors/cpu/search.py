@@ -1,0 +1,188 @@
+"""The steps of the certified search in NumPy. ``gpu/search.py`` has their twins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpusmote.devices import Array
+from gpusmote.neighbors.cpu.bound import VANISHED, Bound, bound_for
+from gpusmote.neighbors.cpu.pruning import Centres, Groups, groups_if_they_pay
+from gpusmote.neighbors.engines import Engine, Points
+from gpusmote.neighbors.search.certificate import (
+    BEYOND_BOUND,
+    EngineError,
+    Search,
+    Which,
+    midpoints,
+)
+from gpusmote.neighbors.search.query import Query
+from gpusmote.neighbors.search.space import Space
+
+# A tree suits rows that fill at most the first number of dimensions. Rows with more columns than
+# the second figure are not tried, since a tree then loses even if they fill few.
+_TREE_DIMS, _MOST_TREE_COLUMNS = 6, 16
+_FEWEST_TREE_QUERIES = 100  # Building a tree costs as much as the products of about this many.
+_PROBES, _PROBE_NEIGHBORS, _PROBED_ROWS = 32, 12, 8192
+
+
+def suits_a_tree(space: Space, query: Query) -> bool:
+    """Whether a KD-tree would be quicker than products. That affects only speed."""
+    if space.dims > _MOST_TREE_COLUMNS or not query.one_pool:
+        return space.dims <= _TREE_DIMS
+    if len(query.rows) < _FEWEST_TREE_QUERIES:
+        return False
+    is_outside = query.rows[0] >= query.edges[1]
+    if space.dims <= _TREE_DIMS and not is_outside:
+        return True
+    from scipy.spatial.distance import cdist
+
+    rows = space.coordinates(midpoints(int(query.edges[1]), _PROBED_ROWS)) * space.scale
+    if is_outside:  # From far away many rows are about as near, as they are in many dimensions.
+        probes = space.coordinates(query.rows[midpoints(len(query.rows), _PROBES)]) * space.scale
+    else:
+        probes = rows[midpoints(len(rows), _PROBES)]
+    distances, count = cdist(probes, rows), min(len(rows), _PROBE_NEIGHBORS + 1)
+    distances = np.sort(np.partition(distances, count - 1, axis=1)[:, :count], axis=1)
+    distances = distances if is_outside else distances[:, 1:]  # The nearest is the probe itself.
+    # In d dimensions the logarithms of these ratios average 1 / d (Levina and Bickel, 2004).
+    near = np.maximum(distances[:, :_PROBE_NEIGHBORS], 1e-300)
+    return bool(np.log(near[:, -1:] / near).sum() * _TREE_DIMS >= near.size - len(near))
+
+
+class HostSearch(Search):
+    """A search on the CPU."""
+
+    _groups: Groups | None
+
+    def __init__(self, space: Space, query: Query) -> None:
+        super().__init__(space, query)
+        #: For each query, a squared distance within which it is known to have k rows.
+        self._reach = np.full(len(query.rows), np.inf)
+
+    def _known_reach(self, which: np.ndarray) -> np.ndarray:
+        return self._reach[which]
+
+    def _group(self, engine: Engine, sample: np.ndarray) -> Groups | None:
+        radius = np.sqrt(self._reach[sample])
+        return groups_if_they_pay(Centres, self.space, engine, self.query, sample, radius)
+
+    def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> np.ndarray:
+        index = _array(which)
+        rows = self.query.rows[index]
+        reach = self._reach[index]
+        if self._groups is None:
+            bound = bound_for(engine, points, rows)
+            ceiling = bound.most(reach, margin=2)
+            listed, ids = engine.shortlist(points, self._jobs(which, rows), m, ceiling)
+        else:
+            bound, reach, listed, ids = self._shortlist_groups(engine, points, rows, reach, m)
+        return index[~self._rerank(index, rows, bound, reach, listed, ids)]
+
+    def _rerank(
+        self, index: Array, rows: Array, bound: Bound, reach: Array, listed: Array, ids: Array
+    ) -> np.ndarray:
+        """Answer queries by the exact distances of their lists; return which are certified."""
+        device, k = self.device, self.query.k
+        sure = np.empty(len(index), bool)
+
+        def rerank(part: slice) -> Array:
+            approximate, own, local = listed[part], index[part], bound.of(part)
+            useful = local.most(reach[part], margin=2)
+            if self.space.tight:  # far behind the k-th is most likely no neighbour
+                useful = np.minimum(useful, local.most(local.guess(approximate[:, k - 1])))
+            skipped = approximate >= useful[:, None]
+            horizon = np.where(skipped, approximate, approximate[:, -1:]).min(axis=1)
+            candidates = np.where(skipped, -1, ids[part])
+            exact = self._measured(rows[part], candidates, approximate, local)
+            distances, self.ids[own] = device.smallest(exact, candidates, k)
+            self.distances[own], kth = distances, distances[:, -1]
+            self._reach[own] = np.minimum(self._reach[own], kth)
+            sure[part] = ((local.most(kth) < horizon) | (horizon == np.inf)) & (kth <= reach[part])
+            return bound.of((part, None)).broken(approximate, exact)
+
+        parts = device.slices(len(index), listed.shape[1] * (2 + bound.points.dims // 32))
+        if any(device.map(rerank, parts, "ranking")):
+            raise EngineError(bound.engine, BEYOND_BOUND)
+        return sure
+
+    def _measured(self, rows: Array, ids: Array, approximate: Array, bound: Bound) -> Array:
+        """The exact distances of some lists, or the engine's where only their order is wanted."""
+        space, k = self.space, self.query.k
+        if not (self.query.order_only and space.is_faithful):
+            return space.distances(rows, ids)
+        is_placed = np.zeros(ids.shape, bool)
+        is_placed[:, : k - 1] = bound.stand_apart(approximate[:, :k])
+        is_placed &= ids >= 0
+        exact = space.distances(rows, np.where(is_placed, -1, ids))
+        return np.where(is_placed, approximate / bound.scale / bound.scale, exact)
+
+    def _shortlist_groups(
+        self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int
+    ) -> tuple[Bound, Array, Array, Array]:
+        """The bound, the ``reach`` within which ``rows`` were searched, and their lists.
+
+        There are two passes: a row's own group shortens the reach for the other groups.
+        """
+        assert self._groups is not None
+        device, groups, k = self.device, self._groups, self.query.k
+        bound = bound_for(engine, points, groups.position[rows])
+        order = np.append(groups.order, -1)  # so that position -1 stays -1
+
+        def search(shortlist: Callable[..., Any], index: np.ndarray, work: Any) -> Any:
+            if not len(index):
+                return index, np.empty((0, m)), np.empty((0, m), np.int64)
+            return index, *shortlist(points, work, m, bound.of(index).most(reach[index], margin=2))
+
+        listed, ids = np.full((len(rows), m), np.inf), np.full((len(rows), m), -1, np.int64)
+        index, found, positions = search(engine.shortlist, *groups.own_jobs(rows))
+        listed[index], ids[index] = found, order[positions]
+        if self.space.tight:
+            reach = np.minimum(reach, bound.guess(listed[:, k - 1]))
+        else:
+            exact = self.space.distances(rows, ids[:, :k])
+            reach = np.minimum(reach, exact.max(axis=1))
+
+        radius = np.sqrt(reach + VANISHED) + self.space.blur_distance
+        if engine.block_rows == 1:
+            index, found, positions = search(engine.shortlist_each, *groups.wants(rows, radius))
+        else:
+            jobs = groups.other_jobs(rows, radius, engine.block_rows)
+            index, found, positions = search(engine.shortlist, *jobs)
+
+        def merge(part: slice) -> None:
+            own = index[part]
+            both = np.concatenate([found[part], listed.take(own, axis=0)], axis=1)
+            both_ids = np.concatenate([order[positions[part]], ids.take(own, axis=0)], axis=1)
+            listed[own], ids[own] = device.smallest(both, both_ids, m)
+
+        device.map(merge, device.slices(len(index), 2 * m))
+        return bound, reach, listed, ids
+
+    def _scan(self, which: Which) -> None:
+        which = _array(which)
+        for part, ((start, stop),) in self._jobs(which, which).each():
+            self._scan_pool(which[part], start, stop)
+
+    def _scan_pool(self, which: np.ndarray, start: int, stop: int) -> None:
+        device, scanner, k = self.device, self.space.scanner(start, stop), self.query.k
+        count = min(k, stop - start)
+
+        def scan(part: slice) -> None:
+            own = which[part]
+            exact = scanner(self.query.rows[own])
+            last = np.partition(exact, count - 1, axis=1)[:, count - 1, None]
+            nearer, tied = exact < last, exact == last
+            # The lowest of the rows that tie with the last fill the places that are left.
+            tied &= tied.cumsum(axis=1) <= count - nearer.sum(axis=1, keepdims=True)
+            cells = np.flatnonzero(nearer | tied).reshape(-1, count)
+            found = device.smallest(exact.take(cells), start + cells % (stop - start), k)
+            self.distances[own], self.ids[own] = found
+
+        device.map(scan, device.slices(len(which), stop - start), "exact scan")
+
+
+def _array(which: Which) -> np.ndarray:
+    return np.arange(which.start, which.stop) if isinstance(which, range) else which

@@ -1,0 +1,1 @@
+"""The steps of the search as kernels. ``cpu/`` has their twins."""

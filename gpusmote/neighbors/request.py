@@ -1,0 +1,120 @@
+"""What is asked of the index, and how several requests are laid out as one query."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusmote.neighbors.search.query import Query
+
+
+class Request(NamedTuple):
+    """Asks for the nearest others in ``pool`` of each of ``rows``, which ascend.
+
+    The rows need not be in the pool. A tie goes to the row that comes first in the pool.
+    """
+
+    rows: np.ndarray
+    pool: np.ndarray
+    #: How many: a number, or a scikit-learn style neighbours object that is to find them.
+    neighbors: Any
+    #: The distance between two categories, if it is not the metric's own.
+    mismatch: float | None = None
+
+    @property
+    def k(self) -> int:
+        """The neighbours that each row gets: fewer than asked where the pool is too small."""
+        k, size = neighbor_count(self.neighbors), len(self.pool)
+        return k if k < size else size - bool(np.isin(self.rows, self.pool).any())
+
+
+def is_neighbors_object(neighbors: Any) -> bool:
+    """Whether a neighbours parameter is an object that searches, and not a number."""
+    return hasattr(neighbors, "kneighbors")
+
+
+def neighbor_count(neighbors: Any) -> int:
+    """An object's ``n_neighbors`` counts the row itself, as in imbalanced-learn."""
+    return int(neighbors.n_neighbors - 1 if hasattr(neighbors, "kneighbors") else neighbors)
+
+
+def extent_of(requests: Sequence[Request]) -> tuple[int, int, int, list[np.ndarray]]:
+    """The queries, pairs, k and rows of some requests, as :meth:`NeighborIndex.get_ready` takes."""
+    rows = {id(array): array for r in requests for array in (r.rows, r.pool)}
+    queries = sum(len(r.rows) for r in requests)
+    pairs = sum(len(r.rows) * len(r.pool) for r in requests)
+    return queries, pairs, max(neighbor_count(r.neighbors) for r in requests), list(rows.values())
+
+
+def union(arrays: list[np.ndarray], n_rows: int) -> np.ndarray:
+    """The distinct numbers in some arrays of row numbers, ascending."""
+    if len(arrays) == 1 and ascends(arrays[0]):
+        return arrays[0]
+    is_present = np.zeros(n_rows, bool)
+    for rows in arrays:
+        is_present[rows] = True
+    return np.flatnonzero(is_present)
+
+
+class Layout(NamedTuple):
+    """Some requests as one query. Each pool is followed by its queries from outside it, if any."""
+
+    rows: np.ndarray
+    request_edges: np.ndarray
+    query: Query
+    #: For each requested row, which of the query's it is; None if they are in one order.
+    order: np.ndarray | None
+
+
+def lay_out(requests: list[Request]) -> Layout:
+    segments: list[np.ndarray] = []
+    pools, request_edges, positions = [], [0], []
+    for rows, pool, *_ in requests:
+        start, outside = request_edges[-1], rows[:0]
+        if rows is pool or np.array_equal(rows, pool):
+            places = np.arange(start, start + len(pool))
+        elif not start and pool[-1] == len(pool) - 1 >= rows[-1] and ascends(pool):
+            places = rows  # The pool is every row up to its last.
+        else:
+            places = _places(rows, pool)
+            is_outside = pool.take(places, mode="clip") != rows
+            outside = rows[is_outside]
+            places[is_outside] = len(pool) + np.arange(len(outside))
+            places += start
+        own = [pool, outside] if len(outside) else [pool]
+        pools += [len(segments)] * len(own)
+        segments += own
+        request_edges.append(start + len(pool) + len(outside))
+        positions.append(places)
+
+    asked, order = joined(positions), None
+    if not ascends(asked):
+        ascending = np.sort(asked)
+        asked, order = ascending, ascending.searchsorted(asked)
+    k, edges = max(map(operator.attrgetter("k"), requests)), np.cumsum([0, *map(len, segments)])
+    query = Query(asked, k + 1, edges, np.array(pools), order_only=True)
+    return Layout(joined(segments), np.array(request_edges), query, order)
+
+
+def ascends(numbers: np.ndarray) -> bool:
+    return bool((numbers[1:] > numbers[:-1]).all())
+
+
+def _places(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """Where each row is in the pool. For a row that is not there, the answer is arbitrary."""
+    if ascends(pool):
+        return pool.searchsorted(rows)
+    if (last := pool.max()) < 2 * len(pool):
+        places = np.zeros(last + 1, np.int64)
+        places[pool] = np.arange(len(pool))
+        return places.take(rows, mode="clip")
+    order = pool.argsort()
+    return order.take(pool[order].searchsorted(rows), mode="clip")
+
+
+def joined(arrays: list[np.ndarray]) -> np.ndarray:
+    """Arrays of row numbers, one after another. A lone one is not copied."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, np.int64), *arrays])

@@ -1,0 +1,127 @@
+"""Takes a search to its device, in tiles if it does not fit there."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+
+import numpy as np
+
+from gpusmote.devices import Array, Device
+from gpusmote.devices.base import size_text
+from gpusmote.devices.cuda import Cuda
+from gpusmote.neighbors.cpu.search import suits_a_tree
+from gpusmote.neighbors.engines import Ivf, Size, ladder, own_ladder
+from gpusmote.neighbors.gpu.race import faster
+from gpusmote.neighbors.gpu.search import is_small, search_for
+from gpusmote.neighbors.gpu.space import GpuSpace
+from gpusmote.neighbors.search.approximate import approximate
+from gpusmote.neighbors.search.duplicates import without_copies
+from gpusmote.neighbors.search.many_levels import by_levels
+from gpusmote.neighbors.search.query import Query
+from gpusmote.neighbors.search.space import Space
+
+
+def bytes_per_row(dims: int, k: int) -> int:
+    """What a GPU search holds for each row at its peak: values, points and lists."""
+    return 24 * (dims + 8) + 160 * (k + 4)
+
+
+def usual_bytes_per_row(dims: int, k: int) -> int:
+    """The same where most queries are certified in one round, and few rows are copies."""
+    return 4 * (dims + 32) + 48 * (k + 8)
+
+
+class Dispatcher:
+    """Answers queries with one choice of engine, and remembers what ran."""
+
+    def __init__(self, engine: str) -> None:
+        self._choice = engine
+        self.engine: str | None = None
+        #: The lowest recall measured by an approximate search.
+        self.recall = 1.0
+
+    def nearest(self, space: Space, query: Query, device: Device) -> Array:
+        """Positions of each query's nearest rows by (distance, position), padded with -1.
+
+        They are found on ``device``, and returned on the space's own.
+        """
+        data_device = space.device
+        if space.sparse:
+            device = data_device
+        if device.name != data_device.name:
+            query = query._replace(rows=data_device.download(query.rows))
+        with device.scope(), device.work_space():
+            if data_device.is_gpu and self.scans(device, space.dims, query):
+                return self.scan(space, query)[1]
+            if device.is_gpu:
+                each = bytes_per_row(space.dims, query.k) * 4 // 3
+                free = device.free_bytes(len(space) * each)
+                if len(space) > (room := free // each):
+                    if data_device.is_gpu or room < 4 * query.k:
+                        raise MemoryError(
+                            f"Searching {len(space):,} rows needs {size_text(len(space) * each)} "
+                            f"of work space, and {device.name} has {size_text(free)} free. Pass "
+                            "host data, which is searched in tiles, or device='cpu'."
+                        )
+                    return self._in_tiles(space, query, device, room // 2)
+            ids = self._nearest(space.on(device), query)[1]
+            if device.name == data_device.name:
+                return ids
+            ids = device.download(ids)
+        return data_device.upload(ids)
+
+    def scans(self, device: Device, dims: int, query: Query) -> bool:
+        """Whether ``device`` would answer with one scan, which needs no work space."""
+        is_allowed = self._choice in ("auto", "native")
+        return is_allowed and isinstance(device, Cuda) and is_small(device.card, dims, query)
+
+    def scan(self, space: Space, query: Query) -> tuple[Array, Array]:
+        """The squared distances and positions that such a scan finds."""
+        self.engine = self.engine or "native"
+        return search_for(space, query).scan_all()
+
+    def _nearest(self, space: Space, query: Query) -> tuple[Array, Array]:
+        if self.scans(space.device, space.dims, query):
+            return self.scan(space, query)
+        space.device.expect(len(space) * usual_bytes_per_row(space.dims, query.k))
+        query = query.on(space.device)
+        if self._choice == "ivf":
+            return without_copies(space, query, self._search)
+        return without_copies(space, query, functools.partial(by_levels, search=self._search))
+
+    def _search(self, space: Space, query: Query) -> tuple[Array, Array]:
+        is_narrow = not (space.device.is_gpu or space.sparse) and suits_a_tree(space, query)
+        size = Size(len(space), space.dims, len(query.pools), query.k, is_narrow)
+        engines = ladder(self._choice, space.device, size, space.sparse)
+        with contextlib.closing(engines[0]):
+            if (
+                self._choice == "auto"
+                and engines[0].name == "faiss"
+                and isinstance(space, GpuSpace)
+            ):
+                engines = faster(space, query, engines, own_ladder(space.device))
+            self.engine = engines[0].name
+            if not isinstance(engines[0], Ivf):
+                return search_for(space, query).run(engines)
+            distances, ids, recall = approximate(space, query, engines[0], engines[1:])
+        self.recall = min(self.recall, recall)
+        return distances, ids
+
+    def _in_tiles(self, space: Space, query: Query, device: Device, side: int) -> np.ndarray:
+        """Search ``side`` queries against ``side`` candidates at a time, and merge on the host."""
+        answers = []
+        segments = np.split(query.rows, query.starts[1:-1])
+        for segment_rows, (start, stop) in zip(segments, query.spans.tolist(), strict=True):
+            for rows in (segment_rows[i : i + side] for i in range(0, len(segment_rows), side)):
+                best = np.empty((len(rows), 0)), np.empty((len(rows), 0), np.int64)
+                for first in range(start, stop, side):
+                    pool = np.arange(first, min(first + side, stop))
+                    edges = np.array([0, len(pool), len(pool) + len(rows)])
+                    part = Query(np.arange(*edges[1:]), query.k, edges, np.zeros(2, np.int64))
+                    tile = space.take(np.append(pool, rows)).on(device)
+                    distances, ids = map(device.download, self._nearest(tile, part))
+                    ids = np.hstack([best[1], np.where(ids < 0, -1, ids + first)])
+                    best = space.device.smallest(np.hstack([best[0], distances]), ids, query.k)
+                answers.append(best[1])
+        return np.concatenate(answers)

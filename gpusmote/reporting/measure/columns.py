@@ -1,0 +1,130 @@
+"""Works out a report's figures on single columns: ids, rules, levels and shares of the distance."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusmote.containers import RowSource, Table, as_table
+from gpusmote.devices import Cpu
+from gpusmote.reporting.measure import levels
+from gpusmote.reporting.measure.constraints import Broken, Constraints
+from gpusmote.reporting.measure.rows import ResampledRows, on_host, rows_within
+from gpusmote.reporting.measure.trial import Trial, pick
+from gpusmote.schema import Role
+from gpusmote.schema.names import role_of_name
+
+_LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
+_MOST_FOR_SHARES, _INSPECTED_ROWS = 50_000, 200
+
+
+class ColumnStudy:
+    """Columns are given by position, and rows are numbered as in ``resampled``."""
+
+    def __init__(self, trial: Trial, resampled: ResampledRows) -> None:
+        self._trial, self._resampled, self._table = trial, resampled, trial.problem.table
+        # A one-hot group can break in columns that the sampler copies or votes on, so the rules
+        # are read from X as it is typed.
+        self._typed = trial.whole.with_schema(trial.whole.schema.by_type())
+
+    @functools.cached_property
+    def _constraints(self) -> Constraints:
+        return Constraints(self._typed, self._table.schema.numeric)
+
+    @functools.cached_property
+    def _made(self) -> Table:
+        """The rows that the sampler made, as X is typed."""
+        centres = self._trial.centres
+        made = self._resampled.new_rows if centres is None else centres.output
+        return as_table(made, Cpu(self._table.device.threads), "X").with_schema(self._typed.schema)
+
+    @functools.cached_property
+    def _codes(self) -> dict[int, np.ndarray]:
+        """By position, the host codes of the category columns, and of excluded ones like them."""
+        table, download = self._table, self._table.device.download
+        found = {
+            j: download(table.codes(j)[0]) for j in table.schema.unmeasured if _has_levels(table, j)
+        }
+        if table.schema.categories:
+            measured = download(self._resampled.codes)[: table.n_rows].T
+            found.update(zip(table.schema.categories, measured, strict=True))
+        return found
+
+    def ids(self) -> list[int]:
+        """The whole numbers that are named like ids, and are measured because they are floats."""
+        schema = self._table.schema
+        if self._trial.copies_rows or schema.names is None:
+            return []
+        numbers = np.intersect1d(self._constraints.whole_numbers, schema.numeric)
+        numbers = np.setdiff1d(numbers, schema.times).tolist()
+        return [j for j in numbers if role_of_name(schema.names[j]) is Role.COPIED]
+
+    def dominant(self, rows: np.ndarray) -> dict[int, float]:
+        """The numbers that hold most of the variance of some rows, and dwarf the rest.
+
+        They go by their places in ``numeric``, since a vector's numbers share a position.
+        """
+        if len(rows) < 2 or self._table.schema.n_numbers < 2:
+            return {}
+        variances = _relative_variances(on_host(self._table, self._resampled.values(rows)))
+        order = np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)]
+        if len(order) < 2:
+            return {}
+        shares = variances[order] / variances.sum()
+        leading = min(int(shares.cumsum().searchsorted(_LEADING_SHARE)) + 1, len(order) - 1)
+        count = (shares[:leading] >= _DOMINANT_RATIO * np.median(shares[leading:])).sum()
+        # Most columns cannot be said to dominate. After standard scaling that is usual, and means
+        # only that the others tell the classes apart.
+        is_standard = self._trial.metric.scale == "standard"
+        most = (len(order) - 1) // 2 if is_standard else max(2, len(order) // 2)
+        if count > most or shares[:count].sum() < _DOMINANT_SHARE:
+            return {}
+        return dict(zip(order[:count].tolist(), shares.tolist(), strict=False))
+
+    def broken(self, code: int, children: np.ndarray) -> list[Broken]:
+        """The rules of X that some of these children of a class break, or some of its centres."""
+        centres, rows = self._trial.centres, children - self._resampled.n_rows
+        if centres is not None:
+            rows = centres.places[centres.codes == code]
+        if not len(rows) or not self._typed.schema.n_numbers:
+            return []
+        return self._constraints.broken(on_host(self._made, self._made.gather(rows)))
+
+    def shifts(self, before: np.ndarray, after: np.ndarray) -> list[levels.Shift]:
+        """The levels whose share differs between original rows and some of them, or children."""
+        if not len(after) or self._trial.copies_rows:  # Even draws shift nothing but by chance.
+            return []
+        found, n_rows = self._indicator_shifts(before, after), self._resampled.n_rows
+        for position, codes in self._codes.items():
+            donors = after
+            if after[0] >= n_rows:
+                donors = self._resampled.donors(position)[after - n_rows]
+            found += levels.category_shifts(self._table, position, codes, before, donors)
+        return sorted(found, key=lambda shift: -shift.weight)
+
+    def _indicator_shifts(self, before: np.ndarray, after: np.ndarray) -> list[levels.Shift]:
+        table = self._resampled.table
+        positions = np.intersect1d(self._constraints.indicators, table.schema.numeric)
+        if not len(positions):
+            return []
+        before, after = (rows_within(table, rows, _MOST_FOR_SHARES) for rows in (before, after))
+        was, now = (levels.indicator_shares(table, positions, rows) for rows in (before, after))
+        return levels.indicator_shifts(positions, was, now, len(before), len(after))
+
+
+def _has_levels(table: RowSource, position: int) -> bool:
+    """Whether a column holds plain values that repeat. An excluded one may hold anything."""
+    cells = table.cells(position, pick(np.arange(table.n_rows), _INSPECTED_ROWS))
+    are_plain = all(cell is None or isinstance(cell, (str, int, float)) for cell in cells)
+    return are_plain and 2 * len(set(map(str, cells))) <= len(cells)
+
+
+def _relative_variances(values: Any) -> np.ndarray:
+    """The variances of the columns, up to one factor."""
+    values = values * (1 / max(abs(values).max(), 1e-300))
+    if sparse.issparse(values):
+        return np.maximum((values * values).mean(axis=0) - values.mean(axis=0) ** 2, 0)
+    return (values - values[0]).var(axis=0)

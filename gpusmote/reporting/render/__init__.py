@@ -1,0 +1,1 @@
+"""Turns a report's figures into words and pictures."""

@@ -1,0 +1,69 @@
+"""Gives rows to another library's estimator, and reads what it returns."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpusmote.containers import as_table, is_instance
+from gpusmote.core.problem import Problem
+from gpusmote.core.targets.base import host_values
+from gpusmote.devices import Cpu
+from gpusmote.devices.discovery import open_gpu
+
+_CELLS_PER_STORED = 8
+
+
+@contextlib.contextmanager
+def rows_for(estimator: Any, problem: Problem) -> Iterator[Any]:
+    """All rows as the metric sees them. Fit the estimator, and read its results, inside the block.
+
+    A cuML estimator gets GPU rows where they are. Any other gets them on the host.
+    """
+    device, rows = problem.table.device, np.arange(problem.table.n_rows)
+    if not (device.is_gpu and is_instance(estimator, "cuml", "Base")):
+        yield problem.index.host_values(rows)
+        return
+    # cuML runs on the first GPU alone, and orders its work only with the default streams.
+    gpu, cuda = open_gpu(0, device), device.xp.cuda
+    X = (
+        problem.distance.coordinates(rows)
+        if device.name == gpu.name
+        else problem.index.host_values(rows)
+    )
+    cuda.get_current_stream().synchronize()
+    with device.outside_work_space(), gpu.on_stream(cuda.Stream.null):
+        yield X
+
+
+def host_rows(problem: Problem, may_densify: bool) -> Any:
+    """All rows as the metric sees them, on the host, and in float32 if they came so.
+
+    With ``may_densify``, sparse rows that store many cells are made dense, which is faster.
+    """
+    table = problem.container
+    X = problem.index.host_values(np.arange(table.n_rows))
+    is_single = all(columns.block.kind == "float32" for columns in table.columns)
+    if is_single and not problem.distance.divisors:
+        X = X.astype(np.float32)
+    if table.sparse and may_densify and _CELLS_PER_STORED * X.nnz >= X.shape[0] * X.shape[1]:
+        return X.toarray()
+    return X
+
+
+def estimator_state(problem: Problem) -> Any:
+    """A ``random_state`` with which scikit-learn draws as it would for imbalanced-learn."""
+    given = problem.random_state
+    return given if isinstance(given, np.random.RandomState) else problem.estimator_seed
+
+
+def host_array(array: Any) -> np.ndarray:
+    """Any kind of array, tensor or series as a NumPy array of its shape."""
+    if isinstance(array, (np.ndarray, list)):
+        return np.asarray(array)
+    table = as_table(array, Cpu(), "An array")
+    with table.scope():
+        return host_values(table).reshape(table.shape)
