@@ -19,7 +19,6 @@ import numpy as np
 from benchmarks import data, gpu_peers, peers, real_data, search
 from benchmarks.harness import BASELINE, OURS, Case, Contenders, Facts, Options, Timing, Unavailable
 from gpusmote.core.executor import Executor
-from gpusmote.core.problem import prepare
 from gpusmote.devices import Cpu
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import gpu_problem, open_gpu
@@ -347,7 +346,7 @@ def _generation(counts: list[int], features: int) -> Contenders:
 
     sampler = peers.our_sampler("SMOTE", device="cuda")
     X, y = map(cupy.asarray, data.generate("clustered", counts, features))
-    with prepare(sampler, X, y) as problem:
+    with sampler.prepare(X, y) as problem:
         plan = sampler.plan(problem)
     make = partial(Executor(problem.container, plan).take, range(len(X), len(plan)))
     source, target = make(), make()

@@ -16,14 +16,13 @@ import pyarrow as pa
 from gpusmote.cli.methods import in_file_terms
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Provenance
-from gpusmote.core.problem import prepare
 from gpusmote.io.classes import Classes
 from gpusmote.io.console import Refusal, progress
 from gpusmote.io.features import FileFeatures
 from gpusmote.io.source import Source, concatenated, rows_like
 from gpusmote.io.targets import MadeTarget
 from gpusmote.neighbors.distance import statistics
-from gpusmote.neighbors.distance.metric import Metric
+from gpusmote.neighbors.distance.columns import Metric
 
 
 class OutputBatch(NamedTuple):
@@ -82,7 +81,7 @@ class Streaming:
         scale_rows = features.as_input(sampled) if len(sampled) else None
         with (
             in_file_terms(self._rows),
-            prepare(sampler, X, y, requested=requested, scale_rows=scale_rows) as problem,
+            sampler.prepare(X, y, requested=requested, scale_rows=scale_rows) as problem,
         ):
             self._plan = sampler.plan(problem)
             self._executor = Executor(problem.container, self._plan)

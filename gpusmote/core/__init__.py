@@ -1,4 +1,4 @@
 """The one path that every way in takes.
 
-prepare(sampler, X, y) -> Problem -> sampler.plan(problem) -> Plan -> Executor -> containers
+container -> Schema -> prepare(settings, rows, y) -> Problem -> Plan -> Executor -> container
 """

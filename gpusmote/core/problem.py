@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from gpusmote.containers import RowSource, Table, as_table
-from gpusmote.core.limits import check_neighbor_lists, check_shapes
+from gpusmote.containers import RowSource, Table
+from gpusmote.core.limits import check_neighbor_lists
+from gpusmote.core.plan import Plan, Selection
 from gpusmote.core.targets.base import Target
-from gpusmote.core.warn import warn
-from gpusmote.devices import Array, Cpu, call, rng
-from gpusmote.devices.threads import thread_count
-from gpusmote.neighbors.distance import statistics
-from gpusmote.neighbors.distance.metric import Distance, Metric
-from gpusmote.neighbors.index import NeighborIndex
+from gpusmote.core.traits import Traits
+from gpusmote.devices import Array, Device, rng
+from gpusmote.neighbors import points
+from gpusmote.neighbors.distance.columns import Metric, Statistics
+from gpusmote.neighbors.distance.metric import Distance
+from gpusmote.neighbors.distance.statistics import stratified
+from gpusmote.neighbors.index import NeighborIndex, Usage
+from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import Request, neighbor_count
-from gpusmote.schema import Schema
-from gpusmote.schema.roles import names_warning
-
-if TYPE_CHECKING:
-    from gpusmote.samplers.base import Sampler
 
 #: By ascending class code, the rows to add or to keep. For cleaning, only the keys matter.
 Counts = dict[int, int]
@@ -152,19 +150,63 @@ class Problem:
             return np.empty(0, np.int64), min(k, n - 1)
         with self.index:
             (found,) = self.index.search([Request(rows, np.arange(n), neighbors)])
-            device, codes, lists = self.index.data_device, self.codes(), found.neighbors
+            device, codes, lists = self.device, self.codes(), found.neighbors
             own = codes.take(device.keep(rows))
             return device.download((codes.take(lists) != own[:, None]).sum(axis=1)), lists.shape[1]
 
+    @property
+    def device(self) -> Device:
+        """Where the rows that are searched lie. For host data, the first search may change it."""
+        return self.index.data_device
+
     def codes(self) -> Array:
-        """Each row's class code, on the device that holds the rows that are searched."""
-        return self.index.data_device.keep(self.target.codes)
+        """Each row's class code, on that device."""
+        return self.device.keep(self.target.codes)
+
+    def work_space(self) -> AbstractContextManager[None]:
+        """A context in which that device is current, and its new arrays are the call's own."""
+        return self.index
+
+    def neighborhoods(self, n_queries: int, k: int, pool_size: int = 0) -> Neighborhoods:
+        """Searches whose lists stay on the device. Use them inside :meth:`work_space`.
+
+        The arguments say about how large they will be, which decides the device under ``"auto"``.
+        The pool is all rows unless its size is given.
+        """
+        self.index.get_ready(n_queries, n_queries * (pool_size or self.table.n_rows), k, None)
+        return Neighborhoods(self.index, self.codes(), len(self.target.classes))
+
+    def nearest_points(self, pool: Any, queries: Any) -> np.ndarray:
+        """For each of some host points that are not rows of X, its nearest in a pool of such."""
+        device = self.table.device
+        pool, queries = device.upload_all([pool, queries])
+        return device.download(points.nearest(self.index, device, pool, queries, 1))[:, 0]
+
+    def coordinates(self, rows: np.ndarray | None = None) -> Any:
+        """Some rows, or all, as the metric sees them, on X's device, for an outside estimator."""
+        return self.distance.coordinates(np.arange(self.table.n_rows) if rows is None else rows)
+
+    def host_values(self, rows: np.ndarray | None = None) -> Any:
+        """The same in float64 on the host."""
+        return self.index.host_values(np.arange(self.table.n_rows) if rows is None else rows)
+
+    def divisors(self) -> list[np.ndarray]:
+        """What the metric divides the number columns by, one after another."""
+        return list(map(self.table.device.download, self.distance.statistics.divisors))
+
+    def expect_next_step(self, device: str) -> None:
+        """Say that this call will go on to search all output rows, on the device so named."""
+        self.index.has_next_step = device != "cpu"
+
+    def usage(self) -> Usage:
+        """What has run the searches so far."""
+        return self.index.usage()
 
     def category_codes(self, rows: np.ndarray) -> np.ndarray:
         """The measured category columns of some rows, as codes on the host."""
         device = self.table.device
         with device.work_space():
-            return device.download(device.take(self.distance.codes, device.keep(rows)))
+            return device.download(device.take(self.distance.statistics.codes, device.keep(rows)))
 
     def deviations(self, code: int) -> np.ndarray:
         """The standard deviation of each number column of a class, as the metric sees it."""
@@ -193,71 +235,62 @@ class Problem:
         """The mean distance between two of these rows, over a sample of at most ``most``."""
         from sklearn.metrics import pairwise_distances
 
-        sample = statistics.stratified(len(rows), most)
-        some = self.index.host_values(rows[sample])
+        sample = stratified(len(rows), most)
+        some = self.host_values(rows[sample])
         # Dense "minkowski" is SciPy's loop: no BLAS, so the same bits for any number of threads.
         found = pairwise_distances(some, metric="euclidean" if self.table.sparse else "minkowski")
         return float(found.sum() / (found.size - len(found)))
 
 
-@contextlib.contextmanager
+@dataclass(frozen=True)
+class Settings:
+    """What a sampler has decided for one call."""
+
+    metric: Metric
+    #: What ``sampling_strategy`` asks of each class.
+    requested: Counts
+    random_state: Any = None
+    #: Whether a class of too few rows gets fewer neighbours, and is no error.
+    shrink: bool = False
+    device: str = "auto"
+    engine: str = "auto"
+
+
+#: Makes the index, for a caller that searches in a way of its own.
+IndexMaker = Callable[[Distance, Target, Settings], NeighborIndex]
+
+
 def prepare(
-    sampler: Sampler,
-    X: Any,
-    y: Any,
-    *,
-    requested: Counts | None = None,
-    schema: Callable[[RowSource], Schema] | None = None,
-    metric: Callable[[RowSource], Metric] | None = None,
-    scale_rows: Any = None,
-    index: Callable[[Distance, Target, Counts], NeighborIndex] | None = None,
-) -> Iterator[Problem]:
-    """Check all that is cheap to check, and yield the problem. Plan and make rows inside the block.
+    settings: Settings,
+    table: RowSource,
+    target: Target,
+    statistics: Statistics | None = None,
+    index: IndexMaker | None = None,
+) -> Problem:
+    """The problem for a table whose columns have their roles. It changes none of its arguments.
 
-    The sampler forgets its last fit, and records this input and, at the end, what ran.
-
-    Parameters
-    ----------
-    X : container or RowSource
-    y : container
-    requested : dict or None
-        Replaces ``sampling_strategy``, for a caller that has counted more rows than it passes.
-    schema : callable or None
-        Replaces the sampler's ``choose_schema``, and the warning of roles that names decide.
-    metric : callable or None
-        Replaces the sampler's ``choose_metric``.
-    scale_rows : container or None
-        The rows from which columns get their scales, if those are not X.
-    index : callable or None
-        Makes the index, for a caller that searches in a way of its own.
+    ``statistics`` are those of the columns, where they come from other rows than the table's.
     """
-    sampler.reset()
-    host = Cpu(thread_count(sampler.n_jobs), bool(sampler.progress))
-    table = X if isinstance(X, RowSource) else as_table(X, host, "X")
-    y_table = as_table(y, host, "y")
-    check_shapes(table, y_table, sampler.copies_rows)
-    with call.current, table.scope():
-        with y_table.scope(), y_table.device.work_space():
-            target = sampler.read_target(y_table)
-            table = table.marking_labels(y_table)
-        if requested is None:
-            requested = sampler.requested_counts(target)
-        if schema is not None:
-            table = table.with_schema(schema(table))
-        elif not sampler.copies_rows:
-            table = table.with_schema(sampler.choose_schema(table))
-            if table.schema.by_name:
-                warn(names_warning(table.schema))
-        chosen = (metric or sampler.choose_metric)(table)
-        if scale_rows is not None:
-            scale_rows = as_table(scale_rows, host, "X").with_schema(table.schema)
-        distance = Distance(table, chosen, target.codes, scale_rows)
-        if index is None:
-            neighbors = NeighborIndex(distance, sampler.device, sampler.engine)
-        else:
-            neighbors = index(distance, target, requested)
-        shrink = sampler.small_classes == "shrink"
-        problem = Problem(table, target, neighbors, requested, sampler.random_state, shrink)
-        sampler.record_input(problem)
-        yield problem
-    sampler.record_usage(neighbors.usage())
+    distance = Distance(table, statistics or Statistics(table, settings.metric, target.codes))
+    if index is None:
+        neighbors = NeighborIndex(distance, settings.device, settings.engine)
+    else:
+        neighbors = index(distance, target, settings)
+    requested, random_state, shrink = settings.requested, settings.random_state, settings.shrink
+    return Problem(table, target, neighbors, requested, random_state, shrink)
+
+
+class Method(Protocol):
+    """What the ways in below ``samplers/`` ask of a sampler."""
+
+    traits: ClassVar[Traits]
+    last_plan: Plan | Selection
+    n_jobs: int | None
+
+    def reset(self) -> None: ...
+
+    def prepare(
+        self, X: Any, y: Any, *, index: IndexMaker | None = None
+    ) -> AbstractContextManager[Problem]: ...
+
+    def plan(self, problem: Problem) -> Any: ...

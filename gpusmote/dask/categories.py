@@ -13,7 +13,7 @@ from gpusmote.dask.pieces import join
 from gpusmote.devices import Cpu
 from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory
-from gpusmote.neighbors.distance.metric import level_profiles
+from gpusmote.neighbors.distance.columns import level_profiles
 from gpusmote.schema.levels import comparing, merge_levels
 
 _TALLIES_PER_SUM = 8

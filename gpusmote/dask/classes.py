@@ -19,7 +19,8 @@ from gpusmote.dask.rows import Collection
 from gpusmote.devices import Cpu
 from gpusmote.devices.threads import thread_count
 from gpusmote.neighbors.distance import statistics
-from gpusmote.neighbors.distance.metric import Distance, Metric
+from gpusmote.neighbors.distance.columns import CategoryCodes, Metric, Statistics
+from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.schema import Schema
 
 _GROUP_BYTES = 32 << 20  # Small classes travel together up to this size, to keep the graph small.
@@ -48,22 +49,14 @@ class Piece(NamedTuple):
     def table(self, held: Any, n_jobs: int = 1) -> Table:
         return as_table(held, Cpu(thread_count(n_jobs)), "X").with_schema(self.schema)
 
-    def distance(self, held: Any, n_jobs: int = 1) -> Distance:
-        return _PieceDistance(self.table(held, n_jobs), self)
-
-
-class _PieceDistance(Distance):
-    """Rows go by their place in the piece, but errors name them by their number in X."""
-
-    def __init__(self, table: Table, piece: Piece) -> None:
-        super().__init__(table, piece.metric, None, Excerpt(table, piece.numbers, piece.n_rows))
-        self._numbers = piece.numbers
-
-    def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
-        super()._refuse_missing(values, self._numbers[rows])
-
-    def _normalise(self, values: Any, rows: np.ndarray) -> None:
-        super()._normalise(values, self._numbers[rows])
+    def distance(
+        self, held: Any, n_jobs: int = 1, categories: CategoryCodes | None = None
+    ) -> Distance:
+        """Rows go by their place in the piece, but count by their number in X."""
+        table = self.table(held, n_jobs)
+        sample = Excerpt(table, self.numbers, self.n_rows)
+        known = Statistics(table, self.metric, None, sample, categories)
+        return Distance(table, known, numbers=self.numbers)
 
 
 class GrowingClasses:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gpusmote.containers import Table, as_table
 from gpusmote.containers.sources import Header
-from gpusmote.core.problem import Counts, Problem, prepare
+from gpusmote.core.problem import Method, Problem, Settings
 from gpusmote.core.targets.base import Target
 from gpusmote.dask.categories import Categories
 from gpusmote.dask.classes import GrowingClasses, Piece
@@ -23,21 +23,18 @@ from gpusmote.dask.survey import shape_of
 from gpusmote.devices import Cpu
 from gpusmote.neighbors.distance.metric import Distance
 
-if TYPE_CHECKING:
-    from gpusmote.samplers.base import Sampler
-
 
 @contextlib.contextmanager
 def prepare_on_client(
-    sampler: Sampler, X: Collection, y: Any, graph: Graph, cluster: Cluster
+    sampler: Method, X: Collection, y: Any, graph: Graph, cluster: Cluster
 ) -> Iterator[ClusterProblem]:
     """``prepare`` for an X in partitions and a y in memory."""
 
-    def index(distance: Distance, target: Target, requested: Counts) -> ClusterIndex:
-        classes = GrowingClasses(distance, target, requested, X, graph, cluster)
-        return ClusterIndex(distance, classes, sampler)
+    def index(distance: Distance, target: Target, settings: Settings) -> ClusterIndex:
+        classes = GrowingClasses(distance, target, settings.requested, X, graph, cluster)
+        return ClusterIndex(distance, classes, settings, sampler.n_jobs)
 
-    with prepare(sampler, _Columns(X), y, index=index) as prepared:
+    with sampler.prepare(_Columns(X), y, index=index) as prepared:
         problem = ClusterProblem(**vars(prepared))
         yield problem
     # A cycle would keep the gathered classes until it was collected.

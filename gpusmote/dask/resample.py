@@ -8,7 +8,7 @@ each run the executor for a span of new rows. An under-sampler's rows are taken 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from gpusmote.containers import as_table, is_lazy
 from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Plan, Selection
-from gpusmote.core.problem import Counts
+from gpusmote.core.problem import Counts, Method
 from gpusmote.core.targets.base import Labels, Target
 from gpusmote.dask.classes import GrowingClasses
 from gpusmote.dask.cluster import Cluster
@@ -31,16 +31,13 @@ from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory
 from gpusmote.schema import Schema
 
-if TYPE_CHECKING:
-    from gpusmote.samplers.base import Sampler, UnderSampler
-
 _PART_BYTES = 32 << 20  # A partition of new rows is at least this large.
 _KEPT_BYTES = 256 << 20  # This machine computes a collection of up to this size once, and keeps it.
 _LABEL_COPIES = 3  # The client must have room for this many copies of y.
 _MOST_PARTS = 1_000_000
 
 
-def resample(sampler: Sampler, X: Any, y: Any) -> tuple[Any, Any]:
+def resample(sampler: Method, X: Any, y: Any) -> tuple[Any, Any]:
     """Make the plan now, and return the resampled X and y as lazy collections."""
     sampler.reset()
     _check_index(X, y)
@@ -71,7 +68,7 @@ def resample(sampler: Sampler, X: Any, y: Any) -> tuple[Any, Any]:
 
     if isinstance(plan, Selection):
         output = _selected(plan.rows, features, targets, problem.target, part_rows)
-        cast("UnderSampler", sampler).sample_indices_ = plan.rows
+        vars(sampler)["sample_indices_"] = plan.rows
     else:
         output = _extended(plan, classes, targets, part_rows)
     sampler.last_plan = plan

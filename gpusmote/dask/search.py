@@ -5,20 +5,19 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusmote.core.problem import Settings
 from gpusmote.dask.categories import Categories
 from gpusmote.dask.classes import GrowingClasses, Piece
 from gpusmote.dask.graph import later
+from gpusmote.neighbors.distance.columns import CategoryCodes
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.index import Found, NeighborIndex, Usage
 from gpusmote.neighbors.request import Request
 from gpusmote.neighbors.search.dispatch import bytes_per_row
-
-if TYPE_CHECKING:
-    from gpusmote.samplers.base import Sampler
 
 _BLOCK_WORK = 3e10  # A block of queries has at least these multiply-adds, a second's work or so.
 
@@ -26,10 +25,12 @@ _BLOCK_WORK = 3e10  # A block of queries has at least these multiply-adds, a sec
 class ClusterIndex(NeighborIndex):
     """Splits each request by blocks of queries. Every block sees its whole class."""
 
-    def __init__(self, distance: Distance, classes: GrowingClasses, sampler: Sampler) -> None:
+    def __init__(
+        self, distance: Distance, classes: GrowingClasses, settings: Settings, n_jobs: int | None
+    ) -> None:
         # The sampler's device and engine are for the workers, since the client may have no GPU.
         super().__init__(distance, "cpu", "auto")
-        self.classes, self._sampler = classes, sampler
+        self.classes, self._settings, self._n_jobs = classes, settings, n_jobs
         self._usages: list[Usage] = []
 
     @functools.cached_property
@@ -79,7 +80,7 @@ class ClusterIndex(NeighborIndex):
         return by_group
 
     def _tasks(self, number: int, requests: list[Request]) -> list[Any]:
-        classes, sampler, width = self.classes, self._sampler, self.distance.table.schema.width
+        classes, settings, width = self.classes, self._settings, self.distance.table.schema.width
         # Threads of one process share a class better than tasks do.
         is_one_task = classes.cluster.is_default and len(classes.groups) == 1
         work = sum(len(r.rows) * len(r.pool) for r in requests) * width
@@ -89,8 +90,8 @@ class ClusterIndex(NeighborIndex):
         each = max(len(r.pool) * bytes_per_row(width, r.k) for r in requests)
         classes.require_room(classes.groups[number], piece.numbers, each, blocks)
 
-        n_jobs = sampler.n_jobs or (-1 if is_one_task else 1)
-        job = _Job(requests, piece, sampler.device, sampler.engine, n_jobs)
+        n_jobs = self._n_jobs or (-1 if is_one_task else 1)
+        job = _Job(requests, piece, settings.device, settings.engine, n_jobs)
         if piece.metric.value_difference:
             numbers, job.profiles = self._profiles
             codes = self.categories.codes(piece.numbers)
@@ -123,7 +124,11 @@ class _Answer(NamedTuple):
 
 
 def _search_block(job: _Job, held: Any, block: int, blocks: int) -> _Answer:
-    distance, numbers = job.piece.distance(held, job.n_jobs), job.piece.numbers
+    categories, numbers = None, job.piece.numbers
+    if job.codes is not None:  # Profiles depend on all of X, so the piece cannot give them.
+        levels = tuple(len(np.unique(column)) for column in job.codes.T)
+        categories = CategoryCodes(job.codes, levels, job.profiles)
+    distance = job.piece.distance(held, job.n_jobs, categories)
     shares = [
         request._replace(
             rows=numbers.searchsorted(np.array_split(request.rows, blocks)[block]),
@@ -132,10 +137,6 @@ def _search_block(job: _Job, held: Any, block: int, blocks: int) -> _Answer:
         for request in job.requests
     ]
     with distance.table.scope():
-        if job.codes is not None:  # Profiles depend on all of X, so the piece cannot give them.
-            codes, profiles = distance.device.upload_all([job.codes, job.profiles])
-            levels = tuple(len(np.unique(column)) for column in job.codes.T)
-            distance.categories = codes, levels, profiles
         index = NeighborIndex(distance, job.device, job.engine)
         answers = iter(index.nearest([share for share in shares if len(share.rows)]))
     found = [

@@ -16,7 +16,7 @@ from gpusmote.devices.discovery import device_for, named_device
 from gpusmote.devices.workload import Workload
 from gpusmote.neighbors import Dispatcher, Query, Space
 from gpusmote.neighbors.distance.metric import Distance
-from gpusmote.neighbors.distance.mirror import Mirror, MirroredDistance
+from gpusmote.neighbors.distance.mirror import Mirror
 from gpusmote.neighbors.request import (
     Request,
     ascends,
@@ -148,7 +148,7 @@ class NeighborIndex:
                     2 * copied + n_searched * usual_bytes_per_row(3 * table.schema.width, k)
                 )
                 self.mirror, self.data_device = Mirror(table, device, rows), device
-                self.searched = MirroredDistance(self.distance, self.mirror)
+                self.searched = self.distance.on(self.mirror)
         self._enter_device()
 
     def kneighbors(

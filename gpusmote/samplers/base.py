@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,22 +16,26 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from gpusmote import migration
-from gpusmote.containers import RowSource, Table, is_lazy
+from gpusmote.containers import RowSource, Table, as_table, is_lazy
 from gpusmote.containers.arrays.compiling import never_traced
 from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
-from gpusmote.core.limits import check_room
+from gpusmote.core.limits import check_room, check_shapes
 from gpusmote.core.plan import ClassPlan, Plan, Provenance, Selection, from_arrays, to_arrays
 from gpusmote.core.planner import make_plan
-from gpusmote.core.problem import Counts, Problem, prepare
+from gpusmote.core.problem import Counts, IndexMaker, Problem, Settings, prepare
 from gpusmote.core.targets.base import Labels, Target
 from gpusmote.core.traits import Traits
+from gpusmote.core.warn import warn
+from gpusmote.devices import Cpu, call
+from gpusmote.devices.threads import thread_count
 from gpusmote.neighbors import engines
-from gpusmote.neighbors.distance.metric import Metric
+from gpusmote.neighbors.distance.columns import Metric, Statistics
 from gpusmote.neighbors.index import Usage
 from gpusmote.samplers.params import FLAG, Rule, check_params, is_int, one_of
 from gpusmote.samplers.support.tags import sampler_tags
 from gpusmote.schema import Schema, assign_roles
+from gpusmote.schema.roles import names_warning
 from gpusmote.schema.selection import select_columns
 from gpusmote.schema.text import refuse_numbers_as_text
 from gpusmote.training.batches import Batches
@@ -82,7 +87,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         X, y
             As for :meth:`fit_resample`, which is what makes rows.
         """
-        with prepare(self, X, y):
+        with self.prepare(X, y):
             return self
 
     @never_traced
@@ -107,7 +112,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             from gpusmote.dask import fit_resample
 
             return fit_resample(self, X, y)
-        with prepare(self, X, y) as problem:
+        with self.prepare(X, y) as problem:
             return self.resample(problem)
 
     @property
@@ -123,6 +128,67 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         return self.traits.sampling_type
 
     # What follows is for the ways in and for subclasses; see docs/architecture.md.
+
+    @contextlib.contextmanager
+    def prepare(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        requested: Counts | None = None,
+        schema: Callable[[RowSource], Schema] | None = None,
+        metric: Callable[[RowSource], Metric] | None = None,
+        scale_rows: Any = None,
+        index: IndexMaker | None = None,
+    ) -> Iterator[Problem]:
+        """Check all that is cheap to check, and yield the problem. Make rows inside the block.
+
+        The sampler forgets its last fit, and records this input and, at the end, what ran.
+
+        Parameters
+        ----------
+        X : container or RowSource
+        y : container
+        requested : dict or None
+            Replaces ``sampling_strategy``, for a caller that has counted more rows than it passes.
+        schema : callable or None
+            Replaces :meth:`choose_schema`, and the warning of roles that names decide.
+        metric : callable or None
+            Replaces :meth:`choose_metric`.
+        scale_rows : container or None
+            The rows from which columns get their statistics, if those are not X.
+        index : callable or None
+            Makes the index, for a caller that searches in a way of its own.
+        """
+        self.reset()
+        host = Cpu(thread_count(self.n_jobs), bool(self.progress))
+        table = X if isinstance(X, RowSource) else as_table(X, host, "X")
+        y_table, copies_rows = as_table(y, host, "y"), self.copies_rows
+        check_shapes(table, y_table, copies_rows)
+        with call.current, table.scope():
+            with y_table.scope(), y_table.device.work_space():
+                target = self.read_target(y_table)
+                table = table.marking_labels(y_table)
+            requested = self.requested_counts(target) if requested is None else requested
+            if schema is not None:
+                table = table.with_schema(schema(table))
+            elif not copies_rows:
+                table = table.with_schema(self.choose_schema(table))
+                if table.schema.by_name:
+                    warn(names_warning(table.schema))
+
+            chosen, statistics = (metric or self.choose_metric)(table), None
+            if scale_rows is not None:
+                sample = as_table(scale_rows, host, "X").with_schema(table.schema)
+                statistics = Statistics(table, chosen, target.codes, sample)
+            shrink = self.small_classes == "shrink"
+            settings = Settings(
+                chosen, requested, self.random_state, shrink, self.device, self.engine
+            )
+            problem = prepare(settings, table, target, statistics, index)
+            self.record_input(problem)
+            yield problem
+        self.record_usage(problem.index.usage())
 
     def plan(self, problem: Problem) -> Plan | Selection:
         """Which rows make the output. A sampler that has steps leaves this to them."""
@@ -321,9 +387,9 @@ class UnderSampler(Sampler):
         """The rows of the output, in order."""
 
     def plan(self, problem: Problem) -> Selection:
-        with problem.index:
+        with problem.work_space():
             rows = self.rows_to_keep(problem)
-            return Selection(problem.index.data_device.fetch(rows))
+            return Selection(problem.device.fetch(rows))
 
     def resample(self, problem: Problem) -> tuple[Any, Any]:
         plan, table = self.plan(problem), problem.container

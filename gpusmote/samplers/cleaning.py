@@ -12,7 +12,7 @@ from gpusmote.core.problem import Problem
 from gpusmote.core.targets.base import Target
 from gpusmote.core.warn import warn
 from gpusmote.devices import Array
-from gpusmote.neighbors.distance.metric import Metric
+from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.samplers.base import UnderSampler
 
 
@@ -50,7 +50,7 @@ class Cleaner(UnderSampler):
 
         ``counts`` are the sizes of the classes, if an earlier step has changed them.
         """
-        target, device = problem.target, problem.index.data_device
+        target, device = problem.target, problem.device
         rejected, counts = device.keep(rejected), target.counts if counts is None else counts
         may_shrink = np.zeros(len(counts), bool)
         may_shrink[list(requested)] = True
@@ -66,12 +66,12 @@ class Cleaner(UnderSampler):
 
 def class_sizes(problem: Problem, rows: Array) -> np.ndarray:
     """On the host, how many of these rows each class has."""
-    return problem.index.data_device.count(problem.codes().take(rows), len(problem.target.classes))
+    return problem.device.count(problem.codes().take(rows), len(problem.target.classes))
 
 
 def all_but(problem: Problem, rows: Array) -> Array:
     """The other rows of X, ascending."""
-    xp = problem.index.data_device.xp
+    xp = problem.device.xp
     is_left = xp.ones(problem.table.n_rows, bool)
     is_left[rows] = False
     return xp.flatnonzero(is_left)

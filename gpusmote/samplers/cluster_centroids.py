@@ -16,7 +16,6 @@ from gpusmote.devices import Parents, numbers
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.params import Rule, one_of
 from gpusmote.samplers.support.estimators import estimator_state, host_array, host_rows
-from gpusmote.samplers.support.points import nearest_points
 
 
 def _is_clusterer(value: Any) -> bool:
@@ -110,7 +109,7 @@ class ClusterCentroids(UnderSampler):
                 "X requires grad, but the centres of clusters cannot carry a gradient. Pass "
                 "X.detach(), or voting='hard'."
             )
-        with problem.index:
+        with problem.work_space():
             rows, centres = self._clustered(problem)
         is_centre = np.isin(target.codes[rows], list(problem.requested)) & is_soft
         if is_centre.any():
@@ -126,7 +125,7 @@ class ClusterCentroids(UnderSampler):
         """The row behind each output row, and each class's centres as the metric sees them."""
         from sklearn.cluster import KMeans
 
-        target, device, is_own = problem.target, problem.table.device, self.estimator is None
+        target, is_own = problem.target, self.estimator is None
         self.estimator_ = (
             KMeans(random_state=estimator_state(problem)) if is_own else clone(self.estimator)
         )
@@ -138,12 +137,8 @@ class ClusterCentroids(UnderSampler):
                 continue
             centres.append(self._centres(X[kept[code]], count))
             points = X[kept[code]].astype(np.float64, copy=False)
-            if sparse.issparse(points):
-                both = [points, sparse.csr_array(centres[-1])]
-            else:
-                both = device.upload_all([points, centres[-1]])
-            nearest = nearest_points(problem, device, both[0], both[1], 1)
-            kept[code] = kept[code][device.download(nearest)[:, 0]]
+            own = sparse.csr_array(centres[-1]) if sparse.issparse(points) else centres[-1]
+            kept[code] = kept[code][problem.nearest_points(points, own)]
         return np.concatenate(kept), centres
 
     def _centres(self, points: Any, count: int) -> np.ndarray:
@@ -166,8 +161,8 @@ def _shifts(problem: Problem, rows: np.ndarray, centres: list[np.ndarray]) -> np
     """The way from each number of these rows to their centres'. A missing one stays as it is."""
     table = problem.table
     shifts = np.concatenate(centres)[:, : table.schema.n_numbers]
-    for divisor in problem.distance.divisors:
-        shifts *= table.device.download(divisor)
+    for divisor in problem.divisors():
+        shifts *= divisor
     values = table.gather(rows)
     shifts -= values.toarray() if table.sparse else table.device.download(values)
     shifts[np.isnan(shifts)] = 0.0

@@ -12,7 +12,7 @@ from gpusmote.containers import is_lazy
 from gpusmote.containers.arrays.compiling import never_traced
 from gpusmote.core import strategy
 from gpusmote.core.plan import Selection
-from gpusmote.core.problem import TooFewRows, prepare
+from gpusmote.core.problem import TooFewRows
 from gpusmote.core.traits import Traits
 from gpusmote.devices import call
 from gpusmote.samplers.base import OverSampler, Sampler
@@ -62,12 +62,12 @@ class _Combined(Sampler):
         choose_schema = (smote if smote.traits.votes else cleaner).choose_schema
         schema = None if smote.copies_rows else choose_schema
         with call.current:
-            with _advice_for("smote", smote), prepare(smote, X, y) as problem:
-                problem.index.has_next_step = cleaner.device != "cpu"
+            with _advice_for("smote", smote), smote.prepare(X, y) as problem:
+                problem.expect_next_step(cleaner.device)
                 X, y = smote.resample(problem)
             with (
                 _advice_for(name, cleaner),
-                prepare(cleaner, X, y, schema=schema, metric=metric) as problem,
+                cleaner.prepare(X, y, schema=schema, metric=metric) as problem,
             ):
                 X, y = cleaner.resample(problem)
         self._record_first_step(smote)

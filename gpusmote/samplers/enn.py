@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
+from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.cleaning import Cleaner
 from gpusmote.samplers.params import NEIGHBORS, Rule, is_int, one_of
 from gpusmote.samplers.support.common import neighbors_view
-from gpusmote.samplers.support.neighborhoods import Neighborhoods
 
 
 class EditedNearestNeighbours(Cleaner):
@@ -83,7 +83,7 @@ class EditedNearestNeighbours(Cleaner):
     def rejected_rows(self, problem: Problem) -> Array:
         n_rows, k = problem.count_of(problem.requested), neighbor_count(self.n_neighbors)
         problem.require_others(n_rows, "n_neighbors", k)
-        around = Neighborhoods(problem, n_rows * is_int(self.n_neighbors), k)
+        around = problem.neighborhoods(n_rows * is_int(self.n_neighbors), k)
         rows = around.rows_of(problem.requested)
         return outvoted(around, rows, around.around(rows, self.n_neighbors), self.kind_sel)
 

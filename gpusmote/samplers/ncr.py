@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpusmote.core.plan import Selection
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
+from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.cleaning import Cleaner, all_but, by_class, smallest_class
 from gpusmote.samplers.enn import editor_like, outvoted
 from gpusmote.samplers.params import NEIGHBORS, Rule, is_int, is_number
 from gpusmote.samplers.support.common import step_of
-from gpusmote.samplers.support.neighborhoods import Neighborhoods
 
 
 class NeighbourhoodCleaningRule(Cleaner):
@@ -121,7 +121,7 @@ class NeighbourhoodCleaningRule(Cleaner):
         searched = {minority, *problem.requested} if is_shared else {minority}
         k = neighbor_count(self.n_neighbors)
         problem.require_others(problem.count_of(searched), "n_neighbors", k)
-        around = Neighborhoods(problem, problem.count_of(searched), k + 1)
+        around = problem.neighborhoods(problem.count_of(searched), k + 1)
         xp, rows = around.xp, around.rows_of(searched)
         lists = xp.full((len(target.codes), k + 1), -1, np.int64)
         lists[rows, : len(lists) - 1] = around.nearest(rows, k + 1)
@@ -146,9 +146,9 @@ class NeighbourhoodCleaningRule(Cleaner):
     def _record_default_step(self, problem: Problem, rejected: Array) -> None:
         step = self.edited_nearest_neighbours_ = editor_like(self, kind_sel="mode")
         step.record_input(problem)
-        step.record_usage(problem.index.usage())
+        step.record_usage(problem.usage())
         kept = by_class(problem, all_but(problem, rejected))
-        step.sample_indices_ = problem.index.data_device.fetch(kept)
+        step.sample_indices_ = problem.device.fetch(kept)
         step.last_plan = Selection(step.sample_indices_)
 
     def _run_step(self, problem: Problem) -> Array:
@@ -160,7 +160,7 @@ class NeighbourhoodCleaningRule(Cleaner):
         every = np.arange(table.n_rows)
         step.fit_resample(table.take(table.device.keep(every)), problem.target.take(every))
         self.edited_nearest_neighbours_ = step
-        return all_but(problem, problem.index.data_device.keep(step.sample_indices_))
+        return all_but(problem, problem.device.keep(step.sample_indices_))
 
 
 def _culprits(around: Neighborhoods, rows: Array, lists: Array) -> Array:
@@ -176,7 +176,7 @@ def _culprits(around: Neighborhoods, rows: Array, lists: Array) -> Array:
 
 def _culprits_by_classifier(problem: Problem, rows: np.ndarray, classifier: Any) -> np.ndarray:
     codes = problem.target.codes
-    X = problem.index.host_values(np.arange(len(codes)))
+    X = problem.host_values()
     loses = classifier.fit(X, codes).predict(X[rows]) != codes[rows]
     found = classifier.kneighbors(X[rows], classifier.n_neighbors + 1, return_distance=False)
     return found[loses, 1:].ravel()

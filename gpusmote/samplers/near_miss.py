@@ -12,11 +12,10 @@ from gpusmote.core.limits import check_neighbor_lists
 from gpusmote.core.problem import Problem, TooFewRows
 from gpusmote.core.warn import warn
 from gpusmote.devices import Array
+from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.cleaning import smallest_class
 from gpusmote.samplers.params import Rule, is_int
-from gpusmote.samplers.support.neighborhoods import Neighborhoods
-from gpusmote.samplers.support.points import farthest
 
 # A neighbours object is asked for at most this many distances at once.
 _MOST_DISTANCES = 1 << 22
@@ -126,7 +125,7 @@ class NearMiss(UnderSampler):
             self.nn_ver3_ = _described(self.n_neighbors_ver3)
 
         n_queries = problem.count_of(problem.requested) * is_int(self.n_neighbors)
-        around = Neighborhoods(problem, n_queries, min(k, n_minority), pool_size=n_minority)
+        around = problem.neighborhoods(n_queries, min(k, n_minority), pool_size=n_minority)
         xp, kept = around.xp, [around.rows_of([code]) for code in range(len(target.classes))]
         minority, others = kept[smallest], [code for code in problem.requested if code != smallest]
         if self.version == 3:
@@ -179,7 +178,7 @@ class NearMiss(UnderSampler):
             asked = len(minority) if self.version == 2 else k
             return _ask(problem, self.n_neighbors, rows, minority, asked, k)[0]
         if self.version == 2:
-            found = farthest(problem, around.space, rows, minority, k)
+            found = around.farthest_in(rows, minority, k)
             return xp.sqrt(xp.sort(around.squared_distances(rows, found), axis=1))
         if rows is not minority:
             return xp.sqrt(around.distances_to(rows, minority, k))
@@ -200,10 +199,10 @@ def _ask(
     problem: Problem, searcher: Any, rows: Array, pool: Array, asked: int, last: int
 ) -> list[Array]:
     """The distances and positions of the ``last`` of the ``asked`` nearest that an object finds."""
-    device, searcher = problem.index.data_device, clone(searcher, safe=False)
+    device, searcher = problem.device, clone(searcher, safe=False)
     rows, pool = device.download(rows), device.download(pool)
     searcher.n_neighbors = asked
-    X = problem.index.host_values(np.arange(problem.table.n_rows))
+    X = problem.host_values()
     searcher.fit(X[pool])
     distances, found = np.empty((len(rows), last)), np.empty((len(rows), last), np.int64)
     for part in gen_batches(len(rows), _MOST_DISTANCES // asked + 1):

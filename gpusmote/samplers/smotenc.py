@@ -10,7 +10,7 @@ import numpy as np
 from gpusmote.containers import RowSource
 from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Counts, Problem
-from gpusmote.neighbors.distance.metric import Metric
+from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.samplers.params import ENCODER, Rule
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.support.common import encoder_view

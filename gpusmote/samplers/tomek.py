@@ -8,8 +8,8 @@ import numpy as np
 
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
+from gpusmote.neighbors.neighborhoods import Neighborhoods, first_two_tie
 from gpusmote.samplers.cleaning import Cleaner, class_sizes
-from gpusmote.samplers.support.neighborhoods import Neighborhoods, first_two_tie
 
 _FEW_ROWS = 400  # Up to here, one search of all rows costs less than two of some.
 
@@ -65,7 +65,7 @@ class TomekLinks(Cleaner):
 
     def rejected_rows(self, problem: Problem) -> Array:
         n_queries = 2 * (problem.table.n_rows - int(problem.target.counts.max()))
-        return linked_rows(problem, Neighborhoods(problem, n_queries, 2))
+        return linked_rows(problem, problem.neighborhoods(n_queries, 2))
 
 
 def linked_rows(problem: Problem, around: Neighborhoods) -> Array:

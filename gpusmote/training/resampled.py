@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,10 @@ from gpusmote.containers import Table, as_table, read_once
 from gpusmote.containers.arrays.memmaps import by_reference
 from gpusmote.containers.arrays.tensors import place_watcher
 from gpusmote.core.limits import check_epoch
-from gpusmote.core.problem import prepare
+from gpusmote.core.problem import Method
 from gpusmote.devices import Cpu
 from gpusmote.schema import Schema
 from gpusmote.training.blocks import MOST_BATCHES, Batch, Blocks, RowNumbers
-
-if TYPE_CHECKING:
-    from gpusmote.samplers.base import OverSampler
 
 
 class Resampled:
@@ -30,9 +27,9 @@ class Resampled:
     _schema: Schema | None = None
     _tables: tuple[Table, Table] | None
 
-    def __init__(self, sampler: OverSampler, X: Any, y: Any, random_state: Any) -> None:
+    def __init__(self, sampler: Method, X: Any, y: Any, random_state: Any) -> None:
         X, y = read_once(X), read_once(y)
-        with prepare(sampler, X, y) as problem:
+        with sampler.prepare(X, y) as problem:
             table, target = problem.container, problem.target
             check_epoch(table.n_rows + sum(problem.requested.values()))
             self.plan = sampler.plan(replace(problem, random_state=random_state, every_epoch=True))

@@ -10,7 +10,6 @@ import pytest
 
 import gpusmote as g
 from gpusmote.core.executor import Executor
-from gpusmote.core.problem import prepare
 from tests.samplers.helpers import OVER, SAMPLERS, blobs, children, same_bits
 
 pd, pl, pa = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
@@ -301,7 +300,7 @@ def test_any_rows_can_be_made_in_any_order(library):
     )
     sampler = g.SMOTENC(["city"], random_state=0)
     whole, _ = sampler.fit_resample(given, y)
-    with prepare(sampler, given, y) as problem:
+    with sampler.prepare(given, y) as problem:
         plan = sampler.plan(problem)
         executor = Executor(pickle.loads(pickle.dumps(problem.container)), plan)
         for rows in (np.array([149, NULLS[0], 90, 90, 3]), NULLS, np.array([100])):

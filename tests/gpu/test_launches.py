@@ -58,7 +58,7 @@ def test_float64_launches_are_short_on_every_card(architecture, queries, size, m
 def test_a_slow_card_gets_more_launches(cupy, emulated, monkeypatch):
     X, device = np.random.default_rng(0).normal(size=(600, 8)), open_gpu(None, Cpu())
     slow = device.card._replace(float64_rate=1e7)
-    monkeypatch.setattr("gpusmote.devices.gpu._card", lambda _: slow)
+    monkeypatch.setitem(vars(device), "card", slow)
     with device.scope():
         space, xp = dense_space(device, Features(device.upload(X)), 5.0), device.xp
         for engine in (fused.Fused(device, "f4"), fused.Fused(device, "f8")):

@@ -4,13 +4,15 @@ import numpy as np
 
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
-from gpusmote.neighbors.distance.metric import Distance, Metric
+from gpusmote.neighbors.distance.columns import Metric, Statistics
+from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.index import NeighborIndex
 from gpusmote.neighbors.request import Request
 
 
 def index_of(X, engine="auto", device="auto", threads=2):
-    return NeighborIndex(Distance(as_table(X, Cpu(threads), "X"), Metric()), device, engine)
+    table = as_table(X, Cpu(threads), "X")
+    return NeighborIndex(Distance(table, Statistics(table, Metric())), device, engine)
 
 
 def search(X, k, rows=None, **options):

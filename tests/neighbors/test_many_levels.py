@@ -7,7 +7,6 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gpusmote import SMOTE, SMOTENC
-from gpusmote.core.problem import prepare
 from gpusmote.devices import Cpu
 
 N = 5000
@@ -46,7 +45,7 @@ def check(numbers, kinds, wrap=np.asarray, outside=False):
     X, y = wrap(np.hstack([values, codes])), np.arange(N) % 4 == 0
     pool = np.arange(N - 300 if outside else N)
     queries = np.arange(N - 600, N) if outside else np.arange(0, N, 12)
-    with prepare(SMOTENC(list(range(2, X.shape[1]))), X, y) as problem:
+    with SMOTENC(list(range(2, X.shape[1]))).prepare(X, y) as problem:
         found, penalty = problem.kneighbors(queries, pool, 5), problem.distance.mismatch**2
     assert_array_equal(found, brute_force(values, codes, penalty, queries, pool, 5))
 

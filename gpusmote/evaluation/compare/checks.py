@@ -14,13 +14,13 @@ from sklearn.utils import get_tags
 
 from gpusmote.containers import as_table
 from gpusmote.core import strategy
-from gpusmote.core.problem import prepare
 from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
 from gpusmote.evaluation.compare.folds import Fold
 from gpusmote.evaluation.compare.splits import Split, labels_of
 from gpusmote.evaluation.pipeline import nested
-from gpusmote.neighbors.distance.metric import Distance, Metric
+from gpusmote.neighbors.distance.columns import Metric, Statistics
+from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.base import Sampler
 from gpusmote.samplers.combined import fewer_neighbors
@@ -107,7 +107,7 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
         for X, rows in ((fold.X, fold.train), (fold.X_test, fold.test)):
             table = as_table(X, Cpu(), "X")
             with table.scope(), _numbered_as_in_x(rows, type(experiment.final).__name__):
-                Distance(table, Metric()).values(np.arange(len(rows)))
+                Distance(table, Statistics(table, Metric())).values(np.arange(len(rows)))
     for name, sampler in samplers.items():
         if not isinstance(sampler, Sampler):
             continue
@@ -152,7 +152,7 @@ def _measure(sampler: Sampler, fold: Fold, X: Any, rows: np.ndarray) -> None:
         # The vote takes a missing category, even one that is encoded as NaN.
         missing = "keep" if isinstance(first, SMOTEN) else first.missing
         first = SMOTE(exclude=first.exclude, missing=missing)
-    with prepare(first, X, codes, requested={}, schema=first.choose_schema) as problem:
+    with first.prepare(X, codes, requested={}, schema=first.choose_schema) as problem:
         if len(measured):
             problem.distance.values(measured)
 

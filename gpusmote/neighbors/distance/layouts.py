@@ -119,3 +119,7 @@ class SparseLayout:
         row = np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
         values.data /= largest[row]
         values.data /= np.sqrt(np.bincount(row, values.data**2))[row]
+
+
+def layout_for(is_sparse: bool, device: Device) -> DenseLayout | SparseLayout:
+    return SparseLayout(device) if is_sparse else DenseLayout(device)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ import numpy as np
 from gpusmote.containers import Table
 from gpusmote.containers.base import Columns
 from gpusmote.devices import Array, Block, Device, call
-from gpusmote.neighbors.distance.layouts import DenseLayout
-from gpusmote.neighbors.distance.metric import Distance
 
 
 class Mirror:
@@ -76,35 +73,3 @@ def _are_equal(first: Any, second: Any) -> bool:
         return True
     bits = f"u{first.itemsize}"
     return np.array_equal(first.view(bits), second.view(bits))
-
-
-class MirroredDistance(Distance):
-    """The host's distance, measured on a mirror. Statistics of all rows come from the host."""
-
-    def __init__(self, host: Distance, mirror: Mirror) -> None:
-        super().__init__(host.table, host.metric)
-        self._host, self.device = host, mirror.device
-        self._source, self._layout = mirror, DenseLayout(mirror.device)
-        self.mirror = mirror
-
-    @functools.cached_property
-    def mismatch(self) -> float:
-        return self._host.mismatch
-
-    @functools.cached_property
-    def medians(self) -> Array:
-        return self.device.upload(self._host.medians)
-
-    @functools.cached_property
-    def divisors(self) -> list[Array]:
-        return self.device.upload_all(self._host.divisors)
-
-    @functools.cached_property
-    def categories(self) -> tuple[Array, Any, Array | None]:
-        """The same as the host's, with the codes of the mirror's rows alone."""
-        (codes, levels, profiles), rows = self._host.categories, self.mirror.rows
-        codes = codes if rows is None else codes.take(rows, axis=0)
-        return self.device.upload_narrowed(codes), levels, *self.device.upload_all([profiles])
-
-    def _places(self, rows: Array) -> Array:
-        return self.mirror.places(rows)

@@ -14,9 +14,11 @@ from gpusmote.containers.sources import Stacked
 from gpusmote.core.executor import Executor
 from gpusmote.devices import Array, Cpu
 from gpusmote.neighbors import Dispatcher, Query
+from gpusmote.neighbors.distance.columns import Statistics
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.reporting.measure.trial import Trial, pick
 from gpusmote.samplers.support.estimators import host_array
+from gpusmote.schema import Schema
 
 _CHUNK_CELLS, _FEW_ROWS = 1 << 21, 200
 
@@ -55,7 +57,7 @@ class ResampledRows(Distance):
     def __init__(self, trial: Trial) -> None:
         table, device = trial.problem.container, trial.problem.table.device
         self._trial, self.n_rows = trial, table.n_rows
-        self._originals = Distance(table, trial.metric, trial.problem.target.codes)
+        self._originals = Statistics(table, trial.metric, trial.problem.target.codes)
         self._lineage = self._children = self.new_rows = None
         self.seed = self.neighbor = self.step = np.empty(0, np.int64)
         if trial.plan is not None and trial.children:
@@ -70,24 +72,22 @@ class ResampledRows(Distance):
             donors = None if trial.plan.donors is None else device.upload(trial.plan.donors)
             self._lineage = Lineage(lambda: parents, donors, trial.plan.cosine, device.xp)
         both = table if self._children is None else Stacked(table, self._children)
-        super().__init__(both, trial.metric, scale_rows=table)
-
-    @functools.cached_property
-    def categories(self) -> tuple[Array, Any, Array | None]:
-        codes, levels, profiles = self._originals.categories
-        return self._with_children(codes), levels, profiles
+        categories = None
+        if table.schema.categories:
+            known = self._originals.categories
+            categories = known._replace(codes=self._with_children(known.codes, table.schema))
+        super().__init__(both, Statistics(both, trial.metric, None, table, categories))
 
     @functools.cached_property
     def codes(self) -> Array:
-        return self._with_children(self._originals.codes)
+        """The measured category columns, as codes that are equal where the values are."""
+        return self._with_children(self._originals.codes, self.table.schema)
 
-    def _with_children(self, codes: Array) -> Array:
+    def _with_children(self, codes: Array, schema: Schema) -> Array:
         if self._lineage is None:
             return codes
-        xp, lineage = self.device.xp, self._lineage
-        places = np.searchsorted(
-            self.table.schema.not_interpolated, self.table.schema.categories
-        ).tolist()
+        xp, lineage = self._lineage.xp, self._lineage
+        places = np.searchsorted(schema.not_interpolated, schema.categories).tolist()
         voted = [codes[lineage.donor_rows(place), j] for j, place in enumerate(places)]
         return xp.concatenate([codes, xp.stack(voted, axis=1)])
 

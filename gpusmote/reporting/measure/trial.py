@@ -16,8 +16,8 @@ from sklearn.base import clone
 from gpusmote.containers import RowSource, Table
 from gpusmote.core import strategy
 from gpusmote.core.plan import Plan
-from gpusmote.core.problem import Problem, prepare
-from gpusmote.neighbors.distance.metric import Metric
+from gpusmote.core.problem import Problem
+from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.schema import Schema, assign_roles
 from gpusmote.schema.roles import RoleWarning
 
@@ -93,7 +93,7 @@ def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Tria
     # A method that only moves rows has no roles or distance, so the report supplies them.
     schema = _schema_to_move if first.copies_rows else None
     metric = None if first.traits.measures else functools.partial(_metric_to_move, first)
-    with prepare(first, X, y, schema=schema, metric=metric) as problem:
+    with first.prepare(X, y, schema=schema, metric=metric) as problem:
         whole, before, requested = problem.container, problem.target.counts, problem.requested
         is_local = sampler.traits.within_class
         most, per_class, most_made = _budget(whole, len(before), first, is_local, max_rows)
@@ -102,7 +102,7 @@ def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Tria
             first.sampling_strategy = _scaled_strategy(first, problem, rows)
             X_tried, y_tried = whole.take(rows), problem.target.take(rows)
 
-    with prepare(first, X_tried, y_tried, schema=lambda _: whole.schema, metric=metric) as problem:
+    with first.prepare(X_tried, y_tried, schema=lambda _: whole.schema, metric=metric) as problem:
         with warnings.catch_warnings():
             # The report has a finding of its own for this.
             warnings.filterwarnings("ignore", ".*vote more than halves")

@@ -16,9 +16,9 @@ from sklearn.base import clone
 
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
+from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.samplers.cleaning import Cleaner, smallest_class
 from gpusmote.samplers.params import Rule, is_int
-from gpusmote.samplers.support.neighborhoods import Neighborhoods
 
 # On the CPU and on a GPU: up to this many rows, measuring every pair costs less than a search.
 _BLOCK_ROWS = {False: 96, True: 768}
@@ -74,7 +74,7 @@ class Condenser(Cleaner):
     def neighborhoods(self, problem: Problem) -> Neighborhoods:
         """Ready for each row to be searched among the smallest class and the rows stored."""
         n_queries, smallest = problem.count_of(problem.requested), int(problem.target.counts.min())
-        return Neighborhoods(problem, n_queries, 2, pool_size=2 * smallest)
+        return problem.neighborhoods(n_queries, 2, pool_size=2 * smallest)
 
     def condensed(self, problem: Problem, around: Neighborhoods) -> Array:
         """The rows that are kept, by class. Each condensed class starts with its seeds."""
@@ -197,7 +197,7 @@ class _ClassifierStore(Store):
         super().__init__(around, members)
         self._stored, self._classifier, self._device = others, classifier, around.device
         self._codes = problem.target.codes
-        self._values = problem.index.host_values(np.arange(len(self._codes)))
+        self._values = problem.host_values()
 
     def seed(self, rows: Array) -> None:
         self._note_stored(rows)

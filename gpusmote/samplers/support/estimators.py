@@ -23,17 +23,13 @@ def rows_for(estimator: Any, problem: Problem) -> Iterator[Any]:
 
     A cuML estimator gets GPU rows where they are. Any other gets them on the host.
     """
-    device, rows = problem.table.device, np.arange(problem.table.n_rows)
+    device = problem.table.device
     if not (device.is_gpu and is_instance(estimator, "cuml", "Base")):
-        yield problem.index.host_values(rows)
+        yield problem.host_values()
         return
     # cuML runs on the first GPU alone, and orders its work only with the default streams.
     gpu, cuda = open_gpu(0, device), device.xp.cuda
-    X = (
-        problem.distance.coordinates(rows)
-        if device.name == gpu.name
-        else problem.index.host_values(rows)
-    )
+    X = problem.coordinates() if device.name == gpu.name else problem.host_values()
     cuda.get_current_stream().synchronize()
     with device.outside_work_space(), gpu.on_stream(cuda.Stream.null):
         yield X
@@ -45,9 +41,9 @@ def host_rows(problem: Problem, may_densify: bool) -> Any:
     With ``may_densify``, sparse rows that store many cells are made dense, which is faster.
     """
     table = problem.container
-    X = problem.index.host_values(np.arange(table.n_rows))
+    X = problem.host_values()
     is_single = all(columns.block.kind == "float32" for columns in table.columns)
-    if is_single and not problem.distance.divisors:
+    if is_single and not problem.divisors():
         X = X.astype(np.float32)
     if table.sparse and may_densify and _CELLS_PER_STORED * X.nnz >= X.shape[0] * X.shape[1]:
         return X.toarray()

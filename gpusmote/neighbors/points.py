@@ -1,4 +1,4 @@
-"""Exact searches among points that are not rows of X, on the problem's device and engine."""
+"""Exact searches among points that are not rows of X, on an index's device and engine."""
 
 from __future__ import annotations
 
@@ -12,18 +12,19 @@ from sklearn.preprocessing import OneHotEncoder
 from gpusmote.containers import Table
 from gpusmote.containers.arrays.dense import ArrayTable
 from gpusmote.containers.arrays.sparse import SparseTable
-from gpusmote.core.problem import Problem
 from gpusmote.devices import Array, Cpu, Device, fixed_sum
 from gpusmote.neighbors import Space
-from gpusmote.neighbors.distance.metric import Distance, Metric
+from gpusmote.neighbors.distance.columns import Metric, Statistics
+from gpusmote.neighbors.distance.metric import Distance
+from gpusmote.neighbors.index import NeighborIndex
 
 
-def nearest_points(problem: Problem, device: Device, pool: Any, queries: Any, k: int) -> Array:
+def nearest(index: NeighborIndex, device: Device, pool: Any, queries: Any, k: int) -> Array:
     """The positions of each query's ``k`` nearest in ``pool``.
 
     Both are arrays of ``device``, or sparse arrays. The answer is on that device.
     """
-    index, size = problem.index, pool.shape[0]
+    size = pool.shape[0]
     if sparse.issparse(pool):
         host = Cpu(device.threads, device.progress)
         table: Table = SparseTable(sparse.vstack([pool, queries], format="csr"), host)
@@ -31,12 +32,14 @@ def nearest_points(problem: Problem, device: Device, pool: Any, queries: Any, k:
         table = ArrayTable(device.xp.concatenate([pool, queries]), device)
     index.choose_device(queries.shape[0], queries.shape[0] * size, table.n_rows)
     every = table.device.xp.arange(table.n_rows)
-    space = Distance(table, Metric()).space(every, np.array([0, len(every)]), None)
+    space = Distance(table, Statistics(table, Metric())).space(
+        every, np.array([0, len(every)]), None
+    )
     assert space is not None
     return device.keep(index.from_outside(space, size, k))
 
 
-def farthest(problem: Problem, space: Space, rows: Array, pool: Array, k: int) -> Array:
+def farthest(index: NeighborIndex, space: Space, rows: Array, pool: Array, k: int) -> Array:
     """Each row's ``k`` farthest in ``pool``. ``space`` holds all rows of X.
 
     Mirror each p of the pool, and give it one more coordinate whose square is 2 (m - |p|²), where m
@@ -54,7 +57,7 @@ def farthest(problem: Problem, space: Space, rows: Array, pool: Array, k: int) -
     extra = xp.sqrt(2 * (norms.max() - norms))
     mirrored = join([-points[:size], extra[:, None]])
     queries = join([points[size:], xp.zeros((len(rows), 1))])
-    return pool[nearest_points(problem, space.device, mirrored, queries, k)]
+    return pool[nearest(index, space.device, mirrored, queries, k)]
 
 
 def _coordinates(space: Space, rows: Array) -> Any:

@@ -18,8 +18,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
+from gpusmote.neighbors import points
+from gpusmote.neighbors.index import NeighborIndex
 from gpusmote.neighbors.request import Request, is_neighbors_object, neighbor_count
 
 
@@ -29,17 +30,11 @@ def first_two_tie(distances: Array) -> Array:
 
 
 class Neighborhoods:
-    """Searches among all rows, or among some. Row numbers are X's, and ascend.
+    """Searches among all rows, or among some. Row numbers are X's, and ascend."""
 
-    ``n_queries`` and ``pool_size`` say about how large the searches will be, which decides the
-    device under ``"auto"``. The pool is all rows unless its size is given.
-    """
-
-    def __init__(self, problem: Problem, n_queries: int, k: int, pool_size: int = 0) -> None:
-        index, n = problem.index, problem.table.n_rows
-        index.get_ready(n_queries, n_queries * (pool_size or n), k, None)
-        self._index, self._n_classes = index, len(problem.target.classes)
-        self.device, self.codes = index.data_device, problem.codes()
+    def __init__(self, index: NeighborIndex, codes: Array, n_classes: int) -> None:
+        self._index, self._n_classes, n = index, n_classes, len(codes)
+        self.device, self.codes = index.data_device, codes
         #: The array module in which rules are written: NumPy or CuPy.
         self.xp = self.device.xp
         #: The rows among which neighbours are found.
@@ -93,6 +88,10 @@ class Neighborhoods:
         """The same in a pool that holds none of the rows."""
         space = self.space.take(self.xp.concatenate([pool, rows]))
         return pool.take(self._index.from_outside(space, len(pool), min(k, len(pool))))
+
+    def farthest_in(self, rows: Array, pool: Array, k: int) -> Array:
+        """Each row's ``k`` farthest in a pool."""
+        return points.farthest(self._index, self.space, rows, pool, k)
 
     def _in_pool(self, rows: Array, pool: Array, k: int, edges: np.ndarray | None = None) -> Array:
         """The same in a pool of any order that holds the rows, or in their own parts of it.

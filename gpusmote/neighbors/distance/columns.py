@@ -1,0 +1,149 @@
+"""A sampler's metric, and what it needs to know of whole columns."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusmote.containers import RowSource
+from gpusmote.devices import Array
+from gpusmote.neighbors.distance import statistics
+from gpusmote.neighbors.distance.layouts import layout_for
+
+
+class Metric(NamedTuple):
+    """A sampler's choice of distance."""
+
+    scale: str | None = None
+    cosine: bool = False
+    #: Whether categories differ by the value difference metric, rather than by a fixed amount.
+    value_difference: bool = False
+    #: That amount, for searches that name none of their own. None leaves it to the data.
+    mismatch: float | None = None
+    #: "keep" reads a missing number as its column's median. None if the sampler offers no choice.
+    missing: str | None = None
+    #: Whether, with no ``scale``, a time column gets the median spread of the number columns.
+    weigh_times: bool = True
+    #: Whether the scales of columns must not depend on the order of the rows. All are then read.
+    any_order: bool = False
+    #: Whether a tie among a seed's neighbours goes by a fixed random order, not to the earlier row.
+    shuffle_ties: bool = False
+
+    def divides(self, table: RowSource) -> bool:
+        """Whether some columns of this table are divided by a statistic of a sample of its rows."""
+        return bool(self.scale or (self.weigh_times and table.schema.times))
+
+    def needs_sample(self, table: RowSource) -> bool:
+        """Whether a sample of all rows is read, for those statistics or for medians."""
+        return self.divides(table) or (self.missing == "keep" and table.schema.n_numbers > 0)
+
+
+class CategoryCodes(NamedTuple):
+    """The measured category columns as codes, and how many levels each column has.
+
+    Under the value difference metric, a code names a row of ``profiles``.
+    """
+
+    codes: Array
+    levels: tuple[int, ...]
+    profiles: Array | None = None
+
+
+class Statistics:
+    """The statistics of a table's columns under a metric. Each is worked out when first needed.
+
+    They come from ``sample`` if that is given, and else from the table. Categories need each row's
+    class code in ``classes``, unless the caller has their codes already.
+    """
+
+    def __init__(
+        self,
+        table: RowSource,
+        metric: Metric,
+        classes: np.ndarray | None = None,
+        sample: RowSource | None = None,
+        categories: CategoryCodes | None = None,
+    ) -> None:
+        self.table, self.metric, self.classes = table, metric, classes
+        self._sampled, self._categories = table if sample is None else sample, categories
+
+    def _sample(self) -> Any:
+        """The number columns, for reading only, of the rows that give columns their statistics."""
+        table, metric = self._sampled, self.metric
+        rows = statistics.scale_sample(table.n_rows, table.schema.n_numbers)
+        if not metric.any_order and len(rows) < table.n_rows:
+            return table.borrow(rows)
+        every = table.borrow(table.device.xp.arange(table.n_rows))
+        return statistics.order_statistics(every, rows, table.device) if metric.any_order else every
+
+    @functools.cached_property
+    def medians(self) -> Array:
+        """What a missing number of each column is read as."""
+        return statistics.medians(self._sample(), self.table.device)
+
+    @functools.cached_property
+    def divisors(self) -> list[Array]:
+        """What the number columns are divided by, one after another."""
+        schema, metric, device = self.table.schema, self.metric, self.table.device
+        if not metric.divides(self.table) or not schema.n_numbers:
+            return []
+        sample, layout = self._sample(), layout_for(self.table.sparse, device)
+        # Medians would leave no quartile range to a column that is mostly missing.
+        is_filled = metric.missing == "keep" and metric.scale != "robust"
+        if is_filled and not math.isfinite(
+            layout.extent(sample, np.array([0, sample.shape[0]]))[0]
+        ):
+            sample = layout.filled(sample, self.medians)
+        if not metric.scale:
+            return statistics.time_divisors(
+                sample, schema.numeric.searchsorted(schema.times), device
+            )
+        found = statistics.spreads(sample, metric.scale, device)
+        return [device.xp.where(found > 0, found, 1.0)]
+
+    @property
+    def codes(self) -> Array:
+        """The measured category columns, as codes that are equal where the values are."""
+        return self._codes.codes
+
+    @functools.cached_property
+    def _codes(self) -> CategoryCodes:
+        return CategoryCodes(*self.table.codes_of(self.table.schema.categories))
+
+    @functools.cached_property
+    def categories(self) -> CategoryCodes:
+        """The categories as the metric compares them.
+
+        A level's profile is the share of each class among its rows. Levels with one profile are
+        at no distance, so they get one code, and their rows are seen to be duplicates.
+        """
+        if self._categories is not None or not self.metric.value_difference:
+            return self._categories or self._codes
+        assert self.classes is not None
+        (codes, levels, _), device = self._codes, self.table.device
+        xp, n_classes, classes = device.xp, int(self.classes.max()) + 1, device.keep(self.classes)
+        tallies = []
+        for column, count in zip(codes.T, levels, strict=True):
+            cell = column.astype(np.int64) * n_classes + classes
+            tallies.append(device.count(cell, count * n_classes).reshape(count, -1))
+        numbers, profiles = level_profiles(tallies)
+        columns = [device.upload(own)[column] for own, column in zip(numbers, codes.T, strict=True)]
+        return CategoryCodes(xp.stack(columns, axis=1), levels, device.upload(profiles))
+
+
+def level_profiles(tallies: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+    """For each column, the number of each level's profile; and those profiles.
+
+    A column's tally counts the rows of each level and class.
+    """
+    numbers, profiles, offset = [], [], 0
+    for tally in tallies:
+        shares = tally / np.maximum(tally.sum(axis=1, keepdims=True), 1)
+        distinct, number = np.unique(shares, axis=0, return_inverse=True)
+        numbers.append((number.ravel() + offset).astype(np.int32))
+        profiles.append(distinct)
+        offset += len(distinct)
+    return numbers, np.concatenate(profiles)
