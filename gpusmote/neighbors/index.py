@@ -221,14 +221,14 @@ class NeighborIndex:
             rows = xp.arange(low, int(edges[last]))
             some = space if len(rows) == len(space) else space.take(rows)
             own_edges, asked = edges[first : last + 1] - low, asked - low if low else asked
-            query = Query(asked, k + 1, own_edges, np.arange(last - first), order_only=True)
+            query = Query(asked, k + 1, own_edges, np.arange(last - first))
             answers.append(device.others(self._nearest(some, query), asked, rows))
         return answers[0] if len(answers) == 1 else xp.concatenate(answers)
 
     def from_outside(self, space: Space, size: int, k: int) -> Array:
         """For each row of a space after the first ``size``, the ``k`` nearest among those."""
         queries, edges = space.device.xp.arange(size, len(space)), np.array([0, size, len(space)])
-        return self._nearest(space, Query(queries, k, edges, np.zeros(2, np.int64), True))
+        return self._nearest(space, Query(queries, k, edges, np.zeros(2, np.int64)))
 
     def _nearest(self, space: Space, query: Query) -> Array:
         return self.dispatcher.nearest(space, query, self.device)
@@ -325,7 +325,7 @@ class NeighborIndex:
 
 
 def _distances(space: Space, query: Query, ids: Array) -> Array:
-    """The distances to the ``others`` among ``ids``. Those of the search itself may be bounds."""
+    """The distances to the ``others`` among ``ids``."""
     device, xp = space.device, space.device.xp
     queries = query.on(device).rows
     others = device.others(ids, queries, xp.arange(len(space)))

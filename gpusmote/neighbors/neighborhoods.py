@@ -154,7 +154,7 @@ class Neighborhoods:
         distances, found = self._ask(wider, rows, self.members)
         around, tied = found[:, :k], xp.flatnonzero(first_two_tie(distances[:, k - 1 :]))
         if len(tied):
-            around[tied] = self._untied(rows[tied], around[tied], neighbors)
+            around[tied] = self._merged_by_class(rows[tied], around[tied], neighbors)
         return around
 
     def _tie_ranks(self, classes: Array, own: Array) -> Array:
@@ -181,10 +181,12 @@ class Neighborhoods:
         around[tied] = xp.take_along_axis(lists, order, 1)
         goes_on = ((distances > distances[:, k, None]) & (lists >= 0)).any(axis=1)
         if len(unsettled := xp.flatnonzero(~goes_on)):
-            around[tied[unsettled]] = self._untied(rows[unsettled], lists[unsettled, :k], k)
+            around[tied[unsettled]] = self._merged_by_class(
+                rows[unsettled], lists[unsettled, :k], k
+            )
         return around
 
-    def _untied(self, rows: Array, found: Array, neighbors: Any) -> Array:
+    def _merged_by_class(self, rows: Array, found: Array, neighbors: Any) -> Array:
         """Merge the nearest of each row's own class with the nearest of the other classes."""
         xp, codes, members, k = self.xp, self.codes, self.members, found.shape[1]
         if self._n_classes > 2 or is_neighbors_object(neighbors):

@@ -62,7 +62,7 @@ def farthest(index: NeighborIndex, space: Space, rows: Array, pool: Array, k: in
 
 def _coordinates(space: Space, rows: Array) -> Any:
     """Points that are as far apart as these rows. Dense ones are centred on the first."""
-    if space.tight and not space.sparse:
+    if space.is_tight and not space.sparse:
         return space.coordinates(rows, space.coordinates(rows[:1]))
     values, codes, _, penalty = space.take(rows).features
     if not space.sparse:

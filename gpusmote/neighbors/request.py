@@ -95,7 +95,7 @@ def lay_out(requests: list[Request]) -> Layout:
         ascending = np.sort(asked)
         asked, order = ascending, ascending.searchsorted(asked)
     k, edges = max(map(operator.attrgetter("k"), requests)), np.cumsum([0, *map(len, segments)])
-    query = Query(asked, k + 1, edges, np.array(pools), order_only=True)
+    query = Query(asked, k + 1, edges, np.array(pools))
     return Layout(joined(segments), np.array(request_edges), query, order)
 
 

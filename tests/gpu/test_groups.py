@@ -76,7 +76,7 @@ def test_float32_prunes_as_well_as_float64_beside_far_rows(cupy, size):
 def test_rows_that_need_float64_are_grouped_in_it(cupy, emulated, large, pruned):
     X = awkward("noise", 800, 3) + 1e4 * awkward("noise", 8, 3).astype(float).repeat(100, axis=0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gpusmote.neighbors.search.certificate._MOST_REFOCUSES", 0)
+        patch.setattr("gpusmote.neighbors.search.certificate._MOST_GAP_WIDTHS", 0)
         patch.setattr("gpusmote.neighbors.engines.fused.Fused.prefers_long_lists", False)
         assert (search(cupy.asarray(X), 5, engine="native") == nearest(X, 5)).all()
     assert {"needs<double>", "shortlist<double>"} <= {launch.name for launch in emulated.launches}

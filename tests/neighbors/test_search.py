@@ -230,14 +230,6 @@ def test_a_tree_orders_whole_ties_with_no_exact_distances(monkeypatch):
     assert_array_equal(search(X, 5), reference.nearest(X, 5, np.arange(len(X))))
 
 
-def test_neighbours_whose_order_is_plain_are_not_measured(monkeypatch):
-    asked, distances = [], Space.distances
-    monkeypatch.setattr(Space, "distances", lambda *a: asked.append(a[2]) or distances(*a))
-    X = reference.awkward("noise", 1100, 40)
-    assert_array_equal(search(X, 9), reference.nearest(X, 9, np.arange(len(X))))
-    assert len(X) <= sum((ids >= 0).sum() for ids in asked) < 2 * len(X)
-
-
 @pytest.mark.parametrize("shared", [0, 40])
 def test_sparse_rows_that_all_but_tie(shared):
     rng, n = np.random.default_rng(0), 1300

@@ -24,6 +24,7 @@ class Bound(NamedTuple):
     lengths: Array
 
     def of(self, some: Any) -> Bound:
+        """The bound for some of the queries."""
         return self._replace(lengths=self.lengths[some])
 
     @property
@@ -38,26 +39,11 @@ class Bound(NamedTuple):
         squared = (exact + VANISHED) * self.scale * self.scale
         return squared + margin * self._error(squared)
 
-    def broken(self, reported: Array, exact: Array) -> Array:
+    def is_broken(self, reported: Array, exact: Array) -> Array:
         """Whether some distance was reported as more than :meth:`most`."""
         # The error at no distance is the least, and is quick to check.
         suspect = (reported > exact * self.scale * self.scale + self.most(0.0)).any()
         return suspect and (reported > self.most(exact)).any()
-
-    def stand_apart(self, reported: Array) -> Array:
-        """Which entries of some ascending lists, but the last, surely have their exact places.
-
-        Those are further from the entries on both sides than rounding could move the two.
-        """
-        last = np.maximum(reported[:, -1], 0)
-        with np.errstate(invalid="ignore"):  # Lists may end in infinities.
-            limit = last + 2 * self._error(last)
-            error = self._error(limit) + VANISHED * self.scale * self.scale
-            # A row beyond the limit would be reported after the last, so that error is the most.
-            least_gap = np.where(limit - error > last, 2 * error, np.inf)
-            apart = np.diff(reported, axis=1) > least_gap[:, None]
-        apart[:, 1:] &= apart[:, :-1].copy()
-        return apart
 
     def guess(self, reported: Array) -> Array:
         """What the exact squared distance is unlikely to exceed. No result depends on this."""

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.neighbors.engines import Engine, Jobs, Wants, cut
+from gpusmote.neighbors.engines import Engine, Jobs, NeededGroups, cut
 from gpusmote.neighbors.search.query import Query
 from gpusmote.neighbors.search.space import Space
 
@@ -34,7 +34,7 @@ def sample_rows(size: int, count: int) -> np.ndarray:
     return np.random.default_rng(0).choice(size, min(size, count * _SAMPLE_PER_GROUP), False)
 
 
-class Centres:
+class GroupCentres:
     """k-means centres of a sample of the first ``size`` rows, relative to ``origin``."""
 
     def __init__(self, space: Space, origin: Array, size: int, count: int) -> None:
@@ -134,7 +134,7 @@ class Centres:
 class Groups:
     """Every row's group, and an ``order`` of the rows in which each group is one span."""
 
-    def __init__(self, centres: Centres) -> None:
+    def __init__(self, centres: GroupCentres) -> None:
         self._centres = centres
         n, size = len(centres.space), centres.size
         self._group = centres.assign(np.arange(n))
@@ -149,7 +149,7 @@ class Groups:
         which, edges = self._centres.sort(self._group[rows])
         return self._jobs(rows, which, np.diff(edges), np.eye(len(self._centres), dtype=bool))
 
-    def wants(self, rows: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, Wants]:
+    def needs(self, rows: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, NeededGroups]:
         """The same for the other groups that may hold a row within each one's ``radius``."""
         centres, (which, _) = self._centres, self._centres.sort(self._group[rows])
         rows, radius = rows[which], radius[which]
@@ -161,7 +161,7 @@ class Groups:
                 flags[:, p] = centres.needed(some[p], self._group[some[p]], radii[p]).T
             return flags
 
-        return which, Wants(self.position[rows], self._edges, needed)
+        return which, NeededGroups(self.position[rows], self._edges, needed)
 
     def other_jobs(
         self, rows: np.ndarray, radius: Array, block_rows: int

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusmote.devices import Array
 from gpusmote.neighbors.cpu.bound import VANISHED, Bound, bound_for
-from gpusmote.neighbors.cpu.pruning import Centres, Groups, groups_if_they_pay
+from gpusmote.neighbors.cpu.pruning import GroupCentres, Groups, groups_if_they_pay
 from gpusmote.neighbors.engines import Engine, Points
 from gpusmote.neighbors.search.certificate import (
     BEYOND_BOUND,
@@ -67,7 +67,7 @@ class HostSearch(Search):
 
     def _group(self, engine: Engine, sample: np.ndarray) -> Groups | None:
         radius = np.sqrt(self._reach[sample])
-        return groups_if_they_pay(Centres, self.space, engine, self.query, sample, radius)
+        return groups_if_they_pay(GroupCentres, self.space, engine, self.query, sample, radius)
 
     def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> np.ndarray:
         index = _array(which)
@@ -91,33 +91,22 @@ class HostSearch(Search):
         def rerank(part: slice) -> Array:
             approximate, own, local = listed[part], index[part], bound.of(part)
             useful = local.most(reach[part], margin=2)
-            if self.space.tight:  # far behind the k-th is most likely no neighbour
+            if self.space.is_tight:  # far behind the k-th is most likely no neighbour
                 useful = np.minimum(useful, local.most(local.guess(approximate[:, k - 1])))
             skipped = approximate >= useful[:, None]
             horizon = np.where(skipped, approximate, approximate[:, -1:]).min(axis=1)
             candidates = np.where(skipped, -1, ids[part])
-            exact = self._measured(rows[part], candidates, approximate, local)
+            exact = self.space.distances(rows[part], candidates)
             distances, self.ids[own] = device.smallest(exact, candidates, k)
             self.distances[own], kth = distances, distances[:, -1]
             self._reach[own] = np.minimum(self._reach[own], kth)
             sure[part] = ((local.most(kth) < horizon) | (horizon == np.inf)) & (kth <= reach[part])
-            return bound.of((part, None)).broken(approximate, exact)
+            return bound.of((part, None)).is_broken(approximate, exact)
 
         parts = device.slices(len(index), listed.shape[1] * (2 + bound.points.dims // 32))
         if any(device.map(rerank, parts, "ranking")):
             raise EngineError(bound.engine, BEYOND_BOUND)
         return sure
-
-    def _measured(self, rows: Array, ids: Array, approximate: Array, bound: Bound) -> Array:
-        """The exact distances of some lists, or the engine's where only their order is wanted."""
-        space, k = self.space, self.query.k
-        if not (self.query.order_only and space.is_faithful):
-            return space.distances(rows, ids)
-        is_placed = np.zeros(ids.shape, bool)
-        is_placed[:, : k - 1] = bound.stand_apart(approximate[:, :k])
-        is_placed &= ids >= 0
-        exact = space.distances(rows, np.where(is_placed, -1, ids))
-        return np.where(is_placed, approximate / bound.scale / bound.scale, exact)
 
     def _shortlist_groups(
         self, engine: Engine, points: Points, rows: np.ndarray, reach: Array, m: int
@@ -139,7 +128,7 @@ class HostSearch(Search):
         listed, ids = np.full((len(rows), m), np.inf), np.full((len(rows), m), -1, np.int64)
         index, found, positions = search(engine.shortlist, *groups.own_jobs(rows))
         listed[index], ids[index] = found, order[positions]
-        if self.space.tight:
+        if self.space.is_tight:
             reach = np.minimum(reach, bound.guess(listed[:, k - 1]))
         else:
             exact = self.space.distances(rows, ids[:, :k])
@@ -147,7 +136,7 @@ class HostSearch(Search):
 
         radius = np.sqrt(reach + VANISHED) + self.space.blur_distance
         if engine.block_rows == 1:
-            index, found, positions = search(engine.shortlist_each, *groups.wants(rows, radius))
+            index, found, positions = search(engine.shortlist_each, *groups.needs(rows, radius))
         else:
             jobs = groups.other_jobs(rows, radius, engine.block_rows)
             index, found, positions = search(engine.shortlist, *jobs)

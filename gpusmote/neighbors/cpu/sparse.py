@@ -45,9 +45,9 @@ class SparseSpace(Space):
         values, codes = self.features[:2]
         if codes is not None or (values.data != values.data.round()).any():
             return False
-        return self._fits_untied(self._norms.max())
+        return self._sums_are_exact(self._norms.max())
 
-    def untied_points(self, engine: Engine) -> Points:
+    def tie_breaking_points(self, engine: Engine) -> Points:
         values = self.features.values
         return self._with_fractions(Points(values, self._norms, values.shape[1]))
 

@@ -9,7 +9,15 @@ import numpy as np
 
 from gpusmote.devices.base import Device
 from gpusmote.devices.cuda import Cuda
-from gpusmote.neighbors.engines.base import RANGE_BITS, Engine, Jobs, Points, Wants, cut, ranges
+from gpusmote.neighbors.engines.base import (
+    RANGE_BITS,
+    Engine,
+    Jobs,
+    NeededGroups,
+    Points,
+    cut,
+    ranges,
+)
 from gpusmote.neighbors.engines.blas import Blas, SparseBlas
 from gpusmote.neighbors.engines.faiss import MOST_NEIGHBORS, Faiss, faiss_problem
 from gpusmote.neighbors.engines.faiss_gpu import faiss_delay, warn_of_delay
@@ -24,9 +32,9 @@ __all__ = [
     "Faiss",
     "Ivf",
     "Jobs",
+    "NeededGroups",
     "Points",
     "Size",
-    "Wants",
     "cut",
     "ladder",
     "own_ladder",

@@ -58,7 +58,7 @@ class Jobs(NamedTuple):
             yield slice(edges[j], edges[j + 1]), own
 
 
-class Wants(NamedTuple):
+class NeededGroups(NamedTuple):
     """Which groups each query needs. Group ``g`` is the points ``edges[g]:edges[g + 1]``."""
 
     queries: np.ndarray
@@ -178,7 +178,7 @@ class Engine(ABC):
         return None
 
     def shortlist_each(
-        self, points: Points, wants: Wants, m: int, ceiling: Array
+        self, points: Points, needs: NeededGroups, m: int, ceiling: Array
     ) -> tuple[Array, Array]:
         """Like :meth:`shortlist`, but a group meets only the queries that need it."""
         raise NotImplementedError

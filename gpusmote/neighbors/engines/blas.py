@@ -16,7 +16,7 @@ import numpy as np
 
 from gpusmote.devices.base import ceil_div
 from gpusmote.devices.cpu import Cpu
-from gpusmote.neighbors.engines.base import Engine, Jobs, Points, Wants, cut, ranges
+from gpusmote.neighbors.engines.base import Engine, Jobs, NeededGroups, Points, cut, ranges
 
 # This is a tile's side. Smaller tiles suit the cache, but their threads queue for the GIL.
 _SIDE = 800
@@ -161,19 +161,19 @@ class Blas(Engine):
             return _Lists(values, np.full(values.shape, -1), ceiling.astype(self.dtype))
 
     def shortlist_each(
-        self, points: Points, wants: Wants, m: int, ceiling: np.ndarray
+        self, points: Points, needs: NeededGroups, m: int, ceiling: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        out, n = self._start(points, m, ceiling), len(wants.queries)
+        out, n = self._start(points, m, ceiling), len(needs.queries)
         size = min(_MOST_QUERIES, (1 << 20) // m + 1, n // (2 * self.device.threads) + 256)
 
         def search(start: int) -> None:
             part = slice(start, min(start + size, n))
-            lists, folded = out.part(part), self._fold(points, wants.queries[part])
-            needed = wants.needed(part)
+            lists, folded = out.part(part), self._fold(points, needs.queries[part])
+            needed = needs.needed(part)
             for group in np.flatnonzero(needed.any(axis=1)).tolist():
                 asking, rows = (
                     needed[group].nonzero()[0],
-                    np.arange(*wants.edges[group : group + 2]),
+                    np.arange(*needs.edges[group : group + 2]),
                 )
                 for some in _pieces(rows, 2 * _SIDE):
                     for which in _pieces(asking, _SIDE**2 // len(some)):

@@ -40,7 +40,7 @@ class Tree(Engine):
         size = min(_QUERIES_PER_TASK, self.device.tile // m + 1)
         size = min(size, max(256, len(values) // (2 * self.device.threads)))
 
-        def plant(job: tuple[slice, np.ndarray]) -> list[tuple[cKDTree, int, np.ndarray]]:
+        def tasks_of(job: tuple[slice, np.ndarray]) -> list[tuple[cKDTree, int, np.ndarray]]:
             part, ((start, stop),) = job
             if start not in self._trees:
                 rows = points.coords[start:stop]
@@ -57,7 +57,7 @@ class Tree(Engine):
             order = part.start + leaf_rank.take(jobs.queries[part] - start, mode="clip").argsort()
             return [(tree, start, order[i : i + size]) for i in range(0, len(order), size)]
 
-        def ask(task: tuple[cKDTree, int, np.ndarray]) -> None:
+        def search(task: tuple[cKDTree, int, np.ndarray]) -> None:
             tree, start, which = task
             queries = np.zeros((len(which), tree.m))
             queries[:, : points.dims] = points.coords.take(jobs.queries[which], axis=0)
@@ -65,6 +65,6 @@ class Tree(Engine):
             values[which] = distance * distance
             ids[which] = np.where(found < tree.n, found + start, -1)
 
-        tasks = [task for some in self.device.map(plant, list(jobs.each())) for task in some]
-        self.device.map(ask, tasks, "neighbours")
+        tasks = [task for some in self.device.map(tasks_of, list(jobs.each())) for task in some]
+        self.device.map(search, tasks, "neighbours")
         return values, ids

@@ -135,7 +135,7 @@ class GpuSearch(Search):
                 "certify",
                 n * WARP,
                 *(self.space.rows, bound, *norms, self._queries, *some, places, order),
-                *(self.space.tight, *lists, length, k),
+                *(self.space.is_tight, *lists, length, k),
                 *(self._reach, self.distances, self.ids, report),
             )
 

@@ -21,7 +21,6 @@ def approximate(
 ) -> tuple[Array, Array, float]:
     """Distances, positions and the recall that was measured. Falls back on ``exact`` engines."""
     device, rows, size = space.device, query.rows, int(query.edges[1])
-    query = query._replace(order_only=False)  # Recall is measured by distances.
     if not query.one_pool or size <= max(_FEW_ROWS, query.k):
         return *search_for(space, query).run(exact), 1.0
 

@@ -8,16 +8,17 @@ and in the end to an exact scan. So an engine decides how long the answer takes,
 
 Two kinds of data would defeat every engine. Values far apart are met by closing the gaps between
 them (``gaps.py``), and ties among whole numbers by arithmetic that is exact
-(``Space.untied_points``).
+(``Space.tie_breaking_points``).
 
 This module decides the rounds. Their steps are in ``cpu/search.py`` and ``gpu/search.py``.
 """
 
 from __future__ import annotations
 
+import enum
 import functools
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +34,7 @@ _TRIAL_PAIRS = 1e7
 PAIR_TERMS = 16  # Setting up a pair takes as long as adding this many terms.
 # A pruned attempt has at most this many queries, since Ctrl-C must wait for its single passes.
 _MOST_QUERIES = 1 << 21
-_MOST_REFOCUSES = 4  # Each deals with values at one scale.
+_MOST_GAP_WIDTHS = 4  # Gaps are closed at most this often, once for each scale of values.
 _GAP_REACHES = 8  # A gap is wide from this many times the distance to the k-th neighbour.
 _FINE = 1e-3  # Where rounding is under this share of a distance, ties must be the cause of failure.
 SPOT_CHECKS = 4
@@ -53,6 +54,28 @@ class EngineError(RuntimeError):
         )
 
 
+class Method(enum.Enum):
+    """How a round answers the queries that are still pending."""
+
+    #: An engine lists candidates. The queries that are not certified stay pending.
+    SHORTLIST = enum.auto()
+    #: An engine orders whole numbers by exact arithmetic, which answers every query.
+    WHOLE_NUMBERS = enum.auto()
+    #: Every row is measured, which answers every query.
+    SCAN = enum.auto()
+
+
+class Round(NamedTuple):
+    """One pass over the pending queries."""
+
+    method: Method
+    engine: Engine
+    #: The length of the engine's lists.
+    length: int
+    #: The engine's points, if they have been made and are still of use.
+    points: Points | None = None
+
+
 class Search(ABC):
     """The best answer so far to one query; :meth:`run` makes it exact."""
 
@@ -62,7 +85,8 @@ class Search(ABC):
         self.distances, self.ids = xp.empty(shape), xp.empty(shape, np.int64)
         self._largest = int(query.sizes.max())
         self._groups: Any = None
-        self._widths: list[float] = []
+        self._engines: list[Engine] = []
+        self._gap_widths: list[float] = []
 
     @abstractmethod
     def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> Array:
@@ -86,55 +110,129 @@ class Search(ABC):
         return self.distances, self.ids
 
     def run(self, engines: list[Engine]) -> tuple[Array, Array]:
-        """The squared distances and row positions, padded with (infinity, -1)."""
-        self.query = query = self.query.on(self.device)
-        ladder, points = engines, None
-        pending: Which = range(len(query.rows))
-        m = query.k + engines[0].spare
-        has_choices = engines[0].group_rows or self.space.sparse
-        if has_choices and query.one_pool and self._is_long(engines[0]):
-            engines, m, points = self._trial(engines)
-            if not engines:
-                return self.scan_all()
-        while len(pending):
-            engine = engines[0]
-            # Exact arithmetic cannot prune, so with groups longer lists are tried first.
-            if (self._groups is None or 4 * m > _LONGEST_LIST) and self._untie(engine, pending):
-                break
-            if points is None:
-                points = self._points(engine, self._rows_of(pending))
-            asked = len(pending)
-            pending = self._round(engine, points, pending, min(m, max(query.k, self._largest + 1)))
-            is_cheap = self._scan_size(pending) <= self._cheap_scan
-            if not is_cheap and self._refocus(ladder[-1], points, pending):
-                engines, points, m = ladder, None, query.k + ladder[0].spare
-                continue
-            # If most failed, precision is the likelier cause, and longer lists would only cost.
-            if len(engines) == 1 or 3 * len(pending) < asked:
-                m *= engine.growth
-            engines = engines[1:] or engines
-            if engine.uses_norms or engines[0] is not engine:  # Those gain from a new centre.
-                points = None
-            if not engines[0].group_rows:  # it cannot search groups that were made for another
-                self._groups = None
-            if len(pending) and (is_cheap or m > max(_LONGEST_LIST, 16 * query.k)):
-                self._scan(pending)
-                break
+        """The squared distances and row positions, padded with (infinity, -1).
+
+        Each of the ``engines`` is more precise than the one before.
+        """
+        self.query, self._engines = self.query.on(self.device), engines
+        pending: Which = range(len(self.query.rows))
+        now = self._trial() if self._needs_trial() else self._first_round()
+        while now.method is Method.SHORTLIST:
+            points = now.points or self._points(now.engine, self._rows_of(pending))
+            length = min(now.length, max(self.query.k, self._largest + 1))
+            failed = self._shortlist(now.engine, points, pending, length)
+            if not len(failed):
+                return self.distances, self.ids
+            now, pending = self._next_round(now, points, failed, len(pending)), failed
+            del points  # The next round's points should not be made beside these.
+        if now.method is Method.WHOLE_NUMBERS:
+            self._order_whole_numbers(now.engine, pending)
+        else:
+            self._scan(pending)
         return self.distances, self.ids
 
-    def _refocus(self, engine: Engine, points: Points, failed: Array) -> bool:
-        """Close the gaps that are wide for these queries, if even this engine is too coarse.
+    def _first_round(self) -> Round:
+        engine = self._engines[0]
+        return self._round_of(engine, self.query.k + engine.spare)
+
+    def _next_round(self, last: Round, points: Points, failed: Array, n_asked: int) -> Round:
+        """The round for the queries that the ``last`` one, with these points, did not certify."""
+        if self._scan_size(failed) <= self._cheap_scan:
+            return last._replace(method=Method.SCAN)
+        if self._close_gaps(points, failed):
+            return self._first_round()
+
+        is_most_precise = last.engine is self._engines[-1]
+        engine = self._engines[-1 if is_most_precise else self._engines.index(last.engine) + 1]
+        # If many failed, precision is the likelier cause, and longer lists would only cost.
+        should_lengthen = is_most_precise or 3 * len(failed) < n_asked
+        length = last.length * last.engine.growth if should_lengthen else last.length
+        if length > max(_LONGEST_LIST, 16 * self.query.k):
+            return last._replace(method=Method.SCAN)
+
+        if not engine.group_rows:  # It cannot search groups that were made for another engine.
+            self._groups = None
+        # An engine that uses norms gains from new points, centred on the queries that are left.
+        keeps_points = is_most_precise and not engine.uses_norms
+        return self._round_of(engine, length, points if keeps_points else None)
+
+    def _round_of(self, engine: Engine, length: int, points: Points | None = None) -> Round:
+        """A round of this engine, by exact arithmetic where the rows allow it."""
+        # Exact arithmetic cannot prune, so with groups longer lists are tried first.
+        can_prune = self._groups is not None and 4 * length <= _LONGEST_LIST
+        if not can_prune and self._is_exact(engine):
+            return Round(Method.WHOLE_NUMBERS, engine, length)
+        return Round(Method.SHORTLIST, engine, length, points)
+
+    def _needs_trial(self) -> bool:
+        """Whether there is a choice to make, and the search is long enough to gain from it."""
+        engine, n = self._engines[0], len(self.query.rows)
+        has_choices = self.query.one_pool and (engine.group_rows > 0 or self.space.sparse)
+        least_pairs = _TRIAL_PAIRS * engine.speed(self.space.dims)
+        return has_choices and n > 4 * _TRIAL_QUERIES and n * self._largest >= least_pairs
+
+    def _trial(self) -> Round:
+        """Choose the first round by searching a few queries, and make groups if they would pay.
+
+        That skips the rounds in which most queries would fail.
+        """
+        sample, last = midpoints(len(self.query.rows), _TRIAL_QUERIES), self._engines[-1]
+        tolerated, was_coarse = len(sample) // 3, False
+        for engine in self._engines:
+            length = self.query.k + engine.spare
+            # Exact arithmetic cannot prune, so it waits if precision may be all that was lacking.
+            if self._is_exact(engine) and not was_coarse:
+                return Round(Method.WHOLE_NUMBERS, engine, length)
+            points = self._points(engine, self.query.rows)
+            failed = self._shortlist(engine, points, sample, length)
+            if len(failed) > tolerated:
+                if self._close_gaps(points, failed):
+                    return self._trial()
+                length, failed = self._lengthen(engine, points, failed, length, tolerated)
+            if len(failed) <= tolerated:
+                self._groups = self._group(engine, sample) if engine.group_rows else None
+                # Groups put the points in another order.
+                return self._round_of(engine, length, None if self._groups else points)
+            if self._is_exact(last):
+                was_coarse = _is_coarse(engine, points, self._radius(failed))
+        if len(failed) == len(sample) and not self._is_exact(last):
+            return Round(Method.SCAN, last, length)
+        return self._round_of(last, length, points)
+
+    def _lengthen(
+        self, engine: Engine, points: Points, failed: Array, length: int, tolerated: int
+    ) -> tuple[int, Array]:
+        """Try longer lists until few of a trial's queries fail, or the next engine is the cheaper.
+
+        Returns the length that was reached, and the queries that still fail.
+        """
+        # Whole numbers would go on to exact arithmetic, which cannot prune.
+        ends_exact = self._is_exact(self._engines[-1])
+        if engine is self._engines[-1] and not ends_exact:
+            longest = _LONGEST_LIST
+        elif engine.prefers_long_lists or ends_exact:
+            longest = min(4 * length, _LONGEST_LIST)
+        else:
+            longest = length
+        while len(failed) > tolerated and 4 * length <= longest:
+            length *= 4
+            failed = self._shortlist(engine, points, failed, length)
+        return length, failed
+
+    def _close_gaps(self, points: Points, failed: Array) -> bool:
+        """Close the gaps that are wide for these queries, if even the last engine is too coarse.
 
         Returns whether the space has changed.
         """
-        if len(self._widths) == _MOST_REFOCUSES:
+        if len(self._gap_widths) == _MOST_GAP_WIDTHS:
             return False
-        if not _is_coarse(engine, points, radius := self._radius(failed)):
+        radius = self._radius(failed)
+        if not _is_coarse(self._engines[-1], points, radius):
             return False
         width = _GAP_REACHES * radius
-        if any(tried / _GAP_REACHES < width < tried * _GAP_REACHES for tried in self._widths):
+        if any(tried / _GAP_REACHES < width < tried * _GAP_REACHES for tried in self._gap_widths):
             return False
-        self._widths.append(width)
+        self._gap_widths.append(width)
         if (space := self.space.with_gaps_closed(width)) is self.space:
             return False
         self.space, self._groups = space, None
@@ -146,28 +244,21 @@ class Search(ABC):
         reach = np.sort(self._known_reach(some))
         return float(reach[3 * len(reach) // 4]) ** 0.5
 
-    def _can_untie(self, engine: Engine) -> bool:
+    def _is_exact(self, engine: Engine) -> bool:
+        """Whether the engine's arithmetic does not round on these rows."""
         return engine.is_exact_on_whole_numbers and self.space.is_whole
 
-    def _untie(self, engine: Engine, which: Which) -> bool:
-        """Answer some queries by exact arithmetic, if the rows allow. Returns whether they do."""
-        if not self._can_untie(engine):
-            return False
-        points = self.space.untied_points(engine)
+    def _order_whole_numbers(self, engine: Engine, which: Which) -> None:
+        """Answer some queries by an engine's exact arithmetic."""
+        points = self.space.tie_breaking_points(engine)
         xp, jobs, index = self.device.xp, self._jobs(which, self._rows_of(which)), as_index(which)
         listed, ids = engine.shortlist(points, jobs, self.query.k, xp.full(len(which), np.inf))
         self.distances[index], self.ids[index] = xp.floor(listed), ids
-        return True
 
     @property
     def _cheap_scan(self) -> float:
         """The size of a scan that costs less than another round."""
         return self.device.tile
-
-    def _is_long(self, engine: Engine) -> bool:
-        n = len(self.query.rows)
-        least = _TRIAL_PAIRS * engine.speed(self.space.dims)
-        return n > 4 * _TRIAL_QUERIES and n * self._largest >= least
 
     def _rows_of(self, which: Which) -> Array:
         rows = self.query.rows
@@ -178,44 +269,7 @@ class Search(ABC):
         space, order = self.space, self._groups.order if self._groups else None
         return space.points(engine, space.centre(around), order)
 
-    def _trial(self, engines: list[Engine]) -> tuple[list[Engine], int, Points | None]:
-        """Search a few queries, to skip rounds that would mostly fail and to plan pruning.
-
-        Returns the engines that are left, the list length to start with, and the first engine's
-        points if they can be used again. No engine is left if only a scan will do.
-        """
-        rows, sample = self.query.rows, midpoints(len(self.query.rows), _TRIAL_QUERIES)
-        tolerated, was_coarse = len(sample) // 3, False
-        for place, engine in enumerate(engines):
-            # Exact arithmetic cannot prune, so it waits if precision may be all that was lacking.
-            if self._can_untie(engine) and not was_coarse:
-                return [engine], self.query.k, None
-            points, m = self._points(engine, rows), self.query.k + engine.spare
-            failed = self._round(engine, points, sample, m)
-            if len(failed) > tolerated and self._refocus(engines[-1], points, failed):
-                return self._trial(engines)
-            longest = self._longest_trial(engine, engines[-1], m) if len(failed) > tolerated else m
-            while len(failed) > tolerated and 4 * m <= longest:
-                m *= 4
-                failed = self._round(engine, points, failed, m)
-            if len(failed) <= tolerated:
-                self._groups = self._group(engine, sample) if engine.group_rows else None
-                return engines[place:], m, None if self._groups else points
-            if self._can_untie(engines[-1]):
-                was_coarse = _is_coarse(engine, points, self._radius(failed))
-        is_of_use = len(failed) < len(sample) or self._can_untie(engines[-1])
-        return engines[-1:] if is_of_use else [], m, points
-
-    def _longest_trial(self, engine: Engine, last: Engine, m: int) -> int:
-        """How long an engine's lists of ``m`` may get before the trial goes on to the next."""
-        can_untie = self._can_untie(last)
-        if engine is last and not can_untie:
-            return _LONGEST_LIST
-        # Whole numbers would go on to exact arithmetic, which cannot prune.
-        can_lengthen = engine.prefers_long_lists or can_untie
-        return min(4 * m, _LONGEST_LIST) if can_lengthen else m
-
-    def _round(self, engine: Engine, points: Points, pending: Which, m: int) -> Array:
+    def _shortlist(self, engine: Engine, points: Points, pending: Which, m: int) -> Array:
         """Search the pending queries with lists of ``m``; return those still not certified."""
         # Lists take no more memory than a few times the answer.
         step = max(1, max(4 * self.ids.size, self.device.tile) // m)

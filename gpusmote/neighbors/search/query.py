@@ -30,8 +30,6 @@ class Query(NamedTuple):
     k: int
     edges: np.ndarray
     pools: np.ndarray
-    #: Whether a distance before the k-th may be any number that keeps the order and its ties.
-    order_only: bool = False
 
     def on(self, device: Device) -> Query:
         """This query with its rows on ``device``. They must be there, or on the host."""

@@ -48,16 +48,16 @@ class Space:
         self._indicators = np.minimum(np.array(levels, np.int64), _MOST_INDICATORS)
         self.dims = features.values.shape[1]
         #: Whether the coordinates' distance is the exact one, but for rounding.
-        self.tight = True
+        self.is_tight = True
         #: What coordinates take in place of the values, and of the profiles.
         self._values, self._shares = features.values, _folded(features.profiles, device.xp)
         self._is_closed = False
         if self._shares is not None:
             self.dims += len(levels) * self._shares.shape[1]
-            self.tight = self._shares.shape[1] <= 2
+            self.is_tight = self._shares.shape[1] <= 2
         elif levels:
             self.dims += int(self._indicators.sum())
-            self.tight = max(levels) <= _MOST_INDICATORS
+            self.is_tight = max(levels) <= _MOST_INDICATORS
         self._set_scale(spread)
 
     def _set_scale(self, spread: float) -> None:
@@ -67,11 +67,6 @@ class Space:
             spread = max(spread, self.features.penalty**0.5)
         #: The power of two that brings centred coordinates into every engine's range.
         self.scale = 2.0 ** (RANGE_BITS - 1 - math.frexp(spread)[1])
-
-    @property
-    def is_faithful(self) -> bool:
-        """Whether the coordinates are the values themselves, so that no distance is understated."""
-        return self.features.codes is None and not self._is_closed
 
     @property
     def blur(self) -> float:
@@ -205,17 +200,17 @@ class Space:
         """Whether the rows are small whole numbers, whose float64 products are exact."""
         xp, (values, codes, *_) = self.device.xp, self.features
         widest = 4 * self.extent[0] ** 2
-        if codes is not None or not self._fits_untied(widest):
+        if codes is not None or not self._sums_are_exact(widest):
             return False
         parts = self.device.slices(*values.shape)
         if not all((values[part] == xp.floor(values[part])).all() for part in parts):
             return False
-        if self._fits_untied(self.dims * widest):
+        if self._sums_are_exact(self.dims * widest):
             return True
         widths = xp.subtract(values.max(axis=0), values.min(axis=0), dtype=np.float64)
-        return self._fits_untied(float((widths * widths).sum()))
+        return self._sums_are_exact(float((widths * widths).sum()))
 
-    def untied_points(self, engine: Engine) -> Points:
+    def tie_breaking_points(self, engine: Engine) -> Points:
         """Points of whole numbers for which a float64 engine's order is the exact one.
 
         Their distances are exact, plus a fraction that grows with the row's position.
@@ -225,7 +220,7 @@ class Space:
         centre = whole.centre(self.device.xp.arange(len(self)))
         return self._with_fractions(whole.points(engine, centre, None))
 
-    def _fits_untied(self, longest: float) -> bool:
+    def _sums_are_exact(self, longest: float) -> bool:
         """Whether float64 holds any sum over rows of that squared length, with two fractions."""
         return longest < 2.0 ** (48 - len(self).bit_length())
 
