@@ -61,8 +61,16 @@ def _without_gaps(state: State) -> State:
     return state | {"_trace": state["_trace"] | {"plan": plan}}
 
 
+def _without_groups(state: State) -> State:
+    """Up to format 3, all seeds of a class plan had one number of neighbours."""
+    if state.get("_trace", {}).get("plan") is None:
+        return state
+    plan = state["_trace"]["plan"] | {"n_neighbors": None}
+    return state | {"_trace": state["_trace"] | {"plan": plan}}
+
+
 #: Step i turns a state of format i into one of format i + 1. Format 0 has no number in its state.
-_STEPS = (_from_unnumbered, _name_the_columns, _without_gaps)
+_STEPS = (_from_unnumbered, _name_the_columns, _without_gaps, _without_groups)
 FORMAT = len(_STEPS)
 
 

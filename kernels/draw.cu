@@ -11,6 +11,7 @@ __global__ void __launch_bounds__(THREADS)
 draw(const i64* __restrict__ rows, i64 first, i64 count,
      const i64* __restrict__ plan_table, int n_plans,
      const i64* __restrict__ seeds, const i64* __restrict__ neighbors, i64 width,
+     const i64* __restrict__ n_neighbors,
      const double* __restrict__ step_scale, const i64* __restrict__ seed_order,
      const i64* __restrict__ given_picks, const double* __restrict__ given_steps,
      i64* __restrict__ seed, i64* __restrict__ neighbor, double* __restrict__ step,
@@ -39,7 +40,8 @@ draw(const i64* __restrict__ rows, i64 first, i64 count,
               (plan.order_length
                    ? seed_order[plan.order_start + (child + plan.order_offset) % plan.order_length]
                    : (i64)__umul64hi(word(plan.key, 2 * child), (u64)plan.n_slots));
-        pick = own * width + (i64)(((second >> 32) * plan.k) >> 32);
+        const i64 k = n_neighbors ? n_neighbors[own] : plan.k;
+        pick = own * width + (i64)(((second >> 32) * k) >> 32);
         lambda = (double)(2 * (u32)(second & 0x7fffff) + 1) * (1.0 / 16777216.0);
     }
     const i64 from = seeds[own], to = neighbors[pick];

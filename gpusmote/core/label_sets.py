@@ -102,7 +102,7 @@ class VotedPlan(Plan):
 
 def _majorities(flags: Any, tables: DrawTables) -> Any:
     """For each slot, the labels that over half of its seed and that seed's neighbours have."""
-    n_voters = 1 + np.repeat(tables.class_plans["k"], tables.class_plans["n_slots"])
+    n_voters = 1 + tables.slot_ks()
     voters = np.column_stack([tables.seeds, tables.neighbors])
     voters = voters[np.arange(voters.shape[1]) < n_voters[:, None]]
     ballots = sparse.csr_array(

@@ -106,8 +106,7 @@ class Plan:
         parts = [self.counts, tables.class_plans, tables.seeds, tables.neighbors, tables.step_scale]
         parts += [tables.seed_order, tables.picks, tables.steps]
         parts += [self.donors, self.noise, self.cosine, *others]
-        if tables.step_offset is not None:
-            parts.append(tables.step_offset)
+        parts += [part for part in (tables.step_offset, tables.n_neighbors) if part is not None]
         total = hashlib.sha256()
         for part in parts:
             array = np.ascontiguousarray(() if part is None else part)
@@ -136,6 +135,7 @@ class Plan:
             neighbors=rows.searchsorted(tables.neighbors[slots]),
             step_scale=None if tables.step_scale is None else tables.step_scale[slots],
             step_offset=None if tables.step_offset is None else tables.step_offset[slots],
+            n_neighbors=None if tables.n_neighbors is None else tables.n_neighbors[slots],
         )
         if tables.picks is not None and tables.steps is not None:
             new = slice(start - self.n_rows, start - self.n_rows + int(self.counts[which].sum()))

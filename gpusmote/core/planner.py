@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusmote.core import votes
+from gpusmote.core import groups, votes
 from gpusmote.core.limits import check_neighbor_lists
 from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Problem
@@ -41,7 +41,10 @@ def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
         if plan.noise is not None:
             noises.append(plan.noise)
     check_neighbor_lists(n_seeds, max(ks, default=1))
-    tables = _blank_tables(problem, plans, ks)
+    n_neighbors = (
+        None if problem.groups is None else _neighbor_counts(problem.groups, plans, requests)
+    )
+    tables = _blank_tables(problem, plans, ks, n_neighbors)
     if not problem.table.device.is_gpu:
         _get_ready(problem, plans, requests)
     first_slots = tables.class_plans["first_slot"].tolist()
@@ -75,7 +78,22 @@ def _request(problem: Problem, plan: ClassPlan) -> Request | None:
     pool = plan.pool
     if problem.distance.metric.shuffle_ties:
         pool = pool[rng.permutation(0, len(pool))]
-    return Request(plan.seeds, pool, plan.neighbors, problem.mismatch(plan.code))
+    own_groups = None if problem.groups is None else problem.groups[pool]
+    return Request(plan.seeds, pool, plan.neighbors, problem.mismatch(plan.code), own_groups)
+
+
+def _neighbor_counts(
+    codes: np.ndarray, plans: list[ClassPlan], requests: list[Request | None]
+) -> np.ndarray | None:
+    """For each slot, the neighbours that its group leaves it. None if no plan has any."""
+    if not any(requests):
+        return None
+    counts = [
+        groups.neighbors_in_group(codes, plan, request.k) if request else np.zeros_like(plan.seeds)
+        for plan, request in zip(plans, requests, strict=True)
+    ]
+    groups.warn_of_copies(plans, counts)
+    return np.maximum(joined(counts), 1, dtype=np.int64)
 
 
 def _get_ready(problem: Problem, plans: list[ClassPlan], requests: list[Request | None]) -> None:
@@ -119,7 +137,7 @@ def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -
     # Requests that differ only in their rows share one search.
     alike: dict[Hashable, list[_Asked]] = {}
     for some in asked:
-        _, pool, neighbors, mismatch = some.request
+        _, pool, neighbors, mismatch, _ = some.request
         alike.setdefault((id(pool), id(neighbors), mismatch), []).append(some)
     sharers, requests = list(alike.values()), []
     for group in sharers:
@@ -181,7 +199,9 @@ def _with_step_ranges(
     return tables._replace(step_scale=scale, step_offset=offset if offset.any() else None)
 
 
-def _blank_tables(problem: Problem, plans: list[ClassPlan], ks: list[int]) -> DrawTables:
+def _blank_tables(
+    problem: Problem, plans: list[ClassPlan], ks: list[int], n_neighbors: np.ndarray | None
+) -> DrawTables:
     """The tables, with only the shape of the neighbours."""
     # Even with no new rows there is one entry, whose start says where the original rows end.
     table = np.zeros(max(1, len(plans)), CLASS_PLAN)
@@ -200,7 +220,7 @@ def _blank_tables(problem: Problem, plans: list[ClassPlan], ks: list[int]) -> Dr
     seeds = joined(list(map(_SEEDS, plans))).astype(np.int64, copy=False)
     neighbors = np.empty((len(seeds), max(ks, default=1)), np.int64)
     seed_order = np.concatenate(orders, dtype=np.int64) if orders else None
-    tables = DrawTables(table, seeds, neighbors, seed_order=seed_order)
+    tables = DrawTables(table, seeds, neighbors, seed_order=seed_order, n_neighbors=n_neighbors)
     if not plans:
         return tables
 
@@ -228,6 +248,8 @@ def _with_given_draws(
         slot, rank = np.divmod(state.randint(0, len(plan.seeds) * k, plan.count), k)
         if plan.seed_order is not None:
             slot = np.resize(plan.seed_order, plan.count)
+        if tables.n_neighbors is not None:
+            rank = state.randint(0, tables.n_neighbors[first_slot + slot])
         picks.append((first_slot + slot) * tables.neighbors.shape[1] + rank)
         steps.append(np.zeros(plan.count) if plan.pool is None else state.uniform(size=plan.count))
     inside = np.clip(np.concatenate(steps), _LEAST_STEP, 1 - _LEAST_STEP)

@@ -54,6 +54,8 @@ class Problem:
     shrink: bool = False
     #: Whether the plan must serve every epoch. Else only the seeds of the first are searched for.
     every_epoch: bool = False
+    #: For each row, a code of the group that both parents of a new row must share.
+    groups: np.ndarray | None = None
 
     @functools.cached_property
     def distance(self) -> Distance:
@@ -254,6 +256,8 @@ class Settings:
     shrink: bool = False
     device: str = "auto"
     engine: str = "auto"
+    #: For each row, a code of its group.
+    groups: np.ndarray | None = None
 
 
 #: Makes the index, for a caller that searches in a way of its own.
@@ -277,7 +281,9 @@ def prepare(
     else:
         neighbors = index(distance, target, settings)
     requested, random_state, shrink = settings.requested, settings.random_state, settings.shrink
-    return Problem(table, target, neighbors, requested, random_state, shrink)
+    return Problem(
+        table, target, neighbors, requested, random_state, shrink, groups=settings.groups
+    )
 
 
 class Method(Protocol):
@@ -290,7 +296,7 @@ class Method(Protocol):
     def reset(self) -> None: ...
 
     def prepare(
-        self, X: Any, y: Any, *, index: IndexMaker | None = None
+        self, X: Any, y: Any, *, groups: Any = None, index: IndexMaker | None = None
     ) -> AbstractContextManager[Problem]: ...
 
     def plan(self, problem: Problem) -> Any: ...

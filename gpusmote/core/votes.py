@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-
 import numpy as np
 
 from gpusmote.core.problem import Problem
@@ -63,11 +61,13 @@ def _count(
         places = np.empty(rows[-1] + 1, np.int64)
         places[rows] = np.arange(len(rows))
         lists = places.take(lists)
-    winners = []
-    # Class plans that follow each other with one k are counted together.
-    for k, run in itertools.groupby(tables.class_plans, lambda plan: int(plan["k"])):
-        plans = list(run)
-        slots = slice(plans[0]["first_slot"], plans[-1]["first_slot"] + plans[-1]["n_slots"])
-        voters = xp.ascontiguousarray(lists[slots, : 1 + seed_votes + k])
-        winners.append(device.vote(ballots, voters))
-    return known.take(winners[0] if len(winners) == 1 else xp.concatenate(winners))
+    ks, first_neighbor = tables.slot_ks(), 1 + seed_votes
+    if (ks == lists.shape[1] - first_neighbor).all():
+        return known.take(device.vote(ballots, lists))
+    winners = xp.empty((len(lists), ballots.shape[1]), np.int64)
+    for k in np.unique(ks).tolist():
+        slots = device.keep(np.flatnonzero(ks == k))
+        winners[slots] = device.vote(
+            ballots, xp.ascontiguousarray(lists[slots, : first_neighbor + k])
+        )
+    return known.take(winners)

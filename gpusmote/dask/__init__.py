@@ -8,7 +8,7 @@ from gpusmote.core import strategy
 from gpusmote.core.traits import Traits
 
 
-def fit_resample(sampler: Any, X: Any, y: Any) -> tuple[Any, Any]:
+def fit_resample(sampler: Any, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
     """Resample lazily, if the sampler searches within a class or not at all."""
     if not _stays_within_class(sampler.traits):
         adds_rows = sampler.traits.sampling_type == strategy.OVER
@@ -19,7 +19,7 @@ def fit_resample(sampler: Any, X: Any, y: Any) -> tuple[Any, Any]:
         )
     from gpusmote.dask.resample import resample  # This imports dask.array, which takes a while.
 
-    return resample(sampler, X, y)
+    return resample(sampler, X, y, groups)
 
 
 def _stays_within_class(traits: Traits) -> bool:

@@ -26,7 +26,7 @@ from gpusmote.neighbors.distance.metric import Distance
 
 @contextlib.contextmanager
 def prepare_on_client(
-    sampler: Method, X: Collection, y: Any, graph: Graph, cluster: Cluster
+    sampler: Method, X: Collection, y: Any, groups: Any, graph: Graph, cluster: Cluster
 ) -> Iterator[ClusterProblem]:
     """``prepare`` for an X in partitions and a y in memory."""
 
@@ -34,7 +34,7 @@ def prepare_on_client(
         classes = GrowingClasses(distance, target, settings.requested, X, graph, cluster)
         return ClusterIndex(distance, classes, settings, sampler.n_jobs)
 
-    with sampler.prepare(_Columns(X), y, index=index) as prepared:
+    with sampler.prepare(_Columns(X), y, groups=groups, index=index) as prepared:
         problem = ClusterProblem(**vars(prepared))
         yield problem
     # A cycle would keep the gathered classes until it was collected.

@@ -37,10 +37,11 @@ _LABEL_COPIES = 3  # The client must have room for this many copies of y.
 _MOST_PARTS = 1_000_000
 
 
-def resample(sampler: Method, X: Any, y: Any) -> tuple[Any, Any]:
+def resample(sampler: Method, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
     """Make the plan now, and return the resampled X and y as lazy collections."""
     sampler.reset()
     _check_index(X, y)
+    _check_index(X, groups)
     X, y = collection(X, "X"), collection(y, "y")
     if as_table(empty(X), Cpu(), "X").sparse:
         raise TypeError("X is a Dask frame of sparse columns. Make them dense, or compute it.")
@@ -53,7 +54,9 @@ def resample(sampler: Method, X: Any, y: Any) -> tuple[Any, Any]:
     features = Collection(graph, empty(X), "X", X_parts, room)
     targets = Collection(graph, empty(y), "y", y_parts, room)
 
-    with prepare_on_client(sampler, features, _on_client(targets), graph, cluster) as problem:
+    with prepare_on_client(
+        sampler, features, _on_client(targets), groups, graph, cluster
+    ) as problem:
         classes = problem.index.classes
         part_rows = max(_PART_BYTES // classes.row_bytes, *map(len, features.spans()))
         adds_rows = sampler.traits.sampling_type == strategy.OVER

@@ -81,6 +81,14 @@ class DrawTables(NamedTuple):
     #: Each new row's pick and λ, if they were drawn beforehand.
     picks: Array | None = None
     steps: Array | None = None
+    #: For each slot, how many neighbours it has, if that may be fewer than its class plan's k.
+    n_neighbors: Array | None = None
+
+    def slot_ks(self) -> np.ndarray:
+        """That number for each slot of host tables. A seed with none is its own neighbour."""
+        if self.n_neighbors is not None:
+            return self.n_neighbors
+        return np.repeat(self.class_plans["k"], self.class_plans["n_slots"])
 
     def as_plain_arrays(self) -> DrawTables:
         """These tables with ``class_plans`` as a matrix of int64, since CuPy has no structs."""

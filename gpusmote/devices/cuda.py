@@ -17,7 +17,12 @@ WARP = 32
 _PACKS_PER_BLOCK = 4 * THREADS
 _MOST_BLOCKS = 1024  # Kernels that end in atomics use no more, and still fill any card.
 _LABELS_PER_BLOCK = 16 * THREADS
-_SMALL = ("step_scale", "step_offset", "seed_order")  # These tables usually hold short numbers.
+_SMALL = (
+    "step_scale",
+    "step_offset",
+    "seed_order",
+    "n_neighbors",
+)  # These tables usually hold short numbers.
 
 
 @dataclass(frozen=True)
@@ -182,7 +187,8 @@ class Cuda(Gpu):
             n,
             *((None, rows.start) if isinstance(rows, range) else (rows, 0)),
             *(n, tables.class_plans, np.int32(len(tables.class_plans)), tables.seeds),
-            *(tables.neighbors, tables.neighbors.shape[1], tables.step_scale, tables.seed_order),
+            *(tables.neighbors, tables.neighbors.shape[1], tables.n_neighbors),
+            *(tables.step_scale, tables.seed_order),
             *(tables.picks, tables.steps, *out),
         )
         return out

@@ -50,6 +50,7 @@ def _from_keys(tables: DrawTables, rows: np.ndarray) -> tuple[np.ndarray, np.nda
     if tables.seed_order is not None and length.any():
         place = plan["order_start"] + (child + plan["order_offset"]) % np.maximum(length, 1)
         slot = np.where(length > 0, tables.seed_order.take(place, mode="clip"), slot)
-    second = rng.words(key, 2 * child + 1)
-    rank = ((second >> 32).view(np.int64) * plan["k"]) >> 32
-    return slot + plan["first_slot"], rank, rng.steps(second)
+    second, slot = rng.words(key, 2 * child + 1), slot + plan["first_slot"]
+    k = plan["k"] if tables.n_neighbors is None else tables.n_neighbors.take(slot)
+    rank = ((second >> 32).view(np.int64) * k) >> 32
+    return slot, rank, rng.steps(second)

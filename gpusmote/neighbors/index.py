@@ -275,13 +275,16 @@ class NeighborIndex:
         space = self.searched.space(rows, layout.request_edges, mismatch)
         if space is None:
             return ()
-        ids = self._nearest(space, query)
-        found = [device.others(ids, query.rows, rows)]
-        if distances:
-            found.append(_distances(space, query, ids))
+        if requests[0].groups is not None:
+            asked = query.on(device).rows
+            found = [rows.take(self.within_segments(space, query.edges, asked, query.k - 1))]
+        else:
+            ids = self._nearest(space, query)
+            found = [device.others(ids, query.rows, rows)]
+            found += [_distances(space, query, ids)] if distances else []
         if layout.order is None:
             return tuple(found)
-        return tuple(device.take(array, layout.order) for array in found)
+        return tuple(device.take(array, device.keep(layout.order)) for array in found)
 
     def _space_to_scan(self, rows: Array, query: Query, mismatch: float | None) -> Space | None:
         """For a small search on a GPU, a space whose values are checked along with the answer."""
@@ -302,6 +305,10 @@ class NeighborIndex:
         if self.distance.table.schema.categories:
             raise ValueError(
                 "A neighbours object cannot measure categories. Pass the number of neighbours."
+            )
+        if request.groups is not None:
+            raise ValueError(
+                "A neighbours object cannot search within groups. Pass the number of neighbours."
             )
         layout, size = lay_out([request]), len(request.pool)
         values, positions = self.host_values(layout.rows), layout.query.rows

@@ -23,6 +23,16 @@ class Request(NamedTuple):
     neighbors: Any
     #: The distance between two categories, if it is not the metric's own.
     mismatch: float | None = None
+    #: The group of each row of the pool, if rows may only find their own group's. They are then
+    #: all in the pool. Where a group is too small to fill a list, the row itself follows.
+    groups: np.ndarray | None = None
+
+    @property
+    def pairs(self) -> int:
+        """About how many distances a search would measure if it skipped none."""
+        if self.groups is None:
+            return len(self.rows) * len(self.pool)
+        return int((np.bincount(self.groups) ** 2).sum()) * len(self.rows) // len(self.pool)
 
     @property
     def k(self) -> int:
@@ -44,8 +54,7 @@ def neighbor_count(neighbors: Any) -> int:
 def extent_of(requests: Sequence[Request]) -> tuple[int, int, int, list[np.ndarray]]:
     """The queries, pairs, k and rows of some requests, as :meth:`NeighborIndex.get_ready` takes."""
     rows = {id(array): array for r in requests for array in (r.rows, r.pool)}
-    queries = sum(len(r.rows) for r in requests)
-    pairs = sum(len(r.rows) * len(r.pool) for r in requests)
+    queries, pairs = sum(len(r.rows) for r in requests), sum(r.pairs for r in requests)
     return queries, pairs, max(neighbor_count(r.neighbors) for r in requests), list(rows.values())
 
 
@@ -70,6 +79,8 @@ class Layout(NamedTuple):
 
 
 def lay_out(requests: list[Request]) -> Layout:
+    if requests[0].groups is not None:
+        return _lay_out_groups(requests)
     segments: list[np.ndarray] = []
     pools, request_edges, positions = [], [0], []
     for rows, pool, *_ in requests:
@@ -97,6 +108,22 @@ def lay_out(requests: list[Request]) -> Layout:
     k, edges = max(map(operator.attrgetter("k"), requests)), np.cumsum([0, *map(len, segments)])
     query = Query(asked, k + 1, edges, np.array(pools))
     return Layout(joined(segments), np.array(request_edges), query, order)
+
+
+def _lay_out_groups(requests: list[Request]) -> Layout:
+    """The same with a segment for each group of each pool."""
+    pools, starts, request_edges = [], [], [0]
+    for request in requests:
+        assert request.groups is not None
+        by_group = request.groups.argsort(kind="stable")
+        changes = np.flatnonzero(np.diff(request.groups[by_group])) + 1
+        starts.append(request_edges[-1] + np.append(0, changes))
+        pools.append(request._replace(pool=request.pool[by_group], groups=None))
+        request_edges.append(request_edges[-1] + len(by_group))
+    layout, edges = lay_out(pools), np.append(joined(starts), request_edges[-1])
+    return layout._replace(
+        query=layout.query._replace(edges=edges, pools=np.arange(len(edges) - 1))
+    )
 
 
 def ascends(numbers: np.ndarray) -> bool:

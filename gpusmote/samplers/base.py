@@ -20,6 +20,7 @@ from gpusmote.containers import RowSource, Table, as_table, is_lazy
 from gpusmote.containers.arrays.compiling import never_traced
 from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
+from gpusmote.core.groups import group_codes
 from gpusmote.core.limits import check_room, check_shapes
 from gpusmote.core.plan import ClassPlan, Plan, Provenance, Selection, from_arrays, to_arrays
 from gpusmote.core.planner import make_plan
@@ -91,7 +92,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             return self
 
     @never_traced
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+    def fit_resample(self, X: Any, y: Any, groups: Any = None) -> tuple[Any, Any]:
         """Resample the data.
 
         Parameters
@@ -101,6 +102,9 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             all, also takes Dask collections.
         y : array, tensor, series or list of shape (n_samples,), or one-hot
             The class of each row.
+        groups : array, tensor, series or list of shape (n_samples,), or None, default=None
+            For an over-sampler, the patient, customer or site of each row. Both parents of a new
+            row then share a group. A row that is alone of its class in its group is copied.
 
         Returns
         -------
@@ -111,8 +115,8 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         if is_lazy(X):
             from gpusmote.dask import fit_resample
 
-            return fit_resample(self, X, y)
-        with self.prepare(X, y) as problem:
+            return fit_resample(self, X, y, groups)
+        with self.prepare(X, y, groups=groups) as problem:
             return self.resample(problem)
 
     @property
@@ -135,6 +139,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         X: Any,
         y: Any,
         *,
+        groups: Any = None,
         requested: Counts | None = None,
         schema: Callable[[RowSource], Schema] | None = None,
         metric: Callable[[RowSource], Metric] | None = None,
@@ -149,6 +154,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         ----------
         X : container or RowSource
         y : container
+        groups : container or None
         requested : dict or None
             Replaces ``sampling_strategy``, for a caller that has counted more rows than it passes.
         schema : callable or None
@@ -161,6 +167,11 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             Makes the index, for a caller that searches in a way of its own.
         """
         self.reset()
+        if groups is not None and self.traits.sampling_type != strategy.OVER:
+            raise TypeError(
+                f"{type(self).__name__} takes no groups, which only choose the parents of new "
+                "rows. Leave groups out."
+            )
         host = Cpu(thread_count(self.n_jobs), bool(self.progress))
         table = X if isinstance(X, RowSource) else as_table(X, host, "X")
         y_table, copies_rows = as_table(y, host, "y"), self.copies_rows
@@ -181,9 +192,11 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             if scale_rows is not None:
                 sample = as_table(scale_rows, host, "X").with_schema(table.schema)
                 statistics = Statistics(table, chosen, target.codes, sample)
+            if groups is not None:
+                groups = group_codes(as_table(groups, host, "groups"), table.n_rows)
             shrink = self.small_classes == "shrink"
             settings = Settings(
-                chosen, requested, self.random_state, shrink, self.device, self.engine
+                chosen, requested, self.random_state, shrink, self.device, self.engine, groups
             )
             problem = prepare(settings, table, target, statistics, index)
             self.record_input(problem)

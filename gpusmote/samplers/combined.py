@@ -52,9 +52,9 @@ class _Combined(Sampler):
         return self
 
     @never_traced
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+    def fit_resample(self, X: Any, y: Any, groups: Any = None) -> tuple[Any, Any]:
         if is_lazy(X):  # The base class says which samplers take Dask collections.
-            return super().fit_resample(X, y)
+            return super().fit_resample(X, y, groups)
         smote, cleaner = self.make_steps()
         name = self.traits.steps[1]
         metric = smote.cleaning_metric if smote.traits.votes else None
@@ -62,7 +62,7 @@ class _Combined(Sampler):
         choose_schema = (smote if smote.traits.votes else cleaner).choose_schema
         schema = None if smote.copies_rows else choose_schema
         with call.current:
-            with _advice_for("smote", smote), smote.prepare(X, y) as problem:
+            with _advice_for("smote", smote), smote.prepare(X, y, groups=groups) as problem:
                 problem.expect_next_step(cleaner.device)
                 X, y = smote.resample(problem)
             with (
