@@ -12,17 +12,24 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpusmote.cli.arguments import parser
-from gpusmote.io.console import explain, say
+from gpusmote.cli.console import Console
+from gpusmote.cli.wording import explain
+from gpusmote.io.notices import heard_by, say
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure is one line on standard error."""
+    with heard_by(Console()):
+        return _run(argv)
+
+
+def _run(argv: Sequence[str] | None) -> int:
     options = parser().parse_args(argv)
     if argv is None:  # The process is ours, and OpenBLAS's own threads would only spin in it.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with _stoppable(), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: say(f"warning: {explain(message)}")
+            warnings.showwarning = _show_warning
             return importlib.import_module(f"gpusmote.cli.{options.command}").run(options)
     except KeyboardInterrupt as stop:
         number = signal.Signals(stop.args[0] if stop.args else signal.SIGINT)
@@ -33,6 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         say(f"error: {explain(error)}")
         return 1
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    say(f"warning: {explain(message)}")
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import math
 from typing import Any, NoReturn
 
 from gpusmote import __version__
-from gpusmote.io.console import say
+from gpusmote.io.notices import say
 
 #: Each method's class, and the parameters that its name fixes.
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -39,6 +39,22 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "nearmiss3": ("NearMiss", {"version": 3}),
     "iht": ("InstanceHardnessThreshold", {}),
     "cluster-centroids": ("ClusterCentroids", {}),
+}
+#: The option that sets each parameter of a sampler.
+OPTIONS = {
+    "bins": "--bins",
+    "categorical_features": "--categorical",
+    "device": "--device",
+    "engine": "--engine",
+    "exclude": "--exclude",
+    "k_neighbors": "--k",
+    "n_neighbors": "--k",
+    "metric": "--metric",
+    "missing": "--missing",
+    "random_state": "--seed",
+    "sampling_strategy": "--strategy",
+    "scale": "--scale",
+    "small_classes": "--small-classes",
 }
 
 

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gpusmote.cli.methods import in_file_terms
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Provenance
+from gpusmote.errors import rows_numbered
 from gpusmote.io.classes import Classes
-from gpusmote.io.console import Refusal, progress
 from gpusmote.io.features import FileFeatures
+from gpusmote.io.notices import Refusal, progress
 from gpusmote.io.source import Source, concatenated, rows_like
 from gpusmote.io.targets import MadeTarget
 from gpusmote.neighbors.distance import statistics
@@ -80,7 +80,7 @@ class Streaming:
             features.note_missing(X)
         scale_rows = features.as_input(sampled) if len(sampled) else None
         with (
-            in_file_terms(self._rows),
+            rows_numbered(self._rows),
             sampler.prepare(X, y, requested=requested, scale_rows=scale_rows) as problem,
         ):
             self._plan = sampler.plan(problem)
@@ -91,14 +91,14 @@ class Streaming:
         """In one pass, the rows to hold, and the sample of all rows that the metric needs."""
         source, batches = self._features.source, numbered(self._features.source)
         start, head = next(batches)
-        with in_file_terms(start):
+        with rows_numbered(start):
             widths, header = self._features.vector_widths(head), self._features.header(head[:1])
         n_sampled = source.n_rows if metric.needs_sample(header) else 0
         selections = self._rows, statistics.scale_sample(n_sampled, header.schema.n_numbers)
         kept: list[list[pa.Table]] = [[], []]
         with progress("reading", source.n_rows) as count:
             for numbers, batch in itertools.chain([(start, head)], batches):
-                with in_file_terms(numbers):
+                with rows_numbered(numbers):
                     self._check_vectors(batch, numbers[0], widths)
                 for rows, tables in zip(selections, kept, strict=True):
                     first, last = rows.searchsorted([numbers[0], numbers[-1] + 1])
@@ -142,8 +142,7 @@ class InMemory:
         X = features.as_input(self._stored) if sampler.traits.measures else self._stored
         if sampler.make_steps()[0].missing == "keep":
             features.note_missing(X)
-        with in_file_terms(range(len(X))):
-            self._X, y = sampler.fit_resample(X, target.y)
+        self._X, y = sampler.fit_resample(X, target.y)
         self._provenance, self._copies = sampler.provenance_, sampler.copies_rows
         seed, _, _, synthetic = self._provenance
         self._written = np.flatnonzero(synthetic) if only_new else np.arange(len(seed))

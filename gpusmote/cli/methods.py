@@ -7,17 +7,14 @@ import contextlib
 import inspect
 import re
 import secrets
-from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 import gpusmote
-from gpusmote.cli.arguments import METHODS
+from gpusmote.cli.arguments import METHODS, OPTIONS
 from gpusmote.core.targets.base import Target
 from gpusmote.io.classes import Classes, read_classes
-from gpusmote.io.console import Refusal, explain, listed, say
 from gpusmote.io.features import FileFeatures
+from gpusmote.io.notices import Refusal, listed, say
 from gpusmote.io.npy import NpySource
 from gpusmote.io.source import Source, matches
 from gpusmote.io.targets import LabelSetTarget, MadeTarget, NumberTarget
@@ -25,10 +22,9 @@ from gpusmote.samplers.params import check_params
 
 
 def read_target(options: argparse.Namespace, source: Source) -> Classes | MadeTarget:
-    with in_file_terms(range(source.n_rows)):
-        if options.method == "smoter":
-            return NumberTarget(source, options.bins or "auto")
-        return LabelSetTarget(source) if options.method == "mlsmote" else read_classes(source)
+    if options.method == "smoter":
+        return NumberTarget(source, options.bins or "auto")
+    return LabelSetTarget(source) if options.method == "mlsmote" else read_classes(source)
 
 
 def announce(options: argparse.Namespace, features: FileFeatures) -> None:
@@ -56,30 +52,28 @@ def make_sampler(
     if not (options.scale or features.vectors or isinstance(features.source, NpySource)):
         defaults["scale"] = "standard"
     if name in ("smoteenn", "smotetomek"):  # the cleaner follows the over-sampler's distance
-        shared = {key: entry for key, entry in given.items() if key in {"--device", "--engine"}}
+        shared = {key: value for key, value in given.items() if key in {"--device", "--engine"}}
         return _build(name, shared, {}).set_params(smote=_build("smote", given, defaults))
     return _build(name, given, defaults)
 
 
-def _parameters(options: argparse.Namespace, labels: Target) -> dict[str, tuple[list[str], Any]]:
-    """By option that was given: the parameters that it may stand for, and its value."""
-    same = ("bins", "device", "engine", "metric", "missing", "small_classes")
-    every = {f"--{name.replace('_', '-')}": ([name], getattr(options, name)) for name in same} | {
-        "--k": (["k_neighbors", "n_neighbors"], options.k),
-        "--scale": (["scale"], None if options.scale == "none" else options.scale),
-        "--seed": (["random_state"], options.seed),
-        "--strategy": (["sampling_strategy"], _strategy(options.strategy, labels)),
+def _parameters(options: argparse.Namespace, labels: Target) -> dict[str, Any]:
+    """By option that was given: the value of the parameter that it stands for."""
+    same = ("bins", "device", "engine", "k", "metric", "missing", "seed", "small_classes")
+    every = {f"--{name.replace('_', '-')}": getattr(options, name) for name in same} | {
+        "--scale": None if options.scale == "none" else options.scale,
+        "--strategy": _strategy(options.strategy, labels),
     }
-    return {option: entry for option, entry in every.items() if entry[1] is not None}
+    return {option: value for option, value in every.items() if value is not None}
 
 
-def _build(name: str, given: dict[str, tuple[list[str], Any]], defaults: dict[str, Any]) -> Any:
+def _build(name: str, given: dict[str, Any], defaults: dict[str, Any]) -> Any:
     """A sampler must accept every option that was ``given``, and takes the defaults that it has."""
     kind, arguments = getattr(gpusmote, METHODS[name][0]), dict(METHODS[name][1])
     accepted = inspect.signature(kind).parameters
     arguments |= {key: value for key, value in defaults.items() if key in accepted}
-    for option, (parameters, value) in given.items():
-        if known := [parameter for parameter in parameters if parameter in accepted]:
+    for option, value in given.items():
+        if known := [key for key in OPTIONS if OPTIONS[key] == option and key in accepted]:
             arguments[known[0]] = value
         elif option != "--seed":  # a method that draws nothing is repeatable anyway
             raise Refusal(f"{option} does not apply to {name}")
@@ -103,18 +97,3 @@ def _strategy(text: str, labels: Target) -> Any:
             raise Refusal(f"--strategy names {label!r}, but the classes are {listed(classes, 20)}")
         counts[classes[found[0]]] = int(count)
     return counts
-
-
-@contextlib.contextmanager
-def in_file_terms(rows: np.ndarray | range) -> Iterator[None]:
-    """Let errors about a row of X, which holds these ``rows``, count the file's rows from 1."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise Refusal(
-            re.sub(
-                r"(in |^)[Rr]ow (\d+)(?=[,.] | of )",
-                lambda match: f"{match[1]}data row {rows[int(match[2])] + 1:,}",
-                explain(error),
-            )
-        ) from error

@@ -5,16 +5,16 @@ from __future__ import annotations
 import argparse
 
 from gpusmote.cli.jobs import read_all
-from gpusmote.cli.methods import announce, in_file_terms, make_sampler
+from gpusmote.cli.methods import announce, make_sampler
+from gpusmote.cli.wording import COMMAND
 from gpusmote.io import formats
 from gpusmote.io.classes import read_classes
-from gpusmote.io.console import Refusal, say
 from gpusmote.io.features import FileFeatures
+from gpusmote.io.notices import Refusal, say
 from gpusmote.io.storage.inputs import Inputs
 from gpusmote.io.storage.names import place_of
 from gpusmote.io.storage.staging import Staging
 from gpusmote.reporting import make_report
-from gpusmote.reporting.render.command_advice import CommandAdvice
 
 
 def run(options: argparse.Namespace) -> int:
@@ -33,8 +33,7 @@ def run(options: argparse.Namespace) -> int:
         X, y = features.as_input(read_all(source)).drop_columns(source.roles.targets), target.y
         if sampler.make_steps()[0].missing == "keep":
             features.note_missing(X)
-        with in_file_terms(range(source.n_rows)):
-            page.write(make_report(sampler, X, y, None, CommandAdvice).to_html().encode())
+        page.write(make_report(sampler, X, y, None, COMMAND).to_html().encode())
         staging.publish()
     say(f"wrote {options.output}")
     return 0

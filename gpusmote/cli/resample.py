@@ -20,8 +20,8 @@ from gpusmote.core import strategy
 from gpusmote.core.targets.base import Target
 from gpusmote.devices.threads import thread_count
 from gpusmote.io import formats
-from gpusmote.io.console import Refusal, listed, progress, say
 from gpusmote.io.features import FileFeatures
+from gpusmote.io.notices import Refusal, listed, progress, say
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Source
 from gpusmote.io.storage.inputs import Inputs

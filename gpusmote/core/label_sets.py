@@ -18,8 +18,9 @@ from gpusmote.containers import Lineage, Table, indicators
 from gpusmote.core.plan import Plan
 from gpusmote.core.targets.base import Target, host_values
 from gpusmote.devices import Cpu, DrawTables, Parents
+from gpusmote.errors import Either, Message, Row
 
-_ACCEPTED = "MLSMOTE takes a matrix of 0s and 1s as y, with a column for each label"
+_ACCEPTED = "MLSMOTE takes a matrix of 0s and 1s as {y}, with a column for each label"
 _FROM_LISTS = "scikit-learn's MultiLabelBinarizer makes the matrix from lists of labels."
 
 
@@ -35,7 +36,7 @@ class LabelSets(Target):
     def __init__(self, table: Table) -> None:
         self._flags = flags = _flags(table)
         if not flags.nnz:
-            raise ValueError("y is all 0: no row has a label.")
+            raise ValueError(Message("{y} is all 0: no row has a label."))
         self._by_label = flags.tocsc()
         counts = np.diff(self._by_label.indptr).astype(np.int64)
         self._columns = np.flatnonzero(counts)
@@ -122,20 +123,31 @@ def _flags(table: Table) -> Any:
         return _flags_of_vectors(table)
     if len(table.shape) != 2 or table.n_features < 2:
         raise ValueError(
-            f"{_ACCEPTED}, but y has shape {table.shape}. {_FROM_LISTS} For one class label a row, "
-            "use SMOTE."
+            Message(
+                _ACCEPTED + ", but {y} has shape {shape}.{lists} For one class label a row, "
+                "use {SMOTE}.",
+                shape=table.shape,
+                lists=Either(" " + _FROM_LISTS),
+            )
         )
     table = indicators.as_sparse_if_stored_so(table)
     values = table.columns[0].block.data if table.sparse else host_values(table)
     if values.dtype.kind not in "biuf":
-        raise ValueError(f"{_ACCEPTED}, but y holds text or categories. Convert it to integers.")
+        raise ValueError(
+            Message(_ACCEPTED + ", but {y} holds text or categories. Convert it to integers.")
+        )
     flags = indicators.ones(values)
     if flags.nnz != np.count_nonzero(values.data if table.sparse else values):
         rows, columns = ((values != 0) != (values == 1)).nonzero()
         row, column = int(rows[0]), int(columns[0])
         raise ValueError(
-            f"{_ACCEPTED}, but y has {values[row, column]} in row {row}, column "
-            f"{table.schema.spell(column)}. Write 1 where a row has the label, and 0 elsewhere."
+            Message(
+                _ACCEPTED + ", but {y} has {value} in {row}, column {column}. Write 1 where a row "
+                "has the label, and 0 elsewhere.",
+                value=values[row, column],
+                row=Row(row),
+                column=table.schema.spell(column),
+            )
         )
     return flags
 
@@ -146,7 +158,11 @@ def _flags_of_vectors(table: Table) -> Any:
     is_stray = ((values != 0) & (values != 1)).any(axis=1)
     if is_stray.any() or values.shape[1] < 2:
         raise ValueError(
-            f"{_ACCEPTED}, or one column of such vectors, but row {is_stray.argmax()} of y is not "
-            f"two or more 0s and 1s. {_FROM_LISTS}"
+            Message(
+                _ACCEPTED + ", or one column of such vectors, but {row} of {y} is not two or more "
+                "0s and 1s.{lists}",
+                row=Row(int(is_stray.argmax())),
+                lists=Either(" " + _FROM_LISTS),
+            )
         )
     return indicators.ones(values)

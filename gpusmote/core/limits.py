@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from gpusmote.containers import RowSource, Table
 from gpusmote.containers.arrays.dense import ArrayTable, ListTable
-from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory
+from gpusmote.errors import Either, Message, check_memory
 
 MOST_ROWS = 2**31 - 2**12  # Kernels number the rows of a search in 32 bits.
+_OR_BATCHES = Either(", or use batches(), which stores none")
 
 
 def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> None:
@@ -17,18 +18,24 @@ def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> N
     A method that only ``moves_rows`` also takes a series, a list, or an array of texts or objects.
     """
     if len(table.shape) and not table.n_rows:
-        raise ValueError("X is empty: it has no rows.")
+        raise ValueError(Message("{X} is empty: it has no rows."))
     if not table.shape or (len(table.shape) == 1 and not _is_one_column(table, moves_rows)):
         raise ValueError(
             f"X must have a row of features for each sample, but has shape {table.shape}. For one "
             f"feature, pass {table.as_one_column}."
         )
     if not table.n_features:
-        raise ValueError("X is empty: it has no columns.")
+        raise ValueError(Message("{X} is empty: it has no columns."))
     if target.shape[:1] != (table.n_rows,):
         raise ValueError(f"X has {table.n_rows:,} rows, but y has shape {target.shape}.")
     if table.n_rows > MOST_ROWS:
-        raise ValueError(f"X has {table.n_rows:,} rows, and at most {MOST_ROWS:,} are supported.")
+        raise ValueError(
+            Message(
+                "{X} has {n:,} rows, and at most {most:,} are supported.",
+                n=table.n_rows,
+                most=MOST_ROWS,
+            )
+        )
 
 
 def _is_one_column(flat: RowSource, moves_rows: bool) -> bool:
@@ -44,30 +51,29 @@ def check_room(table: Table, target: Table, n_rows: int) -> None:
     size = n_rows * (table.row_bytes() + target.row_bytes())
     if table.framework_allocates:  # CUDA does not report a framework's idle memory as free.
         return
-    if size > (free := table.device.free_bytes(size)):
-        raise MemoryError(
-            f"The output would have {n_rows:,} rows and take {size_text(size)}, but "
-            f"{table.device.name} has room for {size_text(free)}. Ask for fewer rows in "
-            "sampling_strategy, or use batches(), which stores none."
-        )
+    check_memory(
+        size,
+        table.device.free_bytes(size),
+        table.device.name,
+        "The output would have {n_rows:,} rows and take",
+        "Ask for fewer rows in {sampling_strategy}{other}.",
+        n_rows=n_rows,
+        other=_OR_BATCHES,
+    )
 
 
 def check_neighbor_lists(n_rows: int, k: int) -> None:
     """Raise unless the host could hold ``k`` neighbours for each of ``n_rows``."""
     size = 16 * n_rows * k  # at the least: the lists as they are found, and as they are kept
-    if size > host_memory():
-        raise MemoryError(
-            f"{k:,} neighbours for each of {n_rows:,} rows would take over {size_text(size)}, but "
-            f"the host has {size_text(host_memory())}. Ask for fewer neighbours."
-        )
+    what = "{k:,} neighbours for each of {n_rows:,} rows would take over"
+    check_memory(
+        size, host_memory(), "the host", what, "Ask for fewer neighbours.", k=k, n_rows=n_rows
+    )
 
 
 def check_epoch(n_rows: int) -> None:
     """Raise unless the host could hold the order of an epoch of ``n_rows``."""
     size = 16 * n_rows  # at the least: each row's number, and its draw
-    if size > host_memory():
-        raise MemoryError(
-            f"An epoch would have {n_rows:,} rows, and their order alone would take "
-            f"{size_text(size)}, but the host has {size_text(host_memory())}. Ask for fewer rows "
-            "in sampling_strategy."
-        )
+    what = "An epoch would have {n_rows:,} rows, and their order alone would take"
+    advice = "Ask for fewer rows in {sampling_strategy}."
+    check_memory(size, host_memory(), "the host", what, advice, n_rows=n_rows)

@@ -17,6 +17,7 @@ from gpusmote.core.plan import Plan, Selection
 from gpusmote.core.targets.base import Target
 from gpusmote.core.traits import Traits
 from gpusmote.devices import Array, Device, rng
+from gpusmote.errors import Either, Message, Parameter, Setting
 from gpusmote.neighbors import points
 from gpusmote.neighbors.distance.columns import Metric, Statistics
 from gpusmote.neighbors.distance.metric import Distance
@@ -30,14 +31,10 @@ Counts = dict[int, int]
 
 
 class TooFewRows(ValueError):
-    """A class, or X, has too few rows for the neighbours that a parameter asks for."""
+    """A class, or X, has too few rows for the neighbours that a parameter asks for.
 
-    def __init__(self, problem: str, advice: str, parameter: str, n_rows: int) -> None:
-        super().__init__(problem, advice, parameter, n_rows)
-        self.problem, self.advice, self.parameter, self.n_rows = problem, advice, parameter, n_rows
-
-    def __str__(self) -> str:
-        return f"{self.problem} {self.advice}"
+    Its message has the facts ``parameter``, ``n_rows`` and ``advice``.
+    """
 
 
 @dataclass
@@ -106,23 +103,40 @@ class Problem:
         asked = np.fromiter(codes, np.int64)
         small = asked[counts[asked] <= k].tolist()
         if small and not self.shrink:
-            sizes = self.target.listed(small, sizes=True)
             fewest = int(counts[small].min())
-            lower = f"Lower {parameter}, pass" if fewest > 1 else "Pass"
+            advice = "Lower {parameter}, pass" if fewest > 1 else "Pass"
+            advice += " {small_classes:shrink}, or leave such classes out of {sampling_strategy}."
             raise TooFewRows(
-                f"{parameter}={k} needs at least {k + 1} rows in each class that gets new rows, "
-                f"but {sizes}.{self.target.continuous_note()}",
-                f"{lower} small_classes='shrink', or leave such classes out of sampling_strategy.",
-                parameter,
-                fewest,
+                Message(
+                    "{setting} needs at least {least} rows in each class that gets new rows, but "
+                    "{sizes}.{note} {advice}",
+                    setting=Setting(parameter, k),
+                    least=k + 1,
+                    sizes=self.target.listed(small, sizes=True),
+                    note=self.target.continuous_note(),
+                    advice=Message(advice, parameter=Parameter(parameter)),
+                    parameter=Parameter(parameter),
+                    n_rows=fewest,
+                )
             )
 
     def require_others(self, n_queries: int, parameter: str, k: int) -> None:
         """Raise unless X has ``k`` other rows for each query, and their lists would fit."""
         n = self.table.n_rows
         if n <= k and not self.shrink:
-            problem = f"{parameter}={k} needs more than {k} rows, but X has {n}."
-            raise TooFewRows(problem, "Lower it.", parameter, n)
+            advice: Any = "Lower it."
+            if parameter == "m_neighbors":  # The command has no option for it.
+                advice = Either(advice, Message("Pass {small_classes:shrink}."))
+            raise TooFewRows(
+                Message(
+                    "{setting} needs more than {k} rows, but {X} has {n_rows}. {advice}",
+                    setting=Setting(parameter, k),
+                    k=k,
+                    n_rows=n,
+                    advice=advice,
+                    parameter=Parameter(parameter),
+                )
+            )
         check_neighbor_lists(n_queries, min(k, n - 1))
 
     def kneighbors(

@@ -12,17 +12,23 @@ from typing import Any
 import numpy as np
 
 from gpusmote.core.targets.base import Target
+from gpusmote.errors import Either, Message
 
 OVER, UNDER, CLEAN = "over-sampling", "under-sampling", "clean-sampling"
 _PERCENTAGE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*")
-_FORMS = {
-    OVER: "'auto', 'minority', 'not minority', 'not majority', 'all', a percentage such as "
-    "'200%', a ratio in (0, 1], a dict of final counts or a function of y",
-    UNDER: "'auto', 'majority', 'not minority', 'not majority', 'all', a ratio in (0, 1], a dict "
-    "of final counts or a function of y",
-    CLEAN: "'auto', 'majority', 'not minority', 'not majority', 'all', a list of classes or a "
-    "function of y",
-}
+
+
+def _forms(kind: str) -> Message:
+    """The forms that a strategy of this kind may have."""
+    names = (
+        f"'auto', {'minority' if kind == OVER else 'majority'!r}, 'not minority', 'not majority'"
+    )
+    if kind == CLEAN:
+        rest = Either(", 'all', a list of classes or a function of y", " or 'all'")
+        return Message(names + "{rest}", rest=rest)
+    amount = "a percentage such as '200%', " if kind == OVER else ""
+    rest = Either("a dict of final counts or a function of y", "or final counts as LABEL=COUNT")
+    return Message(names + ", 'all', " + amount + "a ratio in (0, 1], {rest}", rest=rest)
 
 
 def is_percentage(strategy: Any) -> bool:
@@ -50,7 +56,14 @@ def requested_counts(strategy: Any, target: Target, kind: str) -> dict[int, int]
     elif isinstance(strategy, numbers.Real) and not isinstance(strategy, bool):
         final = _from_ratio(strategy, counts, kind)
     if final is None:
-        raise ValueError(f"sampling_strategy for {kind} must be {_FORMS[kind]}; got {strategy!r}.")
+        raise ValueError(
+            Message(
+                "{sampling_strategy} for {kind} must be {forms}; got {value}.",
+                kind=kind,
+                forms=_forms(kind),
+                value=repr(strategy),
+            )
+        )
 
     for code, count in final.items():
         _check_count(count, counts[code], target, code, kind)
@@ -111,7 +124,12 @@ def _check_count(count: Any, present: int, target: Target, code: int, kind: str)
     else:
         return
     raise ValueError(
-        f"sampling_strategy asks for {count!r} rows of {target.listed([code])}, but {fault}."
+        Message(
+            "{sampling_strategy} asks for {count} rows of {name}, but {fault}.",
+            count=repr(count),
+            name=target.listed([code]),
+            fault=fault,
+        )
     )
 
 

@@ -11,8 +11,8 @@ from gpusmote.dask.classes import GrowingClasses, Piece, are_among
 from gpusmote.dask.graph import later
 from gpusmote.dask.pieces import join
 from gpusmote.devices import Cpu
-from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory
+from gpusmote.errors import check_memory
 from gpusmote.neighbors.distance.columns import level_profiles
 from gpusmote.schema.levels import comparing, merge_levels
 
@@ -74,13 +74,15 @@ class Categories:
 
 
 def _check_room(n_rows: int, n_columns: int) -> None:
-    size = _BYTES_PER_CELL * n_rows * n_columns
-    if size > host_memory():
-        raise MemoryError(
-            f"A vote on {n_columns:,} columns of {n_rows:,} rows would take over "
-            f"{size_text(size)}, but the client has {size_text(host_memory())}. Use SMOTE, which "
-            "gives a new row its seed's categories, or give the client more memory."
-        )
+    check_memory(
+        _BYTES_PER_CELL * n_rows * n_columns,
+        host_memory(),
+        "the client",
+        "A vote on {n_columns:,} columns of {n_rows:,} rows would take over",
+        "Use {SMOTE}, which gives a new row its seed's categories, or give the client more memory.",
+        n_columns=n_columns,
+        n_rows=n_rows,
+    )
 
 
 def _read_column(table: Table, position: int, rows: np.ndarray) -> _Column:

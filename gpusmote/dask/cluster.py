@@ -9,8 +9,8 @@ import dask.threaded
 from dask.base import get_scheduler
 
 from gpusmote.containers import is_instance
-from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory, thread_count
+from gpusmote.errors import check_memory
 
 _USABLE = 0.8  # Dask pauses a worker at this share of its memory limit.
 
@@ -48,11 +48,12 @@ class Cluster:
     def require(self, what: str, shared: int, each: int, tasks: int) -> None:
         """Raise unless any worker can hold ``shared`` bytes, and ``each`` for its running tasks."""
         for threads, memory in self._sizes:
-            needed = shared + each * min(threads, tasks)
-            if needed > _USABLE * memory:
-                raise MemoryError(
-                    f"{what} must fit in one worker, and needs about {size_text(needed)}, but a "
-                    f"worker of {threads} thread(s) can use {size_text(_USABLE * memory)}. Give "
-                    "workers more memory or fewer threads, or leave the class out of "
-                    "sampling_strategy."
-                )
+            check_memory(
+                shared + each * min(threads, tasks),
+                _USABLE * memory,
+                f"a worker of {threads} thread(s)",
+                "{what} must fit in one worker, and needs about",
+                "Give workers more memory or fewer threads, or leave the class out of "
+                "{sampling_strategy}.",
+                what=what,
+            )

@@ -27,8 +27,8 @@ from gpusmote.dask.problem import prepare_on_client
 from gpusmote.dask.rows import Collection, collection
 from gpusmote.dask.survey import Wanted, survey
 from gpusmote.devices import Cpu
-from gpusmote.devices.base import size_text
 from gpusmote.devices.threads import host_memory
+from gpusmote.errors import check_memory
 from gpusmote.schema import Schema
 
 _PART_BYTES = 32 << 20  # A partition of new rows is at least this large.
@@ -160,19 +160,20 @@ def _on_client(targets: Collection) -> Any:
 
 
 def _check_labels(size: float) -> None:
-    if _LABEL_COPIES * size > host_memory():
-        raise MemoryError(
-            f"y takes {size_text(size)}, and must fit three times over in the client's "
-            f"{size_text(host_memory())}. Store the labels as small integers or as a category."
-        )
+    what = "y must fit three times over, which would take"
+    advice = "Store the labels as small integers or as a category."
+    check_memory(_LABEL_COPIES * size, host_memory(), "the client", what, advice)
 
 
 def _check_output(new_rows: int, part_rows: int, row_bytes: int) -> None:
-    if new_rows > _MOST_PARTS * part_rows:
-        raise MemoryError(
-            f"{new_rows:,} new rows would take {size_text(new_rows * row_bytes)} in more than "
-            f"{_MOST_PARTS:,} partitions. Ask for fewer rows in sampling_strategy."
-        )
+    check_memory(
+        new_rows * row_bytes,
+        _MOST_PARTS * part_rows * row_bytes,
+        f"a graph of {_MOST_PARTS:,} partitions",
+        "{n_rows:,} new rows would take",
+        "Ask for fewer rows in {sampling_strategy}.",
+        n_rows=new_rows,
+    )
 
 
 def _new_rows(held: Any, plan: Plan, schema: Schema, rows: range) -> Any:

@@ -339,12 +339,3 @@ def fixed_sum(array: Array) -> Array:
             folded[0] += array[-1]
         array = folded
     return array[0]
-
-
-def size_text(n_bytes: float) -> str:
-    """A number of bytes as people read it."""
-    for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
-        if n_bytes < 1024:
-            return f"{n_bytes:.4g} {unit}"
-        n_bytes /= 1024
-    return f"{n_bytes:,.1f} PiB"

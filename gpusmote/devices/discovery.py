@@ -17,6 +17,7 @@ from gpusmote.devices.base import Device
 from gpusmote.devices.cpu import Cpu
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.workload import Workload
+from gpusmote.errors import Either, Message
 
 # About how long it takes to start CUDA with our kernels, and to import CuPy where CUDA has started.
 _START_SECONDS, _IMPORT_SECONDS = 1.5, 0.5
@@ -28,7 +29,12 @@ _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg", r"C:\Windows\System32\nvcuda.dll"
 def check_name(device: Any) -> None:
     """Raise unless ``device`` is one of the accepted names."""
     if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
-        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {device!r}.")
+        raise ValueError(
+            Message(
+                "{device} must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {value}.",
+                value=repr(device),
+            )
+        )
 
 
 def gpu_present() -> bool:
@@ -96,8 +102,12 @@ def open_gpu(ordinal: int | None, host: Device) -> Cuda:
     """That GPU (default: the current one)."""
     if problem := gpu_problem(ordinal):
         raise RuntimeError(
-            f"The GPU cannot be used: {problem}. Run `gpusmote doctor` to see what to install, "
-            "or pass host data with device='cpu'."
+            Message(
+                "The GPU cannot be used: {problem}. Run `gpusmote doctor` to see what to install, "
+                "or pass {data}{device:cpu}.",
+                problem=problem,
+                data=Either("host data with "),
+            )
         )
     import cupy
 
@@ -112,8 +122,11 @@ def _for_host_data(ordinal: int | None, host: Device) -> Cuda:
 @functools.cache
 def _warn_once(problem: str) -> None:
     warnings.warn(
-        f"This machine has a GPU, but gpusmote is using the CPU: {problem}. "
-        "Run `gpusmote doctor`, or pass device='cpu'.",
+        Message(
+            "This machine has a GPU, but gpusmote is using the CPU: {problem}. "
+            "Run `gpusmote doctor`, or pass {device:cpu}.",
+            problem=problem,
+        ),
         RuntimeWarning,
         stacklevel=2,
     )

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from gpusmote.errors import Either, Message
+
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIX = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
 _LOW_HALF = np.uint64(0xFFFFFFFF)
@@ -78,8 +80,14 @@ def check_random_state(random_state: Any) -> None:
         return
     if not isinstance(random_state, numbers.Integral) or not 0 <= int(random_state) < 2**64:
         raise ValueError(
-            "random_state must be None, an int from 0 to 2**64 - 1, or a NumPy Generator or "
-            f"RandomState; got {random_state!r}."
+            Message(
+                "{random_state} must be {forms}; got {value}.",
+                forms=Either(
+                    "None, an int from 0 to 2**64 - 1, or a NumPy Generator or RandomState",
+                    "a whole number from 0 to 2**64 - 1",
+                ),
+                value=repr(random_state),
+            )
         )
 
 

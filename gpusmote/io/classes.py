@@ -13,7 +13,7 @@ from gpusmote.containers import as_table
 from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
 from gpusmote.io.columnar.parquet_types import storage
-from gpusmote.io.console import Refusal, progress
+from gpusmote.io.notices import Refusal, progress
 from gpusmote.io.source import Source, fold
 
 MOST_CLASSES = 65_536

@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusmote.io.console import Refusal, say
 from gpusmote.io.csv.cell_formats import DIGITS_ONLY, DateOptions, Moment, century_doubt, present
+from gpusmote.io.notices import Refusal, say
 from gpusmote.io.source import Source
 
 _TIMES = ["", "%H", "%H%M", "%H%M%S"]

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from gpusmote.containers import Table, as_table
 from gpusmote.containers.frames.arrow import NUMBERS_KEY
 from gpusmote.devices import Cpu
-from gpusmote.io.console import Refusal, listed, say
+from gpusmote.io.notices import Refusal, listed, say
 from gpusmote.io.source import Source
 from gpusmote.schema import assign_roles
 from gpusmote.schema.selection import select_columns

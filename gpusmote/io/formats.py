@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 
-from gpusmote.io.console import Refusal, listed, say
+from gpusmote.io.notices import Refusal, listed, say
 from gpusmote.io.sink import Sink
 from gpusmote.io.source import Source
 from gpusmote.io.storage.inputs import Inputs

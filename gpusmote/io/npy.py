@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.lib import format as npy
 
 from gpusmote.io.columnar.parquet_types import extension_name
-from gpusmote.io.console import Refusal
+from gpusmote.io.notices import Refusal
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Part, Source, batch_rows
 from gpusmote.io.storage.buckets import Place

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from gpusmote.io.console import Refusal, listed
+from gpusmote.io.notices import Refusal, listed
 from gpusmote.schema import Schema, assign_roles
 
 BATCH_BYTES = 16 << 20

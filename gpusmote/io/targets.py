@@ -13,7 +13,7 @@ from gpusmote.core.label_sets import LabelSets
 from gpusmote.core.targets.base import Target
 from gpusmote.core.targets.ranges import Ranges
 from gpusmote.devices import Cpu
-from gpusmote.io.console import Refusal
+from gpusmote.io.notices import Refusal
 from gpusmote.io.npy import pack, unpack
 from gpusmote.io.source import Source
 

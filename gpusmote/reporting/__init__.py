@@ -6,6 +6,7 @@ import numbers
 from typing import Any
 
 from gpusmote.containers import read_once
+from gpusmote.errors import PYTHON, Wording
 from gpusmote.reporting.measure.study import Study
 from gpusmote.reporting.measure.trial import run_trial
 from gpusmote.reporting.render.advice import Advice
@@ -58,13 +59,13 @@ def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Repo
         )
     if max_rows is not None and not (isinstance(max_rows, numbers.Integral) and max_rows >= 100):
         raise ValueError(f"max_rows must be None or an int of at least 100; got {max_rows!r}.")
-    return make_report(sampler, read_once(X), read_once(y), max_rows, Advice)
+    return make_report(sampler, read_once(X), read_once(y), max_rows, PYTHON)
 
 
-def make_report(sampler: Any, X: Any, y: Any, max_rows: int | None, terms: type[Advice]) -> Report:
-    """A report whose advice is in these ``terms``: Python's, or the command's."""
+def make_report(sampler: Any, X: Any, y: Any, max_rows: int | None, wording: Wording) -> Report:
+    """A report whose advice is in this ``wording``: Python's, or the command's."""
     with run_trial(sampler, X, y, max_rows) as trial:
-        study, advice = Study(trial, terms.first_row), terms(sampler, trial)
+        study, advice = Study(trial, wording.first_row), Advice(sampler, trial, wording)
         facts = study.facts()
         findings = find(facts, advice)
         return Report(sampler, facts, findings, study.plot_data(findings), advice)

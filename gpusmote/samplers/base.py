@@ -30,6 +30,7 @@ from gpusmote.core.traits import Traits
 from gpusmote.core.warn import warn
 from gpusmote.devices import Cpu, call
 from gpusmote.devices.threads import thread_count
+from gpusmote.errors import Message
 from gpusmote.neighbors import engines
 from gpusmote.neighbors.distance.columns import Metric, Statistics
 from gpusmote.neighbors.index import Usage
@@ -245,11 +246,15 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         exclude = select_columns(table.schema, self.exclude, "exclude")
         schema = assign_roles(table.schema, exclude, categories, all_categories)
         if len(schema.unmeasured) == schema.n_columns:
-            cause = "exclude names every column"
+            cause = Message("{exclude} names every column")
             if len(exclude) < schema.n_columns:
-                cause = "Every column of X is excluded, or holds ids or labels"
+                cause = Message("Every column of {X} is excluded, or holds ids or labels")
             raise ValueError(
-                f"{cause}, which leaves none to measure. To copy whole rows, use RandomOverSampler."
+                Message(
+                    "{cause}, which leaves none to measure. To copy whole rows, use "
+                    "{RandomOverSampler}.",
+                    cause=cause,
+                )
             )
         if schema.widths and not all_categories:
             for position in sorted(schema.widths.keys() - {*schema.unmeasured, *categories}):

@@ -12,6 +12,7 @@ from gpusmote.core.problem import Problem
 from gpusmote.core.targets.base import Target
 from gpusmote.core.warn import warn
 from gpusmote.devices import Array
+from gpusmote.errors import Message
 from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.samplers.base import UnderSampler
 
@@ -57,8 +58,13 @@ class Cleaner(UnderSampler):
         is_emptied = may_shrink & (class_sizes(problem, rejected) == counts)
         if emptied := np.flatnonzero(is_emptied).tolist():
             warn(
-                f"{type(self).__name__} would remove every row of {target.listed(emptied)}, so it "
-                f"leaves those rows as they were.{target.continuous_note()}"
+                Message(
+                    "{method} would remove every row of {classes}, so it leaves those rows as "
+                    "they were.{note}",
+                    method=type(self).__name__,
+                    classes=target.listed(emptied),
+                    note=target.continuous_note(),
+                )
             )
         may_go = device.upload(may_shrink & ~is_emptied)
         return rejected[may_go.take(problem.codes().take(rejected))]

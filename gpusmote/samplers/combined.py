@@ -15,6 +15,7 @@ from gpusmote.core.plan import Selection
 from gpusmote.core.problem import TooFewRows
 from gpusmote.core.traits import Traits
 from gpusmote.devices import call
+from gpusmote.errors import Either, Message
 from gpusmote.samplers.base import OverSampler, Sampler
 from gpusmote.samplers.enn import EditedNearestNeighbours
 from gpusmote.samplers.params import check_params
@@ -37,7 +38,11 @@ def _advice_for(name: str, step: Any) -> Iterator[None]:
     try:
         yield
     except TooFewRows as error:
-        error.advice = f"Pass {name}={fewer_neighbors(step, error.parameter, error.n_rows)}."
+        message, facts = error.args[0], error.args[0].facts
+        anew = f"Pass {name}={fewer_neighbors(step, facts['parameter'].name, facts['n_rows'])}."
+        # The command's options go to the first step, and none reaches the cleaner.
+        option = facts["advice"] if name == "smote" else Message("Use {SMOTE}.")
+        error.args = (message.with_facts(advice=Either(anew, option)),)
         raise
 
 

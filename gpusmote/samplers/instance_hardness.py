@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 
 from gpusmote.core.problem import Problem
 from gpusmote.devices.threads import thread_count
+from gpusmote.errors import Either, Message
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.params import Rule, estimator_with, is_int
 from gpusmote.samplers.support.estimators import estimator_state, host_rows
@@ -109,9 +110,15 @@ class InstanceHardnessThreshold(UnderSampler):
         folds = self.cv
         if is_int(folds):
             if (largest := problem.target.counts.max()) < folds:
+                lower = Either(" Lower cv.", Message(" Use {RandomUnderSampler}."))
                 raise ValueError(
-                    f"cv={folds} needs a class of at least {folds} rows, but the largest has "
-                    f"{largest}.{problem.target.continuous_note() or ' Lower cv.'}"
+                    Message(
+                        "cv={folds} needs a class of at least {folds} rows, but the largest has "
+                        "{largest}.{advice}",
+                        folds=folds,
+                        largest=largest,
+                        advice=problem.target.continuous_note() or lower,
+                    )
                 )
             folds = StratifiedKFold(folds, shuffle=True, random_state=state)
         X = host_rows(problem, may_densify=self.estimator is None)

@@ -12,6 +12,7 @@ from gpusmote.core.limits import check_neighbor_lists
 from gpusmote.core.problem import Problem, TooFewRows
 from gpusmote.core.warn import warn
 from gpusmote.devices import Array
+from gpusmote.errors import Either, Message
 from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.cleaning import smallest_class
@@ -150,8 +151,12 @@ class NearMiss(UnderSampler):
                 short.append(code)
         if short:
             warn(
-                f"NearMiss-3 shortlisted fewer rows than were asked for in {target.listed(short)}, "
-                "and keeps all of those. Raise n_neighbors_ver3 for more."
+                Message(
+                    "NearMiss-3 shortlisted fewer rows than were asked for in {classes}, and keeps "
+                    "all of those.{advice}",
+                    classes=target.listed(short),
+                    advice=Either(" Raise n_neighbors_ver3 for more."),
+                )
             )
         return xp.concatenate(kept)
 

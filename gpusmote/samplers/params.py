@@ -11,6 +11,7 @@ import numpy as np
 
 from gpusmote.devices import rng
 from gpusmote.devices.discovery import check_name
+from gpusmote.errors import Either, Message, Parameter
 
 #: Whether a value is right, and what it must be, in words that follow "must be".
 Rule = tuple[Callable[[Any], bool], str]
@@ -45,7 +46,10 @@ def _is_neighbors(value: Any) -> bool:
 
 
 FLAG: Rule = (lambda value: isinstance(value, (bool, np.bool_)), "True or False")
-NEIGHBORS: Rule = (_is_neighbors, "a positive int, or a neighbours object with n_neighbors > 1")
+NEIGHBORS: Rule = (
+    _is_neighbors,
+    Message("a positive int{other}", other=Either(", or a neighbours object with n_neighbors > 1")),
+)
 AUTO_OR_NUMBER: Rule = (
     lambda value: is_number(value) or (isinstance(value, str) and value == "auto"),
     "'auto' or a number",
@@ -63,6 +67,11 @@ def check_params(sampler: Any) -> None:
     for name, value in vars(sampler).copy().items():
         if name in rules and not rules[name][0](value):
             raise ValueError(
-                f"The {name!r} parameter of {type(sampler).__name__} must be {rules[name][1]}; "
-                f"got {value!r}."
+                Message(
+                    "{what} of {method} must be {rule}; got {value}.",
+                    what=Either(f"The {name!r} parameter", Parameter(name)),
+                    method=type(sampler).__name__,
+                    rule=rules[name][1],
+                    value=repr(value),
+                )
             )

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from gpusmote.containers import RowSource
 from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Counts, Problem
+from gpusmote.errors import Message
 from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.samplers.params import ENCODER, Rule
 from gpusmote.samplers.smote import SMOTE
@@ -87,9 +88,9 @@ class SMOTEN(SMOTE):
 
     def plan(self, problem: Problem) -> Plan:
         plan = super().plan(problem)
-        advice = (
-            "RandomOverSampler keeps each share. So does SMOTE, which gives a new row its seed's "
-            "text and categories."
+        advice = Message(
+            "{RandomOverSampler} keeps each share. So does {SMOTE}, which gives a new row its "
+            "seed's text and categories."
         )
         warn_of_lost_levels(self, problem, plan, advice)
         return plan

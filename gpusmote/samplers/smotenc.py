@@ -10,6 +10,7 @@ import numpy as np
 from gpusmote.containers import RowSource
 from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Counts, Problem
+from gpusmote.errors import Either, Message
 from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.samplers.params import ENCODER, Rule
 from gpusmote.samplers.smote import SMOTE
@@ -102,14 +103,23 @@ class SMOTENC(SMOTE):
         schema = self.roles_with(table, chosen)
         if not (chosen or (is_auto and (schema.categories or by_type.text))):
             raise ValueError(
-                "SMOTENC needs some category columns, but categorical_features="
-                f"{self.categorical_features!r} selects none. Use SMOTE for numbers alone."
+                Message(
+                    "SMOTENC needs some category columns, but {cause}. Use {SMOTE} for numbers "
+                    "alone.",
+                    cause=Either(
+                        f"categorical_features={given!r} selects none", "the input has none"
+                    ),
+                )
             )
         if not is_auto:
             stray = set(schema.text).difference(chosen, schema.unmeasured)
-            refuse_text(table, stray, type(self).__name__, "Add it to categorical_features.")
+            refuse_text(
+                table, stray, type(self).__name__, Message("Add it to {categorical_features}.")
+            )
         if not schema.n_numbers:
-            raise ValueError("SMOTENC needs some number columns. Use SMOTEN for categories alone.")
+            raise ValueError(
+                Message("SMOTENC needs some number columns. Use {SMOTEN} for categories alone.")
+            )
         return schema
 
     def choose_metric(self, table: RowSource) -> Metric:
@@ -130,9 +140,10 @@ class SMOTENC(SMOTE):
 
     def plan(self, problem: Problem) -> Plan:
         plan = super().plan(problem)
-        advice = (
-            "SMOTE keeps each share, by giving a new row its seed's categories. It takes text and "
-            "category columns as they are, and columns of codes in exclude."
+        advice = Message(
+            "{SMOTE} keeps each share, by giving a new row its seed's categories. It takes text "
+            "and category columns as they are, and columns of codes in {codes}.",
+            codes=Either("exclude", "--categorical"),
         )
         warn_of_lost_levels(self, problem, plan, advice)
         return plan

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.devices import Array, Cpu, Device
+from gpusmote.errors import Message
 
 _SAMPLE = 1024
 _SCALARS = (np.number, np.bool_)
@@ -39,12 +40,15 @@ def comparing(what: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, NotImplementedError) as error:
-        other = "name the column in exclude"
+        other = "name the column in {exclude}"
         if what == "y":
             other = "stack one-hot vectors with numpy.stack; for multilabel ones, use MLSMOTE"
         raise TypeError(
-            f"The values of {what} cannot be compared, as is the case for lists and records. "
-            f"Convert them to text or numbers. Or {other}."
+            Message(
+                "The values of {what} cannot be compared, as is the case for lists and records. "
+                "Convert them to text or numbers. Or " + other + ".",
+                what=what,
+            )
         ) from error
 
 

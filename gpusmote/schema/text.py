@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gpusmote.errors import Either, Message
 from gpusmote.schema.columns import Schema, Type
 from gpusmote.schema.levels import is_missing
 
@@ -35,14 +36,23 @@ class Cells(Protocol):
 def refuse_numbers_as_text(table: Cells, text: Collection[int], method: str) -> None:
     """Raise if one of these text columns holds numbers, which would pass for categories."""
     if numbers := _number_columns(table, text):
-        advice = "Then give it a category type, or name it in exclude."
+        advice = Message(
+            "Then {how} {exclude}.",
+            how=Either("give it a category type, or name it in", "name it in --categorical or"),
+        )
         raise TypeError(_numbers_message(table, numbers, method, advice))
     for position in _untyped(table, text):
         if _spells_vector(table.cells(position, np.array([0]))[0]):
             raise TypeError(
-                f"{method} needs numbers, and X holds vectors as text in column "
-                f"{table.schema.spell(position)}, as a CSV file leaves them. Parse each cell, with "
-                "json.loads if it has commas, or name the column in exclude."
+                Message(
+                    "{method} needs numbers, and {X} holds vectors as text in column {column}, "
+                    "as a CSV file leaves them. {parse}, or name the column in {exclude}.",
+                    method=method,
+                    column=table.schema.spell(position),
+                    parse=Either(
+                        "Parse each cell, with json.loads if it has commas", "Store them as lists"
+                    ),
+                )
             )
 
 
@@ -55,8 +65,13 @@ def refuse_text(table: Cells, text: Collection[int], method: str, for_codes: str
         raise TypeError(_numbers_message(table, numbers, method, for_codes))
     if text:
         raise TypeError(
-            f"{method} cannot treat text or categories as numbers, and X has them in "
-            f"column {table.schema.listed(sorted(text))}. {for_codes or 'Use SMOTE.'}"
+            Message(
+                "{method} cannot treat text or categories as numbers, and {X} has them in "
+                "column {columns}. {advice}",
+                method=method,
+                columns=table.schema.listed(sorted(text)),
+                advice=for_codes or Message("Use {SMOTE}."),
+            )
         )
 
 
@@ -66,15 +81,16 @@ def _untyped(table: Cells, text: Collection[int]) -> list[int]:
 
 
 def _numbers_message(table: Cells, columns: dict[int, int], method: str, for_codes: str) -> str:
-    message = (
-        f"{method} needs numbers, and X holds them as text in column "
-        f"{table.schema.listed(list(columns))}. Convert such a column with {table.as_floats}, "
-        "after replacing any cell that is no number."
+    return Message(
+        "{method} needs numbers, and {X} holds them as text in column {columns}. Convert such a "
+        "column {how}, after replacing any cell that is no number."
+        + (" {which} may instead be codes. {for_codes}" if for_codes else ""),
+        method=method,
+        columns=table.schema.listed(list(columns)),
+        how=Either(f"with {table.as_floats}", "to numbers"),
+        which="Its few values" if min(columns.values()) <= _FEW_CODES else "They",
+        for_codes=for_codes,
     )
-    if not for_codes:
-        return message
-    which = "Its few values" if min(columns.values()) <= _FEW_CODES else "They"
-    return f"{message} {which} may instead be codes. {for_codes}"
 
 
 def _number_columns(table: Cells, text: Collection[int]) -> dict[int, int]:

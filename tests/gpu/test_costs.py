@@ -95,7 +95,7 @@ def test_a_search_that_passes_the_memory_check_fits(cupy, emulated, large, prune
     X = cupy.asarray(np.vstack([awkward(name, n, 16), np.zeros((1, 16))]))
     y = np.arange(n + 1) < n
     emulated.memory_size = X.nbytes + n * (bytes_per_row(16, 6) * 4 // 3)
-    with pytest.raises(MemoryError, match="of work space"):
+    with pytest.raises(MemoryError, match="work space for a search"):
         sampler.fit_resample(X, y)
     gc.collect()  # The error's traceback holds work space.
     emulated.memory_size += 8 * n * (16 + 2)  # The rows that were gathered for it come on top.

@@ -18,6 +18,7 @@ from gpusmote.containers.base import Columns, Lineage, Table
 from gpusmote.containers.frames.base import Frame, Storage
 from gpusmote.containers.vectors.base import ListColumn
 from gpusmote.devices import Array, Block
+from gpusmote.errors import Message
 from gpusmote.schema import Schema, Type
 from gpusmote.schema.levels import comparing, exact_array, factorize
 
@@ -65,10 +66,15 @@ class FrameTable(Table):
     def check_vectors(self, position: int) -> None:
         vectors = self.frame.vectors[position]
         if fault := vectors.fault or vectors.content_fault:
-            what = "X" if len(self.shape) == 1 else f"Column {self.schema.spell(position)} of X"
+            what = "{X}" if len(self.shape) == 1 else "Column {column} of {X}"
+            other = "." if self.n_features == 1 else ", or name the column in {exclude}."
             raise ValueError(
-                f"{what} has {fault}. Each row needs a vector of the same length. Mend or drop "
-                "such rows" + ("." if self.n_features == 1 else ", or name the column in exclude.")
+                Message(
+                    what + " has {fault}. Each row needs a vector of the same length. Mend or "
+                    "drop such rows" + other,
+                    column=self.schema.spell(position),
+                    fault=fault,
+                )
             )
 
     @property

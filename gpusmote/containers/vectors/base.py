@@ -16,6 +16,7 @@ import numpy as np
 from gpusmote.containers.base import Lineage
 from gpusmote.containers.vectors.chunks import Chunks, stacked, take
 from gpusmote.devices import Array, Device
+from gpusmote.errors import Message, Row
 
 #: The length that stands for a null, or for anything else that is no vector.
 NO_VECTOR = -1
@@ -68,13 +69,15 @@ def length_fault(lengths: np.ndarray, per_row: int = 1) -> str | None:
     if (lengths <= 0).any():
         first = int(np.argmax(lengths <= 0))
         what = "a missing vector" if lengths[first] == NO_VECTOR else "an empty vector"
-        return f"{what} in row {first // per_row}"
+        return Message("{what} in {row}", what=what, row=Row(first // per_row))
     _, firsts, counts = np.unique(lengths, return_index=True, return_counts=True)
     usual = lengths[firsts[counts == counts.max()].min()]
     odd = int(np.argmax(lengths != usual))
-    return (
-        f"a vector of length {lengths[odd]} in row {odd // per_row}, where the usual length is "
-        f"{usual}"
+    return Message(
+        "a vector of length {length} in {row}, where the usual length is {usual}",
+        length=lengths[odd],
+        row=Row(odd // per_row),
+        usual=usual,
     )
 
 

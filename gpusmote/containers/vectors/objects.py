@@ -13,6 +13,7 @@ from gpusmote.containers.base import Lineage
 from gpusmote.containers.vectors.base import NO_VECTOR, VectorColumn, length_fault
 from gpusmote.devices import Array, Cpu
 from gpusmote.devices.kernels import C_TYPES
+from gpusmote.errors import Message, Row
 from gpusmote.schema.levels import is_missing
 
 
@@ -85,9 +86,14 @@ class ObjectVectors(VectorColumn):
                     "that NumPy lacks. Pass torch.stack(list(column)) as X instead."
                 )
             if array is None:
-                return f"a vector that is not an array of numbers in row {row}"
+                return Message("a vector that is not an array of numbers in {row}", row=Row(row))
             if array.shape != self.shape:
-                return f"an array of shape {array.shape} in row {row}, and others of {self.shape}"
+                return Message(
+                    "an array of shape {shape} in {row}, and others of {usual}",
+                    shape=array.shape,
+                    row=Row(row),
+                    usual=self.shape,
+                )
         kind = np.result_type(*{array.dtype for array in arrays}).name
         return np.array(arrays, kind).reshape(-1, self.width)
 

@@ -16,6 +16,7 @@ from gpusmote.containers import Table
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Plan
 from gpusmote.core.targets import bins
+from gpusmote.errors import Call, Message, Row
 from gpusmote.schema.levels import factorize, is_missing
 
 _ACCEPTED = "y must hold one class label a row (numbers, text or booleans), or be one-hot."
@@ -136,17 +137,29 @@ class Labels(Target):
         classes = self.classes.tolist()
         if is_missing(classes[-1]):
             row = int(np.argmax(self.codes == len(classes) - 1))
-            raise ValueError(f"y has no label in row {row}. Drop such rows, or give them a label.")
+            raise ValueError(
+                Message(
+                    "{y} has no label in {row}. Drop such rows, or give them a label.", row=Row(row)
+                )
+            )
         if self.classes.dtype.kind in "fO":
             for label in classes:
                 if isinstance(label, numbers.Real) and label % 1 != 0:
                     raise ValueError(
-                        f"Unknown label type: y is continuous (it holds {label}). {_ACCEPTED}"
-                        + self._regression_advice()
+                        Message(
+                            "Unknown label type: {y} is continuous (it holds {label}). {accepted}"
+                            "{advice}",
+                            label=label,
+                            accepted=_ACCEPTED,
+                            advice=self._regression_advice(),
+                        )
                     )
         if len(classes) < 2:
             raise ValueError(
-                f"y has only one class ({classes[0]!r}); resampling needs at least two."
+                Message(
+                    "{y} has only one class ({label!r}); resampling needs at least two.",
+                    label=classes[0],
+                )
             )
 
     def plan_for_y(self, plan: Plan) -> Plan:
@@ -164,9 +177,11 @@ class Labels(Target):
             return ""
         if np.median(self.counts) > _MANY_VALUES:
             return self._regression_advice()
-        return (
-            f" y looks continuous: it has {len(self.classes):,} values in {self.counts.sum():,} "
-            f"rows.{self._regression_advice()}"
+        return Message(
+            " {y} looks continuous: it has {n_values:,} values in {n_rows:,} rows.{advice}",
+            n_values=len(self.classes),
+            n_rows=self.counts.sum(),
+            advice=self._regression_advice(),
         )
 
     def _regression_advice(self) -> str:
@@ -175,17 +190,23 @@ class Labels(Target):
             values = np.repeat(self.classes.astype(np.float64), self.counts)
         except (TypeError, ValueError, OverflowError):  # Not all labels are numbers.
             return ""
-        arguments = ""
+        settings: dict[str, Any] = {}
         if np.isfinite(values).all() and not bins.can_grow(values, bins.at_whiskers(values)):
             edges = bins.suggested(values)
-            arguments = f"bins={edges}" if edges else "small_classes='shrink'"
-        return f" For a regression target, use SMOTER({arguments}) to cut it into ranges."
+            settings = {"bins": edges} if edges else {"small_classes": "shrink"}
+        return Message(
+            " For a regression target, use {call} to cut it into ranges.",
+            call=Call("SMOTER", settings),
+        )
 
     def require_repeats(self) -> None:
         if len(self.classes) == self.counts.sum() > _MANY_VALUES:
             raise ValueError(
-                "No two rows of y have the same label, so there are no classes to resample."
-                + self.continuous_note()
+                Message(
+                    "No two rows of {y} have the same label, so there are no classes to resample."
+                    "{note}",
+                    note=self.continuous_note(),
+                )
             )
 
 

@@ -10,6 +10,7 @@ from gpusmote.containers import Table
 from gpusmote.core.plan import Plan
 from gpusmote.core.targets import bins
 from gpusmote.core.targets.base import Target, host_values
+from gpusmote.errors import Message, Row, Setting
 from gpusmote.schema.levels import factorize
 
 
@@ -43,19 +44,27 @@ def _numbers(table: Table) -> np.ndarray:
     """y in float64 on the host. Raises unless it is one finite number a row."""
     if len(table.shape) > 2 or table.n_features != 1:
         raise ValueError(
-            f"SMOTER takes one number a row as y, but y has shape {table.shape}. Pass one of its "
-            "columns, or for a multilabel target use MLSMOTE."
+            Message(
+                "SMOTER takes one number a row as {y}, but {y} has shape {shape}. Pass one of its "
+                "columns, or for a multilabel target use {MLSMOTE}.",
+                shape=table.shape,
+            )
         )
     values = host_values(table).reshape(-1)
     if values.dtype.kind not in "iuf" or table.schema.times:
         raise ValueError(
-            "SMOTER takes numbers as y, and not text, categories, booleans or times. Convert y to "
-            "numbers, or for class labels use SMOTE."
+            Message(
+                "SMOTER takes numbers as {y}, and not text, categories, booleans or times. Convert "
+                "{y} to numbers, or for class labels use {SMOTE}."
+            )
         )
     values = values.astype(np.float64, copy=False)
     if not (is_finite := np.isfinite(values)).all():
         raise ValueError(
-            f"y has NaN, infinity or a missing value in row {is_finite.argmin()}. Drop such rows."
+            Message(
+                "{y} has NaN, infinity or a missing value in {row}. Drop such rows.",
+                row=Row(int(is_finite.argmin())),
+            )
         )
     return values
 
@@ -63,13 +72,16 @@ def _numbers(table: Table) -> np.ndarray:
 def _one_range_message(values: np.ndarray, edges: Any) -> str:
     low, high = values.min(), values.max()
     if low == high:
-        return f"y has only one value ({low:.12g}), so no range of it is rare."
+        return Message("{y} has only one value ({low:.12g}), so no range of it is rare.", low=low)
     if isinstance(edges, str):
-        cause = "bins='auto' finds no rare range: no y lies beyond the whiskers of its box plot"
+        cause = "{bins:auto} finds no rare range: no value lies beyond the whiskers of its box plot"
     else:
-        cause = "bins leaves all rows in one range"
+        cause = "{bins} leaves all rows in one range"
     example = bins.suggested(values)
-    return (
-        f"{cause}. y runs from {low:.12g} to {high:.12g}. Pass edges that set apart the values "
-        "that matter" + (f", such as bins={example} for the highest." if example else ", as bins.")
+    return Message(
+        cause + ". {y} runs from {low:.12g} to {high:.12g}. Pass edges that set apart the values "
+        "that matter" + (", such as {example} for the highest." if example else ", as {bins}."),
+        low=low,
+        high=high,
+        example=Setting("bins", example),
     )

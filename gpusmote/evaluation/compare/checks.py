@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from gpusmote.containers import as_table
 from gpusmote.core import strategy
 from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
+from gpusmote.errors import rows_numbered
 from gpusmote.evaluation.compare.folds import Fold
 from gpusmote.evaluation.compare.splits import Split, labels_of
 from gpusmote.evaluation.pipeline import nested
@@ -157,17 +156,8 @@ def _measure(sampler: Sampler, fold: Fold, X: Any, rows: np.ndarray) -> None:
             problem.distance.values(measured)
 
 
-@contextlib.contextmanager
-def _numbered_as_in_x(rows: np.ndarray, method: str) -> Iterator[None]:
-    """An error about one of these rows gets that row's number in X."""
-    try:
-        yield
-    except ValueError as error:
-        if found := re.search(r"(?i)(?<=\brow )\d+(?=, column| of X)", message := str(error)):
-            row = rows[int(found[0])]
-            error.args = (f"{message[: found.start()]}{row}{message[found.end() :]}",)
-            error.add_note(f"The row that {method} cannot take is row {row} of X.")
-        raise
+def _numbered_as_in_x(rows: np.ndarray, method: str) -> contextlib.AbstractContextManager[None]:
+    return rows_numbered(rows, note=f"The row that {method} cannot take is")
 
 
 def _refuses_nan(model: Any) -> bool:

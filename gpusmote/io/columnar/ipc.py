@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from gpusmote.io.console import Refusal
+from gpusmote.io.notices import Refusal
 from gpusmote.io.sink import Sink
 from gpusmote.io.source import Part, Source, batch_rows
 

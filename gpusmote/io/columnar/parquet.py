@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpusmote.io.columnar import parquet_types
-from gpusmote.io.console import Refusal
+from gpusmote.io.notices import Refusal
 from gpusmote.io.sink import Sink
 from gpusmote.io.source import Part, Source, batch_bytes, batch_rows
 from gpusmote.io.storage.buckets import Place

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpusmote.io.console import Refusal
+from gpusmote.io.notices import Refusal
 
 UUID, JSON, PERIOD = "arrow.uuid", "arrow.json", "pandas.period"
 _ARROW_SCHEMA = b"ARROW:schema"

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from gpusmote.containers.frames.arrow import VIEWS
 from gpusmote.io.columnar.parquet_types import JSON, UUID
-from gpusmote.io.console import Refusal, say
+from gpusmote.io.notices import Refusal, say
 from gpusmote.io.source import refuse_other_columns, refuse_repeats
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")

@@ -18,9 +18,9 @@ from gpusmote.io.columnar import parquet_types, schemas
 from gpusmote.io.columnar.ipc import IpcFile
 from gpusmote.io.columnar.levels import Levels
 from gpusmote.io.columnar.parquet import ParquetFile
-from gpusmote.io.console import Refusal, listed, say
 from gpusmote.io.csv.cell_formats import DateOptions
 from gpusmote.io.digit_dates import DigitDate, find_digit_dates
+from gpusmote.io.notices import Refusal, listed, say
 from gpusmote.io.source import Part, Source, batch_rows, joined, partition_keys, target_names
 
 _File = ParquetFile | IpcFile

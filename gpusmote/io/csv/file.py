@@ -16,8 +16,8 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusmote.io.console import Refusal, listed
 from gpusmote.io.csv import duck, line_ends
+from gpusmote.io.notices import Refusal, listed
 from gpusmote.io.source import (
     Part,
     batch_rows,

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.io.columnar.parquet_types import JSON, UUID, extension_name, storage
-from gpusmote.io.console import Refusal
 from gpusmote.io.csv.cell_formats import TEXT
 from gpusmote.io.csv.source import CsvSource
+from gpusmote.io.notices import Refusal
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Source
 

@@ -12,12 +12,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusmote.io.console import Refusal, progress, say
 from gpusmote.io.csv.cell_formats import TEXT, CellFormat, DateOptions, Number
 from gpusmote.io.csv.copied import needing_text
 from gpusmote.io.csv.file import CsvFile, EmptyFile, Unsplit
 from gpusmote.io.csv.survey import ColumnSurvey
 from gpusmote.io.digit_dates import find_digit_dates
+from gpusmote.io.notices import Refusal, progress, say
 from gpusmote.io.source import (
     Part,
     Source,

@@ -10,7 +10,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusmote.io.console import Refusal
 from gpusmote.io.csv.cell_formats import (
     TEXT,
     CellFormat,
@@ -22,6 +21,7 @@ from gpusmote.io.csv.cell_formats import (
     century_doubt,
     present,
 )
+from gpusmote.io.notices import Refusal
 from gpusmote.schema import Type
 
 #: Digits, with at most signs, a currency or a short unit around them.

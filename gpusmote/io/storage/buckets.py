@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
-from gpusmote.io.console import Refusal, abandon, explain, progress
+from gpusmote.io.notices import Refusal, abandon, cause_of, progress
 
 #: A folder in a bucket is complete if it holds this empty object, as in Spark and Hadoop.
 SUCCESS = "_SUCCESS"
@@ -162,7 +162,7 @@ def _read_piece(file: BinaryIO) -> bytes:
     try:
         return file.read(_CHUNK_BYTES)
     except (OSError, MemoryError) as error:
-        abandon(f"cannot read the output back from TMPDIR: {explain(error)}", 1)
+        abandon(f"cannot read the output back from TMPDIR: {cause_of(error)}", 1)
 
 
 def upload_folder(parts: Sequence[tuple[str, BinaryIO]], folder: BucketPath) -> None:

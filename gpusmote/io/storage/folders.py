@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from gpusmote.io.console import Refusal
+from gpusmote.io.notices import Refusal
 from gpusmote.io.storage.buckets import Place
 from gpusmote.io.storage.names import named_format
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from gpusmote.io.console import Refusal
+from gpusmote.io.notices import Refusal
 from gpusmote.io.source import Part
 from gpusmote.io.storage import folders
 from gpusmote.io.storage.buckets import BucketPath, Place, download

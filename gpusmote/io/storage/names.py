@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from gpusmote.io.console import Refusal, without_secrets
+from gpusmote.io.notices import Refusal, without_secrets
 from gpusmote.io.storage.buckets import BucketPath, Place
 
 FORMATS = {

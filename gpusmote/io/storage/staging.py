@@ -20,7 +20,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from gpusmote.io.console import Refusal, abandon
+from gpusmote.io.notices import Refusal, abandon
 from gpusmote.io.storage.buckets import SUCCESS, BucketPath, Place, upload, upload_folder
 
 _SEND_BYTES = 16 << 20

@@ -105,7 +105,7 @@ class HostSearch(Search):
 
         parts = device.slices(len(index), listed.shape[1] * (2 + bound.points.dims // 32))
         if any(device.map(rerank, parts, "ranking")):
-            raise EngineError(bound.engine, BEYOND_BOUND)
+            raise EngineError.of(bound.engine, BEYOND_BOUND)
         return sure
 
     def _shortlist_groups(

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusmote.containers import RowSource
 from gpusmote.devices import Array, Features
+from gpusmote.errors import Message, Row, Setting
 from gpusmote.neighbors import Space
 from gpusmote.neighbors.distance import magnitudes, statistics
 from gpusmote.neighbors.distance.columns import CategoryCodes, Statistics
@@ -154,7 +155,8 @@ class Distance:
             self._normalise(values, rows)
         spread, has_tiny_pool = self._extent(values, edges)
         if not math.isfinite(spread):
-            raise ValueError(f"X overflows float64 under scale={self.metric.scale!r}.")
+            scale = Setting("scale", self.metric.scale)
+            raise ValueError(Message("{X} overflows float64 under {scale}.", scale=scale))
         return values, spread, has_tiny_pool
 
     def _extent(self, values: Any, edges: np.ndarray | None) -> tuple[float, bool]:
@@ -167,16 +169,21 @@ class Distance:
     def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
         row, column = self._layout.first_not_finite(values)
         schema = self.table.schema
-        place = f"in row {self._number(rows, row)}, column {schema.spell(schema.numeric[column])}"
         if self.metric.missing == "keep":
-            raise ValueError(
-                f"X has infinity {place}, which this method must measure. Replace it with a "
-                "number or with NaN."
-            )
-        keep = ", or pass missing='keep' if none is infinite" if self.metric.missing else ""
+            fault, advice = "infinity", "Replace it with a number or with NaN."
+        else:
+            keep = ", or pass {missing:keep} if none is infinite" if self.metric.missing else ""
+            fault = "NaN, infinity or a missing value"
+            advice = Message(f"Impute or drop such rows first{keep}.")
         raise ValueError(
-            f"X has NaN, infinity or a missing value {place}, which this method must measure. "
-            f"Impute or drop such rows first{keep}."
+            Message(
+                "{X} has {fault} in {row}, column {column}, which this method must measure. "
+                "{advice}",
+                fault=fault,
+                row=Row(self._number(rows, row)),
+                column=schema.spell(schema.numeric[column]),
+                advice=advice,
+            )
         )
 
     @functools.cached_property
@@ -190,7 +197,10 @@ class Distance:
         if not largest.all():
             row = self._number(rows, int(largest.argmin()))
             raise ValueError(
-                f"Row {row} of X is all zeros, so it has no direction for metric='cosine'. Drop "
-                "such rows, or use metric='euclidean'."
+                Message(
+                    "{row} of {X} is all zeros, so it has no direction for {metric:cosine}. Drop "
+                    "such rows, or use {metric:euclidean}.",
+                    row=Row(row, "Row"),
+                )
             )
         self._layout.normalise(values, largest)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpusmote.devices.base import Device
 from gpusmote.devices.cuda import Cuda
+from gpusmote.errors import Message, Setting
 from gpusmote.neighbors.engines.base import (
     RANGE_BITS,
     Engine,
@@ -90,7 +91,7 @@ def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
 
     if name == "tensor":
         if not isinstance(device, Cuda):
-            raise ValueError("engine='tensor' runs only on a GPU. Pass device='cuda'.")
+            raise ValueError(Message("{engine:tensor} runs only on a GPU. Pass {device:cuda}."))
         return [TensorCores(device), *native]
     if name == "native" or (name == "auto" and not device.is_gpu):
         return native
@@ -108,5 +109,9 @@ def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
     if name == "auto" and isinstance(device, Cuda):
         return own_ladder(device)
     raise RuntimeError(
-        f"engine={name!r} cannot run: {problem}. Pass engine='native', or run `gpusmote doctor`."
+        Message(
+            "{setting} cannot run: {problem}. Pass {engine:native}, or run `gpusmote doctor`.",
+            setting=Setting("engine", name),
+            problem=problem,
+        )
     )

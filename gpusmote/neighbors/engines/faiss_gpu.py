@@ -16,8 +16,9 @@ import warnings
 from collections.abc import Callable
 
 from gpusmote.devices import call
-from gpusmote.devices.base import Device, ceil_div, size_text
+from gpusmote.devices.base import Device, ceil_div
 from gpusmote.devices.cuda import Cuda
+from gpusmote.errors import Message, check_memory, size_text
 
 # The faiss-gpu wheel has machine code for these architectures and for those between them.
 _OLDEST_ARCHITECTURE, _NEWEST_ARCHITECTURE = 70, 90
@@ -66,8 +67,11 @@ def faiss_delay(device: Device) -> str | None:
 def warn_of_delay(delay: str) -> None:
     """Warn once, since a process waits once."""
     warnings.warn(
-        f"FAISS will be slow to start: {delay}. Keep CUDA_CACHE_PATH on a disk that lasts, so that "
-        "they are compiled once, or pass engine='auto', which does without FAISS here.",
+        Message(
+            "FAISS will be slow to start: {delay}. Keep CUDA_CACHE_PATH on a disk that lasts, so "
+            "that they are compiled once, or pass {engine:auto}, which does without FAISS here.",
+            delay=delay,
+        ),
         RuntimeWarning,
         stacklevel=2,
     )
@@ -88,11 +92,8 @@ class Resources:
     def __init__(self, device: Cuda) -> None:
         import faiss
 
-        if (free := _free_bytes(device, _STARTING_BYTES)) < _STARTING_BYTES:
-            raise MemoryError(
-                f"FAISS cannot run in the {size_text(free)} that {device.name} has free. "
-                "Pass engine='native'."
-            )
+        free = _free_bytes(device, _STARTING_BYTES)
+        check_memory(_STARTING_BYTES, free, device.name, "FAISS needs", "Pass {engine:native}.")
         start, total = time.perf_counter(), device.xp.cuda.runtime.memGetInfo()[1]
         self._device, self._temporary_bytes = device, 0
         self._tiles_bytes, self._most_bytes = _LIMITS[min(n for n in _LIMITS if n >= total)]

@@ -10,6 +10,7 @@ from gpusmote.devices import kernels
 from gpusmote.devices.base import Array, ceil_div
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.gpu import Card
+from gpusmote.errors import Message
 from gpusmote.neighbors.engines.base import Engine, Jobs, Points, cut, ranges
 
 MOST_GROUPS = 512  # It is the same in kernels/groups.cu.
@@ -170,8 +171,12 @@ class TensorCores(Fused):
         super().__init__(device, np.float16)
         if (architecture := device.card.architecture) < OLDEST_TENSOR_CORES:
             raise RuntimeError(
-                f"engine='tensor' needs compute capability 7.5 or later, and {device.name} has "
-                f"{architecture / 10}. Pass engine='native'."
+                Message(
+                    "{engine:tensor} needs compute capability 7.5 or later, and {place} has "
+                    "{found}. Pass {engine:native}.",
+                    place=device.name,
+                    found=architecture / 10,
+                )
             )
 
     def speed(self, dims: int) -> float:

@@ -98,7 +98,7 @@ class GpuSearch(Search):
         check = GpuSearch(self.space, self.query._replace(rows=self._rows_of(sample)))
         found = device.take(self.ids, sample)
         if (device.download(check.scan_all()[1]) != device.download(found)).any():
-            raise EngineError(engines[0], "missed a neighbour that an exact scan found")
+            raise EngineError.of(engines[0], "missed a neighbour that an exact scan found")
         return self.distances, self.ids
 
     def _known_reach(self, which: Array) -> np.ndarray:
@@ -159,7 +159,7 @@ class GpuSearch(Search):
 
         n_open, n_broken = device.download(report[:_REPORT_COUNTS]).tolist()
         if n_broken:
-            raise EngineError(engine, BEYOND_BOUND)
+            raise EngineError.of(engine, BEYOND_BOUND)
         failed = report[_REPORT_COUNTS : _REPORT_COUNTS + n_open]
         if n_open > 1:
             failed.sort()

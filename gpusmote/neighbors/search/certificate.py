@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.devices import Array
+from gpusmote.errors import Message
 from gpusmote.neighbors.engines import RANGE_BITS, Engine, Jobs, Points
 from gpusmote.neighbors.search.query import Query, count_below
 from gpusmote.neighbors.search.space import Space
@@ -47,10 +48,16 @@ Which = range | Array
 class EngineError(RuntimeError):
     """An engine broke the error bound on which the exact result rests."""
 
-    def __init__(self, engine: Engine, fault: str) -> None:
-        super().__init__(
-            f"The {engine.name!r} engine on {engine.device.name} {fault}, so its neighbours cannot "
-            "be trusted. Pass another engine or device='cpu', and run `gpusmote doctor`."
+    @classmethod
+    def of(cls, engine: Engine, fault: str) -> EngineError:
+        return cls(
+            Message(
+                "The {name!r} engine on {place} {fault}, so its neighbours cannot be trusted. Pass "
+                "another engine or {device:cpu}, and run `gpusmote doctor`.",
+                name=engine.name,
+                place=engine.device.name,
+                fault=fault,
+            )
         )
 
 

@@ -8,8 +8,8 @@ import functools
 import numpy as np
 
 from gpusmote.devices import Array, Device
-from gpusmote.devices.base import size_text
 from gpusmote.devices.cuda import Cuda
+from gpusmote.errors import Either, check_memory
 from gpusmote.neighbors.cpu.search import suits_a_tree
 from gpusmote.neighbors.engines import Ivf, Size, ladder, own_ladder
 from gpusmote.neighbors.gpu.race import faster
@@ -59,10 +59,14 @@ class Dispatcher:
                 free = device.free_bytes(len(space) * each)
                 if len(space) > (room := free // each):
                     if data_device.is_gpu or room < 4 * query.k:
-                        raise MemoryError(
-                            f"Searching {len(space):,} rows needs {size_text(len(space) * each)} "
-                            f"of work space, and {device.name} has {size_text(free)} free. Pass "
-                            "host data, which is searched in tiles, or device='cpu'."
+                        check_memory(
+                            len(space) * each,
+                            free,
+                            device.name,
+                            "The work space for a search of {n_rows:,} rows would take",
+                            "Pass {other}{device:cpu}.",
+                            n_rows=len(space),
+                            other=Either("host data, which is searched in tiles, or "),
                         )
                     return self._in_tiles(space, query, device, room // 2)
             ids = self._nearest(space.on(device), query)[1]

@@ -18,6 +18,7 @@ from gpusmote.core import strategy
 from gpusmote.core.plan import Plan
 from gpusmote.core.problem import Problem
 from gpusmote.neighbors.distance.columns import Metric
+from gpusmote.samplers.support.lost_levels import LostLevelsWarning
 from gpusmote.schema import Schema, assign_roles
 from gpusmote.schema.roles import RoleWarning
 
@@ -105,7 +106,7 @@ def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Tria
     with first.prepare(X_tried, y_tried, schema=lambda _: whole.schema, metric=metric) as problem:
         with warnings.catch_warnings():
             # The report has a finding of its own for this.
-            warnings.filterwarnings("ignore", ".*vote more than halves")
+            warnings.simplefilter("ignore", LostLevelsWarning)
             if not first.copies_rows:  # It has warned of those already.
                 warnings.simplefilter("ignore", RoleWarning)
             if len(steps) > 1:

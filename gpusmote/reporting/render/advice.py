@@ -1,6 +1,7 @@
 """Says what to do about each kind of finding, in the terms of the sampler that was tried.
 
-Advice names only parameters that this sampler has, and never a method that it already runs.
+Advice names only parameters that this sampler has, and never a method that it already runs. It is
+written once, and worded for Python or for the command.
 """
 
 from __future__ import annotations
@@ -10,28 +11,31 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpusmote.core import strategy
+from gpusmote.errors import Either, Message, Setting, Wording
 from gpusmote.reporting.measure.trial import Trial
 from gpusmote.reporting.render.markup import plain
 from gpusmote.reporting.render.wording import columns_named, listed
 from gpusmote.samplers.tomek import TomekLinks
 
+_CHECK = Either("with compare()", "on held-out data")
+_NO_CLEANING = Either("leave out the cleaning", Message("use {SMOTE}"))
+
 
 class Advice:
     """Each method returns whole sentences. Columns and classes are named as in the figures."""
 
-    #: What the first row is called, where X has no index.
-    first_row = 0
-    input_name = "X"
-    for_no_findings = "Only compare() can say whether it helps."
-    for_more_rows = "Raise max_rows to use more."
-    for_more_figures = "to_dict() has them all."
-    for_favoured_seeds = "This method favours some seeds. SMOTE draws them evenly."
-    for_pulled_flags = (
-        "Neighbours pull columns of 0 and 1 their way. Give them all a category dtype, or name "
-        "them all in exclude, so that a new row has its seed's."
-    )
-
-    def __init__(self, sampler: Any, trial: Trial) -> None:
+    def __init__(self, sampler: Any, trial: Trial, wording: Wording) -> None:
+        self._wording = wording
+        self.for_no_findings = wording.text(
+            Either(
+                "Only compare() can say whether it helps.",
+                "Check on held-out data that resampling helps.",
+            )
+        )
+        self.for_more_rows = wording.text(Either("Raise max_rows to use more."))
+        self.for_more_figures = self._say(
+            "{call} has them all.", call=Either("to_dict()", "In Python, report(...).to_dict()")
+        )
         self._sampler, self._trial, self._table = sampler, trial, trial.problem.table
         self._steps = trial.steps
         self._first = trial.steps[0]
@@ -46,36 +50,38 @@ class Advice:
     def for_ids(self, names: Sequence[Any]) -> str:
         start, it = ("If it is one", "it") if len(names) == 1 else ("If they are ids", "them")
         if self._can_exclude(names):
-            return f"{start}, pass {self._excluding(names)}, or drop {it} from {self.input_name}."
-        return f"{start}, drop {it} from {self.input_name}."
+            advice = "{start}, pass {setting}, or drop {it} from {X}."
+            return self._say(advice, start=start, setting=self._excluding(names), it=it)
+        return self._say("{start}, drop {it} from {X}.", start=start, it=it)
 
     def for_dominance(self, names: Sequence[Any]) -> str:
         if "scale" not in self._parameters:
             return "Unless that is meant, standardise the columns first."
         # Robust scaling leaves a column as it is if most of its values are equal.
         if self._first.scale != "standard":
-            return "Unless that is meant, pass " + self._setting("scale", '"standard"') + "."
+            setting = self._setting("scale", "standard")
+            return self._say("Unless that is meant, pass {setting}.", setting=setting)
         advice = "That is in spite of scaling, so look for outliers there"
         if self._can_exclude(names):
-            advice += f", or pass {self._excluding(names)}"
+            return self._say(advice + ", or pass {setting}.", setting=self._excluding(names))
         return advice + "."
 
     def for_heavy_cleaning(self, others: Sequence[Any]) -> str:
         """``others`` are the classes that lose rows but keep most of them."""
-        is_gentle = isinstance(self._steps[-1], TomekLinks)
+        advice: Any = Message("To choose how many stay, use {RandomUnderSampler}.")
+        gentler = " {TomekLinks} removes fewer."
         if len(self._steps) > 1:
-            advice = "To keep them, leave out the cleaning."
-            return advice if is_gentle else f"{advice} SMOTETomek removes fewer."
-        if others:
-            advice = f"To spare them, pass sampling_strategy={list(others)!r}."
-        else:
-            advice = "To choose how many stay, use RandomUnderSampler."
-        return advice if is_gentle else f"{advice} TomekLinks removes fewer."
+            advice = Message("To keep them, {how}.", how=_NO_CLEANING)
+            gentler = " {SMOTETomek} removes fewer."
+        elif others:
+            advice = Either(f"To spare them, pass sampling_strategy={list(others)!r}.", advice)
+        is_gentle = isinstance(self._steps[-1], TomekLinks)
+        return self._say("{advice}" + ("" if is_gentle else gentler), advice=advice)
 
     def for_kept_levels(self) -> str:
         if len(self._steps) > 1:
-            return "To keep each level's share, leave out the cleaning."
-        return "RandomUnderSampler keeps each level's share."
+            return self._say("To keep each level's share, {how}.", how=_NO_CLEANING)
+        return self._say("{RandomUnderSampler} keeps each level's share.")
 
     def for_new_levels(self) -> str:
         if self._votes:
@@ -83,59 +89,83 @@ class Advice:
         if len(self._steps) > 1:
             return self.for_kept_levels()
         if not self._first.traits.within_class:
-            return self.for_favoured_seeds
-        return self._instead_of_moving() or self.for_pulled_flags
+            return self._say("This method favours some seeds. {SMOTE} draws them evenly.")
+        return self._instead_of_moving() or self._say(
+            "Neighbours pull columns of 0 and 1 their way. {how}, so that a new row has its "
+            "seed's.",
+            how=Either(
+                "Give them all a category dtype, or name them all in exclude",
+                "Name them all in --categorical",
+            ),
+        )
 
     def for_one_hot(self, names: Sequence[Any]) -> str:
         if instead := self._instead_of_moving():
             return instead
-        if "categorical_features" in self._parameters:
-            return "List every column of each group in categorical_features."
         advice = "Resample before encoding, since a text or category column is kept whole."
-        if self._can_exclude(names):
+        if "categorical_features" in self._parameters:
+            advice = "List every column of each group in categorical_features."
+        elif self._can_exclude(names):
             advice += " Or name every column of each group in exclude, which copies the seed's."
-        return advice
+        method = ", and use {SMOTE}" if self._votes else ""
+        option = Message(
+            "Name every column of each group in {categorical_features}"
+            + method
+            + ", so that a new "
+            "row has its seed's."
+        )
+        return self._wording.text(Either(advice, option))
 
     def for_fractions(self) -> str:
-        if instead := self._instead_of_moving():
-            return instead
-        if self._table.names is None:
-            return "Round the new rows, or pass a frame that gives such a column an integer dtype."
         gaps = ' (in pandas, "Int64" allows gaps)' if self._first.missing == "keep" else ""
-        return f"Give such a column an integer dtype{gaps}, or a category dtype if it holds codes."
+        cast = f"Give such a column an integer dtype{gaps}, or a category dtype if it holds codes."
+        if self._table.names is None:
+            cast = "Round the new rows, or pass a frame that gives such a column an integer dtype."
+        store = (
+            "Store such a column as integers (in CSV, 12 and not 12.0), or name it in "
+            "--categorical if it holds codes."
+        )
+        return self._instead_of_moving() or self._wording.text(Either(cast, store))
 
     def for_unit_length(self, is_whole_row: bool) -> str:
         if instead := self._instead_of_moving():
             return instead
         if is_whole_row and self._parameters.get("metric") == "euclidean":
-            return "To keep it, pass " + self._setting("metric", '"cosine"') + "."
+            setting = self._setting("metric", "cosine")
+            return self._say("To keep it, pass {setting}.", setting=setting)
         return "Normalise the new ones after resampling."
 
     def for_overlap(self) -> str:
         if len(self._steps) > 1 or self._trial.copies_rows:
-            return "Check with compare() that resampling helps at all."
-        return (
-            "To remove most such rows, pass this sampler to SMOTEENN as smote=, and check the "
-            "gain with compare()."
-        )
+            return self._say("Check {check} that resampling helps at all.", check=_CHECK)
+        how = Either("pass this sampler to SMOTEENN as smote=", Message("use {SMOTEENN}"))
+        advice = "To remove most such rows, {how}, and check the gain {check}."
+        return self._say(advice, how=how, check=_CHECK)
 
     def _instead_of_voting(self) -> str:
-        step = " as the smote step" if len(self._steps) > 1 else ""
-        advice = (
-            "The vote on categories favours common levels. "
-            f"Use SMOTE{step}, in which a new row has its seed's categories"
-        )
+        step, frame = " as the smote step" if len(self._steps) > 1 else "", ""
         text = set(self._table.schema.text)
         if codes := [self._names[j] for j in self._table.schema.categories if j not in text]:
-            advice += f", on a frame that gives {columns_named(codes)} a category dtype"
-        return advice + "."
+            frame = f", on a frame that gives {columns_named(codes)} a category dtype"
+        return self._say(
+            "The vote on categories favours common levels. Use {SMOTE}{step}, in which a new row "
+            "has its seed's categories{frame}.",
+            step=Either(step),
+            frame=Either(frame),
+        )
 
     def _instead_of_moving(self) -> str | None:
         if self._parameters.get("shrinkage"):
             return "The noise does that. Pass shrinkage=None."
         if self._trial.centres is not None:
-            return 'A centre is a mean of rows. To keep real rows instead, pass voting="hard".'
+            how = Either('pass voting="hard"', Message("use {RandomUnderSampler}"))
+            return self._say(
+                "A centre is a mean of rows. To keep real rows instead, {how}.", how=how
+            )
         return None
+
+    def _say(self, template: str, **facts: Any) -> str:
+        return self._wording.text(Message(template, **facts))
 
     @functools.cached_property
     def _names(self) -> list[Any]:
@@ -150,20 +180,24 @@ class Advice:
         excluded = {*map(self._names.index, names), *self._table.schema.unmeasured}
         return "exclude" in self._parameters and len(excluded) < self._table.n_features
 
-    def _excluding(self, names: Sequence[Any]) -> str:
+    def _excluding(self, names: Sequence[Any]) -> Either:
         """The ``exclude`` that adds these columns to those that it has."""
         positions = sorted({*map(self._names.index, names), *self._table.schema.unmeasured})
         columns = [self._names[j] for j in positions]
         if all(isinstance(name, int) for name in columns) and columns != positions:
             # A whole number would be taken for a position.
-            return self._setting("exclude", f"X.columns.isin({columns})")
+            return self._setting("exclude", list(names), f"X.columns.isin({columns})")
         given = self._table.names or self._names
         chosen = [self._names[j] if isinstance(given[j], str) else j for j in positions]
-        return self._setting("exclude", repr(chosen))
+        return self._setting("exclude", list(names), repr(chosen))
 
-    def _setting(self, parameter: str, value: str) -> str:
+    def _setting(self, parameter: str, value: Any, code: str = "") -> Either:
+        """A text for a parameter, or another value with the ``code`` that gives it in Python."""
+        keyword = f"{parameter}={code}" if code else f'{parameter}="{value}"'
+        return Either(self._placed(keyword), Setting(parameter, value))
+
+    def _placed(self, code: str) -> str:
         """A keyword argument, and where it goes if the user has supplied steps of their own."""
-        code = f"{parameter}={value}"
         names = self._sampler.traits.steps
         supplied = [name for name in names if getattr(self._sampler, name) is not None]
         if not supplied:

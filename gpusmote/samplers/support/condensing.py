@@ -81,6 +81,8 @@ class Condenser(Cleaner):
         from sklearn.neighbors import KNeighborsClassifier
 
         target, given = problem.target, self.n_neighbors
+        if is_int(given):
+            problem.require_others(problem.count_of(problem.requested), "n_neighbors", given)
         classes = [around.rows_of([code]) for code in range(len(target.classes))]
         kept, self.estimators_ = classes.copy(), []
         for code in problem.requested:

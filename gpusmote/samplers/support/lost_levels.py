@@ -10,10 +10,15 @@ import numpy as np
 from gpusmote.core.plan import Plan
 from gpusmote.core.problem import Problem
 from gpusmote.core.warn import warn
+from gpusmote.errors import Message
 
 # A level is sizeable if it has this share of its class, and this many of the seeds that are used.
 _LEAST_SHARE, _FEWEST_SEEDS = 0.02, 10
 _NAMED_LEVELS = 3
+
+
+class LostLevelsWarning(UserWarning):
+    """A vote makes some levels much rarer among the new rows."""
 
 
 class _Loss(NamedTuple):
@@ -39,10 +44,13 @@ def warn_of_lost_levels(sampler: Any, problem: Problem, plan: Plan, advice: str)
         for before, after, code, row, position in losses[:_NAMED_LEVELS]
     ]
     more = f" (and {len(losses) - len(named)} more)" if len(losses) > len(named) else ""
-    warn(
-        f"{type(sampler).__name__}'s vote more than halves the share of some levels: "
-        f"{'; '.join(named)}{more}. {advice}"
+    message = Message(
+        "{method}'s vote more than halves the share of some levels: {levels}. {advice}",
+        method=type(sampler).__name__,
+        levels="; ".join(named) + more,
+        advice=advice,
     )
+    warn(LostLevelsWarning(message))
 
 
 def _losses(problem: Problem, plan: Plan) -> Iterator[_Loss]:
