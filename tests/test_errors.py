@@ -53,9 +53,9 @@ def test_an_error_has_its_row_and_column_as_data():
 
 
 def test_rows_are_renumbered_at_any_depth():
-    with pytest.raises(ValueError, match="gap in row 2400, column '{y} row 7,"):
-        with rows_numbered(2 * np.arange(2000)):
-            raise ValueError(MESSAGE)
+    with pytest.raises(ValueError) as caught, rows_numbered(2 * np.arange(2000)):
+        raise ValueError(MESSAGE)
+    assert "gap in row 2400, column '{y} row 7," in str(caught.value)
 
 
 def test_the_check_for_memory():
