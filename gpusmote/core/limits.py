@@ -1,4 +1,7 @@
-"""Refuses, before any heavy work, a job whose shape or size cannot be served."""
+"""Refuses, before any heavy work, a job whose shape or size cannot be served.
+
+The checks that every call makes compare sizes first, which spares a small call the rest.
+"""
 
 from __future__ import annotations
 
@@ -51,24 +54,18 @@ def check_room(table: Table, target: Table, n_rows: int) -> None:
     size = n_rows * (table.row_bytes() + target.row_bytes())
     if table.framework_allocates:  # CUDA does not report a framework's idle memory as free.
         return
-    check_memory(
-        size,
-        table.device.free_bytes(size),
-        table.device.name,
-        "The output would have {n_rows:,} rows and take",
-        "Ask for fewer rows in {sampling_strategy}{other}.",
-        n_rows=n_rows,
-        other=_OR_BATCHES,
-    )
+    if size > (free := table.device.free_bytes(size)):
+        what = "The output would have {n_rows:,} rows and take"
+        advice = "Ask for fewer rows in {sampling_strategy}{other}."
+        check_memory(size, free, table.device.name, what, advice, n_rows=n_rows, other=_OR_BATCHES)
 
 
 def check_neighbor_lists(n_rows: int, k: int) -> None:
     """Raise unless the host could hold ``k`` neighbours for each of ``n_rows``."""
     size = 16 * n_rows * k  # at the least: the lists as they are found, and as they are kept
-    what = "{k:,} neighbours for each of {n_rows:,} rows would take over"
-    check_memory(
-        size, host_memory(), "the host", what, "Ask for fewer neighbours.", k=k, n_rows=n_rows
-    )
+    if size > (free := host_memory()):
+        what = "{k:,} neighbours for each of {n_rows:,} rows would take over"
+        check_memory(size, free, "the host", what, "Ask for fewer neighbours.", k=k, n_rows=n_rows)
 
 
 def check_epoch(n_rows: int) -> None:

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("table", "small_batches")
 KILLED_WHILE_WRITING = """
 import os, sys, time
 from gpusmote.cli import main
-from gpusmote.io import parquet
+from gpusmote.io.columnar import parquet
 real = parquet.ParquetSink.write
 def write(self, table):
     real(self, table), self.finish(), self._file.flush()
