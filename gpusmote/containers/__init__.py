@@ -163,11 +163,15 @@ def _frame_table(data: Any, host: Device, role: str) -> Table | None:
 
         return DatasetTable(DatasetFrame(data, host))
     if is_instance(data, "datasets.arrow_dataset", "Column"):
-        from gpusmote.containers.frames.hugging_face import ColumnFrame, is_transformed
+        from gpusmote.containers.frames.hugging_face import (
+            ColumnFrame,
+            DatasetTable,
+            is_transformed,
+        )
 
         if is_transformed(data):
             return _list_table(list(data), host, role)
-        return FrameTable(ColumnFrame(data, host))
+        return DatasetTable(ColumnFrame(data, host))
     if is_instance(data, "datasets.dataset_dict", "DatasetDict"):
         raise TypeError(f"{role} is a DatasetDict. Pass one of its splits: {list(data)}.")
     if is_instance(data, "datasets.iterable_dataset", "IterableDataset"):

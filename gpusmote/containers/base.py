@@ -64,6 +64,8 @@ class RowSource(ABC):
     names: list[Any] | None = None
     #: Whether the one block is a SciPy CSR array with sorted indices.
     sparse = False
+    #: The columns that :meth:`marking_labels` found.
+    label_columns: Sequence[int] = ()
     #: For advice: the code that makes a table of a one-dimensional X, and numbers of text.
     as_one_column = "X.reshape(-1, 1)"
     as_floats = ".astype(float)"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,8 @@ class ResampledDataset(Dataset[Any]):
     """The output of an over-sampler as a map-style data set whose rows are made when fetched.
 
     In epoch 0, item ``i`` is row ``i`` of ``sampler.fit_resample(X, y)`` and its label. Numbers
-    come as tensors, on the device of their input.
+    come as tensors, on the device of their input. A row leaves out the columns that the sampler
+    excludes or takes for ids.
 
     Parameters
     ----------
@@ -35,7 +36,10 @@ class ResampledDataset(Dataset[Any]):
         As for ``fit_resample``. GPU data needs ``num_workers=0``.
     keys : pair of str, or None, default=None
         Makes each item a dict with these keys for the row and its label, as the Hugging Face
-        Trainer expects. If the first is None, each column of a table goes under its own name.
+        Trainer expects. If the first is None, each column of a table goes under its own name,
+        excluded ones too.
+    transform : callable or None, default=None
+        Applied to each row, original or new, after it is made. It does not see the label.
 
     Examples
     --------
@@ -48,16 +52,27 @@ class ResampledDataset(Dataset[Any]):
     ['features', 'labels']
     """
 
-    #: The default for pickles that were made before there were keys.
+    #: The defaults for pickles that were made before these parameters.
     _keys: Keys | None = None
+    transform: Callable[[Any], Any] | None = None
 
-    def __init__(self, sampler: OverSampler, X: Any, y: Any, keys: Keys | None = None) -> None:
+    def __init__(
+        self,
+        sampler: OverSampler,
+        X: Any,
+        y: Any,
+        keys: Keys | None = None,
+        *,
+        transform: Callable[[Any], Any] | None = None,
+    ) -> None:
         if not isinstance(sampler, OverSampler):
             raise TypeError(
                 f"ResampledDataset needs a gpusmote over-sampler; got {describe(sampler)}. "
                 "For a method that removes rows, put fit_resample's output in a TensorDataset."
             )
-        self._keys = _checked_keys(keys, X)
+        if transform is not None and not callable(transform):
+            raise TypeError(f"transform must be a function of one row; got {transform!r:.80}.")
+        self._keys, self.transform = _checked_keys(keys, X), transform
         # JAX would hang in a forked worker.
         X, y = (torch.from_dlpack(a) if is_instance(a, "jax", "Array") else a for a in (X, y))
         self._data = Resampled(sampler, X, y, sampler.random_state)
@@ -113,16 +128,19 @@ class ResampledDataset(Dataset[Any]):
         if len(outside):
             raise IndexError(f"Index {outside[0]} is out of range for {n:,} rows.")
         X, y = self._data.take(self.epoch, rows % n)
+        schema = self._data.tables()[0].schema
+        row_key, label_key = self._keys or ("", "")
         # The labels must not reach a model among its features.
-        labels, hidden = items.rows(y), items.label_names(X, y, self._data.label_columns)
+        hidden = items.label_names(X, y, schema.labels)
+        made = items.records(X, hidden) if row_key is None else items.features(X, schema, hidden)
+        if self.transform is not None:
+            made = list(map(self.transform, made))
+        pairs = zip(made, items.rows(y), strict=True)
         if self._keys is None:
-            return list(zip(items.rows(X, hidden), labels, strict=True))
-        row_key, label_key = self._keys
+            return list(pairs)
         if row_key is None:
-            records = items.records(X, hidden)
-        else:
-            records = [{row_key: row} for row in items.rows(X, hidden)]
-        return [row | {label_key: label} for row, label in zip(records, labels, strict=True)]
+            return [{**row, label_key: label} for row, label in pairs]
+        return [{row_key: row, label_key: label} for row, label in pairs]
 
 
 def _checked_keys(keys: Any, X: Any) -> Keys | None:

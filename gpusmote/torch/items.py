@@ -11,23 +11,45 @@ from scipy import sparse
 
 from gpusmote.containers import is_instance
 from gpusmote.devices.cuda import Cuda
+from gpusmote.schema import Schema
+from gpusmote.schema.levels import exact_array
 
 _NUMBER_KINDS = "biufc"
 _HUGGING_FACE = "datasets.arrow_dataset"
 
 
-def rows(batch: Any, hidden: Sequence[str] = ()) -> Sequence[Any]:
-    """The rows of a batch: tensors if it holds numbers, and otherwise Python objects.
+def features(batch: Any, schema: Schema, labels: Sequence[str]) -> Sequence[Any]:
+    """The rows of a batch of X, without the columns that are not measured."""
+    if is_instance(batch, _HUGGING_FACE, "Dataset"):
+        if batch.format["type"] == "custom":  # Only the user's transform knows what a row is.
+            return records(batch, labels)
+        hidden = {*labels, *(batch.column_names[position] for position in schema.unmeasured)}
+        shown = [name for name in batch.format["columns"] if name not in hidden]
+        return rows(batch.with_format("arrow")[:].select(shown))
+    if not schema.unmeasured:
+        return rows(batch)
+    return rows(_columns(batch, np.delete(np.arange(schema.n_columns), schema.unmeasured).tolist()))
 
-    A Hugging Face dataset gives the columns that its format shows, but for ``hidden``.
-    """
+
+def _columns(batch: Any, kept: list[int]) -> Any:
+    """Some columns of a table or a matrix. A row with more axes, such as an image, stays whole."""
+    if is_instance(batch, "pyarrow", "Table", "RecordBatch"):
+        return batch.select(kept)
+    if sparse.issparse(batch):
+        batch = batch.toarray()
+    elif isinstance(batch, list):
+        batch = np.array(batch, object)
+    if isinstance(batch, np.ndarray) and batch.dtype == object and batch.ndim == 2:
+        return exact_array(batch[:, kept])  # What is left may be nothing but numbers.
+    return getattr(batch, "iloc", batch)[:, kept] if len(batch.shape) == 2 else batch
+
+
+def rows(batch: Any) -> Sequence[Any]:
+    """The rows of a batch: tensors if it holds numbers, and otherwise Python objects."""
     if is_instance(batch, _HUGGING_FACE, "Column"):
         batch = batch.source.with_format("arrow")[:][batch.column_name]
     if is_instance(batch, _HUGGING_FACE, "Dataset"):
-        if batch.format["type"] == "custom":  # Only the user's transform knows what a row is.
-            return records(batch, hidden)
-        shown = [name for name in batch.format["columns"] if name not in hidden]
-        batch = batch.with_format("arrow")[:].select(shown)
+        return features(batch, Schema(batch.num_columns), ())
     if is_instance(batch, "cudf", "DataFrame") or is_instance(batch, "cudf", "Series"):
         batch = _from_cudf(batch)
     if is_instance(batch, "cupy", "ndarray"):

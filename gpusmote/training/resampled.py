@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -21,8 +21,6 @@ from gpusmote.training.blocks import MOST_BATCHES, Batch, Blocks, RowNumbers
 class Resampled:
     """Every epoch of one plan. It pickles, and opens its containers again where it arrives."""
 
-    #: The positions of the columns of X that are y itself.
-    label_columns: Sequence[int] = ()
     #: A pickle of 0.3.0 or before has none, but lists the columns that are not interpolated.
     _schema: Schema | None = None
     _tables: tuple[Table, Table] | None
@@ -36,9 +34,11 @@ class Resampled:
             with target.table.scope():
                 self._y_plan = target.plan_for_y(self.plan)
         self.X, self.y, self.shape, self.codes = X, y, table.shape, target.codes
-        self._schema, self.label_columns = table.schema, table.schema.labels
+        # Copies need no roles, and a container may have to read its columns to give them.
+        plain = Schema(table.n_features).without(labels=table.label_columns)
+        self._schema = plain if sampler.copies_rows else table.schema
         self.on_gpu = table.device.is_gpu or target.table.device.is_gpu
-        self._use(table, target.table)
+        self._use(table.with_schema(self._schema), target.table)
 
     def __getstate__(self) -> dict[str, Any]:
         shared = {"X": by_reference(self.X), "y": by_reference(self.y)}
@@ -95,5 +95,6 @@ class Resampled:
         if table.shape != self.shape or target.n_rows != table.n_rows:
             raise ValueError("X or y has changed its shape since the neighbours were found.")
         if self._schema is None:
-            self._schema = table.schema.without(vars(self)["_categorical"][0], self.label_columns)
+            copied, labels = vars(self)["_categorical"][0], vars(self).get("label_columns", ())
+            self._schema = table.schema.without(copied, labels)
         return self._use(table.with_schema(self._schema), target)

@@ -159,3 +159,15 @@ def test_a_sampler_from_another_package_is_named_by_it():
     namesake = type("SMOTE", (), {"fit_resample": None, "__module__": "imblearn.over_sampling"})
     with pytest.raises(TypeError, match=r"from imbalanced-learn.*Import SMOTE from gpusmote"):
         ResampledDataset(namesake(), X, y)
+
+
+@pytest.mark.parametrize("keys", [None, ("features", "labels")])
+def test_a_transform_gets_each_row_after_it_is_made_and_leaves_X_alone(keys):
+    given = torch.tensor(X)
+    data = ResampledDataset(SMOTE(random_state=0), given, y, keys, transform=torch.Tensor.square_)
+    (batch,) = DataLoader(data, 1000)
+    found, labels = batch.values() if keys else batch
+    np.testing.assert_equal([found.numpy(), labels.numpy()], [epoch(0)[0] ** 2, epoch(0)[1]])
+    np.testing.assert_array_equal(given, X)
+    with pytest.raises(TypeError, match="transform must be a function"):
+        ResampledDataset(SMOTE(), X, y, transform=[abs])

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from gpusmote import SMOTE, RandomOverSampler
 from tests.training.test_batches import X, joined, y
@@ -107,3 +108,24 @@ def test_booleans_and_nullable_numbers_of_a_frame_are_numbers(has_vectors):
     out, _ = sampler.fit_resample(frame, y)
     expected = np.column_stack([out["flag"], out["count"].astype(float), np.stack(out["x"])])
     assert_same(rows, expected.astype(np.float32))
+
+
+@pytest.mark.filterwarnings("ignore:Taken as ids by name")
+@pytest.mark.parametrize("exclude", [["label"], ["id", "label"]])
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_excluded_columns_and_ids_are_no_features(library, exclude):
+    columns = {"id": np.arange(len(y)), "first": X[:, 0], "label": y, "vector": lists(X[:, 1:])}
+    arguments = SMOTE(exclude=exclude, random_state=0), LIBRARIES[library](pa.table(columns)), y
+    assert_same(next(iter(DataLoader(ResampledDataset(*arguments), 1000)))[0], X_RES)
+    assert "id" in ResampledDataset(*arguments, keys=(None, "labels"))[0]
+
+
+@pytest.mark.parametrize(
+    "container",
+    [np.array, torch.tensor, sparse.coo_array, np.ndarray.tolist, lambda a: a.astype(object)],
+)
+def test_excluded_columns_of_a_matrix_are_no_features(container):
+    data = container(np.column_stack([y, X]))
+    dataset = ResampledDataset(SMOTE(exclude=[0], random_state=0), data, y)
+    expected, _ = SMOTE(random_state=0).fit_resample(X.astype(float), y)
+    assert_same(next(iter(DataLoader(dataset, 1000)))[0], expected)

@@ -12,6 +12,7 @@ from gpusmote import SMOTE, RandomOverSampler, RandomUnderSampler
 datasets = pytest.importorskip("datasets")
 
 N, D = 120, 4
+POOLS = []
 rng = np.random.default_rng(0)
 LABELS = rng.permutation([1] * 30 + [0] * (N - 30))
 BARE = (rng.normal(size=(N, D)) + LABELS[:, None]).astype(np.float32)
@@ -192,3 +193,25 @@ def test_a_target_that_is_generated_is_not_measured_and_its_column_follows_y(kin
         assert out.features == X.features and np.array_equal(stored(out, "embedding"), expected)
         assert np.array_equal(stored(out, "target"), y_expected)
         assert np.array_equal(y_out[:], y_expected)
+
+
+@pytest.mark.parametrize("kind", [RandomOverSampler, RandomUnderSampler])
+def test_the_random_samplers_only_select_the_rows_of_a_split(kind):
+    pa = pytest.importorskip("pyarrow")
+    columns = {"text": ["x" * 10_000] * N, "ids": [[7] * 2000] * N, "label": LABELS}
+    whole = datasets.concatenate_datasets([datasets.Dataset.from_dict(columns)] * 10)
+    X, sampler = whole.train_test_split(0.2, seed=0)["train"], kind(random_state=0)
+    # A proxy counts its own peak, and must outlive all that was allocated through it.
+    usual, counting = pa.default_memory_pool(), pa.proxy_memory_pool(pa.default_memory_pool())
+    POOLS.append(counting)
+    pa.set_memory_pool(counting)
+    try:
+        outputs = [sampler.fit_resample(rows, X["label"])[0] for rows in (X, X["text"])]
+        if kind is RandomOverSampler:
+            next(iter(sampler.batches(X, X["label"], 8)))
+    finally:
+        pa.set_memory_pool(usual)
+    assert counting.max_memory() < whole.data.nbytes / 100
+    sampler.fit_resample(X, X["label"])
+    assert outputs[0][:] == X[sampler.sample_indices_]
+    assert len(outputs[1]) == len(outputs[0])

@@ -111,10 +111,10 @@ class ArrowFrame(Frame):
         return storage(self._types[position])
 
     def as_vectors(self, position: int) -> VectorColumn | None:
-        return arrow_vectors(self._columns[position], self.device)
+        return arrow_vectors(self.column(position), self.device)
 
     def read(self, position: int) -> tuple[Array, Array | None]:
-        return read(self._columns[position], self.storages[position].kind)
+        return read(self.column(position), self.storages[position].kind)
 
     def write(self, position: int, values: Array) -> Any:
         return write(values, self._types[position])
@@ -127,7 +127,7 @@ class ArrowFrame(Frame):
         return pa.concat_arrays([*getattr(column, "chunks", [column]), extra]).take(rows)
 
     def rows_of(self, position: int, rows: Array) -> Any:
-        column = self._columns[position]
+        column = self.column(position)
         is_chunked = isinstance(column, pa.ChunkedArray)
         if not is_chunked or (column.num_chunks == 1 and self.storages[position].kind):
             return self.pick(column, rows)
@@ -152,7 +152,7 @@ class ArrowFrame(Frame):
         return columns[0]
 
     def codes(self, position: int) -> tuple[Array, int]:
-        return codes(self._columns[position])
+        return codes(self.column(position))
 
     def take(self, rows: np.ndarray) -> Any:
         is_whole = all(getattr(column, "num_chunks", 1) == 1 for column in self._columns)

@@ -16,7 +16,7 @@ from gpusmote.containers.base import Table
 from gpusmote.containers.frames.arrow import ArrowFrame, is_nested, storage
 from gpusmote.containers.frames.base import CATEGORY, Storage
 from gpusmote.containers.frames.table import FrameTable
-from gpusmote.containers.vectors.arrow import MOST_ITEMS
+from gpusmote.containers.vectors.arrow import MOST_ITEMS, arrow_vectors
 from gpusmote.containers.vectors.base import ListColumn
 from gpusmote.devices import Device
 from gpusmote.schema import Schema
@@ -56,13 +56,21 @@ def _host_labels(y: Table) -> np.ndarray:
 
 
 class DatasetFrame(ArrowFrame):
-    """The stored values are read, whatever the format. Output is in memory, with that format."""
+    """The stored values are read, whatever the format. Output has that format.
+
+    A shuffled dataset is a stored table and a list of row numbers. A column is copied into that
+    order only when it is read, and output that only repeats or drops rows is another such list.
+    """
 
     names: list[str]
     as_floats = ".cast_column(name, datasets.Value('float64'))"
 
     def __init__(self, dataset: Any, device: Device) -> None:
-        super().__init__(_stored_rows(dataset), device)
+        self._dataset, self._stored = dataset, dataset.with_format("arrow")
+        # `data` has only the first rows, which give the types.
+        super().__init__(self._stored[:_FIRST_ROWS], device)
+        self.shape = dataset.shape
+        self._read: dict[int, Any] = {}
         self._features, self._format, self._split = dataset.features, dataset.format, dataset.split
         self._credits = {
             name: getattr(dataset.info, name)
@@ -71,6 +79,12 @@ class DatasetFrame(ArrowFrame):
         shown = self.names if self._format["output_all_columns"] else self._format["columns"]
         #: The positions of the columns that the format hides.
         self.hidden = [p for p, name in enumerate(self.names) if name not in shown]
+
+    def column(self, position: int) -> Any:
+        if position not in self._read:
+            alone = self._stored.select_columns(self.names[position])
+            self._read[position] = _stored_rows(alone).column(0)
+        return self._read[position]
 
     def storage(self, position: int) -> Storage:
         is_labels = _holds_class_labels(self._features[self.names[position]])
@@ -85,13 +99,18 @@ class DatasetFrame(ArrowFrame):
             self._split,
             fingerprint=uuid.uuid4().hex[:16],
         )
+        return self._with_format(dataset)
+
+    def _with_format(self, dataset: Any) -> Any:
         shown = self._format["columns"]
         # Naming all columns would hide those that the user adds later.
         dataset.set_format(**self._format | {"columns": None if shown == self.names else shown})
         return dataset
 
     def take(self, rows: Any) -> Any:
-        return None  # Arrow's own rows would be no dataset.
+        if self._dataset.list_indexes():  # A dataset with a search index refuses to select.
+            return None
+        return self._with_format(self._dataset.select(rows, keep_in_memory=True))
 
 
 class ColumnFrame(DatasetFrame):
@@ -104,17 +123,22 @@ class ColumnFrame(DatasetFrame):
         while isinstance(dataset, datasets.Column):
             path.insert(0, dataset.column_name)
             dataset = dataset.source
-        values = _stored_rows(dataset.with_format("arrow").select_columns(path[0])).column(0)
-        values = pc.struct_field(values, path[1:]) if path[1:] else values
-        info = datasets.DatasetInfo(features=datasets.Features({self.name: column.features}))
-        alone = datasets.Dataset(pa.table({self.name: values}), info, fingerprint=uuid.uuid4().hex)
+        alone = dataset.with_format(None).select_columns(path[0])
+        if path[1:]:
+            table = pa.table({self.name: pc.struct_field(_stored_rows(alone).column(0), path[1:])})
+            info = datasets.DatasetInfo(features=datasets.Features({self.name: column.features}))
+            alone = datasets.Dataset(table, info, fingerprint=uuid.uuid4().hex)
         if self.name in dataset.format["columns"] or path[1:]:
             alone.set_format(dataset.format["type"], **dataset.format["format_kwargs"])
         super().__init__(alone, device)
-        self.shape = (len(values),)
+        self.shape = (len(alone),)
 
     def join(self, columns: list[Any]) -> Any:
         return datasets.Column(super().join(columns), self.name)
+
+    def take(self, rows: Any) -> Any:
+        selected = super().take(rows)
+        return None if selected is None else datasets.Column(selected, self.name)
 
 
 class DatasetTable(FrameTable):
@@ -124,27 +148,32 @@ class DatasetTable(FrameTable):
 
     @functools.cached_property
     def schema(self) -> Schema:
-        return super().schema.without(self.frame.hidden)
+        return super().schema.without(self.frame.hidden, self.label_columns)
 
     def marking_labels(self, y: Table) -> Self:
         """The labels are known by their values, since y is often a list or an array of them."""
         if self.n_features == 1:
             return self
-        labels = _host_labels(y)
-        found = [position for position in range(self.n_features) if self._holds(position, labels)]
-        return self.with_schema(self.schema.without(labels=found))
+        labels, marked = _host_labels(y), type(self)(self.frame)
+        marked.label_columns = [
+            position
+            for position, start in enumerate(self.frame.data.columns)
+            if self._equals(start, labels[: len(start)])
+            and self._equals(self.frame.column(position), labels)
+        ]
+        return marked
 
-    def _holds(self, position: int, labels: np.ndarray) -> bool:
-        column, vectors = self.frame.column(position), self.frame.vectors.get(position)
-        if labels.ndim == 2:
-            if vectors is None or vectors.fault or vectors.width != labels.shape[1]:
-                return False
-            return np.array_equal(vectors.values[0][np.arange(self.n_rows)], labels)
-        if is_nested(column.type):
+    def _equals(self, column: Any, labels: np.ndarray) -> bool:
+        if labels.ndim == 1:
+            return not is_nested(column.type) and np.array_equal(column.to_numpy(), labels)
+        vectors = arrow_vectors(column, self.device)
+        if vectors is None or vectors.fault or vectors.width != labels.shape[1]:
             return False
-        return all(
-            np.array_equal(column[:n].to_numpy(), labels[:n]) for n in (_FIRST_ROWS, self.n_rows)
-        )
+        return np.array_equal(vectors.values[0][np.arange(len(labels))], labels)
+
+    def _vector_bytes(self) -> int:
+        # Vectors that nothing has read will only be selected, which takes no room.
+        return super()._vector_bytes() if "vectors" in vars(self.frame) else 0
 
     def with_labels(self, output: Any, y: Any) -> Any:
         if not self.schema.labels:

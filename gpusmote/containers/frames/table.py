@@ -44,6 +44,8 @@ class FrameTable(Table):
         return Schema(self.n_features, self.names, listed, widths).by_type()
 
     def with_schema(self, schema: Schema) -> Self:
+        if schema is vars(self).get("schema"):
+            return self
         table = type(self)(self.frame)  # A copy would keep blocks that were read for other roles.
         table.schema = schema
         return table
