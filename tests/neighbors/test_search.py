@@ -100,6 +100,24 @@ def test_pools_searched_together_keep_their_own_scale_and_rows(engine):
             assert_array_equal(ids - pool[0], reference.nearest(base[: len(pool)], 5))
 
 
+@pytest.mark.parametrize("name", ["noise", "duplicates", "far clusters"])
+@pytest.mark.parametrize("d", [3, 20])
+def test_many_pools_of_all_sizes(name, d, engine):
+    rng = np.random.default_rng(0)
+    edges = np.append(0, rng.choice([2, 3, 7, 24, 25, 70], 60).cumsum())
+    X = reference.awkward(name, edges[-1], d)
+    pools = np.split(np.arange(len(X)), edges[1:-1])
+    found = index_of(X, engine).nearest([Request(pool[::2], pool, 5) for pool in pools])
+    for pool, ids in zip(pools, found, strict=True):
+        assert_array_equal(ids - pool[0], reference.nearest(X[pool], 5)[::2])
+
+
+def test_small_pools_cost_no_product_each(pairs):
+    X, pools = reference.awkward("noise", 3000, 20), np.arange(3000).reshape(-1, 10)
+    index_of(X).nearest([Request(pool, pool, 5) for pool in pools])
+    assert not pairs
+
+
 @pytest.mark.parametrize("name", ["adult", "mammography", "satimage"])
 def test_real_data(name, engine, shared_data):
     X, y = real_data.load(name, shared_data)

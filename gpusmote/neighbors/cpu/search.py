@@ -26,6 +26,7 @@ from gpusmote.neighbors.search.space import Space
 _TREE_DIMS, _MOST_TREE_COLUMNS = 6, 16
 _FEWEST_TREE_QUERIES = 100  # Building a tree costs as much as the products of about this many.
 _PROBES, _PROBE_NEIGHBORS, _PROBED_ROWS = 32, 12, 8192
+_SMALL_POOL = 24  # Measuring all pairs of this many rows costs what an engine spends on a pool.
 
 
 def suits_a_tree(space: Space, query: Query) -> bool:
@@ -68,6 +69,27 @@ class HostSearch(Search):
     def _group(self, engine: Engine, sample: np.ndarray) -> Groups | None:
         radius = np.sqrt(self._reach[sample])
         return groups_if_they_pay(GroupCentres, self.space, engine, self.query, sample, radius)
+
+    def _after_small_pools(self) -> Which:
+        """Many pools are scanned at once, since an engine takes Python's time for each."""
+        query = self.query
+        if query.one_pool or query.sizes.min() > _SMALL_POOL:
+            return super()._after_small_pools()
+        starts, stops = query.spans.repeat(np.diff(self._starts), axis=0).T
+        is_small = stops - starts <= _SMALL_POOL
+        small = np.flatnonzero(is_small)
+        # In order of size, a tile's pools need little padding.
+        small = small[(stops - starts)[small].astype(np.uint8).argsort(kind="stable")]
+
+        def scan(part: slice) -> None:
+            own = small[part]
+            ids = starts[own, None] + np.arange((stops[own] - starts[own]).max())
+            ids[ids >= stops[own, None]] = -1
+            exact = self.space.distances(query.rows[own], ids)
+            self.distances[own], self.ids[own] = self.device.smallest(exact, ids, query.k)
+
+        self.device.map(scan, self.device.slices(len(small), 2 * _SMALL_POOL), "exact scan")
+        return np.flatnonzero(~is_small)
 
     def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> np.ndarray:
         index = _array(which)

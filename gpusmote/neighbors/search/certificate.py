@@ -122,7 +122,9 @@ class Search(ABC):
         Each of the ``engines`` is more precise than the one before.
         """
         self.query, self._engines = self.query.on(self.device), engines
-        pending: Which = range(len(self.query.rows))
+        pending = self._after_small_pools()
+        if not len(pending):
+            return self.distances, self.ids
         now = self._trial() if self._needs_trial() else self._first_round()
         while now.method is Method.SHORTLIST:
             points = now.points or self._points(now.engine, self._rows_of(pending))
@@ -137,6 +139,10 @@ class Search(ABC):
         else:
             self._scan(pending)
         return self.distances, self.ids
+
+    def _after_small_pools(self) -> Which:
+        """Answer the queries of any pools that are too small for an engine; return the others."""
+        return range(len(self.query.rows))
 
     def _first_round(self) -> Round:
         engine = self._engines[0]
