@@ -168,7 +168,8 @@ def _add_input(command: argparse.ArgumentParser) -> None:
         help="no header is read or written; columns are 0, 1, ...",
     )
     add("--skip-lines", type=_count, default=0, metavar="N", help="leave out each file's first N")
-    add("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8", type=str.lower)
+    add("--separator", type=_separator, help="a character, or tab (default: found among , ; tab |)")
+    add("--encoding", type=_encoding, default="utf-8", help="such as cp1252 (default: utf-8)")
     add("--decimal", choices=["point", "comma"], help="the decimal mark, where it is ambiguous")
 
     add = command.add_argument_group("dates").add_argument
@@ -191,6 +192,21 @@ def _count(text: str) -> int:
     if not (text.isdecimal() and int(text) <= 10_000):
         raise argparse.ArgumentTypeError(f"must be a whole number up to 10000; got {text!r}")
     return int(text)
+
+
+def _separator(text: str) -> str:
+    character = "\t" if text.lower() in ("tab", r"\t") else text
+    if len(character) != 1 or not character.isascii() or character in '"\\\r\n\0':
+        raise argparse.ArgumentTypeError(f"must be one ASCII character, or tab; got {text!r}")
+    return character
+
+
+def _encoding(text: str) -> str:
+    try:
+        "a".encode(text)
+    except (LookupError, UnicodeError):
+        raise argparse.ArgumentTypeError(f"Python knows no text encoding {text!r}") from None
+    return text
 
 
 def _first_year(text: str) -> int:

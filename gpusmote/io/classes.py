@@ -13,6 +13,7 @@ from gpusmote.containers import as_table
 from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
 from gpusmote.io.columnar.parquet_types import storage
+from gpusmote.io.csv.cell_formats import present
 from gpusmote.io.notices import Refusal, progress
 from gpusmote.io.source import Source, fold
 
@@ -32,35 +33,39 @@ class Classes(NamedTuple):
 
 
 def read_classes(source: Source) -> Classes:
-    name, seen, parts, first_rows, start = source.roles.targets[0], None, [], [], 0
-    counts = np.zeros(MOST_CLASSES, np.int64)
+    """Each batch is coded by itself, and :class:`Labels` merges the batches' distinct labels."""
+    name, start = source.roles.targets[0], 0
+    distinct, batch_codes, counts, first_rows = [], [], [], []
     with progress("reading labels", source.n_rows) as count:
         for batch in source.batches([name]):
             values = _labels(source, batch, start)
-            known = values[:0] if seen is None else seen
-            # Arrow keeps values in the order in which it meets them, so no code changes.
-            seen = pa.chunked_array([known, values]).unique()
-            fresh = seen[len(known) :]
-            if len(seen) > MOST_CLASSES:
-                raise Refusal(
-                    f"the target {name!r} has over {MOST_CLASSES:,} distinct values, so it is "
-                    "not a column of classes; for a regression target, use --method smoter"
-                )
-            if len(fresh):
-                first_rows.append(start + pc.index_in(fresh, values).to_numpy().astype(np.int64))
-            parts.append(
-                pc.index_in(values, seen).to_numpy().astype(np.min_scalar_type(len(seen) - 1))
-            )
-            counts[: len(seen)] += np.bincount(parts[-1], minlength=len(seen))
+            found = values.unique()
+            _refuse_too_many(name, len(found))
+            codes = pc.index_in(values, found).to_numpy()
+            distinct.append(found)
+            batch_codes.append(codes.astype(np.min_scalar_type(len(found) - 1)))
+            counts.append(np.bincount(codes))
+            first_rows.append(start + pc.index_in(found, values).to_numpy().astype(np.int64))
             start += len(batch)
             count(len(batch))
-    assert seen is not None
-    if source.is_text and name not in source.roles.categorical:
-        _refuse_lookalikes(name, seen)
-    labels = Labels(as_table(seen, Cpu(), "y"), repeats=counts[: len(seen)])
-    order = labels.codes.argsort()
-    codes = np.concatenate([labels.codes.take(part) for part in parts])
-    return Classes(labels, codes, np.concatenate(first_rows)[order])
+    labels = Labels(as_table(pa.concat_arrays(distinct), Cpu(), "y"), np.concatenate(counts))
+    _refuse_too_many(name, len(labels.classes))
+    if name not in source.roles.categorical:
+        _refuse_misspelled(name, [c for c in labels.classes.tolist() if isinstance(c, str)])
+    recodings = np.split(
+        labels.codes, np.cumsum([len(found) for found in distinct[:-1]], dtype=int)
+    )
+    codes = np.concatenate(list(map(np.take, recodings, batch_codes)))
+    _, earliest = np.unique(labels.codes, return_index=True)
+    return Classes(labels, codes, np.concatenate(first_rows)[earliest])
+
+
+def _refuse_too_many(name: str, n_classes: int) -> None:
+    if n_classes > MOST_CLASSES:
+        raise Refusal(
+            f"the target {name!r} has over {MOST_CLASSES:,} distinct values, so it is not a column "
+            "of classes; for a regression target, use --method smoter"
+        )
 
 
 def _labels(source: Source, batch: pa.Table, start: int) -> Any:
@@ -93,10 +98,18 @@ def _labels(source: Source, batch: pa.Table, start: int) -> Any:
     return values
 
 
-def _refuse_lookalikes(name: str, labels: Any) -> None:
-    first: dict[str, Any] = {}
-    for label in labels.to_pylist():
-        if (other := first.setdefault(fold(str(label)), label)) != label:
+def _refuse_misspelled(name: str, labels: list[str]) -> None:
+    """Refuse text that says there is no label, or that differs from another only in spelling."""
+    first: dict[str, str] = {}
+    for label, value in zip(labels, present(pa.array(labels, pa.string())), strict=True):
+        is_sign = label == "-" and "+" in labels
+        if not (value.is_valid or is_sign):
+            raise Refusal(
+                f"the target {name!r} has {label!r}, which usually means that a row has no label. "
+                "Remove those rows, or name the target in --categorical if it is a class."
+            )
+        other = first.setdefault(fold(label).rstrip(".,;").strip("'\" "), label)
+        if other != label:
             raise Refusal(
                 f"the target {name!r} has both {other!r} and {label!r}. Spell them alike, or name "
                 "the target in --categorical if they are different classes."

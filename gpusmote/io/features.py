@@ -18,6 +18,8 @@ from gpusmote.io.source import Source
 from gpusmote.schema import assign_roles
 from gpusmote.schema.selection import select_columns
 
+_SPARK_VECTOR = ["type", "size", "indices", "values"]
+
 
 class FileFeatures:
     """X has the source's columns. Those in :attr:`copied` keep their stored cells."""
@@ -32,14 +34,14 @@ class FileFeatures:
         text = [self.names[i] for i in schema.text]
         #: The columns of equal-length lists of numbers.
         self.vectors = [self.names[i] for i in schema.widths]
-        if nested := [name for name in text if pa.types.is_nested(self._types[name])]:
-            raise Refusal(f"{listed(nested)} holds lists or records; name it in --exclude")
+        #: These can only be copied, as the random samplers copy every column.
+        self._records = [name for name in text if pa.types.is_nested(self._types[name])]
         if clash := [name for name in source.roles.numeric if name in text]:
             raise Refusal(f"--numeric names {listed(clash)}, which does not hold numbers")
         declared = set(source.roles.categorical).intersection(self.names)
         if clash := [name for name in self.vectors if name in declared]:
             raise Refusal(f"--categorical names {listed(clash)}, which holds vectors")
-        every = declared.union(text)
+        every = declared.union(text).difference(self._records)
         self.categories = [name for name in self.names if name in every]
         # A sampler knows these for categories, whatever they look like, by a dictionary type.
         self._encoded = {name for name in declared if not pa.types.is_dictionary(self._types[name])}
@@ -48,6 +50,7 @@ class FileFeatures:
         self._numbers = sorted(by_name - every)
 
     def as_input(self, stored: pa.Table) -> pa.Table:
+        self._refuse_records()
         features = stored.select(self.names)
         measured = self.source.measured(features)
         if measured is features and not self._encoded and not self._numbers:
@@ -58,6 +61,17 @@ class FileFeatures:
             columns[name] = pc.dictionary_encode(columns[name])
         metadata = {NUMBERS_KEY: json.dumps(self._numbers)}
         return pa.Table.from_arrays(list(columns.values()), list(columns), metadata=metadata)
+
+    def _refuse_records(self) -> None:
+        for name in self._records:
+            kind = self._types[name]
+            if pa.types.is_struct(kind) and [field.name for field in kind] == _SPARK_VECTOR:
+                raise Refusal(
+                    f"{name!r} holds Spark ML's vectors. In Spark, convert it with "
+                    "pyspark.ml.functions.vector_to_array; or name it in --exclude."
+                )
+        if self._records:
+            raise Refusal(f"{listed(self._records)} holds lists or records; name it in --exclude")
 
     def values(self, X: pa.Table) -> pa.Table:
         """The features of some rows that a sampler made, as the source's ``typed`` gives them."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import argparse
 import re
+from pathlib import Path
 
 from gpusmote.io.notices import Refusal, listed, say
 from gpusmote.io.sink import Sink
 from gpusmote.io.source import Source
 from gpusmote.io.storage.inputs import Inputs
-from gpusmote.io.storage.names import CSV, file_format, is_folder, place_of
+from gpusmote.io.storage.names import CSV, compression_of, file_format, is_folder, place_of
 from gpusmote.io.storage.staging import Staging
 
 
@@ -22,7 +23,7 @@ def open_source(
     if parts[0].format in CSV:
         from gpusmote.io.csv.source import CsvSource
 
-        source = CsvSource(name, parts, options, staging.scratch, verbatim=output_format == "csv")
+        source = CsvSource(name, parts, options, verbatim=output_format == "csv")
     elif parts[0].format == "npy":
         from gpusmote.io.npy import NpySource
 
@@ -57,11 +58,14 @@ def open_sink(options: argparse.Namespace, inputs: Inputs, staging: Staging) -> 
             "the output's name after it, or delete it if it is to be replaced."
         )
     folder = is_folder(options.output, place, given)
-    kind = file_format(place, (given or "parquet") if folder else given)
+    kind = file_format(place, given, "parquet" if folder else None)
     if given and given not in (kind, *inputs.formats):
         raise Refusal(
             f"--format is for a name with no known extension, but {place} is named as {kind}"
         )
+    compression = compression_of(place.name)
+    if compression and kind not in CSV and not folder:
+        raise Refusal(f"{place} is named as compressed, which only a CSV output can be")
     if folder and kind == "npy":
         raise Refusal(f"{place} is a folder, and a .npy output is a single file")
     if kind == "npy":
@@ -76,12 +80,12 @@ def open_sink(options: argparse.Namespace, inputs: Inputs, staging: Staging) -> 
         from gpusmote.io.columnar.parquet import ParquetSink
 
         return ParquetSink(staging, output, folder)
-    compressed = kind in CSV and place.name.lower().endswith(".gz")
-    file = staging.open(output, f"part-00000.{kind}{'.gz' * compressed}" if folder else "")
+    ending = Path(place.name).suffix.lower() if compression and kind in CSV else ""
+    file = staging.open(output, f"part-00000.{kind}{ending}" if folder else "")
     if kind in CSV:
         from gpusmote.io.csv.sink import CsvSink
 
-        return CsvSink(file, options, tabs=kind == "tsv", compressed=compressed)
+        return CsvSink(file, options, tabs=kind == "tsv", compression=compression)
     from gpusmote.io.columnar.ipc import IpcSink
 
     return IpcSink(file)

@@ -59,7 +59,7 @@ class Source(ABC):
     ids: Sequence[str] = ()
     #: Those that are categories because of their names.
     codes: Sequence[str] = ()
-    #: Whether labels were typed by someone, and so may be mistyped.
+    #: Whether cells are text, in which the spaces around a label do not count.
     is_text = False
     #: All rows, if they make only one batch, which is then read only once.
     _whole: pa.Table | None = None

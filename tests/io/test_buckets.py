@@ -1,9 +1,12 @@
-"""Inputs and outputs in a mock S3 server on loopback. Nothing here reaches any other address."""
+"""Inputs and outputs in S3 servers on loopback. Nothing here reaches any other address."""
 
+import collections
 import contextlib
 import io
 import os
+import re
 import select
+import shutil
 import signal
 import socket
 import socketserver
@@ -17,7 +20,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.bucket import mock_s3
+from benchmarks.bucket import mock_s3, seaweed_s3
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -25,9 +28,11 @@ csv = pytest.importorskip("pyarrow.csv")
 pytest.importorskip("moto")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def client():
-    with mock_s3() as made:
+@pytest.fixture(scope="module", autouse=True, params=["moto", "SeaweedFS"])
+def client(request):
+    if request.param == "SeaweedFS" and not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS's weed on the PATH")
+    with mock_s3() if request.param == "moto" else seaweed_s3() as made:
         yield made
 
 
@@ -63,22 +68,29 @@ def bucket(client, table, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def relay(client, monkeypatch):
-    """Stands before the server, and drops each request for which ``relay.drops`` is true."""
+    """Stands before the server. ``relay.drops`` and ``relay.denies`` choose requests to fail."""
     port = int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])
 
     def forward(caller, *_):
-        """The server takes one request on each connection."""
+        """The server is asked to take one request on each connection."""
         start = caller.recv(1 << 16)
-        if server.drops(start.partition(b" HTTP/")[0].decode()):
+        request = start.partition(b" HTTP/")[0].decode()
+        if server.drops(request):
+            return
+        if server.denies(request):
+            caller.sendall(b"HTTP/1.0 %b\r\nContent-Length: 0\r\n\r\n" % server.denial)
+            while caller.recv(1 << 20):
+                pass
             return
         with socket.create_connection(("127.0.0.1", port)) as store, contextlib.suppress(OSError):
-            store.sendall(start)
+            store.sendall(start.replace(b"\r\n", b"\r\nConnection: close\r\n", 1))
             other = {caller: store, store: caller}
             while data := (ready := select.select(other, [], [])[0][0]).recv(1 << 20):
                 other[ready].sendall(data)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), forward) as server:
-        server.drops = lambda request: False
+        server.drops = server.denies = lambda request: False
+        server.denial = b"403 Forbidden"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_address[1]}")
         yield server
@@ -111,6 +123,7 @@ def test_a_folder_of_csv_with_partitions(resample, bucket, table, name):
         with pa.output_stream(path := f"rows/year={year}/0.csv.gz") as file:
             csv.write_csv(rows, file)
         bucket[path] = Path(path).read_bytes()
+    bucket["rows/year=2023_$folder$"] = bucket["rows_$folder$"] = b""
     bucket["rows/_SUCCESS"] = bucket["rows-old/0.csv"] = b""
     resample("rows", "local.parquet")
     resample(f"{bucket.url}/{name}", "remote.parquet")
@@ -134,27 +147,118 @@ def test_report(command, bucket):
     assert b"</html>" in bucket["pages/a.html"]
 
 
-def test_a_folder_is_marked_last_and_replaced_whole(
-    resample, refused, bucket, relay, small_batches, monkeypatch
-):
+def versions(bucket):
+    """The parts in the folder "out", in order, for each version that has all of its parts."""
+    found = collections.defaultdict(list)
+    for key, data in sorted(bucket.contents("out/part").items()):
+        found[key.partition("-of-")[2]].append(data)
+    return [parts for ending, parts in found.items() if len(parts) == int(ending[:5])]
+
+
+@pytest.fixture
+def overwrite(resample, bucket, relay, small_batches, monkeypatch):
+    """Writes a folder of several parts. Gives the arguments that replace it, and both versions."""
     monkeypatch.setattr("gpusmote.io.columnar.parquet.PART_BYTES", 12_000)
-    requests, out = [], f"{bucket.url}/out/"
-    relay.drops = requests.append
-    resample("in.parquet", out)
-    older = bucket.contents("out")
-    assert len(older) > 2
-    assert requests[-1] == f"PUT /{bucket.name}/out/_SUCCESS"
-    assert "--overwrite" in refused("in.parquet", out)
+    parts = []
+    for seed in (1, 0):
+        resample("in.parquet", f"{seed}/", f"--seed={seed}")
+        parts.insert(0, [path.read_bytes() for path in sorted(Path(str(seed)).iterdir())])
+    resample("in.parquet", f"{bucket.url}/out/")
+    assert len(parts[0]) > 1
+    assert versions(bucket) == [parts[0]]
+    return ["in.parquet", f"{bucket.url}/out/", "--overwrite", "--seed=1"], *parts
 
-    relay.drops = lambda request: request.startswith("PUT") and "00001" in request
-    assert out in refused("in.parquet", out, "--overwrite")
-    assert bucket.contents("out") == older
 
+def changes(request):
+    """Arrow's empty objects for folders do not count."""
+    return request.startswith(("PUT", "POST", "DELETE")) and not request.endswith("/")
+
+
+def test_a_kill_at_any_step_leaves_a_whole_version(resample, command, bucket, relay, overwrite):
+    arguments, older, newer = overwrite
+    states = []
+
+    def record(request):
+        if changes(request):
+            assert versions(bucket)[:1] in ([older], [newer])
+            states.append(bucket.contents("out"))
+
+    relay.drops = record
+    resample(*arguments)
     relay.drops = lambda request: False
-    for place in (out, "local/"):
-        resample("in.parquet", place, "--overwrite", "--only-new", "--strategy=30=50")
-    part = Path("local/part-00000.parquet").read_bytes()
-    assert bucket.contents("out") == {"out/_SUCCESS": b"", "out/part-00000.parquet": part}
+    assert len(states) == len(older) + len(newer) + 2  # so nothing was copied
+    assert versions(bucket) == [newer]
+    assert len(bucket.contents("out")) == len(newer) + 1
+    for state in [*states, bucket.contents("out")]:
+        killed = Bucket(bucket.client)
+        for key, data in state.items():
+            killed[key] = data
+        is_one_version = [data for key, data in sorted(state.items()) if data] in (older, newer)
+        assert is_one_version or "out/_SUCCESS" not in state
+        for name in ("out", "out/*.parquet"):
+            said = command(
+                "resample", f"{killed.url}/{name}", "a.arrow", "--target=label", "--overwrite"
+            )
+            assert said.status == (0 if is_one_version else 1)
+        if not is_one_version:
+            whole = re.search(r"half written.* as '(.*?)'", said.err)[1]
+            assert resample(whole, "a.arrow", "--overwrite", "--json").summary["rows"]["read"] > 600
+        resample("in.parquet", f"{killed.url}/out/", "--overwrite")
+        assert versions(killed) == [older]
+        assert len(killed.contents("out")) == len(older) + 1
+
+
+def test_a_failure_at_any_step_leaves_a_whole_version(resample, refused, bucket, relay, overwrite):
+    arguments, older, newer = overwrite
+    for step in range(len(older) + len(newer) + 2):
+        before, seen = bucket.contents("out"), {}
+        relay.denies = lambda r, s=seen, n=step: changes(r) and s.setdefault(r, len(s)) == n
+        error = refused(*arguments)
+        relay.denies = lambda request: False
+        assert "AWS_ACCESS_KEY_ID" in error
+        if step <= len(newer):
+            assert bucket.contents("out") == before
+        else:
+            assert newer in versions(bucket)
+            assert "out/_SUCCESS" not in bucket.contents("out")
+            assert "--overwrite" in error
+            resample(*arguments, "--seed=0")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize(
+    ("request_", "status"), [("PUT .*part-00001", 143), ("DELETE .*part-00000", 0)]
+)
+def test_a_stop_leaves_one_version(bucket, relay, overwrite, request_, status):
+    arguments, older, newer = overwrite
+    script = (
+        "from gpusmote import cli; from gpusmote.io import source;"
+        "from gpusmote.io.columnar import parquet;"
+        "source.BATCH_BYTES, parquet.PART_BYTES = 2000, 12_000; raise SystemExit(cli.main())"
+    )
+    command = [sys.executable, "-c", script, "resample", *arguments, "--target=label"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as child:
+        relay.drops = lambda request: re.match(request_, request) and child.terminate()
+    assert child.returncode == status
+    assert versions(bucket) == [older if status else newer]
+    assert len(bucket.contents("out")) == len(versions(bucket)[0]) + 1
+
+
+def test_a_folder_that_lacks_a_part_is_no_input(refused, bucket, overwrite):
+    assert "--overwrite" in refused("in.parquet", f"{bucket.url}/out/")
+    bucket.client.delete_object(Bucket=bucket.name, Key=max(bucket.contents("out/part")))
+    assert "half written" in refused(f"{bucket.url}/out", "a.csv")
+    bucket["old/part-00001.parquet"] = bucket["old/.gpusmote-1f-part-00000.parquet"] = b"PAR1"
+    assert "half written" in refused(f"{bucket.url}/old", "a.csv")
+
+
+def test_a_refusal_names_the_likely_setting(refused, bucket, relay, monkeypatch):
+    relay.denies = lambda request: True
+    assert "Check AWS_ACCESS_KEY_ID" in refused(f"{bucket.url}/in.parquet", "out.csv")
+    relay.denial = b"400 Bad Request"
+    assert "Check AWS_REGION" in refused(f"{bucket.url}/in.parquet", "out.csv")
+    relay.drops = lambda request: True
+    assert "Check AWS_ENDPOINT_URL" in refused(f"{bucket.url}/in.parquet", "out.csv")
 
 
 @pytest.mark.parametrize(
@@ -171,6 +275,9 @@ def test_a_folder_is_marked_last_and_replaced_whole(
         ("{}/in.parquet", "{}x/out.csv", [], "the bucket {}x does not exist"),
         ("{}/in.parquet", "{}/out.csv", ["--k=50"], "Lower --k"),
         ("s3:///in.parquet", "out.csv", [], "bucket's name"),
+        ("gs://b/in.parquet", "out.csv", [], "gcloud storage cp"),
+        ("in.parquet", "az://b/out.parquet", [], "azcopy"),
+        ("https://127.0.0.1/in.parquet", "out.csv", [], "curl"),
         ("ftp://127.0.0.1/in.parquet", "out.csv", [], "s3://BUCKET/KEY"),
     ],
 )
@@ -256,7 +363,7 @@ def test_a_lost_piece_leaves_the_older_object(refused, bucket, relay, large, mon
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_a_stop_during_an_upload_publishes_nothing(command, bucket, relay, large):
     script = (
-        "from gpusmote import cli; from gpusmote.io import buckets;"
+        "from gpusmote import cli; from gpusmote.io.storage import buckets;"
         "buckets._CHUNK_BYTES = 11 << 20; raise SystemExit(cli.main())"
     )
     arguments = [sys.executable, "-c", script, "resample", "X.npy", f"{bucket.url}/out.npy", *large]

@@ -2,9 +2,7 @@
 
 import csv
 import datetime
-import gc
 import io
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +60,11 @@ FORMS = {
     "spaces after commas": CLEAN.replace(",", ", "),
     "tabs": text("\t"),
     "all quoted": text(quoting=csv.QUOTE_ALL),
+    "quoted, with semicolons": text(";", csv.QUOTE_ALL),
+    "quoted, with tabs": text("\t", csv.QUOTE_ALL),
+    "quoted, with bars and a title": "\ufeffExport\n" + text("|", csv.QUOTE_ALL),
+    "quoted, with spaces": text(quoting=csv.QUOTE_ALL).replace(",", ", "),
+    "CR": CLEAN.replace("\n", "\r"),
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CRLF among LF": CLEAN.replace("yes\n", "yes\r\n"),
@@ -104,22 +107,95 @@ def test_original_lines_come_out_as_they_were(resample, form):
     assert Path("out.csv").read_bytes().startswith(FORMS[form].encode())
 
 
-def test_mixed_line_ends_leave_cells_alone_and_no_copy(resample, tmp_path, monkeypatch):
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+def test_mixed_line_ends_leave_cells_alone(resample):
     notes = ['"a\r\nb"', '5" disk', '"""c""\r\n""\nd"', '""', ""]
     lines = ["n,label,v", *(f"{i},{int(i % 3 == 0)},{notes[i % 5]}" for i in range(30))]
     resample(save("".join(f"{line}\n" for line in lines)), "clean.csv")
     mixed = "".join(line + ["\n", "\r\n"][i % 2] for i, line in enumerate(lines))
     resample(save(mixed.encode("utf-16")), "out.csv", "--encoding=utf-16")
     assert Path("out.csv").read_bytes() == Path("clean.csv").read_bytes()
-    gc.collect()
-    assert not list(scratch.iterdir())
 
 
-def test_names_like_those_that_duckdb_makes_up(resample):
-    resample(save("column0,label\n" + "".join(f"{i},{i // 20}\n" for i in range(30))), "out.csv")
-    assert read("out.csv")[0] == ["column0", "label"]
+@pytest.mark.parametrize("seed", range(8))
+def test_any_cells_that_python_writes_are_read(resample, small_batches, seed):
+    rng, separator = np.random.default_rng(seed), ",;\t|"[seed % 4]
+    notes = ["x" + "".join(rng.choice([*'ab ,;|\t"\\\r\né'], 12)) for _ in range(300)]
+    with open("in.csv", "w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, delimiter=separator, quoting=seed // 4)
+        writer.writerow(["n", "label", "v"])
+        writer.writerows([i, i % 3 // 2, note] for i, note in enumerate(notes))
+    resample("in.csv", "out.parquet", "--exclude=v")
+    assert pq.read_table("out.parquet")["v"][:300].to_pylist() == notes
+
+
+def test_quotes_as_spark_escapes_them(resample, small_batches):
+    cells = {r"C:\data": r"C:\data", r'"a,\\b"': r"a,\b", r'"say \"hi\", 5\""': 'say "hi", 5"'}
+    written = [cell for cell in cells for _ in range(200)]
+    lines = (f"{i},{cell},{i % 3 // 2}\n" for i, cell in enumerate(written))
+    resample(save("n,v,label\n" + "".join(lines)), "out.csv")
+    assert [row[1] for row in read("out.csv")[1:601]] == [cells[cell] for cell in written]
+
+
+@pytest.mark.parametrize("separator", [":", " ", "^"])
+def test_another_separator(resample, refused, separator):
+    assert "--separator" in refused(save(text(separator)), "out.csv")
+    resample("in.csv", "out.csv", "--separator", separator)
+    assert Path("out.csv").read_text().startswith(text(separator))
+
+
+@pytest.mark.parametrize("row", ["{0},5;1,5;2,5;{1}", '{0},"a;b",2,{1}', "{0},a|b,2.5,{1}"])
+def test_the_separator_with_no_header(resample, row):
+    lines = "".join(row.format(i, i % 3 // 2) + "\n" for i in range(30))
+    resample(save(lines), "out.parquet", "--no-header", "--target=3")
+    assert pq.read_table("out.parquet").shape == (40, 4)
+
+
+@pytest.mark.parametrize(
+    ("ending", "codec"), [("gz", "gzip"), ("bz2", "bz2"), ("ZST", "zstd"), ("lz4", "lz4")]
+)
+def test_compression(resample, ending, codec):
+    pa = pytest.importorskip("pyarrow")
+    with pa.output_stream(f"in.csv.{ending}", codec) as file:
+        file.write(CLEAN.encode())
+    resample(f"in.csv.{ending}", f"out.csv.{ending}")
+    resample(save(CLEAN), "out.csv")
+    assert pa.input_stream(f"out.csv.{ending}", codec).read() == Path("out.csv").read_bytes()
+
+
+@pytest.mark.parametrize("output", ["out.parquet.gz", "out.csv.zip", "out.xlsx"])
+def test_an_output_is_never_named_as_what_it_is_not(refused, output):
+    assert output in refused(save(CLEAN), output)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.xlsx", "PK", "read_excel"),
+        ("a.csv.zip", "PK", "Unpack"),
+        ("a.jsonl.gz", "", "JSON Lines"),
+        ("a.csv", '{"a": 1, "label": 0}\n', "JSON Lines"),
+        ("a.arff", "", "ARFF"),
+        ("a.dat", "% iris\n@RELATION iris\n", "KEEL"),
+        ("a9a", "-1 3:1 11:0.5\n", "LIBSVM"),
+    ],
+)
+def test_other_formats_are_refused_by_name(refused, name, content, cause):
+    assert cause in refused(save(content, name), "out.csv")
+
+
+@pytest.mark.parametrize("label", ["NA", "?", "yes.", "'yes'"])
+@pytest.mark.parametrize("source", ["in.csv", "in.parquet"])
+def test_a_doubtful_label_is_named_until_settled(resample, refused, label, source):
+    save(CLEAN.replace("no\n", f"{label}\n", 7))
+    resample("in.csv", "in.parquet", "--categorical=label", "--method=random-over")
+    assert repr(label) in refused(source, "out.csv")
+    summary = resample(source, "out.csv", "--categorical=label,zip", "--json").summary
+    assert summary["counts"]["after"] == {label: 13, "yes": 13, "no": 13}
+
+
+def test_plus_and_minus_are_classes(resample):
+    source = save(CLEAN.replace("yes\n", "+\n").replace("no\n", "-\n"))
+    assert resample(source, "out.csv", "--json").summary["counts"]["after"] == {"+": 20, "-": 20}
 
 
 def test_only_the_last_extension_means_tabs(resample):
@@ -246,7 +322,7 @@ def test_the_last_row_counts_as_much_as_the_first(resample, refused):
         (CLEAN + ",1234.5,,,,\n", "data row 31 has no label"),
         (CLEAN.replace("yes\n", "yes\r\n") + "1,2,3,4,5,no,7\n", "line 32"),
         (CLEAN.replace("yes\n", "yes\r\n") + '1,2,3,4,5,"no\n1,2,3,4,5,no\n', "line 32"),
-        (CLEAN.replace("\n", "\n" + " \n" * 10_000, 1) + "1,2\n", "Number of Columns"),
+        (CLEAN.replace("\n", "\n" + " \n" * 10_000, 1) + "1,2\n", "line 10,032"),
         (CLEAN.replace("pay", "age"), "more than one column named 'age'"),
         (CLEAN.replace("yes", "Yes", 1), "both 'Yes' and 'yes'"),
         (CLEAN.replace("yes", "sí").encode("latin-1"), "--encoding"),
@@ -258,7 +334,7 @@ def test_faults_are_named(refused, content, cause):
     assert cause in refused(save(content), "out.csv")
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1", "cp1252", "mac_roman", "UTF-32", "gbk"])
 def test_encodings(resample, encoding):
     content = CLEAN.replace("yes", "sí")
     resample(save(content.encode(encoding)), "out.csv", "--encoding", encoding)

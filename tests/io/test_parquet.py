@@ -1,5 +1,6 @@
 """A Parquet input's rows and types reach the output as they are, or the run stops."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -113,3 +114,32 @@ def test_counts_of_time_are_never_written_bare(refused, table, kind):
     out = pd.read_parquet("out.parquet")["v"]
     assert out[:300].equals(frame["v"])
     assert out.between(values[0], values[-1]).all()
+
+
+def test_only_metadata_that_stays_true_is_kept(resample, table):
+    features = {"a": {"dtype": "float64", "_type": "Value"}}
+    metadata = {
+        "org.apache.spark.sql.parquet.row.metadata": '{"type": "struct", "fields": []}',
+        "parquet.avro.schema": "{}",
+        "huggingface": json.dumps({"info": {"features": features}, "fingerprint": "old"}),
+    }
+    pq.write_table(table.replace_schema_metadata(metadata), "in.parquet")
+    resample("in.parquet", "out.parquet", "--provenance")
+    kept = pq.read_metadata("out.parquet").metadata
+    assert kept.keys() == {b"ARROW:schema", b"huggingface"}
+    assert json.loads(kept[b"huggingface"]) == {"info": {"features": features}}
+
+
+@pytest.mark.parametrize("method", ["random-over", "random-under"])
+def test_random_samplers_copy_lists_and_records(resample, refused, table, method):
+    vector = {"type": 1, "size": None, "indices": None, "values": [1.0]}
+    cells = {"tags": lambda i: ["a"] * (i % 3), "n": lambda i: [i] * (i % 3), "v": lambda i: vector}
+    for name, cell in cells.items():
+        table = table.append_column(name, pa.array(map(cell, range(300))))
+    pq.write_table(table, "in.parquet")
+    assert "vector_to_array" in refused("in.parquet", "out.parquet", "--exclude=n")
+    resample("in.parquet", "out.parquet", "--method", method, "--provenance")
+    out = pq.read_table("out.parquet")
+    assert (
+        out.select(table.column_names).to_pylist() == table.take(out["gpusmote_seed"]).to_pylist()
+    )

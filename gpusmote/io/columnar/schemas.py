@@ -15,6 +15,10 @@ from gpusmote.io.notices import Refusal, say
 from gpusmote.io.source import refuse_other_columns, refuse_repeats
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+#: Metadata that more rows or columns leave true: a frame's ``attrs``, and GeoParquet's. Any other
+#: may be stale, as Spark's list of columns is, by which Spark would overlook those that we add.
+_LASTING_KEYS = b"PANDAS_ATTRS", b"geo"
+_HUGGING_FACE = b"huggingface"
 _EXTENSION_KEYS = b"ARROW:extension:name", b"ARROW:extension:metadata"
 
 
@@ -137,10 +141,15 @@ def _is_text(dtype: pa.DataType) -> bool:
 def _metadata(
     fields: list[pa.Field], schemas: Sequence[pa.Schema], index: list[str]
 ) -> dict[bytes, Any] | None:
-    """The first part's metadata, in which pandas' account is true of the merged columns."""
+    """The first part's metadata that stays true, with pandas' account of the merged columns."""
+    first = schemas[0].metadata or {}
+    kept = {key: value for key, value in first.items() if key in _LASTING_KEYS}
+    if _HUGGING_FACE in first:  # Its other entries, such as a fingerprint, describe the rows.
+        features = json.loads(first[_HUGGING_FACE]).get("info", {}).get("features")
+        kept[_HUGGING_FACE] = json.dumps({"info": {"features": features}})
     accounts = [(schema, about) for schema in schemas if (about := schema.pandas_metadata)]
     if not accounts:
-        return schemas[0].metadata
+        return kept or None
     types, described = {field.name: field.type for field in fields}, {}
     for schema, about in reversed(accounts):
         stored = dict(zip(schema.names, schema.types, strict=True))
@@ -152,4 +161,4 @@ def _metadata(
     unknown = {"pandas_type": "object", "numpy_type": "object", "metadata": None}
     columns = [described.get(name, {"name": name, "field_name": name} | unknown) for name in types]
     about = accounts[0][1] | {"columns": columns, "index_columns": index}
-    return (schemas[0].metadata or {}) | {b"pandas": json.dumps(about)}
+    return kept | {b"pandas": json.dumps(about)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import re
 import uuid
 from typing import Any, BinaryIO
@@ -25,16 +26,30 @@ _SIGNED_NUMBER = r"(?i)^\s*[-+]([\d.,]+e[-+]?\d+|inf|infinity|nan)\s*$"
 _EXTENSIONS = (UUID, JSON, "arrow.bool8")
 
 
+class _LeftOpen(io.RawIOBase):
+    """Lets a compressor be closed without its file, which has yet to get its name."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        return self._file.write(data)
+
+
 class CsvSink(Sink):
     """From CSV it keeps the cells, the separator and a byte-order mark."""
 
     format = "csv"
 
     def __init__(
-        self, file: BinaryIO, options: argparse.Namespace, tabs: bool, compressed: bool
+        self, file: BinaryIO, options: argparse.Namespace, tabs: bool, compression: str | None
     ) -> None:
-        self._file, self._formulas, self._has_header = file, options.formulas, not options.no_header
-        self._tabs, self._compressed = tabs, compressed
+        self._formulas, self._has_header = options.formulas, not options.no_header
+        self._tabs = tabs
+        self._stream = pa.output_stream(_LeftOpen(file), compression)
 
     def start(self, source: Source, schema: pa.Schema) -> None:
         header, self._separator, mark = schema.names, ",", ""
@@ -55,11 +70,11 @@ class CsvSink(Sink):
             if not _has_text(field):
                 kind = extension_name(field) or field.type
                 raise Refusal(f"CSV cannot hold {field.name!r}, of type {kind}; write Parquet")
-        self._put(mark.encode())
+        self._stream.write(mark.encode())
         if self._has_header:
             names = pa.array([name or None for name in header], pa.string())
             cells = self._quoted(self._inert(names, "the header")).to_pylist()
-            self._put(f"{self._separator.join(cells)}\n".encode())
+            self._stream.write(f"{self._separator.join(cells)}\n".encode())
 
     def write(self, table: pa.Table) -> None:
         cells = []
@@ -69,10 +84,10 @@ class CsvSink(Sink):
                 self._quoted(self._inert(text, f"column {name!r}") if name in self._text else text)
             )
         cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
-        self._put(_characters(pc.binary_join_element_wise(*cells, self._separator)))
+        self._stream.write(_characters(pc.binary_join_element_wise(*cells, self._separator)))
 
-    def _put(self, data: Any) -> None:
-        self._file.write(pa.compress(data, "gzip") if self._compressed else data)
+    def close(self) -> None:
+        self._stream.close()
 
     def _inert(self, text: Any, place: str) -> Any:
         """The text, under the policy for formulas."""

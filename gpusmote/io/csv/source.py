@@ -5,16 +5,15 @@ from __future__ import annotations
 import argparse
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.io.csv.cell_formats import TEXT, CellFormat, DateOptions, Number
 from gpusmote.io.csv.copied import needing_text
-from gpusmote.io.csv.file import CsvFile, EmptyFile, Unsplit
+from gpusmote.io.csv.file import CsvFile, EmptyFile, UsesBackslashes
 from gpusmote.io.csv.survey import ColumnSurvey
 from gpusmote.io.digit_dates import find_digit_dates
 from gpusmote.io.notices import Refusal, progress, say
@@ -35,31 +34,28 @@ class CsvSource(Source):
     is_text = True
 
     def __init__(
-        self,
-        name: str,
-        parts: list[Part],
-        options: argparse.Namespace,
-        scratch: Callable[[], Path],
-        verbatim: bool,
+        self, name: str, parts: list[Part], options: argparse.Namespace, verbatim: bool
     ) -> None:
         self.name = name
         #: Whether the target holds numbers, and so may not fall back on being text.
         self._needs_numbers = options.method in ("smoter", "mlsmote")
-        self.files: list[CsvFile] = []
-        for part in parts:
-            with contextlib.suppress(EmptyFile):  # Spark writes one for an empty partition.
-                self.files.append(CsvFile(part, options, scratch, verbatim))
-        if not self.files:
-            raise Refusal(f"{name} is empty")
+        files = [CsvFile(part, options, verbatim) for part in parts]
         try:
-            self._scan(options, verbatim)
-        except Unsplit:
-            if not [file for file in self.files if file.mend_line_ends()]:
-                raise
-            self._scan(options, verbatim)
+            self._scan(files, options, verbatim)
+        except UsesBackslashes:
+            for file in files:
+                file.backslashes = True
+            self._scan(files, options, verbatim)
 
-    def _scan(self, options: argparse.Namespace, verbatim: bool) -> None:
+    def _scan(self, files: list[CsvFile], options: argparse.Namespace, verbatim: bool) -> None:
         """Find the columns, their roles and their formats."""
+        self.files: list[CsvFile] = []
+        for file in files:
+            with contextlib.suppress(EmptyFile):  # Spark writes one for an empty partition.
+                file.read_header()
+                self.files.append(file)
+        if not self.files:
+            raise Refusal(f"{self.name} is empty")
         first = self.files[0]
         # A first column with no name is an index, which pandas may have written to only some files.
         unnamed = [name for name in first.unnamed if all(name in f.names for f in self.files)]
@@ -97,10 +93,11 @@ class CsvSource(Source):
 
     def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         names = columns or self.schema.names
+        stored = [name for name in names if name not in self._keys]
 
         def tables() -> Iterator[pa.Table]:
             for number, file in enumerate(self.files):
-                for rows in file.rows():
+                for rows in file.rows(stored or file.names[:1]):
                     for key, values in self._keys.items():
                         rows = rows.append_column(key, pa.repeat(values[number], len(rows)))
                     yield rows.select(names)

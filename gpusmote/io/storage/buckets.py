@@ -9,8 +9,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import secrets
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -18,10 +18,19 @@ from typing import Any, BinaryIO
 
 from gpusmote.io.notices import Refusal, abandon, cause_of, progress
 
-#: A folder in a bucket is complete if it holds this empty object, as in Spark and Hadoop.
-SUCCESS = "_SUCCESS"
 _CHUNK_BYTES, _CONNECTIONS = 64 << 20, 4
 _SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID")
+_CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+#: The setting that is most likely at fault, by the first pattern that a store's error matches.
+_LIKELY_SETTINGS = {
+    r"curlCode: (60|77)\b|certificate": "AWS_CA_BUNDLE, for the store's certificate",
+    r"(?i)\bregion\b|redirect|status 301": "AWS_REGION, which must be the bucket's",
+    "NETWORK_CONNECTION": "AWS_ENDPOINT_URL and AWS_REGION, and that the store can be reached",
+    r"(?i)expired|invalid_?token": "AWS_SESSION_TOKEN, which may have expired",
+    r"(?i)denied|signature|access_?key|status 40[13]": f"{_CREDENTIALS}, and their permissions",
+    "NO_SUCH_BUCKET": "the bucket's name, and AWS_ENDPOINT_URL",
+    "status 400": "AWS_REGION and AWS_SESSION_TOKEN",
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -111,7 +120,10 @@ class BucketPath:
             cause = " ".join(str(error).split())
             for secret in filter(None, map(os.environ.get, _SECRETS)):  # A server may echo them.
                 cause = cause.replace(secret, "***")
-            raise Refusal(f"{self}: {cause}") from None
+            answer = cause.rpartition("AWS Error")[2]  # What precedes it holds the key.
+            likely = [name for sign, name in _LIKELY_SETTINGS.items() if re.search(sign, answer)]
+            advice = f". Check {likely[0]}." if likely else ""
+            raise Refusal(f"{self}: {cause.rstrip('.')}{advice}") from None
 
 
 Place = Path | BucketPath
@@ -162,29 +174,4 @@ def _read_piece(file: BinaryIO) -> bytes:
     try:
         return file.read(_CHUNK_BYTES)
     except (OSError, MemoryError) as error:
-        abandon(f"cannot read the output back from TMPDIR: {cause_of(error)}", 1)
-
-
-def upload_folder(parts: Sequence[tuple[str, BinaryIO]], folder: BucketPath) -> None:
-    """Upload the parts and then the marker. Older parts stay until all the new ones are there."""
-    older = [place for place in folder.iterdir() if place.name != SUCCESS]
-    prefix = f".gpusmote-{secrets.token_hex(8)}-" if older else ""
-    sent: list[BucketPath] = []
-    try:
-        for name, file in parts:
-            upload(file, folder / (prefix + name))
-            sent.append(folder / (prefix + name))
-    except Refusal:
-        with contextlib.suppress(Refusal):
-            for place in sent:
-                place.unlink()
-        raise
-    with folder.requests() as store:
-        if older:
-            if (folder / SUCCESS).exists():
-                (folder / SUCCESS).unlink()
-            for place in older:
-                place.unlink()
-            for place in sent:
-                store.move(str(place.path), str(folder.path / place.name.removeprefix(prefix)))
-        store.open_output_stream(str(folder.path / SUCCESS)).close()
+        abandon(f"cannot read the output back from TMPDIR: {explain(error)}", 1)

@@ -49,6 +49,13 @@ def matching(place: Place, patterns: Sequence[str]) -> Iterator[Place]:
 
 def is_marker(place: Place) -> bool:
     """Whether it is hidden, a marker or a checksum, whose names start with _ or a dot."""
+    if place.name.endswith("_$folder$"):  # Hadoop's connectors for S3 leave one beside a folder.
+        return True
+    if fnmatchcase(place.name, ".gpusmote-*-part-*"):  # Version 0.3.0 hid new parts in this way.
+        raise Refusal(
+            f"{place.parent} is half written. Run the command that wrote it again, with "
+            "--overwrite."
+        )
     if not place.name.startswith((".", "_")) or "=" in place.name:
         return False
     if place.name.startswith("_") and named_format(place):

@@ -17,6 +17,7 @@ from gpusmote.io.source import Part
 from gpusmote.io.storage import folders
 from gpusmote.io.storage.buckets import BucketPath, Place, download
 from gpusmote.io.storage.names import CSV, file_format, named_format, place_of
+from gpusmote.io.storage.versions import refuse_unfinished
 
 _WILDCARD = re.compile(r"[*?[]")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -49,7 +50,7 @@ class Inputs:
     def _add(self, name: str, several: bool) -> None:
         """A name that exists is taken literally, whatever characters it has."""
         place = place_of(name)
-        if several and place.name.startswith("_") and not named_format(place) and _is_empty(place):
+        if several and not named_format(place) and folders.is_marker(place) and _is_empty(place):
             return  # The shell's * matches markers such as _SUCCESS.
         if place.is_file() or place.is_dir():
             root, found = place if place.is_dir() else place.parent, [place]
@@ -65,12 +66,15 @@ class Inputs:
             raise Refusal(f"{place} does not exist")
         self._roots.append(root)
         self.named += found
-        self.files += dict.fromkeys(file for match in found for file in folders.data_files(match))
+        files = list(dict.fromkeys(file for match in found for file in folders.data_files(match)))
+        if files != [place]:
+            refuse_unfinished(files)
+        self.files += files
 
     def _find_formats(self, given: str | None) -> list[str]:
         """In a folder, a file with no extension is Parquet, as Hive writes it."""
         named = set(self.named)
-        formats = [file_format(f, given if f in named else given or "parquet") for f in self.files]
+        formats = [file_format(f, given, None if f in named else "parquet") for f in self.files]
         for file, kind in zip(self.files[1:], formats[1:], strict=True):
             if (kind in CSV) != (formats[0] in CSV):
                 raise Refusal(
@@ -100,8 +104,7 @@ class Inputs:
                     f"{self.name} has {size / 1e6:,.1f} MB, but {folder.parent} has room for "
                     f"{free / 1e6:,.1f} MB; set TMPDIR to a larger folder"
                 )
-            for number, file in enumerate(remote):  # Readers know compression by the extension.
-                copies[file] = folder / f"{number}{Path(file.name).suffix}"
+            copies = {file: folder / str(number) for number, file in enumerate(remote)}
             download(copies)
         # The folders that all the names share give no columns.
         levels = zip(*map(_levels, self._roots), strict=False)

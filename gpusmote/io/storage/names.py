@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from gpusmote.io.notices import Refusal, without_secrets
+from gpusmote.io.storage import foreign
 from gpusmote.io.storage.buckets import BucketPath, Place
 
 FORMATS = {
@@ -18,11 +19,18 @@ FORMATS = {
     ".ipc": "arrow",
     ".csv": "csv",
     ".tsv": "tsv",
-    ".csv.gz": "csv",
-    ".tsv.gz": "tsv",
     ".npy": "npy",
 }
 CSV = ("csv", "tsv")
+#: The extensions that may follow a CSV file's, and pyarrow's name for each codec.
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+#: What to do with a URL of another service, by a pattern for its scheme.
+_OTHER_SERVICES = {
+    "gs|gcs": "Copy it with `gcloud storage cp`, or write s3:// with an HMAC key and "
+    "AWS_ENDPOINT_URL=https://storage.googleapis.com",
+    "az|azure|abfss?|wasbs?": "Copy it with `azcopy copy`, or mount its container with blobfuse2",
+    "https?": "Download it with `curl -LO`. For an object in a bucket, write s3://BUCKET/KEY",
+}
 
 
 def place_of(name: str) -> Place:
@@ -38,7 +46,11 @@ def place_of(name: str) -> Place:
     if scheme == "file" and path.startswith(("/", "localhost/")):
         return Path(unquote(path.removeprefix("localhost")))
     if scheme not in ("s3", "s3a"):
-        raise Refusal(f"{name}: the URLs that are supported are s3://BUCKET/KEY and file:///PATH")
+        ways = [way for schemes, way in _OTHER_SERVICES.items() if re.fullmatch(schemes, scheme)]
+        raise Refusal(
+            f"{name} is neither s3://BUCKET/KEY nor file:///PATH, the URLs that are supported. "
+            f"{ways[0] if ways else 'Use a local file'}."
+        )
     if without_secrets(name) != name:
         raise Refusal(
             f"{name} holds credentials or settings. Leave them out, and set AWS_ACCESS_KEY_ID, "
@@ -49,16 +61,29 @@ def place_of(name: str) -> Place:
     return BucketPath.connect(path)
 
 
+def compression_of(name: str) -> str | None:
+    return COMPRESSIONS.get(Path(name).suffix.lower())
+
+
 def named_format(place: Place) -> str | None:
     """The format that the extension gives."""
-    name = place.name.lower()
-    return next((kind for ending, kind in FORMATS.items() if name.endswith(ending)), None)
+    name = Path(place.name.lower())
+    if name.suffix not in COMPRESSIONS:
+        return FORMATS.get(name.suffix)
+    kind = FORMATS.get(Path(name.stem).suffix)
+    return kind if kind in CSV else None
 
 
-def file_format(place: Place, given: str | None) -> str:
+def file_format(place: Place, given: str | None, default: str | None = None) -> str:
     """The format that the extension gives, or else the one that ``--format`` gave."""
     if kind := named_format(place) or given:
         return kind
+    foreign.refuse_by_name(str(place))
+    if default:
+        return default
+    if isinstance(place, Path) and place.is_file():
+        with place.open(encoding="latin-1") as file:
+            foreign.refuse_by_start(str(place), file.read(1 << 16))
     raise Refusal(
         f"{place} must be a folder or end in one of {', '.join(FORMATS)}; or pass --format"
     )

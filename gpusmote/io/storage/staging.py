@@ -21,12 +21,15 @@ from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from gpusmote.io.notices import Refusal, abandon
-from gpusmote.io.storage.buckets import SUCCESS, BucketPath, Place, upload, upload_folder
+from gpusmote.io.storage.buckets import BucketPath, Place, upload
+from gpusmote.io.storage.versions import SUCCESS, FolderUpload
 
 _SEND_BYTES = 16 << 20
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 #: What a folder may hold, if it is to be replaced: the files that a run of this command leaves.
-_OURS = re.compile(rf"(\.gpusmote-\w+-)?part-.*\.(parquet|arrow|[ct]sv(\.gz)?)|{SUCCESS}")
+_OURS = re.compile(
+    rf"(\.gpusmote-\w+-)?part-.*\.(parquet|arrow|[ct]sv(\.(gz|bz2|zst|lz4))?)|{SUCCESS}"
+)
 
 
 class _Output(io.BufferedWriter):
@@ -52,6 +55,7 @@ class Staging:
         self._cleanup = contextlib.ExitStack()
         self._watched: dict[Path, tuple[int, int, int]] = {}
         self._uses_tmpdir = False
+        self._folder_uploads: list[FolderUpload] = []
 
     def __enter__(self) -> Self:
         return self
@@ -149,6 +153,8 @@ class Staging:
                     self._upload(place)
         with _on_stop(signal.SIG_IGN):  # A request to stop is too late once renaming has begun.
             ready = {output: self._assemble(output) for output in local}
+            for folder in self._folder_uploads:
+                folder.finish()
             for output, staged in ready.items():
                 output.parent.mkdir(parents=True, exist_ok=True)
                 if output.is_dir():
@@ -161,7 +167,10 @@ class Staging:
         name, file = parts[0]
         self._check_replaceable(output.resolve(), folder=bool(name))
         if name:
-            upload_folder(parts, output)
+            folder = FolderUpload(output)
+            self._folder_uploads.append(folder)
+            self._cleanup.callback(folder.undo)
+            folder.send(parts)
         else:
             upload(file, output)
 
@@ -213,7 +222,9 @@ def _check_bucket(place: BucketPath) -> None:
     except Refusal:
         return
     if not exists:
-        raise Refusal(f"the bucket {place.bucket} does not exist")
+        raise Refusal(
+            f"the bucket {place.bucket} does not exist; check its name, and AWS_ENDPOINT_URL"
+        )
 
 
 def _version(path: Path) -> tuple[int, int, int]:
