@@ -55,8 +55,13 @@ def seaweed_s3() -> Iterator[Any]:
             "s3.port.iceberg": 0,
         }
         command = ["weed", f"-logdir={folder}", "server", *(f"-{k}={v}" for k, v in flags.items())]
-        with _serving(command, ports["s3.port"]) as client:
-            yield client
+        try:
+            with _serving(command, ports["s3.port"]) as client:
+                yield client
+        finally:
+            for service in services:  # No flag moves these sockets into the folder.
+                port = ports[f"{service}.port.grpc"]
+                Path(f"/tmp/seaweedfs-{service}-grpc-{port}.sock").unlink(missing_ok=True)
 
 
 def _free_ports(count: int) -> list[int]:

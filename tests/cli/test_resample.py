@@ -293,7 +293,7 @@ def test_a_gap_is_reported_by_its_row_in_the_file(refused, table):
 
 def test_unreadable_inputs(refused, table):
     assert "nothing.csv does not exist" in refused("nothing.csv", "out.csv")
-    assert "must be a folder or end in" in refused("in.parquet", "out.xlsx")
+    assert "must be a folder or end in" in refused("in.parquet", "out.txt")
     Path("cut.parquet").write_bytes(Path("in.parquet").read_bytes()[:-100])
     assert "cut.parquet cannot be read as Parquet" in refused("cut.parquet", "out.csv")
     Path("parts").mkdir()

@@ -174,4 +174,4 @@ def _read_piece(file: BinaryIO) -> bytes:
     try:
         return file.read(_CHUNK_BYTES)
     except (OSError, MemoryError) as error:
-        abandon(f"cannot read the output back from TMPDIR: {explain(error)}", 1)
+        abandon(f"cannot read the output back from TMPDIR: {cause_of(error)}", 1)

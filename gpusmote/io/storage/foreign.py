@@ -63,4 +63,7 @@ def refuse_by_start(name: str, text: str) -> None:
 
 
 def _refusal(name: str, kind: _Format) -> Refusal:
-    return Refusal(f"{name} is {kind.name}, which is neither read nor written. {kind.conversion}.")
+    return Refusal(
+        f"{name} is {kind.name}. The formats that are read and written are Parquet, Arrow, CSV and "
+        f".npy. {kind.conversion}."
+    )
