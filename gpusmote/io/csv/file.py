@@ -59,6 +59,7 @@ class CsvFile:
         if not found:
             raise EmptyFile(f"{name} is empty")
         self._first_line, self.separator, cells = found
+        self._quotes = Quotes(self.separator, self.backslashes)
         #: The header's line, from 1, if text above it is left out.
         self.below_title = found.line + 1 if "".join(lines[: found.line]).strip() else None
         line = lines[found.line]
@@ -100,13 +101,13 @@ class CsvFile:
 
     def _tables(self, names: Sequence[str], block_size: int) -> Generator[pa.Table, None, None]:
         """The header and all below it, but for empty rows."""
-        quotes, line = Quotes(self.separator, self.backslashes), self._first_line + 1
+        line = self._first_line + 1
         with self._open() as text:
             text.read(len(_BOM) if self.has_bom else 0)
             for _ in range(self._first_line):
                 text.readline()
             try:
-                while block := quotes.read_block(text, block_size):
+                for block in self._quotes.blocks(text, block_size):
                     table = self._split(block, line, names)
                     if _empty_rows(table).true_count:  # They may have text in other columns.
                         table = self._split(block, line, self.names)

@@ -6,7 +6,9 @@ cell, keep the quotes of a cell that follows a space, and drop the backslashes o
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections.abc import Iterator
 from typing import TextIO
 
 #: A quote that is still open after this many characters is taken to be a stray.
@@ -27,16 +29,30 @@ class Quotes:
         inside = r'[^"\\]*+(?:\\[\s\S][^"\\]*+)*' if backslashes else '[^"]*+(?:""[^"]*+)*'
         plain_inside = r'[^"\\]*+' if backslashes else inside
         # This is text with no quote, a quoted cell that needs no change, or the quote in 5" disk.
-        plain = f'[^"]++|{at_start}"{plain_inside}"{at_end}|(?!{at_start}|{after_space})"'
+        plain = f'[^"]++|{at_start}"{plain_inside}"{at_end}[^"]*+|(?!{at_start}|{after_space})"'
         self._plain = re.compile(f"(?:{plain}){{1,1000}}")  # The limit bounds the matcher's memory.
         self._closed = re.compile(f'"({inside})" *{at_end}')
         self._open = re.compile(rf'"{inside}\Z')
+        #: By size and number, the length of each block that needed no change when it was checked.
+        self._checked: dict[tuple[int, int], int] = {}
 
-    def read_block(self, text: TextIO, size: int) -> str:
-        """The next ``size`` characters, and on to the end of a row."""
-        block = text.read(size) + text.readline()
+    def blocks(self, text: TextIO, size: int) -> Iterator[str]:
+        """Each has ``size`` characters, and goes on to the end of a row."""
+        for number in itertools.count():
+            if length := self._checked.get((size, number)):
+                yield text.read(length)
+            elif start := text.read(size) + text.readline():
+                block, is_changed = self._completed(start, text)
+                if not is_changed:
+                    self._checked[size, number] = len(block)
+                yield block
+            else:
+                return
+
+    def _completed(self, block: str, text: TextIO) -> tuple[str, bool]:
+        """The block with the rest of its last cell, and whether any cell had to be rewritten."""
         if '"' not in block:
-            return block
+            return block, False
         pieces, copied, position = [], 0, 0
         while position < len(block):
             if plain := self._plain.match(block, position):
@@ -48,7 +64,7 @@ class Quotes:
                 block += more
             else:
                 raise StrayQuote(block[:position], block[position:].partition("\n")[0])
-        return "".join([*pieces, block[copied:]])
+        return "".join([*pieces, block[copied:]]), bool(pieces)
 
     def _may_close(self, block: str, position: int) -> bool:
         return len(block) - position < LONGEST_CELL and bool(self._open.match(block, position))
