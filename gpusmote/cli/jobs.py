@@ -93,7 +93,7 @@ class Streaming:
         start, head = next(batches)
         with rows_numbered(start):
             widths, header = self._features.vector_widths(head), self._features.header(head[:1])
-        n_sampled = source.n_rows if metric.needs_sample(header) else 0
+        n_sampled = source.n_rows if metric.divides(header) else 0
         selections = self._rows, statistics.scale_sample(n_sampled, header.schema.n_numbers)
         kept: list[list[pa.Table]] = [[], []]
         with progress("reading", source.n_rows) as count:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -37,7 +38,9 @@ class Executor:
         if plan.noise is not None and not spans_all:  # Only the number columns have noise.
             self._positions = [table.schema.numeric_places.searchsorted(p) for p in self._positions]
         with table.device.work_space():
-            self._generator = RowGenerator(table.device, plan, columns, self._categorical)
+            self._generator = RowGenerator(
+                table.device, plan, columns, self._categorical, table.schema
+            )
 
     def parents(self, rows: range | np.ndarray) -> Parents:
         """The parents of some output rows, on the table's device."""
@@ -81,8 +84,15 @@ class Executor:
     def _sparse_rows(self, parents: Parents, after_originals: bool = False) -> Any:
         device, block = self.table.device, self._generator.blocks[0]
         return sparse.interpolate(
-            device, block, parents, self.plan.cosine, after_originals, self._categorical
+            device, block, parents, self._sparse_angles, after_originals, self._categorical
         )
+
+    @functools.cached_property
+    def _sparse_angles(self) -> list[np.ndarray]:
+        """For each angle of the cosine metric, which columns of the sparse block are in it."""
+        schema, positions = self.table.schema, self.table.columns[0].positions
+        angles = schema.angles if self.plan.cosine else []
+        return [np.isin(positions, schema.numeric[places]) for places in angles]
 
     @property
     def _task_width(self) -> int:
@@ -177,7 +187,9 @@ class Executor:
         )
         tables = plan.tables._replace(seeds=seeds, neighbors=neighbors)
         mirrored = dataclasses.replace(plan, tables=tables, donors=donors)
-        generator = RowGenerator(device, mirrored, mirror.columns, self._categorical)
+        generator = RowGenerator(
+            device, mirrored, mirror.columns, self._categorical, self.table.schema
+        )
 
         def make(first: int) -> None:
             rows = range(first, min(first + size, len(plan)))

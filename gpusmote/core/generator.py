@@ -11,6 +11,7 @@ import numpy as np
 from gpusmote.containers.base import Columns
 from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Block, Device, Parents
+from gpusmote.schema import Schema
 
 
 class RowGenerator:
@@ -21,7 +22,12 @@ class RowGenerator:
     """
 
     def __init__(
-        self, device: Device, plan: Plan, columns: Sequence[Columns], categorical: Any
+        self,
+        device: Device,
+        plan: Plan,
+        columns: Sequence[Columns],
+        categorical: Any,
+        schema: Schema,
     ) -> None:
         self.device, self.plan = device, plan
         self.blocks: list[Block] = []
@@ -29,6 +35,7 @@ class RowGenerator:
         for block, _, missing in columns:
             self.blocks.append(block)
             self.nulls.append(missing if plan.keeps_gaps else None)
+        self._angles = _blocks_by_angle(columns, schema) if plan.cosine and columns else []
         self.tables = device.upload_tables(plan.tables)
         self.donors = None if plan.donors is None else device.upload(plan.donors)
         self._categorical = None
@@ -50,10 +57,13 @@ class RowGenerator:
         width = sum(map(operator.attrgetter("nbytes"), outs)) // (4 * max(1, len(rows)))
         for part in device.kernel_slices(len(rows), 2 * width):
             some = parents.part(part)
-            factor = self._cosine_factor(some) if plan.cosine else None
+            factors: list[Array | None] = [None] * len(outs)
+            for numbers in self._angles:
+                factor = self._cosine_factor(numbers, some)
+                factors = [factor if i in numbers else known for i, known in enumerate(factors)]
             shifts = None if plan.noise is None else plan.shifts(np.asarray(rows[part]))
-            each_block = zip(self.blocks, self.nulls, outs, positions, strict=True)
-            for block, nulls, out, columns in each_block:
+            each_block = zip(self.blocks, self.nulls, outs, positions, factors, strict=True)
+            for block, nulls, out, columns, factor in each_block:
                 if factor is None and shifts is None:
                     device.interpolate(block, some, out[part])
                 else:
@@ -66,16 +76,14 @@ class RowGenerator:
                         block.data, self._categorical, self.donors, some, out[part]
                     )
 
-    def _cosine_factor(self, parents: Parents) -> Array | None:
-        """Under the cosine metric, what each blend is multiplied by."""
-        if not self.blocks:
-            return None
+    def _cosine_factor(self, numbers: list[int], parents: Parents) -> Array:
+        """What each blend of the blocks so numbered is multiplied by, under the cosine metric."""
         device, xp = self.device, self.device.xp
-        if len(self.blocks) == 1 and self._categorical is None and not self.plan.keeps_gaps:
-            return device.cosine_factor(self.blocks[0], parents)
+        if len(numbers) == 1 and self._categorical is None and not self.plan.keeps_gaps:
+            return device.cosine_factor(self.blocks[numbers[0]], parents)
         n, both = len(parents.seed), xp.concatenate([parents.seed, parents.neighbor])
         parts = []
-        for block, nulls in zip(self.blocks, self.nulls, strict=True):
+        for block, nulls in ((self.blocks[i], self.nulls[i]) for i in numbers):
             part = device.gather(block, both).astype(np.float64)
             parts.append(part if nulls is None else xp.where(nulls[both], np.nan, part))
         # Cells that are copied from the seed count in no length.
@@ -88,3 +96,12 @@ class RowGenerator:
         seed = xp.arange(n)
         local = parents._replace(seed=seed, neighbor=seed + n * (parents.seed != parents.neighbor))
         return device.cosine_factor(Block(wide, "float64"), local)
+
+
+def _blocks_by_angle(columns: Sequence[Columns], schema: Schema) -> list[list[int]]:
+    """For each of the schema's ``angles``, the numbers of the blocks that hold it."""
+    angles = [set(schema.numeric[places].tolist()) for places in schema.angles]
+    return [
+        [i for i, some in enumerate(columns) if not angle.isdisjoint(some.positions)]
+        for angle in angles
+    ]

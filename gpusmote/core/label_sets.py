@@ -31,7 +31,7 @@ class LabelSets(Target):
     is that of its first label, or -1.
     """
 
-    noun, plural = "label", "labels"
+    noun, plural, overlaps = "label", "labels", True
 
     def __init__(self, table: Table) -> None:
         self._flags = flags = _flags(table)

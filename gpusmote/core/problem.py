@@ -282,14 +282,15 @@ def prepare(
     settings: Settings,
     table: RowSource,
     target: Target,
-    statistics: Statistics | None = None,
+    sample: RowSource | None = None,
     index: IndexMaker | None = None,
 ) -> Problem:
     """The problem for a table whose columns have their roles. It changes none of its arguments.
 
-    ``statistics`` are those of the columns, where they come from other rows than the table's.
+    ``sample`` has the rows that give columns their statistics, if those are not the table's.
     """
-    distance = Distance(table, statistics or Statistics(table, settings.metric, target.codes))
+    classes = None if target.overlaps else target.codes
+    distance = Distance(table, Statistics(table, settings.metric, classes, sample))
     if index is None:
         neighbors = NeighborIndex(distance, settings.device, settings.engine)
     else:

@@ -96,7 +96,7 @@ class GrowingClasses:
     def piece(self, number: int) -> Piece:
         """The rows that measuring a group takes: its own, and any sample of all classes."""
         table, rows = self.table, self.groups[number].rows
-        if self.metric.needs_sample(table):
+        if self.metric.divides(table):
             sample = statistics.scale_sample(table.n_rows, table.schema.n_numbers)
             rows = _union([rows, sample])
         return Piece(rows, table.n_rows, table.schema, self.metric)

@@ -20,13 +20,14 @@ def interpolate(
     device: Device,
     block: Block,
     parents: Parents,
-    cosine: bool,
+    angles: Sequence[np.ndarray],
     after_originals: bool = False,
     copied_columns: Sequence[int] = (),
 ) -> Any:
     """The CSR array of the rows that ``parents`` describe, after the block's own if so asked.
 
-    A cell is the seed's in ``copied_columns``, and where either parent's is NaN.
+    A cell is the seed's in ``copied_columns``, and where either parent's is NaN. Each of
+    ``angles`` marks some columns in which a row gets a length between its parents'.
     """
     matrix = block.data
     padded = np.append(np.zeros(1, matrix.dtype), matrix.data)
@@ -47,12 +48,16 @@ def interpolate(
         is_copied = (start != start) | (end != end)
         if len(copied_columns):
             is_copied |= np.isin(both.indices, copied_columns)
-        if len(row) and cosine:
-            first, last = (np.where(is_copied, 0, side) for side in (start, end))
-            moved &= _stretched(first, last, row, step, block.kind, child)
-        elif len(row):
+        is_copied |= ~moved[row]
+        if len(row):
             numbers.blend(start, end, step[row], block.kind, child)
-        np.copyto(child, start, where=is_copied | ~moved[row])
+        for is_chosen in angles if len(row) else ():
+            in_angle = is_chosen.take(both.indices) & ~is_copied
+            first, last = (np.where(in_angle, side, 0) for side in (start, end))
+            stretched = np.empty_like(child)
+            has_length = _stretched(first, last, row, step, block.kind, stretched)
+            np.copyto(child, np.where(has_length[row], stretched, start), where=in_angle)
+        np.copyto(child, start, where=is_copied)
         return sparse.csr_array((child, both.indices, both.indptr), both.shape)
 
     parts = device.slices(len(parents.seed), matrix.nnz // matrix.shape[0] + 1)

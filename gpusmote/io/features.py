@@ -101,9 +101,9 @@ class FileFeatures:
         columns = zip(numbers.column_names, numbers.columns, strict=True)
         if names := [name for name, column in columns if any(_has_gaps(column))]:
             say(
-                f"missing numbers are kept, in {listed(names)}: the search reads one as its "
-                "column's median, and a new row lacks what its seed lacks. --missing raise refuses"
-                " them"
+                f"missing numbers are kept, in {listed(names)}: the search fills each from a "
+                "random row of its class, and a new row lacks what its seed row lacks. --missing "
+                "raise refuses them"
             )
 
 

@@ -90,7 +90,7 @@ class Neighborhoods:
         return pool.take(self._index.from_outside(space, len(pool), min(k, len(pool))))
 
     def farthest_in(self, rows: Array, pool: Array, k: int) -> Array:
-        """Each row's ``k`` farthest in a pool."""
+        """The squared distances from each row to its ``k`` farthest in a pool, descending."""
         return points.farthest(self._index, self.space, rows, pool, k)
 
     def _in_pool(self, rows: Array, pool: Array, k: int, edges: np.ndarray | None = None) -> Array:

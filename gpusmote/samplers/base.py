@@ -32,7 +32,7 @@ from gpusmote.devices import Cpu, call
 from gpusmote.devices.threads import thread_count
 from gpusmote.errors import Message
 from gpusmote.neighbors import engines
-from gpusmote.neighbors.distance.columns import Metric, Statistics
+from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.neighbors.index import Usage
 from gpusmote.samplers.params import FLAG, Rule, check_params, is_int, one_of
 from gpusmote.samplers.support.tags import sampler_tags
@@ -189,17 +189,16 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
                 if table.schema.by_name:
                     warn(names_warning(table.schema))
 
-            chosen, statistics = (metric or self.choose_metric)(table), None
+            chosen, sample = (metric or self.choose_metric)(table), None
             if scale_rows is not None:
                 sample = as_table(scale_rows, host, "X").with_schema(table.schema)
-                statistics = Statistics(table, chosen, target.codes, sample)
             if groups is not None:
                 groups = group_codes(as_table(groups, host, "groups"), table.n_rows)
             shrink = self.small_classes == "shrink"
             settings = Settings(
                 chosen, requested, self.random_state, shrink, self.device, self.engine, groups
             )
-            problem = prepare(settings, table, target, statistics, index)
+            problem = prepare(settings, table, target, sample, index)
             self.record_input(problem)
             yield problem
         self.record_usage(problem.index.usage())

@@ -183,8 +183,7 @@ class NearMiss(UnderSampler):
             asked = len(minority) if self.version == 2 else k
             return _ask(problem, self.n_neighbors, rows, minority, asked, k)[0]
         if self.version == 2:
-            found = around.farthest_in(rows, minority, k)
-            return xp.sqrt(xp.sort(around.squared_distances(rows, found), axis=1))
+            return xp.sqrt(around.farthest_in(rows, minority, k)[:, ::-1])
         if rows is not minority:
             return xp.sqrt(around.distances_to(rows, minority, k))
         # Each row is its own nearest, at no distance.

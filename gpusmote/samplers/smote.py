@@ -44,8 +44,8 @@ class SMOTE(OverSampler):
     exclude : list of names, positions or booleans, or None, default=None
         Columns, such as ids, that are not measured. A new row has its seed's values in them.
     missing : {"raise", "keep"}, default="raise"
-        With "keep", the search reads a missing number as its column's median. A new row has its
-        seed's cell, missing or not, wherever either parent's is missing. Infinity is an error.
+        With "keep", the search fills a missing number from a random row of the same class. A new
+        row has its seed's cell wherever either parent's is missing. Infinity is an error.
     small_classes : {"raise", "shrink"}, default="raise"
         "shrink" gives a class of too few rows all its other rows as neighbours, and repeats a
         lone row.

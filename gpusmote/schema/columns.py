@@ -173,3 +173,14 @@ class Schema:
     def numeric_places(self) -> np.ndarray:
         """Where each entry of :attr:`numeric` would be among the :attr:`width` columns."""
         return np.arange(len(self.numeric)) + np.searchsorted(self.not_interpolated, self.numeric)
+
+    @functools.cached_property
+    def angles(self) -> list[np.ndarray]:
+        """The sets of numbers that each have an angle and a length, by place in :attr:`numeric`.
+
+        Each vector is one. In a table with no vector, all numbers but the times are one.
+        """
+        if self.vectors:
+            return [np.flatnonzero(self.numeric == position) for position in self.vectors]
+        places = np.flatnonzero(~np.isin(self.numeric, self.times))
+        return [places] if len(places) else []

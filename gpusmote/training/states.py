@@ -63,17 +63,20 @@ def _rules_have_changed(sampler: Any, table: Table) -> bool:
         return True
     if not sampler.traits.measures:
         return False
+    if sampler.metric == "cosine" and table.schema.vectors:
+        return True
     if sampler.traits.votes or hasattr(sampler, "kmeans_estimator") or table.schema.times:
         return True
     sample = statistics.scale_sample(table.n_rows, table.schema.n_numbers)
     has_sampled_scale = bool(sampler.scale) and len(sample) < table.n_rows
-    return has_sampled_scale or _has_enormous_values(table)
+    return has_sampled_scale or _has_gaps_or_enormous_values(table)
 
 
-def _has_enormous_values(table: Table) -> bool:
+def _has_gaps_or_enormous_values(table: Table) -> bool:
     with table.scope():
         for part in table.device.slices(table.n_rows, table.schema.width):
             values = table.gather(np.arange(part.start, part.stop))
-            if (abs(values.astype(np.float64)) > magnitudes.HUGE / 2).sum():
+            cells = values.data if table.sparse else values
+            if not (abs(cells.astype(np.float64)) <= magnitudes.HUGE / 2).all():
                 return True
     return False

@@ -52,7 +52,7 @@ def test_categories_gaps_and_an_id_in_every_method(resample, table, method):
     assert "missing numbers are kept, in 'a':" in said.err
 
 
-def test_medians_come_from_all_rows_with_no_scaling(resample, table):
+def test_streaming_fills_gaps_as_the_library_does(resample, table):
     a = table["a"].to_numpy() + 9 * (table["label"].to_numpy() == 2)
     a[::3] = np.nan
     table = replaced(table.select(["a", "count", "label"]), "a", pa.array(a))

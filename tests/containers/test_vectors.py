@@ -110,7 +110,6 @@ def test_a_frame_or_series_of_vectors_gives_the_rows_of_the_array(make, kind):
 def samplers():
     names = "SMOTE BorderlineSMOTE ADASYN SVMSMOTE SMOTEENN SMOTETomek TomekLinks NearMiss"
     yield from (getattr(gpusmote, name)() for name in names.split())
-    yield SMOTE(metric="cosine")
     yield SMOTE(scale="robust")
     yield RandomOverSampler(shrinkage=1.0)
     yield gpusmote.ClusterCentroids()
@@ -237,7 +236,7 @@ def test_large_chunks_are_read_where_they_are(library):
 @pytest.mark.parametrize("form", ["list", "pandas Arrow", "polars List", "polars Array"])
 def test_more_numbers_than_a_chunk_can_count_come_back_in_several(form, monkeypatch):
     for library in "arrow", "polars":
-        monkeypatch.setattr(f"gpusmote.containers.{library}_vectors.MOST_ITEMS", 50 * D)
+        monkeypatch.setattr(f"gpusmote.containers.vectors.{library}.MOST_ITEMS", 50 * D)
     out, _ = SMOTE(random_state=0).fit_resample(FRAMES[form](BARE.tolist()), y)
     assert pa.chunked_array(out["v"]).num_chunks == 3
     assert np.array_equal(matrix(out["v"]), SMOTE(random_state=0).fit_resample(BARE, y)[0])
@@ -311,3 +310,32 @@ def test_vectors_that_a_csv_file_left_as_text_do_not_pass_for_categories(spell):
 def test_vectors_are_no_labels(make):
     with pytest.raises(TypeError, match="values of y cannot be compared"):
         SMOTE().fit_resample(BARE, make(BARE.tolist())["v"])
+
+
+@pytest.mark.parametrize("form", ["sliced chunks", "polars Array", "pandas arrays"])
+def test_under_cosine_the_angle_and_the_length_are_the_vectors_own(form):
+    unit = (BARE / np.linalg.norm(BARE, axis=1, keepdims=True)).astype(np.float32)
+    year, long = np.arange(N) % 3 + 2020.0, unit * np.linspace(1, 9, N, dtype=np.float32)[:, None]
+    sampler = SMOTE(random_state=0, metric="cosine")
+    out, _ = sampler.fit_resample(beside(FRAMES[form](long.tolist()), year=year), y)
+    plain = SMOTE(random_state=0)
+    plain.fit_resample(np.column_stack([unit, year]), y)
+    seed, neighbor, step, _ = sampler.provenance_
+    assert np.array_equal(neighbor, plain.provenance_.neighbor)
+    lengths = np.linalg.norm(long, axis=1)
+    for found, given in ((np.linalg.norm(matrix(out["v"]), axis=1), lengths), (out["year"], year)):
+        expected = given[seed] + step * (given[neighbor] - given[seed])
+        np.testing.assert_allclose(np.asarray(found), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_under_cosine_a_date_counts_but_has_no_part_in_the_length(is_sparse):
+    unit = BARE / np.linalg.norm(BARE, axis=1, keepdims=True)
+    days = np.random.default_rng(0).integers(0, 900, N)
+    X = pd.DataFrame(unit).astype(pd.SparseDtype(float, 0) if is_sparse else float)
+    X["when"] = pd.Timestamp("2024") + pd.to_timedelta(days, "D")
+    sampler, plain = SMOTE(random_state=0, metric="cosine"), SMOTE(random_state=0)
+    out, expected = (s.fit_resample(X, y)[0] for s in (sampler, plain))
+    assert np.array_equal(sampler.provenance_.neighbor, plain.provenance_.neighbor)
+    np.testing.assert_allclose(np.linalg.norm(out.iloc[:, :-1].to_numpy(float), axis=1), 1, 1e-6)
+    assert out["when"].equals(expected["when"])

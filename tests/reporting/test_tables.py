@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
 
 from gpusmote import SMOTE, SMOTENC, report
 from gpusmote.samplers.mlsmote import MLSMOTE
@@ -34,19 +33,14 @@ def test_every_sampler_on_a_table_with_text_gaps_and_an_id(name, mixed):
     assert "nan" not in found.to_html(("height", "width")).replace("dominant", "")
 
 
-def test_a_gap_is_measured_as_its_median_and_an_excluded_column_not_at_all(blobs):
+def test_rows_with_gaps_are_measured_and_an_excluded_column_is_not(blobs):
     X, y = blobs
-    X[::5, 1], X[:, 3] = np.nan, X[:, 3] * 1e6
+    X[::5, 1] = np.nan
     sampler = SMOTE(exclude=[3], missing="keep", random_state=0)
-    facts = report(sampler, X, y).to_dict()
-    X_res, y_res = sampler.fit_resample(X, y)
-    filled = np.where(np.isnan(X_res), np.nanmedian(X[:, 1]), X_res)[:, :3]
-    between = cdist(filled, filled[: len(y)])
-    np.fill_diagonal(between, np.inf)
-    strays, is_new = y[between.argmin(axis=1)] != y_res, sampler.provenance_.synthetic
-    assert facts["rows_unmeasurable"] == 0
-    assert facts["classes"][1]["own_near_other_share"] == strays[(y_res == 1) & ~is_new].mean()
-    assert facts["classes"][1]["new_near_other_share"] == strays[(y_res == 1) & is_new].mean()
+    facts, stretched = (report(sampler, rows, y).to_dict() for rows in (X, X * [1, 1, 1, 1e6]))
+    assert facts["rows_unmeasurable"] == 0 and 0 < facts["classes"][1]["own_near_other_share"] < 1
+    for name in ("own_near_other_share", "new_near_other_share"):
+        assert facts["classes"][1][name] == stretched["classes"][1][name]
 
 
 def test_a_copy_may_have_gaps():

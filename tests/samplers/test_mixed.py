@@ -44,10 +44,6 @@ def with_gaps(counts=(70, 20, 30)):
     return X, y
 
 
-def imputed(X):
-    return np.where(np.isnan(X), np.nanmedian(X, axis=0), X)
-
-
 def assert_same_parents(ours, theirs):
     for found, expected in zip(ours.provenance_, theirs.provenance_, strict=True):
         assert_array_equal(found, expected)
@@ -217,14 +213,52 @@ def test_a_step_is_given_no_parameter_that_it_lacks():
 @pytest.mark.parametrize("name", MEASURING[:-2])
 @pytest.mark.parametrize("scale", [None, "standard"])
 @pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
-def test_the_search_reads_a_missing_number_as_the_median(name, scale, wrap):
+def test_a_new_row_lacks_what_its_seed_lacks_whatever_the_container(name, scale, wrap):
     X, y = with_gaps()
-    ours, theirs = SAMPLERS[name](scale=scale, missing="keep"), SAMPLERS[name](scale=scale)
+    ours, theirs = (SAMPLERS[name](scale=scale, missing="keep") for _ in range(2))
     out, _ = ours.fit_resample(wrap(X), y)
-    theirs.fit_resample(wrap(imputed(X)), y)
+    theirs.fit_resample(pd.DataFrame(X), y)
     assert_same_parents(ours, theirs)
     out = out.toarray() if sparse.issparse(out) else out
     assert_allclose(out, expected_with_gaps(X, ours.provenance_))
+
+
+@pytest.mark.parametrize("share", [0.3, 0.95])
+def test_a_gap_is_filled_from_another_row_of_its_class(share):
+    """The last column is missing in a whole class, and so comes from the other classes."""
+    X, y = blobs((300, 60, 90))
+    gappy = np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X)
+    gappy[y == 1, -1] = np.nan
+    with g.SMOTE(missing="keep").prepare(gappy, y) as problem:
+        filled = problem.host_values()
+    assert_array_equal(filled[gappy == gappy], X[gappy == gappy])
+    for (row, column), value in np.ndenumerate(filled):
+        own = gappy[y == y[row], column]
+        assert value in (gappy[:, column] if np.isnan(own).all() else own)
+    assert len(np.unique(filled[y == 0, 0])) == np.count_nonzero(~np.isnan(gappy[y == 0, 0]))
+
+
+@pytest.mark.parametrize("sampler", [g.SMOTE, g.NearMiss, g.EditedNearestNeighbours, g.TomekLinks])
+def test_a_gap_makes_a_row_no_nearer(sampler):
+    """A tenth of the rows lack most of their cells. At the median they would be most neighbours."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(4000, 30)), (rng.random(4000) < 0.2).astype(int)
+    is_gappy = rng.random(len(X)) < 0.1
+    X[is_gappy[:, None] & (rng.random(X.shape) < 0.8)] = np.nan
+    (sampler := sampler(missing="keep")).fit_resample(X, y)
+    _, neighbor, _, is_new = sampler.provenance_
+    chosen = neighbor[is_new] if is_new.any() else neighbor[y[neighbor] == 0]
+    assert 0.07 < is_gappy[chosen].mean() < 0.15
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
+def test_cleaning_rows_with_gaps_depends_on_no_order_or_shift(wrap):
+    X, y = with_gaps((200, 60, 90))
+    order, cleaner = np.random.default_rng(1).permutation(len(y)), g.TomekLinks(missing="keep")
+    cleaner.fit_resample(X, y)
+    kept = cleaner.sample_indices_
+    cleaner.fit_resample(wrap(X[order] + np.arange(X.shape[1])), y[order])
+    assert len(kept) < len(y) and sorted(order[cleaner.sample_indices_]) == sorted(kept)
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])

@@ -256,8 +256,23 @@ def test_text_ids_and_gaps_come_from_the_seed(name):
     copied = ["town", "id"] if name == "Centroids" else frame.columns
     pd.testing.assert_frame_equal(made[copied], seeds[copied])
     pd.testing.assert_frame_equal(made.isna(), seeds.isna())
-    filled = frame.drop(columns="id").fillna(frame.median(numeric_only=True))
-    assert kept(SAMPLERS[name](), filled, y) == sampler.provenance_.seed.tolist()
+    measured = frame.drop(columns="id")
+    assert kept(SAMPLERS[name](missing="keep"), measured, y) == sampler.provenance_.seed.tolist()
+
+
+@pytest.mark.parametrize("where", ["minority", "majority", "every row", "tied"])
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array, "gpu"])
+def test_the_farthest_rows_are_exact_beside_sentinels_and_offsets(request, where, wrap):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(700, 4)), np.arange(700) < 100
+    if where == "tied":
+        X = X.round() / 3
+    else:
+        X[{"minority": 0, "majority": 300, "every row": slice(None)}[where], 1] += 999_999_999
+    farthest = np.sort(((X[~y, None] - X[y]) ** 2).sum(axis=2), axis=1)[:, -3:]
+    expected = 100 + np.sqrt(farthest).sum(axis=1).argsort(kind="stable")[:100]
+    wrap = request.getfixturevalue("cupy").asarray if wrap == "gpu" else wrap
+    assert kept(g.NearMiss(version=2), wrap(X), y)[:100] == expected.tolist()
 
 
 @pytest.mark.parametrize("name", EVERY)

@@ -92,7 +92,7 @@ CASES = {
         g.SMOTE, many_rows, False, scale="standard", sampling_strategy={1: 60_000}
     ),
     "SMOTE, times": case(g.SMOTE, frame_with_times, False),
-    "SMOTE, mixed": case(g.SMOTE, frame_with_gaps, exclude=["id"], missing="keep"),
+    "SMOTE, mixed": case(g.SMOTE, frame_with_gaps, False, exclude=["id"], missing="keep"),
     "SMOTER": case(g.SMOTER, bins=[0.5, 1.5]),
     "SMOTENC, frame": case(g.SMOTENC, frame_with_text, False, categorical_features="auto"),
     "SMOTENC, shops": case(g.SMOTENC, shops, False, categorical_features=[2, 3, 4, 5, 6, 7]),

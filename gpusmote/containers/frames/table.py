@@ -86,22 +86,16 @@ class FrameTable(Table):
         return not all(self.frame.takes_block(c.positions, self.n_rows) for c in self.columns)
 
     def _family(self, position: int) -> Hashable:
-        """Columns share a block if they agree in this."""
+        """Columns share a block if they agree in this. Times have no part in a row's length."""
         storage = self.frame.storages[position]
-        return storage.kind, storage.family
+        return storage.kind, storage.family, storage.type is Type.TIME
 
     def _block_positions(self) -> list[list[int]]:
-        """The positions of the number columns, block by block.
-
-        No block reaches across a vector, so that a row's length is summed as in the bare array.
-        """
+        """The positions of the number columns, block by block. A vector is a block of its own."""
         found: dict[Hashable, list[int]] = {}
-        last_vector = None
         for position in dict.fromkeys(self.schema.numeric.tolist()):
-            if position in self.schema.widths:
-                found[position], last_vector = [position], position
-            else:
-                found.setdefault((last_vector, self._family(position)), []).append(position)
+            key = position if position in self.schema.widths else self._family(position)
+            found.setdefault(key, []).append(position)
         return list(found.values())
 
     @functools.cached_property

@@ -37,6 +37,8 @@ class Target(ABC):
 
     #: What messages call a stratum, and several.
     noun, plural = "class", "classes"
+    #: Whether a row may be in several strata, or in none.
+    overlaps = False
 
     def __init__(
         self, table: Table, classes: np.ndarray, codes: np.ndarray, counts: np.ndarray | None = None

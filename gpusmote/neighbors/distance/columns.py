@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ class Metric(NamedTuple):
     value_difference: bool = False
     #: That amount, for searches that name none of their own. None leaves it to the data.
     mismatch: float | None = None
-    #: "keep" reads a missing number as its column's median. None if the sampler offers no choice.
+    #: "keep" fills a missing number for the search. None if the sampler offers no choice.
     missing: str | None = None
     #: Whether, with no ``scale``, a time column gets the median spread of the number columns.
     weigh_times: bool = True
@@ -35,10 +34,6 @@ class Metric(NamedTuple):
     def divides(self, table: RowSource) -> bool:
         """Whether some columns of this table are divided by a statistic of a sample of its rows."""
         return bool(self.scale or (self.weigh_times and table.schema.times))
-
-    def needs_sample(self, table: RowSource) -> bool:
-        """Whether a sample of all rows is read, for those statistics or for medians."""
-        return self.divides(table) or (self.missing == "keep" and table.schema.n_numbers > 0)
 
 
 class CategoryCodes(NamedTuple):
@@ -75,14 +70,19 @@ class Statistics:
         table, metric = self._sampled, self.metric
         rows = statistics.scale_sample(table.n_rows, table.schema.n_numbers)
         if not metric.any_order and len(rows) < table.n_rows:
-            return table.borrow(rows)
-        every = table.borrow(table.device.xp.arange(table.n_rows))
+            return self._as_weighed(table.borrow(rows))
+        every = self._as_weighed(table.borrow(table.device.xp.arange(table.n_rows)))
         return statistics.order_statistics(every, rows, table.device) if metric.any_order else every
 
-    @functools.cached_property
-    def medians(self) -> Array:
-        """What a missing number of each column is read as."""
-        return statistics.medians(self._sample(), self.table.device)
+    def _as_weighed(self, values: Any) -> Any:
+        """With no ``scale``, times are weighed against the numbers as the search will see them."""
+        if self.metric.scale or not self.metric.cosine:
+            return values
+        layout = layout_for(self.table.sparse, self.table.device)
+        values = layout.divided(layout.with_flat_cells(values)[0], [])
+        for columns in self.table.schema.angles:
+            layout.normalise(values, columns)
+        return values
 
     @functools.cached_property
     def divisors(self) -> list[Array]:
@@ -90,17 +90,10 @@ class Statistics:
         schema, metric, device = self.table.schema, self.metric, self.table.device
         if not metric.divides(self.table) or not schema.n_numbers:
             return []
-        sample, layout = self._sample(), layout_for(self.table.sparse, device)
-        # Medians would leave no quartile range to a column that is mostly missing.
-        is_filled = metric.missing == "keep" and metric.scale != "robust"
-        if is_filled and not math.isfinite(
-            layout.extent(sample, np.array([0, sample.shape[0]]))[0]
-        ):
-            sample = layout.filled(sample, self.medians)
+        sample = self._sample()
         if not metric.scale:
-            return statistics.time_divisors(
-                sample, schema.numeric.searchsorted(schema.times), device
-            )
+            times = schema.numeric.searchsorted(schema.times)
+            return statistics.time_divisors(sample, times, device)
         found = statistics.spreads(sample, metric.scale, device)
         return [device.xp.where(found > 0, found, 1.0)]
 

@@ -16,38 +16,40 @@ class DenseLayout:
     """Values in an array of the device."""
 
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self.device = device
 
     def space(self, features: Features, spread: float, levels: Any, exponent: int) -> Space:
-        return dense_space(self._device, features, spread, levels, exponent)
+        return dense_space(self.device, features, spread, levels, exponent)
 
     def extent(self, values: Array, edges: np.ndarray) -> tuple[float, bool]:
         """The spread, and whether one of several pools has a tiny one of its own."""
-        return self._device.extent(values, edges, magnitudes.TINY)
+        return self.device.extent(values, edges, magnitudes.TINY)
 
-    def first_not_finite(self, values: Array) -> tuple[int, int]:
-        """The row and column of the first value that is not finite."""
-        return divmod(int(self._device.xp.isfinite(values).argmin()), values.shape[1])
+    def with_flat_cells(self, values: Array, copy: bool = True) -> tuple[Array, Array]:
+        """The values, or a copy of them, and its cells as one flat array."""
+        values = values.copy(order="C") if copy else values
+        return values, values.ravel()
 
-    def filled(self, values: Array, medians: Array) -> Array:
-        """A copy of the values, with its column's median for each NaN."""
-        device, xp = self._device, self._device.xp
-        out, medians = xp.empty(values.shape, values.dtype), medians.astype(values.dtype)
+    def places(self, values: Array, cells: Array) -> tuple[Array, Array]:
+        """The rows and columns of some of those cells."""
+        return cells // values.shape[1], cells % values.shape[1]
 
-        def fill(part: slice) -> None:
-            # These two pass over a NaN, and are several times faster than a branch for each cell.
-            xp.fmax(values[part], xp.fmin(values[part], medians), out=out[part])
+    def read(self, values: Array, rows: Array, columns: Array) -> Array:
+        return values.take(rows * values.shape[1] + columns)
 
-        device.map(fill, device.slices(*values.shape))
-        return out
+    def weighted_sums(self, values: Array, weights: np.ndarray) -> Array:
+        """Each row's products with the weights, added from left to right in float64."""
+        xp = self.device.xp
+        terms = (xp.multiply(values[:, j], w, dtype=np.float64) for j, w in enumerate(weights))
+        return sum(terms, xp.zeros(len(values)))
 
     def joined(self, values: Array, more: Any) -> Array:
         """The values, and then the columns of a CSR array."""
-        return self._device.xp.concatenate([values, self._device.upload(more.toarray())], axis=1)
+        return self.device.xp.concatenate([values, self.device.upload(more.toarray())], axis=1)
 
     def divided(self, values: Array, divisors: list[Array]) -> Array:
         """The values in float64, with columns divided by each divisor. They may be overwritten."""
-        device = self._device
+        device = self.device
         wide = values if values.dtype == np.float64 else device.xp.empty(values.shape, np.float64)
 
         def divide(part: slice) -> None:
@@ -60,32 +62,37 @@ class DenseLayout:
         device.map(divide, device.slices(*values.shape))
         return wide
 
-    def largest(self, values: Array) -> Array:
-        """Each row's largest magnitude."""
-        return abs(values).max(axis=1)
-
-    def normalise(self, values: Array, largest: Array) -> None:
-        """Give each row unit length, in place."""
-        device = self._device
+    def normalise(self, values: Array, columns: np.ndarray) -> Array:
+        """Give each row unit length in some columns, in place. Returns its largest value there."""
+        device, is_all = self.device, len(columns) == values.shape[1]
+        chosen, largest = (
+            slice(None) if is_all else device.upload(columns),
+            device.xp.empty(len(values)),
+        )
 
         def normalise(part: slice) -> None:
-            some = values[part]
-            some /= largest[part, None]
-            some /= device.xp.sqrt(fixed_sum((some * some).T))[:, None]
+            some = values[part][:, chosen]
+            largest[part] = abs(some).max(axis=1)
+            with np.errstate(invalid="ignore"):
+                some /= largest[part, None]
+                some /= device.xp.sqrt(fixed_sum((some * some).T))[:, None]
+            if not is_all:
+                values[part][:, chosen] = some
 
         device.map(normalise, device.slices(*values.shape))
+        return largest
 
 
 class SparseLayout:
     """The same for float64 values in a CSR array on the host."""
 
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self.device = device
 
     def space(self, features: Features, spread: float, levels: Any, exponent: int) -> Space:
         from gpusmote.neighbors.cpu.sparse import SparseSpace
 
-        return SparseSpace(self._device, features, spread, levels, exponent)
+        return SparseSpace(self.device, features, spread, levels, exponent)
 
     def extent(self, values: Any, edges: np.ndarray) -> tuple[float, bool]:
         pools = np.split(np.abs(values.data), values.indptr[edges[1:-1]])
@@ -93,14 +100,20 @@ class SparseLayout:
         is_tiny = (spreads > 0) & (spreads < magnitudes.TINY)
         return float(spreads.max()), len(pools) > 1 and bool(is_tiny.any())
 
-    def first_not_finite(self, values: Any) -> tuple[int, int]:
-        cell = int(np.isfinite(values.data).argmin())
-        return values.indptr.searchsorted(cell, "right") - 1, values.indices[cell]
+    def with_flat_cells(self, values: Any, copy: bool = True) -> tuple[Any, np.ndarray]:
+        values = values.copy() if copy else values
+        return values, values.data
 
-    def filled(self, values: Any, medians: np.ndarray) -> Any:
-        values = values.copy()
-        np.copyto(values.data, medians[values.indices], where=np.isnan(values.data))
-        return values
+    def places(self, values: Any, cells: Any) -> tuple[Any, Any]:
+        return values.indptr.searchsorted(cells, "right") - 1, values.indices[cells]
+
+    def read(self, values: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return values[rows, columns]
+
+    def weighted_sums(self, values: Any, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(
+            _cell_rows(values), values.data * weights[values.indices], values.shape[0]
+        )
 
     def joined(self, values: Any, more: Any) -> Any:
         from scipy import sparse
@@ -112,14 +125,23 @@ class SparseLayout:
             values.data /= divisor[values.indices]
         return values
 
-    def largest(self, values: Any) -> np.ndarray:
-        return abs(values).max(axis=1).toarray().ravel()
+    def normalise(self, values: Any, columns: np.ndarray) -> np.ndarray:
+        cells = slice(None) if len(columns) == values.shape[1] else np.isin(values.indices, columns)
+        rows, some = _cell_rows(values)[cells], values.data[cells]
+        largest = np.zeros(values.shape[0])
+        with np.errstate(invalid="ignore"):
+            np.maximum.at(largest, rows, abs(some))
+            some /= largest[rows]
+            values.data[cells] = some / np.sqrt(np.bincount(rows, some**2))[rows]
+        return largest
 
-    def normalise(self, values: Any, largest: np.ndarray) -> None:
-        row = np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
-        values.data /= largest[row]
-        values.data /= np.sqrt(np.bincount(row, values.data**2))[row]
+
+def _cell_rows(values: Any) -> np.ndarray:
+    return np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
 
 
-def layout_for(is_sparse: bool, device: Device) -> DenseLayout | SparseLayout:
+Layout = DenseLayout | SparseLayout
+
+
+def layout_for(is_sparse: bool, device: Device) -> Layout:
     return SparseLayout(device) if is_sparse else DenseLayout(device)

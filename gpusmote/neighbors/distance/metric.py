@@ -12,7 +12,7 @@ from gpusmote.containers import RowSource
 from gpusmote.devices import Array, Features
 from gpusmote.errors import Message, Row, Setting
 from gpusmote.neighbors import Space
-from gpusmote.neighbors.distance import magnitudes, statistics
+from gpusmote.neighbors.distance import magnitudes, missing, statistics
 from gpusmote.neighbors.distance.columns import CategoryCodes, Statistics
 from gpusmote.neighbors.distance.indicators import common_levels
 from gpusmote.neighbors.distance.layouts import layout_for
@@ -62,6 +62,8 @@ class Distance:
             return 0.0
         if not self.table.schema.n_numbers:
             return 1.0
+        if self.mirror and self.mirror.rows is not None:
+            return Distance(self.table, self.statistics).mismatch
         classes = self.statistics.classes
         assert classes is not None
         values = self.values(np.flatnonzero(classes != np.bincount(classes).argmax()))
@@ -139,35 +141,45 @@ class Distance:
 
     def _values(self, rows: Array, edges: np.ndarray | None = None) -> tuple[Any, float, bool]:
         """The values and their extent. Those of pools between ``edges`` are for reading only."""
-        plain = self._is_plain
-        read = self._source.borrow if edges is not None and plain else self._source.gather
-        values = read(rows)
-        spread, has_tiny_pool = self._extent(values, edges)
-        if not math.isfinite(spread) and self.metric.missing == "keep":
-            values = self._layout.filled(values, self.device.upload(self.statistics.medians))
-            spread, has_tiny_pool = self._extent(values, edges)
-        if not math.isfinite(spread):
-            self._refuse_missing(values, rows)
-        if plain or not values.shape[1]:
+        is_plain, layout = self._is_plain, self._layout
+        read = self._source.borrow if edges is not None and is_plain else self._source.gather
+        values, edges = read(rows), np.array([0, len(rows)]) if edges is None else edges
+        if not values.shape[1]:
+            return values, 0.0, False
+        spread, has_tiny_pool = layout.extent(values, edges)
+        has_gaps = not math.isfinite(spread)
+        if has_gaps:
+            self._check_gaps(values, rows)
+        elif is_plain:
             return values, spread, has_tiny_pool
-        values = self._layout.divided(values, self.device.upload_all(self.statistics.divisors))
-        if self.metric.cosine:
-            self._normalise(values, rows)
-        spread, has_tiny_pool = self._extent(values, edges)
+
+        if not is_plain:
+            values = layout.divided(values, self.device.upload_all(self.statistics.divisors))
+        if has_gaps:
+            values = self._filled(values, rows, edges)
+        for columns in self.table.schema.angles if self.metric.cosine else ():
+            self._normalise(values, columns, rows)
+        spread, has_tiny_pool = layout.extent(values, edges)
         if not math.isfinite(spread):
             scale = Setting("scale", self.metric.scale)
             raise ValueError(Message("{X} overflows float64 under {scale}.", scale=scale))
         return values, spread, has_tiny_pool
 
-    def _extent(self, values: Any, edges: np.ndarray | None) -> tuple[float, bool]:
-        """The spread, and whether one of several pools has a tiny one of its own."""
-        if not values.shape[1]:
-            return 0.0, False
-        edges = np.array([0, values.shape[0]]) if edges is None else edges
-        return self._layout.extent(values, edges)
+    def _filled(self, values: Any, rows: Array, edges: np.ndarray) -> Any:
+        classes = self.statistics.classes
+        if classes is not None:
+            classes = self.device.keep(classes).take(self.device.keep(rows))
+        any_order = self.metric.any_order and len(edges) == 2
+        return missing.filled(self._layout, values, edges, classes, any_order)
 
-    def _refuse_missing(self, values: Any, rows: np.ndarray) -> None:
-        row, column = self._layout.first_not_finite(values)
+    def _check_gaps(self, values: Any, rows: Array) -> None:
+        """Raise unless all that is not finite is missing, and the metric keeps missing numbers."""
+        xp, cells = self.device.xp, self._layout.with_flat_cells(values, copy=False)[1]
+        is_unusable = xp.isinf(cells) if self.metric.missing == "keep" else ~xp.isfinite(cells)
+        unusable = xp.flatnonzero(is_unusable)
+        if not len(unusable):
+            return
+        row, column = map(int, self._layout.places(values, unusable[0]))
         schema = self.table.schema
         if self.metric.missing == "keep":
             fault, advice = "infinity", "Replace it with a number or with NaN."
@@ -191,16 +203,18 @@ class Distance:
         """Whether the metric takes the values as they are."""
         return not (self.metric.cosine or self.metric.divides(self.table))
 
-    def _normalise(self, values: Any, rows: np.ndarray) -> None:
-        """Give each row unit length, in place."""
-        largest = self._layout.largest(values)
-        if not largest.all():
-            row = self._number(rows, int(largest.argmin()))
-            raise ValueError(
-                Message(
-                    "{row} of {X} is all zeros, so it has no direction for {metric:cosine}. Drop "
-                    "such rows, or use {metric:euclidean}.",
-                    row=Row(row, "Row"),
-                )
+    def _normalise(self, values: Any, columns: np.ndarray, rows: Array) -> None:
+        """Give each row unit length in some columns, in place."""
+        zeros = self.device.xp.flatnonzero(self._layout.normalise(values, columns) == 0)
+        if not len(zeros):
+            return
+        schema = self.table.schema
+        name = schema.spell(schema.numeric[columns[0]])
+        raise ValueError(
+            Message(
+                "{row} of {X} is all zeros{where}, so it has no direction for {metric:cosine}. "
+                "Drop such rows, or use {metric:euclidean}.",
+                row=Row(self._number(rows, int(zeros[0])), "Row"),
+                where=f" in column {name}" if schema.vectors else "",
             )
-        self._layout.normalise(values, largest)
+        )

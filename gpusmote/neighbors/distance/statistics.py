@@ -124,31 +124,3 @@ def _quartile_range(values: Array, xp: Any) -> Array:
         return low + (high - low) * weight
 
     return quartile(3) - quartile(1)
-
-
-def medians(values: Any, device: Device) -> Array:
-    """Each column's median, without its NaNs; 0 if it has no finite one. It may be a CSR array."""
-    xp = device.xp
-    if hasattr(values, "tocsc"):
-        # A column that is mostly zeros has the median 0, and there may be millions of those.
-        stored = np.bincount(values.indices, minlength=values.shape[1])
-        found, is_full = np.zeros(len(stored)), 2 * stored >= values.shape[0]
-        if is_full.any():
-            found[is_full] = medians(values[:, is_full].toarray(), device)
-        return found
-
-    def middle_pair(part: slice) -> np.ndarray:
-        columns = values[:, part].T.copy(order="C")
-        columns.sort(axis=1)
-        count, column = (columns == columns).sum(axis=1), xp.arange(len(columns))
-        pair = [columns[column, (count - 1) // 2], columns[column, count // 2]]
-        return device.download(xp.stack(pair))
-
-    parts = device.slices(values.shape[1], values.shape[0])
-    low, high = pair = np.hstack(device.map(middle_pair, parts), dtype=np.float64)
-    with np.errstate(all="ignore"):
-        found = np.where(low == high, low, low / 2 + high / 2)
-        # Between two float32 values it is a float32 value, so that such rows need not be widened.
-        is_narrow = (pair.astype(np.float32) == pair).all(axis=0)
-        found = np.where(is_narrow, found.astype(np.float32), found)
-    return device.upload(np.where(np.isfinite(found), found, 0.0))

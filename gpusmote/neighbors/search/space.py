@@ -148,9 +148,11 @@ class Space:
         return self.device.distances(self.features, queries, ids)
 
     def scanner(self, start: int, stop: int) -> Callable[[np.ndarray], np.ndarray]:
-        """A function from queries to their exact distances to each of a span of the host's rows."""
-        span = np.arange(start, stop)
-        return lambda queries: self.distances(queries, np.tile(span, (len(queries), 1)))
+        """A function from queries to their exact distances to each of a span of the rows."""
+        xp = self.device.xp
+        return lambda queries: self.distances(
+            queries, xp.tile(xp.arange(start, stop), (len(queries), 1))
+        )
 
     def coordinates(self, rows: Array | slice, centre: Array | float = 0.0) -> Array:
         """Float64 coordinates of some rows, less ``centre``."""

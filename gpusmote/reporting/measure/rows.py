@@ -76,7 +76,9 @@ class ResampledRows(Distance):
         if table.schema.categories:
             known = self._originals.categories
             categories = known._replace(codes=self._with_children(known.codes, table.schema))
-        super().__init__(both, Statistics(both, trial.metric, None, table, categories))
+        target = trial.problem.target
+        classes = None if target.overlaps else np.append(target.codes, target.codes[self.seed])
+        super().__init__(both, Statistics(both, trial.metric, classes, table, categories))
 
     @functools.cached_property
     def codes(self) -> Array:
@@ -124,8 +126,8 @@ class ResampledRows(Distance):
                 good = sparse.csr_array(flags, values.shape).sum(axis=1) == 0
             else:
                 good = ~is_bad(values).any(axis=1)
-            if self.metric.cosine:
-                good &= (abs(values) > 0).sum(axis=1) > 0
+            for columns in self.table.schema.angles if self.metric.cosine else ():
+                good &= (abs(values[:, self.device.upload(columns)]) > 0).sum(axis=1) > 0
             return self.device.download(good)
 
         parts = [*chunks(self._trial.problem.table), self.n_rows + np.arange(len(self.seed))]

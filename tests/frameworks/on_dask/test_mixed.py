@@ -65,8 +65,8 @@ def test_partitions_whose_dtypes_differ_are_read_as_one_table(name, tmp_path):
 
 
 @pytest.mark.parametrize("params", [{}, {"scale": "standard"}])
-def test_medians_come_from_the_sample_of_all_classes(params):
-    """The size of that sample depends on the columns that are measured."""
+def test_gaps_are_filled_and_columns_scaled_as_on_one_machine(params):
+    """The size of the sample for scales depends on the columns that are measured."""
     X, y = data((62_000, 60), 70, np.float32)
     X[y == 0] += 40
     X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
