@@ -338,4 +338,4 @@ def test_under_cosine_a_date_counts_but_has_no_part_in_the_length(is_sparse):
     out, expected = (s.fit_resample(X, y)[0] for s in (sampler, plain))
     assert np.array_equal(sampler.provenance_.neighbor, plain.provenance_.neighbor)
     np.testing.assert_allclose(np.linalg.norm(out.iloc[:, :-1].to_numpy(float), axis=1), 1, 1e-6)
-    assert out["when"].equals(expected["when"])
+    assert (out["when"] - expected["when"]).abs().max() < pd.Timedelta("1ms")

@@ -131,7 +131,7 @@ class SparseFrameTable(FrameTable):
             elif lineage.cosine:
                 out = self._narrowed(blocks[0], block, positions, lineage)
             else:
-                out = interpolate(self.device, block, lineage.parents, False)
+                out = interpolate(self.device, block, lineage.parents, angles=())
             if positions[0] in self.frame.vectors:
                 made[positions[0]] = self._vector_rows(positions[0], out.toarray(), lineage)
             else:
