@@ -33,6 +33,7 @@ class Arena:
 
     def __init__(self, cupy: Any, ordinal: int) -> None:
         self._cuda, self._ordinal = cupy.cuda, ordinal
+        self._place = ordinal, cupy.cuda.get_current_stream().ptr
         self._pool = cupy.get_default_memory_pool()
         self._idle_bytes = self._pool.free_bytes()
         #: The allocator that the caller had chosen.
@@ -49,8 +50,10 @@ class Arena:
 
     def allocate(self, size: int) -> Any:
         """A pointer to the first free piece that is large enough."""
-        if not size:
-            return self.outer(0)
+        cuda = self._cuda
+        # A user's estimator, or the container of y, may have moved to another stream or GPU.
+        if not size or (cuda.runtime.getDevice(), cuda.get_current_stream().ptr) != self._place:
+            return self.outer(size)
         size += -size % _ALIGNMENT
         for slab, length, taken in self._slabs:  # noqa: B007
             start = 0
@@ -65,8 +68,8 @@ class Arena:
         lease = _Lease()
         lease.slab = slab
         taken[weakref.ref(lease, taken.pop)] = start, start + size
-        piece = self._cuda.UnownedMemory(slab.ptr + start, size, lease, self._ordinal)
-        return self._cuda.MemoryPointer(piece, 0)
+        piece = cuda.UnownedMemory(slab.ptr + start, size, lease, self._ordinal)
+        return cuda.MemoryPointer(piece, 0)
 
     def _grow(self, size: int) -> tuple[Any, int, dict[Any, tuple[int, int]]]:
         """Add a slab for a piece of ``size``. Where there is room, it doubles the arena."""

@@ -163,10 +163,6 @@ class Device(ABC):
         """A context, inside :meth:`scope`, for arrays that do not outlast the user's call."""
         return contextlib.nullcontext()
 
-    def outside_work_space(self) -> Any:
-        """A context in which the caller's own allocator is back in use."""
-        return contextlib.nullcontext()
-
     def expect(self, n_bytes: int) -> None:
         """Say how much work space the next steps are likely to need."""
         return None

@@ -17,12 +17,8 @@ WARP = 32
 _PACKS_PER_BLOCK = 4 * THREADS
 _MOST_BLOCKS = 1024  # Kernels that end in atomics use no more, and still fill any card.
 _LABELS_PER_BLOCK = 16 * THREADS
-_SMALL = (
-    "step_scale",
-    "step_offset",
-    "seed_order",
-    "n_neighbors",
-)  # These tables usually hold short numbers.
+# These tables of a plan usually hold short numbers.
+_SMALL = ("step_scale", "step_offset", "seed_order", "n_neighbors")
 
 
 @dataclass(frozen=True)

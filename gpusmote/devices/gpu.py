@@ -154,10 +154,6 @@ class Gpu(Device):
         arena = self._open_arena(create=True)
         return self.xp.cuda.using_allocator(arena.allocate) if arena else contextlib.nullcontext()
 
-    def outside_work_space(self) -> Any:
-        arena = self._open_arena()
-        return self.xp.cuda.using_allocator(arena.outer) if arena else contextlib.nullcontext()
-
     def expect(self, n_bytes: int) -> None:
         if arena := self._open_arena():
             arena.expected_bytes = n_bytes

@@ -52,3 +52,14 @@ def test_a_limit_on_the_pool_holds_for_work_space(cupy, emulated):
     cupy.get_default_memory_pool().set_limit(emulated.used_bytes[0] + (8 << 20))
     with call.current, device.work_space(), pytest.raises(MemoryError):
         cupy.empty(9 << 20, np.uint8)
+
+
+def test_work_on_another_stream_takes_nothing_from_the_arena(cupy, emulated):
+    device = open_gpu(0, Cpu())
+    with call.current, device.work_space():
+        cupy.empty(8)
+        emulated.clear()
+        with cupy.cuda.Stream():
+            cupy.empty(100, np.uint8)
+        cupy.empty(200, np.uint8)
+    assert emulated.allocations == [100]

@@ -31,7 +31,7 @@ def rows_for(estimator: Any, problem: Problem) -> Iterator[Any]:
     gpu, cuda = open_gpu(0, device), device.xp.cuda
     X = problem.coordinates() if device.name == gpu.name else problem.host_values()
     cuda.get_current_stream().synchronize()
-    with device.outside_work_space(), gpu.on_stream(cuda.Stream.null):
+    with gpu.on_stream(cuda.Stream.null):
         yield X
 
 
