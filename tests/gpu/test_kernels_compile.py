@@ -64,6 +64,15 @@ def test_the_inner_loop_is_largely_matrix_instructions(name):
     assert inner.count("HMMA") >= 0.4 * len(inner)
 
 
+def test_an_older_cards_ptx_has_that_cards_code():
+    """This is what `--architecture` loads on a real GPU."""
+    from tests.emulator.nvrtc import compile_to_ptx
+
+    ptx, symbols = compile_to_ptx(source("tensor.cu"), ["tensor<2>"], 75, OPTIONS)
+    assert ".target sm_75" in ptx and f".entry {symbols['tensor<2>']}(" in ptx
+    assert "m16n8k8" in ptx and "cp.async" not in ptx
+
+
 def test_every_kernel_is_listed():
     declaration = r"__global__\s+void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\s*\("
     defined = set()
