@@ -150,9 +150,10 @@ class Source(ABC):
             return found[0]
         if found:
             raise Refusal(f"{option} {name!r} could mean any of {listed(found)}")
+        advice = multilabel_advice(name) if option == "--target" else ""
         raise Refusal(
             f"{option} names {name!r}, but the columns of {self.name} are "
-            f"{listed(self.schema.names, 40)}{multilabel_advice(name) * (option == '--target')}"
+            f"{listed(self.schema.names, 40)}{advice}"
         )
 
 

@@ -252,6 +252,16 @@ def test_a_folder_that_lacks_a_part_is_no_input(refused, bucket, overwrite):
     assert "half written" in refused(f"{bucket.url}/old", "a.csv")
 
 
+def test_a_wrong_secret_is_named_and_not_shown(refused, bucket, monkeypatch, request):
+    if "moto" in request.node.name:
+        pytest.skip("moto checks no signatures")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
+    for names in ([f"{bucket.url}/in.parquet", "out.csv"], ["in.parquet", f"{bucket.url}/out/"]):
+        error = refused(*names)
+        assert "AWS_SECRET_ACCESS_KEY" in error
+        assert "hunter2" not in error
+
+
 def test_a_refusal_names_the_likely_setting(refused, bucket, relay, monkeypatch):
     relay.denies = lambda request: True
     assert "Check AWS_ACCESS_KEY_ID" in refused(f"{bucket.url}/in.parquet", "out.csv")

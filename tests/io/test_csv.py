@@ -3,6 +3,9 @@
 import csv
 import datetime
 import io
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -128,6 +131,11 @@ def test_any_cells_that_python_writes_are_read(resample, small_batches, seed):
     assert pq.read_table("out.parquet")["v"][:300].to_pylist() == notes
 
 
+def test_a_cell_from_spark_may_span_lines(resample):
+    resample(column(['two\nlines \\"a\\"']), "out.csv")
+    assert read("out.csv")[1][1] == 'two\nlines "a"'
+
+
 def test_quotes_as_spark_escapes_them(resample, small_batches):
     cells = {r"C:\data": r"C:\data", r'"a,\\b"': r"a,\b", r'"say \"hi\", 5\""': 'say "hi", 5"'}
     written = [cell for cell in cells for _ in range(200)]
@@ -153,11 +161,13 @@ def test_the_separator_with_no_header(resample, row):
 @pytest.mark.parametrize(
     ("ending", "codec"), [("gz", "gzip"), ("bz2", "bz2"), ("ZST", "zstd"), ("lz4", "lz4")]
 )
-def test_compression(resample, ending, codec):
+def test_compression(resample, refused, ending, codec):
     pa = pytest.importorskip("pyarrow")
     with pa.output_stream(f"in.csv.{ending}", codec) as file:
         file.write(CLEAN.encode())
     resample(f"in.csv.{ending}", f"out.csv.{ending}")
+    cut = save(Path(f"in.csv.{ending}").read_bytes()[:-20], f"cut.csv.{ending}")
+    assert "cannot be read as CSV" in refused(cut, "out.csv")
     resample(save(CLEAN), "out.csv")
     assert pa.input_stream(f"out.csv.{ending}", codec).read() == Path("out.csv").read_bytes()
 
@@ -181,6 +191,23 @@ def test_an_output_is_never_named_as_what_it_is_not(refused, output):
 )
 def test_other_formats_are_refused_by_name(refused, name, content, cause):
     assert cause in refused(save(content, name), "out.csv")
+
+
+@pytest.mark.skipif(not shutil.which("grep"), reason="needs grep")
+def test_the_advice_for_keel_works(resample, refused):
+    rows = "".join(f"{i}.5, {i % 7}, {['positive', 'no', 'no'][i % 3]}\n" for i in range(30))
+    save("@relation r\n@attribute a real\n@data\n" + rows, "a.dat")
+    advice = re.search(r"as with (.*), and pass (\S+)\.", refused("a.dat", "out.csv"))
+    subprocess.run(advice[1].replace("FILE", "a.dat"), shell=True, check=True)
+    summary = resample("rows.csv", "out.csv", advice[2], "--target=2", "--json").summary
+    assert summary["counts"]["after"] == {"no": 20, "positive": 20}
+
+
+def test_the_advice_for_json_lines_works(resample, refused):
+    save("".join(f'{{"a": {i}, "label": {i % 3 // 2}}}\n' for i in range(30)), "a.jsonl")
+    advice = re.search(r"with (duckdb.*)\.", refused("a.jsonl", "out.csv"))[1]
+    eval(advice, {"duckdb": pytest.importorskip("duckdb"), "FILE": "a.jsonl"})
+    assert resample("rows.parquet", "out.csv", "--json").summary["rows"]["new"] == 10
 
 
 @pytest.mark.parametrize("label", ["NA", "?", "yes.", "'yes'"])

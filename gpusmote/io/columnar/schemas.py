@@ -58,17 +58,11 @@ def merged(names: Sequence[str], schemas: Sequence[pa.Schema]) -> pa.Schema:
     return pa.schema(fields, _metadata(fields, schemas, list(index)))
 
 
-def clashing(schemas: Sequence[pa.Schema]) -> set[str]:
-    """The columns for which no type holds every part's."""
+def differing(schemas: Sequence[pa.Schema]) -> set[str]:
+    """The columns whose type is not the same in every part."""
     first: dict[str, pa.DataType] = {}
-    names = set()
-    for field in (field for schema in schemas for field in schema):
-        dtype = _without_views(field.type)
-        if pa.types.is_null(dtype):
-            continue
-        if _wider(first.setdefault(field.name, dtype), dtype) is None:
-            names.add(field.name)
-    return names
+    fields = (field for schema in schemas for field in schema)
+    return {f.name for f in fields if first.setdefault(f.name, f.type) != f.type}
 
 
 def _merged_field(found: dict[str, pa.Field]) -> pa.Field:

@@ -37,9 +37,9 @@ class ColumnarSource(Source):
         # The writer of a part with no rows could only guess at its types.
         self._files = files = [file for file in files if file.n_rows] or files[:1]
         self.n_rows = sum(file.n_rows for file in files)
-        clashing = schemas.clashing([file.schema for file in files]) if files[1:] else set()
+        varied = schemas.differing([file.schema for file in files]) if files[1:] else set()
         stored = schemas.merged(
-            [file.part.name for file in files], [_without_guesses(file, clashing) for file in files]
+            [file.part.name for file in files], [_without_guesses(file, varied) for file in files]
         )
         self._fields = dict(zip(stored.names, stored, strict=True))
         keys = partition_keys([file.part for file in files], stored.names)

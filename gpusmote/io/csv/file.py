@@ -155,7 +155,7 @@ class CsvFile:
         row = misfits[0]
         if found := re.search(rf"(?<![^\r\n]){re.escape(row.text)}(?![^\r\n])", block):
             line += _count_lines(block[: found.start()])
-        cause = f"the row has {row.actual_columns} cells, but the first has {row.expected_columns}"
+        cause = f"the row should have {row.expected_columns} cells, and has {row.actual_columns}"
         raise self._fault(line, row.text, cause)
 
     def _fault(self, line: int, row: str, cause: str) -> Exception:

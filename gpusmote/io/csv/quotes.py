@@ -13,10 +13,12 @@ from typing import TextIO
 
 #: A quote that is still open after this many characters is taken to be a stray.
 LONGEST_CELL = 1 << 24
+#: A quote, and all up to the end of the line that has the next one.
+_STRAY = re.compile(r'"[^"]*.*')
 
 
 class StrayQuote(Exception):
-    """Has the text above a quote that is out of place, and the rest of its line."""
+    """Has the text above a quote that is out of place, and what follows it."""
 
 
 class Quotes:
@@ -63,7 +65,7 @@ class Quotes:
             elif self._may_close(block, position) and (more := _read_to_quote(text)):
                 block += more
             else:
-                raise StrayQuote(block[:position], block[position:].partition("\n")[0])
+                raise StrayQuote(block[:position], _STRAY.findall(block, position)[0])
         return "".join([*pieces, block[copied:]]), bool(pieces)
 
     def _may_close(self, block: str, position: int) -> bool:

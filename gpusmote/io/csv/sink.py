@@ -58,12 +58,11 @@ class CsvSink(Sink):
         if isinstance(source, CsvSource):
             first = source.files[0]
             header = source.header + header[len(source.header) :]
-            self._text -= {n for n, s in source.cell_formats.items() if s != TEXT} | {
-                *PROVENANCE.names
-            }
-            self._separator, mark = first.separator, "\ufeff" * first.has_bom
-            if first.part.format == "tsv":
-                self._separator = ","
+            typed = [name for name, form in source.cell_formats.items() if form != TEXT]
+            self._text.difference_update(typed, PROVENANCE.names)
+            mark = "\ufeff" if first.has_bom else ""
+            if first.part.format != "tsv":
+                self._separator = first.separator
         if self._tabs:
             self._separator = "\t"
         for field in schema:

@@ -59,7 +59,7 @@ class ColumnSurvey:
         self._lengths: set[int] = set()
         self._dated = self._overflows = False
         #: Distinct cells that look like numbers, less those that do not.
-        self._lead = 0
+        self._number_surplus = 0
         #: By format, a cell whose century is in doubt.
         self._doubtful: dict[CellFormat, str] = {}
 
@@ -67,7 +67,7 @@ class ColumnSurvey:
         is_decimal = self.fitting == [Number()] and "." in self._traits
         if is_decimal or (self.fitting is None and self._starts_with_decimal(text)):
             with contextlib.suppress(pa.ArrowInvalid):  # the usual case, at a fraction of the cost
-                self._lead += len(text.cast(pa.float64()))
+                self._number_surplus += len(text.cast(pa.float64()))
                 if not is_decimal:
                     self.fitting = [Number()]
                     self._example = self._traits["."] = text[0].as_py()
@@ -86,15 +86,15 @@ class ColumnSurvey:
         misfits = {s: cells.filter(pc.invert(s.fits(cells))) for s in self.fitting}
         self.fitting = [cell_format for cell_format, odd in misfits.items() if not len(odd)]
         if self.fitting:
-            self._lead += len(cells)
+            self._number_surplus += len(cells)
             self._note_traits(cells)
             for cell_format in self.fitting:
-                if isinstance(cell_format, Moment) and (
-                    late := cell_format.century_in_doubt(cells)
-                ):
+                late = isinstance(cell_format, Moment) and cell_format.century_in_doubt(cells)
+                if late:
                     self._doubtful.setdefault(cell_format, late)
             return
-        self._lead += 2 * pc.match_substring_regex(cells, _NUMBER_LIKE).true_count - len(cells)
+        n_numbers = pc.match_substring_regex(cells, _NUMBER_LIKE).true_count
+        self._number_surplus += n_numbers - (len(cells) - n_numbers)
         if misfits:
             cell = min(misfits.values(), key=len)[0]
             self._misfit = first_row + pc.index(present(text), cell).as_py(), cell.as_py()
@@ -161,7 +161,7 @@ class ColumnSurvey:
         if self.fitting is None:
             return TEXT
         if not self.fitting:
-            if self._lead >= 0 or self._dated or numeric:
+            if self._number_surplus >= 0 or self._dated or numeric:
                 row, cell = self._misfit
                 if not self._dated and re.match(_DOTTED_DATE, self._example):
                     fact = f"has {self._example!r}, which is neither a number nor a known date"
@@ -189,8 +189,8 @@ class ColumnSurvey:
         if len(orders) == 1:
             return moments[0]
         if "ymd" not in orders and len(day_first) == 1:
-            (is_day_first,) = day_first
-            return next(moment for moment in moments if (moment.order == "dmy") == is_day_first)
+            order = "dmy" if True in day_first else "mdy"
+            return next(moment for moment in moments if moment.order == order)
         parts = {"d": "day", "m": "month", "y": "year"}
         first = " or ".join(parts[order[0]] for order in sorted(orders))
         forms = " or ".join(repr(moment.form) for moment in moments)
