@@ -308,9 +308,6 @@ class Method(Protocol):
     last_plan: Plan | Selection
     n_jobs: int | None
 
-    @property
-    def copies_rows(self) -> bool: ...
-
     def reset(self) -> None: ...
 
     def prepare(

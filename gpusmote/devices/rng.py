@@ -16,6 +16,8 @@ from gpusmote.errors import Either, Message
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIX = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
 _LOW_HALF = np.uint64(0xFFFFFFFF)
+# The temporary arrays of this many words stay in a core's cache.
+_WORDS_AT_ONCE = 1 << 14
 
 
 def words(key: Any, counters: Any) -> np.ndarray:
@@ -60,16 +62,16 @@ def normals(word: np.ndarray) -> np.ndarray:
 
 def permutation(key: int, n: int, count: int | None = None) -> np.ndarray:
     """The first ``count`` entries (default: all) of a random order of ``range(n)``."""
-    position = np.arange(n, dtype=np.uint64)
-    mask = np.uint64((1 << n.bit_length()) - 1)
-    tagged = words(key, position)
-    tagged &= ~mask
-    tagged |= position
+    tagged, mask = np.empty(n, np.uint64), np.uint64((1 << n.bit_length()) - 1)
+    for start in range(0, n, _WORDS_AT_ONCE):
+        position = np.arange(start, min(start + _WORDS_AT_ONCE, n), dtype=np.uint64)
+        np.bitwise_or(words(key, position) & ~mask, position, out=tagged[start:][: len(position)])
     if count is not None and count < n:
         tagged.partition(count)
-        tagged = tagged[:count]
+        tagged = tagged[:count].copy()
     tagged.sort()
-    return (tagged & mask).view(np.int64)
+    tagged &= mask
+    return tagged.view(np.int64)
 
 
 def check_random_state(random_state: Any) -> None:

@@ -35,12 +35,12 @@ from gpusmote.neighbors import engines
 from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.neighbors.index import Usage
 from gpusmote.samplers.params import FLAG, Rule, check_params, is_int, one_of
+from gpusmote.samplers.support.batching import Batching
 from gpusmote.samplers.support.tags import sampler_tags
 from gpusmote.schema import Schema, assign_roles
 from gpusmote.schema.roles import names_warning
 from gpusmote.schema.selection import select_columns
 from gpusmote.schema.text import refuse_numbers_as_text
-from gpusmote.training.batches import Batches
 
 migration.provide_old_names()
 
@@ -318,53 +318,10 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         )
 
 
-class OverSampler(Sampler):
+class OverSampler(Batching, Sampler):
     """A method that keeps every row and adds more. Its rule is :meth:`class_plans`."""
 
     traits = Traits(strategy.OVER)
-
-    @never_traced
-    def batches(
-        self,
-        X: Any,
-        y: Any,
-        batch_size: int,
-        shuffle: bool = True,
-        drop_last: bool = False,
-        rank: int | None = None,
-        world_size: int | None = None,
-    ) -> Batches:
-        """Find neighbours once, and serve balanced batches whose new rows differ in each epoch.
-
-        Parameters
-        ----------
-        X, y
-            As for :meth:`fit_resample`. They are read for each batch, and are not copied.
-        batch_size : int
-            The rows of one batch on one rank.
-        shuffle : bool, default=True
-            Unshuffled, epoch 0 is the output of :meth:`fit_resample`.
-        drop_last : bool, default=False
-            Leaves out a last step that would be short.
-        rank, world_size : int or None, default=None
-            This process's share of each epoch. They default to ``torch.distributed``'s, which may
-            start at any time before a pass. Every rank must then make this call and that pass.
-
-        Returns
-        -------
-        Batches
-            A sized iterable of ``(X_batch, y_batch)``, in the containers that came in.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import make_classification
-        >>> from gpusmote import SMOTE
-        >>> X, y = make_classification(200, weights=[0.9, 0.1], flip_y=0, random_state=0)
-        >>> [len(rows) for rows, labels in SMOTE(random_state=0).batches(X, y, 128)]
-        [128, 128, 104]
-        """
-        check_params(self)
-        return Batches(self, X, y, batch_size, shuffle, drop_last, rank, world_size)
 
     @abstractmethod
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterable[ClassPlan]:

@@ -12,12 +12,14 @@ from gpusmote.samplers.params import (
     FLAG,
     Rule,
 )
+from gpusmote.samplers.support.batching import Batching
 
 
-class RandomUnderSampler(UnderSampler):
+class RandomUnderSampler(Batching, UnderSampler):
     """Keep a random part of each class. Rows may hold text and missing values.
 
     The output is in order of class. A pandas or cuDF frame keeps its index labels.
+    :meth:`batches` keeps another part in each epoch, so that no row is thrown away for good.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""What needs PyTorch: a ``Dataset`` of over-sampled rows, and SMOTE inside a training step."""
+"""What needs PyTorch: a balanced ``Sampler`` and ``Dataset``, and SMOTE in a training step."""
 
 try:
     import torch  # noqa: F401
@@ -7,5 +7,6 @@ except ImportError as error:
 
 from gpusmote.torch.dataset import ResampledDataset
 from gpusmote.torch.layer import SMOTELayer
+from gpusmote.torch.sampler import BalancedSampler
 
-__all__ = ["ResampledDataset", "SMOTELayer"]
+__all__ = ["BalancedSampler", "ResampledDataset", "SMOTELayer"]

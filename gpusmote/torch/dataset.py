@@ -12,17 +12,17 @@ import torch
 from torch.utils.data import Dataset, get_worker_info
 
 from gpusmote.containers import is_instance
-from gpusmote.samplers.base import OverSampler
+from gpusmote.samplers.support.batching import Batching
 from gpusmote.samplers.support.common import describe
 from gpusmote.torch import items
-from gpusmote.training.batches import whole_number
-from gpusmote.training.resampled import Resampled
+from gpusmote.training.epochs import whole_number
+from gpusmote.training.resampled import Given, Resampled
 
 Keys = tuple[str | None, str]
 
 
 class ResampledDataset(Dataset[Any]):
-    """The output of an over-sampler as a map-style data set whose rows are made when fetched.
+    """The output of a sampler as a map-style data set whose rows are made when fetched.
 
     In epoch 0, item ``i`` is row ``i`` of ``sampler.fit_resample(X, y)`` and its label. Numbers
     come as tensors, on the device of their input. A row leaves out the columns that the sampler
@@ -30,9 +30,9 @@ class ResampledDataset(Dataset[Any]):
 
     Parameters
     ----------
-    sampler : over-sampler
+    sampler : over-sampler or RandomUnderSampler
         It finds neighbours once, now.
-    X, y
+    X, y, groups
         As for ``fit_resample``. GPU data needs ``num_workers=0``.
     keys : pair of str, or None, default=None
         Makes each item a dict with these keys for the row and its label, as the Hugging Face
@@ -58,24 +58,26 @@ class ResampledDataset(Dataset[Any]):
 
     def __init__(
         self,
-        sampler: OverSampler,
+        sampler: Any,
         X: Any,
         y: Any,
         keys: Keys | None = None,
         *,
         transform: Callable[[Any], Any] | None = None,
+        groups: Any = None,
     ) -> None:
-        if not isinstance(sampler, OverSampler):
+        if not isinstance(sampler, Batching):
             raise TypeError(
-                f"ResampledDataset needs a gpusmote over-sampler; got {describe(sampler)}. "
-                "For a method that removes rows, put fit_resample's output in a TensorDataset."
+                "ResampledDataset needs a gpusmote over-sampler or RandomUnderSampler; got "
+                f"{describe(sampler)}. For another method that removes rows, put fit_resample's "
+                "output in a TensorDataset."
             )
         if transform is not None and not callable(transform):
             raise TypeError(f"transform must be a function of one row; got {transform!r:.80}.")
         self._keys, self.transform = _checked_keys(keys, X), transform
         # JAX would hang in a forked worker.
         X, y = (torch.from_dlpack(a) if is_instance(a, "jax", "Array") else a for a in (X, y))
-        self._data = Resampled(sampler, X, y, sampler.random_state)
+        self._data = Resampled(sampler, Given(X, y, groups=groups), sampler.random_state)
         self._epoch = torch.zeros((), dtype=torch.int64, device="cpu").share_memory_()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -111,7 +113,7 @@ class ResampledDataset(Dataset[Any]):
         return SetEpoch()
 
     def __len__(self) -> int:
-        return len(self._data.plan)
+        return len(self._data)
 
     def __getitem__(self, index: int) -> Any:
         return self.__getitems__([index])[0]

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpusmote.training.batches import whole_number
+from gpusmote.training.epochs import whole_number
 
 # The weight of the rarest class. Weights are stored as integers, which `model.half()` leaves alone.
 _TOP_WEIGHT = 2**40

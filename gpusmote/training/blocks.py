@@ -7,7 +7,7 @@ for a whole block. A container that has no free views then makes its rows one ba
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from gpusmote.containers import Table
@@ -17,7 +17,8 @@ from gpusmote.core.label_sets import VotedPlan
 from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Cpu, Device, Parents
 
-Batch = tuple[Any, Any]
+#: Some rows of X, their y, and their weights if there are any.
+Batch = tuple[Any, ...]
 #: Gives the numbers of some output rows, in order, as an array of a device.
 RowNumbers = Callable[[Device], Array]
 #: Makes a slice of a block's X, or of its y.
@@ -40,22 +41,26 @@ _WORK_BYTES_PER_CELL = 48
 class Blocks:
     """Some ``rows`` of one epoch. It serves only in the place where its tables were opened."""
 
-    def __init__(
-        self, table: Table, target: Table, plan: Plan, y_plan: Plan, rows: RowNumbers
-    ) -> None:
+    def __init__(self, tables: Sequence[Table], plan: Plan, y_plan: Plan, rows: RowNumbers) -> None:
+        """``tables`` are those of X, y and any weights."""
+        table, target, *self._weights = self._tables = tables
         self._table, self._target, self._plan, self._y_plan = table, target, plan, y_plan
-        # What is drawn on X's GPU serves y only if y is sure to use the same stream.
-        is_alike = type(target) is type(table) and target.device.name == table.device.name
         is_voted = isinstance(y_plan, VotedPlan)
-        self._shares_parents = is_alike or not (table.device.is_gpu or target.device.is_gpu)
-        # The host needs the rows' numbers to make noise, or to draw for y.
-        needs_host = plan.noise is not None or is_voted or not self._shares_parents
+        # The host needs the rows' numbers to make noise, or to draw for y or the weights.
+        shares_all = all(map(self._shares_parents, tables[1:]))
+        needs_host = plan.noise is not None or is_voted or not shares_all
         with _scope(table):
             self._rows = rows(Cpu() if needs_host else table.device)
             self._executor = Executor(table, plan)
         if not (y_plan.copies or is_voted):
             with _scope(target):
                 self._y_executor = Executor(target, y_plan)
+
+    def _shares_parents(self, side: Table) -> bool:
+        """What is drawn on X's GPU serves another table only if that is sure to use its stream."""
+        table = self._table
+        is_alike = type(side) is type(table) and side.device.name == table.device.name
+        return is_alike or not (table.device.is_gpu or side.device.is_gpu)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -74,7 +79,7 @@ class Blocks:
     def _row_bytes(self, size: int) -> int:
         """The memory that each row of a block takes while the block is made."""
         table, plan = self._table, self._plan
-        made_ahead = [side for side in (table, self._target) if splitter(side, size)]
+        made_ahead = [side for side in self._tables if splitter(side, size)]
         total = _PARENT_BYTES + sum(side.row_bytes() for side in made_ahead)
         leaves_cells_out = plan.cosine and (plan.keeps_gaps or len(table.schema.not_interpolated))
         if table.device.is_gpu and (plan.noise is not None or leaves_cells_out):
@@ -89,12 +94,15 @@ class Blocks:
             X = _in_batches(table, _slicer(self._executor, rows, parents), len(rows), size)
         with _scope(target):
             y = _in_batches(target, self._y_slicer(rows, parents), len(rows), size)
-        if table.schema.labels:
-            return map(self._labelled, X, y)
-        return zip(X, y, strict=True)
+        sides = [X, y]
+        for weights in self._weights:
+            with _scope(weights):
+                slicer = self._seed_slicer(weights, rows, parents)
+                sides.append(_in_batches(weights, slicer, len(rows), size))
+        return map(self._labelled, *sides) if table.schema.labels else zip(*sides, strict=True)
 
     def whole(self) -> Batch:
-        """All the rows as one batch."""
+        """All the rows as one batch of X and y."""
         with _scope(self._table):
             parents = self._executor.parents(self._rows)
             X = self._executor.take(self._rows, parents)
@@ -102,11 +110,11 @@ class Blocks:
             y = self._y_slicer(self._rows, parents)(slice(None))
         return self._labelled(X, y)
 
-    def _labelled(self, X: Any, y: Any) -> Batch:
+    def _labelled(self, X: Any, y: Any, *weights: Any) -> Batch:
         """The batch, with its y in any column of X that is y itself."""
         if not self._y_plan.copies:
             X = self._table.with_labels(X, y)
-        return X, y
+        return X, y, *weights
 
     def _y_slicer(self, rows: Array, parents: Parents) -> Slicer:
         """What makes the y of these rows, given the parents that were drawn for X."""
@@ -114,13 +122,17 @@ class Blocks:
         if isinstance(plan, VotedPlan):
             return plan.slicer(target, rows)
         if plan.copies:
-            seeds = parents.seed
-            if self._table.device.is_gpu and not self._shares_parents:
-                seeds = Cpu().draw(plan.tables, rows).seed
-            return lambda part: target.take(seeds[part])
-        if not self._shares_parents:
+            return self._seed_slicer(target, rows, parents)
+        if not self._shares_parents(target):
             parents = self._y_executor.parents(rows)
         return _slicer(self._y_executor, rows, parents)
+
+    def _seed_slicer(self, side: Table, rows: Array, parents: Parents) -> Slicer:
+        """What gives each of these rows its seed row's entry in a table."""
+        seeds = parents.seed
+        if self._table.device.is_gpu and not self._shares_parents(side):
+            seeds = Cpu().draw(self._plan.tables, rows).seed
+        return lambda part: side.take(seeds[part])
 
 
 def _slicer(executor: Executor, rows: Array, parents: Parents) -> Slicer:

@@ -22,7 +22,8 @@ _REQUIRED = ("epoch", "position", "shuffle", "random_state", "plan")
 
 def digest(data: Resampled, seed: str) -> str:
     """A hash of the plan, the shape of X, the labels and the order of each epoch."""
-    return data.plan.digest(data.shape, data.codes, np.uint64(seeds.order_key(seed)))
+    kept = [] if data.subsets is None else data.subsets.digest_parts()
+    return data.plan.digest(data.shape, data.codes, np.uint64(seeds.order_key(seed)), *kept)
 
 
 def check_format(state: Any) -> None:

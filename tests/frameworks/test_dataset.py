@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpusmote import SMOTE, SMOTEENN
+from gpusmote import SMOTE, SMOTEENN, RandomUnderSampler
 from tests.training.test_batches import X, joined, rows, y
 
 torch = pytest.importorskip("torch")
@@ -64,6 +64,21 @@ def test_keys_make_items_dicts():
 def test_bad_keys(keys, error, message):
     with pytest.raises(error, match=message):
         ResampledDataset(SMOTE(), X, y, keys=keys)
+
+
+def test_groups_are_passed_on():
+    groups = np.arange(len(y)) % 3
+    data = ResampledDataset(SMOTE(random_state=0), X, y, groups=groups)
+    expected = SMOTE(random_state=0).fit_resample(X, y, groups)
+    np.testing.assert_equal(joined(DataLoader(data, 50)), list(expected))
+
+
+def test_under_sampling_keeps_other_rows_in_each_epoch():
+    sampler = RandomUnderSampler(random_state=0)
+    data, batches = ResampledDataset(sampler, X, y), sampler.batches(X, y, 7, shuffle=False)
+    for number in range(2):
+        data.set_epoch(number)
+        np.testing.assert_equal(joined(DataLoader(data, 50)), joined(batches))
 
 
 def test_text_labels():

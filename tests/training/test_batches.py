@@ -165,7 +165,6 @@ def test_a_finished_pass_moves_on_and_a_peek_does_not():
     epochs = [rows(reference) for _ in range(4)]
     batches = smote()
     next(iter(batches))
-    next(iter(batches))
     assert rows(batches) == epochs[0]
     assert rows(itertools.islice(batches, len(batches))) == epochs[1]
     assert rows(batches) == epochs[2]
@@ -176,6 +175,58 @@ def test_a_finished_pass_moves_on_and_a_peek_does_not():
     whole = smote(1000)
     next(iter(whole))
     assert [rows(whole), rows(whole)] == epochs[:2]
+
+
+@pytest.mark.parametrize("size", [32, 1000])
+def test_only_the_first_of_several_peeks_is_free(size):
+    reference, batches = smote(size), smote(size)
+    firsts = [rows(reference)[:size] for _ in range(6)]
+    assert [rows([next(iter(batches))]) for _ in range(5)] == firsts[:1] + firsts[:4]
+    assert rows(batches)[:size] == firsts[4]
+    assert rows([next(iter(batches))]) == rows(batches)[:size] == firsts[5]
+    for _ in range(3):
+        batches.set_epoch(1)
+        assert rows([next(iter(batches))]) == firsts[1]
+        assert batches.epoch == 1
+
+
+def test_an_epoch_may_start_at_any_row():
+    batches = smote()
+    epoch = rows(batches)
+    batches.set_epoch(0, start=100)
+    batches.set_epoch(0)
+    assert rows(batches) == epoch[100:]
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.ndarray.tolist])
+@pytest.mark.parametrize("name", ["smote", "noise", "under", "regression"])
+def test_a_row_has_the_weight_of_its_seed_row(name, container):
+    others = {
+        "under": gpusmote.RandomUnderSampler,
+        "regression": lambda: gpusmote.SMOTER(bins=[20]),
+    }
+    weights, target = np.arange(len(y)) / 7, X[:, 0] if name == "regression" else y
+    batches = (SAMPLERS | others)[name]().batches(X, target, 32, sample_weight=container(weights))
+    unweighted = (SAMPLERS | others)[name]().batches(X, target, 32)
+    batches = pickle.loads(pickle.dumps(batches))
+    unweighted.load_state_dict(batches.state_dict())
+    for _ in range(2):
+        seed, served = batches.provenance().seed, list(batches)
+        assert type(served[0][2]) is type(container(weights))
+        np.testing.assert_equal(joined(served), [*joined(unweighted), weights[seed]])
+
+
+def test_both_parents_share_a_group_in_every_epoch_and_a_state_needs_the_same_groups():
+    groups = np.arange(len(y)) % 3
+    batches = smote(random_state=None, groups=groups)
+    batches.load_state_dict(smote(groups=groups).state_dict())
+    for _ in range(3):
+        seed, neighbor, _, new = batches.provenance()
+        assert (groups[seed] == groups[neighbor]).all() and (seed != neighbor)[new].all()
+        list(batches)
+    for others in (None, np.arange(len(y)) % 2):
+        with pytest.raises(ValueError, match="saved for other rows"):
+            smote(groups=others).load_state_dict(batches.state_dict())
 
 
 @pytest.mark.parametrize("steps", [2, 9])
@@ -359,6 +410,8 @@ def test_a_stored_state_of_format_1_still_leads_to_its_rows():
         ({"rank": 2, "world_size": 2}, ValueError, "rank must be from 0 to 1"),
         ({"rank": 0}, ValueError, "needs world_size"),
         ({"world_size": 2}, ValueError, "needs rank"),
+        ({"sample_weight": [1.0]}, ValueError, r"sample_weight has shape \(1,\)"),
+        ({"sample_weight": y.astype(str)}, TypeError, "sample_weight must hold numbers"),
         ({"random_state": "x"}, ValueError, "random_state"),
     ],
 )

@@ -48,6 +48,21 @@ def test_a_batch_takes_a_tenth_of_a_launch_and_no_wait(cupy, emulated, name, lab
         assert_same(joined(served, host), joined(expected))
 
 
+@pytest.mark.parametrize("kind", [SMOTE, gpusmote.RandomUnderSampler])
+@pytest.mark.parametrize("on_gpu", ["Xyw", "Xy", "Xw", "w"])
+def test_weights_and_subsets_are_those_of_the_host(cupy, emulated, kind, on_gpu):
+    given = {"X": X, "y": y, "w": np.arange(len(y)) / 7}
+    data, labels, weights = (cupy.asarray(a) if n in on_gpu else a for n, a in given.items())
+    expected = kind(random_state=0).batches(X, y, 4, sample_weight=given["w"])
+    batches = kind(random_state=0).batches(data, labels, 4, sample_weight=weights)
+    for _ in range(2):
+        emulated.clear()
+        served = list(batches)
+        assert not emulated.transferred("to_host")
+        assert type(served[0][2]) is type(weights)
+        assert_same(joined(served, host), joined(expected))
+
+
 @pytest.mark.parametrize("world_size", [1, 7])
 def test_an_epoch_is_shuffled_on_the_gpu(cupy, emulated, world_size):
     sampler = SMOTE(sampling_strategy={1: 5000}, random_state=0)

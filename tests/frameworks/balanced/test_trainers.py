@@ -1,0 +1,19 @@
+"""`BalancedSampler` under DDP, Accelerate and Lightning, with two ranks over gloo on loopback."""
+
+import pytest
+
+from tests.frameworks.test_training import run, two_processes
+
+torch = pytest.importorskip("torch")
+RANKS = "tests.frameworks.balanced.ranks"
+
+
+def test_ddp_and_then_accelerate_share_each_epoch_once():
+    pytest.importorskip("accelerate")
+    assert two_processes("-m", RANKS, "torchrun").count("passed") == 2
+
+
+def test_lightning_shares_each_epoch_once_and_resumes(tmp_path):
+    pytest.importorskip("lightning")
+    pytest.importorskip("torchdata")
+    assert run("-m", RANKS, "lightning", tmp_path).count("passed") == 2
