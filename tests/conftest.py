@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from gpusmote.neighbors.cpu import kdtree
+
 from . import emulator, older_cards
 from .emulator.machine import cuda_error
 
@@ -66,6 +68,15 @@ def _gpu_on_request_only(request):
         if _real_gpu() and "cupy" not in request.fixturenames:
             patch.setattr("cupy.cuda.runtime.getDeviceCount", no_device)
             patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _numba_only_on_request():
+    """`engine="auto"` takes the Numba tree only in a test that has loaded it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kdtree, "LOADER", kdtree.Loader())
+        patch.setattr(kdtree, "_SAVED_SECONDS", 0)
         yield
 
 

@@ -159,7 +159,7 @@ def _add_input(command: argparse.ArgumentParser) -> None:
     add("--bins", type=_bins, metavar="A,B", help="for smoter, the edges of the target's ranges")
     add("--small-classes", choices=["raise", "shrink"], help="shrink: lower k for a tiny class")
     add("--device", help="auto (the default), cpu, cuda or cuda:N")
-    add("--engine", help="auto (the default), faiss, native, tensor or ivf")
+    add("--engine", help="auto (the default), faiss, native, numba, tensor or ivf")
 
     add = command.add_argument_group("CSV").add_argument
     add(

@@ -67,8 +67,10 @@ class NeighborIndex:
         self._engine = engine
         if table.sparse and engine not in ("auto", "native"):
             raise ValueError(f"engine={engine!r} needs dense data; sparse X takes engine='native'.")
-        if engine == "tensor" and device == "auto":
-            device = "cuda"
+        if device == "auto":
+            device = {"tensor": "cuda", "numba": "cpu"}.get(engine, device)
+        if engine == "numba" and device != "cpu":
+            raise ValueError("engine='numba' runs only on the CPU. Pass device='cpu'.")
         named = table.device if table.sparse else named_device(device, table.device)
         #: Where the searches run.
         self.device, self._is_chosen = named or table.device, named is not None

@@ -34,7 +34,7 @@ class SMOTE(OverSampler):
         ``NearestNeighbors(n_neighbors=6)``, which counts the row itself, searches on the host.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
         "auto" leaves GPU data on its GPU, and sends host data to one if the job repays the trip.
-    engine : {"auto", "faiss", "native", "tensor", "ivf"}, default="auto"
+    engine : {"auto", "faiss", "native", "numba", "tensor", "ivf"}, default="auto"
         Who shortlists neighbours. Only "ivf", which is approximate, can change the result.
     scale : {None, "standard", "robust"}, default=None
         Divides columns by their standard deviation or interquartile range, for the search only.

@@ -10,6 +10,7 @@ from scipy import sparse
 from gpusmote import SMOTE, SMOTEN
 from gpusmote.devices import Cpu, Features
 from gpusmote.neighbors import Query, Space
+from gpusmote.neighbors.cpu import kdtree
 from gpusmote.neighbors.cpu import search as host
 from gpusmote.neighbors.engines import Jobs
 from gpusmote.neighbors.engines.blas import Blas
@@ -24,12 +25,16 @@ def choose(monkeypatch, kind):
     monkeypatch.setattr(dispatch, "suits_a_tree", lambda *_: kind == "tree")
 
 
-@pytest.fixture(params=["blas", "tree", "faiss"])
+@pytest.fixture(params=["blas", "tree", "faiss", "numba"])
 def engine(request, monkeypatch):
-    """FAISS, and each of the native ways to shortlist, on data of any shape."""
+    """FAISS, the Numba tree, and each of the native ways to shortlist, on data of any shape."""
     if request.param == "faiss":
         request.getfixturevalue("faiss")
         return "faiss"
+    if request.param == "numba":
+        pytest.importorskip("numba")
+        monkeypatch.setattr(kdtree, "suits_a_tree", lambda *_: True)
+        return "numba"
     choose(monkeypatch, request.param)
     return "native"
 
@@ -264,7 +269,7 @@ def test_a_tree_is_for_narrow_rows_that_fill_few_dimensions(filled, columns, is_
     rng = np.random.default_rng(0)
     X, rows = rng.normal(size=(3000, filled)) @ np.eye(filled, columns), np.arange(3000)
     query = Query(rows, 6, np.array([0, 3000]), np.zeros(1, int))
-    assert host.suits_a_tree(Space(Cpu(), Features(X), 5.0), query) == is_tree
+    assert host.suits_a_tree(Space(Cpu(), Features(X), 5.0), query, Tree.most_dims) == is_tree
 
 
 def test_many_classes_take_little_memory_under_the_value_difference_metric():

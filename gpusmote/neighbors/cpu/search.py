@@ -21,22 +21,20 @@ from gpusmote.neighbors.search.certificate import (
 from gpusmote.neighbors.search.query import Query
 from gpusmote.neighbors.search.space import Space
 
-# A tree suits rows that fill at most the first number of dimensions. Rows with more columns than
-# the second figure are not tried, since a tree then loses even if they fill few.
-_TREE_DIMS, _MOST_TREE_COLUMNS = 6, 16
+_MOST_TREE_COLUMNS = 16  # With more, a tree loses even if the rows fill few dimensions.
 _FEWEST_TREE_QUERIES = 100  # Building a tree costs as much as the products of about this many.
 _PROBES, _PROBE_NEIGHBORS, _PROBED_ROWS = 32, 12, 8192
 _SMALL_POOL = 24  # Measuring all pairs of this many rows costs what an engine spends on a pool.
 
 
-def suits_a_tree(space: Space, query: Query) -> bool:
-    """Whether a KD-tree would be quicker than products. That affects only speed."""
+def suits_a_tree(space: Space, query: Query, most_dims: int) -> bool:
+    """Whether a KD-tree that wins in up to ``most_dims`` would be quicker than products."""
     if space.dims > _MOST_TREE_COLUMNS or not query.one_pool:
-        return space.dims <= _TREE_DIMS
+        return space.dims <= most_dims
     if len(query.rows) < _FEWEST_TREE_QUERIES:
         return False
     is_outside = query.rows[0] >= query.edges[1]
-    if space.dims <= _TREE_DIMS and not is_outside:
+    if space.dims <= most_dims and not is_outside:
         return True
     from scipy.spatial.distance import cdist
 
@@ -50,7 +48,7 @@ def suits_a_tree(space: Space, query: Query) -> bool:
     distances = distances if is_outside else distances[:, 1:]  # The nearest is the probe itself.
     # In d dimensions the logarithms of these ratios average 1 / d (Levina and Bickel, 2004).
     near = np.maximum(distances[:, :_PROBE_NEIGHBORS], 1e-300)
-    return bool(np.log(near[:, -1:] / near).sum() * _TREE_DIMS >= near.size - len(near))
+    return bool(np.log(near[:, -1:] / near).sum() * most_dims >= near.size - len(near))
 
 
 class HostSearch(Search):

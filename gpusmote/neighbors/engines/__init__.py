@@ -36,6 +36,7 @@ __all__ = [
     "NeededGroups",
     "Points",
     "Size",
+    "Tree",
     "cut",
     "ladder",
     "own_ladder",
@@ -43,7 +44,7 @@ __all__ = [
     "winners",
 ]
 
-NAMES = ("auto", "faiss", "native", "tensor", "ivf")
+NAMES = ("auto", "faiss", "native", "numba", "tensor", "ivf")
 # FAISS gets at most this many pools: each index allocates and frees GPU memory, which is a wait.
 _MOST_FAISS_POOLS = 16
 # The tensor kernel for older cards has not run on real hardware, so it stays a choice.
@@ -93,7 +94,7 @@ def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
         if not isinstance(device, Cuda):
             raise ValueError(Message("{engine:tensor} runs only on a GPU. Pass {device:cuda}."))
         return [TensorCores(device), *native]
-    if name == "native" or (name == "auto" and not device.is_gpu):
+    if name in ("native", "numba") or (name == "auto" and not device.is_gpu):
         return native
     delay = faiss_delay(device)
     if name == "auto" and (delay or pools > _MOST_FAISS_POOLS):

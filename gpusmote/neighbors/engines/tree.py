@@ -21,6 +21,8 @@ class Tree(Engine):
     # Only ties fail here, and its time grows with the length of a list.
     spare, growth = 2, 3
     is_exact_on_whole_numbers = True
+    #: It beats products on rows that fill at most this many dimensions.
+    most_dims = 6
 
     def __init__(self, device: Device) -> None:
         super().__init__(device, np.float64)

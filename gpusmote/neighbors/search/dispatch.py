@@ -10,8 +10,9 @@ import numpy as np
 from gpusmote.devices import Array, Device
 from gpusmote.devices.cuda import Cuda
 from gpusmote.errors import Either, check_memory
+from gpusmote.neighbors.cpu import kdtree
 from gpusmote.neighbors.cpu.search import suits_a_tree
-from gpusmote.neighbors.engines import Ivf, Size, ladder, own_ladder
+from gpusmote.neighbors.engines import Ivf, Size, Tree, ladder, own_ladder
 from gpusmote.neighbors.gpu.race import faster
 from gpusmote.neighbors.gpu.search import is_small, search_for
 from gpusmote.neighbors.gpu.space import GpuSpace
@@ -90,12 +91,27 @@ class Dispatcher:
             return self.scan(space, query)
         space.device.expect(len(space) * usual_bytes_per_row(space.dims, query.k))
         query = query.on(space.device)
-        if self._choice == "ivf":
-            return without_copies(space, query, self._search)
-        return without_copies(space, query, functools.partial(by_levels, search=self._search))
+        if self._choice == "ivf" or space.features.codes is None:
+            return self._by_kdtree(space, query) or without_copies(space, query, self._search)
+
+        def search(space: Space, query: Query) -> tuple[Array, Array]:
+            # Once its columns of many levels are split off, a space may have only numbers left.
+            return self._by_kdtree(space, query) or self._search(space, query)
+
+        return without_copies(space, query, functools.partial(by_levels, search=search))
+
+    def _by_kdtree(self, space: Space, query: Query) -> tuple[Array, Array] | None:
+        """The answer of the compiled tree, if that is the engine for this query."""
+        if space.device.is_gpu or self._choice not in ("auto", "numba"):
+            return None
+        if not (loops := kdtree.loops_for(space, query, is_required=self._choice == "numba")):
+            return None
+        self.engine = "numba"
+        return kdtree.nearest(loops, space.device, space.features.values, query)
 
     def _search(self, space: Space, query: Query) -> tuple[Array, Array]:
-        is_narrow = not (space.device.is_gpu or space.sparse) and suits_a_tree(space, query)
+        is_dense_on_cpu = not (space.device.is_gpu or space.sparse)
+        is_narrow = is_dense_on_cpu and suits_a_tree(space, query, Tree.most_dims)
         size = Size(len(space), space.dims, len(query.pools), query.k, is_narrow)
         engines = ladder(self._choice, space.device, size, space.sparse)
         with contextlib.closing(engines[0]):
