@@ -1,4 +1,4 @@
-"""Training loops: the speed of ``batches`` and ``SMOTELayer``, and a tensor's cost over an array.
+"""Training loops: ``batches``, ``BalancedSampler`` and ``SMOTELayer``, and the cost of tensors.
 
 The launches and waits of a GPU batch are counted in ``tests/training/test_batches_gpu.py``.
 """
@@ -6,6 +6,7 @@ The launches and waits of a GPU batch are counted in ``tests/training/test_batch
 from __future__ import annotations
 
 import functools
+import tracemalloc
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from gpusmote.devices.discovery import gpu_present
 
 LOADER = "DataLoader, WeightedRandomSampler"
 STORED = "indexing a stored resample"
+WEIGHTED = "WeightedRandomSampler"
 BARE = "the same on a bare array"
 _EPOCH_TARGETS = {
     ("cpu", 256): "10x the DataLoader; up to 32 features, level with indexing",
@@ -79,6 +81,38 @@ def _epoch_facts(n: int, timings: dict[str, Timing]) -> dict[str, Any]:
     }
 
 
+def _labels(n: int) -> np.ndarray:
+    return _data(n, 0)[1]
+
+
+def _row_numbers(n: int) -> Contenders:
+    """One epoch each, of the same number of row numbers."""
+    import torch
+    from torch.utils.data import WeightedRandomSampler
+
+    from gpusmote.torch import BalancedSampler
+
+    y = torch.from_numpy(_labels(n))
+    sampler = BalancedSampler(y, random_state=0)
+    weighted = WeightedRandomSampler((1 / y.bincount())[y], len(sampler))
+    return {OURS: lambda: _drain(sampler), WEIGHTED: lambda: _drain(weighted)}
+
+
+def _row_number_facts(n: int, timings: dict[str, Timing]) -> dict[str, Any]:
+    """The memory is the peak of making the sampler and starting an epoch, beyond the labels."""
+    from gpusmote.torch import BalancedSampler
+
+    y = _labels(n)
+    tracemalloc.start()
+    try:
+        sampler = BalancedSampler(y, random_state=0)
+        next(iter(sampler))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    return {"bytes a row": round(peak / len(sampler), 1), "bytes a label": round(peak / n, 1)}
+
+
 def _calls(n: int, d: int, framework: str, device: str) -> Contenders:
     """``fit_resample`` on a framework's container, and on a bare array of the same memory."""
     if framework == "torch":
@@ -118,6 +152,14 @@ def _layer(n_new: int, device: str) -> Contenders:
 
 
 def cases(options: Options) -> Iterator[Case]:
+    n_labels = options.rows(10_000_000, least=1000)
+    yield Case(
+        f"{n_labels:,} labels, BalancedSampler",
+        functools.partial(_row_numbers, n_labels),
+        group="sampler",
+        target="2x WeightedRandomSampler, in 16 bytes a row of the epoch",
+        derive=functools.partial(_row_number_facts, n_labels),
+    )
     n = options.rows(100_000, least=1000)
     for device in ("cpu", "cuda") if gpu_present() else ("cpu",):
         sync = functools.partial(_wait, device)

@@ -76,5 +76,14 @@ def test_the_long_tail_example_runs_and_every_remedy_finds_more_of_the_rare_topi
     # Run from this package, it finds the `kernels` of transformers wherever the checkout is.
     output = run("-m", "tests.frameworks.rank", "examples/long_tail.py", *options)
     plain, *remedies = map(float, re.findall(r"(\S+) \+- \S+$", output, re.M))
-    assert len(remedies) == 3
+    assert len(remedies) == 4
+    assert min(remedies) > plain + 10
+
+
+def test_the_long_tail_example_runs_on_images_too():
+    if not Path("/usr/share/datasets/fashion-mnist").is_dir():
+        pytest.skip("needs Debian's dataset-fashion-mnist")
+    output = run("examples/long_tail.py", "--data=fashion", "--every=4", "--seeds=1", "--steps=100")
+    plain, *remedies = map(float, re.findall(r"(\S+) \+- \S+$", output, re.M))
+    assert len(remedies) == 4
     assert min(remedies) > plain + 10
