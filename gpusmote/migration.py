@@ -69,8 +69,16 @@ def _without_groups(state: State) -> State:
     return state | {"_trace": state["_trace"] | {"plan": plan}}
 
 
+def _with_whole_ranges(state: State) -> State:
+    """Up to format 4, SMOTER's "auto" filled each range. Given edges, it goes on doing so."""
+    has_edges = not isinstance(state.get("bins", "auto"), str)
+    amount = state.get("sampling_strategy")
+    is_default = isinstance(amount, str) and amount == "auto"
+    return state | {"sampling_strategy": "not majority"} if has_edges and is_default else state
+
+
 #: Step i turns a state of format i into one of format i + 1. Format 0 has no number in its state.
-_STEPS = (_from_unnumbered, _name_the_columns, _without_gaps, _without_groups)
+_STEPS = (_from_unnumbered, _name_the_columns, _without_gaps, _without_groups, _with_whole_ranges)
 FORMAT = len(_STEPS)
 
 

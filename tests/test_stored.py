@@ -209,3 +209,29 @@ def test_a_newer_format_is_refused(estimator, monkeypatch):
         pickled = pickle.dumps(estimator)
     with pytest.raises(ValueError, match=f"in format {newer} by a newer gpusmote.*Upgrade"):
         pickle.loads(pickled)
+
+
+def test_a_run_that_began_under_the_old_default_amount_keeps_it_in_later_states():
+    case, state = CASES["SMOTER"], RELEASES["release-0.3.0"]["checkpoints"]["SMOTER"]["state"]
+    first, second = (case.make().batches(*case.data(), BATCH_SIZE) for _ in range(2))
+    assert len(first) == 8
+    first.load_state_dict(state)
+    second.load_state_dict(first.state_dict())
+    assert len(first) == len(second) == 12
+    assert_same_columns(cases.served(second), cases.served(first))
+
+
+@pytest.mark.parametrize("position", [32, 160])
+@pytest.mark.parametrize("sampler", [gpusmote.SMOTER(), gpusmote.SVMSMOTE(scale="standard")])
+def test_an_old_checkpoint_of_other_rules_resumes_no_later_than_its_epochs_end(sampler, position):
+    X, y = cases.numbers()
+    y = X[:, 0] if isinstance(sampler, gpusmote.SMOTER) else y
+    batches = sampler.batches(X, y, BATCH_SIZE)
+    state = batches.state_dict() | {"epoch": 3, "position": position, "plan": "older"}
+    del state["rules"]
+    n_rows = len(batches.provenance().seed)
+    with pytest.warns(UserWarning, match="saved by an earlier"):
+        batches.load_state_dict(state)
+    assert batches.epoch == 3
+    assert sum(len(rows) for rows, _ in batches) == max(n_rows - position, 0)
+    assert sum(len(rows) for rows, _ in batches) == n_rows

@@ -12,6 +12,7 @@ from typing import Any
 import gpusmote
 from gpusmote.cli.arguments import METHODS, OPTIONS
 from gpusmote.core.targets.base import Target
+from gpusmote.core.targets.bins import ENOUGH_ROWS
 from gpusmote.io.classes import Classes, read_classes
 from gpusmote.io.features import FileFeatures
 from gpusmote.io.notices import Refusal, listed, say
@@ -23,7 +24,9 @@ from gpusmote.samplers.params import check_params
 
 def read_target(options: argparse.Namespace, source: Source) -> Classes | MadeTarget:
     if options.method == "smoter":
-        return NumberTarget(source, options.bins or "auto")
+        return NumberTarget(
+            source, options.bins or "auto", options.k + 1 if options.k else ENOUGH_ROWS
+        )
     return LabelSetTarget(source) if options.method == "mlsmote" else read_classes(source)
 
 

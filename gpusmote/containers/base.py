@@ -14,7 +14,7 @@ import numpy as np
 
 from gpusmote.devices import Array, Block, Device, Parents
 from gpusmote.devices.cpu import is_packed
-from gpusmote.schema import Schema
+from gpusmote.schema import Schema, Type
 from gpusmote.schema.levels import comparing, factorize
 
 
@@ -79,6 +79,11 @@ class RowSource(ABC):
         """The number of the user's columns, which positions count."""
         return math.prod(self.shape[1:])
 
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of a row that has several axes, and else nothing."""
+        return tuple(self.shape[1:]) if len(self.shape) > 2 else ()
+
     def scope(self) -> Any:
         """A context in which work is ordered after the caller's, on the caller's stream."""
         return self.device.scope()
@@ -86,7 +91,7 @@ class RowSource(ABC):
     @functools.cached_property
     def schema(self) -> Schema:
         """The columns, with the roles that their types give them, or those of a call."""
-        return Schema(self.n_features)
+        return Schema(self.n_features, row_shape=self.row_shape)
 
     def with_schema(self, schema: Schema) -> Self:
         """The same rows, read and assembled by the roles in ``schema``."""
@@ -181,6 +186,13 @@ class Table(RowSource):
         if np.array_equal(order, np.arange(len(positions))):
             return joined
         return device.xp.take(joined, device.upload(order), axis=1)
+
+    def whole_numbers(self) -> np.ndarray:
+        """For each number that :meth:`gather` gives, whether its column holds only whole ones."""
+        rounded = [c.positions for c in self.columns if "float" not in c.block.kind]
+        # A block of floats may also hold integer columns, as that of a sparse frame does.
+        typed = self.schema.of_type(Type.FLAG, Type.INTEGER)
+        return np.isin(self.schema.numeric, np.concatenate([typed, *rounded]))
 
     def borrow(self, rows: np.ndarray) -> Array:
         """All rows of the host's floats are lent as they are."""

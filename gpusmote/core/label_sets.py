@@ -7,7 +7,7 @@ labels that the voters have and not the labels that exist.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,9 +70,29 @@ class LabelSets(Target):
         rare_counts = [count for count in counts if unit // count * len(self.counts) > total]
         return np.flatnonzero(self.counts <= max(rare_counts, default=0)).tolist()
 
+    def shared_rows(self, codes: Sequence[int]) -> Any:
+        """A CSR array of how many rows each of these labels shares with each label, by code."""
+        by_code = self._by_label[:, self._columns]
+        return sparse.csr_array(by_code[:, codes].T.astype(np.int64) @ by_code)
+
+    def new_rows_with(self, plan: Plan) -> Any:
+        """The same for the new rows of each of a plan's class plans."""
+        voted = self.plan_for_y(plan)
+        made = voted.label_sets_of(Cpu().parents(plan.tables, range(plan.n_rows, len(plan))))
+        starts = np.append(0, plan.counts.cumsum())
+        members = sparse.csr_array((np.ones(starts[-1], np.int64), np.arange(starts[-1]), starts))
+        return members @ voted.label_sets[made][:, self._columns]
+
     def plan_for_y(self, plan: Plan) -> VotedPlan:
         sets = sparse.vstack([self._flags, _majorities(self._flags, plan.tables)], format="csr")
-        return VotedPlan(plan.n_rows, plan.codes, plan.counts, plan.tables, label_sets=sets)
+        return VotedPlan(
+            plan.n_rows,
+            plan.codes,
+            plan.counts,
+            plan.tables,
+            copy_steps=plan.copy_steps,
+            label_sets=sets,
+        )
 
     def resampled(self, plan: Plan) -> Any:
         with self.table.scope():
@@ -81,15 +101,30 @@ class LabelSets(Target):
 
 @dataclass(frozen=True)
 class VotedPlan(Plan):
-    """The plan of a multilabel y. A seed's children all have the labels that won its vote."""
+    """The plan of a multilabel y. A seed's children have the labels that won its vote.
+
+    A child whose features are exactly a parent's has that parent's labels instead.
+    """
 
     #: A boolean CSR array: the labels of each original row, and then those of each slot.
     label_sets: Any = None
 
+    def label_sets_of(self, parents: Parents) -> np.ndarray:
+        """For each of some output rows, its row of :attr:`label_sets`."""
+        seed, neighbor, step, slot = parents
+        found = np.where(slot < 0, seed, self.n_rows + slot)
+        if self.copy_steps is not None:
+            new = np.flatnonzero(slot >= 0)
+            rank = (self.tables.neighbors[slot[new]] == neighbor[new, None]).argmax(axis=1)
+            for parent, end in ((neighbor, 1), (seed, 0)):
+                is_copy = abs(step[new] - end) <= self.copy_steps[end, slot[new], rank]
+                found[new[is_copy]] = parent[new[is_copy]]
+        return found
+
     def slicer(self, table: Table, rows: range | np.ndarray) -> Callable[[slice], Any]:
         """Gives the y of any slice of these output rows. Use it inside the table's scope."""
         table, parents = indicators.as_sparse_if_stored_so(table), Cpu().parents(self.tables, rows)
-        sources = np.where(parents.slot < 0, parents.seed, self.n_rows + parents.slot)
+        sources = self.label_sets_of(parents)
 
         def take(part: slice) -> Any:
             def draw() -> Parents:

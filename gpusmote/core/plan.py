@@ -82,6 +82,9 @@ class Plan:
     copies: bool = False
     #: Whether a parent may lack a number. The child then has the seed's cell.
     keeps_gaps: bool = False
+    #: For a y that is voted on: how near a step must be to 0, and to 1, for a new row to be an
+    #: exact copy of its seed, and of its neighbour. Both have an entry for each slot and rank.
+    copy_steps: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.n_rows + int(self.counts.sum())
@@ -149,6 +152,7 @@ class Plan:
             tables=tables,
             donors=None if self.donors is None else rows.searchsorted(self.donors[slots]),
             noise=None if self.noise is None else self.noise[which],
+            copy_steps=None,
         )
 
     def shifts(self, rows: np.ndarray) -> np.ndarray:

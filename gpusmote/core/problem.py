@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from gpusmote.containers import RowSource, Table
+from gpusmote.core import copies
 from gpusmote.core.limits import check_neighbor_lists
 from gpusmote.core.plan import Plan, Selection
 from gpusmote.core.targets.base import Target
@@ -223,6 +224,10 @@ class Problem:
         device = self.table.device
         with device.work_space():
             return device.download(device.take(self.distance.statistics.codes, device.keep(rows)))
+
+    def copy_steps(self, plan: Plan) -> np.ndarray:
+        """For each seed and neighbour of a plan, the longest step that changes no number."""
+        return copies.longest_steps(self.container, plan.tables.seeds, plan.tables.neighbors)
 
     def deviations(self, code: int) -> np.ndarray:
         """The standard deviation of each number column of a class, as the metric sees it."""

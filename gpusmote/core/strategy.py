@@ -72,6 +72,15 @@ def requested_counts(strategy: Any, target: Target, kind: str) -> dict[int, int]
     return {code: int(final[code]) for code in sorted(final)}
 
 
+def is_auto(strategy: Any) -> bool:
+    return isinstance(strategy, str) and strategy == "auto"
+
+
+def doubling(counts: np.ndarray) -> np.ndarray:
+    """The rows that double each class, or that bring it up to the largest if those are fewer."""
+    return np.minimum(counts, counts.max() - counts)
+
+
 def _codes(wanted: Iterable[Any], target: Target) -> list[int]:
     codes = [target.code_of(label) for label in wanted]
     if unknown := [label for label, code in zip(wanted, codes, strict=True) if code is None]:

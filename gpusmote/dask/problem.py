@@ -11,6 +11,8 @@ import numpy as np
 
 from gpusmote.containers import Table, as_table
 from gpusmote.containers.sources import Header
+from gpusmote.core import copies
+from gpusmote.core.plan import Plan
 from gpusmote.core.problem import Method, Problem, Settings
 from gpusmote.core.targets.base import Target
 from gpusmote.dask.categories import Categories
@@ -89,6 +91,13 @@ class ClusterProblem(Problem):
             return super().category_codes(rows)  # This says that the rows are not in memory.
         return categories.codes(rows)
 
+    def copy_steps(self, plan: Plan) -> np.ndarray:
+        classes, tables = self.index.classes, plan.tables
+        codes = np.repeat(plan.codes, tables.class_plans["n_slots"])
+        slots = [np.isin(codes, group.codes) for group in classes.groups]
+        pairs = [(tables.seeds[own], tables.neighbors[own]) for own in slots]
+        return np.concatenate(classes.on_each(_copy_steps, pairs))
+
     def deviations(self, code: int) -> np.ndarray:
         if code not in self._deviations:
             return super().deviations(code)  # This says that the rows are not in memory.
@@ -106,6 +115,12 @@ class ClusterProblem(Problem):
             for by_class in classes.on_each(_deviations, rows)
             for code, found in by_class.items()
         }
+
+
+def _copy_steps(piece: Piece, held: Any, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    table = piece.table(held)
+    with table.scope():
+        return copies.longest_steps(table, *map(piece.numbers.searchsorted, pairs))
 
 
 def _deviations(

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.containers import as_table, is_lazy
+from gpusmote.containers import as_table
 from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Plan, Selection
@@ -21,6 +21,7 @@ from gpusmote.core.targets.base import Labels, Target
 from gpusmote.dask.classes import GrowingClasses
 from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.graph import Graph, later
+from gpusmote.dask.order import check_index, check_second_read
 from gpusmote.dask.partitions import partitions
 from gpusmote.dask.pieces import empty, is_array, pick
 from gpusmote.dask.problem import prepare_on_client
@@ -40,8 +41,8 @@ _MOST_PARTS = 1_000_000
 def resample(sampler: Method, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
     """Make the plan now, and return the resampled X and y as lazy collections."""
     sampler.reset()
-    _check_index(X, y)
-    _check_index(X, groups)
+    check_index(X, y)
+    check_index(X, groups, "groups")
     X, y = collection(X, "X"), collection(y, "y")
     if as_table(empty(X), Cpu(), "X").sparse:
         raise TypeError("X is a Dask frame of sparse columns. Make them dense, or compute it.")
@@ -53,6 +54,7 @@ def resample(sampler: Method, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
     )
     features = Collection(graph, empty(X), "X", X_parts, room)
     targets = Collection(graph, empty(y), "y", y_parts, room)
+    check_second_read(graph, features, targets)
 
     with prepare_on_client(
         sampler, features, _on_client(targets), groups, graph, cluster
@@ -138,20 +140,6 @@ def _maker_of_y(target: Target, plan: Plan, graph: Graph) -> Callable[[range], A
     examples = graph.add(target.take(rows))
     edges = graph.add(plan.n_rows + np.append(0, plan.counts.cumsum()))
     return lambda span: later(_new_labels, examples, edges, span)
-
-
-def _check_index(X: Any, y: Any) -> None:
-    """``from_pandas`` sorts X by its index, which leaves a y in memory in another order."""
-    if is_lazy(y) or not hasattr(y, "iloc") or not getattr(X, "known_divisions", False):
-        return
-    index = y.index
-    if index.is_monotonic_increasing or index.dtype != X._meta.index.dtype:
-        return
-    if (index.min(), index.max()) == (X.divisions[0], X.divisions[-1]):
-        raise ValueError(
-            "X is sorted by its index and y is not, so rows and labels may not match. Pass "
-            "y.sort_index() to match them by index, or y.to_numpy() to match them by position."
-        )
 
 
 def _on_client(targets: Collection) -> Any:

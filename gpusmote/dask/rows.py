@@ -116,10 +116,12 @@ class Collection(Parts):
     ) -> None:
         refs = [ref for ref, survey in parts if survey.rows]
         surveys = [survey for _, survey in parts if survey.rows]
+        self.refs = refs
         self.bytes = sum(survey.bytes for survey in surveys)
         contents = [survey.content for survey in surveys]
-        self._sent = None if any(isinstance(c, Mark) for c in contents) else contents
-        is_kept = self._sent is not None and self.bytes <= room
+        #: The partitions as the survey read them, if it sent them all.
+        self.sent = None if any(isinstance(c, Mark) for c in contents) else contents
+        is_kept = self.sent is not None and self.bytes <= room
         super().__init__(graph, contents, [survey.rows for survey in surveys], is_kept)
         if not is_kept:
             marks = [c if isinstance(c, Mark) else mark(c) for c in contents]
@@ -154,8 +156,8 @@ class Collection(Parts):
 
     def whole(self) -> Any:
         """All rows, in this process."""
-        if self._sent is not None:
-            return self._joined(self._sent) if self._sent else self.meta
+        if self.sent is not None:
+            return self._joined(self.sent) if self.sent else self.meta
         return self._joined([*self._graph.compute([self._graph.add(part) for part in self.parts])])
 
     def like(self, parts: list[Any], spans: list[range]) -> Any:

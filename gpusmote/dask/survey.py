@@ -173,11 +173,26 @@ def _spelled(cells: np.ndarray) -> bytes:
     return re.sub(r" at 0x\w+", "", repr([brief(cell) for cell in cells.tolist()])).encode()
 
 
+def row_checksums(part: Any) -> list[int]:
+    """A checksum of each row, wherever it stands in a partition."""
+    holds_objects = any(map(_holds_objects, dtypes_of(part)))
+    if not (is_array(part) or holds_objects):
+        from dask.dataframe.dispatch import hash_object_dispatch
+
+        return hash_object_dispatch(part, index=False).tolist()
+    cells = part if is_array(part) else part.to_numpy(object)
+    return [mark(cells[row : row + 1]).checksum for row in range(len(cells))]
+
+
 def unchanged(part: Any, before: Mark, role: str) -> Any:
     """The partition, if it is the one that was surveyed."""
     if mark(part) != before:
-        raise ValueError(
-            f"{role} gave other rows, or another order, when it was computed again, so rows and "
-            "labels would not match. Call .persist() on the data, or save it, before resampling."
-        )
+        raise changed_error(role)
     return part
+
+
+def changed_error(role: str) -> ValueError:
+    return ValueError(
+        f"{role} gave other rows, or another order, when it was computed again, so rows and labels "
+        "would not match. Call .persist() on the table, or save it, before taking X and y from it."
+    )

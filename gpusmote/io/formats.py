@@ -34,8 +34,10 @@ def open_source(
         source = ColumnarSource(name, parts, options, fixed_levels=output_format == "arrow")
     if not source.n_rows:
         raise Refusal(f"{name} has no rows")
-    if not source.features:
-        raise Refusal(f"{name} has no columns left to resample")
+    if not source.features and not options.method.startswith("random-"):
+        raise Refusal(
+            f"{name} has no columns left to measure; to copy whole rows, use --method random-over"
+        )
     if source.ids:
         say(f"taken as ids: {listed(source.ids)}; --numeric or --categorical overrules that")
     if source.codes:

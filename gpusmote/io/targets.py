@@ -41,9 +41,9 @@ class MadeTarget(ABC):
 class NumberTarget(MadeTarget):
     labels: Ranges
 
-    def __init__(self, source: Source, bins: Any) -> None:
+    def __init__(self, source: Source, bins: Any, enough: int) -> None:
         super().__init__(source)
-        self.labels = Ranges(as_table(self.y, Cpu(), "y"), bins)
+        self.labels = Ranges(as_table(self.y, Cpu(), "y"), bins, enough)
 
     def counts(self, y: Any, rows: np.ndarray) -> np.ndarray:
         edges = self.labels.edges

@@ -26,8 +26,8 @@ class ClusterCentroids(UnderSampler):
     """Replace each class by the centres of as many clusters as it is to have rows.
 
     ``provenance_`` traces a centre to the nearest row of its class, and marks it as synthetic. It
-    has that row's categories, excluded columns and missing cells. Its numbers are rounded to their
-    column's type. Clusters are found on the host. The output is in order of class.
+    has that row's categories, flags, excluded columns and missing cells. Its other numbers are
+    rounded to their column's type. Clusters are found on the host. The output is in order of class.
 
     Parameters
     ----------
@@ -122,22 +122,23 @@ class ClusterCentroids(UnderSampler):
         return X, target.take(rows)
 
     def _clustered(self, problem: Problem) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The row behind each output row, and each class's centres as the metric sees them."""
+        """The row behind each output row, and the scaled numbers of each class's centres."""
         from sklearn.cluster import KMeans
 
         target, is_own = problem.target, self.estimator is None
         self.estimator_ = (
             KMeans(random_state=estimator_state(problem)) if is_own else clone(self.estimator)
         )
-        X = host_rows(problem, may_densify=is_own)
+        X, origin = host_rows(problem, may_densify=is_own)
         kept, centres = [target.rows(code) for code in range(len(target.classes))], []
         for code, count in problem.requested.items():
             if not count:
                 kept[code] = kept[code][:0]
                 continue
-            centres.append(self._centres(X[kept[code]], count))
+            found = self._centres(X[kept[code]], count)
+            centres.append(found[:, : len(origin)] + origin)
             points = X[kept[code]].astype(np.float64, copy=False)
-            own = sparse.csr_array(centres[-1]) if sparse.issparse(points) else centres[-1]
+            own = sparse.csr_array(found) if sparse.issparse(points) else found
             kept[code] = kept[code][problem.nearest_points(points, own)]
         return np.concatenate(kept), centres
 
@@ -158,15 +159,29 @@ class ClusterCentroids(UnderSampler):
 
 
 def _shifts(problem: Problem, rows: np.ndarray, centres: list[np.ndarray]) -> np.ndarray:
-    """The way from each number of these rows to their centres'. A missing one stays as it is."""
+    """The way from each number of these rows to their centres'. Gaps and flags stay as they are."""
     table = problem.table
-    shifts = np.concatenate(centres)[:, : table.schema.n_numbers]
+    shifts = np.concatenate(centres)
     for divisor in problem.divisors():
         shifts *= divisor
     values = table.gather(rows)
     shifts -= values.toarray() if table.sparse else table.device.download(values)
     shifts[np.isnan(shifts)] = 0.0
+    shifts[:, _flags(problem.container)] = 0.0
     return shifts
+
+
+def _flags(table: Table) -> np.ndarray:
+    """Which numbers are booleans, or integers that are all 0 or 1.
+
+    Rounding their means would leave most centres with no level of a one-hot group.
+    """
+    is_flag = table.whole_numbers()
+    if is_flag.any():
+        values = table.gather(np.arange(table.n_rows))
+        n_others = ((values < 0) + (values > 1)).sum(axis=0)
+        is_flag &= table.device.download(n_others) == 0
+    return is_flag
 
 
 def _shifted(table: Table, rows: np.ndarray, is_moved: np.ndarray, shifts: np.ndarray) -> Any:

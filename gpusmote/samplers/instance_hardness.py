@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import joblib
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_random_state
+from sklearn.utils import _safe_indexing, check_random_state  # Both are in its public reference.
 
+from gpusmote.containers import Table, is_instance
 from gpusmote.core.problem import Problem
 from gpusmote.devices.threads import thread_count
 from gpusmote.errors import Either, Message
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.params import Rule, estimator_with, is_int
-from gpusmote.samplers.support.estimators import estimator_state, host_rows
+from gpusmote.samplers.support.estimators import estimator_state, host_array, host_rows
+from gpusmote.schema.selection import select_columns
 
 
 class InstanceHardnessThreshold(UnderSampler):
@@ -28,6 +32,9 @@ class InstanceHardnessThreshold(UnderSampler):
     ----------
     estimator : classifier with ``predict_proba``, or None, default=None
         None is a random forest of 100 trees. Its random states are set from ``random_state``.
+        One that encodes for itself, such as a pipeline with a ``ColumnTransformer``, gets X as
+        given, less the columns in ``exclude``. One that needs numbers gets the rows as the metric
+        sees them.
     sampling_strategy : str, float, dict or callable, default="auto"
         How many rows each class keeps, as in :class:`RandomUnderSampler`.
     cv : int or splitter, default=5
@@ -86,6 +93,11 @@ class InstanceHardnessThreshold(UnderSampler):
         self.n_jobs = n_jobs
         self.progress = progress
 
+    @property
+    def copies_rows(self) -> bool:
+        """An estimator with an encoder reads X itself, so no column needs a role."""
+        return any(map(_is_encoder, _parts(self.estimator)))
+
     def rows_to_keep(self, problem: Problem) -> np.ndarray:
         target, ease = problem.target, self._own_probabilities(problem)
         kept = [target.rows(code) for code in range(len(target.classes))]
@@ -121,12 +133,51 @@ class InstanceHardnessThreshold(UnderSampler):
                     )
                 )
             folds = StratifiedKFold(folds, shuffle=True, random_state=state)
-        X = host_rows(problem, may_densify=self.estimator is None)
-        with joblib.parallel_config(prefer=prefer):
-            found = cross_val_predict(
-                self.estimator_, X, codes, cv=folds, n_jobs=n_jobs, method="predict_proba"
-            )
-        return found[np.arange(len(codes)), codes]
+
+        def predict(X: Any) -> np.ndarray:
+            with joblib.parallel_config(prefer=prefer):
+                found = cross_val_predict(
+                    self.estimator_, X, codes, cv=folds, n_jobs=n_jobs, method="predict_proba"
+                )
+            return found[np.arange(len(codes)), codes]
+
+        table = problem.container
+        if self.copies_rows:
+            return predict(_as_given(table, select_columns(table.schema, self.exclude, "exclude")))
+        is_table = table.names is not None or table.schema.categories
+        if is_table and not self.scale and any(map(_may_encode, _parts(self.estimator))):
+            # Only a trial shows whether it can read this table. Each library has its own errors.
+            with contextlib.suppress(Exception):
+                return predict(_as_given(table, table.schema.unmeasured))
+        return predict(host_rows(problem, may_densify=self.estimator is None)[0])
+
+
+def _parts(estimator: Any) -> list[Any]:
+    """An estimator, if any, and all those inside it."""
+    inner = estimator.get_params(deep=True).values() if hasattr(estimator, "get_params") else ()
+    return [part for part in (estimator, *inner) if hasattr(part, "fit")]
+
+
+def _is_encoder(part: Any) -> bool:
+    names = (kind.__name__ for kind in type(part).__mro__)
+    return any(name.endswith(("ColumnTransformer", "Encoder", "Vectorizer")) for name in names)
+
+
+def _may_encode(part: Any) -> bool:
+    """Whether it is anything but one of scikit-learn's estimators that take only numbers."""
+    is_foreign = not type(part).__module__.startswith("sklearn.")
+    return is_foreign or hasattr(part, "categorical_features") or hasattr(part, "func")
+
+
+def _as_given(table: Table, dropped: Sequence[int]) -> Any:
+    """X without some columns and forms of y, in a container that scikit-learn can cut in folds."""
+    X = table.take(np.arange(table.n_rows))
+    if table.device.is_gpu or is_instance(X, "datasets", "Dataset"):
+        X = X.to_pandas() if hasattr(X, "to_pandas") else host_array(X)
+    if dropped := [*dropped, *table.schema.labels]:
+        kept = np.delete(np.arange(table.n_features), dropped).tolist()
+        X = _safe_indexing(np.array(X, object) if isinstance(X, list) else X, kept, axis=1)
+    return X
 
 
 def _seeded(estimator: Any, state: np.random.RandomState) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from gpusmote.containers import Table
 from gpusmote.core import strategy
 from gpusmote.core.label_sets import LabelSets
+from gpusmote.core.plan import Plan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.core.targets.base import Target
 from gpusmote.samplers.smote import SMOTE
+from gpusmote.samplers.support.lost_levels import warn_of_lost_labels
 
 
 class MLSMOTE(SMOTE):
@@ -19,7 +22,9 @@ class MLSMOTE(SMOTE):
 
     A label is rare if its imbalance ratio, the largest label's count over its own, is above the
     mean of those ratios. Each of its rows seeds a new row, among the rows that have the label. The
-    new row has the labels that over half of the seed and its neighbours have.
+    new row has the labels that over half of the seed and its neighbours have, unless it is an exact
+    copy of a parent, whose labels it then keeps. The vote favours common labels, and a warning says
+    so if it more than halves a sizeable label's share.
 
     y is a matrix of 0s and 1s with a column for each label: an array, a tensor, a frame, a sparse
     matrix or one column of vectors. Labels that no row has are left out of the mean.
@@ -27,9 +32,10 @@ class MLSMOTE(SMOTE):
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable, default="auto"
-        With "300%", each row of each rare label seeds three new rows; "auto" is "100%". Other forms
-        are :class:`SMOTE`'s, with column names or positions as labels. A label can end above the
-        count asked for, since the new rows of other labels may have it too.
+        With "300%", each row of each rare label seeds three new rows. "auto" is "100%", or less
+        where a rare label would pass the largest. Other forms are :class:`SMOTE`'s, with column
+        names or positions as labels. A label can end above the count asked for, since the new rows
+        of other labels may have it too.
 
     Other parameters and attributes are :class:`SMOTE`'s.
 
@@ -58,14 +64,50 @@ class MLSMOTE(SMOTE):
         asked = self.sampling_strategy
         if callable(asked):
             asked = asked(target.take(np.arange(target.table.n_rows)))
-        if isinstance(asked, str) and asked == "auto":
-            asked = "100%"
+        label_sets = cast(LabelSets, target)
+        if strategy.is_auto(asked):
+            return _up_to_the_largest(label_sets)
         counts = strategy.requested_counts(asked, target, strategy.OVER)
         if strategy.is_percentage(asked):
-            return {code: counts[code] for code in cast(LabelSets, target).rare()}
+            return {code: counts[code] for code in label_sets.rare()}
         return counts
+
+    def plan(self, problem: Problem) -> Plan:
+        plan = super().plan(problem)
+        if not len(plan.counts):
+            return plan
+        to_seed = problem.copy_steps(plan)
+        if plan.cosine:  # It rescales a row, which rounding may then not undo.
+            to_seed = np.floor(to_seed)
+        # A new row has its seed's categories, so with those it is no copy of its neighbour.
+        to_neighbor = to_seed * (not problem.table.schema.categories)
+        if to_seed.any():
+            plan = replace(plan, copy_steps=np.stack([to_seed, to_neighbor]))
+        warn_of_lost_labels(self, cast(LabelSets, problem.target), plan)
+        return plan
 
     def seed_order(self, problem: Problem, code: int) -> np.ndarray:
         """The rows of a label take turns, and those that get one turn more are drawn."""
         size = int(problem.target.counts[code])
         return problem.shuffled(code, size) if problem.requested[code] % size else np.arange(size)
+
+
+def _up_to_the_largest(target: LabelSets) -> Counts:
+    """The new rows that double each rare label, or fewer if it would then pass the largest."""
+    rare = target.rare()
+    if not rare:
+        return {}
+    counts, wanted = target.counts[rare], strategy.doubling(target.counts)[rare]
+    # Rare labels that share rows also gain from each other's new rows. To win a vote takes half
+    # of the voters, so a label is reckoned to win at most twice its share of the rows.
+    shared = target.shared_rows(rare)[:, rare].tocoo()
+    chance = np.minimum(1, 2 * shared.data / counts[shared.row])
+    gain = np.bincount(shared.col, wanted[shared.row] * chance)
+    room = target.counts.max() - counts
+    allowed = wanted.copy()
+    np.minimum.at(
+        allowed,
+        shared.row,
+        (wanted[shared.row] * room[shared.col] // gain[shared.col]).astype(np.int64),
+    )
+    return dict(zip(rare, allowed.tolist(), strict=True))

@@ -7,8 +7,11 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from gpusmote.containers import Table
-from gpusmote.core.problem import Problem
+from gpusmote.core import strategy
+from gpusmote.core.problem import Counts, Problem
+from gpusmote.core.targets.base import Target
 from gpusmote.core.targets.ranges import Ranges
+from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.params import Rule
 from gpusmote.samplers.smote import SMOTE
 
@@ -35,11 +38,12 @@ class SMOTER(SMOTE):
     ----------
     bins : "auto" or ascending numbers, default="auto"
         The edges that cut y into ranges, which are numbered as by ``numpy.digitize(y, bins)``: an
-        edge belongs to the range above it. "auto" sets apart the values beyond the whiskers of a
-        box plot, which reach at most 1.5 interquartile ranges from the quartiles.
+        edge belongs to the range above it. "auto" sets apart the values that lie over halfway from
+        the median to the whiskers of a box plot, or if there is no outlier a tenth at each end.
+        Each such range takes in further values until it has more than ``k_neighbors`` rows.
     sampling_strategy : str, float, dict or callable, default="auto"
-        As in :class:`SMOTE`, with the numbers of the ranges as labels. "auto" brings each range
-        that has rows up to the largest.
+        As in :class:`SMOTE`, with the numbers of the ranges as labels. But "auto" only doubles each
+        range, and stops at the size of the largest.
 
     Other parameters and attributes are :class:`SMOTE`'s.
 
@@ -56,7 +60,7 @@ class SMOTER(SMOTE):
     >>> sampler = SMOTER(random_state=0)
     >>> X_res, y_res = sampler.fit_resample(X, y)
     >>> np.bincount(np.digitize(y_res, sampler.bins_)).tolist()
-    [186, 186]
+    [165, 70]
     """
 
     # The ranges depend on all of y, so no part of the rows can be resampled alone.
@@ -97,7 +101,20 @@ class SMOTER(SMOTE):
         self.progress = progress
 
     def read_target(self, y: Table) -> Ranges:
-        return Ranges(y, self.bins)
+        return Ranges(y, self.bins, neighbor_count(self.k_neighbors) + 1)
+
+    def requested_counts(self, target: Target) -> Counts:
+        counts = super().requested_counts(target)
+        if not strategy.is_auto(self.sampling_strategy):
+            return counts
+        doubling = strategy.doubling(target.counts)
+        return {code: int(doubling[code]) for code in counts}
+
+    def seed_order(self, problem: Problem, code: int) -> np.ndarray | None:
+        """By default the rows of a range take turns, as they do under a percentage."""
+        if strategy.is_auto(self.sampling_strategy):
+            return problem.shuffled(code, int(problem.target.counts[code]))
+        return super().seed_order(problem, code)
 
     def record_input(self, problem: Problem) -> None:
         super().record_input(problem)

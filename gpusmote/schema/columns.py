@@ -72,12 +72,16 @@ class Schema:
     #: The columns that are not measured, and those among them that are a form of y.
     unmeasured: Sequence[int] = ()
     labels: Sequence[int] = ()
+    #: For each form of y, the container's own rule that makes it agree with a new y.
+    label_forms: Mapping[int, Any] = field(default_factory=dict, compare=False)
     #: The columns whose role only their name decided.
     by_name: Sequence[int] = ()
+    #: The shape of a row that has several axes, as a window or an image has. Each cell is a column.
+    row_shape: tuple[int, ...] = ()
 
     def by_type(self) -> Schema:
         """The same columns, with every one that cannot be interpolated as a category."""
-        return Schema(self.n_columns, self.names, self.types, self.widths, self.text)
+        return replace(self, categories=self.text, unmeasured=(), labels=(), by_name=())
 
     def without(self, copied: Sequence[int] = (), labels: Sequence[int] = ()) -> Schema:
         """The same, with some columns left out of the distance: ``copied`` ones, and forms of y."""

@@ -26,12 +26,22 @@ _CODE = re.compile(
     rf"(.* )?({_THING}) ?(number|num|nbr|nr|no|#)"
     r"|(.* )?(code|key|sku|ssn|isbn|zip|zipcode|postcode)"
 )
+_TOKENS = re.compile(r"(.* )?(input ids|token ids|tokens|attention mask)")
+
+
+def _words(name: Hashable) -> str:
+    return " ".join(_WORD.findall(name)).lower() if isinstance(name, str) else ""
+
+
+def names_tokens(name: Hashable) -> bool:
+    """Whether this is the name of a list that a tokeniser makes."""
+    return _TOKENS.fullmatch(_words(name)) is not None
 
 
 @functools.lru_cache(1 << 16)
 def role_of_name(name: Hashable) -> Role | None:
     """``COPIED`` for the name of an id, ``CATEGORY`` for that of a code, and else None."""
-    words = " ".join(_WORD.findall(name)).lower() if isinstance(name, str) else ""
+    words = _words(name)
     is_id = _ID.fullmatch(words)
     if not (is_id or _CODE.fullmatch(words)) or _QUANTITY.fullmatch(words):
         return None

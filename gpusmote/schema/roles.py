@@ -3,11 +3,12 @@
 The first of these that applies to a column decides:
 
 1. The caller excludes it, or names it as a category.
-2. It holds text or whole numbers, and is named like an id. It is copied.
+2. It holds text or whole numbers, and is named like an id. It is copied. So are a tokeniser's
+   lists, and every list of whole numbers or flags beside them: masks, offsets and tags by token.
 3. It holds whole numbers, and is named like a code. It is a category.
 4. Its type. Whatever cannot be interpolated is a category.
 
-No name changes the role of a float, a flag, a time or a category type, so a cast overrides a name.
+No name changes the role of a float, a lone flag, a time or a category type, so a cast overrides it.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from gpusmote.schema.columns import Role, Schema, Type
-from gpusmote.schema.names import role_of_name
+from gpusmote.schema.names import names_tokens, role_of_name
 
 
 class RoleWarning(UserWarning):
@@ -54,6 +55,9 @@ def _ids_and_codes(schema: Schema, decided: set[int]) -> tuple[set[int], set[int
     roles = {p: role for p in schema.types if (role := role_of_name(names[p]))}
     named = [p for p in roles.keys() - decided if schema.types[p] in (Type.INTEGER, Type.TEXT)]
     ids = {position for position in named if roles[position] is Role.COPIED}
+    lists = schema.widths.keys() & schema.of_type(Type.INTEGER, Type.FLAG) if schema.widths else ()
+    if any(names_tokens(names[position]) for position in lists):
+        ids |= set(lists) - decided
     return ids, set(named).difference(ids, schema.widths)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ def select_columns(schema: Schema, selection: Any, parameter: str) -> list[int]:
     like_imblearn = parameter == "categorical_features"
     if not like_imblearn and selection is None:
         return []
+    if schema.row_shape:
+        return _select_cells(schema.row_shape, selection, parameter)
     if not like_imblearn and isinstance(selection, (str, int, np.integer)):
         selection = [selection]
     chosen, n = _as_list(selection, parameter, like_imblearn), schema.n_columns
@@ -47,6 +51,22 @@ def select_columns(schema: Schema, selection: Any, parameter: str) -> list[int]:
         has = f"{n} columns with no names" if schema.names is None else list(by_name)[:50]
         raise ValueError(f"{parameter} names {unknown}, but X has {has}.")
     return sorted(found)
+
+
+def _select_cells(shape: tuple[int, ...], selection: Any, parameter: str) -> list[int]:
+    """The same for rows of several axes, where a position would not say along which it counts."""
+    with contextlib.suppress(ValueError):  # It is ragged, or does not broadcast.
+        mask = np.asarray(selection)
+        if not mask.size:
+            return []
+        if mask.dtype == bool and mask.ndim:
+            is_flat = mask.shape == (math.prod(shape),)
+            return np.flatnonzero(mask if is_flat else np.broadcast_to(mask, shape)).tolist()
+    raise ValueError(
+        f"Each row of X has shape {shape}, so {parameter} must be a boolean mask of that shape, or "
+        f"one that broadcasts to it. For example, numpy.arange({shape[-1]}) == {shape[-1] - 1} "
+        "selects the last entry of the last axis."
+    )
 
 
 def _as_list(selection: Any, parameter: str, takes_auto: bool) -> list[Any]:

@@ -64,6 +64,8 @@ class Epochs(ABC, Generic[Part]):
     _fixed: bool
     #: Counts the moves to another epoch or position. A pass that began before one records nothing.
     _visit: int
+    #: The ``sampling_strategy`` that a loaded state put in the place of the sampler's own.
+    _amount: str | None = None
 
     def __init__(
         self, sampler: Any, given: Given, shuffle: bool, rank: int | None, world_size: int | None
@@ -112,12 +114,16 @@ class Epochs(ABC, Generic[Part]):
             if not self._fixed:
                 first_rank_seed = ranks.from_all_ranks(self._seed)[0]
                 if first_rank_seed != self._seed:
-                    self._switch_to(first_rank_seed, self._planned(first_rank_seed))
+                    data = self._planned(first_rank_seed, self._amount)
+                    self._switch_to(first_rank_seed, data)
             self._check_ranks_agree()
         self._awaits_group = False
 
-    def _planned(self, seed: str) -> Resampled:
-        return Resampled(self._sampler, self._data.given, seeds.replay(seed, None))
+    def _planned(self, seed: str, amount: str | None) -> Resampled:
+        sampler = copy.copy(self._sampler)
+        if amount:
+            sampler.sampling_strategy = amount
+        return Resampled(sampler, self._data.given, seeds.replay(seed, None))
 
     def _switch_to(self, seed: str, data: Resampled) -> None:
         self._data, self._seed, self._digest = data, seed, states.digest(data, seed)
@@ -250,7 +256,7 @@ class Epochs(ABC, Generic[Part]):
             "shuffle": self.shuffle,
             "random_state": self._seed,
             "plan": self._digest,
-        }
+        } | ({"amount": self._amount} if self._amount else {})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass serve the rows that were left when ``state`` was taken.
@@ -263,14 +269,19 @@ class Epochs(ABC, Generic[Part]):
         seed, data = state["random_state"], self._data
         if state["shuffle"] != self.shuffle:
             raise ValueError(f"The state was saved with shuffle={state['shuffle']}. Pass the same.")
-        if seed != self._seed:
-            if self._fixed:
-                raise ValueError(
-                    f"The state was saved with another random_state: {seed!s:.40}, not "
-                    f"{self._seed}. Pass the same, or None to take the state's."
-                )
-            data = self._planned(seed)
+        if seed != self._seed and self._fixed:
+            raise ValueError(
+                f"The state was saved with another random_state: {seed!s:.40}, not "
+                f"{self._seed}. Pass the same, or None to take the state's."
+            )
+        amount = states.saved_amount(state, self._sampler)
+        if (seed, amount) != (self._seed, self._amount):
+            data = self._planned(seed, amount)
         states.check_rows(state, self._sampler, data)
-        position = whole_number("The state's position", state["position"], 0, len(data) + 1)
+        position = whole_number("The state's position", state["position"], 0)
+        if "rules" not in state and state["plan"] != states.digest(data, seed):
+            position = min(position, len(data))  # Today's rules may make a shorter epoch.
+        whole_number("The state's position", position, 0, len(data) + 1)
         self._switch_to(seed, data)
+        self._amount = amount
         self._go_to(epoch, position)

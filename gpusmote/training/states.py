@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers import Table
+from gpusmote.core.strategy import is_auto
 from gpusmote.neighbors.distance import magnitudes, statistics
 from gpusmote.training import seeds
 from gpusmote.training.resampled import Resampled
@@ -17,6 +18,8 @@ from gpusmote.training.resampled import Resampled
 FORMAT = 1
 #: The edition of the samplers' rules. States of releases up to 0.3.0 name none.
 RULES = 1
+#: By the kind of target, what sampling_strategy="auto" meant up to 0.3.0.
+_OLD_DEFAULT_AMOUNTS = {"regression": "not majority", "multilabel": "100%"}
 _REQUIRED = ("epoch", "position", "shuffle", "random_state", "plan")
 
 
@@ -39,6 +42,19 @@ def check_format(state: Any) -> None:
         raise ValueError(f"The state is incomplete: it lacks {', '.join(missing)}.")
 
 
+def saved_amount(state: Mapping[str, Any], sampler: Any) -> str | None:
+    """The ``sampling_strategy`` of a run that began under an older meaning of the default.
+
+    Such a run keeps the length of its epochs, and its later states say so.
+    """
+    if "rules" in state:
+        return state.get("amount")
+    # With automatic ranges, the old rows cannot be made again.
+    if is_auto(getattr(sampler, "bins", None)) or not is_auto(sampler.sampling_strategy):
+        return None
+    return _OLD_DEFAULT_AMOUNTS.get(sampler.traits.target)
+
+
 def check_rows(state: Mapping[str, Any], sampler: Any, data: Resampled) -> None:
     """Raise if ``state`` was saved for other rows, and warn if its age leaves that open."""
     if state["plan"] == digest(data, state["random_state"]):
@@ -58,13 +74,18 @@ def check_rows(state: Mapping[str, Any], sampler: Any, data: Resampled) -> None:
 def _rules_have_changed(sampler: Any, table: Table) -> bool:
     """Whether an earlier release may have planned other new rows for this sampler and X.
 
-    Their number, their classes and the order of an epoch are the same in any case.
+    Their number, their classes and the order of an epoch are the same in any case, except for
+    SMOTER's automatic ranges.
     """
     if table.schema.by_name:  # Up to 0.3.0, no name gave a column its role.
         return True
     if not sampler.traits.measures:
         return False
     if sampler.metric == "cosine" and table.schema.vectors:
+        return True
+    if is_auto(getattr(sampler, "bins", None)):
+        return True
+    if hasattr(sampler, "svm_estimator") and sampler.scale:
         return True
     if sampler.traits.votes or hasattr(sampler, "kmeans_estimator") or table.schema.times:
         return True

@@ -267,7 +267,7 @@ def test_npy_to_and_from_tables(resample, refused, table):
         (["--target=lable"], "are 'id', 'a', 'label'"),
         (["--target=a"], "'a' is continuous"),
         (["--exclude=label"], "cannot be excluded"),
-        (["--exclude=id,a,b,count,city"], "no columns left"),
+        (["--exclude=id,a,b,count,city"], "no columns left to measure"),
         (["--bins=1,2"], "--bins does not apply"),
         (["--target=a,b"], "--method mlsmote"),
         (["--k=50"], "Lower --k, pass --small-classes shrink"),

@@ -93,6 +93,9 @@ class Series(_Frame):
         self.host = pd.Series(local(data).copy())
 
     dt = property(lambda self: self)
+    name = property(
+        lambda self: self.host.name, lambda self, name: setattr(self.host, "name", name)
+    )
     list = property(lambda self: ListMethods(pa.array(self.host)))
 
     @property

@@ -52,11 +52,14 @@ def test_vectors_and_numbers_make_one_row(library):
 def test_columns_can_keep_their_names(library):
     table = pa.table({"first": X[:, 0], "vector": lists(X[:, 1:]), "name": NAMES[y]})
     batch = whole(LIBRARIES[library](table), keys=(None, "labels"))
-    assert list(batch) == ["first", "vector", "name", "labels"]
     assert_same(batch["first"], X_RES[:, 0])
     assert_same(batch["vector"], X_RES[:, 1:])
     assert_same(batch["labels"], Y_RES)
-    assert batch["name"] == NAMES[Y_RES].tolist()
+    if library == "datasets":  # There, the class's name is known to be a form of y.
+        assert list(batch) == ["first", "vector", "labels"]
+    else:
+        assert list(batch) == ["first", "vector", "name", "labels"]
+        assert batch["name"] == NAMES[Y_RES].tolist()
 
 
 def test_a_column_of_matrices_keeps_its_shape():

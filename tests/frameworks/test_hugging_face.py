@@ -4,10 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 
 import gpusmote
 from gpusmote import SMOTE, RandomOverSampler, RandomUnderSampler
+from tests.samplers.test_estimators import encoding_pipeline, people
+from tests.schema.test_roles import tokenised
 
 datasets = pytest.importorskip("datasets")
 
@@ -215,3 +218,88 @@ def test_the_random_samplers_only_select_the_rows_of_a_split(kind):
     sampler.fit_resample(X, X["label"])
     assert outputs[0][:] == X[sampler.sample_indices_]
     assert len(outputs[1]) == len(outputs[0])
+
+
+NAMES = np.array(["ham", "spam", "eggs"])
+CLASSES = np.minimum(LABELS * rng.integers(1, 3, N), 2)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [CLASSES, CLASSES.astype(np.float32), np.eye(3)[CLASSES], NAMES[CLASSES], 7 - CLASSES],
+    ids=["numbers", "float32", "one-hot", "names", "other numbers"],
+)
+@pytest.mark.parametrize("sampler", [gpusmote.ADASYN(random_state=0), gpusmote.TomekLinks()])
+def test_no_form_of_a_class_is_measured(sampler, y):
+    def forms(classes):
+        found = {"label": classes, "label_text": NAMES[classes], "one_hot": np.eye(3)[classes]}
+        return found | {f"is_{NAMES[code]}": 1.0 * (classes == code) for code in range(3)}
+
+    X = datasets.Dataset.from_dict({"embedding": BARE / 9} | forms(CLASSES))
+    expected, _ = sampler.fit_resample(BARE / 9, y)
+    out, _ = sampler.fit_resample(X, y)
+    assert np.array_equal(stored(out, "embedding"), expected)
+    for name, cells in forms(CLASSES[sampler.provenance_.seed]).items():
+        assert np.array_equal(stored(out, name), cells)
+
+
+def label_columns(y):
+    return {
+        "a": y[:, 0].tolist(),
+        "b": (y[:, 1] == 1).tolist(),
+        "c": np.where(y[:, 2], "yes", "no").tolist(),
+        "vector": y.astype(float).tolist(),
+        "labels": [np.flatnonzero(row).tolist() for row in y],
+        "names": [NAMES[row == 1].tolist() for row in y],
+    }
+
+
+@pytest.mark.filterwarnings("ignore:MLSMOTE's vote")
+@pytest.mark.parametrize("as_y", [np.array, np.float32, sparse.csr_array])
+@pytest.mark.parametrize("order", [np.arange(N), np.argsort(BARE[::-1, 2])], ids=["any", "sorted"])
+def test_every_form_of_a_multilabel_y_follows_the_vote(as_y, order):
+    X, y = BARE[order], 1 * (BARE[::-1, :3] > [0, 0.3, 1.5])[order]
+    dataset = datasets.Dataset.from_dict({"embedding": X} | label_columns(y))
+    sampler = gpusmote.MLSMOTE(random_state=0)
+    expected, voted = sampler.fit_resample(X, y)
+    assert (voted != y[sampler.provenance_.seed]).any()
+    batches = pickle.loads(pickle.dumps(sampler.batches(dataset, as_y(y), 1000, shuffle=False)))
+    for out, _ in (sampler.fit_resample(dataset, as_y(y)), next(iter(batches))):
+        assert out.features == dataset.features
+        assert out.to_dict() == {"embedding": expected.tolist()} | label_columns(voted)
+
+
+def test_a_number_in_another_type_follows_y_and_original_cells_keep_their_bits():
+    target, sampler = np.exp(2 * BARE[::-1, 0].astype(float)), gpusmote.SMOTER(random_state=0)
+    X = datasets.Dataset.from_dict({"embedding": BARE, "target": target})
+    expected, _ = sampler.fit_resample(BARE, np.float32(target))
+    out, y_out = sampler.fit_resample(X, np.float32(target))
+    assert np.array_equal(stored(out, "embedding"), expected)
+    assert np.array_equal(stored(out, "target"), [*target, *y_out[N:]])
+
+
+def test_the_name_of_a_grade_follows_y():
+    grades, sampler = np.rint(2 * BARE[::-1, 0]).astype(int), gpusmote.SMOTER(random_state=0)
+    X = datasets.Dataset.from_dict({"embedding": BARE, "name": [f"grade {g}" for g in grades]})
+    out, y_out = sampler.fit_resample(X, grades)
+    assert (y_out != grades[sampler.provenance_.seed]).any()
+    assert out["name"][:] == [f"grade {g}" for g in y_out]
+
+
+@pytest.mark.filterwarnings("ignore:Taken as")
+def test_a_tokenised_dataset_is_copied_or_sent_to_the_random_sampler():
+    tokens = datasets.Dataset(tokenised(False)).add_column("label", LABELS[:80].tolist())
+    for X in (tokens, tokens["input_ids"], tokens["attention_mask"]):
+        with pytest.raises(ValueError, match="RandomOverSampler"):
+            SMOTE().fit_resample(X, tokens["label"])
+    X, sampler = tokens.add_column("text", list(map("mail {}".format, range(80)))), SMOTE()
+    out, _ = sampler.fit_resample(X, X["label"])
+    assert out.to_dict() == X.select(sampler.provenance_.seed).to_dict()
+
+
+def test_an_estimator_with_an_encoder_gets_a_frame_with_no_form_of_y():
+    frame, y = people()
+    X = datasets.Dataset.from_pandas(frame).add_column("label", y.tolist())
+    sampler = gpusmote.InstanceHardnessThreshold(estimator=encoding_pipeline(), random_state=0)
+    expected, _ = sampler.fit_resample(frame, y)
+    assert sampler.fit_resample(X, y)[0]["hours"][:] == expected["hours"].tolist()

@@ -14,6 +14,8 @@ from gpusmote import SMOTE, RandomUnderSampler
 from gpusmote.samplers.mlsmote import MLSMOTE
 from tests.samplers.helpers import blend, children, same_bits
 
+pytestmark = pytest.mark.filterwarnings("ignore:MLSMOTE's vote")
+
 
 def tagged(counts=(150, 90, 60, 14, 0, 9), n=240, seed=0):
     """Rows, and labels with these counts that follow their features loosely."""
@@ -71,8 +73,69 @@ def test_more_voters_than_a_byte_counts():
 
 def test_yeast(shared_data):
     table = np.loadtxt(shared_data / "yeast.csv.gz", delimiter=",", skiprows=1)
-    sampler = assert_follows_the_paper(table[:, :-14], table[:, -14:])
+    X, y = table[:, :-14], table[:, -14:]
+    with pytest.warns(UserWarning, match="more than halves the share of some labels") as caught:
+        sampler = assert_follows_the_paper(X, y)
     assert dict(sampler.sampling_strategy_) == {8: 178, 13: 34}
+    (warning,) = caught
+    found = re.search(r"label (\d+) falls from (\S+)% of label 8 to (\S+)%", str(warning.message))
+    new_labels = sampler.fit_resample(X, y)[1][len(y) :][:178]
+    shares = [part[:, int(found[1])].mean() for part in (y[y[:, 8] == 1], new_labels)]
+    assert_allclose(shares, [float(found[2]) / 100, float(found[3]) / 100], atol=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_label_is_grown_past_the_largest():
+    y = np.eye(4, dtype=int).repeat([100, 99, 101, 102], axis=0)
+    X = tagged(n=len(y))[0]
+    assert MLSMOTE().fit_resample(X, y)[1].sum(axis=0).tolist() == [102, 102, 101, 102]
+    doubled = MLSMOTE(sampling_strategy="100%").fit_resample(X, y)[1]
+    assert doubled.sum(axis=0).tolist() == [200, 198, 101, 102]
+
+
+@pytest.mark.parametrize("shared", [0, 20, 40, 60])
+def test_nor_is_one_that_gains_from_the_rows_of_another(shared):
+    y = np.zeros((240, 3), int)
+    y[:60, 0] = y[60 - shared : 120 - shared, 1] = y[140:, 2] = 1
+    counts = MLSMOTE(random_state=0).fit_resample(tagged()[0], y)[1].sum(axis=0)
+    assert counts.max() == 100 and counts.min() >= 80
+
+
+def rows_with_copies(kind):
+    (X, y), pd = tagged(), pytest.importorskip("pandas")
+    paths = pd.DataFrame({"path": [f"images/{i}.png" for i in range(len(y))]})
+    return {
+        "paths": paths,
+        "paths in an array": paths.to_numpy(str),
+        "paths and a constant": paths.assign(width=224.0),
+        "paths and a flag": paths.assign(is_large=X[:, 0] > 0),
+        "repeated rows": X[np.arange(len(X)) % 12],
+        "small integers": (3 * X).astype(np.int8),
+        "sparse counts": sparse.csr_array((2 * X).astype(np.int32)),
+    }[kind], y
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("paths", "paths in an array", "paths and a constant", "paths and a flag"),
+        *("repeated rows", "small integers", "sparse counts"),
+    ],
+)
+def test_a_copy_keeps_its_labels_and_any_other_row_gets_the_vote(kind):
+    X, y = rows_with_copies(kind)
+    sampler = MLSMOTE(sampling_strategy="500%", random_state=0)
+    batch = next(iter(sampler.batches(X, y, 1000, shuffle=False)))
+    X_res, y_res = sampler.fit_resample(X, y)
+    assert_array_equal(batch[1], y_res)
+    cells = X_res.toarray() if sparse.issparse(X) else np.asarray(X_res)
+    seed, neighbor, _, synthetic = sampler.provenance_
+    is_seed, is_neighbor = ((cells == cells[rows]).all(axis=1) for rows in (seed, neighbor))
+    assert (is_seed & synthetic).sum() > 10
+    assert_array_equal(y_res[is_seed], y[seed[is_seed]])
+    assert_array_equal(y_res[is_neighbor & ~is_seed], y[neighbor[is_neighbor & ~is_seed]])
+    others = ~(is_seed | is_neighbor)
+    assert not others.any() or (y_res[others] != y[seed[others]]).any()
 
 
 @pytest.mark.parametrize(

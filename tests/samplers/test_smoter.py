@@ -8,8 +8,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.preprocessing import StandardScaler
 
 from gpusmote import ADASYN, SMOTE, TomekLinks
+from gpusmote.pipeline import make_pipeline
 from gpusmote.samplers.smoter import SMOTER
 from tests.samplers.helpers import blend, children, same_bits
 
@@ -20,10 +26,11 @@ def tailed(n=300, seed=0):
     return X, X[:, 0] ** 3
 
 
-def box_plot_sides(y):
-    """-1 below the lower whisker, 1 above the upper, and 0 between."""
-    first, _, third = statistics.quantiles(y.tolist(), method="inclusive")
-    return (y > third + 1.5 * (third - first)).astype(int) - (y < first - 1.5 * (third - first))
+def tails(y):
+    """-1 over halfway from the median to the lower whisker, 1 the same above, and 0 between."""
+    first, median, third = statistics.quantiles(y.tolist(), method="inclusive")
+    low, high = first - 1.5 * (third - first), third + 1.5 * (third - first)
+    return (y > (median + high) / 2).astype(int) - (y < (median + low) / 2)
 
 
 def assert_follows_the_paper(sampler, X, y, ranges, k=5):
@@ -31,7 +38,8 @@ def assert_follows_the_paper(sampler, X, y, ranges, k=5):
     assert same_bits(X_res[: len(X)], X) and same_bits(y_res[: len(y)], y)
     seeds, neighbors, _ = children(sampler)
     labels, counts = np.unique(ranges, return_counts=True)
-    assert_array_equal(ranges[seeds], np.repeat(labels, counts.max() - counts))
+    assert_array_equal(ranges[seeds], np.repeat(labels, np.minimum(counts, counts.max() - counts)))
+    assert len(set(seeds)) == len(seeds)
     assert (seeds != neighbors).all() and (ranges[seeds] == ranges[neighbors]).all()
     for seed in np.unique(seeds):
         distances = cdist(X[[seed]], X)[0]
@@ -45,17 +53,17 @@ def assert_follows_the_paper(sampler, X, y, ranges, k=5):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_values_beyond_the_whiskers_grow(seed):
+def test_the_tails_double(seed):
     X, y = tailed(seed=seed)
     for values in (y, np.abs(y), -np.abs(y), np.rint(3 * y)):
-        assert_follows_the_paper(SMOTER(k_neighbors=3), X, values, box_plot_sides(values), 3)
+        assert_follows_the_paper(SMOTER(k_neighbors=3), X, values, tails(values), 3)
 
 
 def test_abalone(shared_data):
     table = np.loadtxt(shared_data / "abalone.csv", delimiter=",", usecols=range(1, 9))
     X, rings, sampler = table[:, :-1], table[:, -1], SMOTER(random_state=0)
-    assert_follows_the_paper(sampler, X, rings, box_plot_sides(rings))
-    assert sampler.bins_.tolist() == [4, 16]
+    assert_follows_the_paper(sampler, X, rings, tails(rings))
+    assert sampler.bins_.tolist() == [7, 13]
     assert_follows_the_paper(SMOTER([6, 13, 20]), X, rings, np.digitize(rings, [6, 13, 20]))
 
 
@@ -65,13 +73,72 @@ def test_abalone_as_it_is_read(shared_data):
     X_res, rings_res = sampler.fit_resample(X, rings)
     assert X_res.dtypes.equals(X.dtypes) and rings_res.dtype == rings.dtype
     assert X_res[0].tolist() == X[0].take(sampler.provenance_.seed).tolist()
-    assert np.bincount(np.digitize(rings_res, [4, 16])).tolist() == [3899] * 3
+    assert np.bincount(np.digitize(rings_res, [7, 13])).tolist() == [2 * 448, 3036, 2 * 693]
 
 
-def test_a_value_on_a_whisker_is_not_rare():
-    y = np.repeat([-4.0, -3, 0, 2, 5, 6], [6, 6, 44, 44, 6, 7])
+def test_a_value_halfway_to_a_whisker_is_not_rare():
+    y = np.repeat([-4.0, -1, 0, 1, 2, 3, 6], [6, 6, 30, 30, 30, 6, 7])
     sampler = SMOTER().fit(tailed(len(y))[0], y)
-    assert dict(sampler.sampling_strategy_) == {0: 94, 2: 93}
+    assert dict(sampler.sampling_strategy_) == {0: 6, 2: 7}
+
+
+def test_a_range_never_passes_the_largest_unless_all_are_asked_to_reach_it():
+    X, y = tailed()[0], np.arange(300.0)
+    assert dict(SMOTER([10, 130]).fit(X, y).sampling_strategy_) == {0: 10, 1: 50}
+    balanced = SMOTER([10, 130], sampling_strategy="not majority").fit(X, y)
+    assert dict(balanced.sampling_strategy_) == {0: 160, 1: 50}
+
+
+TARGETS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "uniform": lambda rng, n: rng.random(n),
+    "lognormal": lambda rng, n: rng.lognormal(size=n),
+    "counts": lambda rng, n: rng.poisson(3, n),
+    "small counts": lambda rng, n: rng.poisson(1, n),
+    "ratings": lambda rng, n: rng.integers(1, 6, n),
+    "two humps": lambda rng, n: rng.normal(size=n) + 10 * (np.arange(n) % 2),
+    "lone outliers": lambda rng, n: np.append(rng.random(n - 2), [-50, 50]),
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("n", "k"), [(60, 5), (1000, 5), (300, 20)])
+def test_automatic_ranges_hold_enough_rows(target, n, k):
+    for seed in range(10):
+        X, y = tailed(n)[0], TARGETS[target](np.random.default_rng(seed), n)
+        sampler = SMOTER(k_neighbors=k, random_state=0)
+        y_res = sampler.fit_resample(X, y)[1]
+        before, after = (np.bincount(np.digitize(v, sampler.bins_)) for v in (y, y_res))
+        assert before.min() > k and len(y_res) > n
+        assert (after <= 2 * before).all() and after.max() == before.max()
+        assert before[np.digitize(np.median(y), sampler.bins_)] == before.max()
+
+
+def test_a_target_with_no_outlier_uses_its_tails_and_a_skewed_one_only_its_long_tail():
+    X, y = load_diabetes(return_X_y=True)
+    low, _, high = np.bincount(np.digitize(y, SMOTER().fit(X, y).bins_)) / len(y)
+    assert 0.09 < low < 0.15 and 0.09 < high < 0.15
+    y = np.random.default_rng(0).exponential(size=len(X))
+    (edge,) = SMOTER().fit(X, y).bins_
+    assert edge > np.quantile(y, 0.75)
+
+
+def test_the_wines_grades_are_still_predicted(shared_data):
+    table = np.loadtxt(shared_data / "winequality-white.csv", delimiter=",")
+    X, y = StandardScaler().fit_transform(table[:, :-1]), table[:, -1]
+    plain, resampled = (
+        cross_val_predict(model, X, y, cv=KFold(5, shuffle=True, random_state=0))
+        for model in (Ridge(), make_pipeline(SMOTER(random_state=0), Ridge()))
+    )
+    assert r2_score(y, resampled) > 0.2
+    is_rare = (y < 5) | (y > 6)
+    assert abs(resampled - y)[is_rare].mean() < 0.9 * abs(plain - y)[is_rare].mean()
+
+
+def test_adults_mean_age_moves_little(shared_data):
+    table = np.loadtxt(shared_data / "adult.data", delimiter=",", usecols=[0, 2, 4, 12])
+    ages = SMOTER(random_state=0).fit_resample(table[:, 1:], table[:, 0])[1]
+    assert 38 < ages.mean() < 42
 
 
 def test_a_target_that_is_mostly_zero():
@@ -141,15 +208,14 @@ def test_a_small_range_is_named_with_its_edges():
     y[:2] = 500, 600
     assert "range 1 (400 <= y) has 2. Lower k_neighbors" in message(SMOTER([400]), X, y)
     y_res = SMOTER([400], small_classes="shrink").fit_resample(X, y)[1]
-    assert len(y_res) == 2 * 298 and (abs(y_res[len(y) :] - 550) < 50).all()
+    assert len(y_res) == 302 and (abs(y_res[len(y) :] - 550) < 50).all()
 
 
-@pytest.mark.parametrize("bins", ["auto", [1e10]])
-@pytest.mark.parametrize("offset", [0, 1e9])
-def test_with_no_rare_range_the_error_has_edges_that_work(bins, offset):
-    X, y = tailed()[0], offset + np.linspace(0, 1, 300)
-    edge = float(re.search(r"bins=\[(.*)\]", message(SMOTER(bins), X, y))[1])
-    assert 500 < len(SMOTER([edge]).fit_resample(X, y)[1]) < 580
+def test_with_no_rare_range_the_advice_works():
+    X, y = tailed()[0], np.repeat([1.0, 2], [120, 180])
+    assert "from 1 to 2. Pass edges between those" in message(SMOTER(), X, y)
+    assert len(SMOTER([1.5]).fit_resample(X, y)[1]) == 360
+    assert "or bins='auto'" in message(SMOTER([1e10]), *tailed())
 
 
 @pytest.mark.parametrize("bins", [5, [], [2, 1], [1, 1], [np.nan], [[1, 2]], ["a"], "box", None])

@@ -222,3 +222,77 @@ def test_a_schema_is_frozen_and_an_arrays_has_nothing_for_each_column():
     with pytest.raises(FrozenInstanceError):
         table.schema.categories = [1]
     assert assign_roles(as_table(np.empty((0, 10**9)), Cpu(), "X").schema) == Schema(10**9)
+
+
+def tokenised(ragged):
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(2, 9, N)
+    masks = [[1] * n + [0] * (0 if ragged else 8 - n) for n in lengths]
+    return pa.table(
+        {
+            "input_ids": [(rng.integers(1, 30_000, len(mask)) * mask).tolist() for mask in masks],
+            "attention_mask": masks,
+            "is_special": [[not token for token in mask] for mask in masks],
+            "ner_tags": [rng.integers(0, 9, len(mask)).tolist() for mask in masks],
+        }
+    )
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+@pytest.mark.parametrize("container", ["arrow", "pandas", "pandas on arrow", "polars", "stream"])
+@pytest.mark.parametrize("sampler", [g.SMOTE(), g.ADASYN(), g.ClusterCentroids()], ids=repr)
+def test_a_tokenised_row_is_copied_whole(sampler, container, ragged):
+    tokens, make = tokenised(ragged), CONTAINERS[container]
+    with pytest.raises(ValueError, match="RandomOverSampler"):
+        sampler.fit_resample(make(tokens), Y)
+    assert len(g.RandomOverSampler().fit_resample(make(tokens), Y)[0]) == 120
+    made, _ = sampler.fit_resample(make(tokens.append_column("x", customers()["amount"])), Y)
+    made = pa.table(made).select(tokens.column_names)
+    assert made.to_pydict() == tokens.take(sampler.provenance_.seed).to_pydict()
+
+
+@pytest.mark.parametrize("name", ["input_ids", "attention_mask", "tokens"])
+@pytest.mark.parametrize("container", ["pandas", "polars"])
+def test_a_series_of_tokens_is_refused(container, name):
+    series = CONTAINERS[container](pa.table({name: tokenised(False)["input_ids"]}))[name]
+    with pytest.raises(ValueError, match="RandomOverSampler"):
+        g.SMOTE().fit_resample(series, Y)
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+def test_the_command_copies_tokens(tmp_path, capsys, ragged):
+    source, output = str(tmp_path / "in.parquet"), str(tmp_path / "out.parquet")
+    tokens = tokenised(ragged)
+    pq.write_table(tokens.append_column("y", pa.array(Y)), source)
+    assert main(["resample", source, output, "--target=y"])
+    assert "random-over" in capsys.readouterr().err
+    assert (
+        main(["resample", source, output + "2.parquet", "--target=y", "--method=random-over"]) == 0
+    )
+    pq.write_table(pq.read_table(source).append_column("x", customers()["amount"]), source)
+    assert main(["resample", source, output, "--target=y"]) == 0
+    made = pq.read_table(output).select(tokens.column_names).to_pylist()
+    assert len(made) == 120 and all(row in tokens.to_pylist() for row in made)
+
+
+WINDOWS = np.random.default_rng(0).normal(size=(N, 5, 3))
+
+
+@pytest.mark.parametrize("container", [np.array, np.ndarray.tolist, lambda X: X.astype(object)])
+@pytest.mark.parametrize("form", ["channels", "times", "whole", "flat"])
+def test_a_mask_selects_cells_of_a_window(container, form):
+    mask = np.arange(5)[:, None] == 1 if form == "times" else np.arange(3) == 2
+    whole = np.broadcast_to(mask, (5, 3))
+    exclude = {"whole": whole, "flat": whole.ravel()}.get(form, mask.tolist())
+    sampler = g.SMOTE(exclude=exclude, random_state=0)
+    made = np.array(sampler.fit_resample(container(WINDOWS), Y)[0])
+    assert np.array_equal(made[:, whole], WINDOWS[sampler.provenance_.seed][:, whole])
+    expected, _ = g.SMOTE(random_state=0).fit_resample(WINDOWS[:, ~whole], Y)
+    assert np.array_equal(made[:, ~whole], expected)
+
+
+@pytest.mark.parametrize("wrong", [[2], 2, ["a"], [True, False], [[True], [True, False]]])
+def test_a_bare_position_in_a_window_is_an_error(wrong):
+    for sampler in (g.SMOTE(exclude=wrong), g.SMOTEENN(exclude=wrong), g.SMOTENC(wrong)):
+        with pytest.raises(ValueError, match=r"shape \(5, 3\).*numpy.arange\(3\) == 2"):
+            sampler.fit_resample(WINDOWS, Y)

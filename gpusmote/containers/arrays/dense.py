@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,10 @@ class ArrayTable(Table):
     def schema(self) -> Schema:
         """An array's times share one unit, which changes no neighbour, so they count as numbers."""
         n = self.n_features
+        schema = Schema(n, row_shape=self.row_shape)
         if self.array.dtype.kind not in _TEXT:
-            return Schema(n)
-        return Schema(n, types=dict.fromkeys(range(n), Type.TEXT)).by_type()
+            return schema
+        return replace(schema, types=dict.fromkeys(range(n), Type.TEXT)).by_type()
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         column = self._flat[:, position]

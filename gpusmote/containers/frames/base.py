@@ -92,6 +92,8 @@ class Frame(ABC):
 
     #: For advice: the code that makes a frame of a series, and numbers of text.
     as_one_column, as_floats = "X.to_frame()", ".astype(float)"
+    #: For a named series that has no ``names``, a list of its name, which may decide its role.
+    series_names: list[Any] | None = None
     #: The columns that are marked as plain numbers, so that their names decide nothing.
     marked_as_numbers: Sequence[int] = ()
 

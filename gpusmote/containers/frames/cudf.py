@@ -30,6 +30,8 @@ class CudfFrame(Frame):
     def __init__(self, data: Any, device: Device) -> None:
         self.data, self.device, self.shape = data, device, data.shape
         self.names = data.columns.tolist() if data.ndim == 2 else None
+        if data.ndim == 1 and data.name is not None:
+            self.series_names = [data.name]
         self._columns = [data] if self.names is None else [data[name] for name in self.names]
         self.dtypes = [column.dtype for column in self._columns]
 

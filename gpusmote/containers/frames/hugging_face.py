@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import functools
 import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
+from types import MappingProxyType
 from typing import Any, Self
 
 import datasets
@@ -13,11 +17,11 @@ import pyarrow.compute as pc
 
 from gpusmote.containers import as_table
 from gpusmote.containers.base import Table
-from gpusmote.containers.frames.arrow import ArrowFrame, is_nested, storage
+from gpusmote.containers.frames.arrow import ArrowFrame
 from gpusmote.containers.frames.base import CATEGORY, Storage
+from gpusmote.containers.frames.label_forms import Form, LabelForms, as_numbers
 from gpusmote.containers.frames.table import FrameTable
-from gpusmote.containers.vectors.arrow import MOST_ITEMS, arrow_vectors
-from gpusmote.containers.vectors.base import ListColumn
+from gpusmote.containers.vectors.arrow import MOST_ITEMS
 from gpusmote.devices import Device
 from gpusmote.schema import Schema
 
@@ -46,11 +50,13 @@ def _holds_class_labels(feature: Any) -> bool:
 
 
 def _host_labels(y: Table) -> np.ndarray:
-    """A y in any container as an array: flat for one label a row, and else a matrix."""
+    """A y in any container as a matrix."""
     with y.scope():
         if y.n_features == 1 and not y.schema.widths:
             classes, codes = y.label_codes()
-            return classes.take(codes)
+            if isinstance(classes[0], Decimal):
+                classes = classes.astype(np.float64)
+            return classes.take(codes)[:, None]
         values = y.gather(np.arange(y.n_rows))
         return values.toarray() if y.sparse else y.device.download(values)
 
@@ -145,31 +151,24 @@ class DatasetTable(FrameTable):
     """A dataset holds its labels, and its format may hide columns. Neither is measured."""
 
     frame: DatasetFrame
+    _forms: Mapping[int, Form] = MappingProxyType({})
 
     @functools.cached_property
     def schema(self) -> Schema:
-        return super().schema.without(self.frame.hidden, self.label_columns)
+        schema = super().schema.without(self.frame.hidden, self.label_columns)
+        return replace(schema, label_forms=dict(self._forms))
 
     def marking_labels(self, y: Table) -> Self:
         """The labels are known by their values, since y is often a list or an array of them."""
-        if self.n_features == 1:
-            return self
-        labels, marked = _host_labels(y), type(self)(self.frame)
-        marked.label_columns = [
-            position
+        forms, marked = LabelForms(_host_labels(y)), type(self)(self.frame)
+        found = {
+            position: form
             for position, start in enumerate(self.frame.data.columns)
-            if self._equals(start, labels[: len(start)])
-            and self._equals(self.frame.column(position), labels)
-        ]
+            if forms.might_hold(start) and (form := forms.form_of(self.frame.column(position)))
+        }
+        if len(found) < self.n_features:  # Otherwise X is a function of y, and is all there is.
+            marked._forms, marked.label_columns = found, list(found)
         return marked
-
-    def _equals(self, column: Any, labels: np.ndarray) -> bool:
-        if labels.ndim == 1:
-            return not is_nested(column.type) and np.array_equal(column.to_numpy(), labels)
-        vectors = arrow_vectors(column, self.device)
-        if vectors is None or vectors.fault or vectors.width != labels.shape[1]:
-            return False
-        return np.array_equal(vectors.values[0][np.arange(len(labels))], labels)
 
     def _vector_bytes(self) -> int:
         # Vectors that nothing has read will only be selected, which takes no room.
@@ -180,12 +179,9 @@ class DatasetTable(FrameTable):
             return output
         labels, columns = _host_labels(as_table(y, self.device, "y")), _stored_rows(output).columns
         for position in self.schema.labels:
-            vectors, kind = self.frame.vectors.get(position), storage(columns[position].type).kind
-            if isinstance(vectors, ListColumn):
-                columns[position] = vectors.write(labels.astype(vectors.kind), None)
-            elif kind:
-                values = labels if kind.startswith("float") else labels.round()
-                columns[position] = self.frame.write(position, values.astype(kind))
+            # Batches that were pickled by 0.3.0 name no forms, and knew only that one.
+            form = self.schema.label_forms.get(position, as_numbers)
+            columns[position] = form(columns[position], labels)
         return self.frame.join(columns)
 
 

@@ -60,6 +60,8 @@ class PandasFrame(Frame):
         self.data, self.device, self.shape = data, device, data.shape
         self.dtypes = data.dtypes.tolist() if data.ndim == 2 else [data.dtype]
         self.names = data.columns.tolist() if data.ndim == 2 else None
+        if data.ndim == 1 and data.name is not None:
+            self.series_names = [data.name]
         self._objects: dict[int, Any] = {}
         self._rows: dict[int, Any] = {}
 

@@ -41,7 +41,14 @@ class FrameTable(Table):
         for position in frame.marked_as_numbers:
             types[position] = plain
         listed = {position: type for position, type in enumerate(types) if type is not plain}
-        return Schema(self.n_features, self.names, listed, widths).by_type()
+        schema = Schema(
+            self.n_features,
+            self.names or frame.series_names,
+            listed,
+            widths,
+            row_shape=self.row_shape,
+        )
+        return schema.by_type()
 
     def with_schema(self, schema: Schema) -> Self:
         if schema is vars(self).get("schema"):

@@ -187,18 +187,11 @@ class Labels(Target):
         )
 
     def _regression_advice(self) -> str:
-        """A sentence with a call of SMOTER that works on this y, if it holds finite numbers."""
-        try:
-            values = np.repeat(self.classes.astype(np.float64), self.counts)
-        except (TypeError, ValueError, OverflowError):  # Not all labels are numbers.
+        """A sentence that points to SMOTER, if all labels are numbers."""
+        if not all(isinstance(label, numbers.Number) for label in self.classes.tolist()):
             return ""
-        settings: dict[str, Any] = {}
-        if np.isfinite(values).all() and not bins.can_grow(values, bins.at_whiskers(values)):
-            edges = bins.suggested(values)
-            settings = {"bins": edges} if edges else {"small_classes": "shrink"}
         return Message(
-            " For a regression target, use {call} to cut it into ranges.",
-            call=Call("SMOTER", settings),
+            " For a regression target, use {call} to cut it into ranges.", call=Call("SMOTER", {})
         )
 
     def require_repeats(self) -> None:

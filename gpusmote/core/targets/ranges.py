@@ -10,21 +10,21 @@ from gpusmote.containers import Table
 from gpusmote.core.plan import Plan
 from gpusmote.core.targets import bins
 from gpusmote.core.targets.base import Target, host_values
-from gpusmote.errors import Message, Row, Setting
+from gpusmote.errors import Message, Row
 from gpusmote.schema.levels import factorize
 
 
 class Ranges(Target):
-    """Numbers, cut at ``edges`` or, for "auto", at the whiskers of their box plot.
+    """Numbers, cut at ``edges`` or, for "auto", into a middle and tails of ``enough`` rows or more.
 
     A class is a range that has rows. Its label is the number that ``numpy.digitize`` gives it.
     """
 
     noun, plural = "range", "ranges"
 
-    def __init__(self, table: Table, edges: Any) -> None:
+    def __init__(self, table: Table, edges: Any, enough: int) -> None:
         values, is_auto = _numbers(table), isinstance(edges, str)
-        self.edges = bins.at_whiskers(values) if is_auto else np.array(edges, np.float64)
+        self.edges = bins.at_tails(values, enough) if is_auto else np.array(edges, np.float64)
         super().__init__(table, *factorize(np.digitize(values, self.edges), table.device))
         if len(self.classes) < 2:
             raise ValueError(_one_range_message(values, edges))
@@ -74,14 +74,13 @@ def _one_range_message(values: np.ndarray, edges: Any) -> str:
     if low == high:
         return Message("{y} has only one value ({low:.12g}), so no range of it is rare.", low=low)
     if isinstance(edges, str):
-        cause = "{bins:auto} finds no rare range: no value lies beyond the whiskers of its box plot"
+        cause = "{bins:auto} finds no rare range, since neither end is rarer than the middle"
     else:
         cause = "{bins} leaves all rows in one range"
-    example = bins.suggested(values)
     return Message(
-        cause + ". {y} runs from {low:.12g} to {high:.12g}. Pass edges that set apart the values "
-        "that matter" + (", such as {example} for the highest." if example else ", as {bins}."),
+        cause + ". {y} runs from {low:.12g} to {high:.12g}. Pass edges between those that set "
+        "apart the values that matter, as {bins}"
+        + ("." if isinstance(edges, str) else ", or {bins:auto}."),
         low=low,
         high=high,
-        example=Setting("bins", example),
     )

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gpusmote.containers import as_table, is_instance
 from gpusmote.core.problem import Problem
 from gpusmote.core.targets.base import host_values
-from gpusmote.devices import Cpu
+from gpusmote.devices import Cpu, Device
 from gpusmote.devices.discovery import open_gpu
+from gpusmote.neighbors.distance import statistics
 
 _CELLS_PER_STORED = 8
 
@@ -25,29 +27,53 @@ def rows_for(estimator: Any, problem: Problem) -> Iterator[Any]:
     """
     device = problem.table.device
     if not (device.is_gpu and is_instance(estimator, "cuml", "Base")):
-        yield problem.host_values()
+        yield _centred(problem, problem.host_values(), Cpu())[0]
         return
     # cuML runs on the first GPU alone, and orders its work only with the default streams.
     gpu, cuda = open_gpu(0, device), device.xp.cuda
-    X = problem.coordinates() if device.name == gpu.name else problem.host_values()
+    if device.name == gpu.name:
+        X, _ = _centred(problem, problem.coordinates(), device)
+    else:
+        X, _ = _centred(problem, problem.host_values(), Cpu())
     cuda.get_current_stream().synchronize()
     with gpu.on_stream(cuda.Stream.null):
         yield X
 
 
-def host_rows(problem: Problem, may_densify: bool) -> Any:
+def host_rows(problem: Problem, may_densify: bool) -> tuple[Any, np.ndarray]:
     """All rows as the metric sees them, on the host, and in float32 if they came so.
 
+    Also gives the origin from which their numbers count.
     With ``may_densify``, sparse rows that store many cells are made dense, which is faster.
     """
     table = problem.container
-    X = problem.host_values()
+    X, origin = _centred(problem, problem.host_values(), Cpu())
     is_single = all(columns.block.kind == "float32" for columns in table.columns)
     if is_single and not problem.divisors():
         X = X.astype(np.float32)
     if table.sparse and may_densify and _CELLS_PER_STORED * X.nnz >= X.shape[0] * X.shape[1]:
-        return X.toarray()
-    return X
+        return X.toarray(), origin
+    return X, origin
+
+
+def _centred(problem: Problem, X: Any, device: Device) -> tuple[Any, np.ndarray]:
+    """Coordinates, less each number column's median if the metric has scaled them; and that origin.
+
+    A year over its deviation lies far from the other columns, which ruins an SVM's default gamma.
+    Medians keep sparse rows sparse, since a column that is mostly zeros does not move.
+    """
+    n_numbers = problem.table.schema.n_numbers
+    if not problem.divisors():
+        return X, np.zeros(n_numbers)
+    sample = X[device.upload(statistics.scale_sample(X.shape[0], n_numbers))]
+    middle = statistics.order_statistics(sample, np.array([sample.shape[0] // 2]), device)
+    origin = middle.toarray()[0] if sparse.issparse(X) else middle[0]
+    origin[n_numbers:] = 0
+    if sparse.issparse(X):
+        X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None])
+    else:
+        X -= origin
+    return X, device.download(origin)[:n_numbers]
 
 
 def estimator_state(problem: Problem) -> Any:

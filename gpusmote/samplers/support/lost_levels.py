@@ -1,16 +1,19 @@
-"""Warns when a vote on categories crowds out the rarer levels."""
+"""Warns when a vote on categories, or on labels, crowds out the rarer ones."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusmote.core.label_sets import LabelSets
 from gpusmote.core.plan import Plan
 from gpusmote.core.problem import Problem
+from gpusmote.core.targets.base import Target
 from gpusmote.core.warn import warn
-from gpusmote.errors import Message
+from gpusmote.errors import Either, Message
 
 # A level is sizeable if it has this share of its class, and this many of the seeds that are used.
 _LEAST_SHARE, _FEWEST_SEEDS = 0.02, 10
@@ -22,31 +25,52 @@ class LostLevelsWarning(UserWarning):
 
 
 class _Loss(NamedTuple):
-    """A level's share of a class's real and new rows, and a row and column that hold it."""
+    """A level's share of a class's real and new rows, and what gives the level's name."""
 
     before: float
     after: float
     code: int
-    row: int
-    position: int
+    name: Callable[[], str]
 
 
 def warn_of_lost_levels(sampler: Any, problem: Problem, plan: Plan, advice: str) -> None:
     """Warn once if the plan's vote more than halves the share of some sizeable levels."""
-    losses = sorted(_losses(problem, plan), key=lambda loss: loss.after - loss.before)
+    _warn(sampler, problem.target, _losses(problem, plan), "levels", advice)
+
+
+def warn_of_lost_labels(sampler: Any, target: LabelSets, plan: Plan) -> None:
+    """The same for the vote on a multilabel y, among the rows of each label that grows."""
+    real = target.shared_rows(plan.codes.tolist()).tocoo()
+    sizes, n_new = target.counts[plan.codes][real.row], plan.counts[real.row]
+    before, after = real.data / sizes, target.new_rows_with(plan)[real.row, real.col] / n_new
+    losses = [
+        _Loss(before[i], after[i], plan.codes[real.row[i]], partial(target.listed, [real.col[i]]))
+        for i in _lost(before, after, before * np.minimum(sizes, n_new))
+    ]
+    advice = Either("To give new rows their seed rows' labels, take y[provenance_.seed].")
+    _warn(sampler, target, losses, "labels", advice)
+
+
+def _lost(before: np.ndarray, after: np.ndarray, n_seeds: np.ndarray) -> np.ndarray:
+    """Which levels are sizeable, and have under half of the share that they had."""
+    is_sizeable = (before >= _LEAST_SHARE) & (n_seeds >= _FEWEST_SEEDS)
+    return np.flatnonzero(is_sizeable & (2 * after < before))
+
+
+def _warn(sampler: Any, target: Target, found: Iterable[_Loss], what: str, advice: Any) -> None:
+    losses = sorted(found, key=lambda loss: loss.after - loss.before)
     if not losses:
         return
-    table = problem.table
     named = [
-        f"{table.cells(position, np.array([row]))[0]!r} in column {table.schema.spell(position)} "
-        f"falls from {before:.1%} of class {problem.target.name(code)} to {after:.1%} of its new "
+        f"{name()} falls from {before:.1%} of {target.listed([code])} to {after:.1%} of its new "
         "rows"
-        for before, after, code, row, position in losses[:_NAMED_LEVELS]
+        for before, after, code, name in losses[:_NAMED_LEVELS]
     ]
     more = f" (and {len(losses) - len(named)} more)" if len(losses) > len(named) else ""
     message = Message(
-        "{method}'s vote more than halves the share of some levels: {levels}. {advice}",
+        "{method}'s vote more than halves the share of some {what}: {levels}. {advice}",
         method=type(sampler).__name__,
+        what=what,
         levels="; ".join(named) + more,
         advice=advice,
     )
@@ -64,6 +88,10 @@ def _losses(problem: Problem, plan: Plan) -> Iterator[_Loss]:
     positions = table.schema.categories
     donor_columns = np.searchsorted(table.schema.not_interpolated, positions)
 
+    def name(row: int, position: int) -> str:
+        (level,) = table.cells(position, np.array([row]))
+        return f"{level!r} in column {table.schema.spell(position)}"
+
     for code, entry in zip(plan.codes.tolist(), tables.class_plans, strict=True):
         slots = np.arange(entry["first_slot"], entry["first_slot"] + entry["n_slots"])
         # A seed that no new row draws was not searched, and is its own neighbour.
@@ -76,7 +104,6 @@ def _losses(problem: Problem, plan: Plan) -> Iterator[_Loss]:
             before = np.bincount(real) / len(slots)
             n_seeded, n_voted = (np.bincount(c, minlength=len(before)) for c in (seeded, voted))
             after = n_voted / len(used)
-            is_sizeable = (before >= _LEAST_SHARE) & (n_seeded >= _FEWEST_SEEDS)
-            for level in np.flatnonzero(is_sizeable & (2 * after < before)):
+            for level in _lost(before, after, n_seeded).tolist():
                 row = int(tables.seeds[slots[np.argmax(real == level)]])
-                yield _Loss(before[level], after[level], code, row, position)
+                yield _Loss(before[level], after[level], code, partial(name, row, position))

@@ -135,14 +135,45 @@ def test_shuffles_of_their_own_are_refused_with_advice_that_works(split, on_clus
     assert_labels_kept(*split(table.persist()))
 
 
-def test_labels_that_were_not_sorted_with_x_are_refused_with_advice_that_works():
+@pytest.mark.parametrize("index", ["kept", "reset", "repeated"])
+def test_labels_that_were_not_sorted_with_x_are_refused_with_advice_that_works(index):
     table = labelled().sample(frac=1, random_state=0)
+    if index == "repeated":
+        table.index //= 10
     X, y = table[["a"]], table["y"]
-    for lazy_X, remedy in (
-        (dd.from_pandas(X, 3), y.sort_index()),
-        (dd.from_pandas(X.reset_index(drop=True), 3), y.to_numpy()),
-    ):
-        with pytest.raises(ValueError, match=r"y\.sort_index\(\).*y\.to_numpy\(\)"):
-            SMOTE().fit_resample(lazy_X, y)
-        assert_labels_kept(lazy_X, remedy)
-    assert_labels_kept(dd.from_pandas(X, 3, sort=False), y)
+    X = X.reset_index(drop=True) if index == "reset" else X
+    with pytest.raises(ValueError, match="a column of the frame before from_pandas") as caught:
+        SMOTE().fit_resample(dd.from_pandas(X, 3), y)
+    assert "to_numpy" not in str(caught.value)
+    assert ("sort_index" in str(caught.value)) == (index != "repeated")
+    both = dd.from_pandas(X.assign(y=y.to_numpy()), 3)
+    assert_labels_kept(both[["a"]], both["y"])
+    if index == "kept":
+        assert_labels_kept(dd.from_pandas(X, 3), y.sort_index())
+        assert_labels_kept(dd.from_pandas(X, 3, sort=False), y)
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+@pytest.mark.parametrize(
+    "split",
+    [
+        lambda table: (table[["a"]], table["y"].to_dask_array()),
+        lambda table: (table[["a"]], table["y"].to_dask_array(lengths=True)),
+        lambda table: (table[["a"]].values, table["y"].values),
+        lambda table: (table[["a"]].values, table["y"]),
+        lambda table: (table[["a"]], table["y"].compute()),
+        lambda table: (table[["a"]], table["y"].persist()),
+        lambda table: (table[["a"]].persist(), table["y"]),
+    ],
+)
+def test_partitions_that_reorder_give_right_labels_or_an_error(split, is_kept, monkeypatch):
+    if is_kept:
+        monkeypatch.undo()
+    table = dd.from_pandas(labelled(), 6).map_partitions(
+        lambda part: part.take(np.random.default_rng().permutation(len(part)))
+    )
+    try:
+        assert_labels_kept(*split(table))
+    except ValueError as error:
+        assert ".persist() on the table" in str(error) or "take X and y from" in str(error)
+    assert_labels_kept(*split(table.persist()))
