@@ -88,9 +88,11 @@ def _call(sampler: Any, X: Any, y: Any, container: str) -> Callable[[], Any]:
 def _smoter(X: np.ndarray, y: np.ndarray, container: str) -> Contenders:
     sampler = SMOTER(**_SHARED)
     classes = np.digitize(y, sampler.fit(X, y).bins_)
+    sizes = np.bincount(classes)
+    final = {label: sizes[label] + count for label, count in sampler.sampling_strategy_.items()}
     return {
         OURS: _call(sampler, X, y, container),
-        _SMOTE: _call(SMOTE(**_SHARED), X, classes, container),
+        _SMOTE: _call(SMOTE(sampling_strategy=final, **_SHARED), X, classes, container),
     }
 
 

@@ -21,8 +21,15 @@ def select_columns(schema: Schema, selection: Any, parameter: str) -> list[int]:
     like_imblearn = parameter == "categorical_features"
     if not like_imblearn and selection is None:
         return []
-    if schema.row_shape:
-        return _select_cells(schema.row_shape, selection, parameter)
+    if shape := schema.row_shape:
+        if (cells := _masked_cells(shape, selection)) is not None:
+            return cells
+        if schema.n_columns > shape[-1]:  # A position would not say along which axis it counts.
+            raise ValueError(
+                f"Each row of X has shape {shape}, so {parameter} must be a boolean mask of that "
+                f"shape, or one that broadcasts to it. For example, numpy.arange({shape[-1]}) == "
+                f"{shape[-1] - 1} selects the last entry of the last axis."
+            )
     if not like_imblearn and isinstance(selection, (str, int, np.integer)):
         selection = [selection]
     chosen, n = _as_list(selection, parameter, like_imblearn), schema.n_columns
@@ -53,8 +60,8 @@ def select_columns(schema: Schema, selection: Any, parameter: str) -> list[int]:
     return sorted(found)
 
 
-def _select_cells(shape: tuple[int, ...], selection: Any, parameter: str) -> list[int]:
-    """The same for rows of several axes, where a position would not say along which it counts."""
+def _masked_cells(shape: tuple[int, ...], selection: Any) -> list[int] | None:
+    """The cells that a mask chooses in a row of several axes. None if it is no such mask."""
     with contextlib.suppress(ValueError):  # It is ragged, or does not broadcast.
         mask = np.asarray(selection)
         if not mask.size:
@@ -62,11 +69,7 @@ def _select_cells(shape: tuple[int, ...], selection: Any, parameter: str) -> lis
         if mask.dtype == bool and mask.ndim:
             is_flat = mask.shape == (math.prod(shape),)
             return np.flatnonzero(mask if is_flat else np.broadcast_to(mask, shape)).tolist()
-    raise ValueError(
-        f"Each row of X has shape {shape}, so {parameter} must be a boolean mask of that shape, or "
-        f"one that broadcasts to it. For example, numpy.arange({shape[-1]}) == {shape[-1] - 1} "
-        "selects the last entry of the last axis."
-    )
+    return None
 
 
 def _as_list(selection: Any, parameter: str, takes_auto: bool) -> list[Any]:

@@ -127,8 +127,8 @@ CASES = {
     ),
     "one range": Case(
         {"label": ROWS + 0.5},
-        ("SMOTER(bins=[100])", "such as bins=[", "SMOTER(bins={found})"),
-        ("--method smoter --bins 100", "such as --bins=", "--bins={found}"),
+        ("SMOTER(bins=[100])", "or bins='auto'", "SMOTER(bins='auto')"),
+        ("--method smoter --bins 100", "or --bins auto", "--bins auto"),
     ),
     "classes for SMOTER": Case(
         {"label": np.where(ROWS < 15, "rare", "common")},

@@ -151,7 +151,6 @@ def test_smoter(resample, table, kind, bins):
 def test_the_advice_on_a_regression_target_works(resample, refused, table):
     save(replaced(table, "label", pa.array(np.linspace(-9, -1, 300))), "in.parquet")
     options = advice(refused("in.parquet", "out.parquet"))
-    options += advice(refused("in.parquet", "out.parquet", *options))
     resample("in.parquet", "out.parquet", *options)
 
 

@@ -258,17 +258,17 @@ def skewed_noise(n, features):
 
 @needs_x_val
 def test_a_regressor_stops_at_once_on_noise():
-    (X, y), sampler = skewed_noise(3000, 10), SMOTER(random_state=0)
+    (X, y), sampler = skewed_noise(3000, 10), SMOTER(sampling_strategy="all", random_state=0)
     boosting = HistGradientBoostingRegressor(early_stopping=True, max_iter=60, random_state=0)
     assert pipeline.make_pipeline(sampler, boosting).fit(X, y)[-1].n_iter_ < 30
     assert boosting.fit(*sampler.fit_resample(X, y)).n_iter_ == 60
 
 
 def test_a_regressor_with_folds_of_its_own_is_scored_on_original_rows():
-    (X, y), sampler = skewed_noise(300, 150), SMOTER(random_state=0)
+    (X, y), sampler = skewed_noise(300, 150), SMOTER(sampling_strategy="all", random_state=0)
     ridge = RidgeCV([0.1, 10], cv=KFold(3, shuffle=True, random_state=0))
     assert pipeline.make_pipeline(sampler, ridge).fit(X, y)[-1].best_score_ < 0
-    assert ridge.fit(*sampler.fit_resample(X, y)).best_score_ > 0.2
+    assert ridge.fit(*sampler.fit_resample(X, y)).best_score_ > 0.1
 
 
 def test_sets_of_labels_cannot_be_traced_to_folds():

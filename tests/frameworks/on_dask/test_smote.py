@@ -75,7 +75,7 @@ def test_number_types_trailing_shapes_and_one_hot_labels(dtype):
 
 
 @pytest.mark.parametrize("kind", ["array", "frame"])
-def test_small_data_on_this_machine_is_computed_once(kind, monkeypatch):
+def test_small_data_on_this_machine_is_read_only_to_keep_it_and_check_its_order(kind, monkeypatch):
     monkeypatch.undo()
     (X, y), reads = data(), []
 
@@ -89,7 +89,7 @@ def test_small_data_on_this_machine_is_computed_once(kind, monkeypatch):
         X, y = pd.DataFrame(X), pd.Series(y, name="label")
         lazy_X, lazy_y = (dd.from_pandas(a, 4).map_partitions(read, meta=a[:0]) for a in (X, y))
     assert_as_on_one_machine(X, y, lazy_X, lazy_y)
-    assert sum(reads) == 2 * len(X)
+    assert sum(reads) == 2 * (len(X) + len(y))
 
 
 @pytest.mark.parametrize("kind", ["array", "frame"])
