@@ -167,12 +167,6 @@ def table_of(case):
     return pa.table({"a": A, "b": B} | rare(15) | case.columns)[: case.n_rows]
 
 
-def followed(remedy, message):
-    """The remedy, with any edges that the message suggests."""
-    found = re.search(r"bins=(\[.*?\]|\S+)", message.partition("such as")[2])
-    return remedy.replace("{found}", found[1] if found else "")
-
-
 @every_case
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_in_python(case):
@@ -184,7 +178,7 @@ def test_in_python(case):
     message = str(caught.value)
     assert advice in message and "--" not in message
     assert str(pickle.loads(pickle.dumps(caught.value))) == message
-    assert len(eval(followed(remedy, message), names).fit_resample(X, y)[0])
+    assert len(eval(remedy, names).fit_resample(X, y)[0])
 
 
 @every_case
@@ -193,4 +187,4 @@ def test_in_the_command(case, refused, resample):
     pq.write_table(table_of(case), "in.parquet")
     message = refused("in.parquet", "out.parquet", *shlex.split(options))
     assert advice in message and not PYTHON_TERMS.search(message)
-    resample("in.parquet", "out.parquet", *shlex.split(f"{options} {followed(remedy, message)}"))
+    resample("in.parquet", "out.parquet", *shlex.split(f"{options} {remedy}"))
