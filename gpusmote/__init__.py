@@ -22,6 +22,7 @@ _HOMES = {
     "NearMiss": "samplers.near_miss",
     "NeighbourhoodCleaningRule": "samplers.ncr",
     "OneSidedSelection": "samplers.oss",
+    "Pipeline": "pipeline",
     "Provenance": "core.plan",
     "RandomOverSampler": "samplers.random_over",
     "RandomUnderSampler": "samplers.random_under",
@@ -36,6 +37,7 @@ _HOMES = {
     "SVMSMOTE": "samplers.svm",
     "TomekLinks": "samplers.tomek",
     "compare": "evaluation.compare.comparison",
+    "make_pipeline": "pipeline",
     "report": "reporting",
 }
 __all__ = list(_HOMES)
@@ -46,6 +48,8 @@ if TYPE_CHECKING:
     from gpusmote.core.plan import Provenance as Provenance
     from gpusmote.evaluation.classifier import ResampledClassifier as ResampledClassifier
     from gpusmote.evaluation.compare.comparison import compare as compare
+    from gpusmote.pipeline import Pipeline as Pipeline
+    from gpusmote.pipeline import make_pipeline as make_pipeline
     from gpusmote.reporting import report as report
     from gpusmote.samplers.adasyn import ADASYN as ADASYN
     from gpusmote.samplers.all_knn import AllKNN as AllKNN

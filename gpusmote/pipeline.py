@@ -20,6 +20,7 @@ from sklearn.utils.metaestimators import available_if
 from gpusmote import migration
 from gpusmote.evaluation.pipeline.fitting import fit_output, fit_pipeline
 from gpusmote.evaluation.pipeline.nested import has_sampler, is_passthrough, is_sampler
+from gpusmote.evaluation.pipeline.plain import plain_copy
 from gpusmote.evaluation.pipeline.steps import Steps, route
 
 __all__ = ["Pipeline", "make_pipeline"]
@@ -60,8 +61,8 @@ class Pipeline(pipeline.Pipeline):
     is split, and predictions have one row for each row of X. A step's ``sample_weight`` is carried
     through the samplers before it: a new row gets the weight of its seed.
 
-    A final model that stops early and takes ``X_val`` gets original rows that are held out before
-    resampling. A search belongs around the pipeline, and is an error after a sampler.
+    A final model that stops early gets original rows that are held out before resampling. A search
+    belongs around the pipeline, and is an error after a sampler.
 
     Parameters
     ----------
@@ -69,8 +70,8 @@ class Pipeline(pipeline.Pipeline):
         A sampler is anything with ``fit_resample``, from any library. "passthrough" and None do
         nothing.
     transform_input : list of str or None, default=None
-        Under metadata routing, the arguments of ``fit`` that are transformed as X is, such as
-        ``X_val``. They are never resampled.
+        The arguments of ``fit`` that are transformed as X is, such as ``X_val`` or ``eval_set``.
+        They are never resampled.
     memory : str, joblib.Memory or None, default=None
         Caches each fitted step but the last, with its output. Those steps are then fitted as
         copies, so read them from ``named_steps``.
@@ -96,8 +97,8 @@ class Pipeline(pipeline.Pipeline):
         X, y
             What the first step takes.
         **params
-            Arguments for the steps, named as in ``model__sample_weight``. Under metadata routing,
-            each step gets those that it requests.
+            Arguments for the steps, named as in ``model__sample_weight`` or ``smote__groups``.
+            Under metadata routing, each step gets those that it requests.
         """
         steps = self._start("fit", params)
         if _ends_in_rows(self):
@@ -136,6 +137,15 @@ class Pipeline(pipeline.Pipeline):
     transform = _skips_samplers("transform")
     inverse_transform = _skips_samplers("inverse_transform")
 
+    def to_sklearn(self) -> pipeline.Pipeline:
+        """A copy of the fitted steps but the samplers, with no gpusmote in it.
+
+        It predicts the same, and is what to give to skl2onnx, skops or MLflow.
+        """
+        *steps, last = _without_samplers(self).steps
+        steps = [(name, step) for name, step in steps if not is_passthrough(step)]
+        return pipeline.Pipeline(plain_copy([*steps, last]))
+
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The names of the columns that come out of the last step. Samplers change none."""
         names = _without_samplers(self).get_feature_names_out(input_features)
@@ -146,11 +156,13 @@ class Pipeline(pipeline.Pipeline):
         """scikit-learn's routing, with the requests that samplers make for ``fit_resample``."""
         router = _without_samplers(self).get_metadata_routing()
         for name, step in self.steps:
-            # scikit-learn knows of that method only once imbalanced-learn has told it.
-            if is_sampler(step) and hasattr(step, "set_fit_resample_request"):
+            if is_sampler(step):
+                # scikit-learn knows of that method only once imbalanced-learn has told it, so our
+                # samplers make their requests for ``fit``.
+                is_known = hasattr(step, "set_fit_resample_request") and not hasattr(step, "traits")
                 methods = MethodMapping()
                 for caller in ("fit", "fit_transform", "fit_predict"):
-                    methods.add(caller=caller, callee="fit_resample")
+                    methods.add(caller=caller, callee="fit_resample" if is_known else "fit")
                 router.add(method_mapping=methods, **{name: step})
         return router
 
@@ -182,9 +194,15 @@ def _check_parameters(model: Pipeline) -> None:
         raise ValueError(
             f"The 'verbose' parameter of Pipeline must be a bool. Got {model.verbose!r} instead."
         )
+    names = model.transform_input
+    if not (names is None or (isinstance(names, list) and all(isinstance(n, str) for n in names))):
+        raise ValueError(
+            "The 'transform_input' parameter of Pipeline must be None or a list of names. Got "
+            f"{names!r} instead."
+        )
     # Fitting steps that do nothing has scikit-learn check their names and the other parameters.
     idle = [(name, "passthrough") for name, _ in model.steps]
-    pipeline.Pipeline(idle, transform_input=model.transform_input, memory=model.memory).fit([[0]])
+    pipeline.Pipeline(idle, memory=model.memory).fit([[0]])
 
 
 def _check_step(name: str, step: Any, is_last: bool) -> None:

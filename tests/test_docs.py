@@ -19,7 +19,8 @@ def code_blocks(page):
 
 
 def needs_frameworks(page):
-    return any(re.search(r"(import|from) (torch|jax|dask)", code) for code in code_blocks(page))
+    imports = r"(import|from) (torch|jax|dask|xgboost)"
+    return any(re.search(imports, code) for code in code_blocks(page))
 
 
 def run_page(page, folder, monkeypatch):

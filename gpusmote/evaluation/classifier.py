@@ -17,7 +17,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpusmote import migration
 from gpusmote.containers import read_once
-from gpusmote.evaluation.pipeline.fitting import fit_resampled
+from gpusmote.evaluation.pipeline.fitting import fit_resampled, requested_by
+from gpusmote.evaluation.pipeline.nested import samplers_of
+from gpusmote.evaluation.pipeline.plain import plain_copy
+from gpusmote.evaluation.pipeline.rows import Params, Rows, split_params
 
 _PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
@@ -33,8 +36,8 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     after it is split, so no new row reaches a test set. Resampling inflates the probabilities of
     small classes: wrap this in ``CalibratedClassifierCV`` to correct them.
 
-    A classifier that stops early and takes ``X_val`` gets original rows that are held out before
-    resampling. A search belongs around this class, and is an error inside it.
+    A classifier that stops early gets original rows that are held out before resampling. A search
+    belongs around this class, and is an error inside it.
 
     Parameters
     ----------
@@ -80,7 +83,8 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             A new row gets the weight of its seed.
         **fit_params
             For the estimator's ``fit``. A pipeline's ``step__sample_weight`` is carried along too.
-            Under metadata routing, the estimator gets those that it requests.
+            ``sampler__groups`` goes to the sampler. Under metadata routing, the sampler and the
+            estimator get those that they request.
         """
         needs = {"sampler": "fit_resample"} if self._resamples else {}
         for name, method in (needs | {"estimator": "predict"}).items():
@@ -98,14 +102,23 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         X = self._checked(read_once(X))
         validate_data(self, X, skip_check_array=True)
         params = fit_params | ({} if sample_weight is None else {"sample_weight": sample_weight})
-        params = self._routed("fit", params)
+        own, params = split_params(params, "sampler")
+        if get_config()["enable_metadata_routing"]:
+            own |= requested_by(self.sampler, params)
+        params = self._arguments(y, self._routed("fit", params))
         sampler, estimator = clone(self.sampler, safe=self._resamples), clone(self.estimator)
-        if self._resamples:
-            fit_resampled(sampler, estimator, X, y, params)
-        else:
-            estimator.fit(X, y, **params)
+        fit_resampled(sampler, estimator, Rows(X, y), params, own, own.get("groups"))
         self.sampler_, self.estimator_ = sampler, estimator
         return self
+
+    def _arguments(self, y: Any, params: Params) -> Params:
+        """What the estimator's ``fit`` gets. A subclass may add to that."""
+        return params
+
+    def to_sklearn(self) -> Any:
+        """A copy of the fitted estimator, which predicts the same and has no gpusmote in it."""
+        check_is_fitted(self)
+        return plain_copy(self.estimator_)
 
     @property
     def _resamples(self) -> bool:
@@ -153,6 +166,11 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         for method in ("fit", *_PREDICTIONS):
             methods.add(caller=method, callee=method)
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        for number, step in enumerate(samplers_of(self.sampler)):
+            router.add(
+                method_mapping=MethodMapping().add(caller="fit", callee="fit"),
+                **{f"sampler{number}": step},
+            )
         return router.add(estimator=self.estimator, method_mapping=methods)
 
     def _routed(self, method: str, params: dict[str, Any]) -> dict[str, Any]:

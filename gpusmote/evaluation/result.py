@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import importlib
 import itertools
 import math
+import pickle
 from typing import Any
 
 import numpy as np
 
+from gpusmote.core.warn import warn
 from gpusmote.evaluation.compare.scoring import METRICS
 from gpusmote.reporting.plot_data import COLOURS
 from gpusmote.reporting.render.figures import LITERAL
@@ -34,6 +37,12 @@ class Comparison:
     ----------
     scores : dict
         ``scores[method][metric]`` is an array with an entry for each fold.
+    models : dict
+        For each method, an unfitted estimator that does what was scored.
+    thresholds : ndarray of shape (n_folds,) or (n_folds, n_classes)
+        The tuned threshold of each fold. Of two classes, it is on the score of ``positive``.
+    tuned_for : str
+        The metric that it was tuned for.
     best : dict
         For each metric, the methods that have the best mean to three decimal places.
     verdict : str
@@ -51,10 +60,30 @@ class Comparison:
         own_metrics: dict[str, str],
         positive: Any,
         prevalence: float,
+        models: dict[str, Any],
+        tuned_for: str,
+        thresholds: np.ndarray,
+        had_weights: bool,
     ) -> None:
         self.scores, self.positive, self.prevalence = scores, positive, prevalence
         # For each column that is not a scorer's, its key in METRICS.
         self._own = own_metrics
+        self.models, self.tuned_for, self.thresholds = models, tuned_for, thresholds
+        self._had_weights = had_weights
+
+    def __getstate__(self) -> dict[str, Any]:
+        try:
+            pickle.dumps(self.models)
+        except (AttributeError, TypeError, pickle.PicklingError) as error:
+            warn(f"The comparison is stored without its models, which cannot be pickled: {error}")
+            return vars(self) | {"models": {}}
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Up to 0.3.0, a comparison kept neither its models nor its thresholds.
+        self.models, self.tuned_for, self.thresholds = {}, "balanced_accuracy", np.empty(0)
+        self._had_weights = False
+        vars(self).update(state)
 
     @property
     def best(self) -> dict[str, list[str]]:
@@ -101,6 +130,17 @@ class Comparison:
             }
             for method, scores in self.scores.items()
         }
+
+    def to_frame(self) -> Any:
+        """The table in pandas, with a row for each method.
+
+        Each metric has a column of means, and one of standard deviations such as "f1_std".
+        """
+        pandas, rows = importlib.import_module("pandas"), {}
+        for method, scores in self.to_dict().items():
+            means = {metric: score["mean"] for metric, score in scores.items()}
+            rows[method] = means | {f"{metric}_std": one["std"] for metric, one in scores.items()}
+        return pandas.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("method")
 
     def to_html(self) -> str:
         """A whole page that loads nothing, and follows the reader's light or dark theme."""
@@ -184,9 +224,21 @@ class Comparison:
                 notes.append("The Brier score needs predict_proba, which the classifier lacks.")
             else:
                 notes.append("A lower Brier score is better.")
+        if len(self.thresholds):
+            notes.append(self._threshold_note())
+        if self._had_weights:
+            notes.append("Only no resampling has the estimator's own class weights.")
         if "class weights" not in self.scores:
             notes.append("Class weights are left out, since the classifier takes no weights.")
         return [" ".join(notes)] if notes else []
+
+    def _threshold_note(self) -> str:
+        title = METRICS.get(self._own.get(self.tuned_for, self.tuned_for), shown(self.tuned_for))
+        if self.thresholds.ndim > 1:
+            means = ", ".join(f"{mean:.3g}" for mean in self.thresholds.mean(axis=0))
+            return f"The thresholds by class, tuned for {title}, average {shown(means, 200)}."
+        low, middle, high = np.quantile(self.thresholds, [0, 0.5, 1])
+        return f"The threshold, tuned for {title}, is {middle:.3g} ({low:.3g} to {high:.3g})."
 
 
 def _cell(score: dict[str, Any], is_best: bool) -> str:

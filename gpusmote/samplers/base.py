@@ -65,6 +65,9 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         "small_classes": one_of("raise", "shrink"),
     }
 
+    # scikit-learn routes no metadata to fit_resample, so the request for groups is kept under fit.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
     #: The plan of the last output.
     last_plan: Plan | Selection
 
@@ -119,6 +122,19 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             return fit_resample(self, X, y, groups)
         with self.prepare(X, y, groups=groups) as problem:
             return self.resample(problem)
+
+    def set_fit_resample_request(self, *, groups: bool | str | None) -> Self:
+        """Under metadata routing, say whether a pipeline passes ``groups``, or under what name."""
+        return self.set_fit_request(groups=groups)
+
+    def get_metadata_routing(self) -> Any:
+        """The request for groups, also under ``fit_resample`` once imbalanced-learn adds that."""
+        request = super().get_metadata_routing()
+        if hasattr(request, "fit_resample"):
+            alias = request.fit_resample.requests.get("groups") or request.fit.requests["groups"]
+            for method in (request.fit, request.fit_resample):
+                method.add_request(param="groups", alias=alias)
+        return request
 
     @property
     def provenance_(self) -> Provenance:

@@ -10,7 +10,13 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
 from sklearn.tree import DecisionTreeClassifier
 
 from gpusmote import ADASYN, SMOTE, SMOTEENN, SMOTEN, SMOTENC, ClusterCentroids, compare, pipeline
@@ -62,7 +68,7 @@ def test_a_pipelines_encoding_stays_valid(samplers, threshold, mixed, seen):
     compare(make_pipeline(encoder, Spy()), X, y, samplers, cv=2)
     assert sparse.issparse(seen[-1]) == threshold
     train, resampled = (sparse.csr_array(seen[i]).toarray() for i in (-6, -1))
-    np.testing.assert_array_equal(resampled[: len(train)], train)
+    np.testing.assert_array_equal(resampled[: len(train), :4], train[:, :4])
     assert len(np.unique(resampled[:, 4])) > 1.9 * len(train)
     assert (resampled[-50:, 0] == 1).all()
     for group in (resampled[:, :4], resampled[:, 6:]):
@@ -110,16 +116,69 @@ def test_an_encoded_frame_keeps_its_names_gaps_and_weights(sampler, mixed):
 
 
 @pytest.mark.parametrize("sampler", [SMOTE(), SMOTENC("auto")], ids=repr)
-def test_exclude_names_a_column_of_the_pipelines_output(sampler, mixed, seen):
+def test_exclude_names_a_column_of_x_if_the_sampler_runs_first(sampler, mixed, seen):
     encoder = make_column_transformer(
         (OrdinalEncoder(), ["city"]), ("passthrough", ["height", "width"])
     )
-    model = make_pipeline(encoder, Spy())
+    model = make_pipeline(encoder, Spy()).set_output(transform="pandas")
+    for name in ("height", "passthrough__height"):
+        compare(model, *mixed, sampler.set_params(exclude=name), CV)
+        assert seen[-1].nunique().tolist() == [4, 108, 225]
+    with pytest.warns(UserWarning, match="exclude means 'height'"):
+        compare(model, *mixed, sampler.set_params(exclude=0), CV)
+    with pytest.raises(ValueError, match=r"exclude names \['x'\](.|\n)*columns of X itself"):
+        compare(model, *mixed, sampler.set_params(exclude="x"), CV)
+
+
+def test_exclude_names_a_column_of_the_output_if_nothing_is_encoded(mixed, seen):
+    model = make_pipeline(make_column_transformer(("passthrough", ["height", "width"])), Spy())
     with pytest.raises(ValueError, match=r"exclude names \['height'\](.|\n)*set_output"):
-        compare(model, *mixed, sampler.set_params(exclude="height"), CV)
+        compare(model, *mixed, SMOTE(exclude="height"), CV)
     model.set_output(transform="pandas")
-    compare(model, *mixed, sampler.set_params(exclude="passthrough__height"), CV)
-    assert seen[-1].nunique().tolist() == [4, 108, 225]
+    compare(model, *mixed, SMOTE(exclude="passthrough__height"), CV)
+    assert seen[-1].nunique().tolist() == [108, 225]
+
+
+def test_a_sampler_that_runs_first_measures_what_the_model_sees(mixed):
+    X, y = mixed
+    X.loc[::3, "width"] = np.nan
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+
+    def scores(X):
+        first = make_column_transformer((OneHotEncoder(), ["city"]), (numbers, ["height", "width"]))
+        found = compare(make_pipeline(first, LogisticRegression()), X, y, cv=CV, scoring="brier")
+        return found.scores["SMOTE"]["brier"]
+
+    other_unit_and_junk = X.assign(height=1024 * X["height"], junk=np.arange(215) ** 2 % 97)
+    assert_allclose(scores(other_unit_and_junk), scores(X))
+
+
+@pytest.mark.parametrize("kind", [float, int, str, "array", "function"])
+def test_codes_and_functions_that_encode_keep_whole_categories(kind, blobs, seen):
+    pd = pytest.importorskip("pandas")
+    X = pd.DataFrame({"level": np.arange(215) % 4 * 10, "x": blobs[0][:, 0]})
+    first = make_column_transformer((OneHotEncoder(), [0]), remainder="passthrough")
+    if kind == "function":
+        X = X.astype({"level": "category"})
+        first = FunctionTransformer(lambda X: pd.get_dummies(X, dtype=float).iloc[:, ::-1].values)
+    else:
+        X = X.to_numpy() if kind == "array" else X.astype({"level": kind})
+    compare(make_pipeline(first, Spy()), X, blobs[1], cv=2)
+    assert (np.sort(seen[-1][:, :4]) == [0, 0, 0, 1]).all()
+    assert len(np.unique(seen[-1][:, 4])) == 225
+
+
+@pytest.mark.filterwarnings("error:Because of its")
+def test_a_target_encoder_is_fitted_on_original_rows(mixed):
+    first = make_column_transformer((TargetEncoder(), ["city"]), ("passthrough", ["width"]))
+    found = compare(make_pipeline(first, LogisticRegression()), *mixed, cv=2)
+    assert list(found.models["SMOTE"].named_steps)[1] == "sampler"
+
+
+def test_smotenc_may_still_name_positions_of_the_output(mixed, seen):
+    first = make_column_transformer((OrdinalEncoder(), ["city"]), ("passthrough", ["width"]))
+    compare(make_pipeline(first, Spy()), *mixed, SMOTENC([0]), CV)
+    assert [len(np.unique(column)) for column in seen[-1].T] == [4, 225]
 
 
 def test_a_search_may_impute_and_encode_by_itself(mixed):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import (
     GradientBoostingClassifier,
@@ -31,10 +31,11 @@ from sklearn.model_selection import (
     TunedThresholdClassifierCV,
     cross_val_score,
 )
+from sklearn.multioutput import ClassifierChain
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
 from gpusmote import (
@@ -228,6 +229,40 @@ def test_a_transformer_with_folds_gets_a_warning_only_after_a_sampler():
     pipeline.make_pipeline(selector, SMOTE(), GaussianNB()).fit(*noise(200, 3))
     with pytest.warns(UserWarning, match="'cv' parameter, RFECV"):
         pipeline.make_pipeline(SMOTE(), selector, GaussianNB()).fit(*noise(200, 3))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        make_column_transformer((TargetEncoder(), [0])),
+        make_column_transformer(("drop", [0]), remainder=make_pipeline(TargetEncoder())),
+        make_union(RFECV(RidgeClassifier(), cv=2)),
+    ],
+    ids=["column", "remainder", "union"],
+)
+def test_a_transformer_with_folds_is_found_at_any_depth(step):
+    with pytest.warns(UserWarning, match="its 'cv' parameter.*Put it before the sampler"):
+        pipeline.make_pipeline(SMOTE(), step, DummyClassifier()).fit(*noise(200, 3))
+    pipeline.make_pipeline(step, SMOTE(), DummyClassifier()).fit(*noise(200, 3))
+
+
+def test_a_transformed_target_hides_nothing():
+    def fit(regressor):
+        model = pipeline.make_pipeline(SMOTER(), TransformedTargetRegressor(regressor))
+        model.fit(*skewed_noise(300, 3))
+
+    with pytest.raises(ValueError, match="GridSearchCV after a sampler"):
+        fit(GridSearchCV(RidgeCV(), {}))
+    with pytest.warns(UserWarning, match="its 'early_stopping' parameter"):
+        fit(HistGradientBoostingRegressor(early_stopping=True, max_iter=2))
+
+
+def test_a_chain_has_folds_only_if_it_is_given_some():
+    X = noise(200, 3)[0]
+    model = pipeline.make_pipeline(MLSMOTE(), ClassifierChain(GaussianNB()))
+    assert model.fit(X, X > [0, 0, 1]).predict(X).shape == (200, 3)
+    with pytest.raises(ValueError, match="ClassifierChain after a sampler"):
+        model.set_params(classifierchain__cv=2).fit(X, X > [0, 0, 1])
 
 
 def test_the_warnings_advice_works():

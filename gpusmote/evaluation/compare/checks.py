@@ -16,6 +16,7 @@ from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
 from gpusmote.errors import rows_numbered
 from gpusmote.evaluation.compare.folds import Fold
+from gpusmote.evaluation.compare.methods import Method
 from gpusmote.evaluation.compare.splits import Split, labels_of
 from gpusmote.evaluation.pipeline import nested
 from gpusmote.neighbors.distance.columns import Metric, Statistics
@@ -23,9 +24,6 @@ from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.base import Sampler
 from gpusmote.samplers.combined import fewer_neighbors
-from gpusmote.samplers.smote import SMOTE
-from gpusmote.samplers.smoten import SMOTEN
-from gpusmote.samplers.smotenc import SMOTENC
 from gpusmote.schema.selection import select_columns
 
 
@@ -93,7 +91,7 @@ def _too_small(labels: Labels, code: int, fold: int, left: str, remedy: str) -> 
     )
 
 
-def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None:
+def check_rows(fold: Fold, later: list[Split], methods: dict[str, Method]) -> None:
     """Raise if a sampler or the classifier would refuse a row, and name that row of X.
 
     An imputer may fill a row in, so rows are checked after preprocessing. A test row that a sampler
@@ -107,16 +105,19 @@ def check_rows(fold: Fold, later: list[Split], samplers: dict[str, Any]) -> None
             table = as_table(X, Cpu(), "X")
             with table.scope(), _numbered_as_in_x(rows, type(experiment.final).__name__):
                 Distance(table, Statistics(table, Metric())).values(np.arange(len(rows)))
-    for name, sampler in samplers.items():
-        if not isinstance(sampler, Sampler):
+    for name, method in methods.items():
+        if not isinstance(sampler := method.sampler, Sampler):
             continue
-        if fold.transformers:
+        X, X_test = fold.X, fold.X_test
+        if method.first:
+            X, X_test = experiment.take(fold.train), experiment.take(fold.test) if later else None
+        elif fold.transformers:
             _check_exclude(name, sampler, fold)
         with _numbered_as_in_x(fold.train, name):
-            _measure(sampler, fold, fold.X, fold.train)
-        if later and _refuses_test_rows(sampler, fold):
+            _measure(sampler, fold, X, fold.train)
+        if later and _refuses_test_rows(sampler, fold, X_test):
             for split in later:
-                check_rows(Fold(experiment, *split), [], {name: sampler})
+                check_rows(Fold(experiment, *split), [], {name: method})
 
 
 def _check_exclude(name: str, sampler: Sampler, fold: Fold) -> None:
@@ -131,9 +132,9 @@ def _check_exclude(name: str, sampler: Sampler, fold: Fold) -> None:
         raise
 
 
-def _refuses_test_rows(sampler: Sampler, fold: Fold) -> bool:
+def _refuses_test_rows(sampler: Sampler, fold: Fold, X_test: Any) -> bool:
     try:
-        _measure(sampler, fold, fold.X_test, fold.test)
+        _measure(sampler, fold, X_test, fold.test)
     except ValueError:
         return True
     return False
@@ -147,10 +148,6 @@ def _measure(sampler: Sampler, fold: Fold, X: Any, rows: np.ndarray) -> None:
     measured = np.arange(len(rows))
     if sampler.traits.within_class or not first.traits.measures:
         measured = measured[np.isin(codes, _growing(sampler, labels_of(fold.y)))]
-    if isinstance(first, (SMOTENC, SMOTEN)) and fold.encoded_categories(sampler) is not None:
-        # The vote takes a missing category, even one that is encoded as NaN.
-        missing = "keep" if isinstance(first, SMOTEN) else first.missing
-        first = SMOTE(exclude=first.exclude, missing=missing)
     with first.prepare(X, codes, requested={}, schema=first.choose_schema) as problem:
         if len(measured):
             problem.distance.values(measured)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
 from gpusmote.containers import read_once
 from gpusmote.evaluation.compare import arguments
 from gpusmote.evaluation.compare.checks import check_folds, check_rows
-from gpusmote.evaluation.compare.folds import Experiment, Fold
+from gpusmote.evaluation.compare.encoders import before_encoder
+from gpusmote.evaluation.compare.folds import Experiment, Fitted, Fold
+from gpusmote.evaluation.compare.methods import Method, class_weights, without_weights
 from gpusmote.evaluation.compare.scoring import Scoring, class_scores
 from gpusmote.evaluation.compare.splits import Split, group_codes, inner_splits, make_splits
 from gpusmote.evaluation.compare.threshold import Thresholded
@@ -27,7 +26,8 @@ from gpusmote.samplers.random_over import RandomOverSampler
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.schema.roles import RoleWarning
 
-_RIVALS = (BASELINE, "class weights", "tuned threshold", "random over-sampling")
+_TUNED = "tuned threshold"
+_RIVALS = (BASELINE, "class weights", _TUNED, "random over-sampling")
 
 
 def compare(
@@ -53,17 +53,17 @@ def compare(
     ----------
     estimator : classifier or Pipeline
         It needs ``predict_proba`` or ``decision_function``. A pipeline's earlier steps are fitted
-        on each fold's training rows, and the sampler runs on their output. In a search such as
-        ``GridSearchCV``, it runs inside the search's own folds.
+        on each fold's training rows. A sampler runs on their output, or before them if it would
+        blend categories that they encode. In a search such as ``GridSearchCV``, it runs inside the
+        search's own folds. Class weights that the estimator has count only for no resampling.
     X, y
         As for ``SMOTE.fit_resample``, or whatever rows the pipeline takes. y holds classes.
     samplers : sampler, list of samplers, dict of them by name, or None, default=None
-        None means ``SMOTE``. Categories stay whole even if the pipeline encodes them, and samplers
-        run with ``missing="keep"`` if the estimator takes NaN.
+        None means ``SMOTE``. Samplers run with ``missing="keep"`` if what follows takes NaN.
     cv : int, splitter or iterable of (train, test), default=5
         An int is a number of shuffled, stratified folds.
     groups : array-like of shape (n_samples,) or None, default=None
-        Rows of one group are never on both sides of a split.
+        Rows of one group are never on both sides of a split, even for early stopping.
     scoring : str, list of str, scorer, dict of them by name, or None, default=None
         The metrics, as in ``cross_validate``. The verdict is on the first. None means
         "average_precision", "roc_auc", "brier", "balanced_accuracy", "precision", "recall" and
@@ -73,6 +73,7 @@ def compare(
     params : dict or None, default=None
         Arguments for the estimator's ``fit``. Those with an entry for each row are split with the
         rows, and a new row gets its seed's ``sample_weight``. Scores are not weighted.
+        ``sampler__groups`` goes to each over-sampler.
     random_state : int, default=0
         Seeds the folds, and the samplers that this function chooses.
     progress : bool, default=True
@@ -81,7 +82,8 @@ def compare(
     Returns
     -------
     Comparison
-        Print it, display it in a notebook, or call ``to_dict``, ``to_html`` or ``plot``.
+        Print it, display it in a notebook, or call ``to_frame``, ``to_html`` or ``plot``. Its
+        ``models`` has each method as an estimator to fit on all rows.
 
     Examples
     --------
@@ -98,34 +100,61 @@ def compare(
     X, y = read_once(X), read_once(y)
     arguments.check_data(X, y, params or {})
     experiment = Experiment(estimator, spread_for(estimator, X, y, given), y, dict(params or {}))
-    if arguments.takes_nan(experiment.final):
-        given = {name: arguments.keeping_missing(sampler) for name, sampler in given.items()}
     labels, scorer = experiment.labels, Scoring(scoring, experiment.labels.counts)
     groups = None if groups is None else group_codes(groups, experiment.table.n_rows)
+    experiment.groups = groups
+    methods = _methods(experiment, given, random_state)
     splits = make_splits(cv, labels.codes, groups, random_state)
     check_folds(splits, labels, groups, given)
     inner = [inner_splits(train, labels, groups, random_state) for train, _ in splits]
     first = Fold(experiment, *splits[0])
-    check_rows(first, splits[1:], given)
+    check_rows(first, splits[1:], methods)
 
-    resamplers = {"random over-sampling": RandomOverSampler(random_state=random_state)} | given
     jobs = [
-        delayed(_score_fold)(experiment, fold, inner[number], number + 1, resamplers, scorer)
+        delayed(_score_fold)(experiment, fold, inner[number], number + 1, methods, scorer)
         for number, fold in enumerate([first, *splits[1:]])
     ]
     finished = Parallel(n_jobs, return_as="generator")(jobs)
-    folds = list(tqdm(finished, "compare", len(jobs), disable=not progress, delay=1, unit="fold"))
+    bar = tqdm(finished, "compare", len(jobs), disable=not progress, delay=1, unit="fold")
+    folds, tuned_for, thresholds = zip(*bar, strict=True)
     scores = {
         method: {metric: np.array([fold[method][metric] for fold in folds]) for metric in metrics}
         for method, metrics in folds[0].items()
     }
+    models = {
+        name: one.model(experiment.estimator, experiment.params) for name, one in methods.items()
+    }
+    models[_TUNED] = Thresholded(models[_TUNED], scoring, random_state)
     positives = scorer.positives
     return Comparison(
         scores,
         scorer.own,
         positive=plain(labels.classes[positives[0]]) if len(positives) == 1 else None,
         prevalence=float(labels.counts[positives].mean() / labels.counts.sum()),
+        models=models,
+        tuned_for=tuned_for[0],
+        thresholds=np.array(thresholds),
+        had_weights=methods[_TUNED].final is not experiment.final,
     )
+
+
+def _methods(experiment: Experiment, given: dict[str, Any], seed: int) -> dict[str, Method]:
+    """The estimator as it is, and each remedy, which starts from no class weights."""
+    final = without_weights(experiment.final)
+    methods = {BASELINE: Method(experiment.final)}
+    if weighted := class_weights(final, experiment.params):
+        methods["class weights"] = weighted
+    methods[_TUNED] = Method(final)
+    copying = {"random over-sampling": RandomOverSampler(random_state=seed)}
+    for name, sampler in (copying | given).items():
+        first = before_encoder(sampler, experiment.estimator, experiment.X, experiment.table)
+        if first is not None:
+            methods[name] = Method(final, first, first=True)
+        elif arguments.takes_nan(final):
+            methods[name] = Method(final, arguments.keeping_missing(sampler))
+        else:
+            methods[name] = Method(final, sampler)
+    return methods
 
 
 def _score_fold(
@@ -133,52 +162,45 @@ def _score_fold(
     split: Fold | Split,
     inner: list[Split],
     number: int,
-    samplers: dict[str, Any],
+    methods: dict[str, Method],
     scorer: Scoring,
-) -> dict[str, dict[str, float]]:
-    """Each method's scores on one fold. The first comes preprocessed and checked."""
+) -> tuple[dict[str, dict[str, float]], str, Any]:
+    """Each method's scores on one fold, and the metric and the value of its threshold.
+
+    The first fold comes preprocessed and checked.
+    """
     if isinstance(split, Fold):
         fold = split
     else:
         fold = Fold(experiment, *split)
-        check_rows(fold, [], samplers)
-    methods: dict[str, Callable[[], Any]] = {
-        BASELINE: lambda: fold.baseline,
-        "class weights": lambda: _weighted(fold),
-        "tuned threshold": lambda: _thresholded(fold, inner),
-    }
-    methods |= {name: functools.partial(fold.fit_resampled, one) for name, one in samplers.items()}
-    scores = {}
-    for name, fit in methods.items():
+        check_rows(fold, [], methods)
+    scores, fits = {}, dict[str, Fitted]()
+    for name, method in methods.items():
         try:
             with warnings.catch_warnings():
                 if number > 1:  # The first fold has said what the names of columns decide.
                     warnings.simplefilter("ignore", RoleWarning)
-                model = fit()
-            if model is not None:
-                scores[name] = scorer(fold, model)
+                is_as_given = name == _TUNED and method.final is experiment.final
+                fitted = fits[BASELINE] if is_as_given else fold.fit(method)
+                if name == _TUNED:
+                    fitted = fitted._replace(model=_tuned(fold, method, fitted, inner, scorer))
+            if name in (BASELINE, _TUNED):
+                fits[name] = fitted
+            scores[name] = scorer(fold, fitted)
         except Exception as error:
             error.add_note(f"compare() was running {name!r} on fold {number}.")
             raise
-    return scores
+    return scores, fits[_TUNED].model.metric_, fits[_TUNED].model.threshold_
 
 
-def _weighted(fold: Fold) -> Any:
-    """The classifier with the same total weight on each class; None if it takes no weights."""
-    model = clone(fold.experiment.final)
-    if "class_weight" in model.get_params(deep=False):
-        return fold.fit(model.set_params(class_weight="balanced"))
-    if not has_fit_parameter(model, "sample_weight"):
-        return None
-    counts = np.bincount(fold.codes)
-    return fold.fit(model, (counts.mean() / counts)[fold.codes])
-
-
-def _thresholded(fold: Fold, inner: list[Split]) -> Thresholded:
+def _tuned(
+    fold: Fold, method: Method, fitted: Fitted, inner: list[Split], scorer: Scoring
+) -> Thresholded:
     experiment, scores = fold.experiment, []
     for split in inner:
-        part = Fold(experiment, *split)
-        scores.append(class_scores(part.baseline, part.X_test, len(experiment.classes)))
+        part = Fold(experiment, *split).fit(method)
+        scores.append(class_scores(part.model, part.X_test, len(experiment.classes)))
     held = np.concatenate([rows for _, rows in inner])
     truth = experiment.classes[experiment.labels.codes[held]]
-    return Thresholded(fold.baseline).fit(np.concatenate(scores), truth)
+    X = experiment.take(held) if scorer.scorers else None
+    return Thresholded(fitted.model).tune(fitted.model, scorer, np.concatenate(scores), X, truth)

@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from gpusmote.containers import Table, as_table
 from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
+from gpusmote.evaluation.compare.methods import Method, balanced, takes_held_rows, with_final
 from gpusmote.evaluation.compare.placement import with_sampler
-from gpusmote.evaluation.compare.splits import labels_of, take
+from gpusmote.evaluation.compare.splits import classes_of, labels_of, take
 from gpusmote.evaluation.pipeline import nested
-from gpusmote.evaluation.pipeline.encoded import EncodedSampler, encoded_categories, find_encodings
-from gpusmote.evaluation.pipeline.fitting import fit_resampled
-from gpusmote.evaluation.pipeline.rows import Params, Rows, is_by_row, times_own
+from gpusmote.evaluation.pipeline.fitting import fit_resampled, requested_by
+from gpusmote.evaluation.pipeline.rows import Params, Rows, params_of, split_params
 from gpusmote.evaluation.pipeline.steps import Steps, route
 
 
 class Experiment:
-    """One estimator, on one X and y, with the arguments of its ``fit``."""
+    """One estimator, on one X and y, with the arguments of its ``fit`` and the rows' groups."""
 
     def __init__(self, estimator: Any, X: Any, y: Any, params: Params) -> None:
-        self.estimator, self.X, self.y, self.params = clone(estimator), X, y, params
-        self.final = nested.final_step(self.estimator)
+        self.final = clone(nested.final_step(estimator))
+        self.estimator, self.X, self.y = with_final(estimator, self.final), X, y
+        self.sampler_params, self.params = split_params(params, "sampler")
+        self.groups: np.ndarray | None = None
         # An SVM's scores for the three pairs of three classes would pass for those of the classes.
         shapes = [
             name for name in self.final.get_params() if name.endswith("decision_function_shape")
@@ -43,26 +46,29 @@ class Experiment:
 
     @functools.cached_property
     def classes(self) -> np.ndarray:
-        """Object labels that are numbers become numbers, or scikit-learn would refuse them."""
-        classes = self.labels.classes
-        return np.array(classes.tolist()) if classes.dtype == object else classes
+        return classes_of(self.labels)
 
     def take(self, rows: np.ndarray) -> Any:
         with self.table.scope():
             return self.table.take(rows)
-
-    def params_of(self, rows: np.ndarray) -> Params:
-        """The arguments of ``fit``, with those that have an entry for each row cut to these."""
-        return {
-            name: take(value, rows) if is_by_row(name, value, self.table.n_rows) else value
-            for name, value in self.params.items()
-        }
 
     def __getstate__(self) -> dict[str, Any]:
         # A table belongs to its process, so a worker makes its own.
         return {
             name: value for name, value in vars(self).items() if name not in ("table", "labels")
         }
+
+
+class Fitted(NamedTuple):
+    """A classifier of one fold, the test rows as it takes them, and the steps that made those."""
+
+    model: Any
+    X_test: Any
+    transformers: list[Any]
+
+    def whole(self) -> Any:
+        """The classifier with the steps that lead to it, which takes rows of X."""
+        return make_pipeline(*self.transformers, self.model) if self.transformers else self.model
 
 
 class Fold:
@@ -73,7 +79,7 @@ class Fold:
 
     def __init__(self, experiment: Experiment, train: np.ndarray, test: np.ndarray) -> None:
         self.experiment, self.train, self.test = experiment, train, test
-        self.codes, self.params = experiment.labels.codes[train], experiment.params_of(train)
+        self.codes, self.params = experiment.labels.codes[train], self._cut(experiment.params)
         self.X, self.y, self.X_test = (
             experiment.take(train),
             experiment.classes[self.codes],
@@ -90,38 +96,34 @@ class Fold:
             self.transformers += [steps[i] for i in earlier if not nested.is_passthrough(steps[i])]
             model = model[-1]
 
-    @functools.cached_property
-    def baseline(self) -> Any:
-        return self.fit(clone(self.experiment.final))
+    def _cut(self, params: Params) -> Params:
+        return params_of(params, self.train, self.experiment.table.n_rows)
 
-    def whole(self, model: Any) -> Any:
-        """A fitted classifier with the steps that lead to it, which takes rows of X."""
-        return make_pipeline(*self.transformers, model) if self.transformers else model
+    def fit(self, method: Method) -> Fitted:
+        """Fit a method on the training rows. It shares the fold's preprocessing if it can."""
+        experiment, sampler = self.experiment, clone(method.sampler, safe=False)
+        if method.first:
+            model = clone(with_final(experiment.estimator, method.final))
+            X, params = experiment.take(self.train), self._cut(experiment.params)
+            X_test, transformers = experiment.take(self.test), []
+        else:
+            model, X, params = clone(method.final), self.X, self.params
+            X_test, transformers = self.X_test, self.transformers
+            if sampler is None:  # A classifier may overwrite what it is given.
+                X = take(X, np.arange(len(self.y)))
+        if method.weighs_rows:
+            params = balanced(self.codes, params)
 
-    def fit(self, model: Any, weights: np.ndarray | None = None) -> Any:
-        """Fit a classifier on the training rows as they are. ``weights`` multiply the user's."""
-        params = dict(self.params)
-        if weights is not None:
-            params["sample_weight"] = times_own(weights, params)
-        # A copy, since a classifier may overwrite what it is given.
-        return model.fit(take(self.X, np.arange(len(self.y))), self.y, **params)
+        groups = None if experiment.groups is None else experiment.groups[self.train]
+        own = {} if sampler is None else self._cut(experiment.sampler_params)
+        if get_config()["enable_metadata_routing"] and groups is not None:
+            own |= requested_by(sampler, {"groups": groups})
+        if nested.find_search(model) is None:
+            fit_resampled(sampler, model, Rows(X, self.y), params, own, groups)
+            return Fitted(model, X_test, transformers)
 
-    def fit_resampled(self, sampler: Any) -> Any:
-        """The experiment's classifier, fitted on resampled training rows."""
-        if (encoded := self.encoded_categories(sampler)) is not None:
-            raw = as_table(self.experiment.take(self.train), Cpu(), "X")
-            with raw.scope():
-                codes = [raw.device.download(raw.codes(position)[0]) for position in encoded]
-            sampler = EncodedSampler(sampler, find_encodings(self.X, codes))
-        model = clone(self.experiment.final)
-        if nested.find_search(model) is not None:
-            return self.fit(with_sampler(model, sampler, as_table(self.X, Cpu(), "X")))
-        fit_resampled(clone(sampler, safe=False), model, self.X, self.y, self.params)
-        return model
-
-    def encoded_categories(self, sampler: Any) -> list[int] | None:
-        """The columns of X that the sampler takes for categories, if they are numbers by now."""
-        if not self.transformers:
-            return None
-        out = as_table(self.X, Cpu(), "The preprocessed X")
-        return encoded_categories(sampler, self.experiment.table, out)
+        if sampler is not None or takes_held_rows(model, params):
+            model = with_sampler(model, sampler, method.first)
+        if not get_config()["enable_metadata_routing"]:
+            own = {f"{nested.steps_to_final(model)}sampler__{name}": own[name] for name in own}
+        return Fitted(model.fit(X, self.y, **params, **own), X_test, transformers)

@@ -2,71 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sklearn import pipeline
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
-from gpusmote.containers import Table
 from gpusmote.evaluation.classifier import ResampledClassifier
 from gpusmote.evaluation.pipeline import nested
-from gpusmote.evaluation.pipeline.encoded import EncodedSampler, interpolates
-from gpusmote.samplers.base import Sampler
-from gpusmote.samplers.smoten import SMOTEN
-from gpusmote.samplers.smotenc import SMOTENC
+from gpusmote.pipeline import Pipeline
+
+Step = tuple[str, Any]
 
 
-def with_sampler(model: Any, sampler: Any, table: Table) -> Any:
+def with_sampler(model: Any, sampler: Any, first: bool = False) -> Any:
     """An unfitted copy of the model, in which each classifier resamples its own training rows.
 
-    A pipeline's transformers come before the sampler, unless it must see the categories of
-    ``table`` first.
+    The sampler runs after a pipeline's transformers, or with ``first`` before them. Transformers
+    that lead to a search then move into it. With no sampler, classifiers only get held-out rows.
     """
-    transforms_first = isinstance(model, Pipeline) and not _needs_categories(sampler, table)
-    if not transforms_first and nested.find_search(model) is None:
-        return ResampledClassifier(sampler, clone(model))
-    inner = {
-        name: with_sampler(part, sampler, table) for name, part in nested.wrapped(model).items()
-    }
-    model = clone(model).set_params(**inner)
-    for name, value in model.get_params(deep=False).items():
-        if name in ("param_grid", "param_distributions"):
-            grids = [value] if isinstance(value, Mapping) else value
-            grids = [_moved(grid, model.estimator, sampler, table) for grid in grids]
-            model.set_params(**{name: grids})
-        elif name == "resource" and value != "n_samples":
-            model.set_params(resource=_new_name(value, model.estimator))
+    return clone(_placed(clone(model), sampler, first, []))
+
+
+def as_ours(model: pipeline.Pipeline, steps: list[Step]) -> Pipeline:
+    """gpusmote's pipeline, with the settings of this one."""
+    return Pipeline(
+        steps, transform_input=model.transform_input, memory=model.memory, verbose=model.verbose
+    )
+
+
+def grids_of(model: Any) -> dict[str, list[Mapping[str, Any]]]:
+    """The grids of a search, by the parameter that holds them."""
+    own = model.get_params(deep=False)
+    names = own.keys() & {"param_grid", "param_distributions"}
+    return {name: [own[name]] if isinstance(own[name], Mapping) else own[name] for name in names}
+
+
+def _placed(model: Any, sampler: Any, first: bool, before: list[Step]) -> Any:
+    """The same, made of the model's own parts. ``before`` has the transformers on their way in."""
+    has_search = nested.find_search(model) is not None
+    if isinstance(model, pipeline.Pipeline) and (has_search or not before):
+        *steps, (name, last) = model.steps
+        if first and has_search:
+            return as_ours(model, [(name, _placed(last, sampler, first, [*before, *steps]))])
+        if has_search or (isinstance(last, pipeline.Pipeline) and not first):
+            return as_ours(model, [*steps, (name, _placed(last, sampler, first, []))])
+        steps = list(model.steps)
+        at = 0 if first else len(steps) - 1
+        for offset, one in enumerate(nested.samplers_of(sampler)):
+            steps.insert(at + offset, (_free_name("sampler", steps), one))
+        return as_ours(model, steps)
+    if not has_search:
+        model = Pipeline([*before, (_free_name("model", before), model)]) if before else model
+        return ResampledClassifier(sampler, model)
+
+    old, inner = model.get_params(), nested.wrapped(model)
+    model.set_params(**{name: _placed(one, sampler, first, before) for name, one in inner.items()})
+    new = model.get_params()
+    for parameter, grids in grids_of(model).items():
+        moved: list[dict[str, Any]] = [{} for _ in grids]
+        for grid, result in zip(grids, moved, strict=True):
+            for key, values in grid.items():
+                key = _new_name(key, old, new)
+                # If the values replace a part that holds the sampler, each needs its own.
+                if nested.has_sampler(new.get(f"estimator__{key}")):
+                    values = [_placed(clone(one), sampler, first, before) for one in values]
+                result[key] = values
+        model.set_params(**{parameter: moved})
+    if old.get("resource", "n_samples") != "n_samples":
+        model.set_params(resource=_new_name(old["resource"], old, new))
     return model
 
 
-def _needs_categories(sampler: Any, table: Table) -> bool:
-    """Whether it would blend the table's categories if it ran after they were encoded."""
-    if isinstance(sampler, Sampler):
-        first = clone(sampler).make_steps()[0]
-        has_categories = table.names is not None and bool(table.schema.text)
-        return isinstance(first, (SMOTENC, SMOTEN)) or (has_categories and interpolates(first))
-    return isinstance(sampler, EncodedSampler)
+def _new_name(name: str, old: dict[str, Any], new: dict[str, Any]) -> str:
+    """What a search calls a parameter, now that the part that owns it has moved.
+
+    ``old`` and ``new`` are the search's parameters before and after.
+    """
+    places = {id(part): place for place, part in new.items() if hasattr(part, "get_params")}
+    words = ["estimator", *name.split("__")]
+    for length in range(len(words), 0, -1):
+        if place := places.get(id(old.get("__".join(words[:length])))):
+            return "__".join([place, *words[length:]]).removeprefix("estimator__")
+    return name
 
 
-def _moved(grid: Mapping[str, Any], model: Any, sampler: Any, table: Table) -> dict[str, Any]:
-    """The same grid for a model that has been given a sampler."""
-    moved, current = {}, model.get_params()
-    for name, values in grid.items():
-        new_name = _new_name(name, model)
-        # These values replace the part that holds the sampler, so each needs a sampler of its own.
-        holds_sampler = any(
-            isinstance(part, ResampledClassifier) for part in nested.parts(current.get(new_name))
-        )
-        moved[new_name] = (
-            [with_sampler(v, sampler, table) for v in values] if holds_sampler else values
-        )
-    return moved
-
-
-def _new_name(name: str, model: Any) -> str:
-    if isinstance(model, ResampledClassifier):
-        return f"estimator__{name}"
-    first, _, rest = name.partition("__")
-    inner = nested.wrapped(model).get(first)
-    return name if inner is None or not rest else f"{first}__{_new_name(rest, inner)}"
+def _free_name(name: str, steps: Sequence[Step]) -> str:
+    return _free_name(f"{name}2", steps) if name in dict(steps) else name

@@ -11,7 +11,7 @@ from sklearn import metrics
 from gpusmote.samplers.support.estimators import host_array
 
 if TYPE_CHECKING:
-    from gpusmote.evaluation.compare.folds import Fold
+    from gpusmote.evaluation.compare.folds import Fitted, Fold
 
 #: The default metrics, with their titles. The first three do not depend on a threshold.
 METRICS = {
@@ -59,27 +59,28 @@ class Scoring:
         is_binary = len(counts) == 2
         self.positives = [int(counts[0] >= counts[1])] if is_binary else list(range(len(counts)))
 
-    def __call__(self, fold: Fold, model: Any) -> dict[str, float]:
-        """The scores of a model that was fitted on the fold's preprocessed rows."""
+    def __call__(self, fold: Fold, fitted: Fitted) -> dict[str, float]:
+        """The scores of a model that was fitted on the fold's training rows."""
         experiment, found = fold.experiment, {}
         truth = experiment.labels.codes[fold.test]
-        own = self._own_metrics(model, fold.X_test, truth, experiment.classes) if self.own else {}
+        own = self._own_metrics(fitted, truth, experiment.classes) if self.own else {}
         for name in self.columns:
             if name in self.own:
                 found[name] = own[self.own[name]]
                 continue
             # As in cross_validate, a scorer gets the whole pipeline and the user's own columns.
             score = self.scorers[name](
-                fold.whole(model), experiment.take(fold.test), experiment.classes[truth]
+                fitted.whole(), experiment.take(fold.test), experiment.classes[truth]
             )
             found |= score if isinstance(score, Mapping) else {name: score}
         return {name: float(score) for name, score in found.items()}
 
     def _own_metrics(
-        self, model: Any, X: Any, truth: np.ndarray, classes: np.ndarray
+        self, fitted: Fitted, truth: np.ndarray, classes: np.ndarray
     ) -> dict[str, float]:
+        model, X = fitted.model, fitted.X_test
         scores = class_scores(model, X, len(classes))
-        predicted = classes.searchsorted(host_array(model.predict(X)))
+        predicted = classes.searchsorted(host_array(model.predict(X)).ravel())
 
         def mean(metric: Callable[..., float]) -> float:
             return float(np.mean([metric(truth == c, scores[:, c]) for c in self.positives]))

@@ -29,6 +29,12 @@ def labels_of(y: Any) -> Labels:
         return Labels(table)
 
 
+def classes_of(labels: Labels) -> np.ndarray:
+    """Object labels that are numbers become numbers, or scikit-learn would refuse them."""
+    classes = labels.classes
+    return np.array(classes.tolist()) if classes.dtype == object else classes
+
+
 def group_codes(groups: Any, n_rows: int) -> np.ndarray:
     table = as_table(groups, Cpu(), "groups")
     if table.shape != (n_rows,):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sized
+import numbers
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.linear_model import (
     ElasticNetCV,
@@ -15,40 +15,55 @@ from sklearn.linear_model import (
     RidgeClassifierCV,
     RidgeCV,
 )
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from gpusmote.core import strategy
 from gpusmote.core.traits import Traits
 from gpusmote.core.warn import warn
-from gpusmote.evaluation.compare.splits import labels_of
+from gpusmote.evaluation.compare.splits import group_codes, labels_of
 from gpusmote.evaluation.pipeline import nested
 from gpusmote.evaluation.pipeline.holdout import Holdout
-from gpusmote.evaluation.pipeline.rows import Params, Rows, last_name
+from gpusmote.evaluation.pipeline.libraries import Validation, changed, validation_of
+from gpusmote.evaluation.pipeline.rows import Params, Rows
 from gpusmote.evaluation.pipeline.steps import Calls, Steps
-from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.support.estimators import host_array
 
-_REMEDIES = {
-    "cv": "Use a model with no folds of its own",
-    "early_stopping": "Pass early_stopping=False",
-    "n_iter_no_change": "Pass n_iter_no_change=None",
-    "oob_score": "Pass oob_score=False",
-}
 #: These tune themselves on a ``cv`` whose test rows need not cover all rows.
 _TAKE_ANY_FOLDS = (ElasticNetCV, LassoCV, LogisticRegressionCV, RidgeClassifierCV, RidgeCV)
 
 
-def fit_resampled(sampler: Any, model: Any, X: Any, y: Any, params: Params) -> None:
-    """Fit the sampler, and then the model on its output. ``params`` are for the model's ``fit``."""
+def requested_by(sampler: Any, params: Params) -> Params:
+    """Those of the arguments that a sampler requests under metadata routing."""
+    routing = [get_routing_for_object(step) for step in nested.samplers_of(sampler)]
+    requests = {name: alias for one in routing for name, alias in one.fit.requests.items() if alias}
+    keys = {name: name if alias is True else alias for name, alias in requests.items()}
+    return {name: params[key] for name, key in keys.items() if key in params}
+
+
+def fit_resampled(
+    sampler: Any, model: Any, rows: Rows, params: Params, own: Params, groups: Any = None
+) -> None:
+    """Fit the sampler, if there is one, and then the model on its output.
+
+    ``params`` are for the model's ``fit``, and ``own`` for each sampler that takes them. No split
+    for validation divides one of the ``groups``.
+    """
     samplers = nested.samplers_of(sampler)
     pipeline = Pipeline([(str(i), step) for i, step in enumerate([*samplers, model])])
-    calls: list[Calls] = [{} for _ in samplers]
-    fit_pipeline(Steps(pipeline, [*calls, {"fit": params}]), X, y, "ResampledClassifier")
+    calls: list[Calls] = [
+        {"fit_resample": own if nested.takes_groups(step) else {}} for step in samplers
+    ]
+    if not get_config()["enable_metadata_routing"]:
+        # What names no step of the model's pipeline is for its last.
+        prefix = nested.steps_to_final(model)
+        params = {name if "__" in name else prefix + name: one for name, one in params.items()}
+    steps = Steps(pipeline, [*calls, {"fit": params}])
+    fit_pipeline(steps, rows.X, rows.y, "ResampledClassifier", groups)
 
 
-def fit_pipeline(steps: Steps, X: Any, y: Any, owner: str) -> None:
+def fit_pipeline(steps: Steps, X: Any, y: Any, owner: str, groups: Any = None) -> None:
     """Fit steps that end in a model. ``owner`` is the class that messages name."""
     model, samplers = steps[steps.last], [steps[index] for index in steps.samplers]
     if samplers:
@@ -56,34 +71,40 @@ def fit_pipeline(steps: Steps, X: Any, y: Any, owner: str) -> None:
     positions = range(min(steps.samplers, default=steps.last), steps.last)
     steps.check_arguments(X)
     given, final = steps.fit(Rows(X, y), range(positions.start)), nested.final_step(model)
-    has_validation_rows = any(
-        last_name(name) == "X_val" and value is not None
-        for name, value in steps.calls[-1]["fit"].items()
-    )
+    params, groups = steps.calls[-1]["fit"], steps.groups() if groups is None else groups
+    # With no sampler and no groups, a model's own split is sound.
+    needs_care = bool(samplers) or groups is not None
 
-    def stops_early(rows: Sized) -> bool:
-        if not samplers or has_validation_rows or not has_fit_parameter(final, "X_val"):
-            return False
-        return nested.holdout_parameter(final, rows) == "early_stopping"
+    def served(n_rows: int) -> Validation | None:
+        """How the model validates, if on this many rows it should be given held-out ones."""
+        found = validation_of(final, params, n_rows)
+        return found if found and found.fit and (needs_care or not found.splits_itself) else None
 
     # The size of the output decides, but an over-sampler's is known to be no less than the input's.
     keeps_all_rows = all(map(_only_adds_rows, samplers))
-    resampled = (
-        None if stops_early(given if keeps_all_rows else ()) else steps.fit(given, positions)
-    )
-    if resampled is None or stops_early(resampled):
-        holdout = Holdout(final, given)
+    validation = served(len(given) if keeps_all_rows and needs_care else 0)
+    if validation is None:
+        resampled = steps.fit(given, positions)
+        validation = served(len(resampled)) if samplers else None
+    if validation is not None:
+        holdout = Holdout(final, validation, given, _codes(groups, given))
         resampled = holdout.resample(steps, positions)
         _warn_of_holdouts(steps, resampled, final, owner)
-        with steps.timed(steps.last), _changed(final, early_stopping=True):
+        with steps.timed(steps.last):
             holdout.fit_last(steps, positions, resampled)
-    elif samplers and keeps_all_rows and _takes_any_folds(final, samplers):
+    elif needs_care and keeps_all_rows and _takes_any_folds(final, samplers):
         _warn_of_holdouts(steps, resampled, final, owner)
-        _fit_on_original_folds(steps, given, resampled)
+        _fit_on_original_folds(steps, given, resampled, _codes(groups, given))
     else:
-        _warn_of_holdouts(steps, resampled, final if has_validation_rows else None, owner)
+        _warn_of_holdouts(steps, resampled, None, owner)
         with steps.timed(steps.last):
             model.fit(resampled.X, resampled.y, **steps.arguments(steps.last, "fit", resampled))
+
+
+def _codes(groups: Any, rows: Rows) -> np.ndarray | None:
+    if groups is None:
+        return None
+    return np.unique(group_codes(groups, len(rows)), return_inverse=True)[1]
 
 
 def fit_output(steps: Steps, X: Any, y: Any, stop: int) -> Rows:
@@ -119,7 +140,9 @@ def _adds_rows(sampler: Any) -> bool:
     """Whether the output of a fitted sampler may hold new rows or copies."""
     kept = getattr(sampler, "sample_indices_", None)
     is_selection = kept is not None and np.bincount(kept).max(initial=0) <= 1
-    return not (isinstance(sampler, UnderSampler) or is_selection)
+    traits = getattr(sampler, "traits", None)
+    only_removes = isinstance(traits, Traits) and traits.sampling_type != strategy.OVER
+    return not (only_removes or is_selection)
 
 
 def _warn_of_holdouts(steps: Steps, resampled: Rows, served: Any, owner: str) -> None:
@@ -127,13 +150,26 @@ def _warn_of_holdouts(steps: Steps, resampled: Rows, served: Any, owner: str) ->
     first = next((index for index in steps.samplers if _adds_rows(steps[index])), steps.last)
     for index in range(first + 1, steps.last + 1):
         for part in nested.parts(steps[index]):
-            if part is not served and (name := nested.holdout_parameter(part, resampled)):
+            found = _own_holdout(part, steps.calls[index].get("fit", {}), len(resampled))
+            if found and part is not served:
                 warn(
-                    f"Because of its {name!r} parameter, {type(part).__name__} scores itself on "
-                    "some of the resampled rows, and cannot be given original ones instead. Those "
-                    f"scores are too good, since new rows resemble their parents. {_REMEDIES[name]}"
-                    f", and tune or score with a search around {owner}."
+                    f"Because of its {found[0]!r} parameter, {type(part).__name__} scores itself "
+                    "on some of the resampled rows, and cannot be given original ones instead. "
+                    "Those scores are too good, since new rows resemble their parents. "
+                    f"{found[1]}, and tune or score with a search around {owner}."
                 )
+
+
+def _own_holdout(model: Any, params: Params, n_rows: int) -> tuple[str, str] | None:
+    """The parameter, if any, that makes a model hold out some of its rows, and the remedy."""
+    if nested.cross_validates(model):
+        if hasattr(model, "transform"):
+            return "cv", "Put it before the sampler"
+        return "cv", "Use a model with no folds of its own"
+    if getattr(model, "oob_score", False):
+        return "oob_score", "Pass oob_score=False"
+    found = validation_of(model, params, n_rows)
+    return (found.parameter, f"Pass {found.off}") if found else None
 
 
 def _takes_any_folds(final: Any, samplers: list[Any]) -> bool:
@@ -146,15 +182,18 @@ def _takes_any_folds(final: Any, samplers: list[Any]) -> bool:
     return isinstance(final, _TAKE_ANY_FOLDS) and not (needs_leave_one_out or has_other_parents)
 
 
-def _fit_on_original_folds(steps: Steps, given: Rows, resampled: Rows) -> None:
+def _fit_on_original_folds(steps: Steps, given: Rows, resampled: Rows, groups: Any) -> None:
     """Fit with folds that test on original rows, and train on no row that was made from those."""
     model = steps[steps.last]
     final = nested.final_step(model)
     y = labels_of(given.y).codes if is_classifier(final) else host_array(given.y)
-    groups = steps.calls[-1]["fit"].get("groups")
+    cv = final.cv
+    if groups is not None and (cv is None or isinstance(cv, numbers.Integral)):
+        kind = StratifiedGroupKFold if is_classifier(final) else GroupKFold
+        cv = kind(min(cv or 5, groups.max() + 1))
     parents = [sampler.provenance_ for sampler in resampled.history]
     folds = []
-    for train, test in check_cv(final.cv, y, classifier=is_classifier(final)).split(y, y, groups):
+    for train, test in check_cv(cv, y, classifier=is_classifier(final)).split(y, y, groups):
         is_trained = np.zeros(len(y), bool)
         is_trained[train] = True
         for made in parents:
@@ -162,16 +201,5 @@ def _fit_on_original_folds(steps: Steps, given: Rows, resampled: Rows) -> None:
         folds.append((np.flatnonzero(is_trained), test))
     params = steps.arguments(steps.last, "fit", resampled)
     params.pop("groups", None)
-    with steps.timed(steps.last), _changed(final, cv=folds):
+    with steps.timed(steps.last), changed(final, cv=folds):
         model.fit(resampled.X, resampled.y, **params)
-
-
-@contextlib.contextmanager
-def _changed(model: Any, **params: Any) -> Iterator[None]:
-    """Give the model other parameters for one fit. In a pipeline it is the user's own object."""
-    before = {name: getattr(model, name) for name in params}
-    model.set_params(**params)
-    try:
-        yield
-    finally:
-        model.set_params(**before)

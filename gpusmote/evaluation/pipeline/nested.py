@@ -5,14 +5,14 @@ Given resampled rows, such a part tests itself on the relatives of its training 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
+from sklearn.multioutput import ClassifierChain, RegressorChain
 from sklearn.pipeline import Pipeline
 
-#: With ``early_stopping="auto"``, scikit-learn's boosting holds rows out if it has more than these.
-_AUTO_STOPPING_ROWS = 10_000
+from gpusmote.core import strategy
 
 
 def is_passthrough(step: Any) -> bool:
@@ -24,6 +24,12 @@ def is_sampler(step: Any) -> bool:
     return hasattr(step, "fit_resample") and not isinstance(step, Pipeline)
 
 
+def takes_groups(step: Any) -> bool:
+    """Whether it is a sampler that may take them. Of ours, only those that add rows do."""
+    traits = getattr(step, "traits", None)
+    return is_sampler(step) and (traits is None or traits.sampling_type == strategy.OVER)
+
+
 def has_sampler(model: Any) -> bool:
     return any(is_sampler(part) for part in parts(model))
 
@@ -31,7 +37,7 @@ def has_sampler(model: Any) -> bool:
 def samplers_of(sampler: Any) -> list[Any]:
     """The sampler itself, or the steps of a pipeline of samplers."""
     if not isinstance(sampler, Pipeline):
-        return [sampler]
+        return [] if is_passthrough(sampler) else [sampler]
     steps = [step for _, step in sampler.steps if not is_passthrough(step)]
     if others := [step for step in steps if not is_sampler(step)]:
         raise TypeError(
@@ -46,58 +52,61 @@ def final_step(model: Any) -> Any:
     return final_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
 
 
+def steps_to_final(model: Any) -> str:
+    """What goes before the name of an argument for the final step, such as "model__"."""
+    if not isinstance(model, Pipeline):
+        return ""
+    name, last = model.steps[-1]
+    return f"{name}__{steps_to_final(last)}"
+
+
 def _is_trainable(model: Any) -> bool:
     """A frozen model ignores ``fit``, and a step may be a mere word, such as "drop"."""
-    return hasattr(model, "get_params") and not isinstance(model, (type, FrozenEstimator))
+    is_estimator = hasattr(model, "get_params") and hasattr(model, "fit")
+    return is_estimator and not isinstance(model, (type, FrozenEstimator))
 
 
-def _parameters(model: Any) -> dict[str, Any]:
-    return model.get_params(deep=False) if _is_trainable(model) else {}
+def _children(model: Any) -> dict[str, Any]:
+    """The estimators directly inside this one, by their parameter names."""
+    found = model.get_params(deep=True) if _is_trainable(model) else {}
+    return {
+        name: part
+        for name, part in found.items()
+        if "__" not in name and (_is_trainable(part) or is_sampler(part))
+    }
 
 
 def wrapped(model: Any) -> dict[str, Any]:
     """The models that this one fits on its rows and predicts with, by their parameter names."""
     if isinstance(model, Pipeline):
-        return dict(model.steps[-1:])
-    own = _parameters(model)
-    found = {"estimator": own.get("estimator")}
-    if isinstance(members := own.get("estimators"), (list, tuple)):
-        found |= {pair[0]: pair[1] for pair in members if isinstance(pair, (list, tuple))}
-    return {name: inner for name, inner in found.items() if _is_trainable(inner)}
+        return {name: last for name, last in model.steps[-1:] if _is_trainable(last)}
+    # The final estimator of a stack is fitted on predictions.
+    return {
+        name: part
+        for name, part in _children(model).items()
+        if name == "estimator" or (hasattr(part, "predict") and name != "final_estimator")
+    }
 
 
 def parts(model: Any) -> Iterator[Any]:
-    """The model and all that it fits, with a pipeline's transformers."""
+    """The model and every estimator inside it."""
     yield model
-    inner = dict(model.steps) if isinstance(model, Pipeline) else wrapped(model)
-    for part in inner.values():
+    for part in _children(model).values():
         yield from parts(part)
 
 
-def _cross_validates(model: Any) -> bool:
+def cross_validates(model: Any) -> bool:
     """Whether the model itself splits its rows into folds."""
-    own = _parameters(model)
+    own = model.get_params(deep=False) if _is_trainable(model) else {}
     is_prefit = isinstance(own.get("cv"), str) or isinstance(own.get("estimator"), FrozenEstimator)
-    return "cv" in own and not is_prefit
+    # Elsewhere None stands for the default folds.
+    has_none = isinstance(model, (ClassifierChain, RegressorChain)) and own["cv"] is None
+    return "cv" in own and not (is_prefit or has_none)
 
 
 def find_search(model: Any) -> Any:
     """The outermost part that cross-validates another classifier, as a search does, or None."""
     inner = wrapped(model).values()
-    if inner and _cross_validates(model):
+    if inner and cross_validates(model):
         return model
     return next((search for search in map(find_search, inner) if search is not None), None)
-
-
-def holdout_parameter(model: Any, rows: Sized) -> str | None:
-    """The parameter, if any, that makes the model itself hold out some of these rows."""
-    own = _parameters(model)
-    if _cross_validates(model):
-        return "cv"
-    if own.get("oob_score"):
-        return "oob_score"
-    if own.get("validation_fraction") is None:
-        return None
-    name = "early_stopping" if "early_stopping" in own else "n_iter_no_change"
-    is_on = len(rows) > _AUTO_STOPPING_ROWS if own.get(name) == "auto" else own.get(name)
-    return name if is_on else None

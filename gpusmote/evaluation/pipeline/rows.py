@@ -61,10 +61,27 @@ def times_own(weights: np.ndarray, params: Params) -> np.ndarray:
     return weights * (own if np.isscalar(own) else host_array(own))
 
 
-def is_by_row(name: str, value: Any, n_rows: int) -> bool:
-    """Whether an argument of ``fit`` has an entry for each row. Validation rows are other rows."""
-    shape = (len(value),) if isinstance(value, (list, tuple)) else getattr(value, "shape", ())
-    return tuple(shape[:1]) == (n_rows,) and not name.endswith("_val")
+def is_validation(name: str) -> bool:
+    """Whether an argument of ``fit`` holds rows to validate on."""
+    return last_name(name) in ("X_val", "eval_set", "eval_X")
+
+
+def params_of(params: Params, rows: np.ndarray, n_rows: int) -> Params:
+    """The arguments of ``fit``, with those that have an entry for each row cut to these."""
+
+    def is_by_row(name: str, value: Any) -> bool:
+        shape = (len(value),) if isinstance(value, (list, tuple)) else getattr(value, "shape", ())
+        is_of_other_rows = name.endswith("_val") or last_name(name).startswith("eval_")
+        return tuple(shape[:1]) == (n_rows,) and not is_of_other_rows
+
+    return {name: take(one, rows) if is_by_row(name, one) else one for name, one in params.items()}
+
+
+def split_params(params: Params, step: str) -> tuple[Params, Params]:
+    """The arguments that are named for one step, without its name, and all the others."""
+    prefix = f"{step}__"
+    own = {name.removeprefix(prefix): params[name] for name in params if name.startswith(prefix)}
+    return own, {name: value for name, value in params.items() if not name.startswith(prefix)}
 
 
 def check_carried(params: Params, X: Any) -> None:

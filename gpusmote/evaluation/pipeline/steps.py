@@ -13,8 +13,8 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_memory
 
-from gpusmote.evaluation.pipeline.nested import is_passthrough, is_sampler
-from gpusmote.evaluation.pipeline.rows import Params, Rows, check_carried
+from gpusmote.evaluation.pipeline.nested import is_passthrough, is_sampler, takes_groups
+from gpusmote.evaluation.pipeline.rows import Params, Rows, check_carried, last_name
 
 #: For each method of a step, its arguments.
 Calls = dict[str, Params]
@@ -28,9 +28,12 @@ def route(pipeline: Pipeline, caller: str, params: Params) -> list[Calls]:
         for key, value in params.items():
             step, _, name = key.partition("__")
             if not name or step not in calls:
+                # Groups are most often meant for a sampler, and all else for the model.
+                takers = [one for one, part in pipeline.steps if takes_groups(part)]
+                taker = takers[0] if takers and key == "groups" else pipeline.steps[-1][0]
                 raise ValueError(
                     f"Pipeline.fit does not accept the {key} parameter. Put the name of a step "
-                    f"before it, as in {pipeline.steps[-1][0]}__{name or key}."
+                    f"before it, as in {taker}__{name or key}."
                 )
             for method in _FITTING:
                 calls[step][method][name] = value
@@ -40,6 +43,9 @@ def route(pipeline: Pipeline, caller: str, params: Params) -> list[Calls]:
         for method in (caller, "transform") if pipeline.transform_input else (caller,):
             for step, routed in router.route_params(caller=method, params=params).items():
                 calls[step].update(routed)
+        for name, part in pipeline.steps:
+            if is_sampler(part):  # Ours make their requests for ``fit``.
+                calls[name]["fit_resample"] = calls[name]["fit"] | calls[name]["fit_resample"]
     return list(calls.values())
 
 
@@ -63,6 +69,12 @@ class Steps:
         for calls in self.calls[self.samplers[0] + 1 :] if self.samplers else []:
             for params in calls.values():
                 check_carried(params, X)
+
+    def groups(self) -> Any:
+        """The groups of the caller's rows, if any step has been given them."""
+        given = [params for calls in self.calls for params in calls.values()]
+        found = (params[name] for params in given for name in params if last_name(name) == "groups")
+        return next((groups for groups in found if groups is not None), None)
 
     def fit(self, rows: Rows, positions: range) -> Rows:
         """Fit some of the steps, each on the output of the one before, and return the last's."""
@@ -94,11 +106,17 @@ class Steps:
         """What a step's method gets beside these rows, once the steps before it are fitted."""
         params = dict(rows.carry(self.calls[index].get(method, {})))
         for name in params.keys() & set(self.pipeline.transform_input or ()):
-            if isinstance(params[name], tuple):
-                params[name] = tuple(self.transform(X, range(index)) for X in params[name])
-            else:
-                params[name] = self.transform(params[name], range(index))
+            params[name] = self._transform_input(name, params[name], range(index))
         return params
+
+    def _transform_input(self, name: str, value: Any, positions: range) -> Any:
+        """An argument that holds rows: X, a tuple of such, or an ``eval_set`` of (X, y) pairs."""
+        if name == "eval_set":
+            pairs = value if isinstance(value, list) else [value]
+            return [(self.transform(X, positions), y) for X, y in pairs]
+        if isinstance(value, tuple):
+            return tuple(self.transform(X, positions) for X in value)
+        return self.transform(value, positions)
 
     @contextlib.contextmanager
     def timed(self, index: int) -> Iterator[None]:

@@ -1,0 +1,216 @@
+"""Sets a sampler up to run before a pipeline, if the pipeline encodes categories.
+
+After an encoder, a new row would be 0.3 of one category and 0.7 of another. Before it, the sampler
+sees X as it is, and is given what the pipeline's steps would have done for it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from gpusmote.containers import Table
+from gpusmote.core import strategy
+from gpusmote.core.warn import warn
+from gpusmote.evaluation.pipeline import nested
+from gpusmote.evaluation.pipeline.rows import last_name
+from gpusmote.samplers.base import Sampler
+from gpusmote.schema.selection import select_columns
+from gpusmote.schema.text import refuse_numbers_as_text
+
+#: By the name of a scaler, the ``scale`` that stands in for it.
+_SCALES = {"RobustScaler": "robust"} | dict.fromkeys(
+    ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "PowerTransformer", "QuantileTransformer"),
+    "standard",
+)
+
+
+class Reading(NamedTuple):
+    """What a model's transformers do with the columns of X, by position."""
+
+    #: Those that become flags or codes, which must not be blended.
+    encoded: set[int]
+    #: Those that any encoder takes. Numbers among them are codes.
+    categories: set[int]
+    #: Those that are dropped or read as documents.
+    ignored: set[int]
+
+
+def before_encoder(sampler: Any, model: Any, X: Any, table: Table) -> Any:
+    """A copy of the sampler to run on X itself, or None if it belongs after the transformers."""
+    sampler = clone(sampler, safe=False)
+    ours = [step for step in nested.samplers_of(sampler) if isinstance(step, Sampler)]
+    blending = [clone(step).make_steps()[0] for step in ours if _blends(step)]
+    transformers = list(_transformers(model))
+    if not blending or not transformers or len(table.shape) != 2:
+        return None
+    # Several members of an ensemble may each read other columns.
+    has_members = any("estimators" in part.get_params(deep=False) for part in nested.parts(model))
+    reading = _read(transformers, X, table, may_ignore=not has_members)
+    voter = next((step for step in blending if step.traits.votes), None)
+    voted = set() if voter is None else _voted(voter, table, reading)
+    if voted is None or not (reading.encoded or voted):
+        return None
+
+    codes = reading.categories.difference(table.schema.text)
+    copied = (reading.ignored | codes | _codes_as_text(table, reading.categories)) - voted
+    if len(copied) == table.n_features:
+        return None
+    if _needs_features(model):
+        warn(
+            "The pipeline encodes categories for a search that reads its output, so samplers run "
+            "after the encoder, and blend categories."
+        )
+        return None
+    kinds = [type(part).__name__ for step in transformers for part in nested.parts(step)]
+    scale = next((_SCALES[kind] for kind in kinds if kind in _SCALES), None)
+    for step in ours:
+        _set_up(step, table, copied, scale)
+    return sampler
+
+
+def _blends(sampler: Sampler) -> bool:
+    """Whether it makes rows that are not copies: by interpolation, by noise or as centres."""
+    first = clone(sampler).make_steps()[0]
+    makes_rows = first.traits.sampling_type == strategy.OVER or not first.traits.has_sample_indices
+    return makes_rows and not first.copies_rows
+
+
+def _transformers(model: Any) -> Iterator[Any]:
+    """The steps that lead to the model's classifiers, outermost first."""
+    if isinstance(model, Pipeline):
+        yield from (step for _, step in model.steps[:-1] if not nested.is_passthrough(step))
+    for inner in nested.wrapped(model).values():
+        yield from _transformers(inner)
+
+
+def _needs_features(model: Any) -> bool:
+    """Whether a search itself reads the encoded columns, so that no encoder can move into it."""
+    own = [part.get_params(deep=False) for part in nested.parts(nested.final_step(model))]
+    reads = any("importance_getter" in one or one.get("passthrough") for one in own if "cv" in one)
+    return reads and nested.find_search(model) is not None and isinstance(model, Pipeline)
+
+
+def _read(transformers: list[Any], X: Any, table: Table, may_ignore: bool) -> Reading:
+    text, reading = set(table.schema.text) - set(table.schema.widths), Reading(set(), set(), set())
+    for index, step in enumerate(transformers):
+        # After the first step, only a name still says which column of X is meant.
+        for branch, columns in _branches(step, X, table, by_name=index > 0):
+            parts = list(nested.parts(branch))
+            encoders = [part for part in parts if type(part).__name__.endswith("Encoder")]
+            is_text = any(type(p).__module__ == "sklearn.feature_extraction.text" for p in parts)
+            if index == 0 and may_ignore and branch == "drop":
+                reading.ignored.update(columns or ())
+            elif is_text:
+                reading.ignored.update(text if columns is None else columns)
+            elif encoders:
+                chosen = text if columns is None else columns
+                reading.categories.update(chosen)
+                # An encoder with folds gives each level a mean of y, and those may be blended.
+                if not all(map(nested.cross_validates, encoders)):
+                    reading.encoded.update(chosen)
+            elif any(map(_may_encode, parts)):
+                reading.encoded.update(text if columns is None else text & columns)
+    reading.encoded.difference_update(reading.ignored - reading.categories)
+    reading.ignored.difference_update(reading.categories)
+    return reading
+
+
+def _may_encode(part: Any) -> bool:
+    """Whether it runs the user's code or another library's, such as ``pandas.get_dummies``."""
+    is_foreign = not type(part).__module__.startswith(("sklearn.", "gpusmote.", "builtins"))
+    return is_foreign or (isinstance(part, FunctionTransformer) and part.func is not None)
+
+
+def _branches(step: Any, X: Any, table: Table, by_name: bool) -> list[tuple[Any, set[int] | None]]:
+    """A step's transformers, each with the columns of X that it gets, if those are known."""
+    if not isinstance(step, ColumnTransformer):
+        is_bare_encoder = type(step).__module__.startswith("sklearn.preprocessing") and not by_name
+        is_bare_encoder &= type(step).__name__.endswith("Encoder")
+        return [(step, set(range(table.n_features)) if is_bare_encoder else None)]
+    branches = [
+        (part, _columns(columns, X, table, by_name))
+        for _, part, columns in step.transformers
+        if part != "drop"
+    ]
+    known = [columns for _, columns in branches if columns is not None]
+    rest = set(range(table.n_features)).difference(*known)
+    return [*branches, (step.remainder, None if by_name or len(known) < len(branches) else rest)]
+
+
+def _columns(selection: Any, X: Any, table: Table, by_name: bool) -> set[int] | None:
+    with contextlib.suppress(TypeError, ValueError):
+        selection = selection(X) if callable(selection) else selection
+        if isinstance(selection, slice):
+            selection = np.arange(table.n_features)[selection]
+        if not by_name or all(isinstance(one, str) for one in np.atleast_1d(selection)):
+            return set(select_columns(table.schema, selection, "columns"))
+    return None
+
+
+def _voted(voter: Sampler, table: Table, reading: Reading) -> set[int] | None:
+    """The columns that it is told to vote on, or None if it names those of the output."""
+    chosen = voter.get_params().get("categorical_features", range(table.n_features))
+    if isinstance(chosen, str):
+        return set(table.schema.text) - reading.ignored
+    try:
+        voted = set(select_columns(table.schema, chosen, "categorical_features"))
+    except ValueError:
+        return None
+    if isinstance(chosen, range):
+        return voted - reading.ignored
+    # Positions are those of X if they cover all that is encoded.
+    is_by_name = all(isinstance(one, str) for one in chosen)
+    return voted if is_by_name or (reading.encoded and reading.encoded <= voted) else None
+
+
+def _codes_as_text(table: Table, categories: set[int]) -> set[int]:
+    """The encoder's columns that a sampler would refuse, because their text looks like numbers."""
+    found = set()
+    with table.scope():
+        for position in categories.intersection(table.schema.text):
+            try:
+                refuse_numbers_as_text(table, [position], "")
+            except TypeError:
+                found.add(position)
+    return found
+
+
+def _set_up(sampler: Sampler, table: Table, copied: set[int], scale: str | None) -> None:
+    """Give the sampler, and any that it holds, the settings for X as it is."""
+    inner = [getattr(sampler, name) for name in sampler.traits.steps]
+    for step in (sampler, *filter(None, inner)):
+        own = step.get_params(deep=False)
+        settings = {"missing": "keep", "scale": own.get("scale") or scale}
+        if step is sampler or own.get("exclude") is not None:
+            settings["exclude"] = _exclude(step, table, copied)
+        step.set_params(**{name: value for name, value in settings.items() if name in own})
+
+
+def _exclude(sampler: Sampler, table: Table, copied: set[int]) -> list[Any] | None:
+    """The sampler's own ``exclude``, read against X, with these columns added."""
+    names, given = list(table.names or ()), sampler.exclude
+    has_names = bool(names) and all(isinstance(name, str) for name in names)
+    if given is not None and has_names:
+        given = [given] if np.isscalar(given) else list(given)
+        # A ColumnTransformer's output names a column as in "passthrough__age".
+        given = [last_name(c) if isinstance(c, str) and c not in names else c for c in given]
+    where = f"{type(sampler).__name__} runs before the pipeline, which encodes categories"
+    try:
+        own = select_columns(table.schema, given, "exclude")
+    except ValueError as error:
+        error.add_note(f"{where}. Name the columns of X itself.")
+        raise
+    if own and has_names and not all(isinstance(column, str) for column in given):
+        warn(f"{where}, so exclude means {table.schema.listed(own)}. Use names to confirm that.")
+    chosen = sorted({*own, *copied})
+    if has_names or not chosen:
+        return [names[position] for position in chosen] or None
+    return [position in chosen for position in range(table.n_features)]
