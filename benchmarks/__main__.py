@@ -25,6 +25,7 @@ CPU_SUITES = [
     "untuned",
     "tenfold",
     "training",
+    "comparison",
     "files",
 ]
 SUITES = [*CPU_SUITES, "gpu"]

@@ -188,3 +188,10 @@ def test_the_chart(tmp_path):
     (source := tmp_path / "result.json").write_text(json.dumps(record))
     main(["chart", str(source), "-o", str(tmp_path / "images" / "speed.png")])
     assert (tmp_path / "images" / "speed.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compare_and_the_fits_by_hand_agree(tmp_path, shared_data):
+    record = run_quickly(tmp_path, "comparison", "-k", "Adult, log", "--data", str(shared_data))
+    (result,) = record["suites"]["comparison"]
+    ours, by_hand = (timing["facts"]["f1"] for timing in result["timings"].values())
+    assert ours == pytest.approx(by_hand)

@@ -32,7 +32,7 @@ def test_by_step_name(seen):
     assert list(map(blends, seen)) == [False, False, True]
     with pytest.raises(ValueError, match="as in smote__groups"):
         model.fit(X, Y, groups=GROUPS)
-    with pytest.raises(ValueError, match="X has 600 rows"):
+    with pytest.raises(ValueError, match="600 rows"):
         model.fit(X, Y, smote__groups=GROUPS[1:])
 
 

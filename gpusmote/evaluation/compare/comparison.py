@@ -17,7 +17,7 @@ from gpusmote.evaluation.compare.encoders import before_encoder
 from gpusmote.evaluation.compare.folds import Experiment, Fitted, Fold
 from gpusmote.evaluation.compare.methods import Method, class_weights, without_weights
 from gpusmote.evaluation.compare.scoring import Scoring, class_scores
-from gpusmote.evaluation.compare.splits import Split, group_codes, inner_splits, make_splits
+from gpusmote.evaluation.compare.splits import Split, codes_of_groups, inner_splits, make_splits
 from gpusmote.evaluation.compare.threshold import Thresholded
 from gpusmote.evaluation.pipeline.vectors import spread_for
 from gpusmote.evaluation.result import BASELINE, Comparison
@@ -101,7 +101,7 @@ def compare(
     arguments.check_data(X, y, params or {})
     experiment = Experiment(estimator, spread_for(estimator, X, y, given), y, dict(params or {}))
     labels, scorer = experiment.labels, Scoring(scoring, experiment.labels.counts)
-    groups = None if groups is None else group_codes(groups, experiment.table.n_rows)
+    groups = codes_of_groups(groups, experiment.table.n_rows)
     experiment.groups = groups
     methods = _methods(experiment, given, random_state)
     splits = make_splits(cv, labels.codes, groups, random_state)

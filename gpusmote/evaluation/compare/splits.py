@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from gpusmote.containers import as_table
+from gpusmote.core.groups import group_codes
 from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
 
@@ -35,12 +36,12 @@ def classes_of(labels: Labels) -> np.ndarray:
     return np.array(classes.tolist()) if classes.dtype == object else classes
 
 
-def group_codes(groups: Any, n_rows: int) -> np.ndarray:
-    table = as_table(groups, Cpu(), "groups")
-    if table.shape != (n_rows,):
-        raise ValueError(f"groups has shape {table.shape}, but X has {n_rows:,} rows.")
-    with table.scope():
-        return table.label_codes()[1].astype(np.int64)
+def codes_of_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Each row's place among the groups that occur, or None if there are no groups."""
+    if groups is None:
+        return None
+    codes = group_codes(as_table(groups, Cpu(), "groups"), n_rows)
+    return np.unique(codes, return_inverse=True)[1]
 
 
 def make_splits(cv: Any, codes: np.ndarray, groups: np.ndarray | None, seed: int) -> list[Split]:

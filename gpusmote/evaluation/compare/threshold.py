@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpusmote.evaluation.compare.scoring import Scoring, class_scores
 from gpusmote.evaluation.compare.splits import (
     classes_of,
-    group_codes,
+    codes_of_groups,
     inner_splits,
     labels_of,
     take,
@@ -74,7 +74,7 @@ class Thresholded(ClassifierMixin, BaseEstimator):
         """Tune and fit. No fold splits one of the ``groups``. ``params`` are for the estimator."""
         labels, scores = labels_of(y), []
         classes, rows = classes_of(labels), np.arange(len(labels.codes))
-        groups = None if groups is None else group_codes(groups, len(rows))
+        groups = codes_of_groups(groups, len(rows))
         splits = inner_splits(rows, labels, groups, self.random_state)
         for train, held in splits:
             model, own = clone(self.estimator), params_of(params, train, len(rows))

@@ -22,7 +22,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from gpusmote.core import strategy
 from gpusmote.core.traits import Traits
 from gpusmote.core.warn import warn
-from gpusmote.evaluation.compare.splits import group_codes, labels_of
+from gpusmote.evaluation.compare.splits import codes_of_groups, labels_of
 from gpusmote.evaluation.pipeline import nested
 from gpusmote.evaluation.pipeline.holdout import Holdout
 from gpusmote.evaluation.pipeline.libraries import Validation, changed, validation_of
@@ -87,24 +87,18 @@ def fit_pipeline(steps: Steps, X: Any, y: Any, owner: str, groups: Any = None) -
         resampled = steps.fit(given, positions)
         validation = served(len(resampled)) if samplers else None
     if validation is not None:
-        holdout = Holdout(final, validation, given, _codes(groups, given))
+        holdout = Holdout(final, validation, given, codes_of_groups(groups, len(given)))
         resampled = holdout.resample(steps, positions)
         _warn_of_holdouts(steps, resampled, final, owner)
         with steps.timed(steps.last):
             holdout.fit_last(steps, positions, resampled)
     elif needs_care and keeps_all_rows and _takes_any_folds(final, samplers):
         _warn_of_holdouts(steps, resampled, final, owner)
-        _fit_on_original_folds(steps, given, resampled, _codes(groups, given))
+        _fit_on_original_folds(steps, given, resampled, codes_of_groups(groups, len(given)))
     else:
         _warn_of_holdouts(steps, resampled, None, owner)
         with steps.timed(steps.last):
             model.fit(resampled.X, resampled.y, **steps.arguments(steps.last, "fit", resampled))
-
-
-def _codes(groups: Any, rows: Rows) -> np.ndarray | None:
-    if groups is None:
-        return None
-    return np.unique(group_codes(groups, len(rows)), return_inverse=True)[1]
 
 
 def fit_output(steps: Steps, X: Any, y: Any, stop: int) -> Rows:
