@@ -16,6 +16,7 @@ import numpy as np
 from sklearn import pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from gpusmote import migration
 from gpusmote.evaluation.pipeline.fitting import fit_output, fit_pipeline
@@ -142,9 +143,8 @@ class Pipeline(pipeline.Pipeline):
 
         It predicts the same, and is what to give to skl2onnx, skops or MLflow.
         """
-        *steps, last = _without_samplers(self).steps
-        steps = [(name, step) for name, step in steps if not is_passthrough(step)]
-        return pipeline.Pipeline(plain_copy([*steps, last]))
+        check_is_fitted(_without_samplers(self))
+        return plain_copy(self)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The names of the columns that come out of the last step. Samplers change none."""

@@ -72,7 +72,7 @@ def test_weights_follow_an_encoder_into_a_search(mixed):
 
 
 def test_an_encoder_cannot_move_into_a_selection_of_its_columns(mixed):
-    with pytest.warns(UserWarning, match="blend categories"):
+    with pytest.warns(UserWarning, match="blends categories"):
         compare(make_pipeline(ENCODER, RFECV(LinearSVC(), step=9, cv=2)), *mixed, cv=2)
 
 

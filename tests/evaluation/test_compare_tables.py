@@ -12,6 +12,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_sco
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
+    KBinsDiscretizer,
     OneHotEncoder,
     OrdinalEncoder,
     StandardScaler,
@@ -173,6 +174,20 @@ def test_a_target_encoder_is_fitted_on_original_rows(mixed):
     first = make_column_transformer((TargetEncoder(), ["city"]), ("passthrough", ["width"]))
     found = compare(make_pipeline(first, LogisticRegression()), *mixed, cv=2)
     assert list(found.models["SMOTE"].named_steps)[1] == "sampler"
+
+
+def test_a_sampler_that_cannot_read_x_runs_after_the_encoder_with_a_warning(mixed):
+    first = make_column_transformer((OneHotEncoder(), ["city"]), ("passthrough", ["width"]))
+    model = make_pipeline(FunctionTransformer(lambda X: X.astype({"width": float})), first, Spy())
+    with pytest.warns(UserWarning, match="blends categories.*holds them as text in column 'width'"):
+        compare(model, mixed[0].astype({"width": str}), mixed[1], cv=2)
+    found = compare(model, mixed[0].assign(notes=[{}] * 215), mixed[1], cv=2)
+    assert found.models["SMOTE"][0].exclude == ["size", "notes"]
+
+
+def test_smoten_runs_after_a_pipeline_that_makes_its_categories(blobs):
+    found = compare(make_pipeline(KBinsDiscretizer(encode="ordinal"), Spy()), *blobs, SMOTEN(), CV)
+    assert isinstance(found.models["SMOTEN"][1], SMOTEN)
 
 
 def test_smotenc_may_still_name_positions_of_the_output(mixed, seen):

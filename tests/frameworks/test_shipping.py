@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
@@ -47,7 +48,9 @@ def test_skops_finds_none_of_our_types(name):
 
 
 def test_the_copy_is_not_changed_by_another_fit():
-    model = make_pipeline(SMOTE(), LogisticRegression()).fit(X, y)
-    shipped, expected = model.to_sklearn(), model.predict(X)
+    model = make_pipeline(SMOTE(), LogisticRegression())
+    with pytest.raises(NotFittedError):
+        model.to_sklearn()
+    shipped, expected = model.fit(X, y).to_sklearn(), model.predict(X)
     model.fit(X, 1 - y)
     assert_array_equal(shipped.predict(X), expected)

@@ -61,19 +61,33 @@ def before_encoder(sampler: Any, model: Any, X: Any, table: Table) -> Any:
 
     codes = reading.categories.difference(table.schema.text)
     copied = (reading.ignored | codes | _codes_as_text(table, reading.categories)) - voted
-    if len(copied) == table.n_features:
-        return None
-    if _needs_features(model):
-        warn(
-            "The pipeline encodes categories for a search that reads its output, so samplers run "
-            "after the encoder, and blend categories."
-        )
-        return None
     kinds = [type(part).__name__ for step in transformers for part in nested.parts(step)]
     scale = next((_SCALES[kind] for kind in kinds if kind in _SCALES), None)
     for step in ours:
         _set_up(step, table, copied, scale)
+    if obstacle := _obstacle(ours, model, table):
+        warn(
+            f"{type(sampler).__name__} cannot run before the pipeline, so it runs after the "
+            f"encoder and blends categories. {obstacle}"
+        )
+        return None
     return sampler
+
+
+def _obstacle(samplers: list[Sampler], model: Any, table: Table) -> str | None:
+    """Why these samplers cannot run on X itself, if they cannot."""
+    own = [part.get_params(deep=False) for part in nested.parts(nested.final_step(model))]
+    searches = [one for one in own if "cv" in one and isinstance(model, Pipeline)]
+    if any("importance_getter" in one or one.get("passthrough") for one in searches):
+        return "The last step reads the encoded columns, so the encoder cannot move into its folds."
+    try:
+        with table.scope():
+            for first in (clone(sampler).make_steps()[0] for sampler in samplers):
+                if not first.copies_rows:
+                    first.choose_schema(table)
+    except (TypeError, ValueError) as error:
+        return str(error)
+    return None
 
 
 def _blends(sampler: Sampler) -> bool:
@@ -91,13 +105,6 @@ def _transformers(model: Any) -> Iterator[Any]:
         yield from _transformers(inner)
 
 
-def _needs_features(model: Any) -> bool:
-    """Whether a search itself reads the encoded columns, so that no encoder can move into it."""
-    own = [part.get_params(deep=False) for part in nested.parts(nested.final_step(model))]
-    reads = any("importance_getter" in one or one.get("passthrough") for one in own if "cv" in one)
-    return reads and nested.find_search(model) is not None and isinstance(model, Pipeline)
-
-
 def _read(transformers: list[Any], X: Any, table: Table, may_ignore: bool) -> Reading:
     text, reading = set(table.schema.text) - set(table.schema.widths), Reading(set(), set(), set())
     for index, step in enumerate(transformers):
@@ -106,8 +113,10 @@ def _read(transformers: list[Any], X: Any, table: Table, may_ignore: bool) -> Re
             parts = list(nested.parts(branch))
             encoders = [part for part in parts if type(part).__name__.endswith("Encoder")]
             is_text = any(type(p).__module__ == "sklearn.feature_extraction.text" for p in parts)
-            if index == 0 and may_ignore and branch == "drop":
-                reading.ignored.update(columns or ())
+            if branch == "drop":
+                # An earlier step may have made features of the numbers that a later one drops.
+                dropped = (columns or set()) if index == 0 else text.intersection(columns or ())
+                reading.ignored.update(dropped if may_ignore else ())
             elif is_text:
                 reading.ignored.update(text if columns is None else columns)
             elif encoders:
@@ -142,7 +151,7 @@ def _branches(step: Any, X: Any, table: Table, by_name: bool) -> list[tuple[Any,
     ]
     known = [columns for _, columns in branches if columns is not None]
     rest = set(range(table.n_features)).difference(*known)
-    return [*branches, (step.remainder, None if by_name or len(known) < len(branches) else rest)]
+    return [*branches, (step.remainder, None if len(known) < len(branches) else rest)]
 
 
 def _columns(selection: Any, X: Any, table: Table, by_name: bool) -> set[int] | None:
@@ -164,8 +173,8 @@ def _voted(voter: Sampler, table: Table, reading: Reading) -> set[int] | None:
         voted = set(select_columns(table.schema, chosen, "categorical_features"))
     except ValueError:
         return None
-    if isinstance(chosen, range):
-        return voted - reading.ignored
+    if isinstance(chosen, range):  # SMOTEN votes on all. A pipeline may bin numbers for it.
+        return voted - reading.ignored if reading.encoded else None
     # Positions are those of X if they cover all that is encoded.
     is_by_name = all(isinstance(one, str) for one in chosen)
     return voted if is_by_name or (reading.encoded and reading.encoded <= voted) else None

@@ -115,7 +115,8 @@ class Fold:
             params = balanced(self.codes, params)
 
         groups = None if experiment.groups is None else experiment.groups[self.train]
-        own = {} if sampler is None else self._cut(experiment.sampler_params)
+        takes_groups = any(map(nested.takes_groups, nested.samplers_of(sampler)))
+        own = self._cut(experiment.sampler_params) if takes_groups else {}
         if get_config()["enable_metadata_routing"] and groups is not None:
             own |= requested_by(sampler, {"groups": groups})
         if nested.find_search(model) is None:

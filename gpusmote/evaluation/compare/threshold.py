@@ -206,6 +206,6 @@ class _Known(ClassifierMixin, BaseEstimator):
                     results |= {cut: at(place, cut) for cut in trials if cut not in results}
                     best = max(results, key=lambda cut: np.nan_to_num(results[cut], nan=-np.inf))
                     around = trials.take(trials.searchsorted(best) + np.array([-1, 1]), mode="clip")
-                    trials = np.linspace(*around, _TRIALS)
+                    trials = np.linspace(around[0], around[1], _TRIALS)
             self.threshold_[place] = best
         return self.threshold_.copy() if moves else None

@@ -94,7 +94,7 @@ def _booster(settings: Params, switches: list[str], fit: Any) -> Validation | No
         return None
     # With no random seed, these libraries still give the same model each time.
     seed = settings.get("random_state") or settings.get("random_seed")
-    seed = seed if isinstance(seed, numbers.Integral) and seed > 0 else 0
+    seed = max(int(seed), 0) if isinstance(seed, numbers.Integral) else 0
     return Validation(name, f"{name}=None", _SHARE, seed, splits_itself=False, fit=fit)
 
 

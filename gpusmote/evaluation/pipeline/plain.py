@@ -5,12 +5,20 @@ from __future__ import annotations
 import copy
 from typing import Any
 
+from sklearn.pipeline import Pipeline
+
+from gpusmote.evaluation.pipeline.nested import is_passthrough, is_sampler
+
 
 def plain_copy(value: Any) -> Any:
-    """A deep copy, with each of our models replaced by the result of its ``to_sklearn``.
+    """A deep copy, with no samplers, and with scikit-learn's models in place of ours.
 
     Those models may lie anywhere inside scikit-learn's, such as in a calibration's list of folds.
     """
+    if isinstance(value, Pipeline):
+        steps = [(name, "passthrough" if is_sampler(step) else step) for name, step in value.steps]
+        kept = [(name, step) for name, step in steps[:-1] if not is_passthrough(step)]
+        return Pipeline(plain_copy([*kept, steps[-1]]))
     if hasattr(type(value), "to_sklearn"):
         # Beside its fitted copies, a model of scikit-learn's keeps the estimator that it was given.
         is_unfitted = "estimator" in vars(value) and "estimator_" not in vars(value)
