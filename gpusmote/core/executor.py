@@ -18,6 +18,7 @@ from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Block, Device, Parents, sparse
 from gpusmote.neighbors.distance.mirror import Mirror, blocks_on
 from gpusmote.neighbors.index import NeighborIndex
+from gpusmote.schema import Schema
 
 _TILES_PER_TASK = 16
 # An output of up to this many cells is quicker to make by rows and then transpose.
@@ -37,10 +38,10 @@ class Executor:
         self._categorical = table.schema.not_interpolated if spans_all else ()
         if plan.noise is not None and not spans_all:  # Only the number columns have noise.
             self._positions = [table.schema.numeric_places.searchsorted(p) for p in self._positions]
+        # Copies need no roles, and a container may have to read its columns to give them.
+        schema = Schema(self._width) if plan.copies else table.schema
         with table.device.work_space():
-            self._generator = RowGenerator(
-                table.device, plan, columns, self._categorical, table.schema
-            )
+            self._generator = RowGenerator(table.device, plan, columns, self._categorical, schema)
 
     def parents(self, rows: range | np.ndarray) -> Parents:
         """The parents of some output rows, on the table's device."""

@@ -94,9 +94,12 @@ def _as_array(batch: Any) -> np.ndarray:
 def records(batch: Any, hidden: Sequence[str] = ()) -> list[dict[Any, Any]]:
     """The rows of a table as dicts. Those of a Hugging Face dataset follow its format."""
     if is_instance(batch, _HUGGING_FACE, "Dataset"):
-        return [{name: row[name] for name in row if name not in hidden} for row in batch]
-    names = column_names(batch)
-    columns = [rows(batch[name]) for name in names]
+        formatted = batch[:]
+        names = [name for name in column_names(formatted) or formatted if name not in hidden]
+        columns = [formatted[name] for name in names]
+    else:
+        names = column_names(batch)
+        columns = [rows(batch[name]) for name in names]
     return [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
 
 
