@@ -1,4 +1,4 @@
-"""The command line, file to file, in the temporary folder. The largest case needs 16 GB there.
+"""The command line, file to file, in the temporary folder. The largest cases need 25 GB there.
 
 The bucket case needs 45 GB there, and about 5 GB of memory for its mock server.
 ``GPUSMOTE_BUCKET_GB`` sets another size for its input than 5 GB.
@@ -6,6 +6,7 @@ The bucket case needs 45 GB there, and about 5 GB of memory for its mock server.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import itertools
@@ -68,6 +69,12 @@ def cases(options: Options) -> Iterator[Case]:
         functools.partial(_large, options),
         target="peak memory under 1.5 GiB",
     )
+    for method in ("smote", "random-over", "random-under"):
+        yield Case(
+            f"5 GB Parquet, split and shuffled, {method}",
+            functools.partial(_split_and_shuffled, options, method),
+            target="under 1.5 GiB, and at most twice the time of the plain run",
+        )
     gigabytes = float(os.environ.get("GPUSMOTE_BUCKET_GB", 5))
     yield Case(
         f"{gigabytes:g} GB Parquet, from and to a mock bucket",
@@ -134,7 +141,8 @@ def _row_groups(options: Options, gigabytes: float) -> Iterator[Any]:
         yield _table(X + rng.normal(size=X.shape), y)
 
 
-def _large(options: Options) -> Iterator[Contenders]:
+@contextlib.contextmanager
+def _large_file(options: Options) -> Iterator[Path]:
     from pyarrow import parquet
 
     with tempfile.TemporaryDirectory() as folder:
@@ -142,8 +150,24 @@ def _large(options: Options) -> Iterator[Contenders]:
         with parquet.ParquetWriter(source, schema, use_dictionary=["label"]) as writer:
             for table in _row_groups(options, 5):
                 writer.write_table(table)
+        yield source
+
+
+def _large(options: Options) -> Iterator[Contenders]:
+    with _large_file(options) as source:
         size = {"input GB": round(source.stat().st_size / 1e9, 2)}
         yield {OURS: lambda: Facts(_resample(source, source.with_stem("out")) | size)}
+
+
+def _split_and_shuffled(options: Options, method: str) -> Iterator[Contenders]:
+    with _large_file(options) as source:
+        output, test = source.with_stem("out"), source.with_stem("test")
+        plain = [*_OPTIONS, f"--method={method}"]
+        split = [*plain, "--test-size=0.2", f"--test-output={test}", "--shuffle", "--overwrite"]
+        yield {
+            OURS: lambda: _resample(source, output, *split),
+            "plain run": lambda: _resample(source, output, *plain),
+        }
 
 
 def _large_in_bucket(options: Options, gigabytes: float) -> Iterator[Contenders]:

@@ -63,9 +63,6 @@ class Either(NamedTuple):
 class Wording:
     """Puts a message in Python's words. The command overrides how each term is spelled."""
 
-    #: The number of the first row.
-    first_row = 0
-
     def text(self, term: Any, spec: str = "") -> str:
         """The words for a message, or for one of its facts."""
         match term:
@@ -154,6 +151,8 @@ def rows_numbered(rows: Any, note: str = "") -> Iterator[None]:
     """
 
     def renumber(row: Row) -> Row:
+        if row.number >= len(rows):  # An earlier step made it.
+            return row
         found.append(int(rows[row.number]))
         return row._replace(number=found[-1])
 

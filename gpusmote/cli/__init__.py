@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gpusmote.cli.arguments import parser
+from gpusmote.cli.arguments import parse
 from gpusmote.cli.console import Console
 from gpusmote.cli.wording import explain
 from gpusmote.io.notices import heard_by, say
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str] | None) -> int:
-    options = parser().parse_args(argv)
+    options = parse(argv)
     if argv is None:  # The process is ours, and OpenBLAS's own threads would only spin in it.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:

@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from gpusmote import __version__
@@ -64,6 +65,16 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2)
 
 
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    main = parser()
+    options = main.parse_args(argv)
+    if options.command == "resample" and (options.test_size is None) != (
+        options.test_output is None
+    ):
+        main.error("--test-size and --test-output go together")
+    return options
+
+
 def parser() -> argparse.ArgumentParser:
     main = _Parser(prog="gpusmote", description="Rebalance a data set with SMOTE and its family.")
     main.add_argument("--version", action="version", version=f"gpusmote {__version__}")
@@ -77,11 +88,22 @@ def parser() -> argparse.ArgumentParser:
     resample.add_argument(
         "output", metavar="OUTPUT", help="a file of those kinds, or a folder for parts"
     )
+    add = resample.add_argument_group("groups and test rows").add_argument
+    add("--groups", metavar="COLUMN", help="both parents of a new row share a value of this column")
+    add(
+        "--test-size",
+        type=_share,
+        metavar="F",
+        help="first set aside this share of each class, or whole groups, such as 0.2",
+    )
+    add("--test-output", metavar="PATH", help="where those rows go, unchanged")
     add = resample.add_argument_group("output").add_argument
     add("--provenance", action="store_true", help="add columns that name each row's parents")
     add("--only-new", action="store_true", help="leave the original rows out")
-    add("--overwrite", action="store_true", help="replace OUTPUT if it exists")
-    add("--json", action="store_true", help="print a summary as JSON")
+    add("--shuffle", action="store_true", help="write the rows in a random order, set by --seed")
+    add("--overwrite", action="store_true", help="replace the outputs if they exist")
+    add("--dry-run", action="store_true", help="show roles, counts and size, and write nothing")
+    add("--json", action="store_true", help="print the run's record and results as JSON")
     add(
         "--labels-output",
         metavar="FILE",
@@ -131,6 +153,7 @@ def _add_input(command: argparse.ArgumentParser) -> None:
     add("--categorical", **columns, help="columns to treat as categories, as text columns are")
     add("--exclude", **columns, help="columns to keep out of the distance and copy from the seed")
     add("--numeric", **columns, help="columns of numbers that look like ids, codes or dates")
+    add("--drop-unlabelled", action="store_true", help="leave out the rows that have no label")
 
     add = command.add_argument_group("sampling").add_argument
     add(
@@ -186,6 +209,13 @@ def _add_input(command: argparse.ArgumentParser) -> None:
         metavar="YEAR",
         help="the earliest year that two digits may mean, from 1901 to 2000",
     )
+
+
+def _share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must lie between 0 and 1, such as 0.2; got {text!r}")
 
 
 def _count(text: str) -> int:

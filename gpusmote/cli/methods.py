@@ -13,6 +13,7 @@ import gpusmote
 from gpusmote.cli.arguments import METHODS, OPTIONS
 from gpusmote.core.targets.base import Target
 from gpusmote.core.targets.bins import ENOUGH_ROWS
+from gpusmote.devices import rng
 from gpusmote.io.classes import Classes, read_classes
 from gpusmote.io.features import FileFeatures
 from gpusmote.io.notices import Refusal, listed, say
@@ -30,15 +31,19 @@ def read_target(options: argparse.Namespace, source: Source) -> Classes | MadeTa
     return LabelSetTarget(source) if options.method == "mlsmote" else read_classes(source)
 
 
+def choose_seed(options: argparse.Namespace) -> None:
+    if options.seed is None:
+        options.seed = secrets.randbelow(2**32)
+    rng.check_random_state(options.seed)
+
+
 def announce(options: argparse.Namespace, features: FileFeatures) -> None:
-    """Say what will run, after choosing ``options.seed`` if the user did not."""
+    """Say what will run."""
     name = METHODS[options.method][0]
     if features.categories:
         say(f"using {name}, with these columns as categories: {listed(features.categories, 100)}")
     if features.vectors and len(features.names) > 1 and not options.scale:
         say(f"{listed(features.vectors)} holds vectors, so no column is scaled; see --scale")
-    if options.seed is None:
-        options.seed = secrets.randbelow(2**32)
     say(f"{features.source.n_rows:,} rows; {name} with seed {options.seed}")
 
 

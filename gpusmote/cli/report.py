@@ -5,12 +5,14 @@ from __future__ import annotations
 import argparse
 
 from gpusmote.cli.jobs import read_all
-from gpusmote.cli.methods import announce, make_sampler
+from gpusmote.cli.methods import announce, choose_seed, make_sampler
 from gpusmote.cli.wording import COMMAND
+from gpusmote.errors import rows_numbered
 from gpusmote.io import formats
-from gpusmote.io.classes import read_classes
+from gpusmote.io.classes import labelled, read_classes
 from gpusmote.io.features import FileFeatures
 from gpusmote.io.notices import Refusal, say
+from gpusmote.io.options import FileOptions
 from gpusmote.io.storage.inputs import Inputs
 from gpusmote.io.storage.names import place_of
 from gpusmote.io.storage.staging import Staging
@@ -23,17 +25,22 @@ def run(options: argparse.Namespace) -> int:
             f"report does not apply to {options.method}, since its figures compare classes. To see "
             "what that method makes, run resample with --only-new --provenance."
         )
-    inputs = Inputs(options)
+    files = FileOptions.among(vars(options))
+    inputs = Inputs(files)
+    choose_seed(options)
     with Staging(inputs.named, options.overwrite) as staging:
         page = staging.open(staging.claim(place_of(options.output)))
-        source = formats.open_source(options, inputs, staging, "html")
+        source = formats.open_source(files, inputs, staging, "html")
+        source = labelled(source) if options.drop_unlabelled else source
         features, target = FileFeatures(source), read_classes(source)
         announce(options, features)
         sampler = make_sampler(options, features, target.labels, source.roles.excluded)
         X, y = features.as_input(read_all(source)).drop_columns(source.roles.targets), target.y
         if sampler.make_steps()[0].missing == "keep":
             features.note_missing(X)
-        page.write(make_report(sampler, X, y, None, COMMAND).to_html().encode())
+        with rows_numbered(source.numbers):
+            report = make_report(sampler, X, y, None, COMMAND, lambda r: source.numbers_of(r) + 1)
+        page.write(report.to_html().encode())
         staging.publish()
     say(f"wrote {options.output}")
     return 0

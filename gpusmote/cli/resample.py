@@ -4,171 +4,168 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import itertools
-import json
+import dataclasses
+import functools
 import time
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
-from gpusmote.cli.jobs import InMemory, OutputBatch, Streaming, originals
-from gpusmote.cli.methods import announce, make_sampler, read_target
-from gpusmote.cli.versions import versions
+from gpusmote.cli import split, summary
+from gpusmote.cli.jobs import Job, Task, job_for
+from gpusmote.cli.methods import announce, choose_seed, make_sampler, read_target
+from gpusmote.cli.output import Originals, Output, copy, copying
+from gpusmote.cli.record import record_of
 from gpusmote.core import strategy
 from gpusmote.core.targets.base import Target
+from gpusmote.devices import rng
 from gpusmote.devices.threads import thread_count
+from gpusmote.errors import rows_numbered
 from gpusmote.io import formats
+from gpusmote.io.classes import labelled
 from gpusmote.io.features import FileFeatures
-from gpusmote.io.notices import Refusal, listed, progress, say
-from gpusmote.io.sink import PROVENANCE, Sink
+from gpusmote.io.groups import read_groups
+from gpusmote.io.notices import Refusal, progress, say
+from gpusmote.io.options import FileOptions
+from gpusmote.io.sink import Sink
 from gpusmote.io.source import Source
 from gpusmote.io.storage.inputs import Inputs
 from gpusmote.io.storage.staging import Staging
 
-_MOST_CLASSES_SHOWN = 20
+
+class _Clock:
+    """The seconds of each step, which ends when it is named, and their total."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self._start = self._last = time.perf_counter()
+
+    def lap(self, step: str) -> None:
+        last, self._last = self._last, time.perf_counter()
+        self.seconds[step] = round(self._last - last, 3)
+        self.seconds["total"] = round(self._last - self._start, 3)
 
 
 def run(options: argparse.Namespace) -> int:
-    seconds: dict[str, float] = {}
+    clock, files = _Clock(), FileOptions.among(vars(options))
     pa.set_cpu_count(thread_count(None))
-    inputs = Inputs(options)
-    with (
-        _timed(seconds, "total"),
-        Staging(inputs.named, options.overwrite) as staging,
-        contextlib.closing(formats.open_sink(options, inputs, staging)) as sink,
-    ):
-        with _timed(seconds, "scan"):
-            source = formats.open_source(options, inputs, staging, sink.format)
-            layout = _Layout(source, sink, options.provenance)
-            sink.start(source, layout.schema)
-            features, target = FileFeatures(source), read_target(options, source)
-        announce(options, features)
-        # Not read from the sampler's traits, so that copying can begin while it is imported.
-        streams = options.method in ("smote", "smotenc")
-        copies = streams and not options.only_new
-        with _Writer(layout, sink) as writer:
-            if copies:  # while the neighbours are sought
-                writer.copy(originals(source), source.n_rows)
-            with _timed(seconds, "plan"):
-                sampler = make_sampler(options, features, target.labels, features.copied)
-                adds_rows = sampler.traits.sampling_type == strategy.OVER
-                if options.only_new and not (adds_rows or options.method == "cluster-centroids"):
-                    raise Refusal(
-                        f"--only-new does not apply to {options.method}, which adds no rows"
-                    )
-                kind: Any = Streaming if streams else InMemory
-                job = kind(features, target, sampler, options.only_new)
-            with _timed(seconds, "write"):
-                n_copied = source.n_rows if copies else 0
-                writer.write(job.output(), job.n_written - n_copied)
-                sink.finish()
-                sink.close()
-                staging.publish()
-
-    labels, targets = list(map(str, target.labels.classes.tolist())), source.roles.targets
-    summary = {
-        "input": options.input if len(options.input) > 1 else options.input[0],
-        "output": options.output,
-        "target": targets if len(targets) > 1 else targets[0],
-        "method": options.method,
-        "categorical": features.categories,
-        "excluded": source.roles.excluded,
-        "seed": options.seed,
-        "device": job.device,
-        "engine": job.engine,
-        "counts": {
-            "before": dict(zip(labels, target.labels.counts.tolist(), strict=True)),
-            "after": dict(zip(labels, job.counts.tolist(), strict=True)),
-        },
-        "rows": {"read": source.n_rows, "written": job.n_written, "new": job.n_new},
-        "seconds": seconds,
-    }
-    if options.method == "smoter":
-        summary["bins"] = sampler.bins_.tolist()
-    _say_result(summary, target.labels)
-    if options.json:
-        print(json.dumps(summary | {"versions": versions()}, indent=2))
+    inputs = Inputs(files)
+    choose_seed(options)
+    with Staging(inputs.named, options.overwrite) as staging, contextlib.ExitStack() as opened:
+        sinks = _open_sinks(files, options.test_output, inputs, staging, opened)
+        whole = formats.open_source(files, inputs, staging, sinks[0].format)
+        task, test = _make_task(options, whole)
+        record = record_of(options, task, inputs.sizes)
+        output, *others = (
+            opened.enter_context(Output(sink, whole, options.provenance, record)) for sink in sinks
+        )
+        clock.lap("scan")
+        if options.dry_run:
+            # One batch is written, to learn the size of a row, and is never given a name.
+            first = next(whole.batches())
+            copy(first, 0, Originals(output, range(len(first))))
+            output.finish()
+            opened.close()
+            results = summary.of_dry_run(task, staging.n_bytes() / len(first))
+        else:
+            routes = [Originals(others[0], test.numbers)] if test else []
+            with rows_numbered(task.features.source.numbers):
+                job = _resample(options, task, whole, output, routes, staging, clock)
+            for each in (*others, output):
+                each.finish()
+            opened.close()
+            staging.publish()
+            clock.lap("write")
+            results = summary.of_job(task, job)
+    results |= summary.of_files(options, whole, task, test, results["rows"])
+    summary.show(record | results | {"seconds": clock.seconds}, task.target.labels, options)
     return 0
 
 
-class _Layout:
-    """Turns batches into the output's columns: stored text from CSV to CSV, and else values."""
-
-    def __init__(self, source: Source, sink: Sink, provenance: bool) -> None:
-        self._source, self._provenance, self._verbatim = source, provenance, sink.format == "csv"
-        schema = source.schema if self._verbatim else source.typed(source.empty()).schema
-        if provenance and (taken := [name for name in PROVENANCE.names if name in schema.names]):
-            raise Refusal(f"--provenance would add {listed(taken)}, which the input already has")
-        self.schema = pa.schema([*schema, *(PROVENANCE if provenance else ())], schema.metadata)
-
-    def table(self, rows: OutputBatch) -> pa.Table:
-        source = self._source
-        tables = [rows.stored if self._verbatim else source.typed(rows.stored)]
-        if rows.values is not None:
-            tables.append(source.stored(rows.values) if self._verbatim else rows.values)
-        elif not self._provenance:
-            return tables[0]
-        if self._provenance:
-            tables.append(pa.table(list(rows.provenance), PROVENANCE))
-        columns = {n: c for t in tables for n, c in zip(t.column_names, t.columns, strict=True)}
-        return pa.table([columns[name] for name in self.schema.names], self.schema)
+def _open_sinks(
+    files: FileOptions,
+    test_output: str | None,
+    inputs: Inputs,
+    staging: Staging,
+    opened: contextlib.ExitStack,
+) -> list[Sink]:
+    """The output's sink, and then that of the test rows if there are any."""
+    each = [files]
+    if test_output is not None:
+        each.append(dataclasses.replace(files, output=test_output, labels_output=None))
+    sinks = [formats.open_sink(own, inputs, staging) for own in each]
+    for sink in sinks:
+        opened.callback(sink.close)
+    if sinks[0].format != sinks[-1].format:
+        raise Refusal(f"--test-output must have the format of the output, {sinks[0].format}")
+    return sinks
 
 
-class _Writer:
-    """Writes on a second thread, in order. Leaving it stops that thread after its batch."""
+def _make_task(options: argparse.Namespace, whole: Source) -> tuple[Task, Source | None]:
+    """What is to be resampled, and the rows that are set aside before any is measured."""
+    source, test = labelled(whole) if options.drop_unlabelled else whole, None
+    with rows_numbered(source.numbers):
+        target, groups = read_target(options, source), read_groups(source)
+    if options.test_size:
+        strata = target.strata()
+        is_test = split.held_out(strata, groups, options.test_size, options.seed)
+        _check_split(is_test, strata, target.labels, "row" if groups is None else "group")
+        source, test = source.only(~is_test), source.only(is_test)
+        say(f"set aside {test.n_rows:,} rows for testing")
+        target, groups = read_target(options, source), None if groups is None else groups[~is_test]
 
-    def __init__(self, layout: _Layout, sink: Sink) -> None:
-        self._layout, self._sink, self._thread = layout, sink, ThreadPoolExecutor(1)
-        self._busy: Future[None] = self._thread.submit(lambda: None)
-        self._stopped = False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stopped = True
-        self._thread.shutdown()
-
-    def copy(self, batches: Iterator[OutputBatch], total: int) -> None:
-        """Start to read and write these, and return."""
-
-        def work() -> None:
-            with progress("copying", total) as count:
-                for rows in itertools.takewhile(lambda _: not self._stopped, batches):
-                    self._sink.write(self._layout.table(rows))
-                    count(len(rows.stored))
-
-        self._busy = self._thread.submit(work)
-
-    def write(self, batches: Iterator[OutputBatch], total: int) -> None:
-        """Make each batch while the last is written, and return when all are."""
-        self._busy.result()
-        with progress("writing", total) as count:
-            for table in map(self._layout.table, batches):
-                self._busy.result()
-                self._busy = self._thread.submit(self._sink.write, table)
-                count(len(table))
-            self._busy.result()
+    features = FileFeatures(source)
+    announce(options, features)
+    sampler = make_sampler(options, features, target.labels, features.copied)
+    if sampler.traits.sampling_type != strategy.OVER:
+        if options.only_new and options.method != "cluster-centroids":
+            raise Refusal(f"--only-new does not apply to {options.method}, which adds no rows")
+        if groups is not None and not test:
+            raise Refusal(
+                f"{options.method} has no use for --groups but to split by them. Add --test-size, "
+                "or name the column in --exclude instead."
+            )
+        groups = None
+    return Task(features, target, sampler, groups, options.only_new), test
 
 
-@contextlib.contextmanager
-def _timed(seconds: dict[str, float], step: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[step] = round(time.perf_counter() - start, 3)
+def _check_split(is_test: np.ndarray, strata: np.ndarray, labels: Target, unit: str) -> None:
+    if not is_test.any():
+        raise Refusal(
+            f"no {unit} can be set aside without taking a whole {labels.noun} out of training; "
+            "leave out --test-size and --test-output"
+        )
+    n = len(labels.classes)
+    is_untested = np.bincount(strata[is_test], minlength=n)[:n] == 0
+    if labels.noun != "label" and is_untested.any():
+        untested = labels.listed(np.flatnonzero(is_untested).tolist())
+        say(f"warning: the test rows have none of {untested}, which has too few {unit}s")
 
 
-def _say_result(summary: dict[str, Any], target: Target) -> None:
-    before, after = summary["counts"].values()
-    for code, label in enumerate(list(before)[:_MOST_CLASSES_SHOWN]):
-        name = target.name(code) if target.noun == "range" else label
-        say(f"{target.noun} {name}: {before[label]:,} -> {after[label]:,}")
-    if len(before) > _MOST_CLASSES_SHOWN:
-        say(f"and {len(before) - _MOST_CLASSES_SHOWN:,} more, which --json lists")
-    rows = summary["rows"]
-    say(
-        f"wrote {rows['written']:,} rows ({rows['new']:,} new) to {summary['output']} in "
-        f"{summary['seconds']['total']:.1f} s on {summary['device']}"
-    )
+def _resample(
+    options: argparse.Namespace,
+    task: Task,
+    whole: Source,
+    output: Output,
+    routes: list[Originals],
+    staging: Staging,
+    clock: _Clock,
+) -> Job:
+    """Do the job, and give the output its rows. Other ``routes`` share its pass of copying."""
+    job = job_for(task)
+    if options.shuffle:
+        key = rng.subkey(options.seed, split.SHUFFLE_STREAM)
+        output.sort_by(functools.partial(rng.words, key), staging.temporary_file)
+    elif job.places is not None:
+        spacing = np.uint64((2**64 - 1) // max(1, len(job.places)))
+        output.sort_by(lambda places: places.astype(np.uint64) * spacing, staging.temporary_file)
+    if len(job.kept):
+        routes = [*routes, Originals(output, job.kept, job.places)]
+    with copying(whole, routes):
+        job.search()
+        clock.lap("plan")
+    with progress("writing", job.n_written - len(job.kept)) as count:
+        for rows in job.batches():
+            output.add(rows)
+            count(len(rows.stored))
+    return job

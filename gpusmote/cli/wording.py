@@ -13,8 +13,6 @@ from gpusmote.io.notices import Refusal, cause_of
 class CommandWording(Wording):
     """Names options for parameters, and counts rows from 1 after any header."""
 
-    first_row = 1
-
     def choose(self, either: Either) -> Any:
         return either.command
 
@@ -22,7 +20,7 @@ class CommandWording(Wording):
         return "the input" if name == "X" else "the target"
 
     def row(self, row: Row) -> str:
-        return f"data row {row.number + self.first_row:,}"
+        return f"data row {row.number + 1:,}"
 
     def parameter(self, name: str) -> str:
         return OPTIONS.get(name, name)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import argparse
 import re
 from pathlib import Path
 
 from gpusmote.io.notices import Refusal, listed, say
+from gpusmote.io.options import FileOptions
 from gpusmote.io.sink import Sink
 from gpusmote.io.source import Source
 from gpusmote.io.storage.inputs import Inputs
@@ -15,7 +15,7 @@ from gpusmote.io.storage.staging import Staging
 
 
 def open_source(
-    options: argparse.Namespace, inputs: Inputs, staging: Staging, output_format: str
+    options: FileOptions, inputs: Inputs, staging: Staging, output_format: str
 ) -> Source:
     staging.watch(inputs.files)
     parts, name = inputs.fetch(staging.scratch), inputs.name
@@ -52,7 +52,7 @@ def _is_next_part(name: str, others: list[str]) -> bool:
     return len({re.sub(r"\d+", "0", each) for each in [name, *others]}) == 1
 
 
-def open_sink(options: argparse.Namespace, inputs: Inputs, staging: Staging) -> Sink:
+def open_sink(options: FileOptions, inputs: Inputs, staging: Staging) -> Sink:
     place, given = place_of(options.output), options.format
     if len(options.input) > 1 and _is_next_part(options.output, options.input) and place.exists():
         raise Refusal(

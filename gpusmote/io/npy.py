@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import argparse
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,6 +15,7 @@ from numpy.lib import format as npy
 
 from gpusmote.io.columnar.parquet_types import extension_name
 from gpusmote.io.notices import Refusal
+from gpusmote.io.options import FileOptions
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Part, Source, batch_rows
 from gpusmote.io.storage.buckets import Place
@@ -26,7 +27,7 @@ _LABELS = "label"
 class NpySource(Source):
     """Columns are named by position. If ``packed``, one column holds whole rows, for speed."""
 
-    def __init__(self, parts: list[Part], options: argparse.Namespace, packed: bool) -> None:
+    def __init__(self, parts: list[Part], options: FileOptions, packed: bool) -> None:
         self._rows, self._labels = parts
         self.name = path = self._rows.name
         labels, X, y = self._labels.name, _mapped(self._rows), _mapped(self._labels)
@@ -42,13 +43,13 @@ class NpySource(Source):
         self.n_rows, width = len(X), math.prod(X.shape[1:])
         #: The dtype and the shape of a row, in each file.
         self.layouts = [(X.dtype, X.shape[1:]), (y.dtype, y.shape[1:])]
-        self._packed = packed and not options.categorical and not options.exclude
+        self._packed = packed and not (options.categorical or options.exclude or options.groups)
         kind = pa.from_numpy_dtype(X.dtype.newbyteorder("="))
         fields = {} if self._packed else {str(i): kind for i in range(width)}
         label = pa.from_numpy_dtype(y.dtype.newbyteorder("="))
         label = pa.list_(label, shape[1]) if self._multilabel else label
         self.schema = pa.schema((fields or {"rows": pa.list_(kind, width)}) | {_LABELS: label})
-        self._assign([_LABELS], options.categorical, options.exclude, [])
+        self._assign(dataclasses.replace(options, numeric=[]), [_LABELS])
 
     def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         names = columns or self.schema.names

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import argparse
+import bisect
+import copy
 import dataclasses
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 
 from gpusmote.io.notices import Refusal, listed
+from gpusmote.io.options import FileOptions
 from gpusmote.schema import Schema, assign_roles
 
 BATCH_BYTES = 16 << 20
@@ -20,6 +23,9 @@ BATCH_BYTES = 16 << 20
 _COLUMNS_PER_BATCH = 2048
 #: A batch that is this full does not wait for the next rows, which would hold both in memory.
 _FULL_ENOUGH = 0.9
+
+#: Ascending row numbers.
+Numbers = range | np.ndarray
 
 
 class Part(NamedTuple):
@@ -41,6 +47,8 @@ class Roles(NamedTuple):
     categorical: list[str]
     excluded: list[str]
     numeric: list[str]
+    #: The column of groups, which is excluded too.
+    group: str | None
 
 
 class Source(ABC):
@@ -63,12 +71,39 @@ class Source(ABC):
     is_text = False
     #: All rows, if they make only one batch, which is then read only once.
     _whole: pa.Table | None = None
+    #: The input's rows that it has, unless it has them all.
+    _only: np.ndarray | None = None
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """All rows in order, with those columns or all."""
         if self._whole is None:
-            return self._read_batches(columns)
-        return iter([self._whole.select(columns) if columns else self._whole])
+            every = self._read_batches(columns)
+        else:
+            every = iter([self._whole.select(columns) if columns else self._whole])
+        if (only := self._only) is None:
+            return every
+        return filter(len, (among(only, batch, start)[1] for start, batch in _numbered(every)))
+
+    def numbered_batches(
+        self, columns: Sequence[str] | None = None
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """Each batch, after the count of the rows before it."""
+        return _numbered(self.batches(columns))
+
+    def only(self, is_wanted: np.ndarray) -> Self:
+        """The same source with some of its rows."""
+        some, rows = copy.copy(self), self.numbers_of(np.flatnonzero(is_wanted))
+        some._only = rows.astype(np.uint32) if int(self.numbers[-1]) < 2**32 else rows
+        some.n_rows = len(rows)
+        return some
+
+    @property
+    def numbers(self) -> Numbers:
+        """Each row's number in the input."""
+        return range(self.n_rows) if self._only is None else self._only
+
+    def numbers_of(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self._only is None else self._only[rows].astype(np.int64)
 
     @abstractmethod
     def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]: ...
@@ -108,18 +143,22 @@ class Source(ABC):
         declared = {*self.roles.categorical, *self.roles.numeric}
         return [name for name in self.features if name not in declared]
 
-    def _assign(
-        self, targets: list[str], categorical: list[str], excluded: list[str], numeric: list[str]
-    ) -> None:
-        """Set :attr:`roles` from the options."""
+    def _assign(self, options: FileOptions, targets: list[str], index: Sequence[str] = ()) -> None:
+        """Set :attr:`roles` from the options. The columns of a stored ``index`` are excluded."""
         refuse_repeats(self.name, self.schema.names)
         names = dict.fromkeys(self.schema.names)
+        group = None if options.groups is None else self._column("--groups", options.groups, names)
         self.roles = roles = Roles(
             list(dict.fromkeys(self._column("--target", name, names) for name in targets)),
-            self._columns("--categorical", categorical),
-            self._columns("--exclude", excluded),
-            self._columns("--numeric", numeric),
+            self._columns("--categorical", options.categorical),
+            self._columns("--exclude", [*options.exclude, *index]),
+            self._columns("--numeric", options.numeric),
+            group,
         )
+        if group in roles.targets:
+            raise Refusal(f"the target {group!r} cannot be the column of groups too")
+        if group is not None and group not in roles.excluded:
+            roles.excluded.append(group)
         if both := [name for name in roles.targets if name in roles.excluded]:
             raise Refusal(f"the target {listed(both)} cannot be excluded")
 
@@ -157,7 +196,22 @@ class Source(ABC):
         )
 
 
-def target_names(options: argparse.Namespace) -> list[str]:
+def _numbered(batches: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]]:
+    start = 0
+    for batch in batches:
+        yield start, batch
+        start += len(batch)
+
+
+def among(rows: Numbers, batch: pa.Table, start: int) -> tuple[slice, pa.Table]:
+    """Which of some distinct ``rows`` lie in a batch that begins at ``start``, and those rows."""
+    first, last = (bisect.bisect_left(rows, edge) for edge in (start, start + len(batch)))
+    if last - first < len(batch):
+        batch = batch.take(np.asarray(rows[first:last], np.int64) - start)
+    return slice(first, last), batch
+
+
+def target_names(options: FileOptions) -> list[str]:
     return options.target.split(",") if options.method == "mlsmote" else [options.target]
 
 

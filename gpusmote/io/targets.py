@@ -29,6 +29,24 @@ class MadeTarget(ABC):
         self._source = source
         self.y = source.typed(pa.concat_tables(source.batches(source.roles.targets)))
 
+    def y_of(self, rows: np.ndarray) -> Any:
+        return self.labels.take(rows)
+
+    def rows_of(self, codes: list[int]) -> np.ndarray:
+        """The rows of these strata, and one of each other, so that every stratum keeps its code."""
+        is_wanted, whole = np.zeros(len(self.y), bool), set(codes)
+        for code in range(len(self.labels.classes)):
+            is_wanted[self.labels.rows(code)[: None if code in whole else 1]] = True
+        return np.flatnonzero(is_wanted)
+
+    def strata(self) -> np.ndarray:
+        """Each row's range, or its rarest label. Rows with no label have a code of their own."""
+        n = len(self.labels.classes)
+        strata = np.full(len(self.y), n, np.min_scalar_type(n))
+        for code in (-self.labels.counts).argsort(kind="stable").tolist():
+            strata[self.labels.rows(code)] = code
+        return strata
+
     @abstractmethod
     def counts(self, y: Any, rows: np.ndarray) -> np.ndarray:
         """How many of these rows of a resampled y are in each range, or have each label."""

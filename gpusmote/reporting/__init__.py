@@ -62,10 +62,15 @@ def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Repo
     return make_report(sampler, read_once(X), read_once(y), max_rows, PYTHON)
 
 
-def make_report(sampler: Any, X: Any, y: Any, max_rows: int | None, wording: Wording) -> Report:
-    """A report whose advice is in this ``wording``: Python's, or the command's."""
+def make_report(
+    sampler: Any, X: Any, y: Any, max_rows: int | None, wording: Wording, row_numbers: Any = None
+) -> Report:
+    """A report whose advice is in this ``wording``: Python's, or the command's.
+
+    ``row_numbers`` is a function that numbers rows of X, in place of its index.
+    """
     with run_trial(sampler, X, y, max_rows) as trial:
-        study, advice = Study(trial, wording.first_row), Advice(sampler, trial, wording)
+        study, advice = Study(trial, row_numbers), Advice(sampler, trial, wording)
         facts = study.facts()
         findings = find(facts, advice)
         return Report(sampler, facts, findings, study.plot_data(findings), advice)

@@ -12,6 +12,7 @@ import pytest
 
 pq = pytest.importorskip("pyarrow.parquet")
 pytestmark = pytest.mark.usefixtures("table", "small_batches")
+staging = pytest.importorskip("gpusmote.io.storage.staging")
 
 KILLED_WHILE_WRITING = """
 import os, sys, time
@@ -56,6 +57,35 @@ def test_a_full_disk(resample, refused, monkeypatch, either_file_system, output)
 
     monkeypatch.setattr("gpusmote.io.storage.staging._Output.write", write)
     assert "No space left on device" in refused("in.parquet", output, "--overwrite")
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+@pytest.mark.parametrize("ending", [".parquet", "/"])
+def test_both_outputs_appear_or_neither(resample, refused, monkeypatch, is_new, ending):
+    arguments = "in.parquet", f"out{ending}", "--test-size=0.2", f"--test-output=test{ending}"
+    if not is_new:
+        resample(*arguments)
+    real, failed = staging._rename, []
+
+    def rename(staged, output, undo):
+        if output.stem == "out":
+            failed.append(Path(f"test{ending}").exists())
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        real(staged, output, undo)
+
+    monkeypatch.setattr(staging, "_rename", rename)
+    assert "No space left" in refused(*arguments, "--overwrite", "--seed=1")
+    assert failed == [True]
+
+
+def test_a_full_tmpdir_while_shuffling(resample, refused, small_batches, monkeypatch):
+    class Full(io.BytesIO):
+        def write(self, data):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    resample("in.parquet", "out.parquet")
+    monkeypatch.setattr("tempfile.TemporaryFile", Full)
+    assert "TMPDIR can name" in refused("in.parquet", "out.parquet", "--overwrite", "--shuffle")
 
 
 @pytest.mark.parametrize("output", ["out.parquet", "out"])

@@ -109,7 +109,8 @@ def large():
 @pytest.mark.parametrize("name", ["out.parquet", "a b/ü+%20@.csv.gz", "new/out.arrow"])
 def test_the_bytes_are_those_of_a_local_run(resample, bucket, monkeypatch, name):
     monkeypatch.setattr("gpusmote.io.storage.buckets._CHUNK_BYTES", 5000)
-    resample("in.parquet", name)
+    # The record names the input, so both runs read the same one.
+    resample(f"{bucket.url}/in.parquet", name)
     said = resample(f"{bucket.url}/in.parquet", f"{bucket.url}/{name}", "--json")
     assert bucket.contents().keys() == {"in.parquet", name}
     assert bucket[name] == Path(name).read_bytes()
@@ -244,6 +245,28 @@ def test_a_stop_leaves_one_version(bucket, relay, overwrite, request_, status):
     assert len(bucket.contents("out")) == len(versions(bucket)[0]) + 1
 
 
+@pytest.mark.parametrize("is_new", [False, True])
+@pytest.mark.parametrize("test_output", ["test.parquet", "test/"])
+def test_both_outputs_appear_or_neither(resample, refused, bucket, relay, is_new, test_output):
+    arguments = "in.parquet", f"{bucket.url}/out.parquet", "--overwrite", "--test-size=0.2"
+    arguments += (f"--test-output={bucket.url}/{test_output}",)
+    if not is_new:
+        resample(*arguments)
+    before = bucket.contents()
+    relay.denies = lambda request: changes(request) and "out.parquet" in request
+    refused(*arguments, "--seed=1")
+    assert bucket.contents() == before
+    relay.denies = lambda request: False
+    record = resample(*arguments, "--seed=1", "--json").out
+    after = bucket.contents()
+    assert len(after) == 3 + test_output.endswith("/")
+    assert {name for name in after if after[name] == before.get(name)} <= {
+        "in.parquet",
+        "test/_SUCCESS",
+    }
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in record
+
+
 def test_a_folder_that_lacks_a_part_is_no_input(refused, bucket, overwrite):
     assert "--overwrite" in refused("in.parquet", f"{bucket.url}/out/")
     bucket.client.delete_object(Bucket=bucket.name, Key=max(bucket.contents("out/part")))
@@ -328,7 +351,7 @@ def test_a_dropped_connection_is_retried(resample, bucket, relay):
     resample(f"{bucket.url}/in.parquet", f"{bucket.url}/out.parquet")
     resample("in.parquet", "out.parquet")
     assert not first
-    assert bucket["out.parquet"] == Path("out.parquet").read_bytes()
+    assert pq.read_table(io.BytesIO(bucket["out.parquet"])) == pq.read_table("out.parquet")
 
 
 @pytest.mark.parametrize("source", ["in.parquet", "{}/in.parquet"])

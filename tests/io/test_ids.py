@@ -81,7 +81,7 @@ def test_options_overrule_the_name(resample, source, method):
         save(source, user_id=IDS), "out.parquet", "--numeric=user_id", "--method", method
     )
     assert "as ids" not in said.err
-    assert pq.read_schema("out.parquet").metadata is None
+    assert pq.read_schema("out.parquet").metadata.keys() == {b"gpusmote"}
     assert not set(pq.read_table("out.parquet")["user_id"].to_pylist()) <= set(IDS)
     summary = resample(source, "o.parquet", "--categorical=user_id", "--json").summary
     assert (summary["categorical"], summary["excluded"]) == (["user_id"], [])

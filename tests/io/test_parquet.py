@@ -126,7 +126,7 @@ def test_only_metadata_that_stays_true_is_kept(resample, table):
     pq.write_table(table.replace_schema_metadata(metadata), "in.parquet")
     resample("in.parquet", "out.parquet", "--provenance")
     kept = pq.read_metadata("out.parquet").metadata
-    assert kept.keys() == {b"ARROW:schema", b"huggingface"}
+    assert kept.keys() == {b"ARROW:schema", b"huggingface", b"gpusmote"}
     assert json.loads(kept[b"huggingface"]) == {"info": {"features": features}}
 
 

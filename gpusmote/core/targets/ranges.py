@@ -10,7 +10,7 @@ from gpusmote.containers import Table
 from gpusmote.core.plan import Plan
 from gpusmote.core.targets import bins
 from gpusmote.core.targets.base import Target, host_values
-from gpusmote.errors import Message, Row
+from gpusmote.errors import Either, Message, Row
 from gpusmote.schema.levels import factorize
 
 
@@ -62,7 +62,8 @@ def _numbers(table: Table) -> np.ndarray:
     if not (is_finite := np.isfinite(values)).all():
         raise ValueError(
             Message(
-                "{y} has NaN, infinity or a missing value in {row}. Drop such rows.",
+                "{y} has NaN, infinity or a missing value in {row}. Drop such rows{how}.",
+                how=Either("", ", as --drop-unlabelled does where it is missing"),
                 row=Row(int(is_finite.argmin())),
             )
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,6 +20,7 @@ from gpusmote.io.columnar.parquet import ParquetFile
 from gpusmote.io.csv.cell_formats import DateOptions
 from gpusmote.io.digit_dates import DigitDate, find_digit_dates
 from gpusmote.io.notices import Refusal, listed, say
+from gpusmote.io.options import FileOptions
 from gpusmote.io.source import Part, Source, batch_rows, joined, partition_keys, target_names
 
 _File = ParquetFile | IpcFile
@@ -30,7 +30,7 @@ class ColumnarSource(Source):
     """With ``fixed_levels``, as an Arrow output needs, no batch has a dictionary of its own."""
 
     def __init__(
-        self, name: str, parts: list[Part], options: argparse.Namespace, fixed_levels: bool
+        self, name: str, parts: list[Part], options: FileOptions, fixed_levels: bool
     ) -> None:
         self.name = name
         files = [IpcFile(part) if part.format == "arrow" else ParquetFile(part) for part in parts]
@@ -53,7 +53,7 @@ class ColumnarSource(Source):
         targets = target_names(options)
         index = (stored.pandas_metadata or {}).get("index_columns", [])
         index = [column for column in index if column not in targets]
-        self._assign(targets, options.categorical, options.exclude + index, options.numeric)
+        self._assign(options, targets, index)
         self._assign_implied_roles(set(self._keys).union(*(file.categories for file in files)))
         if self.n_rows <= batch_rows(self.schema):
             self._keep_if_whole(next(self.batches(), None))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import datetime
 import re
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.io.csv import duck
+from gpusmote.io.options import FileOptions
 
 #: What stands for "no value" among numbers, dates and flags. In a text column these are text.
 _MISSING = ("NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "None", "Null", "\\N", "?", "-", ".", "")
@@ -53,7 +53,7 @@ class DateOptions(NamedTuple):
     first_year: int | None
 
     @classmethod
-    def of(cls, options: argparse.Namespace) -> Self:
+    def of(cls, options: FileOptions) -> Self:
         return cls(options.date_format, options.first_year)
 
 

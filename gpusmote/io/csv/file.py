@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import io
 import re
@@ -16,6 +15,7 @@ from pyarrow import csv
 from gpusmote.io.csv.header import SEPARATORS, find_header
 from gpusmote.io.csv.quotes import Quotes, StrayQuote
 from gpusmote.io.notices import Refusal
+from gpusmote.io.options import FileOptions
 from gpusmote.io.source import Part, batch_bytes, batch_rows, matches, refuse_repeats, target_names
 from gpusmote.io.storage import foreign
 from gpusmote.io.storage.names import compression_of
@@ -36,7 +36,7 @@ class UsesBackslashes(Exception):
 class CsvFile:
     """If ``verbatim``, a space after each separator is kept."""
 
-    def __init__(self, part: Part, options: argparse.Namespace, verbatim: bool) -> None:
+    def __init__(self, part: Part, options: FileOptions, verbatim: bool) -> None:
         self.part, self._options, self._verbatim = part, options, verbatim
         #: Whether a quote inside a cell follows a backslash, and is not doubled.
         self.backslashes = False

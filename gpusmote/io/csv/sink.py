@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import io
 import re
 import uuid
@@ -16,6 +15,7 @@ from gpusmote.io.columnar.parquet_types import JSON, UUID, extension_name, stora
 from gpusmote.io.csv.cell_formats import TEXT
 from gpusmote.io.csv.source import CsvSource
 from gpusmote.io.notices import Refusal
+from gpusmote.io.options import FileOptions
 from gpusmote.io.sink import PROVENANCE, Sink
 from gpusmote.io.source import Source
 
@@ -45,7 +45,7 @@ class CsvSink(Sink):
     format = "csv"
 
     def __init__(
-        self, file: BinaryIO, options: argparse.Namespace, tabs: bool, compression: str | None
+        self, file: BinaryIO, options: FileOptions, tabs: bool, compression: str | None
     ) -> None:
         self._formulas, self._has_header = options.formulas, not options.no_header
         self._tabs = tabs

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
@@ -17,6 +16,7 @@ from gpusmote.io.csv.file import CsvFile, EmptyFile, UsesBackslashes
 from gpusmote.io.csv.survey import ColumnSurvey
 from gpusmote.io.digit_dates import find_digit_dates
 from gpusmote.io.notices import Refusal, progress, say
+from gpusmote.io.options import FileOptions
 from gpusmote.io.source import (
     Part,
     Source,
@@ -33,9 +33,7 @@ class CsvSource(Source):
 
     is_text = True
 
-    def __init__(
-        self, name: str, parts: list[Part], options: argparse.Namespace, verbatim: bool
-    ) -> None:
+    def __init__(self, name: str, parts: list[Part], options: FileOptions, verbatim: bool) -> None:
         self.name = name
         #: Whether the target holds numbers, and so may not fall back on being text.
         self._needs_numbers = options.method in ("smoter", "mlsmote")
@@ -47,7 +45,7 @@ class CsvSource(Source):
                 file.backslashes = True
             self._scan(files, options, verbatim)
 
-    def _scan(self, files: list[CsvFile], options: argparse.Namespace, verbatim: bool) -> None:
+    def _scan(self, files: list[CsvFile], options: FileOptions, verbatim: bool) -> None:
         """Find the columns, their roles and their formats."""
         self.files: list[CsvFile] = []
         for file in files:
@@ -68,9 +66,7 @@ class CsvSource(Source):
         self.header = first.header[len(first.names) - len(names) :]
         self._keys = partition_keys([file.part for file in self.files], names)
         self.schema = pa.schema([(name, pa.string()) for name in [*names, *self._keys]])
-        self._assign(
-            target_names(options), options.categorical, options.exclude + unnamed, options.numeric
-        )
+        self._assign(options, target_names(options), unnamed)
         self.roles.categorical.extend(name for name in self.undeclared if name in self._keys)
         surveys = self._survey(options, verbatim)
         if dropped:
@@ -104,7 +100,7 @@ class CsvSource(Source):
 
         return joined(tables(), self.schema)
 
-    def _survey(self, options: argparse.Namespace, verbatim: bool) -> list[ColumnSurvey]:
+    def _survey(self, options: FileOptions, verbatim: bool) -> list[ColumnSurvey]:
         """Read the whole file once, to count its rows and look at every cell."""
         marks = {"point": ".", "comma": ",", None: ".,"}[options.decimal]
         declared = {*self.roles.categorical, *self.roles.excluded}

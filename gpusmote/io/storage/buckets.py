@@ -107,6 +107,10 @@ class BucketPath:
             found = store.get_file_info(fs.FileSelector(str(self.path), allow_not_found=True))
         return [BucketPath(PurePosixPath(info.path), store, info) for info in found]
 
+    def copy_to(self, other: BucketPath) -> None:
+        with self.requests() as store:
+            store.copy_file(str(self.path), str(other.path))
+
     def unlink(self) -> None:
         with self.requests() as store:
             store.delete_file(str(self.path))

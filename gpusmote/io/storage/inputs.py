@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import itertools
 import os
 import re
@@ -13,6 +12,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from gpusmote.io.notices import Refusal
+from gpusmote.io.options import FileOptions
 from gpusmote.io.source import Part
 from gpusmote.io.storage import folders
 from gpusmote.io.storage.buckets import BucketPath, Place, download
@@ -26,7 +26,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 class Inputs:
     """The files to read: each name's in turn, and those of a folder or a glob in order of path."""
 
-    def __init__(self, options: argparse.Namespace) -> None:
+    def __init__(self, options: FileOptions) -> None:
         #: The files and folders that were named or matched, and the files in them.
         self.named: list[Place] = []
         self.files: list[Place] = []
@@ -93,6 +93,11 @@ class Inputs:
         self.files.append(labels)
         self.formats.append("npy")
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each file."""
+        return {str(file): _size(file) for file in self.files}
+
     def fetch(self, scratch: Callable[[], Path]) -> list[Part]:
         """The parts as local files. Those in a bucket are copied into the folder of ``scratch``."""
         remote = [file for file in self.files if isinstance(file, BucketPath)]
@@ -121,9 +126,11 @@ class Inputs:
 
 
 def _is_empty(place: Place) -> bool:
-    if not place.is_file():
-        return False
-    return not (place.info.size if isinstance(place, BucketPath) else place.stat().st_size)
+    return place.is_file() and not _size(place)
+
+
+def _size(file: Place) -> int:
+    return file.info.size if isinstance(file, BucketPath) else file.stat().st_size
 
 
 def _full(place: Place) -> str:

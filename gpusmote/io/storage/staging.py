@@ -22,7 +22,7 @@ from typing import Any, BinaryIO, Self
 
 from gpusmote.io.notices import Refusal, abandon
 from gpusmote.io.storage.buckets import BucketPath, Place, upload
-from gpusmote.io.storage.versions import SUCCESS, FolderUpload
+from gpusmote.io.storage.versions import SUCCESS, FolderUpload, ObjectUpload
 
 _SEND_BYTES = 16 << 20
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -55,7 +55,7 @@ class Staging:
         self._cleanup = contextlib.ExitStack()
         self._watched: dict[Path, tuple[int, int, int]] = {}
         self._uses_tmpdir = False
-        self._folder_uploads: list[FolderUpload] = []
+        self._uploads: list[FolderUpload | ObjectUpload] = []
 
     def __enter__(self) -> Self:
         return self
@@ -74,6 +74,17 @@ class Staging:
         self._uses_tmpdir = True
         return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpusmote-")))
 
+    def temporary_file(self) -> BinaryIO:
+        """A new file with no name, which is gone once it is closed or the run ends."""
+        self._uses_tmpdir = True
+        return self._cleanup.enter_context(tempfile.TemporaryFile())
+
+    def n_bytes(self) -> int:
+        """How much has been written to the outputs."""
+        return sum(
+            file.seek(0, os.SEEK_END) for files in self._files.values() for file, _, _ in files
+        )
+
     def watch(self, files: Sequence[Place]) -> None:
         """Publish nothing if one of these changes, since they are read more than once."""
         self._watched = {file: _version(file) for file in files if isinstance(file, Path)}
@@ -89,6 +100,8 @@ class Staging:
                 raise Refusal(f"writing {path} would change the input {given}; write elsewhere")
         if real in self._files:
             raise Refusal(f"{path} is named as two outputs")
+        if others := [other for other in self._files if _overlap(real, other)]:
+            raise Refusal(f"one of the outputs {path} and {others[0]} would hold the other")
         if isinstance(real, BucketPath):
             _check_bucket(real)
         elif not (above := _nearest_above(real)).is_dir():
@@ -117,8 +130,7 @@ class Staging:
         file: BinaryIO
         hidden = None
         if isinstance(output, BucketPath):
-            self._uses_tmpdir = True
-            file = tempfile.TemporaryFile()  # noqa: SIM115
+            file = self.temporary_file()
         else:
             try:
                 descriptor = _open_unnamed(_nearest_above(output))
@@ -138,7 +150,7 @@ class Staging:
         return path
 
     def publish(self) -> None:
-        """Give the outputs their names. In a bucket or on a disk, the first one claimed is last."""
+        """Give all the outputs their names, or none. The first one claimed is last."""
         for path, version in self._watched.items():
             if _version(path) != version:
                 raise Refusal(f"{path} changed while it was being read")
@@ -150,29 +162,28 @@ class Staging:
         with _on_stop(self._abandon):
             for place in reversed(self._files):
                 if isinstance(place, BucketPath):
-                    self._upload(place)
+                    self._upload(place, is_last=not local and place == next(iter(self._files)))
         with _on_stop(signal.SIG_IGN):  # A request to stop is too late once renaming has begun.
             ready = {output: self._assemble(output) for output in local}
-            for folder in self._folder_uploads:
-                folder.finish()
-            for output, staged in ready.items():
-                output.parent.mkdir(parents=True, exist_ok=True)
-                if output.is_dir():
-                    _exchange(staged, output)
-                else:
-                    staged.replace(output)
+            with contextlib.ExitStack() as undo:
+                for output, staged in ready.items():
+                    _rename(staged, output, None if output == local[-1] else undo)
+                undo.pop_all()
+            with contextlib.ExitStack() as each:  # Each finishes, even if another cannot.
+                for sent in self._uploads:
+                    each.callback(sent.finish)
 
-    def _upload(self, output: BucketPath) -> None:
+    def _upload(self, output: BucketPath, is_last: bool) -> None:
+        """Unless it is the last step, an upload can be undone."""
         parts = [(part, file) for file, part, _ in self._files[output]]
         name, file = parts[0]
         self._check_replaceable(output.resolve(), folder=bool(name))
-        if name:
-            folder = FolderUpload(output)
-            self._folder_uploads.append(folder)
-            self._cleanup.callback(folder.undo)
-            folder.send(parts)
-        else:
+        if is_last and not name:
             upload(file, output)
+            return
+        self._uploads.append(sent := FolderUpload(output) if name else ObjectUpload(output))
+        self._cleanup.callback(sent.undo)
+        sent.send(parts)
 
     def _abandon(self, number: int, _: Any) -> None:
         """Stop in the middle of an upload."""
@@ -244,8 +255,21 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def _rename(staged: Path, output: Path, undo: contextlib.ExitStack | None) -> None:
+    """Give an output its name. With ``undo``, what it replaces is kept, so that it can return."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    if output.is_dir() or (undo and output.exists()):
+        _exchange(staged, output)
+        if undo:
+            undo.callback(_exchange, staged, output)
+    else:
+        staged.replace(output)
+        if undo:
+            undo.callback(output.rename, staged)
+
+
 def _exchange(new: Path, old: Path) -> None:
-    """Swap two folders, by way of a third name."""
+    """Swap two folders or files, by way of a third name."""
     aside = old.rename(new.with_suffix(".old"))
     try:
         new.rename(old)

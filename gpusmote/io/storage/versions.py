@@ -67,6 +67,36 @@ class FolderUpload:
             store.open_output_stream(str(self._folder.path / SUCCESS)).close()
 
 
+class ObjectUpload:
+    """The same for one object. Until :meth:`finish`, the store keeps a copy of any older one."""
+
+    def __init__(self, place: BucketPath) -> None:
+        self._place, self._is_sent = place, False
+        self._older: BucketPath | None = None
+
+    def send(self, parts: Sequence[tuple[str, BinaryIO]]) -> None:
+        if self._place.resolve().exists():
+            older = self._place.parent / f".gpusmote-{secrets.token_hex(8)}.old"
+            self._place.copy_to(older)
+            self._older = older
+        upload(parts[0][1], self._place)
+        self._is_sent = True
+
+    def undo(self) -> None:
+        with contextlib.suppress(Refusal):
+            if self._is_sent and self._older:
+                self._older.copy_to(self._place)
+            elif self._is_sent:
+                self._place.unlink()
+            self.finish()
+
+    def finish(self) -> None:
+        older, self._older, self._is_sent = self._older, None, False
+        if older:
+            with contextlib.suppress(Refusal):  # The outputs are whole, and readers skip the copy.
+                older.unlink()
+
+
 def refuse_unfinished(files: Iterable[Place]) -> None:
     """Refuse the files that a folder or a glob gave, if some are not of one whole version."""
     folders: dict[Place, list[re.Match[str]]] = defaultdict(list)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ _FEWEST_FOR_VARIANCE = 10
 class Study:
     """One search for all classes, and each class's figures from it. Rows are ``resampled``'s."""
 
-    def __init__(self, trial: Trial, first_row: int) -> None:
-        self._first_row = first_row
+    def __init__(
+        self, trial: Trial, row_numbers: Callable[[np.ndarray], np.ndarray] | None
+    ) -> None:
+        self._row_numbers = row_numbers
         self.trial, self.table, self.target = trial, trial.problem.table, trial.problem.target
         self.resampled = resampled = ResampledRows(trial)
         self.columns, self.index = ColumnStudy(trial, resampled), RowIndex(trial.X)
@@ -174,8 +177,8 @@ class Study:
         return [self.names[position] for position in positions]
 
     def _row_labels(self, positions: np.ndarray) -> list[Any]:
-        if self._first_row:
-            return (positions + self._first_row).tolist()
+        if self._row_numbers:
+            return self._row_numbers(positions).tolist()
         return [plain(label) for label in self.index.labels(positions)]
 
     def _examples(self, children: np.ndarray, blamed: list[list[int]]) -> list[dict[str, Any]]:

@@ -1,0 +1,68 @@
+"""Counts, in one pass over a file, what the value difference metric needs of all its rows."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from gpusmote.containers import as_table
+from gpusmote.core.problem import Settings
+from gpusmote.core.targets.base import Target
+from gpusmote.devices import Cpu
+from gpusmote.io.classes import Classes
+from gpusmote.io.features import FileFeatures
+from gpusmote.io.notices import progress
+from gpusmote.io.source import concatenated
+from gpusmote.io.targets import MadeTarget
+from gpusmote.neighbors.distance.columns import CategoryCodes, Statistics, level_profiles
+from gpusmote.neighbors.distance.metric import Distance
+from gpusmote.neighbors.index import NeighborIndex
+
+
+def index_with_profiles(
+    features: FileFeatures,
+    classes: Classes | MadeTarget,
+    held: pa.Table,
+    distance: Distance,
+    _: Target,
+    settings: Settings,
+) -> NeighborIndex:
+    """The index for the ``held`` rows. Under that metric, the whole file says how levels differ."""
+    if distance.metric.value_difference:
+        assert isinstance(classes, Classes)
+        table, codes = distance.table, distance.statistics.codes
+        tallies = _tallies(features, classes, held, codes, list(table.schema.categories))
+        numbers, profiles = level_profiles(tallies)
+        columns = [own[column] for own, column in zip(numbers, codes.T, strict=True)]
+        known = CategoryCodes(np.stack(columns, axis=1), tuple(map(len, tallies)), profiles)
+        distance = Distance(table, Statistics(table, distance.metric, categories=known))
+    return NeighborIndex(distance, settings.device, settings.engine)
+
+
+def _tallies(
+    features: FileFeatures,
+    classes: Classes,
+    held: pa.Table,
+    codes: np.ndarray,
+    positions: list[int],
+) -> list[np.ndarray]:
+    """For each column, the file's rows of each level and class. Only held levels are counted.
+
+    A batch is coded together with an example of each level, which shows what code that level gets.
+    """
+    firsts = [np.unique(column, return_index=True)[1] for column in codes.T]
+    rows, n_classes = np.unique(np.concatenate(firsts)), len(classes.first_rows)
+    examples = held.take(rows)
+    tallies = [np.zeros((column.max() + 1, n_classes), np.int64) for column in codes.T]
+    with progress("counting levels", features.source.n_rows) as count:
+        for start, batch in features.source.numbered_batches():
+            table = as_table(features.as_input(concatenated([examples, batch])), Cpu(), "X")
+            labels = classes.codes[start : start + len(batch)]
+            for position, held_codes, tally in zip(positions, codes.T, tallies, strict=True):
+                own, n_levels = table.codes(position)
+                cells = own[len(rows) :].astype(np.int64) * n_classes + labels
+                found = np.bincount(cells, minlength=n_levels * n_classes).reshape(n_levels, -1)
+                # A level may have several examples, but an indexed += counts each index once.
+                tally[held_codes[rows]] += found[own[: len(rows)]]
+            count(len(batch))
+    return tallies
