@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from gpusmote import MLSMOTE, SMOTE, SMOTENC
+from tests.core.test_crossed import cases, draw
 from tests.samplers.test_mlsmote import rows_with_copies
-from tests.schema.test_roles import WINDOWS, Y, by_hand, customers, tokenised
+from tests.schema.test_roles import WINDOWS, Y, by_hand, cells, customers, tokenised
 
 dask, da = pytest.importorskip("dask"), pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -55,3 +56,13 @@ def test_a_copy_keeps_its_labels(kind):
     (X, y), sampler = rows_with_copies(kind), MLSMOTE(sampling_strategy="500%", random_state=0)
     lazy = da.from_array(X, (70, -1)) if isinstance(X, np.ndarray) else dd.from_pandas(X, 3)
     assert np.array_equal(sampler.fit_resample(lazy, y)[1], sampler.fit_resample(X, y)[1])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@cases(["SMOTE", "SMOTENC", "SMOTEN"])
+def test_any_columns_and_distance_give_the_rows_of_one_machine(method, number):
+    case = draw(method, number)._replace(container="pandas")
+    with dask.config.set({"dataframe.convert-string": False}):
+        X = dd.from_pandas(case.table.to_pandas(), 3)
+    made = case.sampler().fit_resample(X, case.y)[0].compute()
+    assert cells(made.reset_index(drop=True)) == case.resampled()[0].to_pydict()
