@@ -73,4 +73,4 @@ def make_report(
         study, advice = Study(trial, row_numbers), Advice(sampler, trial, wording)
         facts = study.facts()
         findings = find(facts, advice)
-        return Report(sampler, facts, findings, study.plot_data(findings), advice)
+        return Report(sampler, facts, findings, study.plot_data(), study.close_ups(), advice)

@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import StandardScaler, maxabs_scale
 
 from gpusmote.reporting.measure.rows import ResampledRows, dense
 from gpusmote.reporting.measure.trial import pick
 from gpusmote.reporting.render.markup import plain
+from gpusmote.reporting.render.wording import column_title
 
 #: Colours that colour-blind readers can tell apart, on white and on black.
-COLOURS = ("#3b8fd4", "#e8801a", "#1fa67a", "#cc6aa7", "#b39b00", "#8c78e0", "#d9534f", "#8a8a8a")
-_ORIGINALS, _SEGMENTS, _CANDIDATE_AXES = 700, 30, 100
+COLOURS = ("#3b8fd4", "#e8801a", "#1fa67a", "#cc6aa7", "#b39b00", "#8c78e0", "#d9534f")
+#: The colour of the classes for which there is no other, and the code of a layer of several.
+GREY, _OTHERS = "#8a8a8a", -1
+_ORIGINALS, _SEGMENTS = 700, 30
 
 
 class Layer(NamedTuple):
@@ -25,6 +29,9 @@ class Layer(NamedTuple):
     points: np.ndarray
     trios: np.ndarray
 
+    def name(self, labels: list[str]) -> str:
+        return "other classes" if self.code == _OTHERS else f"class {labels[self.code]}"
+
 
 class View(NamedTuple):
     axes: tuple[str, str]
@@ -34,63 +41,54 @@ class View(NamedTuple):
 
 
 class PlotData:
-    """Holds host copies of some rows of each of a few classes, those with new rows first.
+    """Holds host copies of some rows of each class. The last of many classes share one layer.
 
-    ``names`` has an entry for each measured number, and axes are places in that list. ``blamed``
-    names the columns to show, unless others are asked for.
+    ``names`` has an entry for each measured number, and axes are places in that list. ``own`` has
+    original rows by code, in the order in which classes get a colour.
     """
 
     def __init__(
         self,
         resampled: ResampledRows,
         names: list[Any],
-        own: list[np.ndarray],
+        own: dict[int, np.ndarray],
         children: dict[int, np.ndarray],
-        blamed: list[Any],
+        ids: list[int] | None,
     ) -> None:
-        codes = sorted(sorted(range(len(own)), key=lambda c: c not in children)[: len(COLOURS)])
+        """With a list of ``ids``, the components weigh all other number columns alike."""
+        codes, rest = list(own)[: len(COLOURS)], list(own)[len(COLOURS) :]
+        layers = {code: own[code] for code in sorted(codes)}
+        if rest:
+            layers[_OTHERS if len(rest) > 1 else rest[0]] = np.concatenate([own[c] for c in rest])
         self._names, self._numeric = names, resampled.table.schema.numeric.tolist()
         self._parts: list[tuple[int, int, int]] = []
-        rows = []
-        for code in codes:
-            some = pick(children.get(code, own[code][:0]), _SEGMENTS // len(children or [0]) + 2)
-            index = some - resampled.n_rows
-            trios = np.stack(
-                [resampled.seed[index], some, resampled.neighbor[index]], axis=1
-            ).ravel()
-            points = pick(own[code], _ORIGINALS // len(codes))
-            self._parts.append((code, len(points), len(trios)))
-            rows += [points, trios]
+        rows, n_grown = [], len(children.keys() & layers) or 1
+        for code, originals in layers.items():
+            trios = resampled.trios(pick(children.get(code, originals[:0]), _SEGMENTS // n_grown))
+            points = pick(originals, _ORIGINALS // len(layers))
+            self._parts.append((code, len(points), trios.size))
+            rows += [points, trios.ravel()]
         self._raw = self._components = np.empty((0, 2))
         if len(every := np.concatenate(rows)):
             self._raw = resampled.raw(every)
-            self._components = _components(resampled.coordinates(every))
-        self._axes = self._choose_axes(blamed, resampled.table.schema.times)
-
-    def _choose_axes(self, blamed: list[Any], times: list[int]) -> list[int] | None:
-        """Two blamed number columns, or one and the column that has the most distinct values."""
-        axes = [self._names.index(name) for name in dict.fromkeys(blamed) if name in self._names]
-        candidates = enumerate(self._numeric[:_CANDIDATE_AXES])
-        others = [j for j, position in candidates if j not in axes and position not in times]
-        if len(axes) == 1 and others and self._raw.shape[0]:
-            n_distinct = [len(np.unique(column)) for column in dense(self._raw[:, others]).T]
-            axes.append(others[int(np.argmax(n_distinct))])
-        return axes[:2] if len(axes) > 1 else None
+            is_shown = ~np.isin(self._numeric, ids or [])
+            if ids is None or not is_shown.any():
+                self._components = _components(resampled.coordinates(every))
+            else:
+                self._components = _components(_standardised(self._raw[:, is_shown]))
 
     def colour(self, code: int) -> str:
-        shown = [part[0] for part in self._parts]
-        return COLOURS[shown.index(code) if code in shown else -1]
+        codes = [part[0] for part in self._parts]
+        return dict(zip(codes, COLOURS, strict=False)).get(code, GREY)
 
     def view(self, columns: Sequence[Any] | None) -> View:
-        """The rows on two columns, by name or position; else on the default ones or components."""
-        places = self._axes
+        """The rows on two columns, by name or position, or else on their principal components."""
+        axes, xy = ("principal component 1", "principal component 2"), self._components
         if columns is not None:
             if isinstance(columns, str) or len(columns) != 2:
                 raise ValueError(f"columns must be two column names or positions; got {columns!r}.")
-            places = [self._place(column) for column in columns]
-        axes, xy = ("principal component 1", "principal component 2"), self._components
-        if places is not None:
-            axes = self._title(places[0]), self._title(places[1])
+            first, second = places = [self._place(column) for column in columns]
+            axes = column_title(self._names[first]), column_title(self._names[second])
             if len(xy):
                 xy = dense(self._raw[:, places])
         layers = []
@@ -100,11 +98,7 @@ class PlotData:
             points, trios = points[~np.isnan(points).any(axis=1)], trios.reshape(-1, 3, 2)
             trios = trios[~np.isnan(trios).any(axis=(1, 2))]
             layers.append(Layer(code, self.colour(code), points, trios))
-        return View(axes, layers, has_units=places is not None)
-
-    def _title(self, place: int) -> str:
-        name = self._names[place]
-        return name if isinstance(name, str) else f"column {name}"
+        return View(axes, layers, has_units=columns is not None)
 
     def _place(self, column: Any) -> int:
         name = plain(column)  # as the names are, which may have been tuples or dates
@@ -116,6 +110,17 @@ class PlotData:
             f"{column!r} is not a number column that the sampler measures, such as "
             f"{self._names[:20]}."
         )
+
+
+def _standardised(values: Any) -> Any:
+    """Each column in units of its spread. A gap lies at the mean, or at 0 in sparse rows."""
+    if sparse.issparse(values):
+        values.data = np.nan_to_num(values.data)
+        return StandardScaler(with_mean=False).fit_transform(values / (abs(values).max() or 1))
+    values = values[:, ~np.isnan(values).all(axis=0)]
+    if not values.size:
+        return values
+    return np.nan_to_num(StandardScaler().fit_transform(maxabs_scale(values)))
 
 
 def _components(values: Any) -> np.ndarray:

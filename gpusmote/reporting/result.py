@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from gpusmote.reporting.measure.signals import Signals
+from gpusmote.reporting.measure.study import CLOSE_UPS, CloseUp
 from gpusmote.reporting.plot_data import PlotData
-from gpusmote.reporting.render import figures, svg
+from gpusmote.reporting.render import figures, svg, tiles
 from gpusmote.reporting.render.advice import Advice
 from gpusmote.reporting.render.findings import caveats, classes_named
 from gpusmote.reporting.render.markup import (
@@ -24,11 +26,18 @@ from gpusmote.reporting.render.markup import (
 )
 from gpusmote.reporting.render.wording import capitalised, percent, row_named
 
-_MOST_CLASSES, _MOST_WITH_EXAMPLES, _MOST_LEVELS = 20, 4, 15
+_MOST_CLASSES, _MOST_LEVELS = 20, 15
+_MISLEADING = {
+    "distance_is_dominated": "A few columns decide the distance here",
+    "distance_is_filled": "Most rows of a class have gaps, which the search fills at random",
+}
 
 
 class Report:
     """What :func:`gpusmote.report` found. It prints as text, and shows as HTML in a notebook."""
+
+    #: A report that an earlier release pickled has none.
+    _close_ups: Mapping[int, CloseUp] = {}
 
     def __init__(
         self,
@@ -36,6 +45,7 @@ class Report:
         facts: dict[str, Any],
         findings: list[dict[str, Any]],
         plot_data: PlotData,
+        close_ups: Mapping[int, CloseUp],
         advice: Advice,
     ) -> None:
         for one in facts["classes"]:
@@ -44,7 +54,7 @@ class Report:
         described = " ".join(repr(sampler).split())
         notes = list(caveats(facts, advice))
         self._facts = {"sampler": described, "findings": findings, **facts, "notes": notes}
-        self._plot_data = plot_data
+        self._plot_data, self._close_ups = plot_data, close_ups
         # The advice itself is not kept, since it holds the data.
         self._for_more, self._for_no_findings = advice.for_more_figures, advice.for_no_findings
         self._labels = [shown(str(one["label"])) for one in facts["classes"]]
@@ -59,8 +69,7 @@ class Report:
         Parameters
         ----------
         columns : two column names or positions, or None, default=None
-            The axes of the picture. None means the columns that are found to spoil the distance, or
-            else the first two principal components of the pictured rows, as they are measured.
+            The axes of the picture. None means the first two principal components of its rows.
         """
         return as_page("gpusmote report", list(self._blocks(columns)))
 
@@ -77,7 +86,7 @@ class Report:
         return figures.report_figure(counts, view, self._labels)
 
     def __repr__(self) -> str:
-        return as_text(list(self._blocks(None)))
+        return as_text(list(self._blocks(None, draws=False)))
 
     def _repr_html_(self) -> str:
         return as_html(list(self._blocks(None)))
@@ -89,7 +98,7 @@ class Report:
         chosen = sorted(range(len(classes)), key=change.__getitem__)[:_MOST_CLASSES]
         return {code: classes[code] for code in sorted(chosen)}
 
-    def _blocks(self, columns: Sequence[Any] | None) -> Iterator[Block]:
+    def _blocks(self, columns: Sequence[Any] | None, draws: bool = True) -> Iterator[Block]:
         facts, listed, labels = self._facts, self._listed(), self._labels
         unit = "column" if facts["n_features"] == 1 else "columns"
         size = f"{facts['n_rows']:,} rows of {facts['n_features']:,} {unit}"
@@ -110,43 +119,49 @@ class Report:
         if not facts["findings"]:
             yield Text("line", f"Nothing stands out. {self._for_no_findings}")
 
-        yield from self._shifted_levels(listed)
-        grown = {code: one for code, one in listed.items() if one["new_rows_examined"]}
         if picture := svg.draw(self._plot_data.view(columns), labels):
-            yield Drawing("Some rows, on two axes", picture)
-        for code in list(grown)[:_MOST_WITH_EXAMPLES]:
-            yield from self._examples(code, grown[code]["examples"])
+            yield Drawing("Some rows, on two axes", "", picture)
+        grown = [code for code, one in listed.items() if one["examples"]]
+        for code in self._close_ups or grown[:CLOSE_UPS]:
+            histograms, signals = self._close_ups.get(code, CloseUp([], None))
+            yield from self._examples(code, signals if draws else None)
+            if histograms:
+                yield Drawing(
+                    f"Real and new rows of class {labels[code]}, in the columns that differ most",
+                    "Real rows are grey, and new rows are outlined. The percentage is how many new "
+                    "rows would have to move to another bar to match.",
+                    tiles.draw_histograms(histograms, self._plot_data.colour(code)),
+                )
+        yield from self._shifted_levels(listed)
         yield from self._nearest_rows(listed)
-        if grown:
-            yield Text("heading", "Copies, and the distance from seed to neighbour")
-            yield Grid(
-                ["class", "copy a parent", "shortest", "25%", "median", "75%", "longest"],
-                [
-                    [
-                        labels[code],
-                        percent(one["copy_share"]),
-                        *map(shown, one["segment_length"].values()),
-                    ]
-                    for code, one in grown.items()
-                ],
-            )
 
-    def _examples(self, code: int, examples: list[dict[str, Any]]) -> Iterator[Block]:
-        rows, is_unique = [], self._facts["index_is_unique"]
-        for one in examples:
-            seed = row_named(one["seed_label"], one["seed_row"], is_unique)
-            neighbor = row_named(one["neighbor_label"], one["neighbor_row"], is_unique)
-            for role, title in (
-                ("seed", f"seed, row {seed}"),
-                ("child", f"> new, step {one['step']:.2f}"),
-                ("neighbor", f"neighbour, row {neighbor}"),
-            ):
-                rows.append([title, *(shown(cell, 32) for cell in one[role])])
+    def _examples(self, code: int, signals: Signals | None) -> Iterator[Block]:
+        """Some new rows between their parents, as a table unless there are signals to draw."""
+        examples = self._facts["classes"][code]["examples"]
+        heading = f"Some new rows of class {self._labels[code]}, between their parents"
+        captions = list(map(self._captions, examples))
+        if signals is not None:
+            n_shown, n_channels = signals.values.shape[-1], signals.n_channels
+            note = f"This shows {n_shown} of {n_channels} channels." if n_shown < n_channels else ""
+            drawn = tiles.draw_signals(signals, captions, self._plot_data.colour(code))
+            yield Drawing(heading, note, drawn)
+            return
+        rows = [
+            [title, *(shown(cell, 32) for cell in one[role])]
+            for one, (seed, new, neighbor) in zip(examples, captions, strict=True)
+            for role, title in (("seed", seed), ("child", f"> {new}"), ("neighbor", neighbor))
+        ]
         names = [shown(str(name)) for name in examples[0]["columns"]]
         n_columns = self._facts["n_features"]
         corner = "column" if len(names) == n_columns else f"{len(names)} of {n_columns:,} columns"
-        yield Text("heading", f"Some new rows of class {self._labels[code]}, between their parents")
+        yield Text("heading", heading)
         yield Grid([corner, *names], rows, in_threes=True)
+
+    def _captions(self, example: dict[str, Any]) -> tuple[str, str, str]:
+        is_unique = self._facts["index_is_unique"]
+        seed = row_named(example["seed_label"], example["seed_row"], is_unique)
+        neighbor = row_named(example["neighbor_label"], example["neighbor_row"], is_unique)
+        return f"seed, row {seed}", f"new, step {example['step']:.2f}", f"neighbour, row {neighbor}"
 
     def _shifted_levels(self, listed: dict[int, dict[str, Any]]) -> Iterator[Block]:
         present = {shift["rows"] for one in listed.values() for shift in one["shifted_levels"]}
@@ -184,12 +199,13 @@ class Report:
                 for one in classes
             ]
         yield Grid(list(columns), list(zip(*columns.values(), strict=True)))
-        if self._facts["distance_is_dominated"]:
-            yield Text(
-                "note",
-                "A few columns decide the distance here, so these shares say little about how far "
-                "the classes overlap, and nothing about any one row's class.",
-            )
+        for key, cause in _MISLEADING.items():
+            if self._facts.get(key):
+                yield Text(
+                    "note",
+                    f"{cause}, so these shares say little about how far the classes overlap, and "
+                    "nothing about any one row's class.",
+                )
 
     def _counts(self, listed: dict[int, dict[str, Any]]) -> Grid:
         keys = ["before", "added", "removed", "after"]

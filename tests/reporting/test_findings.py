@@ -206,16 +206,36 @@ def test_no_seed_is_blamed_while_a_column_dominates(name, blobs):
     assert "mislabel" not in str(found)
 
 
-@pytest.mark.parametrize("name", ["SMOTE", "TomekLinks"])
-def test_the_blamed_column_is_shown(name, pyplot):
+def test_the_blamed_column_is_among_the_examples():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(200, 30))).add_prefix("x")
     X["yearly income before tax"] = rng.normal(size=200) * 1e4
-    found = report(seeded(name), X, np.arange(200) % 4 == 0)
-    assert found.plot().axes[1].get_xlabel() == X.columns[-1]
-    assert f">{X.columns[-1]}</text>" in found.to_html()
-    if name == "SMOTE":
-        assert f"<th>{X.columns[-1]}</th>" in found.to_html()
+    found = report(seeded("SMOTE"), X, np.arange(200) % 4 == 0)
+    assert f"<th>{X.columns[-1]}</th>" in found.to_html()
+
+
+def checkerboard(share_missing):
+    """Two classes that lie far apart, though either column alone says nothing of the class."""
+    rng = np.random.default_rng(0)
+    y, side = (rng.random(1500) < 0.1) * 1, rng.choice([-3, 3], 1500)
+    X = np.c_[side, side * (2 * y - 1)] + rng.normal(0, 0.5, (1500, 2))
+    X[rng.random(X.shape) < share_missing] = np.nan
+    return X, y
+
+
+@pytest.mark.parametrize("share_missing", [0.05, 0.2, 0.4])
+def test_numbers_that_fill_gaps_are_not_taken_for_overlap(share_missing):
+    found = report(seeded("SMOTE", missing="keep"), *checkerboard(share_missing))
+    facts = found.to_dict()
+    assert {one["kind"] for one in facts["findings"]} <= {"copies"}
+    assert facts["classes"][1]["segment_length"]["q75"] < 1
+    assert ("fills at random" in " ".join(str(found).split())) == (share_missing == 0.4)
+
+
+def test_a_wrong_label_is_found_among_rows_with_gaps():
+    X, y = checkerboard(0.05)
+    X[7], y[7] = (3, -3), 1
+    assert classes(seeded("SMOTE", missing="keep"), X, y)[1]["suspect_seeds"] == [7]
 
 
 @pytest.mark.parametrize("name", ["EditedNearestNeighbours", "AllKNN", "SMOTEENN"])

@@ -187,12 +187,12 @@ def test_a_constraint_must_hold_in_rows_outside_the_sample():
 def test_rows_that_cannot_be_measured_are_left_out(blobs):
     X, y = blobs
     X[np.flatnonzero(y == 0)[:3], 1] = np.nan
-    assert report(SMOTE(), X, y).to_dict()["notes"][0].endswith(": 3 here.")
-    assert report(RandomOverSampler(), X, y).to_dict()["notes"] == []
+    for sampler in (SMOTE(), RandomOverSampler()):
+        assert report(sampler, X, y).to_dict()["notes"][0].endswith(": 3 here.")
     X[:, 1] = np.inf
     found = report(RandomOverSampler(), X, y)
     assert found.to_dict()["classes"][1]["new_near_other_share"] is None
-    assert "<svg" not in found.to_html((0, 2))
+    assert "on two axes" not in found.to_html((0, 2))
 
 
 @pytest.mark.parametrize("name", NUMERIC)

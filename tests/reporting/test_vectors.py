@@ -42,12 +42,27 @@ def test_unit_vectors_alone_and_beside_numbers(blobs):
     frame, sampler = pd.DataFrame({"vector": list(X), "size": blobs[0][:, 0]}), seeded("SMOTE")
     found = findings(sampler, frame, y)["lost unit length"]
     assert found["columns"] == ["vector"]
-    assert "cosine" not in found["advice"]  # It would keep the length of the whole row.
-
-    sampler.set_params(exclude=["size"])
-    advised = following(findings(sampler, frame, y)["lost unit length"], sampler)
+    advised = following(found, sampler)
     made = np.stack(advised.fit_resample(frame, y)[0]["vector"])
     assert np.linalg.norm(made, axis=1) == pytest.approx(1)
+    assert "lost unit length" not in findings(advised, frame, y)
+
+
+def test_cosine_is_not_advised_for_a_length_that_it_would_not_keep(blobs):
+    X, y = blobs[0] / np.linalg.norm(blobs[0], axis=1, keepdims=True), blobs[1]
+    frame = pd.DataFrame({"vector": list(X[:, :3]), "size": X[:, 3]})
+    assert "cosine" not in findings(seeded("SMOTE"), frame, y)["lost unit length"]["advice"]
+
+
+def test_under_cosine_a_vector_weighs_as_one_column():
+    rng, y = np.random.default_rng(0), np.arange(400) % 4 == 0
+    frame = pd.DataFrame(rng.normal(size=(400, 4)), columns=list("abcd"))
+    frame["vector"] = list(rng.normal(size=(400, 64)))
+    sampler = seeded("SMOTE", metric="cosine")
+    assert "dominant column" not in findings(sampler, frame, y)
+    assert findings(sampler, frame.assign(b=frame.b * 100), y)["dominant column"]["columns"] == [
+        "b"
+    ]
 
 
 @pytest.mark.parametrize("library", FRAMES)

@@ -70,6 +70,12 @@ class ColumnStudy:
         if len(rows) < 2 or self._table.schema.n_numbers < 2:
             return {}
         variances = _relative_variances(on_host(self._table, self._resampled.values(rows)))
+        # Under cosine a vector is one feature, however many numbers share its unit length.
+        schema, vectors = self._table.schema, set()
+        if self._trial.metric.cosine and schema.vectors and len(np.unique(schema.numeric)) > 1:
+            for places in schema.angles:
+                variances[places[0]], variances[places[1:]] = variances[places].sum(), 0
+                vectors.add(places[0])
         order = np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)]
         if len(order) < 2:
             return {}
@@ -80,7 +86,7 @@ class ColumnStudy:
         # only that the others tell the classes apart.
         is_standard = self._trial.metric.scale == "standard"
         most = (len(order) - 1) // 2 if is_standard else max(2, len(order) // 2)
-        if count > most or shares[:count].sum() < _DOMINANT_SHARE:
+        if count > most or shares[:count].sum() < _DOMINANT_SHARE or vectors & {*order[:count]}:
             return {}
         return dict(zip(order[:count].tolist(), shares.tolist(), strict=False))
 

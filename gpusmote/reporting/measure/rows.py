@@ -32,6 +32,17 @@ def dense(values: Any) -> np.ndarray:
     return values.toarray() if sparse.issparse(values) else values
 
 
+def shares_of_range(values: np.ndarray, ends: np.ndarray | None = None) -> np.ndarray:
+    """Values from 0 at the least finite one of ``ends`` to 1 at the greatest. Others become NaN."""
+    ends = values if ends is None else ends
+    ends = ends[np.isfinite(ends)]
+    low, high = ends.min(initial=np.inf), ends.max(initial=-np.inf)
+    values = np.where(np.isfinite(values), values, np.nan)
+    if not low / 2 < high / 2:
+        return values * 0 + 0.5
+    return (values / 2 - low / 2) / (high / 2 - low / 2)  # Halves cannot overflow.
+
+
 def _cells_per_row(table: RowSource) -> int:
     return max(1, table.row_bytes() // 8 if table.sparse else table.schema.width)
 
@@ -99,6 +110,11 @@ class ResampledRows(Distance):
         place = list(self.table.schema.not_interpolated).index(position)
         return self.device.download(self._lineage.donor_rows(place))
 
+    def trios(self, children: np.ndarray) -> np.ndarray:
+        """For each of some children: its seed, itself and its neighbour."""
+        index = children - self.n_rows
+        return np.stack([self.seed[index], children, self.neighbor[index]], axis=1)
+
     def raw(self, rows: np.ndarray) -> Any:
         """The number columns of some rows in their own units, on the host."""
         return on_host(self.table, self.table.gather(rows))
@@ -112,27 +128,28 @@ class ResampledRows(Distance):
             return [table.cells(j, np.array([row]))[0] for j in positions]
         return list(host_array(table.take(np.array([row]))).ravel()[positions])
 
-    def measurable(self) -> np.ndarray:
-        """For each original and child, whether the metric can place it."""
-
+    def measurable(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each original and child, whether the metric can place it, and can with no filling."""
         if len(self.table.schema.unmeasured) == self.table.n_features:
-            return np.zeros(self.table.n_rows, bool)
+            return np.zeros(self.table.n_rows, bool), np.zeros(self.table.n_rows, bool)
+
+        def lacks(values: Any, is_bad: Any) -> Array:
+            if self.table.sparse:
+                flags = is_bad(values.data), values.indices, values.indptr
+                return sparse.csr_array(flags, values.shape).sum(axis=1) == 0
+            return ~is_bad(values).any(axis=1)
 
         def check(rows: np.ndarray) -> np.ndarray:
             values, xp = self.table.gather(rows), self.device.xp
-            is_bad = xp.isinf if self.metric.missing == "keep" else lambda v: ~xp.isfinite(v)
-            if self.table.sparse:
-                flags = is_bad(values.data), values.indices, values.indptr
-                good = sparse.csr_array(flags, values.shape).sum(axis=1) == 0
-            else:
-                good = ~is_bad(values).any(axis=1)
+            good = lacks(values, xp.isinf)
             for columns in self.table.schema.angles if self.metric.cosine else ():
                 good &= (abs(values[:, self.device.upload(columns)]) > 0).sum(axis=1) > 0
-            return self.device.download(good)
+            return self.device.download(xp.stack([good, good & lacks(values, xp.isnan)]))
 
         parts = [*chunks(self._trial.problem.table), self.n_rows + np.arange(len(self.seed))]
         with np.errstate(invalid="ignore"):
-            return np.concatenate([check(rows) for rows in parts if len(rows)])
+            finite, complete = np.hstack([check(rows) for rows in parts if len(rows)])
+        return finite if self.metric.missing == "keep" else complete, complete
 
     def differences(self, first: np.ndarray, second: np.ndarray) -> Any:
         """For each pair of rows, the number columns in which they differ. Two gaps do not."""

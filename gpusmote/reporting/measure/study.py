@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusmote.containers import RowSource
 from gpusmote.containers.frames.index import RowIndex
 from gpusmote.reporting.measure.columns import ColumnStudy
+from gpusmote.reporting.measure.histograms import Histogram, histograms
 from gpusmote.reporting.measure.rows import ResampledRows
+from gpusmote.reporting.measure.signals import Signals, signals
 from gpusmote.reporting.measure.trial import Trial, pick
 from gpusmote.reporting.plot_data import PlotData
 from gpusmote.reporting.render.markup import plain
@@ -22,6 +24,17 @@ _EXAMPLES, _EXAMPLE_COLUMNS = 3, 8
 _QUANTILES = {"min": 0, "q25": 0.25, "median": 0.5, "q75": 0.75, "max": 1}
 #: In fewer rows than this, one column may hold most of the variance by chance.
 _FEWEST_FOR_VARIANCE = 10
+#: This many classes get a close-up, and they share this many histograms.
+CLOSE_UPS, _HISTOGRAMS = 4, 72
+#: A single pixel or time step says little, so a class of images or series has only this many.
+_BESIDE_SIGNALS = 6
+
+
+class CloseUp(NamedTuple):
+    """The columns of one class that differ most, and the rows of its examples if they are drawn."""
+
+    histograms: list[Histogram]
+    signals: Signals | None
 
 
 class Study:
@@ -36,10 +49,14 @@ class Study:
         self.columns, self.index = ColumnStudy(trial, resampled), RowIndex(trial.X)
         self.names = [plain(name) for name in self.table.names or range(self.table.n_features)]
         self.number_names = _number_names(self.table, self.names)
-        self.placed = placed = resampled.measurable()
-        self.pool = np.flatnonzero(placed[: resampled.n_rows])
-        classes = map(self.target.rows, range(len(trial.before)))
-        self.own = [pick(rows[placed[rows]], trial.per_class) for rows in classes]
+        self.placed, self.complete = resampled.measurable()
+        # The search fills a gap at random, which can put a row among another class. So rows with
+        # gaps are left out of the figures on nearness, unless a class has too few others.
+        classes = [self.target.rows(code) for code in range(len(trial.before))]
+        self.is_filled = any(2 * self.complete[r].sum() < self.placed[r].sum() for r in classes)
+        self.searched = self.placed if self.is_filled else self.complete
+        self.pool = np.flatnonzero(self.searched[: resampled.n_rows])
+        self.own = [pick(rows[self.searched[rows]], trial.per_class) for rows in classes]
         stops = resampled.n_rows + np.cumsum([len(rows) for rows in trial.children.values()])
         self.children = {
             code: np.arange(stop - len(rows), stop)
@@ -65,7 +82,7 @@ class Study:
             some = pick(children, self.trial.per_class)
             asked += [some, resampled.seed[some - resampled.n_rows]]
         rows = np.unique(np.concatenate(asked))
-        self.asked = rows[self.placed[rows]] if len(self.pool) > 1 else rows[:0]
+        self.asked = rows[self.searched[rows]] if len(self.pool) > 1 else rows[:0]
         self.around = np.empty((0, 1), np.int64)
         if len(self.asked):
             k = min(WITNESSES, len(self.pool) - 1)
@@ -84,35 +101,66 @@ class Study:
             "counts_estimated": trial.estimated,
             "index_is_unique": self.index.is_unique,
             "distance_is_dominated": self.is_dominated,
+            "distance_is_filled": self.is_filled,
             "id_columns": self._named(self.ids),
             "classes": [self._describe(code) for code in range(len(trial.before))],
         }
 
-    def plot_data(self, findings: list[dict[str, Any]]) -> PlotData:
-        """The rows of the pictures, on the columns that spoil the distance if there are any."""
-        kinds = ("id column", "dominant column")
-        blamed = [name for one in findings if one["kind"] in kinds for name in one["columns"]]
-        children = {code: rows[self.placed[rows]] for code, rows in self.children.items()}
-        return PlotData(self.resampled, self.number_names, self.own, children, blamed)
+    def plot_data(self) -> PlotData:
+        """The rows of the picture. Classes that grow get a colour first, and then the rarest."""
+        codes = sorted(range(len(self.own)), key=self._rank)
+        own = {code: self.own[code] for code in codes}
+        children = {
+            code: rows[self.searched[self.resampled.trios(rows)].all(axis=1)]
+            for code, rows in self.children.items()
+        }
+        # The sampler's own distance would make an axis of an id or a dominant column, and would
+        # draw filled numbers that no row has.
+        is_spoilt = self.ids or self.is_dominated or self.is_filled
+        return PlotData(
+            self.resampled, self.number_names, own, children, self.ids if is_spoilt else None
+        )
+
+    def close_ups(self) -> dict[int, CloseUp]:
+        """By code, for the rarest classes that grow."""
+        resampled, found = self.resampled, {}
+        names = self.number_names + self._named(list(self.table.schema.categories))
+        codes = [code for code in sorted(self.children, key=self._rank) if len(self._new(code))]
+        for code in codes[:CLOSE_UPS]:
+            new = self._new(code)
+            drawn = signals(resampled, resampled.trios(pick(new, _EXAMPLES)).ravel())
+            most = _BESIDE_SIGNALS if drawn else _HISTOGRAMS // len(codes[:CLOSE_UPS])
+            columns = histograms(resampled, names, self.target.rows(code), new)
+            found[code] = CloseUp(columns[:most], drawn)
+        return found
+
+    def _rank(self, code: int) -> tuple[bool, int]:
+        return code not in self.children, self.trial.before[code]
+
+    @property
+    def _are_copies(self) -> bool:
+        return self.trial.plan is None or self.trial.plan.copies
+
+    def _new(self, code: int) -> np.ndarray:
+        """The children that are examined. A lone row is repeated without being measured."""
+        children = self.children.get(code, self.pool[:0])
+        return children if self._are_copies else children[self.placed[children]]
 
     def _describe(self, code: int) -> dict[str, Any]:
         trial, resampled = self.trial, self.resampled
-        children = self.children.get(code, self.pool[:0])
-        are_copies = trial.plan is None or trial.plan.copies
-        if not are_copies:  # A lone row is repeated without being measured.
-            children = children[self.placed[children]]
-        seeds = resampled.seed[children - resampled.n_rows]
-        neighbors = resampled.neighbor[children - resampled.n_rows]
+        children, are_copies = self._new(code), self._are_copies
+        seeds, _, neighbors = resampled.trios(children).T
         lengths = copies = None
         if len(children) and are_copies:
             copies, lengths = np.ones(len(children), bool), np.zeros(len(children))
         elif len(children):
             copies = resampled.same(children, seeds) | resampled.same(children, neighbors)
-            lengths = resampled.lengths(seeds, neighbors)
+            if (is_known := self.complete[seeds] & self.complete[neighbors]).any():
+                lengths = resampled.lengths(seeds[is_known], neighbors[is_known])
 
         distinct, around = self._classes_around(np.unique(seeds))
         suspects = trial.rows[distinct[(around != code).all(axis=1)]]
-        if self.is_dominated or trial.before[code] == 1:
+        if self.is_dominated or self.is_filled or trial.before[code] == 1:
             suspects = suspects[:0]
 
         own = self.target.rows(code)
@@ -186,7 +234,7 @@ class Study:
         if not len(children):
             return []
         resampled, index = self.resampled, children - self.resampled.n_rows
-        trios = np.stack([resampled.seed[index], children, resampled.neighbor[index]], axis=1)
+        trios = resampled.trios(children)
         shown, examples = self._example_columns(trios, blamed), []
         for i, trio in zip(index, trios, strict=True):
             parents = self.trial.rows[trio[::2]]

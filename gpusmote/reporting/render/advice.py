@@ -130,7 +130,10 @@ class Advice:
     def for_unit_length(self, is_whole_row: bool) -> str:
         if instead := self._instead_of_moving():
             return instead
-        if is_whole_row and self._parameters.get("metric") == "euclidean":
+        schema = self._table.schema
+        # Cosine keeps the length of each vector, and of a whole row only if that is one vector.
+        is_vector = not is_whole_row or list(map(len, schema.angles)) == [schema.n_numbers]
+        if is_vector and self._parameters.get("metric") == "euclidean":
             setting = self._setting("metric", "cosine")
             return self._say("To keep it, pass {setting}.", setting=setting)
         return "Normalise the new ones after resampling."

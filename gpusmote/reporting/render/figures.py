@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.reporting.plot_data import View
+from gpusmote.reporting.plot_data import GREY, View
 from gpusmote.reporting.render.markup import shown
 
 #: Users' text is never read as TeX.
@@ -48,15 +48,16 @@ def report_figure(
     bars.set(title="Rows in each class", xticks=[], xlim=(0, 1.45 * max(*before, *after)))
     bars.spines[["top", "right", "bottom"]].set_visible(False)
 
-    for code, colour, points, trios in view.layers:
-        name = shown(f"class {labels[code]}", 26)
-        plane.scatter(*points.T, s=12, color=colour, alpha=0.45, linewidths=0, label=name)
+    for layer in view.layers:
+        _, colour, points, trios = layer
+        style = {"label": shown(layer.name(labels), 26), "zorder": 0 if colour == GREY else 1}
+        plane.scatter(*points.T, s=12, color=colour, alpha=0.45, linewidths=0, **style)
         if len(trios):
             plane.plot(*trios[:, ::2].T, color=colour, linewidth=1, marker="o", markersize=3)
             plane.scatter(*trios[:, 1].T, s=22, color=colour, marker="D", edgecolors=ink, zorder=3)
     has_new = any(len(layer.trios) for layer in view.layers)
     if has_new:
-        plane.scatter([], [], s=22, color="#8a8a8a", marker="D", edgecolors=ink, label="new row")
+        plane.scatter([], [], s=22, color=GREY, marker="D", edgecolors=ink, label="new row")
     plane.set_title("Some new rows, between their parents" if has_new else "Original rows")
     plane.set_xlabel(shown(view.axes[0]), **LITERAL)
     plane.set_ylabel(shown(view.axes[1]), **LITERAL)

@@ -39,6 +39,7 @@ class _Finding(NamedTuple):
 def find(facts: dict[str, Any], advice: Advice) -> list[dict[str, Any]]:
     """What deserves a look, the most serious first."""
     classes = [one for one in facts["classes"] if one["added"] or one["removed"]]
+    nearness_misleads = facts["distance_is_dominated"] or facts["distance_is_filled"]
     found = [
         *_ids(classes, facts["id_columns"], advice),
         *_heavily_cleaned(classes, advice),
@@ -49,7 +50,7 @@ def find(facts: dict[str, Any], advice: Advice) -> list[dict[str, Any]]:
         *_unit_length(classes, advice),
         *_fractions(classes, advice),
         *_isolated(classes, facts["index_is_unique"]),
-        *([] if facts["distance_is_dominated"] else _overlap(classes, advice)),
+        *([] if nearness_misleads else _overlap(classes, advice)),
         *_copies(classes),
     ]
     return [
@@ -242,6 +243,6 @@ def caveats(facts: dict[str, Any], advice: Advice) -> Iterator[str]:
         )
     if facts["rows_unmeasurable"]:
         yield (
-            "Distances and pictures leave out rows with a missing or infinite value, or with no "
+            "Figures on nearness leave out rows with a missing or infinite value, or with no "
             f"direction: {facts['rows_unmeasurable']:,} here."
         )

@@ -27,6 +27,7 @@ _STYLE = """
 table-layout:auto;font-variant-numeric:tabular-nums}
 .gpusmote th,.gpusmote td{padding:.2em .5em;text-align:right;white-space:nowrap;
 border-bottom:1px solid #8884}
+.gpusmote th{white-space:normal;overflow-wrap:normal;vertical-align:bottom}
 .gpusmote .name{text-align:left}
 .gpusmote tr>:first-child{padding-left:0}
 .gpusmote .threes tbody tr:nth-child(3n+2){background:#8882}
@@ -35,6 +36,22 @@ border-bottom:1px solid #8884}
 .gpusmote .bar div{height:.55em;margin:2px 0}
 .gpusmote svg{width:100%;max-width:640px;height:auto}
 .gpusmote svg text{fill:currentColor;font-size:12px}
+.gpusmote .tiles{display:grid;gap:1em 1.5em;font-size:12px;margin:.6em 0;
+grid-template-columns:repeat(auto-fill,minmax(12em,1fr))}
+.gpusmote .tiles.wide{grid-template-columns:repeat(auto-fill,minmax(22em,1fr))}
+.gpusmote .tiles>[title]{display:grid;grid-row:span 3;grid-template-rows:subgrid;gap:0}
+.gpusmote .tiles svg{display:block;height:4.5em;margin:3px 0;overflow:visible}
+.gpusmote .tiles.wide svg{margin-bottom:.8em}
+.gpusmote path.line{fill:none;stroke-width:1.6;vector-effect:non-scaling-stroke}
+.gpusmote path.thin{stroke-width:1}
+.gpusmote path.dashed{stroke-dasharray:3 2}
+.gpusmote .ends{display:flex;justify-content:space-between;gap:.8em}
+.gpusmote .ends>:last-child{text-align:right}
+.gpusmote .title>:first-child{font-weight:600}
+.gpusmote .title>:last-child{flex:none}
+.gpusmote .thumbnails{display:grid;gap:4px;grid-template-columns:repeat(3,1fr)}
+.gpusmote .thumbnails img{display:block;width:100%;image-rendering:pixelated;
+outline:1px solid #8884}
 """
 
 
@@ -71,10 +88,11 @@ class Grid(NamedTuple):
 
 
 class Drawing(NamedTuple):
-    """Finished SVG under a heading, which the text form leaves out."""
+    """Finished markup under a heading and a note, which the text form leaves out."""
 
     heading: str
-    svg: str
+    note: str
+    html: str
 
 
 Block = Text | Alert | Grid | Drawing
@@ -165,7 +183,8 @@ def as_page(title: str, blocks: Sequence[Block]) -> str:
 
 def _html_block(block: Block) -> str:
     if isinstance(block, Drawing):
-        return f"<h3>{html_text(block.heading)}</h3><p>{block.svg}</p>"
+        note = _html_block(Text("note", block.note)) if block.note else ""
+        return f"<h3>{html_text(block.heading)}</h3>{note}{block.html}"
     if isinstance(block, Text):
         tag = "h3" if block.kind == "heading" else "p"
         return f'<{tag} class="{block.kind}">{html_text(block.text)}</{tag}>'

@@ -6,7 +6,8 @@ from html import escape
 
 import numpy as np
 
-from gpusmote.reporting.plot_data import View
+from gpusmote.reporting.measure.rows import shares_of_range
+from gpusmote.reporting.plot_data import GREY, View
 from gpusmote.reporting.render.markup import shown
 
 _LEFT, _TOP, _RIGHT, _BOTTOM = 70, 8, 470, 328
@@ -18,13 +19,11 @@ def draw(view: View, labels: list[str]) -> str:
     every = np.vstack([xy.reshape(-1, 2) for layer in view.layers for xy in layer[2:]])
     if not len(every):
         return ""
-    low, high = every.min(axis=0), every.max(axis=0)
     start = np.array([_LEFT + _INSET, _BOTTOM - _INSET])
     size = np.array([_RIGHT - _INSET, _TOP + _INSET]) - start
 
     def place(xy: np.ndarray) -> list:
-        span = high / 2 - low / 2
-        share = np.divide(xy / 2 - low / 2, span, np.full(xy.shape, 0.5), where=span > 0)
+        share = np.stack([shares_of_range(xy[..., j], every[:, j]) for j in (0, 1)], axis=-1)
         return (start + share * size).round(1).tolist()
 
     middle_x, middle_y = (_LEFT + _RIGHT) // 2, (_TOP + _BOTTOM) // 2
@@ -37,24 +36,25 @@ def draw(view: View, labels: list[str]) -> str:
         "</g>",
     ]
     if view.has_units:
-        (left, bottom), (right, top) = (map(shown, end.tolist()) for end in (low, high))
+        ends = every.min(axis=0), every.max(axis=0)
+        (left, bottom), (right, top) = (map(shown, end.tolist()) for end in ends)
         parts += [
             _text(_LEFT, _BOTTOM + 16, left),
             _text(_RIGHT, _BOTTOM + 16, right, "end"),
             _text(_LEFT - 4, _BOTTOM - 4, bottom, "end"),
             _text(_LEFT - 4, _TOP + 12, top, "end"),
         ]
-    for i, layer in enumerate(view.layers):
+    for i, layer in reversed(list(enumerate(view.layers))):  # The commonest classes lie beneath.
         dots = "".join(_dot(x, y) for x, y in place(layer.points))
         parts.append(f'<g fill="{layer.colour}" opacity=".5">{dots}</g>')
         key = _dot(_RIGHT + 16, 20 + 20 * i, 4)
         parts.append(f'<g fill="{layer.colour}">{key}</g>')
-        parts.append(_text(_RIGHT + 28, 24 + 20 * i, shown(f"class {labels[layer.code]}", 22)))
+        parts.append(_text(_RIGHT + 28, 24 + 20 * i, shown(layer.name(labels), 22)))
     for layer in view.layers:
         parts += [_trio(layer.colour, *trio) for trio in place(layer.trios)]
     if any(len(layer.trios) for layer in view.layers):
         y = 28 + 20 * len(view.layers)
-        parts.append(_trio("#8a8a8a", [_RIGHT + 12, y], [_RIGHT + 26, y], [_RIGHT + 46, y]))
+        parts.append(_trio(GREY, [_RIGHT + 12, y], [_RIGHT + 26, y], [_RIGHT + 46, y]))
         parts.append(_text(_RIGHT + 54, y + 4, "new row, parents"))
     return (
         '<svg viewBox="0 0 640 356" role="img" aria-label="New rows between their parents">'

@@ -44,6 +44,10 @@ def columns_named(names: Sequence[Any]) -> str:
     return f"{word} {listed([quoted(name) for name in names])}"
 
 
+def column_title(name: Any) -> str:
+    return name if isinstance(name, str) else f"column {name}"
+
+
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
