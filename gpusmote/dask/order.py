@@ -24,9 +24,10 @@ def check_index(X: Any, y: Any, role: str = "y") -> None:
         return
     if (own := X.index.compute()).equals(index):
         return
-    remedy = "Put y in a column of the frame before from_pandas, and take X and y from the result."
-    if role != "y":
-        remedy = f"Put {role} in a column of the frame before from_pandas, and compute that column."
+    remedy = (
+        f"Put {role} in a column of the frame before from_pandas, and take X and {role} from the "
+        "result."
+    )
     if index.is_unique and own.is_monotonic_increasing:  # A sort may reorder equal labels.
         remedy += f" If X still has the index that {role} has, {role}.sort_index() works too."
     raise ValueError(
@@ -34,25 +35,27 @@ def check_index(X: Any, y: Any, role: str = "y") -> None:
     )
 
 
-def check_second_read(graph: Graph, X: Collection, y: Collection) -> None:
+def check_second_read(graph: Graph, collections: dict[str, Collection]) -> None:
     """Raise if a collection that is kept gives its rows other labels when it is read again.
 
     Dask may run a step once for X and once for y, as after ``to_dask_array``, and no public part of
     the graph shows that. A collection that is not kept is checked at each later read.
     """
-    kept = {role: data for role, data in {"X": X, "y": y}.items() if data.is_kept}
+    kept = {role: data for role, data in collections.items() if data.is_kept}
     read = iter(graph.compute([ref for data in kept.values() for ref in data.refs]))
-    first = {role: data.sent or [] for role, data in kept.items()}
-    second = {role: [next(read) for _ in data.refs] for role, data in kept.items()}
+    first: dict[str, Sequence[Any]] = {role: data.sent or [] for role, data in kept.items()}
+    second: dict[str, Sequence[Any]] = {
+        role: [next(read) for _ in data.refs] for role, data in kept.items()
+    }
     for role in kept:
         if list(map(mark, first[role])) != list(map(mark, second[role])):
             # A step that X and y do share may reorder them, as long as it moves both alike.
-            if len(kept) == 2 and _pairs(**first) == _pairs(**second):
+            if len(kept) == len(collections) and _rows(first) == _rows(second):
                 return
             raise changed_error(role)
 
 
-def _pairs(X: Sequence[Any], y: Sequence[Any]) -> Counter[tuple[int, int]]:
-    """How often each row occurs with each label, given the partitions of both."""
-    rows, labels = (itertools.chain(*map(row_checksums, parts)) for parts in (X, y))
-    return Counter(zip(rows, labels, strict=False))
+def _rows(partitions: dict[str, Sequence[Any]]) -> Counter[tuple[int, ...]]:
+    """How often each row of X occurs with each label and group, given the partitions of all."""
+    checksums = (itertools.chain(*map(row_checksums, parts)) for parts in partitions.values())
+    return Counter(zip(*checksums, strict=False))

@@ -7,6 +7,7 @@ therefore stay shared, and the output of a shuffle is computed once and stored.
 
 from __future__ import annotations
 
+import itertools
 import operator
 import pickle
 import shutil
@@ -32,29 +33,34 @@ _SHUFFLE_TASKS = ("zpartd-", "shuffle-transfer-", "hash-join-transfer-")
 Partitions = list[TaskRef]
 
 
-def partitions(graph: Graph, cluster: Cluster, X: Any, y: Any) -> tuple[Partitions, Partitions]:
-    """Add the partitions of X, and those of y, to the graph. Each has all columns."""
-    X, y = _whole_rows(X), _whole_rows(y)
-    plain = Graph()
-    X_parts, y_parts = _add(plain, X, optimize=False), _add(plain, y, optimize=False)
-    X_tasks, y_tasks = plain.needed_for(X_parts), plain.needed_for(y_parts)
-    shuffles = _shuffles(X_tasks)
-    if shuffles != _shuffles(y_tasks):
-        raise ValueError(
-            "X and y do not come from the same shuffle (a merge, sort_values or set_index), and "
-            "each shuffle gives another order, so rows and labels would not match. Pass a frame "
-            "and a series of one table, or call .persist() on the table before taking X and y."
-        )
+def partitions(graph: Graph, cluster: Cluster, given: dict[str, Any]) -> list[Partitions]:
+    """Add the partitions of X, and of those that go with it, to the graph. Each has all columns.
+
+    ``given`` has the collections by their names, with X first.
+    """
+    collections, plain = list(map(_whole_rows, given.values())), Graph()
+    parts = [_add(plain, data, optimize=False) for data in collections]
+    tasks = list(map(plain.needed_for, parts))
+    shuffles = _shuffles(tasks[0])
+    for name, own in zip(given, tasks, strict=True):
+        if _shuffles(own) != shuffles:
+            raise ValueError(
+                f"X and {name} do not come from the same shuffle (a merge, sort_values or "
+                "set_index), and each shuffle gives another order, so their rows would not match. "
+                "Pass a frame and a series of one table, or call .persist() on the table before "
+                f"taking X and {name}."
+            )
     if not shuffles:  # Optimising is safe here, and lets a file's unused columns go unread.
-        if X_tasks.keys().isdisjoint(y_tasks):
-            return _add(graph, X, optimize=True), _add(graph, y, optimize=True)
-        if not any(isinstance(c, da.Array) for c in (X, y)) and X.npartitions == y.npartitions:
-            return _add_in_pairs(graph, X, y)
+        if all(a.keys().isdisjoint(b) for a, b in itertools.combinations(tasks, 2)):
+            return [_add(graph, data, optimize=True) for data in collections]
+        are_frames = not any(isinstance(data, da.Array) for data in collections)
+        if are_frames and len(set(map(len, parts))) == 1:
+            return _add_together(graph, collections)
     graph.data.update(plain.data)
     if not shuffles:
-        return X_parts, y_parts
-    stored = store(graph, cluster, X_parts + y_parts)
-    return stored[: len(X_parts)], stored[len(X_parts) :]
+        return parts
+    stored = iter(store(graph, cluster, [part for some in parts for part in some]))
+    return [list(itertools.islice(stored, len(some))) for some in parts]
 
 
 def _whole_rows(data: Any) -> Any:
@@ -72,25 +78,25 @@ def _add(graph: Graph, data: Any, optimize: bool) -> Partitions:
     return [TaskRef(part.key) for part in parts]
 
 
-def _add_in_pairs(graph: Graph, X: Any, y: Any) -> tuple[Partitions, Partitions]:
-    """Optimise two frames as one, whose partitions are pairs of theirs."""
-    both = X.map_partitions(
-        _pair,
-        y,
-        meta=X._meta,
+def _add_together(graph: Graph, frames: list[Any]) -> list[Partitions]:
+    """Optimise several frames as one, whose partitions are tuples of theirs."""
+    joined = frames[0].map_partitions(
+        _together,
+        *frames[1:],
+        meta=frames[0]._meta,
         enforce_metadata=False,
         align_dataframes=False,
         transform_divisions=False,
     )
-    pairs = _add(graph, both, optimize=True)
-    return (
-        [graph.add(later(operator.getitem, pair, 0)) for pair in pairs],
-        [graph.add(later(operator.getitem, pair, 1)) for pair in pairs],
-    )
+    tuples = _add(graph, joined, optimize=True)
+    return [
+        [graph.add(later(operator.getitem, parts, i)) for parts in tuples]
+        for i in range(len(frames))
+    ]
 
 
-def _pair(X: Any, y: Any) -> tuple[Any, Any]:
-    return X, y
+def _together(*parts: Any) -> tuple[Any, ...]:
+    return parts
 
 
 def _shuffles(tasks: Graph) -> set[Hashable]:

@@ -43,18 +43,17 @@ def resample(sampler: Method, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
     sampler.reset()
     check_index(X, y)
     check_index(X, groups, "groups")
-    X, y = collection(X, "X"), collection(y, "y")
-    if as_table(empty(X), Cpu(), "X").sparse:
+    given = {"X": collection(X, "X"), "y": collection(y, "y")}
+    if groups is not None:
+        given["groups"] = collection(groups, "groups")
+    if as_table(empty(given["X"]), Cpu(), "X").sparse:
         raise TypeError("X is a Dask frame of sparse columns. Make them dense, or compute it.")
     graph, cluster = Graph(), Cluster()
     room = min(_KEPT_BYTES, host_memory() // 32) if cluster.is_local else 0
-    X_refs, y_refs = partitions(graph, cluster, X, y)
-    X_parts, y_parts = survey(
-        graph, Wanted(X, X_refs, room), Wanted(y, y_refs, host_memory() // _LABEL_COPIES)
-    )
-    features = Collection(graph, empty(X), "X", X_parts, room)
-    targets = Collection(graph, empty(y), "y", y_parts, room)
-    check_second_read(graph, features, targets)
+    surveyed = _surveyed(graph, cluster, given, room)
+    features, targets = surveyed["X"], surveyed["y"]
+    if groups is not None:
+        groups = _on_client(surveyed["groups"])
 
     with prepare_on_client(
         sampler, features, _on_client(targets), groups, graph, cluster
@@ -78,6 +77,22 @@ def resample(sampler: Method, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
         output = _extended(plan, classes, targets, part_rows)
     sampler.last_plan = plan
     return output
+
+
+def _surveyed(
+    graph: Graph, cluster: Cluster, given: dict[str, Any], room: int
+) -> dict[str, Collection]:
+    """The collections, by name, after one pass over them all. X is kept if it fits in ``room``."""
+    wanted = [
+        Wanted(given[name], parts, room if name == "X" else host_memory() // _LABEL_COPIES)
+        for name, parts in zip(given, partitions(graph, cluster, given), strict=True)
+    ]
+    surveyed = {
+        name: Collection(graph, empty(given[name]), name, parts, room)
+        for name, parts in zip(given, survey(graph, *wanted), strict=True)
+    }
+    check_second_read(graph, surveyed)
+    return surveyed
 
 
 def _moved_rows(target: Target, requested: Counts, adds_rows: bool) -> int:

@@ -177,3 +177,17 @@ def test_partitions_that_reorder_give_right_labels_or_an_error(split, is_kept, m
     except ValueError as error:
         assert ".persist() on the table" in str(error) or "take X and y from" in str(error)
     assert_labels_kept(*split(table.persist()))
+
+
+@pytest.mark.parametrize("source", ["column", "memory", "shuffled"])
+def test_groups_stay_beside_their_rows(source):
+    X, y = data()
+    whole = pd.DataFrame(X).add_prefix("x").assign(label=y, site=np.arange(len(y)) % 7)
+    table = dd.from_pandas(whole.assign(own=whole["site"] / 1024), 5)
+    table = table.shuffle("x1", shuffle_method="disk") if source == "shuffled" else table
+    groups = whole["site"].to_numpy() if source == "memory" else table["site"].astype(str)
+    sampler, features = SMOTE(random_state=0), table.drop(columns=["label", "site"])
+    made = sampler.fit_resample(features, table["label"], groups=groups)[0].compute()
+    assert (made["own"] * 1024 % 1 == 0).all() and not made.duplicated().any()
+    if source != "shuffled":
+        assert made.equals(sampler.fit_resample(features.compute(), y, whole["site"])[0])
