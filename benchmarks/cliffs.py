@@ -1,4 +1,4 @@
-"""SMOTE on inputs that defeat a low-precision search: far values, and ties."""
+"""Inputs that defeat a low-precision search: far values, ties, and heavy categories."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks import data, peers
-from benchmarks.harness import Case, Contenders, Options
+from benchmarks.harness import BASELINE, OURS, Case, Contenders, Options
 
 
 def _months(rng: np.random.Generator, n: int) -> Any:
@@ -55,11 +55,32 @@ _INPUTS = {
 }
 
 
+def _heavy_category(rng: np.random.Generator, n: int) -> Any:
+    numbers = rng.normal(size=(n, 2))
+    numbers[rng.random(n) < 0.1, 0] = 2**31 - 1
+    return numbers, rng.integers(0, 2000, (n, 1))
+
+
+def _many_levels(rng: np.random.Generator, n: int) -> Any:
+    return rng.integers(0, 2, (n, 1)), rng.integers(0, [100, 150, 300, 4000], (n, 4))
+
+
+#: Each gives numbers and category codes. The peer gets the one-hot table.
+_MIXED_INPUTS = {
+    "with a sentinel and a category of 2,000 levels": (8_000, _heavy_category),
+    "with four categories of 100 to 4,000 levels": (20_000, _many_levels),
+}
+
+
 def cases(options: Options) -> Iterator[Case]:
     for share in (1, 10):
         for name, (rows, make) in _INPUTS.items():
             setup = partial(_setup, make, options.rows(rows // share))
             yield Case(f"{data.short(rows // share)} {name}", setup, target="faster than the peer")
+        for name, (rows, make) in _MIXED_INPUTS.items():
+            setup = partial(_mixed, make, options.rows(rows // share))
+            title = f"ENN, {data.short(rows // share)} {name}"
+            yield Case(title, setup, target="faster than the peer")
         rows = 40_000 // share
         name = f"SMOTEN, {data.short(rows)} x 6 in {rows // 20:,} classes"
         yield Case(name, partial(_classes, options.rows(rows, 400)), target="under 300 MiB")
@@ -68,6 +89,17 @@ def cases(options: Options) -> Iterator[Case]:
 def _setup(make: Any, n: int) -> Contenders:
     X, y = make(np.random.default_rng(0), n), (np.arange(n) % 3 == 0).astype(np.int64)
     return peers.lineup("SMOTE", X, y, plugins=())
+
+
+def _mixed(make: Any, n: int) -> Contenders:
+    import pandas as pd
+
+    numbers, codes = make(np.random.default_rng(0), n)
+    categories = pd.DataFrame(codes).add_prefix("c").astype("category")
+    X = pd.DataFrame(numbers).add_prefix("x").join(categories)
+    y, method = (np.arange(n) % 3 == 0).astype(np.int64), "EditedNearestNeighbours"
+    one_hot = np.ascontiguousarray(pd.get_dummies(X), float)
+    return {OURS: peers.ours(method, X, y), BASELINE: peers.theirs(method, one_hot, y)}
 
 
 def _classes(n: int) -> Contenders:

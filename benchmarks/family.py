@@ -39,6 +39,9 @@ def cases(options: Options) -> Iterator[Case]:
         )
     for method, target in _ON_ADULT.items():
         yield Case(f"{method}, Adult", partial(_adult, options, method), "Adult", target)
+    for kind in ("clustered", "noise"):
+        name = f"ADASYN, 25k x 27, 3k minority, {kind}"
+        yield Case(name, partial(_few_seed_rows, options, kind), target="3x")
     yield Case(
         "SMOTENC, 1M rows, 50k minority, a column of 10k levels",
         partial(_many_levels, options),
@@ -64,6 +67,11 @@ def _generated(method: str, counts: list[int], frames: bool) -> Contenders:
     if frames:
         return peers.frame_lineup(method, X, y, **params)
     return peers.lineup(method, X, y, ["+ intelex"], **params)
+
+
+def _few_seed_rows(options: Options, kind: str) -> Contenders:
+    X, y = data.generate(kind, data.two_classes(options, 25_000, 3_000), 27, np.float64)
+    return peers.lineup("ADASYN", X, y, ["+ intelex"])
 
 
 def _adult(options: Options, method: str) -> Contenders:

@@ -98,6 +98,8 @@ def _build(home: Callable[[str], Any], method: str, params: dict[str, Any]) -> A
 def our_sampler(method: str, **params: Any) -> Any:
     sampler = _build(functools.partial(getattr, gpusmote), method, params)
     sampler.device = params.get("device", "cpu")
+    if sampler.device == "cpu" and "engine" not in params:
+        sampler.engine = "native"  # "auto" would take up Numba part of the way through a suite.
     return sampler
 
 
@@ -117,6 +119,18 @@ def their_sampler(method: str, neighbors: Any = None, **params: Any) -> Any:
 
 def ours(method: str, X: Any, y: Any, **params: Any) -> Callable[[], Any]:
     return functools.partial(our_sampler(method, **params).fit_resample, X, y)
+
+
+def with_numba(method: str, X: Any, y: Any, **params: Any) -> Contenders:
+    """Our sampler as the default install runs it, and with the Numba tree loaded."""
+
+    def prepare() -> Callable[[], Any]:
+        import numba  # noqa: F401
+
+        ours("TomekLinks", np.eye(2), np.arange(2), engine="numba")()  # This loads or compiles.
+        return ours(method, X, y, engine="numba", **params)
+
+    return {OURS: ours(method, X, y, **params), f"{OURS} + Numba": prepared(prepare)}
 
 
 def theirs(method: str, X: Any, y: Any, plugin: Any = None, **params: Any) -> Callable[[], Any]:

@@ -64,7 +64,9 @@ def _under(options: Options, name: str, times: int, method: str, params: dict) -
 
 
 def _setup(options: Options, name: str, method: str, params: dict) -> Contenders:
-    return peers.lineup(method, *real_data.load(name, options), ["+ intelex"], **params)
+    X, y = real_data.load(name, options)
+    with_numba = peers.with_numba(method, X, y, **params) if name in real_data.NARROW else {}
+    return with_numba | peers.lineup(method, X, y, ["+ intelex"], **params)
 
 
 def _adult(options: Options, method: str) -> Contenders:

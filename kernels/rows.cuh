@@ -19,6 +19,8 @@ struct Rows {
     const i32* indicators;
     i64 width, columns, classes, n_shares, dims;
     double penalty;
+    // What an indicator coordinate is for a row of its level.
+    double height;
 
     // Adds the categories' part of the distance to `sum`, which is the values' part.
     __device__ double with_categories(double sum, i64 a, i64 b) const {
@@ -52,7 +54,7 @@ struct Rows {
         const u32 extra = j - width, n = n_shares;
         if (shares) return shares[codes[row * columns + extra / n] * n_shares + extra % n];
         const i32* const own = indicators + 3 * extra;
-        return codes[row * columns + own[0]] % own[2] == own[1] ? sqrt(penalty / 2) : 0.0;
+        return codes[row * columns + own[0]] % own[2] == own[1] ? height : 0.0;
     }
 };
 

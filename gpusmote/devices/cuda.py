@@ -248,12 +248,15 @@ def rows_struct(
     shares: Array | None = None,
     indicators: Array | None = None,
     dims: int = 0,
+    height: float = 0.0,
 ) -> np.ndarray:
     """Contiguous features as kernels take them. Their exact distance needs nothing else."""
     values, codes, profiles, penalty = features
     arrays = values, codes, profiles, shares
     widths = [0 if array is None else array.shape[1] for array in arrays]
-    return kernels.pack(kernels.ROWS, *arrays, coordinates, indicators, *widths, dims, penalty)
+    return kernels.pack(
+        kernels.ROWS, *arrays, coordinates, indicators, *widths, dims, penalty, height
+    )
 
 
 def _typed(name: str, block: Block) -> str:

@@ -40,7 +40,7 @@ def _struct(**fields: str) -> np.dtype:
 ROWS = _struct(
     pointer="values codes profiles shares coordinates indicators",
     i64="width columns classes n_shares dims",
-    double="penalty",
+    double="penalty height",
 )
 BOUND = _struct(double="rho alpha gamma scale")
 ALLOWANCE = _struct(double="gamma flushed blur")

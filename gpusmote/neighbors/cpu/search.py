@@ -10,7 +10,7 @@ import numpy as np
 from gpusmote.devices import Array
 from gpusmote.neighbors.cpu.bound import VANISHED, Bound, bound_for
 from gpusmote.neighbors.cpu.pruning import GroupCentres, Groups, groups_if_they_pay
-from gpusmote.neighbors.engines import Engine, Points
+from gpusmote.neighbors.engines import Engine, Points, ranges
 from gpusmote.neighbors.search.certificate import (
     BEYOND_BOUND,
     EngineError,
@@ -24,6 +24,9 @@ from gpusmote.neighbors.search.space import Space
 _MOST_TREE_COLUMNS = 16  # With more, a tree loses even if the rows fill few dimensions.
 _FEWEST_TREE_QUERIES = 100  # Building a tree costs as much as the products of about this many.
 _PROBES, _PROBE_NEIGHBORS, _PROBED_ROWS = 32, 12, 8192
+# These are rough nanoseconds: for a scanned pair, and for each of its numbers and categories; for a
+# byte of a point in a product; and for an entry of a list.
+_PAIR_COST, _NUMBER_COST, _CATEGORY_COST, _BYTE_COST, _ENTRY_COST = 1.5, 0.7, 0.15, 0.004, 150
 _SMALL_POOL = 24  # Measuring all pairs of this many rows costs what an engine spends on a pool.
 
 
@@ -67,6 +70,15 @@ class HostSearch(Search):
     def _group(self, engine: Engine, sample: np.ndarray) -> Groups | None:
         radius = np.sqrt(self._reach[sample])
         return groups_if_they_pay(GroupCentres, self.space, engine, self.query, sample, radius)
+
+    def _scan_wins(self, engine: Engine, length: int) -> bool:
+        """It can with categories, each of which is one column to a scan and many to an engine."""
+        values, codes, profiles, _ = self.space.features
+        if codes is None or profiles is not None or self.space.sparse:
+            return False
+        scan = _PAIR_COST + _NUMBER_COST * values.shape[1] + _CATEGORY_COST * codes.shape[1]
+        product = 0 if self._groups else _BYTE_COST * self.space.dims * engine.dtype.itemsize
+        return scan < product + _ENTRY_COST * length / self._largest
 
     def _after_small_pools(self) -> Which:
         """Many pools are scanned at once, since an engine takes Python's time for each."""
@@ -183,10 +195,15 @@ class HostSearch(Search):
             own = which[part]
             exact = scanner(self.query.rows[own])
             last = np.partition(exact, count - 1, axis=1)[:, count - 1, None]
-            nearer, tied = exact < last, exact == last
+            nearer, tied = np.flatnonzero(exact < last), np.flatnonzero(exact == last)
             # The lowest of the rows that tie with the last fill the places that are left.
-            tied &= tied.cumsum(axis=1) <= count - nearer.sum(axis=1, keepdims=True)
-            cells = np.flatnonzero(nearer | tied).reshape(-1, count)
+            edges = np.arange(len(own) + 1) * (stop - start)
+            firsts, n_left = (
+                tied.searchsorted(edges[:-1]),
+                count - np.diff(nearer.searchsorted(edges)),
+            )
+            cells = np.sort(np.append(nearer, tied[ranges(firsts, firsts + n_left)]))
+            cells = cells.reshape(-1, count)
             found = device.smallest(exact.take(cells), start + cells % (stop - start), k)
             self.distances[own], self.ids[own] = found
 

@@ -30,7 +30,12 @@ class GpuSpace(Space):
     def rows(self) -> np.ndarray:
         """The rows as kernels take them."""
         return rows_struct(
-            self.features, self._values, self._shares, self._indicator_table, self.dims
+            self.features,
+            self._values,
+            self._shares,
+            self._indicator_table,
+            self.dims,
+            self._height,
         )
 
     @functools.cached_property

@@ -170,7 +170,9 @@ class Search(ABC):
         return self._round_of(engine, length, points if keeps_points else None)
 
     def _round_of(self, engine: Engine, length: int, points: Points | None = None) -> Round:
-        """A round of this engine, by exact arithmetic where the rows allow it."""
+        """A round of this engine, unless a scan or exact arithmetic would be quicker."""
+        if self._scan_wins(engine, length):
+            return Round(Method.SCAN, engine, length)
         # Exact arithmetic cannot prune, so with groups longer lists are tried first.
         can_prune = self._groups is not None and 4 * length <= _LONGEST_LIST
         if not can_prune and self._is_exact(engine):
@@ -267,6 +269,10 @@ class Search(ABC):
         xp, jobs, index = self.device.xp, self._jobs(which, self._rows_of(which)), as_index(which)
         listed, ids = engine.shortlist(points, jobs, self.query.k, xp.full(len(which), np.inf))
         self.distances[index], self.ids[index] = xp.floor(listed), ids
+
+    def _scan_wins(self, engine: Engine, length: int) -> bool:
+        """Whether a scan costs less than this engine's lists, however many queries there are."""
+        return False
 
     @property
     def _cheap_scan(self) -> float:

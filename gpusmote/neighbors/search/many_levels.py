@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.devices import Array, Device
+from gpusmote.neighbors.gpu.search import search_for
 from gpusmote.neighbors.search.duplicates import without_copies
 from gpusmote.neighbors.search.query import Query, count_below
 from gpusmote.neighbors.search.space import Space
@@ -25,12 +26,15 @@ from gpusmote.neighbors.search.space import Space
 Search = Callable[[Space, Query], tuple[Array, Array]]
 
 _MANY_LEVELS = 192  # With no more, indicator coordinates only need lists a few times as long.
+# On the CPU even those lists cost more than a split, if the rows are spread evenly over the levels.
+_MANY_EVEN_LEVELS = 48
 _FEW_ROWS, _FEW_QUERIES = 3000, 100  # A search of no more rows or queries is quick as it is.
 _SMALL_LEVEL = 32  # The rows of a level of up to this many are all measured, with no search.
 # Inside a level, a column is split off only if under this share of pairs agree in it. Otherwise
 # many columns with one large level each would multiply the searches.
 _MOST_AGREEING = 0.05
 _SPARE, _GROWTH = 2, 4
+_ROWS_PER_ENTRY = 128  # An entry of a list costs as much as scanning this many rows.
 
 
 def by_levels(
@@ -57,13 +61,17 @@ def _columns_of_many_levels(space: Space, query: Query, most_agreeing: float) ->
     is_long = query.one_pool and size > _FEW_ROWS and len(query.rows) > _FEW_QUERIES
     if codes is None or profiles is not None or not is_long:
         return {}
-    for column in np.flatnonzero(np.array(space.levels) > _MANY_LEVELS).tolist():
+    fewest = _MANY_LEVELS if space.device.is_gpu else _MANY_EVEN_LEVELS
+    for column in np.flatnonzero(np.array(space.levels) > fewest).tolist():
         level = codes[:, column].astype(np.int64)
         counts = space.device.xp.bincount(level[:size])
-        if (counts > 0).sum() > _MANY_LEVELS and (counts * counts).sum() < most_agreeing * size**2:
+        n_levels = int((counts > 0).sum())
+        agreeing = most_agreeing if n_levels > _MANY_LEVELS else _MOST_AGREEING
+        if n_levels > fewest and (counts * counts).sum() < agreeing * size**2:
             found[column] = level
-    has_others = space.features.values.shape[1] or len(found) < codes.shape[1]
-    return found if has_others else {}
+    if not space.features.values.shape[1] and len(found) == codes.shape[1]:
+        del found[min(found, key=space.levels.__getitem__)]  # The rest needs a column.
+    return found
 
 
 def _as_if_differing(
@@ -72,22 +80,44 @@ def _as_if_differing(
     """The nearest rows, if every pair differed in ``n_columns`` further category columns.
 
     Adding their penalty can round two distances into a tie, which the earlier row then wins. So
-    lists grow until their last row is clearly further than the k-th.
+    lists grow until no row that is left out could tie with the k-th and come before it. A penalty
+    that swamps the numbers makes most rows tie, and the winners are then among the pool's first.
     """
     device, k, wider = space.device, query.k, space.with_distinct_categories(n_columns)
-    xp, n, floor = device.xp, len(query.rows), space.features.penalty * n_columns
+    xp, n, size = device.xp, len(query.rows), int(query.edges[1])
+    floor = space.features.penalty * n_columns
     distances, ids = xp.empty((n, k)), xp.empty((n, k), np.int64)
-    pending, length = xp.arange(n), k + _SPARE
-    while len(pending):
-        step, failed = max(1, max(4 * ids.size, device.tile) // length), []
+    pending, length, n_first = xp.arange(n), k + _SPARE, 0
+    while len(pending) and (not n_first or length * _ROWS_PER_ENTRY < size):
+        step, failed = max(1, max(4 * ids.size, device.tile) // (length + n_first)), []
         for some in (pending[i : i + step] for i in range(0, len(pending), step)):
             rows = query.rows[some]
             near, listed = search(space, query._replace(rows=rows, k=length))
+            first_rows = xp.broadcast_to(xp.arange(n_first), (len(rows), n_first))
+            listed = xp.concatenate([listed, first_rows], axis=1)
             distances[some], ids[some] = _ranked(wider, rows, listed, k, floor)
-            horizon = (near[:, -1] + floor) * (1 - 2.0**-48)
-            failed.append(some[(distances[some, -1] >= horizon) & (horizon < np.inf)])
+            kth, horizon = distances[some, -1], _horizon(space, near[:, -1], n_columns)
+            wins_ties = ids[some, -1] < n_first
+            is_sure = (kth < horizon) | ((kth == horizon) & wins_ties) | (horizon == np.inf)
+            failed.append(some[~is_sure])
         pending, length = xp.concatenate(failed), _GROWTH * length
+        n_first = 2 * length
+    if len(pending):
+        # The scan puts a query at no distance from itself, so one more row is ranked again.
+        left = query._replace(rows=query.rows[pending], k=k + 1)
+        listed = search_for(wider, left).scan_all()[1]
+        distances[pending], ids[pending] = _ranked(wider, left.rows, listed, k, floor)
     return distances, ids
+
+
+def _horizon(space: Space, near: Array, n_columns: int) -> Array:
+    """The least distance, with ``n_columns`` more mismatches, of a row at ``near`` or further."""
+    xp, (_, codes, _, penalty) = space.device.xp, space.features
+    horizon = near + penalty * n_columns
+    if codes is None:
+        return horizon
+    # A row that differs in a category here has its sum rounded in another way.
+    return xp.maximum(horizon * (1 - 2.0**-48), xp.minimum(horizon, penalty * (n_columns + 1)))
 
 
 def _sharing_a_level(space: Space, query: Query, level: Array, search: Search) -> Array:

@@ -21,6 +21,7 @@ from gpusmote.neighbors.search import gaps
 _MOST_INDICATORS = 48
 _CENTRE_ROWS = 31
 _MOST_SHARES = 16  # A profile has at most this many coordinates, and further classes share them.
+_SCANNED_COLUMNS = 32  # Up to this many numbers, a scan is quickest a column at a time.
 _LEAST_WIDTH = 2.0**-400  # A narrower gap would have no square.
 _LEAST_NARROWING = 16  # Closing gaps is worth a new round if it narrows the rows this many times.
 
@@ -52,6 +53,8 @@ class Space:
         #: What coordinates take in place of the values, and of the profiles.
         self._values, self._shares = features.values, _folded(features.profiles, device.xp)
         self._is_closed = False
+        #: What an indicator coordinate is for a row of its level.
+        self._height = (features.penalty / 2) ** 0.5
         if self._shares is not None:
             self.dims += len(levels) * self._shares.shape[1]
             self.is_tight = self._shares.shape[1] <= 2
@@ -64,7 +67,7 @@ class Space:
         if self._shares is not None:
             spread = max(spread, 0.5)
         elif len(self._indicators):
-            spread = max(spread, self.features.penalty**0.5)
+            spread = max(spread, 2**0.5 * self._height)
         #: The power of two that brings centred coordinates into every engine's range.
         self.scale = 2.0 ** (RANGE_BITS - 1 - math.frexp(spread)[1])
 
@@ -91,6 +94,7 @@ class Space:
             closed, narrower = gaps.closed(values, width, self.device.xp)
             if _LEAST_NARROWING * narrower < spread:
                 space._values, space._is_closed = closed, True
+                space._height = min(space._height, width / 2)  # The way between levels is a gap.
                 space._set_scale(max(narrower, width))
         return space if space._is_closed or self._is_closed else self
 
@@ -149,10 +153,27 @@ class Space:
 
     def scanner(self, start: int, stop: int) -> Callable[[np.ndarray], np.ndarray]:
         """A function from queries to their exact distances to each of a span of the rows."""
-        xp = self.device.xp
-        return lambda queries: self.distances(
-            queries, xp.tile(xp.arange(start, stop), (len(queries), 1))
-        )
+        values, codes, profiles, penalty = self.features
+        is_narrow = not self.sparse and profiles is None and values.shape[1] <= _SCANNED_COLUMNS
+        if self.device.is_gpu or not is_narrow:
+            xp = self.device.xp
+            span = xp.arange(start, stop)
+            return lambda queries: self.distances(queries, xp.tile(span, (len(queries), 1)))
+        columns = np.ascontiguousarray(values[start:stop].T, np.float64)
+        code_columns = None if codes is None else np.ascontiguousarray(codes[start:stop].T)
+
+        def scan(queries: np.ndarray) -> np.ndarray:
+            total = np.zeros((len(queries), stop - start))
+            term = np.empty_like(total)
+            for own, column in zip(values[queries].T.astype(np.float64), columns, strict=True):
+                total += np.square(np.subtract(own[:, None], column, out=term), out=term)
+            if codes is not None:
+                differ = codes[queries, :, None] != code_columns
+                counts = differ.view(np.uint8).sum(axis=1, dtype=np.min_scalar_type(codes.shape[1]))
+                total += np.multiply(counts, penalty, out=term)
+            return total
+
+        return scan
 
     def coordinates(self, rows: Array | slice, centre: Array | float = 0.0) -> Array:
         """Float64 coordinates of some rows, less ``centre``."""
@@ -162,13 +183,13 @@ class Space:
         return xp.subtract(values, centre, dtype=np.float64)
 
     def _embed(self, codes: Array) -> Array:
-        xp, penalty = self.device.xp, self.features.penalty
+        xp = self.device.xp
         if self._shares is not None:  # two profiles have equal sums, so L1² / 2 is at least L2²
             return self._shares[codes].reshape(len(codes), -1)
         starts = self._indicators.cumsum() - self._indicators
         column = codes % self.device.upload(self._indicators) + self.device.upload(starts)
         out = xp.zeros((len(codes), int(self._indicators.sum())))
-        out[xp.arange(len(codes))[:, None], column] = (penalty / 2) ** 0.5
+        out[xp.arange(len(codes))[:, None], column] = self._height
         return out
 
     def centre(self, rows: Array) -> Array:
