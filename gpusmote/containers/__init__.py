@@ -75,7 +75,7 @@ def read_once(data: Any) -> Any:
 def as_table(data: Any, host: Device, role: str) -> Table:
     """The table around ``data``, which errors call ``role``."""
     if type(data) is np.ndarray:
-        return _array_table(data, host)
+        return _array_table(data, host, role)
     if is_instance(data, "cupy", "ndarray"):
         return ArrayTable(data, open_gpu(data.device.id, host))
     if is_instance(data, "torch", "Tensor") or is_instance(data, "jax", "Array"):
@@ -94,14 +94,16 @@ def as_table(data: Any, host: Device, role: str) -> Table:
     if np.ma.isMaskedArray(data) and np.ma.is_masked(data):
         raise ValueError(f"{role} has masked values. Fill them in, or drop their rows.")
     if hasattr(data, "__array__"):
-        return _array_table(np.asarray(data), host)
+        return _array_table(np.asarray(data), host, role)
     raise TypeError(
         f"{role} must be an array, a tensor, a frame, a sparse matrix or a list; "
         f"got {type(data).__name__}."
     )
 
 
-def _array_table(array: np.ndarray, host: Device) -> Table:
+def _array_table(array: np.ndarray, host: Device, role: str) -> Table:
+    if array.dtype.names and array.ndim == 1:
+        raise TypeError(f"{role} is a structured array. Pass pandas.DataFrame({role}).")
     is_typed = array.dtype != object
     return ArrayTable(array, host) if is_typed else ObjectTable(ObjectFrame(array, host))
 

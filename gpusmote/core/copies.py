@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from gpusmote.containers import Table
+from gpusmote.devices import Cpu
 
 
 def longest_steps(table: Table, seeds: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
@@ -13,31 +16,38 @@ def longest_steps(table: Table, seeds: np.ndarray, neighbors: np.ndarray) -> np.
     That is 1 if their numbers are equal, 0 if some float differs, and else as far as whole numbers
     are rounded back. A gap on either side leaves the seed's cell as it is.
     """
-    steps = np.ones(neighbors.shape)
     if not table.schema.n_numbers:
-        return steps
+        return np.ones(neighbors.shape)
     device, is_whole = table.device, table.whole_numbers()
-    kinds = [np.flatnonzero(is_whole), np.flatnonzero(~is_whole)]
-
-    def widest_gaps(part: slice) -> np.ndarray:
-        """The largest difference among the whole numbers, and among the others."""
-        own, found = table.gather(seeds[part]), np.zeros((2, *neighbors[part].shape))
-        for rank, rows in enumerate(neighbors[part].T):
-            gaps = abs(table.gather(np.ascontiguousarray(rows)) - own)
-            cells = gaps.data if table.sparse else gaps
-            cells[cells != cells] = 0
-            for kind, columns in enumerate(kinds):
-                if len(columns):
-                    some = (
-                        gaps if len(columns) == len(is_whole) else gaps[:, device.upload(columns)]
-                    )
-                    widest = some.max(axis=1)
-                    widest = widest.toarray().ravel() if table.sparse else device.download(widest)
-                    found[kind, :, rank] = widest
-        return found
+    whole, floats = np.flatnonzero(is_whole), np.flatnonzero(~is_whole)
+    is_used = np.zeros(table.n_rows, bool)
+    is_used[seeds] = is_used[neighbors] = True
+    place = is_used.cumsum() - 1
+    own, other = place[seeds].repeat(neighbors.shape[1]), place[neighbors.ravel()]
+    steps = np.zeros(len(own))
 
     with device.work_space(), np.errstate(over="ignore"):
-        for part in device.slices(len(seeds), 1 if table.sparse else len(is_whole)):
-            whole, others = widest_gaps(part)
-            steps[part] = np.where(others > 0, 0, 0.5 / np.maximum(whole, 0.5))
-    return steps
+        values = table.gather(np.flatnonzero(is_used))
+        on_host = (lambda array: array) if table.sparse else device.download
+        # One column of floats tells most pairs apart, so the rest seldom leave their device.
+        first_floats = on_host(values[:, device.upload(floats[:1])])
+        pairs = np.flatnonzero(_widest(first_floats, own, other) == 0)
+        if len(pairs):
+            values = on_host(values)
+        for part in Cpu().slices(len(pairs), 1 if table.sparse else len(is_whole)):
+            some = pairs[part]
+            rounded, others = (_widest(values, own[some], other[some], c) for c in (whole, floats))
+            steps[some] = np.where(others > 0, 0, 0.5 / np.maximum(rounded, 0.5))
+    return steps.reshape(neighbors.shape)
+
+
+def _widest(
+    values: Any, first: np.ndarray, second: np.ndarray, columns: Any = slice(None)
+) -> np.ndarray:
+    """For pairs of rows of a host matrix, their largest difference in some columns, gaps aside."""
+    differences = abs(values[first] - values[second])[:, columns]
+    if isinstance(differences, np.ndarray):
+        return np.fmax.reduce(differences, axis=1, initial=0)
+    widest, cells = np.zeros(len(first)), differences.tocoo()
+    np.fmax.at(widest, cells.row, cells.data)
+    return widest

@@ -160,8 +160,14 @@ class NeighborIndex:
 
         ``queries`` and ``pool`` are ascending row numbers, and the answer is on the host.
         """
+        request = Request(queries, pool, k)
+        if not (len(queries) and request.k):
+            none = np.empty((len(queries), request.k), np.int64)
+            return (none.astype(np.float64), none) if return_distance else none
+        if return_distance and is_neighbors_object(k):
+            return self.ask_object(request, distances=True)
         with self:
-            (found,) = self.search([Request(queries, pool, k)], return_distance)
+            (found,) = self.search([request], return_distance)
             neighbors = self.on_host(found)
             if not return_distance:
                 return neighbors

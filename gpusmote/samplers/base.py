@@ -367,6 +367,13 @@ class OverSampler(Batching, Sampler):
         return problem.shuffled(code, int(problem.target.counts[code]))
 
 
+def row_numbers(rows: Any, rule: str) -> Any:
+    """What a rule returned, unless it is a mask, which would pass for rows 0 and 1."""
+    if rows.dtype.kind not in "iu":
+        raise TypeError(f"{rule} must return row numbers, as numpy.flatnonzero gives for a mask.")
+    return rows
+
+
 class UnderSampler(Sampler):
     """A method that only removes rows. Its rule is :meth:`rows_to_keep`."""
 
@@ -379,7 +386,7 @@ class UnderSampler(Sampler):
     def plan(self, problem: Problem) -> Selection:
         with problem.work_space():
             rows = self.rows_to_keep(problem)
-            return Selection(problem.device.fetch(rows))
+            return Selection(problem.device.fetch(row_numbers(rows, "rows_to_keep")))
 
     def resample(self, problem: Problem) -> tuple[Any, Any]:
         plan, table = self.plan(problem), problem.container

@@ -14,7 +14,7 @@ from gpusmote.core.warn import warn
 from gpusmote.devices import Array
 from gpusmote.errors import Message
 from gpusmote.neighbors.distance.columns import Metric
-from gpusmote.samplers.base import UnderSampler
+from gpusmote.samplers.base import UnderSampler, row_numbers
 
 
 class Cleaner(UnderSampler):
@@ -36,7 +36,8 @@ class Cleaner(UnderSampler):
         return super().choose_metric(table)._replace(any_order=True)
 
     def rows_to_keep(self, problem: Problem) -> Array:
-        removed = self.removable(problem, self.rejected_rows(problem), problem.requested)
+        rejected = row_numbers(self.rejected_rows(problem), "rejected_rows")
+        removed = self.removable(problem, rejected, problem.requested)
         kept = all_but(problem, removed)
         return by_class(problem, kept) if self._groups_by_class else kept
 

@@ -7,9 +7,12 @@ from typing import ClassVar
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.neighbors import NearestNeighbors
 
 from gpusmote import SMOTE, BorderlineSMOTE
 from gpusmote.core.plan import ClassPlan
+from gpusmote.samplers.base import UnderSampler
+from gpusmote.samplers.cleaning import Cleaner
 from gpusmote.samplers.params import one_of
 from tests.samplers.helpers import blend, blobs, children, same_bits
 
@@ -109,3 +112,33 @@ def test_a_rule_belongs_to_its_class():
     ]:
         with pytest.raises(ValueError, match=message):
             sampler.fit(*blobs())
+
+
+@pytest.mark.parametrize("base", [UnderSampler, Cleaner])
+def test_a_mask_is_not_taken_for_row_numbers(base):
+    def mask(self, problem):
+        return problem.target.codes > 0
+
+    rule = "rejected_rows" if base is Cleaner else "rows_to_keep"
+    sampler = type("Masking", (base,), {rule: mask, "sampling_strategy": "auto"})()
+    with pytest.raises(TypeError, match=f"{rule} must return row numbers"):
+        sampler.fit_resample(*blobs())
+
+
+def test_a_rule_may_ask_for_distances_with_an_object_or_among_too_few_rows():
+    X, y = blobs()
+    with SMOTE().prepare(X, y) as problem:
+        rows = problem.target.rows(1)
+        for pool, k, shape in ((rows, 99, (20, 19)), (rows[:1], 5, (1, 0))):
+            assert [a.shape for a in problem.kneighbors(pool, pool, k, True)] == [shape] * 2
+        expected = problem.kneighbors(rows, rows, 3, True)
+        found = problem.kneighbors(rows, rows, NearestNeighbors(n_neighbors=4), True)
+        np.testing.assert_allclose(found, expected)
+
+
+def test_a_structured_array_is_refused_with_advice_that_works():
+    X, y = blobs()
+    records = np.rec.fromarrays(X.T)
+    with pytest.raises(TypeError, match=r"Pass pandas.DataFrame\(X\)"):
+        SMOTE().fit_resample(records, y)
+    assert len(SMOTE().fit_resample(pytest.importorskip("pandas").DataFrame(records), y)[0]) == 210

@@ -73,6 +73,8 @@ def test_rows_follow_their_provenance(name):
 def test_the_container_comes_back_with_the_same_bits(name, container):
     X_in, y_in = CONTAINERS[container]()
     before, sampler = copy.deepcopy(X_in), SAMPLERS[name]()
+    if (name, container) == ("SMOTENC", "3d"):
+        sampler.set_params(categorical_features=[[False, False], [True, False]])
     if name == "Shrinkage" and container in ("csr_matrix", "csc_array", "pandas_sparse"):
         with pytest.raises(ValueError, match="would make sparse X dense"):
             sampler.fit_resample(X_in, y_in)
