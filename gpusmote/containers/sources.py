@@ -12,7 +12,7 @@ from gpusmote.devices import Array, Device
 from gpusmote.schema import Schema
 
 
-class Header(RowSource):
+class ColumnsOnly(RowSource):
     """The columns of ``table``, for ``n_rows`` rows that are elsewhere."""
 
     def __init__(self, table: RowSource, n_rows: int, device: Device) -> None:
@@ -40,7 +40,7 @@ def _not_at_hand() -> TypeError:
     return TypeError("This method reads rows of X that are not in memory. Load all of X first.")
 
 
-class Excerpt(Header):
+class Excerpt(ColumnsOnly):
     """Of ``n_rows`` rows, ``table`` holds the number columns of those with these ``numbers``."""
 
     def __init__(self, table: RowSource, numbers: np.ndarray, n_rows: int) -> None:
@@ -51,7 +51,7 @@ class Excerpt(Header):
         return self._table.gather(self._numbers.searchsorted(rows))
 
 
-class Stacked(Header):
+class Stacked(ColumnsOnly):
     """The number columns of the rows of one table, and then of those of another."""
 
     def __init__(self, first: RowSource, second: RowSource) -> None:

@@ -306,7 +306,7 @@ def prepare(
     )
 
 
-class Method(Protocol):
+class SamplerProtocol(Protocol):
     """What the ways in below ``samplers/`` ask of a sampler."""
 
     traits: ClassVar[Traits]

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers import Table, as_table
-from gpusmote.containers.sources import Header
+from gpusmote.containers.sources import ColumnsOnly
 from gpusmote.core import copies
 from gpusmote.core.plan import Plan
-from gpusmote.core.problem import Method, Problem, Settings
+from gpusmote.core.problem import Problem, SamplerProtocol, Settings
 from gpusmote.core.targets.base import Target
 from gpusmote.dask.categories import Categories
 from gpusmote.dask.classes import GrowingClasses, Piece
@@ -28,7 +28,7 @@ from gpusmote.neighbors.distance.metric import Distance
 
 @contextlib.contextmanager
 def prepare_on_client(
-    sampler: Method, X: Collection, y: Any, groups: Any, graph: Graph, cluster: Cluster
+    sampler: SamplerProtocol, X: Collection, y: Any, groups: Any, graph: Graph, cluster: Cluster
 ) -> Iterator[ClusterProblem]:
     """``prepare`` for an X in partitions and a y in memory."""
 
@@ -43,7 +43,7 @@ def prepare_on_client(
     problem.table.categories = None
 
 
-class _Columns(Header):
+class _Columns(ColumnsOnly):
     """The columns of X. It fetches the few cells that a check or a message reads."""
 
     def __init__(self, X: Collection) -> None:

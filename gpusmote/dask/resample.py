@@ -16,7 +16,7 @@ from gpusmote.containers import as_table
 from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
 from gpusmote.core.plan import Plan, Selection
-from gpusmote.core.problem import Counts, Method
+from gpusmote.core.problem import Counts, SamplerProtocol
 from gpusmote.core.targets.base import Labels, Target
 from gpusmote.dask.classes import GrowingClasses
 from gpusmote.dask.cluster import Cluster
@@ -38,7 +38,7 @@ _LABEL_COPIES = 3  # The client must have room for this many copies of y.
 _MOST_PARTS = 1_000_000
 
 
-def resample(sampler: Method, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
+def resample(sampler: SamplerProtocol, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
     """Make the plan now, and return the resampled X and y as lazy collections."""
     sampler.reset()
     check_index(X, y)

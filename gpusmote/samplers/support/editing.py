@@ -54,7 +54,7 @@ class RepeatedCleaner(Cleaner):
         counts, requested = target.counts, problem.requested
         n_queries = problem.count_of(requested) * (not is_neighbors_object(self.n_neighbors))
         around = problem.neighborhoods(n_queries, k + 1 + _SPARE)
-        lists, minority = _Lists(around, k), smallest_class(target)
+        lists, minority = _JudgeLists(around, k), smallest_class(target)
         self.n_iter_ = 0
         for neighbors in self.rounds():
             if self.n_iter_:
@@ -79,7 +79,7 @@ class RepeatedCleaner(Cleaner):
         return self.requested_counts(now)
 
 
-class _Lists:
+class _JudgeLists:
     """Each row's nearest others, for rounds of up to ``most`` neighbours."""
 
     def __init__(self, around: Neighborhoods, most: int) -> None:
