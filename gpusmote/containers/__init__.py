@@ -40,7 +40,10 @@ _ROWS = (list, tuple, np.ndarray)
 def is_instance(data: Any, module: str, *names: str) -> bool:
     """Whether ``data`` is of one of a module's classes, without importing that module."""
     loaded = sys.modules.get(module)
-    return loaded is not None and any(isinstance(data, getattr(loaded, n, ())) for n in names)
+    for name in names:  # noqa: SIM110 - every call comes here, and a generator is slower
+        if isinstance(data, getattr(loaded, name, ())):
+            return True
+    return False
 
 
 def is_lazy(data: Any) -> bool:

@@ -73,10 +73,10 @@ class Executor:
             return table.assemble([out], self._lineage(self._all_parents))
         by_column = table.by_column and len(rows) * self._width > _FEW_CELLS
         outs = generator.empty(len(rows), "F") if by_column else table.empty_blocks(len(rows))
-        is_offered = index and index.device.is_gpu and not table.device.is_gpu
+        on_gpu = index if index and index.device.is_gpu and not table.device.is_gpu else None
         if outs and len(rows) == plan.n_rows:
             self._copy_originals(outs)
-        elif outs and not (index and is_offered and self._make_on_gpu(index, outs)):
+        elif outs and not (on_gpu and self._make_on_gpu(on_gpu, outs)):
             make = self._make_by_column if by_column else self._make_in_place
             with table.device.work_space():
                 make(outs)
@@ -154,7 +154,7 @@ class Executor:
         """
         table, plan, device, mirror = self.table, self.plan, index.device, index.mirror
         with device.scope(), device.work_space():
-            if not (mirror and mirror.holds(plan.tables.seeds)):
+            if not (mirror and all(map(mirror.holds, (plan.tables.seeds, plan.tables.neighbors)))):
                 used = plan.parent_rows()
                 needed = 2 * len(used) * table.row_bytes() + 6 * plan.tables.neighbors.nbytes
                 if needed > device.free_bytes(needed):

@@ -133,7 +133,6 @@ def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -
 
     The table is put together where the rows are, and stays there as well, for the executor.
     """
-    device, shape = problem.index.data_device, tables.neighbors.shape
     # Requests that differ only in their rows share one search.
     alike: dict[Hashable, list[_Asked]] = {}
     for some in asked:
@@ -144,9 +143,11 @@ def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -
         rows = group[0].rows if len(group) == 1 else np.unique(joined([a.rows for a in group]))
         requests.append(group[0].request._replace(rows=rows))
 
+    answers = problem.index.search(requests)  # This may move the rows to a GPU.
+    device, shape = problem.index.data_device, tables.neighbors.shape
     table: Array = None
     stored = None
-    for found in problem.index.search(requests):
+    for found in answers:
         members = [some for i in found.requests for some in sharers[i]]
         neighbors = found.neighbors
         if len(members) > len(found.requests):

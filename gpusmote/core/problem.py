@@ -6,8 +6,8 @@ import functools
 import numbers
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from gpusmote.neighbors.index import NeighborIndex, Usage
 from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import Request, neighbor_count
 
+T = TypeVar("T")
 #: By ascending class code, the rows to add or to keep. For cleaning, only the keys matter.
 Counts = dict[int, int]
 
@@ -214,6 +215,24 @@ class Problem:
     def expect_next_step(self, device: str) -> None:
         """Say that this call will go on to search all output rows, on the device so named."""
         self.index.has_next_step = device != "cpu"
+
+    def solved_by(self, method: Callable[[Problem], T]) -> T:
+        """``method(self)``. If a GPU that "auto" chose runs out of memory, the CPU starts again.
+
+        That happens where processes share a card, since each sees the same memory as free.
+        """
+        given, state = self.random_state, None
+        if isinstance(given, np.random.RandomState):
+            state = given.get_state(legacy=False)
+        try:
+            return method(self)
+        except MemoryError:
+            if not self.index.leave_gpu():
+                raise
+        if state is None:
+            return method(self)
+        given.set_state(state)
+        return method(replace(self))  # The copy has forgotten its key, and draws it again.
 
     def usage(self) -> Usage:
         """What has run the searches so far."""

@@ -45,8 +45,8 @@ class Arena:
         self.is_large = False
         #: How much the work ahead is expected to need, which sizes the next slab.
         self.expected_bytes = 0
-        #: By their ``id``, host arrays that have been uploaded, with their copies.
-        self.uploads: dict[int, tuple[np.ndarray, Any]] = {}
+        #: By the ``id`` of a host array that is alive, a weak reference to it and its copy.
+        self.uploads: dict[int, tuple[weakref.ref[np.ndarray], Any]] = {}
 
     def allocate(self, size: int) -> Any:
         """A pointer to the first free piece that is large enough."""

@@ -162,8 +162,8 @@ def _start_seconds() -> float:
 
 
 @functools.cache
-def _forgone() -> list[float]:
-    """Holds the seconds that this process would have saved so far, had CUDA been started."""
+def _forgone(pid: int) -> list[float]:
+    """Holds the seconds that a process would have saved since it last tried to start CUDA."""
     return [0.0]
 
 
@@ -175,9 +175,11 @@ def device_for(work: Workload, host: Device) -> Device:
     saved = work.cpu_seconds(host.threads) - work.gpu_seconds()
     if saved <= 0 or not gpu_present():
         return host
-    _forgone()[0] += saved
-    if _forgone()[0] < _start_seconds():
+    forgone = _forgone(os.getpid())  # A forked worker does not inherit its parent's.
+    forgone[0] += saved
+    if forgone[0] < _start_seconds():
         return host
+    forgone[0] = 0.0  # A start that fails takes time too, so the next must be earned again.
     if problem := gpu_problem():
         _warn_once(problem)
         return host

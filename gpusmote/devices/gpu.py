@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -171,13 +172,14 @@ class Gpu(Device):
         if not isinstance(array, np.ndarray):
             return array
         arena = self._open_arena(create=True)
-        uploads = arena.uploads if arena else {}
-        if there is None and id(array) in uploads:
-            return uploads[id(array)][1]
+        uploads, key = arena.uploads if arena else {}, id(array)
+        if there is None and key in uploads:
+            return uploads[key][1]
         if there is None:
             is_long = array.size >= self.fewest_narrowed and array.itemsize > 1
             there = self.upload_narrowed(array) if is_long else self.send(array)
-        uploads[id(array)] = array, there
+        # The copy goes with its host array, or a search in many tiles would fill the GPU.
+        uploads[key] = weakref.ref(array, functools.partial(uploads.pop, key)), there
         return there
 
     def fetch(self, rows: Array) -> np.ndarray:

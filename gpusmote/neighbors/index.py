@@ -17,6 +17,7 @@ from gpusmote.devices.workload import Workload
 from gpusmote.neighbors import Dispatcher, Query, Space
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.distance.mirror import Mirror
+from gpusmote.neighbors.engines import faiss_problem
 from gpusmote.neighbors.request import (
     Request,
     ascends,
@@ -73,12 +74,9 @@ class NeighborIndex:
             raise ValueError("engine='numba' runs only on the CPU. Pass device='cpu'.")
         named = table.device if table.sparse else named_device(device, table.device)
         #: Where the searches run.
-        self.device, self._is_chosen = named or table.device, named is not None
-        #: The distance that searches use: the table's own, or the same on a mirror of its rows.
-        self.searched = distance
-        self.mirror: Mirror | None = None
-        #: Where the rows that are searched lie, and where answers are left.
-        self.data_device = distance.device
+        self.device = named or table.device
+        self._is_chosen = self._is_named = named is not None
+        self._read_from(None)
         #: Whether a later step of the call will search this table's rows and those made from them.
         self.has_next_step = False
         self._depth, self._scopes = 0, contextlib.ExitStack()
@@ -110,7 +108,27 @@ class NeighborIndex:
                 queries, pairs = queries + n_read + new_rows, pairs + (n_read + new_rows) ** 2
             work = Workload(queries, pairs, table.schema.width, table.row_bytes(), n_read, new_rows)
             self.device, self._is_chosen = device_for(work, table.device), True
+            if self._engine in ("faiss", "ivf"):
+                with self.device.scope():
+                    if faiss_problem(self.device):  # It may be a build for the CPU alone.
+                        self.device = table.device
         return self.device
+
+    def leave_gpu(self) -> bool:
+        """Go back to the host for good, if "auto" chose a GPU. Returns whether it had."""
+        if self._is_named or not self.device.is_gpu:
+            return False
+        self.device, self.dispatcher = self.distance.device, Dispatcher(self._engine)
+        self._read_from(None)
+        return True
+
+    def _read_from(self, mirror: Mirror | None) -> None:
+        #: The copy of host rows on a GPU, if there is one.
+        self.mirror = mirror
+        #: The distance that searches use: the table's own, or the same on that mirror.
+        self.searched = self.distance.on(mirror) if mirror else self.distance
+        #: Where the rows that are searched lie, and where answers are left.
+        self.data_device = self.searched.device
 
     def get_ready(
         self, queries: int, pairs: int, k: int, rows: list[np.ndarray] | None, new_rows: int = 0
@@ -139,7 +157,7 @@ class NeighborIndex:
     ) -> None:
         """Mirror some rows, if they fit beside the search of ``n_searched``. Else tiles will go."""
         self._scopes.close()
-        self.mirror, self.searched, self.data_device = None, self.distance, table.device
+        self._read_from(None)
         copied = (table.n_rows if rows is None else len(rows)) * table.row_bytes()
         needed = 2 * copied + n_searched * (
             8 * table.schema.width + 2 * bytes_per_row(table.schema.width, k)
@@ -149,8 +167,7 @@ class NeighborIndex:
                 device.expect(
                     2 * copied + n_searched * usual_bytes_per_row(3 * table.schema.width, k)
                 )
-                self.mirror, self.data_device = Mirror(table, device, rows), device
-                self.searched = self.distance.on(self.mirror)
+                self._read_from(Mirror(table, device, rows))
         self._enter_device()
 
     def kneighbors(
@@ -267,18 +284,13 @@ class NeighborIndex:
     def _search(self, requests: list[Request], distances: bool) -> tuple[Array, ...]:
         """The neighbours and, if asked, their distances; nothing if these cannot share a space."""
         device, layout = self.data_device, lay_out(requests)
-        query, mismatch, space = layout.query, requests[0].mismatch, None
-        rows = layout.rows
+        rows, query, mismatch = layout.rows, layout.query, requests[0].mismatch
         if device.is_gpu:
             is_every_row = len(rows) == self.distance.table.n_rows and ascends(rows)
             rows = device.xp.arange(len(rows)) if is_every_row else device.keep(rows)
-            if not distances and layout.order is None and not is_every_row:
-                space = self._space_to_scan(rows, query, mismatch)
-        if space is not None and isinstance(device, Cuda):
-            ids, values = self.dispatcher.scan(space, query)[1], space.features.values
-            neighbors = device.others(ids, query.rows, rows, values)
-            if (on_host := device.download(neighbors)).min() >= 0:
-                return neighbors, None, on_host
+            is_simple = not distances and layout.order is None and not is_every_row
+            if is_simple and (scanned := self._quick_scan(rows, query, mismatch)):
+                return scanned
 
         space = self.searched.space(rows, layout.request_edges, mismatch)
         if space is None:
@@ -294,11 +306,20 @@ class NeighborIndex:
             return tuple(found)
         return tuple(device.take(array, device.keep(layout.order)) for array in found)
 
-    def _space_to_scan(self, rows: Array, query: Query, mismatch: float | None) -> Space | None:
-        """For a small search on a GPU, a space whose values are checked along with the answer."""
+    def _quick_scan(self, rows: Array, query: Query, mismatch: float | None) -> tuple[Array, ...]:
+        """The same for a small search on a GPU, whose values are checked along with the answer.
+
+        That saves a wait. The result is empty if the search is large, or a value is extreme.
+        """
         if not self.dispatcher.scans(self.device, self.distance.table.schema.width, query):
-            return None
-        return self.searched.unchecked_space(rows, mismatch)
+            return ()
+        if (space := self.searched.unchecked_space(rows, mismatch)) is None:
+            return ()
+        device, ids = space.device, self.dispatcher.scan(space, query)[1]
+        assert isinstance(device, Cuda)
+        neighbors = device.others(ids, query.rows, rows, space.features.values)
+        on_host = device.download(neighbors)
+        return (neighbors, None, on_host) if on_host.min() >= 0 else ()
 
     def host_values(self, rows: np.ndarray) -> Any:
         """Some rows as the metric sees them, in float64 on the host, for an outside estimator."""

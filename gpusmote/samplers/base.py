@@ -121,7 +121,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
 
             return fit_resample(self, X, y, groups)
         with self.prepare(X, y, groups=groups) as problem:
-            return self.resample(problem)
+            return problem.solved_by(self.resample)
 
     def set_fit_resample_request(self, *, groups: bool | str | None) -> Self:
         """Under metadata routing, say whether a pipeline passes ``groups``, or under what name."""

@@ -69,12 +69,12 @@ class _Combined(Sampler):
         with call.current:
             with _advice_for("smote", smote), smote.prepare(X, y, groups=groups) as problem:
                 problem.expect_next_step(cleaner.device)
-                X, y = smote.resample(problem)
+                X, y = problem.solved_by(smote.resample)
             with (
                 _advice_for(name, cleaner),
                 cleaner.prepare(X, y, schema=schema, metric=metric) as problem,
             ):
-                X, y = cleaner.resample(problem)
+                X, y = problem.solved_by(cleaner.resample)
         self._record_first_step(smote)
         setattr(self, name + "_", cleaner)
         self.device_, self.engine_ = cleaner.device_, cleaner.engine_

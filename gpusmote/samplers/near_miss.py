@@ -14,6 +14,7 @@ from gpusmote.core.warn import warn
 from gpusmote.devices import Array
 from gpusmote.errors import Either, Message
 from gpusmote.neighbors.neighborhoods import Neighborhoods
+from gpusmote.neighbors.request import is_neighbors_object
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.cleaning import smallest_class
 from gpusmote.samplers.params import Rule, is_int
@@ -22,17 +23,17 @@ from gpusmote.samplers.params import Rule, is_int
 _MOST_DISTANCES = 1 << 22
 
 
-def _count(neighbors: Any) -> Any:
-    """Rows look in another class here, so an object's number does not include the row itself."""
-    return (
-        getattr(neighbors, "n_neighbors", None) if hasattr(neighbors, "kneighbors") else neighbors
-    )
+def _count(neighbors: Any) -> int:
+    """How many neighbours a parameter asks for; 0 if it names no number.
+
+    Rows look in another class here, so an object's number does not include the row itself.
+    """
+    if is_neighbors_object(neighbors):
+        neighbors = getattr(neighbors, "n_neighbors", None)
+    return int(neighbors) if is_int(neighbors) else 0
 
 
-_NEIGHBORS: Rule = (
-    lambda value: is_int(_count(value)) and _count(value) > 0,
-    "a positive int or a neighbours object",
-)
+_NEIGHBORS: Rule = (lambda value: _count(value) > 0, "a positive int or a neighbours object")
 
 
 class NearMiss(UnderSampler):
@@ -166,7 +167,7 @@ class NearMiss(UnderSampler):
         """Those of the rows that are among some minority row's nearest."""
         given = self.n_neighbors_ver3
         k = min(_count(given), len(rows))
-        if hasattr(given, "kneighbors"):
+        if is_neighbors_object(given):
             found = rows.take(_ask(problem, given, minority, rows, k, k)[1])
         else:
             check_neighbor_lists(len(minority), k)
@@ -179,7 +180,7 @@ class NearMiss(UnderSampler):
         """From each row to the minority rows that score it, ascending."""
         xp, k = around.xp, min(_count(self.n_neighbors), len(minority))
         check_neighbor_lists(len(rows), k)
-        if hasattr(self.n_neighbors, "kneighbors"):
+        if is_neighbors_object(self.n_neighbors):
             asked = len(minority) if self.version == 2 else k
             return _ask(problem, self.n_neighbors, rows, minority, asked, k)[0]
         if self.version == 2:
@@ -194,7 +195,7 @@ class NearMiss(UnderSampler):
 def _described(neighbors: Any) -> Any:
     from sklearn.neighbors import NearestNeighbors
 
-    if hasattr(neighbors, "kneighbors"):
+    if is_neighbors_object(neighbors):
         return clone(neighbors, safe=False)
     return NearestNeighbors(n_neighbors=neighbors)
 

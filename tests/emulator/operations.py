@@ -102,6 +102,8 @@ def _apply_rules(name, given):
         given["kind"] = "stable"
     if name in ("sort", "partition") and first == "self" and not given[first].flags.c_contiguous:
         raise NotImplementedError("Sorting non-contiguous array is not supported.")
+    if name in ("partition", "argpartition") and isinstance(given["kth"], np.generic):
+        raise TypeError("kth must be a Python int, or a sequence")
     if name == "lexsort" and given["keys"].ndim != 2:
         raise NotImplementedError("lexsort needs one 2-d array of keys")
     if name == "searchsorted" and not isinstance(given["v"], np.ndarray | int | float):

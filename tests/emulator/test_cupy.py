@@ -70,6 +70,7 @@ def test_results_are_numpys_but_on_the_device(cupy, expression):
         ("x.__setitem__(0, np.ones(3))", TypeError),
         ("x.max(initial=0)", TypeError),
         ("xp.add(x, x, where=x > 0)", TypeError),
+        ("xp.partition(x, np.int64(1))", TypeError),
         ("xp.add.at(i.astype('i1'), i, 1)", TypeError),
         ("xp.argsort(i, kind='mergesort')", ValueError),
         ("xp.asarray(['a'])", ValueError),

@@ -1,6 +1,7 @@
 """A call's work space."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -63,3 +64,13 @@ def test_work_on_another_stream_takes_nothing_from_the_arena(cupy, emulated):
             cupy.empty(100, np.uint8)
         cupy.empty(200, np.uint8)
     assert emulated.allocations == [100]
+
+
+def test_an_upload_is_kept_just_as_long_as_its_host_array(cupy):
+    device = open_gpu(0, Cpu())
+    with call.current, device.scope(), device.work_space():
+        rows = np.arange(100)
+        there = weakref.ref(device.keep(rows))
+        assert device.keep(rows) is there()
+        del rows
+        assert there() is None

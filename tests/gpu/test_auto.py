@@ -1,15 +1,18 @@
 """Which device `device="auto"` takes for host data."""
 
+import os
 import sys
 import warnings
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from gpusmote import SMOTE, SMOTEENN
+from gpusmote import SMOTE, SMOTEENN, OneSidedSelection
 from gpusmote.devices import Cpu, discovery
+from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.workload import Workload
-from tests.reference import imbalanced
+from tests.reference import imbalanced, same_bits
 
 pytestmark = pytest.mark.usefixtures("auto")
 
@@ -75,3 +78,48 @@ def test_a_gpu_that_cannot_be_used_is_warned_of_once(emulated, monkeypatch):
         warnings.simplefilter("always")
         assert [discovery.device_for(work, Cpu()).name for _ in range(2)] == ["cpu", "cpu"]
     assert ["CuPy cannot be imported" in str(w.message) for w in caught] == [True]
+
+
+def test_a_start_that_failed_is_not_tried_again_for_every_job(emulated, monkeypatch):
+    tries = []
+    monkeypatch.setattr(discovery, "_probe", lambda ordinal: tries.append(ordinal) or "it fails")
+    with pytest.warns(RuntimeWarning, match="it fails"):
+        for _ in range(100):
+            discovery.device_for(smote_on(200_000, 32, 10_000), Cpu(4))
+    assert 1 <= len(tries) < 20
+
+
+def test_a_forked_worker_is_warned_only_once_it_has_lost_time_itself(emulated, monkeypatch):
+    short, long = smote_on(200_000, 32, 10_000), smote_on(10_000_000, 32, 500_000)
+    while not discovery.device_for(short, Cpu(4)).is_gpu:
+        pass
+    monkeypatch.setattr(os, "getpid", lambda: -1)
+    with warnings.catch_warnings(action="error"):
+        assert not discovery.device_for(short, Cpu(4)).is_gpu
+    with pytest.warns(RuntimeWarning, match="fork"):
+        assert not discovery.device_for(long, Cpu(4)).is_gpu
+
+
+@pytest.mark.parametrize("engine", ["faiss", "ivf"])
+def test_a_faiss_built_for_the_cpu_keeps_its_searches_there(cupy, emulated, faiss, engine):
+    cupy.zeros(1)
+    emulated.faiss_gpu = False
+    assert device_of(SMOTE(n_jobs=1, engine=engine), (6000, 1500)) == "cpu"
+
+
+@pytest.mark.parametrize("generator", [int, np.random.RandomState, np.random.default_rng])
+@pytest.mark.parametrize(
+    ("kind", "step"), [(SMOTE, "interpolate"), (SMOTEENN, "count"), (OneSidedSelection, "count")]
+)
+def test_the_cpu_takes_over_from_a_gpu_that_fills_up(emulated, monkeypatch, kind, step, generator):
+    def refuse(*args):
+        raise MemoryError("full")
+
+    monkeypatch.setattr("gpusmote.neighbors.index.device_for", lambda *_: Cuda())
+    monkeypatch.setattr(Cuda, step, refuse)
+    sampler, on_cpu = kind(random_state=generator(0)), kind(random_state=generator(0), device="cpu")
+    for _ in range(2):  # The second call shows that a generator was left in the same state.
+        made = sampler.fit_resample(*imbalanced())[0]
+        assert sampler.device_ == "cpu" and same_bits(made, on_cpu.fit_resample(*imbalanced())[0])
+    with pytest.raises(MemoryError, match="full"):
+        kind(device="cuda").fit_resample(*imbalanced())

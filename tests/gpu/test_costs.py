@@ -13,7 +13,7 @@ from gpusmote.devices.discovery import open_gpu
 from gpusmote.neighbors import dense_space
 from gpusmote.neighbors.engines import Jobs
 from gpusmote.neighbors.engines.fused import TensorCores
-from gpusmote.neighbors.search.dispatch import bytes_per_row
+from gpusmote.neighbors.search.dispatch import Dispatcher, bytes_per_row
 from tests.reference import awkward, imbalanced, nearest, same_bits
 
 # These are a memset, a copy of contiguous bytes, and calls into compiled libraries.
@@ -89,13 +89,19 @@ def test_only_a_long_block_is_split(cupy, emulated):
 
 @pytest.mark.parametrize("engine", ["native", "tensor"])
 @pytest.mark.parametrize("name", ["clusters", "far clusters", "duplicates"])
-def test_a_search_that_passes_the_memory_check_fits(cupy, emulated, large, pruned, engine, name):
+def test_a_search_that_passes_the_memory_check_fits(
+    cupy, emulated, monkeypatch, large, pruned, engine, name
+):
+    def refuse(*args):
+        raise MemoryError("tiles")
+
+    monkeypatch.setattr(Dispatcher, "_in_tiles", refuse)
     n, sampler = 2500, SMOTE(sampling_strategy={1: 5000}, engine=engine)
     gc.collect()
     X = cupy.asarray(np.vstack([awkward(name, n, 16), np.zeros((1, 16))]))
     y = np.arange(n + 1) < n
     emulated.memory_size = X.nbytes + n * (bytes_per_row(16, 6) * 4 // 3)
-    with pytest.raises(MemoryError, match="work space for a search"):
+    with pytest.raises(MemoryError, match="tiles"):
         sampler.fit_resample(X, y)
     gc.collect()  # The error's traceback holds work space.
     emulated.memory_size += 8 * n * (16 + 2)  # The rows that were gathered for it come on top.

@@ -1,13 +1,16 @@
 """What each sampler moves to and from a GPU, and how often it asks for memory."""
 
+import functools
 import gc
 import sys
 
 import numpy as np
 import pytest
+from sklearn.neighbors import NearestNeighbors
 
 import gpusmote
 from gpusmote import SMOTE, SMOTEENN, SMOTENC
+from gpusmote.core.plan import ClassPlan
 from tests import real_data
 from tests.reference import imbalanced, same_bits
 
@@ -175,6 +178,29 @@ def test_a_frame_of_many_types(cupy, large, name):
     pd.testing.assert_frame_equal(
         made, build(name, params, "cpu").fit_resample(X, y)[0], check_exact=True
     )
+
+
+def test_neighbours_that_an_object_finds_need_not_have_been_sent(cupy):
+    class Wider(SMOTE):
+        def class_plans(self, problem, wanted):
+            rare, every = problem.target.rows(1), np.arange(problem.table.n_rows)
+            problem.kneighbors(rare, rare, 1)
+            yield ClassPlan(1, wanted[1], rare, every, NearestNeighbors(n_neighbors=4))
+
+    on_gpu, on_cpu = (Wider(device=device, random_state=0) for device in ("cuda", "cpu"))
+    assert same_bits(on_gpu.fit_resample(*imbalanced())[0], on_cpu.fit_resample(*imbalanced())[0])
+
+
+@pytest.mark.parametrize("integer", [np.uint8, np.int32, np.int64])
+@pytest.mark.parametrize("name", ["NearMiss", "OneSidedSelection"])
+def test_a_numpy_integer_may_count_neighbours(cupy, name, integer):
+    # Rows on a small grid of fractions tie, which sends NearMiss-2 to its scan.
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 2, (300, 2)) * 0.1, rng.random(300) < 0.3
+    params = {"version": 2} if name == "NearMiss" else {"random_state": 0}
+    make = functools.partial(getattr(gpusmote, name), **params)
+    made = make(n_neighbors=integer(3), device="cuda").fit_resample(X, y)[0]
+    assert same_bits(made, make(n_neighbors=3).fit_resample(X, y)[0])
 
 
 def test_a_search_that_needs_more_rows_than_were_sent_gets_them(cupy):

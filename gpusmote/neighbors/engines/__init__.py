@@ -38,6 +38,7 @@ __all__ = [
     "Size",
     "Tree",
     "cut",
+    "faiss_problem",
     "ladder",
     "own_ladder",
     "ranges",

@@ -7,9 +7,9 @@ import functools
 
 import numpy as np
 
-from gpusmote.devices import Array, Device
+from gpusmote.devices import Array, Cpu, Device
 from gpusmote.devices.cuda import Cuda
-from gpusmote.errors import Either, check_memory
+from gpusmote.errors import check_memory
 from gpusmote.neighbors.cpu import kdtree
 from gpusmote.neighbors.cpu.search import suits_a_tree
 from gpusmote.neighbors.engines import Ivf, Size, Tree, ladder, own_ladder
@@ -59,17 +59,14 @@ class Dispatcher:
                 each = bytes_per_row(space.dims, query.k) * 4 // 3
                 free = device.free_bytes(len(space) * each)
                 if len(space) > (room := free // each):
-                    if data_device.is_gpu or room < 4 * query.k:
-                        check_memory(
-                            len(space) * each,
-                            free,
-                            device.name,
-                            "The work space for a search of {n_rows:,} rows would take",
-                            "Pass {other}{device:cpu}.",
-                            n_rows=len(space),
-                            other=Either("host data, which is searched in tiles, or "),
-                        )
-                    return self._in_tiles(space, query, device, room // 2)
+                    check_memory(
+                        4 * query.k * each,
+                        free,
+                        device.name,
+                        "The work space for the smallest tile of a search would take",
+                        "Pass {device:cpu}.",
+                    )
+                    return data_device.upload(self._in_tiles(space, query, device, room // 2))
             ids = self._nearest(space.on(device), query)[1]
             if device.name == data_device.name:
                 return ids
@@ -130,7 +127,8 @@ class Dispatcher:
 
     def _in_tiles(self, space: Space, query: Query, device: Device, side: int) -> np.ndarray:
         """Search ``side`` queries against ``side`` candidates at a time, and merge on the host."""
-        answers = []
+        answers, host = [], Cpu(device.threads)
+        query = query._replace(rows=space.device.download(query.rows))
         segments = np.split(query.rows, query.starts[1:-1])
         for segment_rows, (start, stop) in zip(segments, query.spans.tolist(), strict=True):
             for rows in (segment_rows[i : i + side] for i in range(0, len(segment_rows), side)):
@@ -142,6 +140,6 @@ class Dispatcher:
                     tile = space.take(np.append(pool, rows)).on(device)
                     distances, ids = map(device.download, self._nearest(tile, part))
                     ids = np.hstack([best[1], np.where(ids < 0, -1, ids + first)])
-                    best = space.device.smallest(np.hstack([best[0], distances]), ids, query.k)
+                    best = host.smallest(np.hstack([best[0], distances]), ids, query.k)
                 answers.append(best[1])
         return np.concatenate(answers)

@@ -8,6 +8,7 @@ row that has won can never lose again, which is why rows can be judged in blocks
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
@@ -81,8 +82,8 @@ class Condenser(Cleaner):
         from sklearn.neighbors import KNeighborsClassifier
 
         target, given = problem.target, self.n_neighbors
-        if is_int(given):
-            problem.require_others(problem.count_of(problem.requested), "n_neighbors", given)
+        k = int(given) if is_int(given) else 1
+        problem.require_others(problem.count_of(problem.requested), "n_neighbors", k)
         classes = [around.rows_of([code]) for code in range(len(target.classes))]
         kept, self.estimators_ = classes.copy(), []
         for code in problem.requested:
@@ -94,9 +95,9 @@ class Condenser(Cleaner):
                     around, rows, target.rows(other), problem, self.estimators_[-1]
                 )
             else:
-                self.estimators_.append(KNeighborsClassifier(given or 1))
+                self.estimators_.append(KNeighborsClassifier(k))
                 # A tied vote goes to the lower class.
-                store = _SearchStore(around, rows, classes[other], given or 1, code < other)
+                store = _SearchStore(around, rows, classes[other], k, code < other)
             added = self.added_rows(store, seeds, rows[~around.marked(seeds).take(rows)])
             kept[code] = around.xp.concatenate([seeds, added])
         return around.xp.concatenate(kept)
@@ -107,7 +108,7 @@ class Condenser(Cleaner):
         if isinstance(self.random_state, np.random.RandomState):
             drawn = self.random_state.randint(0, n, self.n_seeds_S)
             return np.array(list(dict.fromkeys(drawn.tolist())))
-        return problem.shuffled(code, n, min(n, self.n_seeds_S))
+        return problem.shuffled(code, n, min(n, int(self.n_seeds_S)))
 
 
 class Store(ABC):
@@ -158,7 +159,8 @@ class _SearchStore(Store):
         return rows[(self._lacking[rows] > 0) & ~self._is_skipped[rows]]
 
     def absorb(self, rows: Array) -> Array:
-        block_rows = _BLOCK_ROWS[self._around.device.is_gpu]
+        device = self._around.device
+        block_rows = min(_BLOCK_ROWS[device.is_gpu], math.isqrt(device.tile))
         if len(rows) <= block_rows:
             return self._absorb_block(rows)
         cut = max(block_rows, len(rows) // 4)
