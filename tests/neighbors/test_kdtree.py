@@ -162,14 +162,25 @@ print(kdtree.LOADER.loops.search.stats.cache_path)
     assert in_new_process(code) == "None"
 
 
-def test_ctrl_c_while_compiling_leaves_it_loadable(loops, monkeypatch):
-    def interrupted(_):
-        raise KeyboardInterrupt
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_ctrl_c_does_not_wait_for_the_compiler_or_spoil_its_work(loops, monkeypatch):
+    release = threading.Event()
+
+    def slow(_):
+        _thread.interrupt_main()
+        release.wait(20)
 
     monkeypatch.setattr(kdtree, "LOADER", kdtree.Loader())
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(kdtree, "_try_out", interrupted)
+    monkeypatch.setattr(kdtree, "_try_out", slow)
+    with pytest.raises(KeyboardInterrupt):
         engine_after_fit("numba")
+    assert kdtree.LOADER.loops is None
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(engine_after_fit).get(timeout=60) == "native"
+        with pytest.raises(RuntimeError, match="forked while Numba was compiling"):
+            pool.apply_async(engine_after_fit, ["numba"]).get(timeout=60)
+    monkeypatch.setattr(kdtree, "_try_out", lambda _: None)
+    release.set()
     assert engine_after_fit("numba") == "numba"
 
 

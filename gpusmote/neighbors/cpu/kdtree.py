@@ -14,6 +14,7 @@ The loops are in ``kdtree_loops.py``, and :class:`Loader` decides when they are 
 from __future__ import annotations
 
 import importlib
+import os
 import threading
 from pathlib import Path
 from types import ModuleType
@@ -22,6 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusmote.devices import Cpu, Device
+from gpusmote.devices.threads import interruptibly
 from gpusmote.neighbors.cpu.search import suits_a_tree
 from gpusmote.neighbors.search.query import Query
 from gpusmote.neighbors.search.space import Space
@@ -167,9 +169,14 @@ class Loader:
 
     def load(self, is_required: bool) -> ModuleType | None:
         """The loops. Unless they are required, they are compiled only if that is due too."""
-        # Another thread may be compiling, or may have been when this process was forked.
-        if self.loops or self.problem or not self._lock.acquire(blocking=is_required):
-            return self.loops
+        if not (self.loops or self.problem):
+            # Ctrl-C must not land inside the compiler, which may take it for an error of its own.
+            interruptibly(lambda: self._load(is_required))
+        return self.loops
+
+    def _load(self, is_required: bool) -> None:
+        if not self._lock.acquire(blocking=is_required):  # Another thread is loading them.
+            return
         try:
             loops = importlib.import_module("gpusmote.neighbors.cpu.kdtree_loops")
             if is_required or self._missed_seconds >= _COMPILE_SECONDS or _is_cached(loops):
@@ -179,7 +186,10 @@ class Loader:
             self.problem = f"{type(error).__name__}: {error}".partition("\n")[0]
         finally:
             self._lock.release()
-        return self.loops
+
+    def after_fork(self) -> None:
+        if self._lock.locked():  # The compiler's own lock would never be released in this process.
+            self.problem = "this process was forked while Numba was compiling"
 
 
 def _is_cached(loops: ModuleType) -> bool:
@@ -188,7 +198,7 @@ def _is_cached(loops: ModuleType) -> bool:
 
 
 def _try_out(loops: ModuleType) -> None:
-    """Compile each loop on this thread, where Ctrl-C can stop it, and check one answer."""
+    """Compile each loop, or read it from the cache, and check one answer."""
     rows = np.arange(2 * loops.LEAF_ROWS)
     query = Query(rows, 2, np.array([0, len(rows)]), np.zeros(1, np.int64))
     ids = nearest(loops, Cpu(), rows[:, None], query)[1]
@@ -197,3 +207,5 @@ def _try_out(loops: ModuleType) -> None:
 
 
 LOADER = Loader()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: LOADER.after_fork())
