@@ -14,6 +14,7 @@ from gpusmote.devices import Array, Cpu, Device
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import device_for, named_device
 from gpusmote.devices.workload import Workload
+from gpusmote.errors import Message
 from gpusmote.neighbors import Dispatcher, Query, Space
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.distance.mirror import Mirror
@@ -71,7 +72,7 @@ class NeighborIndex:
         if device == "auto":
             device = {"tensor": "cuda", "numba": "cpu"}.get(engine, device)
         if engine == "numba" and device != "cpu":
-            raise ValueError("engine='numba' runs only on the CPU. Pass device='cpu'.")
+            raise ValueError(Message("{engine:numba} runs only on the CPU. Pass {device:cpu}."))
         named = table.device if table.sparse else named_device(device, table.device)
         #: Where the searches run.
         self.device = named or table.device

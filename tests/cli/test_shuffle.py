@@ -52,6 +52,20 @@ def test_classes_are_mixed_throughout(resample, table):
     assert abs(np.corrcoef([*orders, np.arange(300)]) - np.eye(3)).max() < 0.2
 
 
+def test_row_groups_whose_levels_together_outgrow_their_index(resample, table, small_batches):
+    def part(number):
+        levels = [f"{number}-{i}" for i in range(100)]
+        column = pa.DictionaryArray.from_arrays(pa.array(range(100), pa.int8()), levels)
+        return table.slice(100 * number, 100).append_column("level", column)
+
+    with pq.ParquetWriter("in.parquet", part(0).schema) as writer:
+        for number in range(3):
+            writer.write_table(part(number))
+    resample("in.parquet", "out.parquet", "--shuffle", "--provenance")
+    out = pq.read_table("out.parquet").to_pydict()
+    assert out["level"] == [f"{row // 100}-{row % 100}" for row in out["gpusmote_seed"]]
+
+
 @pytest.mark.parametrize("output", ["out.parquet", "out.arrow"])
 def test_types_survive_the_temporary_files(resample, table, small_batches, output):
     rows = range(len(table))

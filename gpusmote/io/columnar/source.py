@@ -45,7 +45,9 @@ class ColumnarSource(Source):
         keys = partition_keys([file.part for file in files], stored.names)
         self._keys = {key: _as_integers(values) for key, values in keys.items()}
         self._fields |= {key: pa.field(key, values.type) for key, values in self._keys.items()}
-        self._levels = self._find_levels() if fixed_levels or len(files) > 1 else {}
+        # Each row group may have levels of its own, and together they may outgrow a narrow index.
+        is_narrow = any(pa.types.is_dictionary(t) and t.bit_width < 32 for t in stored.types)
+        self._levels = self._find_levels() if fixed_levels or is_narrow or files[1:] else {}
         for column, levels in self._levels.items():
             self._fields[column] = self._fields[column].with_type(levels.type)
         self.schema = pa.schema(self._fields.values(), stored.metadata)

@@ -24,6 +24,7 @@ import numpy as np
 
 from gpusmote.devices import Cpu, Device
 from gpusmote.devices.threads import interruptibly
+from gpusmote.errors import Message
 from gpusmote.neighbors.cpu.search import suits_a_tree
 from gpusmote.neighbors.search.query import Query
 from gpusmote.neighbors.search.space import Space
@@ -62,8 +63,11 @@ def loops_for(space: Space, query: Query, is_required: bool) -> ModuleType | Non
     """
     if is_required and not LOADER.load(is_required):
         raise RuntimeError(
-            f"engine='numba' cannot run ({LOADER.problem}). Install gpusmote's `numba` extra, or "
-            "pass engine='native'."
+            Message(
+                "{engine:numba} cannot run ({problem}). Install gpusmote's `numba` extra, or "
+                "pass {engine:native}.",
+                problem=str(LOADER.problem),
+            )
         )
     if space.sparse or space.features.codes is not None or query.k > _LONGEST_LIST:
         return None
