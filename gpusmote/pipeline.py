@@ -60,7 +60,7 @@ class Pipeline(pipeline.Pipeline):
 
     A sampler acts only while the pipeline is fitted, so each fold of a search is resampled after it
     is split, and predictions have one row for each row of X. A step's ``sample_weight`` is carried
-    through the samplers before it: a new row gets the weight of its seed.
+    through the samplers before it: a new row gets the weight of its seed row.
 
     A final model that stops early gets original rows that are held out before resampling. A search
     belongs around the pipeline, and is an error after a sampler.

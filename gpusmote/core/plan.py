@@ -40,8 +40,8 @@ StepRange = tuple[Any, Any]
 class ClassPlan:
     """A method's rule for ``count`` new rows of class ``code``. A class may have several.
 
-    Each row takes a seed from ``seeds`` and moves towards one of that seed's nearest in ``pool``.
-    Both are ascending row numbers. With no pool, the rows are copies.
+    Each row takes a seed row from ``seeds`` and moves towards one of that seed row's nearest in
+    ``pool``. Both are ascending row numbers. With no pool, the rows are copies.
     """
 
     code: int
@@ -90,7 +90,7 @@ class Plan:
         return self.n_rows + int(self.counts.sum())
 
     def epoch(self, number: int) -> Plan:
-        """This plan with fresh draws. Each seed order goes on from where the last epoch left it."""
+        """This plan with fresh draws. Each ``seed_order`` goes on from the last epoch."""
         if not number or not len(self.counts):
             return self
         plans = self.tables.class_plans.copy()

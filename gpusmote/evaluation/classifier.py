@@ -80,7 +80,7 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         X, y
             As for the sampler's ``fit_resample``.
         sample_weight : array-like of shape (n_samples,) or None, default=None
-            A new row gets the weight of its seed.
+            A new row gets the weight of its seed row.
         **fit_params
             For the estimator's ``fit``. A pipeline's ``step__sample_weight`` is carried along too.
             ``sampler__groups`` goes to the sampler. Under metadata routing, the sampler and the

@@ -361,7 +361,7 @@ class OverSampler(Batching, Sampler):
         return (X if isinstance(target, Labels) else table.with_labels(X, y)), y
 
     def seed_order(self, problem: Problem, code: int) -> np.ndarray | None:
-        """Under a percentage, an order in which all rows of a class are seeds; else None."""
+        """Under a percentage, an order in which all rows of a class are seed rows; else None."""
         if not strategy.is_percentage(self.sampling_strategy):
             return None
         return problem.shuffled(code, int(problem.target.counts[code]))

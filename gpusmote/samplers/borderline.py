@@ -21,7 +21,7 @@ from gpusmote.samplers.support.common import neighbors_view, warn_all_seeds
 class BorderlineSMOTE(OverSampler):
     """SMOTE from the rows in danger: at least half, but not all, of their neighbours differ.
 
-    If a class has no row in danger, all its rows are seeds, and a warning says so.
+    If a class has no row in danger, all its rows are seed rows, and a warning says so.
 
     Parameters
     ----------

@@ -12,8 +12,8 @@ from gpusmote.samplers.support.condensing import Condenser, Store
 class CondensedNearestNeighbour(Condenser):
     """Keep each row that the rows kept before it would misclassify.
 
-    The store of a class starts with its seeds and all of the smallest other class. There is one
-    pass, in the order of X. The output is in order of class, with each class's seeds first.
+    The store of a class starts with its seed rows and all of the smallest other class. There is one
+    pass, in the order of X. The output is in order of class, with each class's seed rows first.
 
     imbalanced-learn reads the row numbers of stored rows as positions in their class, and so never
     looks at a few rows. Only a ``RandomState`` instance, which gives its rows, does the same.

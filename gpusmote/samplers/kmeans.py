@@ -40,7 +40,7 @@ class KMeansSMOTE(OverSampler):
     """SMOTE within the clusters that a class dominates, with more rows for the sparser ones.
 
     A cluster's weight is its mean distance to the power ``density_exponent``, over its number of
-    rows. If no cluster qualifies, all rows of the class are seeds, and a warning says so.
+    rows. If no cluster qualifies, all rows of the class are seed rows, and a warning says so.
 
     The clustering is fitted once. A cuML clusterer gets GPU data where it is, and any other gets a
     copy on the host.

@@ -21,10 +21,10 @@ class MLSMOTE(SMOTE):
     """Add rows for the rare labels of a multilabel target.
 
     A label is rare if its imbalance ratio, the largest label's count over its own, is above the
-    mean of those ratios. Each of its rows seeds a new row, among the rows that have the label. The
-    new row has the labels that over half of the seed and its neighbours have, unless it is an exact
-    copy of a parent, whose labels it then keeps. The vote favours common labels, and a warning says
-    so if it more than halves a sizeable label's share.
+    mean of those ratios. Each of its rows is the seed row of a new row, with neighbours among the
+    rows that have the label. The new row has the labels that over half of the seed row and its
+    neighbours have, unless it is an exact copy of a parent, whose labels it then keeps. The vote
+    favours common labels, and a warning says so if it more than halves a sizeable label's share.
 
     y is a matrix of 0s and 1s with a column for each label: an array, a tensor, a frame, a sparse
     matrix or one column of vectors. Labels that no row has are left out of the mean.
@@ -32,7 +32,7 @@ class MLSMOTE(SMOTE):
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable, default="auto"
-        With "300%", each row of each rare label seeds three new rows. "auto" is "100%", or less
+        With "300%", each row of each rare label gives three new rows. "auto" is "100%", or less
         where a rare label would pass the largest. Other forms are :class:`SMOTE`'s, with column
         names or positions as labels. A label can end above the count asked for, since the new rows
         of other labels may have it too.
@@ -42,7 +42,7 @@ class MLSMOTE(SMOTE):
     Attributes
     ----------
     sampling_strategy_ : dict
-        The number of new rows that each label seeds, in the order of the output.
+        The number of new rows that each label gives, in the order of the output.
 
     Examples
     --------

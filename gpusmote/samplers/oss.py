@@ -10,10 +10,10 @@ from gpusmote.samplers.tomek import linked_rows
 
 
 class OneSidedSelection(Condenser):
-    """Keep the rows that a few seeds misclassify, and then remove Tomek links.
+    """Keep the rows that a few seed rows misclassify, and then remove Tomek links.
 
-    The seeds of a class vote against all of the smallest other class. The output is in order of
-    class, with each class's seeds first.
+    The seed rows of a class vote against all of the smallest other class. The output is in order of
+    class, with each class's seed rows first.
 
     Parameters
     ----------

@@ -15,9 +15,9 @@ from gpusmote.samplers.support.common import neighbors_view
 class SMOTE(OverSampler):
     """Add rows on the segments between a class's rows and their nearest neighbours in that class.
 
-    A new row is ``seed + step * (neighbour - seed)``, with one step in (0, 1) for the whole row.
-    In text and category columns it has its seed's values. For the search, two different categories
-    are as far apart as the median standard deviation of the class's number columns.
+    A new row is ``seed_row + step * (neighbour - seed_row)``, with one step in (0, 1) for the whole
+    row. In text and category columns it has its seed row's values. For the search, two different
+    categories are as far apart as the median standard deviation of the class's number columns.
 
     Parameters
     ----------
@@ -25,12 +25,12 @@ class SMOTE(OverSampler):
         Which classes grow, and by how much. "auto" and "not majority", "minority", "not minority"
         and "all" bring those classes up to the largest. A float raises each class to that
         share of the largest. A dict, or a function of y that returns one, gives the final
-        counts. "200%" lets each row of each non-majority class seed two new rows.
+        counts. "200%" makes two new rows from each row of each non-majority class.
     random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default=None
         One value gives the same bits on every device. A ``RandomState`` instance is drawn from in
         imbalanced-learn's order, and so gives its rows to rounding.
     k_neighbors : int or neighbours object, default=5
-        How many neighbours a seed may move towards. An object such as
+        How many neighbours a seed row may move towards. An object such as
         ``NearestNeighbors(n_neighbors=6)``, which counts the row itself, searches on the host.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
         "auto" leaves GPU data on its GPU, and sends host data to one if the job repays the trip.
@@ -42,10 +42,10 @@ class SMOTE(OverSampler):
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" finds neighbours by angle, and gives a new row a length between its parents'.
     exclude : list of names, positions or booleans, or None, default=None
-        Columns, such as ids, that are not measured. A new row has its seed's values in them.
+        Columns, such as ids, that are not measured. A new row has its seed row's values in them.
     missing : {"raise", "keep"}, default="raise"
         With "keep", the search fills a missing number from a random row of the same class. A new
-        row has its seed's cell wherever either parent's is missing. Infinity is an error.
+        row has its seed row's cell wherever either parent's is missing. Infinity is an error.
     small_classes : {"raise", "shrink"}, default="raise"
         "shrink" gives a class of too few rows all its other rows as neighbours, and repeats a
         lone row.

@@ -22,9 +22,9 @@ class SMOTEN(SMOTE):
 
     Neighbours are found by the value difference metric: two levels are close if their rows fall
     into the classes in similar shares. A new row takes, in each column, the commonest category
-    among its seed and the seed's neighbours, and in a tie that of the nearest to the seed. The
-    columns of a one-hot group vote as one. A warning says if the vote more than halves a sizeable
-    level's share.
+    among its seed row and the seed row's neighbours, and in a tie that of the nearest to the seed
+    row. The columns of a one-hot group vote as one. A warning says if the vote more than halves a
+    sizeable level's share.
 
     Parameters
     ----------

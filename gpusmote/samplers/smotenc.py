@@ -25,9 +25,10 @@ class SMOTENC(SMOTE):
     """SMOTE for a table of numbers and categories.
 
     Two different categories are as far apart as the median standard deviation of the class's
-    number columns (1 if that is zero). A new row takes the commonest category among its seed's
+    number columns (1 if that is zero). A new row takes the commonest category among its seed row's
     neighbours, and in a tie the nearest neighbour's. Where no two of them agree, it keeps its
-    seed's. The columns of a one-hot group vote as one. A missing category is a level of its own.
+    seed row's. The columns of a one-hot group vote as one. A missing category is a level of its
+    own.
 
     The vote favours common levels, and a warning says so if it more than halves a sizeable level's
     share. :class:`SMOTE` takes the same tables and keeps each share.

@@ -30,7 +30,7 @@ class SVMSMOTE(OverSampler):
 
     One with mostly neighbours of its own class steps away from a neighbour, to widen the class;
     any other steps towards one. Those with no neighbour of their class are noise and are left out.
-    If none is left, all rows of the class are seeds, and a warning says so.
+    If none is left, all rows of the class are seed rows, and a warning says so.
 
     The SVM is fitted once. cuML's gets GPU data where it is, and any other gets a copy on the host.
     After Ctrl-C the call returns at once, but scikit-learn's fit runs to its end in the background.

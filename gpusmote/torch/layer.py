@@ -23,9 +23,9 @@ _TOP_WEIGHT = 2**40
 class SMOTELayer(torch.nn.Module):
     """Appends ``n_new`` SMOTE rows to a batch in training, and changes nothing in evaluation.
 
-    Each row is drawn as a seed in inverse proportion to its class's count. A new row lies between
-    its seed and one of the seed's nearest rows of that class in the batch, and its gradient
-    reaches both. Draws come from torch's generator for the batch's device.
+    Each row is drawn as a seed row in inverse proportion to its class's count. A new row lies
+    between its seed row and one of the seed row's nearest rows of that class in the batch, and its
+    gradient reaches both. Draws come from torch's generator for the batch's device.
 
     Parameters
     ----------

@@ -1,7 +1,7 @@
 """Epochs of balanced rows: their order, each rank's share, and where to resume.
 
-An epoch is one order of the plan's rows, which depends on nothing but the seed and the epoch's
-number. Ranks take turns along it, so one position in it says where all of them are.
+An epoch is one order of the plan's rows, which depends on nothing but the random seed and the
+epoch's number. Ranks take turns along it, so one position in it says where all of them are.
 """
 
 from __future__ import annotations

@@ -72,10 +72,10 @@ def compare(
         The number of folds that run at once, as in ``cross_validate``.
     params : dict or None, default=None
         Arguments for the estimator's ``fit``. Those with an entry for each row are split with the
-        rows, and a new row gets its seed's ``sample_weight``. Scores are not weighted.
+        rows, and a new row gets its seed row's ``sample_weight``. Scores are not weighted.
         ``sampler__groups`` goes to each over-sampler.
     random_state : int, default=0
-        Seeds the folds, and the samplers that this function chooses.
+        The random seed of the folds, and of the samplers that this function chooses.
     progress : bool, default=True
         Shows a bar if the work takes over a second.
 

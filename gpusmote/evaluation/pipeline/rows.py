@@ -1,4 +1,4 @@
-"""Follows rows through samplers, so that each keeps the weight and the group of its seed."""
+"""Follows rows through samplers, so that each keeps the weight and the group of its seed row."""
 
 from __future__ import annotations
 
