@@ -151,7 +151,7 @@ def _add_input(command: argparse.ArgumentParser) -> None:
     )
     columns: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
     add("--categorical", **columns, help="columns to treat as categories, as text columns are")
-    add("--exclude", **columns, help="columns to keep out of the distance and copy from the seed")
+    add("--exclude", **columns, help="columns to leave unmeasured and copy from the seed row")
     add("--numeric", **columns, help="columns of numbers that look like ids, codes or dates")
     add("--drop-unlabelled", action="store_true", help="leave out the rows that have no label")
 

@@ -44,7 +44,7 @@ def announce(options: argparse.Namespace, features: FileFeatures) -> None:
         say(f"using {name}, with these columns as categories: {listed(features.categories, 100)}")
     if features.vectors and len(features.names) > 1 and not options.scale:
         say(f"{listed(features.vectors)} holds vectors, so no column is scaled; see --scale")
-    say(f"{features.source.n_rows:,} rows; {name} with seed {options.seed}")
+    say(f"{features.source.n_rows:,} rows; {name} with random seed {options.seed}")
 
 
 def make_sampler(

@@ -68,7 +68,7 @@ def names_warning(schema: Schema) -> RoleWarning:
     sentences = []
     if ids:
         sentences.append(
-            "Taken as ids by name, so copied from the seed and not measured: "
+            "Taken as ids by name, so copied from the seed row and not measured: "
             f"{schema.listed(ids)}. To confirm that, name such a column in exclude."
         )
     if codes:

@@ -89,10 +89,10 @@ class Advice:
         if len(self._steps) > 1:
             return self.for_kept_levels()
         if not self._first.traits.within_class:
-            return self._say("This method favours some seeds. {SMOTE} draws them evenly.")
+            return self._say("This method favours some seed rows. {SMOTE} draws them evenly.")
         return self._instead_of_moving() or self._say(
             "Neighbours pull columns of 0 and 1 their way. {how}, so that a new row has its "
-            "seed's.",
+            "seed row's.",
             how=Either(
                 "Give them all a category dtype, or name them all in exclude",
                 "Name them all in --categorical",
@@ -106,13 +106,13 @@ class Advice:
         if "categorical_features" in self._parameters:
             advice = "List every column of each group in categorical_features."
         elif self._can_exclude(names):
-            advice += " Or name every column of each group in exclude, which copies the seed's."
+            advice += " Or name every column of each group in exclude, which copies the seed row's."
         method = ", and use {SMOTE}" if self._votes else ""
         option = Message(
             "Name every column of each group in {categorical_features}"
             + method
             + ", so that a new "
-            "row has its seed's."
+            "row has its seed row's."
         )
         return self._wording.text(Either(advice, option))
 
@@ -152,7 +152,7 @@ class Advice:
             frame = f", on a frame that gives {columns_named(codes)} a category dtype"
         return self._say(
             "The vote on categories favours common levels. Use {SMOTE}{step}, in which a new row "
-            "has its seed's categories{frame}.",
+            "has its seed row's categories{frame}.",
             step=Either(step),
             frame=Either(frame),
         )

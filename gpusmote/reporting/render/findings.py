@@ -191,7 +191,7 @@ def _isolated(classes: list[Figures], index_is_unique: bool) -> Iterator[_Findin
         for label, position in zip(one["suspect_seed_labels"], one["suspect_seeds"], strict=True)
     ]
     examined = sum(one["seeds_examined"] for one in concerned)
-    count = f"{len(rows):,} of {examined:,} seeds"
+    count = f"{len(rows):,} of {examined:,} seed rows"
     named = f"row {rows[0]}" if len(rows) == 1 else f"rows {listed(rows)}"
     evidence = f"For {count}, the {WITNESSES} nearest rows are all of other classes: {named}."
     if len(rows) > max(_FEW_SUSPECTS, _RARE_SUSPECTS * examined):
