@@ -30,18 +30,10 @@ def interpolate(
     ``angles`` marks some columns in which a row gets a length between its parents'.
     """
     matrix = block.data
-    padded = np.append(np.zeros(1, matrix.dtype), matrix.data)
-    # Adding two rows of these cell numbers, one as imaginary, aligns the parents' cells.
-    cells = sparse.csr_array(
-        (np.arange(1.0, len(padded)), matrix.indices, matrix.indptr), matrix.shape
-    )
 
     def make(part: slice) -> Any:
         seed, neighbor, step, _ = parents.part(part)
-        both = cells[seed] + cells[neighbor] * 1j
-        start, end = (
-            padded.take(side.astype(np.int64)) for side in (both.data.real, both.data.imag)
-        )
+        both, start, end = _aligned(matrix[seed], matrix[neighbor])
         row = np.repeat(np.arange(len(seed)), np.diff(both.indptr))
         moved = seed != neighbor
         child = np.empty_like(start)
@@ -69,6 +61,20 @@ def interpolate(
 
     waves = map(wave, range(0, max(1, len(parts)), size))
     return _stacked(waves, matrix.dtype, matrix.shape[1])
+
+
+def _aligned(first: Any, second: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+    """A CSR array with the cells that either stores, and the value of each in those cells.
+
+    Both are overwritten. Their cells are numbered from 1, those of ``second`` as imaginary, so
+    that their sum says where each value goes.
+    """
+    zero = np.zeros(1, first.dtype)
+    start, end = np.append(zero, first.data), np.append(zero, second.data)
+    first.data, second.data = np.arange(1.0, len(start)), np.arange(1.0, len(end)) * 1j
+    both = first + second
+    from_first, from_second = both.data.real.astype(np.int64), both.data.imag.astype(np.int64)
+    return both, start.take(from_first), end.take(from_second)
 
 
 def _stacked(waves: Iterable[list[Any]], dtype: np.dtype, width: int) -> Any:

@@ -1,7 +1,7 @@
 """Makes many batches at once, as one block, and hands out views of it.
 
 Every block is new memory, so a batch that is kept is never overwritten. Parents are always drawn
-for a whole block. A container that has no free views then makes its rows one batch at a time.
+for a whole block. A container that is costly to cut then makes its rows one batch at a time.
 """
 
 from __future__ import annotations
@@ -142,7 +142,7 @@ def _slicer(executor: Executor, rows: Array, parents: Parents) -> Slicer:
 def _in_batches(table: Table, slicer: Slicer, n: int, size: int) -> Iterable[Any]:
     """The ``n`` rows of a block in batches. Call it inside the table's scope.
 
-    They are views if the table has views, and otherwise each is made when it is asked for.
+    They are cut from one block if that is cheap, and otherwise each is made when it is asked for.
     """
     if split := splitter(table, size):
         return split(slicer(slice(None)))

@@ -95,6 +95,29 @@ def test_other_containers_come_back(container):
     assert [side.tolist() for side in found] == [expected[0].tolist(), expected[1]]
 
 
+@pytest.mark.parametrize("container", [sparse.csc_matrix, sparse.coo_array, sparse.csr_array])
+def test_sparse_batches_are_the_dense_ones(container):
+    data = np.where(np.abs(X) > 0.7, X, 0)
+    found, expected = (
+        list(SMOTE(random_state=0).batches(given, y, 50)) for given in (container(data), data)
+    )
+    assert {type(a) for a, _ in found} == {container}
+    assert [a.toarray().tolist() for a, _ in found] == [a.tolist() for a, _ in expected]
+
+
+def test_a_sparse_batch_takes_no_memory_for_the_other_rows():
+    data = sparse.random_array((400_000, 20), density=0.5, format="csr", rng=0)
+    labels = np.arange(400_000) < 50
+    batches = iter(SMOTE(sampling_strategy={True: 100}, random_state=0).batches(data, labels, 1))
+    next(batches)
+    tracemalloc.start()
+    for _ in itertools.islice(batches, 1100):
+        pass
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < data.data.nbytes / 10
+
+
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 @pytest.mark.parametrize("mixed", [False, True])
 def test_frames_come_back(library, mixed):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,11 @@ class SparseTable(Table):
 
     def take(self, rows: np.ndarray) -> Any:
         return self.restore(self._csr[rows])
+
+    def split(self, output: Any, size: int) -> Iterator[Any]:
+        """Some output, ``size`` rows at a time."""
+        csr = sparse.csr_array(output)
+        return (self.restore(csr[start : start + size]) for start in range(0, csr.shape[0], size))
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         out = blocks[0]

@@ -20,6 +20,7 @@ from typing import Any, cast
 import numpy as np
 
 from gpusmote.containers.arrays.dense import ArrayTable
+from gpusmote.containers.arrays.sparse import SparseTable
 from gpusmote.containers.base import Lineage, Table
 from gpusmote.devices import Array, Device
 from gpusmote.devices.cuda import Cuda
@@ -61,7 +62,12 @@ def _cupy_stream_getter(device: Cuda) -> Callable[[], int]:
 
 
 def splitter(table: Table, size: int) -> Callable[[Any], Iterable[Any]] | None:
-    """A function that cuts the table's output into views of ``size`` rows, if it has such views."""
+    """A function that cuts the table's output into parts of ``size`` rows, if that is cheap.
+
+    The parts of an array are views, and those of a sparse matrix are copies.
+    """
+    if isinstance(table, SparseTable):
+        return functools.partial(table.split, size=size)
     if isinstance(table, TensorTable):
         return functools.partial(table.split, size=size) if table.can_split(size) else None
     return functools.partial(_slices, size=size) if isinstance(table, ArrayTable) else None
