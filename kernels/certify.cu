@@ -59,7 +59,7 @@ aim(const Bound bound, const void* __restrict__ norms, int norm_bytes,
 // Ranks each query's ascending list by the exact distance, and writes its answer and its new reach.
 // It adds to the `report`, unless that is null. Point p is row order[p] (or p). The lists are
 // overwritten. One warp a query.
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 4)
 certify(const Rows rows, const Bound bound, const void* __restrict__ norms, int norm_bytes,
         const i64* __restrict__ queries, const i64* __restrict__ index, i64 first, i64 count,
         const i64* __restrict__ points, const i64* __restrict__ order, bool tight,

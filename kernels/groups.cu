@@ -225,7 +225,7 @@ needs(const Rows rows, const Centres<T> centres, const Allowance allowance, doub
     __shared__ T slope[MOST_GROUPS], margin[MOST_GROUPS];
     __shared__ bool needed[MOST_GROUPS];
     const int t = threadIdx.x;
-    const i64 start = blocks[blockIdx.x], stop = blocks[blockIdx.x + 1];
+    const int start = blocks[blockIdx.x], stop = blocks[blockIdx.x + 1];
     const auto row_of = [&](i64 q) { return queries ? queries[q] : q; };
     const int own = group[row_of(index[start])];
     const T gamma = allowance.gamma, flushed = allowance.flushed, blur = allowance.blur;
@@ -249,7 +249,7 @@ needs(const Rows rows, const Centres<T> centres, const Allowance allowance, doub
     }
 
     for (int first = start; first < stop; first += STRIP) {
-        const i64 q = index[min((i64)first + t / DEPTH, stop - 1)];
+        const i64 q = index[first + min(t / DEPTH, stop - 1 - first)];
         T score[PER_THREAD][STRIP];
         const T square = score_strip(rows, centres, row_of(q), score);
         if (t % DEPTH == 0) {

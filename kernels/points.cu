@@ -18,7 +18,7 @@ centre(const Rows rows, const i64* __restrict__ picks, int count, double* __rest
 
 // Point i is row order[i] (or i), less `origin`, times `scale`, in floats of `bytes` and padded
 // with zeros to `width`. Its norm is that of the rounded point. One warp a point.
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 4)
 place(const Rows rows, const i64* __restrict__ order, i64 count, const double* __restrict__ origin,
       double scale, i64 width, int bytes, void* __restrict__ points, void* __restrict__ norms) {
     const i64 i = global_thread() / WARP;
