@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+import signal
 import sys
 from pathlib import Path
 
@@ -25,6 +26,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A run that a shell starts in the background ignores Ctrl-C, which some tests send.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "gpu: uses the `cupy` fixture (added automatically)")
     if config.getoption("--require-gpu") and not _real_gpu():
         pytest.exit("--require-gpu: CuPy is missing or finds no GPU", returncode=1)

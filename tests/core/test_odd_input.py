@@ -109,6 +109,7 @@ def scattered(n, d, top):
 @pytest.mark.parametrize("counts", [(901, 900), (300, 40, 3, 150)])
 def test_sparse_counts_have_exact_neighbours_without_a_scan(counts, top, monkeypatch):
     if top <= 3:
+        monkeypatch.setattr("gpusmote.neighbors.cpu.search._SMALL_POOL", 0)
         monkeypatch.delattr(SparseSpace, "distances")
         monkeypatch.delattr("gpusmote.neighbors.search.space.Space.distances")
     labels = imbalanced(counts)[1]
