@@ -117,10 +117,11 @@ def test_a_checkpoint_is_refused_for_other_data(case, stored):
     rare = np.flatnonzero(y == y[np.argmin([(y == label).sum() for label in y[:90]])])
     order[rare] = np.roll(rare, 1)
     others = [(X[:-1], y[:-1]), (X, np.roll(y, 1))]
-    if (
-        not isinstance(case.make(), gpusmote.RandomOverSampler)
-        and case.make().sampling_strategy == "auto"
-    ):
+    # A random sampler's plan depends on the labels alone.
+    reads_rows = not isinstance(
+        case.make(), (gpusmote.RandomOverSampler, gpusmote.RandomUnderSampler)
+    )
+    if reads_rows and case.make().sampling_strategy == "auto":
         others.append((X.iloc[order] if hasattr(X, "iloc") else X[order], y))
     for other in others:
         with warnings.catch_warnings(action="ignore"):
