@@ -44,7 +44,6 @@ def test_installs_and_runs(route, tmp_path):
     assert "resample" in run(scripts / "gpusmote", "--help", cwd=tmp_path)
     (installed,) = scripts.parent.glob("lib/*/site-packages/gpusmote")
     shipped = [*(ROOT / "gpusmote").rglob("*.*"), *(ROOT / "kernels").glob("*.*")]
-    names = [
-        str(f.relative_to(ROOT)).removeprefix("gpusmote/") for f in shipped if f.suffix != ".pyc"
-    ]
+    sources = [file for file in shipped if file.parent.name != "__pycache__"]
+    names = [str(file.relative_to(ROOT)).removeprefix("gpusmote/") for file in sources]
     assert [name for name in names if not (installed / name).exists()] == []
