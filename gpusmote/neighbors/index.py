@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from gpusmote.neighbors.request import (
 from gpusmote.neighbors.search.dispatch import bytes_per_row, usual_bytes_per_row
 from gpusmote.neighbors.search.query import count_below
 
+T = TypeVar("T")
 #: On the CPU and on a GPU: a larger pool is searched alone, with a trial and pruning of its own.
 _SHARED_POOL_ROWS = {False: 3000, True: 32768}
 _BATCH_CELLS = {False: 1 << 22, True: 1 << 26}
@@ -114,6 +115,15 @@ class NeighborIndex:
                     if faiss_problem(self.device):  # It may be a build for the CPU alone.
                         self.device = table.device
         return self.device
+
+    def with_fallback(self, work: Callable[[], T]) -> T:
+        """``work()``, and once more on the CPU if a GPU that "auto" chose runs out of memory."""
+        try:
+            return work()
+        except MemoryError:
+            if not self.leave_gpu():
+                raise
+        return work()
 
     def leave_gpu(self) -> bool:
         """Go back to the host for good, if "auto" chose a GPU. Returns whether it had."""

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 
 from gpusmote.devices import Array
 from gpusmote.devices.base import ceil_div
-from gpusmote.neighbors.engines import Engine, Faiss, winners
+from gpusmote.neighbors.engines import Engine, Faiss, own_ladder, winners
 from gpusmote.neighbors.gpu.search import GpuSearch
 from gpusmote.neighbors.gpu.space import GpuSpace
 from gpusmote.neighbors.search.query import Query
 
 _SLICES = 16  # A race is run on one of this many slices of the queries.
 _MOST_QUERIES = 4096  # Their lists, in parts, fill the largest card.
+
+
+def search(space: GpuSpace, query: Query, with_faiss: list[Engine]) -> tuple[str, Array, Array]:
+    """The name of the engine that searched, the squared distances and the positions."""
+    with contextlib.closing(with_faiss[0]):
+        engines = faster(space, query, with_faiss, own_ladder(space.device))
+        return engines[0].name, *GpuSearch(space, query).run(engines)
 
 
 def faster(space: GpuSpace, query: Query, first: list[Engine], rival: list[Engine]) -> list[Engine]:
