@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,17 @@ from gpusmote.core import strategy
 from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.samplers.base import OverSampler
-from gpusmote.samplers.params import NEIGHBORS, Rule
+from gpusmote.samplers.params import (
+    NEIGHBORS,
+    SmoteParameters,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.support.common import neighbors_view, warn_all_seeds
 
 
-class ADASYN(OverSampler):
+@with_parameters
+class ADASYN(OverSampler, SmoteParameters):
     """SMOTE in which a row has children in proportion to its neighbours of other classes.
 
     The shares are rounded so that they add up to the count asked for. If no row of a class has
@@ -43,38 +49,10 @@ class ADASYN(OverSampler):
     [180, 180]
     """
 
-    traits = OverSampler.traits.replace(neighbors_parameter="n_neighbors")
-    parameter_rules: ClassVar[dict[str, Rule]] = {"n_neighbors": NEIGHBORS}
-    nn_ = neighbors_view("n_neighbors")
+    n_neighbors: Any = parameter(default=5, rule=NEIGHBORS)
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        n_neighbors: Any = 5,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.n_neighbors = n_neighbors
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
+    traits = OverSampler.traits.replace(neighbors_parameter="n_neighbors")
+    nn_ = neighbors_view("n_neighbors")
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         rows = problem.rows_of(wanted)

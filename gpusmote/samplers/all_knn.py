@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 from gpusmote.neighbors.request import neighbor_count
-from gpusmote.samplers.params import FLAG, Rule
+from gpusmote.samplers.enn import KIND_SEL
+from gpusmote.samplers.params import (
+    FLAG,
+    NEIGHBORS,
+    SearchParameters,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.support.editing import RepeatedCleaner
 
 
-class AllKNN(RepeatedCleaner):
+@with_parameters
+class AllKNN(RepeatedCleaner, SearchParameters):
     """Run :class:`EditedNearestNeighbours` with 1 neighbour, then 2, up to ``n_neighbors``.
 
     It stops after a round that would have emptied a class. The output is in order of class.
@@ -47,36 +55,9 @@ class AllKNN(RepeatedCleaner):
     [155, 20]
     """
 
-    parameter_rules: ClassVar[dict[str, Rule]] = {"allow_minority": FLAG}
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        n_neighbors: Any = 3,
-        kind_sel: str = "all",
-        allow_minority: bool = False,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.n_neighbors = n_neighbors
-        self.kind_sel = kind_sel
-        self.allow_minority = allow_minority
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.n_jobs = n_jobs
-        self.progress = progress
+    n_neighbors: Any = parameter(default=3, rule=NEIGHBORS)
+    kind_sel: str = parameter(default="all", rule=KIND_SEL)
+    allow_minority: bool = parameter(default=False, rule=FLAG)
 
     def rounds(self) -> Iterable[Any]:
         return range(1, neighbor_count(self.n_neighbors) + 1)

@@ -31,10 +31,9 @@ from gpusmote.core.warn import warn
 from gpusmote.devices import Cpu, call
 from gpusmote.devices.threads import thread_count
 from gpusmote.errors import Message
-from gpusmote.neighbors import engines
 from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.neighbors.index import Usage
-from gpusmote.samplers.params import FLAG, Rule, check_params, is_int, one_of
+from gpusmote.samplers.params import Rule, SmoteParameters, check_params
 from gpusmote.samplers.support.batching import Batching
 from gpusmote.samplers.support.tags import sampler_tags
 from gpusmote.schema import Schema, assign_roles
@@ -51,19 +50,11 @@ def _parameters(kind: type) -> list[str]:
 
 
 class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
-    """What all samplers share. A parameter that a method lacks keeps the default set here."""
+    """What all samplers share."""
 
     traits: ClassVar[Traits]
     #: The rule for each parameter. A subclass's rules add to those it inherits, or replace them.
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "engine": one_of(*engines.NAMES),
-        "metric": one_of("euclidean", "cosine"),
-        "missing": one_of("raise", "keep"),
-        "n_jobs": (lambda n: n is None or (is_int(n) and n != 0), "None or an int but 0"),
-        "progress": FLAG,
-        "scale": one_of(None, "standard", "robust"),
-        "small_classes": one_of("raise", "shrink"),
-    }
+    parameter_rules: ClassVar[dict[str, Rule]] = SmoteParameters.parameter_rules
 
     # scikit-learn routes no metadata to fit_resample, so the request for groups is kept under fit.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
@@ -72,6 +63,8 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
     last_plan: Plan | Selection
 
     sampling_strategy: Any
+    # A method that does not offer a shared parameter acts as if it had the value below. So does a
+    # pickle from a release in which the method did not offer it yet.
     random_state: Any = None
     device = "auto"
     engine = "auto"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,16 @@ from gpusmote.core.problem import Counts, Problem
 from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.params import (
     NEIGHBORS,
-    Rule,
+    SmoteParameters,
     one_of,
+    parameter,
+    with_parameters,
 )
 from gpusmote.samplers.support.common import neighbors_view, warn_all_seeds
 
 
-class BorderlineSMOTE(OverSampler):
+@with_parameters
+class BorderlineSMOTE(OverSampler, SmoteParameters):
     """SMOTE from the rows in danger: at least half, but not all, of their neighbours differ.
 
     If a class has no row in danger, all its rows are seed rows, and a warning says so.
@@ -50,47 +53,13 @@ class BorderlineSMOTE(OverSampler):
     [180, 180]
     """
 
+    k_neighbors: Any = parameter(default=5, rule=NEIGHBORS)
+    m_neighbors: Any = parameter(default=10, rule=NEIGHBORS)
+    kind: str = parameter(default="borderline-1", rule=one_of("borderline-1", "borderline-2"))
+
     traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors")
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "k_neighbors": NEIGHBORS,
-        "m_neighbors": NEIGHBORS,
-        "kind": one_of("borderline-1", "borderline-2"),
-    }
     nn_k_ = neighbors_view("k_neighbors")
     nn_m_ = neighbors_view("m_neighbors")
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        m_neighbors: Any = 10,
-        kind: str = "borderline-1",
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.k_neighbors = k_neighbors
-        self.m_neighbors = m_neighbors
-        self.kind = kind
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         codes, rows = problem.target.codes, problem.rows_of(wanted)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,13 @@ from gpusmote.core.plan import Provenance, Selection
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Parents, numbers
 from gpusmote.samplers.base import UnderSampler
-from gpusmote.samplers.params import Rule, one_of
+from gpusmote.samplers.params import (
+    RandomParameters,
+    SearchParameters,
+    one_of,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.support.estimators import estimator_state, host_array, host_rows
 
 
@@ -22,7 +28,8 @@ def _is_clusterer(value: Any) -> bool:
     return value is None or (hasattr(value, "get_params") and "n_clusters" in value.get_params())
 
 
-class ClusterCentroids(UnderSampler):
+@with_parameters
+class ClusterCentroids(UnderSampler, SearchParameters, RandomParameters):
     """Replace each class by the centres of as many clusters as it is to have rows.
 
     ``provenance_`` traces a centre to the nearest row of its class, and marks it as synthetic. It
@@ -57,38 +64,14 @@ class ClusterCentroids(UnderSampler):
     [20, 20]
     """
 
-    traits = UnderSampler.traits.replace(has_sample_indices=False, slowness=3)
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "estimator": (_is_clusterer, "None or a clusterer with n_clusters and cluster_centers_"),
-        "voting": one_of("auto", "soft", "hard"),
-    }
+    estimator: Any = parameter(
+        default=None,
+        rule=(_is_clusterer, "None or a clusterer with n_clusters and cluster_centers_"),
+    )
+    voting: str = parameter(default="auto", rule=one_of("auto", "soft", "hard"))
+    metric: str = parameter(init=False)
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        estimator: Any = None,
-        voting: str = "auto",
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        exclude: Any = None,
-        missing: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.estimator = estimator
-        self.voting = voting
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.exclude = exclude
-        self.missing = missing
-        self.n_jobs = n_jobs
-        self.progress = progress
+    traits = UnderSampler.traits.replace(has_sample_indices=False, slowness=3)
 
     @property
     def provenance_(self) -> Provenance:

@@ -18,7 +18,12 @@ from gpusmote.devices import call
 from gpusmote.errors import Either, Message
 from gpusmote.samplers.base import OverSampler, Sampler
 from gpusmote.samplers.enn import EditedNearestNeighbours
-from gpusmote.samplers.params import check_params
+from gpusmote.samplers.params import (
+    SmoteParameters,
+    check_params,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.support.common import describe, step_of
 from gpusmote.samplers.tomek import TomekLinks
@@ -26,9 +31,9 @@ from gpusmote.samplers.tomek import TomekLinks
 _SHARED = ("device", "engine", "scale", "metric", "exclude", "missing", "n_jobs", "progress")
 
 
-def fewer_neighbors(step: Any, parameter: str, n_rows: int) -> str:
+def fewer_neighbors(step: Any, name: str, n_rows: int) -> str:
     """The code that makes this step anew, changed so that ``n_rows`` are enough for it."""
-    change = {parameter: n_rows - 1} if n_rows > 1 else {"small_classes": "shrink"}
+    change = {name: n_rows - 1} if n_rows > 1 else {"small_classes": "shrink"}
     return " ".join(repr(clone(step).set_params(**change)).split())
 
 
@@ -46,11 +51,13 @@ def _advice_for(name: str, step: Any) -> Iterator[None]:
         raise
 
 
-class _Combined(Sampler):
+@with_parameters
+class _Combined(Sampler, SmoteParameters):
     """Runs ``smote``, and then a cleaner of the class ``_cleaner``."""
 
+    smote: Any = parameter(default=None)
+
     _cleaner: ClassVar[Any]
-    smote: Any
 
     def fit(self, X: Any, y: Any) -> Self:
         self._record_first_step(self.make_steps()[0].fit(X, y))
@@ -86,16 +93,16 @@ class _Combined(Sampler):
     def make_steps(self) -> list[Any]:
         self.reset()
         name, kind = self.traits.steps[1], self._cleaner
-        for parameter, wanted in (("smote", OverSampler), (name, kind)):
-            if not isinstance(getattr(self, parameter), (wanted, type(None))):
+        for step, wanted in (("smote", OverSampler), (name, kind)):
+            if not isinstance(getattr(self, step), (wanted, type(None))):
                 raise TypeError(
-                    f"The {parameter!r} parameter must be None or a gpusmote {wanted.__name__}; "
-                    f"got {describe(getattr(self, parameter))}."
+                    f"The {step!r} parameter must be None or a gpusmote {wanted.__name__}; "
+                    f"got {describe(getattr(self, step))}."
                 )
-        shared = {parameter: getattr(self, parameter) for parameter in _SHARED}
+        shared = {key: getattr(self, key) for key in _SHARED}
         if self.smote is None:
             own = ("sampling_strategy", "random_state", "small_classes")
-            smote = SMOTE(**shared, **{parameter: getattr(self, parameter) for parameter in own})
+            smote = SMOTE(**shared, **{key: getattr(self, key) for key in own})
         else:
             if (target := self.smote.traits.target) != "classes":
                 raise TypeError(
@@ -119,6 +126,7 @@ class _Combined(Sampler):
                 setattr(self, name, getattr(smote, name))
 
 
+@with_parameters
 class SMOTEENN(_Combined):
     """Over-sample, then remove the rows whose neighbours disagree from all classes.
 
@@ -147,41 +155,13 @@ class SMOTEENN(_Combined):
     True
     """
 
+    enn: Any = parameter(default=None)
+
     traits = Traits(strategy.OVER, steps=("smote", "enn"))
     _cleaner = EditedNearestNeighbours
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        smote: Any = None,
-        enn: Any = None,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.smote = smote
-        self.enn = enn
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
 
-
+@with_parameters
 class SMOTETomek(_Combined):
     """Over-sample, then remove Tomek links from all classes.
 
@@ -210,36 +190,7 @@ class SMOTETomek(_Combined):
     True
     """
 
+    tomek: Any = parameter(default=None)
+
     traits = Traits(strategy.OVER, steps=("smote", "tomek"))
     _cleaner = TomekLinks
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        smote: Any = None,
-        tomek: Any = None,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.smote = smote
-        self.tomek = tomek
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
 from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.cleaning import Cleaner
-from gpusmote.samplers.params import NEIGHBORS, Rule, is_int, one_of
+from gpusmote.samplers.params import (
+    NEIGHBORS,
+    SearchParameters,
+    is_int,
+    one_of,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.support.common import neighbors_view
 
+KIND_SEL = one_of("all", "mode")
 
-class EditedNearestNeighbours(Cleaner):
+
+@with_parameters
+class EditedNearestNeighbours(Cleaner, SearchParameters):
     """Remove rows whose neighbours disagree with their class.
 
     Where rows tie for the last place among the neighbours, those of the row's own class come first.
@@ -46,39 +56,11 @@ class EditedNearestNeighbours(Cleaner):
     ([[0.0], [1.0], [2.0], [9.0]], [0, 0, 0, 1])
     """
 
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "n_neighbors": NEIGHBORS,
-        "kind_sel": one_of("all", "mode"),
-    }
+    n_neighbors: Any = parameter(default=3, rule=NEIGHBORS)
+    kind_sel: str = parameter(default="all", rule=KIND_SEL)
+
     _groups_by_class = True
     nn_ = neighbors_view("n_neighbors")
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        n_neighbors: Any = 3,
-        kind_sel: str = "all",
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.n_neighbors = n_neighbors
-        self.kind_sel = kind_sel
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.n_jobs = n_jobs
-        self.progress = progress
 
     def rejected_rows(self, problem: Problem) -> Array:
         n_rows, k = problem.count_of(problem.requested), neighbor_count(self.n_neighbors)

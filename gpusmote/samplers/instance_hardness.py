@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import joblib
 import numpy as np
@@ -16,12 +16,26 @@ from gpusmote.core.problem import Problem
 from gpusmote.devices.threads import thread_count
 from gpusmote.errors import Either, Message
 from gpusmote.samplers.base import UnderSampler
-from gpusmote.samplers.params import Rule, estimator_with, is_int
+from gpusmote.samplers.params import (
+    ColumnParameters,
+    RandomParameters,
+    Rule,
+    estimator_with,
+    is_int,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.support.estimators import estimator_state, host_array, host_rows
 from gpusmote.schema.selection import select_columns
 
+_FOLDS: Rule = (
+    lambda cv: (is_int(cv) and cv > 1) or hasattr(cv, "get_n_splits"),
+    "an int of at least 2, or a splitter",
+)
 
-class InstanceHardnessThreshold(UnderSampler):
+
+@with_parameters
+class InstanceHardnessThreshold(UnderSampler, ColumnParameters, RandomParameters):
     """Keep the rows to whose own class a classifier gives the highest probability.
 
     The probabilities are cross-validated, on the host. Where rows tie at the threshold, a random
@@ -59,39 +73,12 @@ class InstanceHardnessThreshold(UnderSampler):
     [20, 20]
     """
 
-    traits = UnderSampler.traits.replace(slowness=8)
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "estimator": estimator_with("fit", "predict_proba"),
-        "cv": (
-            lambda cv: (is_int(cv) and cv > 1) or hasattr(cv, "get_n_splits"),
-            "an int of at least 2, or a splitter",
-        ),
-    }
+    estimator: Any = parameter(
+        default=None, rule=estimator_with("fit", "predict_proba"), first=True
+    )
+    cv: Any = parameter(default=5, rule=_FOLDS)
 
-    def __init__(
-        self,
-        *,
-        estimator: Any = None,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        cv: Any = 5,
-        device: str = "auto",
-        scale: str | None = None,
-        exclude: Any = None,
-        missing: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.estimator = estimator
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.cv = cv
-        self.device = device
-        self.scale = scale
-        self.exclude = exclude
-        self.missing = missing
-        self.n_jobs = n_jobs
-        self.progress = progress
+    traits = UnderSampler.traits.replace(slowness=8)
 
     @property
     def copies_rows(self) -> bool:

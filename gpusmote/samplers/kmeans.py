@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.params import (
     AUTO_OR_NUMBER,
     NEIGHBORS,
-    Rule,
+    SmoteParameters,
     is_int,
+    parameter,
+    with_parameters,
 )
 from gpusmote.samplers.support.common import neighbors_view, warn_all_seeds
 from gpusmote.samplers.support.estimators import host_array, rows_for
@@ -36,7 +38,8 @@ def _is_clusterer(value: Any) -> bool:
     return value is None or hasattr(value, "fit_predict") or (is_int(value) and value > 0)
 
 
-class KMeansSMOTE(OverSampler):
+@with_parameters
+class KMeansSMOTE(OverSampler, SmoteParameters):
     """SMOTE within the clusters that a class dominates, with more rows for the sparser ones.
 
     A cluster's weight is its mean distance to the power ``density_exponent``, over its number of
@@ -79,52 +82,15 @@ class KMeansSMOTE(OverSampler):
     [180, 180]
     """
 
-    traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors")
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "k_neighbors": NEIGHBORS,
-        "kmeans_estimator": (
-            _is_clusterer,
-            "None, a positive int or an estimator with fit_predict",
-        ),
-        "cluster_balance_threshold": AUTO_OR_NUMBER,
-        "density_exponent": AUTO_OR_NUMBER,
-    }
-    nn_k_ = neighbors_view("k_neighbors")
+    k_neighbors: Any = parameter(default=2, rule=NEIGHBORS)
+    kmeans_estimator: Any = parameter(
+        default=None, rule=(_is_clusterer, "None, a positive int or an estimator with fit_predict")
+    )
+    cluster_balance_threshold: Any = parameter(default="auto", rule=AUTO_OR_NUMBER)
+    density_exponent: Any = parameter(default="auto", rule=AUTO_OR_NUMBER)
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 2,
-        kmeans_estimator: Any = None,
-        cluster_balance_threshold: Any = "auto",
-        density_exponent: Any = "auto",
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.k_neighbors = k_neighbors
-        self.kmeans_estimator = kmeans_estimator
-        self.cluster_balance_threshold = cluster_balance_threshold
-        self.density_exponent = density_exponent
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
+    traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors")
+    nn_k_ = neighbors_view("k_neighbors")
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         cluster = self._cluster(problem)

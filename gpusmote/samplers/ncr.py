@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -15,11 +15,26 @@ from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.cleaning import Cleaner, all_but, by_class, smallest_class
 from gpusmote.samplers.enn import editor_like, outvoted
-from gpusmote.samplers.params import NEIGHBORS, Rule, is_int, is_number
+from gpusmote.samplers.params import (
+    NEIGHBORS,
+    Rule,
+    SearchParameters,
+    is_int,
+    is_number,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.support.common import step_of
 
+_FIRST_STEP: Rule = (
+    lambda step: step is None or isinstance(step, Cleaner),
+    "None or a cleaning sampler imported from gpusmote, such as EditedNearestNeighbours",
+)
+_POSITIVE: Rule = (lambda value: is_number(value) and value > 0, "a positive number")
 
-class NeighbourhoodCleaningRule(Cleaner):
+
+@with_parameters
+class NeighbourhoodCleaningRule(Cleaner, SearchParameters):
     """Remove rows that their neighbours outvote, and the neighbours of outvoted minority rows.
 
     As in imbalanced-learn, a minority row is one of its own ``n_neighbors`` voters. Of its
@@ -62,43 +77,9 @@ class NeighbourhoodCleaningRule(Cleaner):
     [159, 20]
     """
 
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "edited_nearest_neighbours": (
-            lambda step: step is None or isinstance(step, Cleaner),
-            "None or a cleaning sampler imported from gpusmote, such as EditedNearestNeighbours",
-        ),
-        "n_neighbors": NEIGHBORS,
-        "threshold_cleaning": (lambda x: is_number(x) and x > 0, "a positive number"),
-    }
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        edited_nearest_neighbours: Any = None,
-        n_neighbors: Any = 3,
-        threshold_cleaning: float = 0.5,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.edited_nearest_neighbours = edited_nearest_neighbours
-        self.n_neighbors = n_neighbors
-        self.threshold_cleaning = threshold_cleaning
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.n_jobs = n_jobs
-        self.progress = progress
+    edited_nearest_neighbours: Any = parameter(default=None, rule=_FIRST_STEP)
+    n_neighbors: Any = parameter(default=3, rule=NEIGHBORS)
+    threshold_cleaning: float = parameter(default=0.5, rule=_POSITIVE)
 
     @property
     def nn_(self) -> Any:

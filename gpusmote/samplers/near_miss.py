@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -17,7 +17,13 @@ from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import is_neighbors_object
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.cleaning import smallest_class
-from gpusmote.samplers.params import Rule, is_int
+from gpusmote.samplers.params import (
+    ClassSearchParameters,
+    Rule,
+    is_int,
+    parameter,
+    with_parameters,
+)
 
 # A neighbours object is asked for at most this many distances at once.
 _MOST_DISTANCES = 1 << 22
@@ -36,7 +42,8 @@ def _count(neighbors: Any) -> int:
 _NEIGHBORS: Rule = (lambda value: _count(value) > 0, "a positive int or a neighbours object")
 
 
-class NearMiss(UnderSampler):
+@with_parameters
+class NearMiss(UnderSampler, ClassSearchParameters):
     """Keep the rows that lie nearest to the smallest class.
 
     The output is in order of class, and within a class best first. The earlier row wins a tie.
@@ -74,42 +81,11 @@ class NearMiss(UnderSampler):
     [20, 20]
     """
 
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "version": (lambda value: is_int(value) and 1 <= value <= 3, "1, 2 or 3"),
-        "n_neighbors": _NEIGHBORS,
-        "n_neighbors_ver3": _NEIGHBORS,
-    }
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        version: int = 1,
-        n_neighbors: Any = 3,
-        n_neighbors_ver3: Any = 3,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.version = version
-        self.n_neighbors = n_neighbors
-        self.n_neighbors_ver3 = n_neighbors_ver3
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
+    version: int = parameter(
+        default=1, rule=(lambda value: is_int(value) and 1 <= value <= 3, "1, 2 or 3")
+    )
+    n_neighbors: Any = parameter(default=3, rule=_NEIGHBORS)
+    n_neighbors_ver3: Any = parameter(default=3, rule=_NEIGHBORS)
 
     def rows_to_keep(self, problem: Problem) -> Array:
         target, smallest = problem.target, smallest_class(problem.target)

@@ -1,17 +1,30 @@
-"""The rules that a sampler may set for its parameters, and their check, in the user's terms."""
+"""How a sampler declares its parameters, the shared ones, and their check in the user's terms.
+
+A class lists its parameters as a dataclass lists its fields, each with a default and a rule, and
+takes the shared ones from the mixins below::
+
+    @with_parameters
+    class ADASYN(OverSampler, SmoteParameters):
+        n_neighbors: Any = parameter(default=5, rule=NEIGHBORS)
+"""
 
 from __future__ import annotations
 
+import dataclasses
+import inspect
 import math
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
 
 from gpusmote.devices import rng
 from gpusmote.devices.discovery import check_name
 from gpusmote.errors import Either, Message, Parameter
+from gpusmote.neighbors import engines
+
+Class = TypeVar("Class", bound=type)
 
 #: Whether a value is right, and what it must be, in words that follow "must be".
 Rule = tuple[Callable[[Any], bool], str]
@@ -46,6 +59,7 @@ def _is_neighbors(value: Any) -> bool:
 
 
 FLAG: Rule = (lambda value: isinstance(value, (bool, np.bool_)), "True or False")
+POSITIVE_INT: Rule = (lambda value: is_int(value) and value > 0, "a positive int")
 NEIGHBORS: Rule = (
     _is_neighbors,
     Message("a positive int{other}", other=Either(", or a neighbours object with n_neighbors > 1")),
@@ -54,7 +68,122 @@ AUTO_OR_NUMBER: Rule = (
     lambda value: is_number(value) or (isinstance(value, str) and value == "auto"),
     "'auto' or a number",
 )
+_THREADS: Rule = (lambda n: n is None or (is_int(n) and n != 0), "None or an int but 0")
 ENCODER = estimator_with("fit_transform", "inverse_transform")
+
+
+class _Declared(NamedTuple):
+    field: Any
+    rule: Rule | None
+    first: bool
+
+
+def parameter(
+    *,
+    default: Any = dataclasses.MISSING,
+    rule: Rule | None = None,
+    kw_only: bool = True,
+    init: bool = True,
+    first: bool = False,
+) -> Any:
+    """Declare a parameter in the body of a class that has :func:`with_parameters`.
+
+    ``init=False`` withdraws an inherited parameter. ``first`` puts it before ``sampling_strategy``
+    in the signature, where imbalanced-learn has a few.
+    """
+    field = dataclasses.field(default=default, kw_only=kw_only, init=init)
+    return _Declared(field, rule, first)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(parameter,))
+def with_parameters(kind: Class) -> Class:
+    """Give a class the constructor that stores its declared parameters and those it inherits.
+
+    The constructor is a dataclass's, but the class does not become one. Dask, for one, tells
+    dataclasses apart by their fields alone, and would take two fits of a sampler for the same.
+    """
+    declared: dict[str, tuple[str, _Declared]] = {}
+    for base in reversed(kind.__mro__):
+        declared |= vars(base).get("_declared", {})
+    for name, annotation in inspect.get_annotations(kind).items():
+        if isinstance(vars(kind).get(name), _Declared):
+            declared[name] = annotation, vars(kind)[name]
+            delattr(kind, name)
+
+    offered = {name: entry for name, (_, entry) in declared.items() if entry.field.init}
+    first = [name for name, entry in offered.items() if entry.first]
+    own = [name for name in offered if name not in (*first, *_BEFORE_OWN, *_AFTER_OWN)]
+    order = [name for name in (*first, *_BEFORE_OWN, *own, *_AFTER_OWN) if name in offered]
+    fields = [(name, declared[name][0], offered[name].field) for name in order]
+    model = dataclasses.make_dataclass(kind.__name__, fields, namespace={"__module__": __name__})
+    rules = {name: entry.rule for name, entry in offered.items() if entry.rule}
+    changed: Any = kind
+    changed.__init__ = vars(model)["__init__"]
+    changed._declared, changed.parameter_rules = declared, rules
+    return kind
+
+
+# Every signature has the shared parameters in this order, around the method's own.
+_BEFORE_OWN = ("sampling_strategy", "random_state")
+_AFTER_OWN = (
+    "device",
+    "engine",
+    "scale",
+    "metric",
+    "exclude",
+    "missing",
+    "small_classes",
+    "n_jobs",
+    "progress",
+)
+
+
+@with_parameters
+class CommonParameters:
+    """What every method takes."""
+
+    parameter_rules: ClassVar[dict[str, Rule]]
+
+    sampling_strategy: Any = parameter(default="auto")
+    device: str = parameter(default="auto")
+    n_jobs: int | None = parameter(default=None, rule=_THREADS)
+    progress: bool = parameter(default=False, rule=FLAG)
+
+
+@with_parameters
+class RandomParameters(CommonParameters):
+    """For a method that draws random numbers."""
+
+    random_state: Any = parameter(default=None)
+
+
+@with_parameters
+class ColumnParameters(CommonParameters):
+    """For a method that reads the values in X."""
+
+    scale: str | None = parameter(default=None, rule=one_of(None, "standard", "robust"))
+    exclude: Any = parameter(default=None)
+    missing: str = parameter(default="raise", rule=one_of("raise", "keep"))
+
+
+@with_parameters
+class SearchParameters(ColumnParameters):
+    """For a method that searches for neighbours."""
+
+    engine: str = parameter(default="auto", rule=one_of(*engines.NAMES))
+    metric: str = parameter(default="euclidean", rule=one_of("euclidean", "cosine"))
+
+
+@with_parameters
+class ClassSearchParameters(SearchParameters):
+    """For a method that needs some number of neighbours in one class."""
+
+    small_classes: str = parameter(default="raise", rule=one_of("raise", "shrink"))
+
+
+@with_parameters
+class SmoteParameters(ClassSearchParameters, RandomParameters):
+    """Every shared parameter, as SMOTE and its variants take them."""
 
 
 def check_params(sampler: Any) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.params import (
-    Rule,
+    RandomParameters,
     is_number,
+    parameter,
+    with_parameters,
 )
 from gpusmote.schema import Schema
 from gpusmote.schema.text import refuse_text
@@ -24,7 +26,8 @@ def _is_shrinkage(value: Any) -> bool:
     return value is None or all(is_number(factor, 0) for factor in factors)
 
 
-class RandomOverSampler(OverSampler):
+@with_parameters
+class RandomOverSampler(OverSampler, RandomParameters):
     """Add copies of rows drawn with replacement. They may hold text and missing values.
 
     Parameters
@@ -52,27 +55,12 @@ class RandomOverSampler(OverSampler):
     [180, 180]
     """
 
-    traits = OverSampler.traits.replace(measures=False, within_class=True, has_sample_indices=True)
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "shrinkage": (_is_shrinkage, "None, a number >= 0, or a dict of such numbers by class")
-    }
+    shrinkage: Any = parameter(
+        default=None,
+        rule=(_is_shrinkage, "None, a number >= 0, or a dict of such numbers by class"),
+    )
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        shrinkage: Any = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.shrinkage = shrinkage
-        self.device = device
-        self.n_jobs = n_jobs
-        self.progress = progress
+    traits = OverSampler.traits.replace(measures=False, within_class=True, has_sample_indices=True)
 
     @property
     def sample_indices_(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,15 @@ from gpusmote.core.problem import Problem
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.params import (
     FLAG,
-    Rule,
+    RandomParameters,
+    parameter,
+    with_parameters,
 )
 from gpusmote.samplers.support.batching import Batching
 
 
-class RandomUnderSampler(Batching, UnderSampler):
+@with_parameters
+class RandomUnderSampler(Batching, UnderSampler, RandomParameters):
     """Keep a random part of each class. Rows may hold text and missing values.
 
     The output is in order of class. A pandas or cuDF frame keeps its index labels.
@@ -47,25 +50,9 @@ class RandomUnderSampler(Batching, UnderSampler):
     [20, 20]
     """
 
-    traits = UnderSampler.traits.replace(measures=False, within_class=True)
-    parameter_rules: ClassVar[dict[str, Rule]] = {"replacement": FLAG}
+    replacement: bool = parameter(default=False, rule=FLAG)
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        replacement: bool = False,
-        device: str = "auto",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.replacement = replacement
-        self.device = device
-        self.n_jobs = n_jobs
-        self.progress = progress
+    traits = UnderSampler.traits.replace(measures=False, within_class=True)
 
     def resample(self, problem: Problem) -> tuple[Any, Any]:
         X, y = super().resample(problem)

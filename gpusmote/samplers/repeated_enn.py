@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
-from gpusmote.samplers.params import Rule, is_int
+from gpusmote.samplers.enn import KIND_SEL
+from gpusmote.samplers.params import (
+    NEIGHBORS,
+    POSITIVE_INT,
+    SearchParameters,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.support.editing import RepeatedCleaner
 
 
-class RepeatedEditedNearestNeighbours(RepeatedCleaner):
+@with_parameters
+class RepeatedEditedNearestNeighbours(RepeatedCleaner, SearchParameters):
     """Run :class:`EditedNearestNeighbours` on its own output until nothing changes.
 
     It also stops after a round that leaves a class smaller than the minority was, or that would
@@ -47,38 +55,9 @@ class RepeatedEditedNearestNeighbours(RepeatedCleaner):
     [152, 20]
     """
 
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "max_iter": (lambda n: is_int(n) and n > 0, "a positive int")
-    }
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        n_neighbors: Any = 3,
-        max_iter: int = 100,
-        kind_sel: str = "all",
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.n_neighbors = n_neighbors
-        self.max_iter = max_iter
-        self.kind_sel = kind_sel
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.n_jobs = n_jobs
-        self.progress = progress
+    n_neighbors: Any = parameter(default=3, rule=NEIGHBORS)
+    max_iter: int = parameter(default=100, rule=POSITIVE_INT)
+    kind_sel: str = parameter(default="all", rule=KIND_SEL)
 
     def rounds(self) -> Iterable[Any]:
         return itertools.repeat(self.n_neighbors, self.max_iter)

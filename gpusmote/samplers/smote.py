@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.samplers.base import OverSampler
-from gpusmote.samplers.params import NEIGHBORS, Rule
+from gpusmote.samplers.params import (
+    NEIGHBORS,
+    SmoteParameters,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.support.common import neighbors_view
 
 
-class SMOTE(OverSampler):
+@with_parameters
+class SMOTE(OverSampler, SmoteParameters):
     """Add rows on the segments between a class's rows and their nearest neighbours in that class.
 
     A new row is ``seed_row + step * (neighbour - seed_row)``, with one step in (0, 1) for the whole
@@ -79,38 +85,10 @@ class SMOTE(OverSampler):
     [180, 180]
     """
 
-    traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors", within_class=True)
-    parameter_rules: ClassVar[dict[str, Rule]] = {"k_neighbors": NEIGHBORS}
-    nn_k_ = neighbors_view("k_neighbors")
+    k_neighbors: Any = parameter(default=5, rule=NEIGHBORS)
 
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.k_neighbors = k_neighbors
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
+    traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors", within_class=True)
+    nn_k_ = neighbors_view("k_neighbors")
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         for code, count in wanted.items():

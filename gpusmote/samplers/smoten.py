@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 from gpusmote.containers import RowSource
 from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.errors import Message
 from gpusmote.neighbors.distance.columns import Metric
-from gpusmote.samplers.params import ENCODER, Rule
+from gpusmote.samplers.params import (
+    ENCODER,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.support.common import encoder_view
 from gpusmote.samplers.support.lost_levels import warn_of_lost_levels
 from gpusmote.schema import Schema
 
 
+@with_parameters
 class SMOTEN(SMOTE):
     """SMOTE for a table in which every column is a category.
 
@@ -46,34 +51,13 @@ class SMOTEN(SMOTE):
     ['a']
     """
 
-    traits = SMOTE.traits.replace(votes=True)
-    parameter_rules: ClassVar[dict[str, Rule]] = {"categorical_encoder": ENCODER}
-    categorical_encoder_ = encoder_view("OrdinalEncoder")
+    categorical_encoder: Any = parameter(default=None, rule=ENCODER, kw_only=False, first=True)
+    scale: str | None = parameter(init=False)
+    metric: str = parameter(init=False)
+    missing: str = parameter(init=False)
 
-    def __init__(
-        self,
-        categorical_encoder: Any = None,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        device: str = "auto",
-        engine: str = "auto",
-        exclude: Any = None,
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.categorical_encoder = categorical_encoder
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.k_neighbors = k_neighbors
-        self.device = device
-        self.engine = engine
-        self.exclude = exclude
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
+    traits = SMOTE.traits.replace(votes=True)
+    categorical_encoder_ = encoder_view("OrdinalEncoder")
 
     def choose_schema(self, table: RowSource) -> Schema:
         return self.roles_with(table, all_categories=True)

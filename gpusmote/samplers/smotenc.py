@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,11 @@ from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Counts, Problem
 from gpusmote.errors import Either, Message
 from gpusmote.neighbors.distance.columns import Metric
-from gpusmote.samplers.params import ENCODER, Rule
+from gpusmote.samplers.params import (
+    ENCODER,
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.smote import SMOTE
 from gpusmote.samplers.support.common import encoder_view
 from gpusmote.samplers.support.lost_levels import warn_of_lost_levels
@@ -21,6 +25,7 @@ from gpusmote.schema.selection import select_columns
 from gpusmote.schema.text import refuse_text
 
 
+@with_parameters
 class SMOTENC(SMOTE):
     """SMOTE for a table of numbers and categories.
 
@@ -62,40 +67,12 @@ class SMOTENC(SMOTE):
     7
     """
 
-    traits = SMOTE.traits.replace(votes=True)
-    parameter_rules: ClassVar[dict[str, Rule]] = {"categorical_encoder": ENCODER}
-    categorical_encoder_ = encoder_view("OneHotEncoder")
+    categorical_features: Any = parameter(kw_only=False, first=True)
+    categorical_encoder: Any = parameter(default=None, rule=ENCODER, first=True)
+    metric: str = parameter(init=False)
 
-    def __init__(
-        self,
-        categorical_features: Any,
-        *,
-        categorical_encoder: Any = None,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.categorical_features = categorical_features
-        self.categorical_encoder = categorical_encoder
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.k_neighbors = k_neighbors
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
+    traits = SMOTE.traits.replace(votes=True)
+    categorical_encoder_ = encoder_view("OneHotEncoder")
 
     def choose_schema(self, table: RowSource) -> Schema:
         given, by_type = self.categorical_features, table.schema

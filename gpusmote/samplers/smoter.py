@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from gpusmote.core.problem import Counts, Problem
 from gpusmote.core.targets.base import Target
 from gpusmote.core.targets.ranges import Ranges
 from gpusmote.neighbors.request import neighbor_count
-from gpusmote.samplers.params import Rule
+from gpusmote.samplers.params import (
+    parameter,
+    with_parameters,
+)
 from gpusmote.samplers.smote import SMOTE
 
 
@@ -28,6 +31,7 @@ def _is_bins(value: Any) -> bool:
     return bool((edges[1:] > edges[:-1]).all())
 
 
+@with_parameters
 class SMOTER(SMOTE):
     """Add rows in the rare ranges of a regression target, which act as SMOTE's classes.
 
@@ -63,42 +67,15 @@ class SMOTER(SMOTE):
     [165, 70]
     """
 
+    bins: Any = parameter(
+        default="auto",
+        rule=(_is_bins, "'auto' or a list of ascending edges, such as [10, 20]"),
+        kw_only=False,
+        first=True,
+    )
+
     # The ranges depend on all of y, so no part of the rows can be resampled alone.
     traits = SMOTE.traits.replace(target="regression", within_class=False)
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "bins": (_is_bins, "'auto' or a list of ascending edges, such as [10, 20]")
-    }
-
-    def __init__(
-        self,
-        bins: Any = "auto",
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.bins = bins
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.k_neighbors = k_neighbors
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
 
     def read_target(self, y: Table) -> Ranges:
         return Ranges(y, self.bins, neighbor_count(self.k_neighbors) + 1)

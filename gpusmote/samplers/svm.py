@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from gpusmote.devices.threads import interruptibly
 from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.params import (
     NEIGHBORS,
-    Rule,
+    SmoteParameters,
     estimator_with,
     is_number,
+    parameter,
+    with_parameters,
 )
 from gpusmote.samplers.support.common import neighbors_view, warn_all_seeds
 from gpusmote.samplers.support.estimators import host_array, rows_for
@@ -25,7 +27,8 @@ from gpusmote.schema.levels import exact_array
 _CELLS_PER_STORED = 16
 
 
-class SVMSMOTE(OverSampler):
+@with_parameters
+class SVMSMOTE(OverSampler, SmoteParameters):
     """SMOTE from a class's support vectors, which share the new rows evenly.
 
     One with mostly neighbours of its own class steps away from a neighbour, to widen the class;
@@ -63,50 +66,16 @@ class SVMSMOTE(OverSampler):
     [180, 180]
     """
 
+    k_neighbors: Any = parameter(default=5, rule=NEIGHBORS)
+    m_neighbors: Any = parameter(default=10, rule=NEIGHBORS)
+    svm_estimator: Any = parameter(default=None, rule=estimator_with("fit"))
+    out_step: float = parameter(
+        default=0.5, rule=(lambda value: is_number(value, 0, 1), "a number from 0 to 1")
+    )
+
     traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors", slowness=4)
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "k_neighbors": NEIGHBORS,
-        "m_neighbors": NEIGHBORS,
-        "svm_estimator": estimator_with("fit"),
-        "out_step": (lambda value: is_number(value, 0, 1), "a number from 0 to 1"),
-    }
     nn_k_ = neighbors_view("k_neighbors")
     nn_m_ = neighbors_view("m_neighbors")
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        k_neighbors: Any = 5,
-        m_neighbors: Any = 10,
-        svm_estimator: Any = None,
-        out_step: float = 0.5,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        small_classes: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.k_neighbors = k_neighbors
-        self.m_neighbors = m_neighbors
-        self.svm_estimator = svm_estimator
-        self.out_step = out_step
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.small_classes = small_classes
-        self.n_jobs = n_jobs
-        self.progress = progress
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         rows = np.intersect1d(self._support(problem), problem.rows_of(wanted))

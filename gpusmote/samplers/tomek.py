@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
 from gpusmote.neighbors.neighborhoods import Neighborhoods, first_two_tie
 from gpusmote.samplers.cleaning import Cleaner, class_sizes
+from gpusmote.samplers.params import (
+    SearchParameters,
+    with_parameters,
+)
 
 _FEW_ROWS = 400  # Up to here, one search of all rows costs less than two of some.
 
 
-class TomekLinks(Cleaner):
+@with_parameters
+class TomekLinks(Cleaner, SearchParameters):
     """Remove rows that are in a link: two rows of different classes, each the other's nearest.
 
     A row that has one of its own class just as near is in no link. Otherwise, all rows that tie for
@@ -39,29 +42,6 @@ class TomekLinks(Cleaner):
     >>> TomekLinks().fit_resample([[0.0], [1.0], [5.0], [5.1]], [0, 0, 0, 1])
     ([[0.0], [1.0], [5.1]], [0, 0, 1])
     """
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.n_jobs = n_jobs
-        self.progress = progress
 
     def rejected_rows(self, problem: Problem) -> Array:
         n_queries = 2 * (problem.table.n_rows - int(problem.target.counts.max()))

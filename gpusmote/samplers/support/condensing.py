@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -19,7 +19,14 @@ from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
 from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.samplers.cleaning import Cleaner, smallest_class
-from gpusmote.samplers.params import Rule, is_int
+from gpusmote.samplers.params import (
+    POSITIVE_INT,
+    RandomParameters,
+    SearchParameters,
+    is_int,
+    parameter,
+    with_parameters,
+)
 
 # On the CPU and on a GPU: up to this many rows, measuring every pair costs less than a search.
 _BLOCK_ROWS = {False: 96, True: 768}
@@ -31,42 +38,14 @@ def _is_voter(value: Any) -> bool:
     return value is None or (is_int(value) and value > 0)
 
 
-class Condenser(Cleaner):
+@with_parameters
+class Condenser(Cleaner, SearchParameters, RandomParameters):
     """A method whose rule, :meth:`added_rows`, says which rows of a class join its store."""
 
-    parameter_rules: ClassVar[dict[str, Rule]] = {
-        "n_neighbors": (_is_voter, "None, a positive int or a KNeighborsClassifier"),
-        "n_seeds_S": (lambda n: is_int(n) and n > 0, "a positive int"),
-    }
-
-    def __init__(
-        self,
-        *,
-        sampling_strategy: Any = "auto",
-        random_state: Any = None,
-        n_neighbors: Any = None,
-        n_seeds_S: int = 1,
-        device: str = "auto",
-        engine: str = "auto",
-        scale: str | None = None,
-        metric: str = "euclidean",
-        exclude: Any = None,
-        missing: str = "raise",
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.sampling_strategy = sampling_strategy
-        self.random_state = random_state
-        self.n_neighbors = n_neighbors
-        self.n_seeds_S = n_seeds_S
-        self.device = device
-        self.engine = engine
-        self.scale = scale
-        self.metric = metric
-        self.exclude = exclude
-        self.missing = missing
-        self.n_jobs = n_jobs
-        self.progress = progress
+    n_neighbors: Any = parameter(
+        default=None, rule=(_is_voter, "None, a positive int or a KNeighborsClassifier")
+    )
+    n_seeds_S: int = parameter(default=1, rule=POSITIVE_INT)
 
     def added_rows(self, store: Store, seeds: Array, rows: Array) -> Array:
         """Seed the store, and say which of ``rows``, the rest of the class, are kept."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -19,7 +19,6 @@ from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import is_neighbors_object, neighbor_count
 from gpusmote.samplers.cleaning import Cleaner, by_class, class_sizes, smallest_class
 from gpusmote.samplers.enn import EditedNearestNeighbours, editor_like, outvoted
-from gpusmote.samplers.params import Rule
 from gpusmote.samplers.support.common import neighbors_view
 
 # A list that has run out gets this many rows beyond those that a round needs. Twice as many made
@@ -30,7 +29,6 @@ _SPARE = 6
 class RepeatedCleaner(Cleaner):
     """A method whose rule is :meth:`rounds` and :meth:`is_done`."""
 
-    parameter_rules: ClassVar[dict[str, Rule]] = EditedNearestNeighbours.parameter_rules
     n_neighbors: Any
     kind_sel: str
     nn_ = neighbors_view("n_neighbors")
