@@ -263,9 +263,14 @@ class Epochs(ABC, Generic[Part]):
 
         Any rank's state serves all, also with another batch size or world size. Unless
         ``random_state`` is an int, the state's own replaces it, and neighbours are found again.
+
+        A state that was saved for other rows is a ``ValueError``. If an earlier release saved it,
+        whose rules may have made other rows from the same data, it is only a warning, and training
+        resumes at the saved position.
         """
         states.check_format(state)
         epoch = whole_number("The state's epoch", state["epoch"], 0)
+        whole_number("The state's position", state["position"], 0)
         seed, data = state["random_state"], self._data
         if state["shuffle"] != self.shuffle:
             raise ValueError(f"The state was saved with shuffle={state['shuffle']}. Pass the same.")
@@ -277,10 +282,7 @@ class Epochs(ABC, Generic[Part]):
         amount = states.saved_amount(state, self._sampler)
         if (seed, amount) != (self._seed, self._amount):
             data = self._planned(seed, amount)
-        states.check_rows(state, self._sampler, data)
-        position = whole_number("The state's position", state["position"], 0)
-        if "rules" not in state and state["plan"] != states.digest(data, seed):
-            position = min(position, len(data))  # Today's rules may make a shorter epoch.
+        position = states.resume_position(state, data)
         whole_number("The state's position", position, 0, len(data) + 1)
         self._switch_to(seed, data)
         self._amount = amount

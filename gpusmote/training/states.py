@@ -16,8 +16,9 @@ from gpusmote.training.resampled import Resampled
 
 #: Raise it when a state's entries change their meaning, or the order of rows that they lead to.
 FORMAT = 1
-#: The edition of the samplers' rules. States of releases up to 0.3.0 name none.
-RULES = 1
+#: The edition of the samplers' rules. Raise it when a release plans other rows for the same call.
+#: States of releases up to 0.3.0 name none, which counts as edition 0.
+RULES = 2
 #: By the kind of target, what sampling_strategy="auto" meant up to 0.3.0.
 _OLD_DEFAULT_AMOUNTS = {"regression": "not majority", "multilabel": "100%"}
 _REQUIRED = ("epoch", "position", "shuffle", "random_state", "plan")
@@ -55,50 +56,22 @@ def saved_amount(state: Mapping[str, Any], sampler: Any) -> str | None:
     return _OLD_DEFAULT_AMOUNTS.get(sampler.traits.target)
 
 
-def check_rows(state: Mapping[str, Any], sampler: Any, data: Resampled) -> None:
-    """Raise if ``state`` was saved for other rows, and warn if its age leaves that open."""
+def resume_position(state: Mapping[str, Any], data: Resampled) -> int:
+    """The position in ``data`` at which to resume. Raises if ``state`` was saved for other rows.
+
+    An older edition of the rules may have planned other rows for the same input, so such a state
+    gets only a warning.
+    """
     if state["plan"] == digest(data, state["random_state"]):
-        return
-    if "rules" in state or not _rules_have_changed(sampler, data.tables()[0]):
+        return state["position"]
+    if state.get("rules", 0) not in range(RULES):
         raise ValueError(
             "The state was saved for other rows: X, y or the sampler's parameters differ."
         )
     warnings.warn(
-        "The state was saved by an earlier gpusmote, and its new rows differ from today's. Since "
-        "0.2.0 the rules have changed for this kind of data, so training resumes at the saved "
-        "position. Make sure that X, y and the sampler's parameters are the same as they were.",
+        "The state was saved by an earlier gpusmote, and its new rows differ from today's. The "
+        "samplers' rules have changed since then, so training resumes at the saved position. Make "
+        "sure that X, y and the sampler's parameters are the same as they were.",
         stacklevel=3,
     )
-
-
-def _rules_have_changed(sampler: Any, table: Table) -> bool:
-    """Whether an earlier release may have planned other new rows for this sampler and X.
-
-    Their number, their classes and the order of an epoch are the same in any case, except for
-    SMOTER's automatic ranges.
-    """
-    if table.schema.by_name:  # Up to 0.3.0, no name gave a column its role.
-        return True
-    if not sampler.traits.measures:
-        return False
-    if sampler.metric == "cosine" and table.schema.vectors:
-        return True
-    if is_auto(getattr(sampler, "bins", None)):
-        return True
-    if hasattr(sampler, "svm_estimator") and sampler.scale:
-        return True
-    if sampler.traits.votes or hasattr(sampler, "kmeans_estimator") or table.schema.times:
-        return True
-    sample = statistics.scale_sample(table.n_rows, table.schema.n_numbers)
-    has_sampled_scale = bool(sampler.scale) and len(sample) < table.n_rows
-    return has_sampled_scale or _has_gaps_or_enormous_values(table)
-
-
-def _has_gaps_or_enormous_values(table: Table) -> bool:
-    with table.scope():
-        for part in table.device.slices(table.n_rows, table.schema.width):
-            values = table.gather(np.arange(part.start, part.stop))
-            cells = values.data if table.sparse else values
-            if not (abs(cells.astype(np.float64)) <= magnitudes.HUGE / 2).all():
-                return True
-    return False
+    return min(state["position"], len(data))  # Today's rules may make a shorter epoch.
