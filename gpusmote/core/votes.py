@@ -13,14 +13,14 @@ def donors(problem: Problem, tables: DrawTables, seed_votes: bool) -> np.ndarray
     """For each seed and column that is not interpolated, the row that gives its value.
 
     Only the seeds and their neighbours are read, so a caller that holds no other rows finds the
-    same. The vote is counted where the neighbours are, and its result stays there as well.
+    same. The vote is counted where the neighbours are.
     """
     table, device = problem.table, problem.index.data_device
     is_read = np.zeros(table.n_rows, bool)
     is_read[tables.seeds] = is_read[tables.neighbors] = True
     rows = np.flatnonzero(is_read)
     ballots, ballot_of_column = _ballots(problem, rows)
-    chosen = _count(device, device.upload_narrowed(ballots), rows, tables, seed_votes)
+    chosen = _count(device, device.upload(ballots), rows, tables, seed_votes)
 
     # An excluded column has its seed's value, which is put after the last ballot.
     choice = np.full(len(table.schema.not_interpolated), ballots.shape[1])
@@ -28,11 +28,9 @@ def donors(problem: Problem, tables: DrawTables, seed_votes: bool) -> np.ndarray
         ballot_of_column
     )
     if not np.array_equal(choice, np.arange(ballots.shape[1])):
-        choices = device.xp.concatenate([chosen, device.keep(tables.seeds)[:, None]], axis=1)
+        choices = device.xp.concatenate([chosen, device.upload(tables.seeds)[:, None]], axis=1)
         chosen = choices.take(device.upload(choice), axis=1)
-    stored = device.download(chosen)
-    device.keep(stored, chosen)
-    return stored
+    return device.download(chosen)
 
 
 def _ballots(problem: Problem, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,8 +51,8 @@ def _count(
     device: Device, ballots: Array, rows: np.ndarray, tables: DrawTables, seed_votes: bool
 ) -> Array:
     """For each seed and ballot of ``rows``, the voter that wins, or the seed if no code has two."""
-    xp, known, seeds = device.xp, device.keep(rows), device.keep(tables.seeds)[:, None]
-    lists = xp.concatenate([seeds] * (1 + seed_votes) + [device.keep(tables.neighbors)], axis=1)
+    xp, known, seeds = device.xp, device.upload(rows), device.upload(tables.seeds)[:, None]
+    lists = xp.concatenate([seeds] * (1 + seed_votes) + [device.upload(tables.neighbors)], axis=1)
     if device.is_gpu:
         lists = known.searchsorted(lists)
     else:  # On the host, a table of places is several times quicker than a search.
@@ -66,7 +64,7 @@ def _count(
         return known.take(device.vote(ballots, lists))
     winners = xp.empty((len(lists), ballots.shape[1]), np.int64)
     for k in np.unique(ks).tolist():
-        slots = device.keep(np.flatnonzero(ks == k))
+        slots = device.upload(np.flatnonzero(ks == k))
         winners[slots] = device.vote(
             ballots, xp.ascontiguousarray(lists[slots, : first_neighbor + k])
         )

@@ -28,7 +28,7 @@ from gpusmote.core.problem import Counts, IndexMaker, Problem, Settings, prepare
 from gpusmote.core.targets.base import Labels, Target
 from gpusmote.core.traits import Traits
 from gpusmote.core.warn import warn
-from gpusmote.devices import Cpu, call
+from gpusmote.devices import Cpu, current_call
 from gpusmote.devices.threads import thread_count
 from gpusmote.errors import Message
 from gpusmote.neighbors.distance.columns import Metric
@@ -186,7 +186,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         table = X if isinstance(X, RowSource) else as_table(X, host, "X")
         y_table, copies_rows = as_table(y, host, "y"), self.copies_rows
         check_shapes(table, y_table, copies_rows)
-        with call.current, table.scope():
+        with current_call, table.scope():
             with y_table.scope(), y_table.device.work_space():
                 target = self.read_target(y_table)
                 table = table.marking_labels(y_table)
@@ -270,12 +270,19 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         return schema
 
     def choose_metric(self, table: RowSource) -> Metric:
-        """The distance, for a table whose columns have their roles."""
+        """The distance, for a table whose columns have their roles. Its scale is never "auto"."""
         if not self.traits.measures:
             return Metric(weigh_times=False)
+        scale, cosine = self.scale, self.metric == "cosine"
+        if scale == "auto":
+            # Beside categories or times, numbers have no common unit. Those of a vector share
+            # one, and under the cosine metric the numbers of any table make a vector.
+            schema = table.schema
+            is_mixed = bool(schema.categories or schema.times)
+            scale = "standard" if is_mixed and not (schema.vectors or cosine) else None
         return Metric(
-            self.scale,
-            self.metric == "cosine",
+            scale,
+            cosine,
             missing=vars(self).get("missing"),
             shuffle_ties=bool(table.schema.categories),
         )
@@ -379,13 +386,13 @@ class UnderSampler(Sampler):
     def plan(self, problem: Problem) -> Selection:
         with problem.work_space():
             rows = self.rows_to_keep(problem)
-            return Selection(problem.device.fetch(row_numbers(rows, "rows_to_keep")))
+            return Selection(problem.device.download(row_numbers(rows, "rows_to_keep")))
 
     def resample(self, problem: Problem) -> tuple[Any, Any]:
         plan, table = self.plan(problem), problem.container
         table.device.make_room(len(plan.rows) * table.row_bytes())
         with table.device.work_space():
-            rows = table.device.keep(plan.rows)
+            rows = table.device.upload(plan.rows)
         output = table.take(rows), problem.target.take(plan.rows)
         self.sample_indices_, self.last_plan = plan.rows, plan
         return output

@@ -53,7 +53,7 @@ class Cleaner(UnderSampler):
         ``counts`` are the sizes of the classes, if an earlier step has changed them.
         """
         target, device = problem.target, problem.device
-        rejected, counts = device.keep(rejected), target.counts if counts is None else counts
+        rejected, counts = device.upload(rejected), target.counts if counts is None else counts
         may_shrink = np.zeros(len(counts), bool)
         may_shrink[list(requested)] = True
         is_emptied = may_shrink & (class_sizes(problem, rejected) == counts)

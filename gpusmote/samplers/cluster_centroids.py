@@ -171,7 +171,7 @@ def _shifted(table: Table, rows: np.ndarray, is_moved: np.ndarray, shifts: np.nd
     """These rows in the user's container and types, with shifts added to those that are moved."""
     device, n = table.device, len(rows)
     with device.work_space():
-        parents = Parents(*device.upload_all([rows, rows, np.zeros(n), np.full(n, -1)]))
+        parents = Parents(*map(device.upload, [rows, rows, np.zeros(n), np.full(n, -1)]))
     if table.sparse:
         cells = sparse.coo_array(shifts)
         where = np.flatnonzero(is_moved)[cells.row], table.schema.numeric_places[cells.col]

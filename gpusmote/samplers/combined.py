@@ -14,7 +14,7 @@ from gpusmote.core import strategy
 from gpusmote.core.plan import Selection
 from gpusmote.core.problem import TooFewRows
 from gpusmote.core.traits import Traits
-from gpusmote.devices import call
+from gpusmote.devices import current_call
 from gpusmote.errors import Either, Message
 from gpusmote.samplers.base import OverSampler, Sampler
 from gpusmote.samplers.enn import EditedNearestNeighbours
@@ -73,7 +73,7 @@ class _Combined(Sampler, SmoteParameters):
         # If the first step reads the columns, it gives any warning of their roles.
         choose_schema = (smote if smote.traits.votes else cleaner).choose_schema
         schema = None if smote.copies_rows else choose_schema
-        with call.current:
+        with current_call:
             with _advice_for("smote", smote), smote.prepare(X, y, groups=groups) as problem:
                 problem.expect_next_step(cleaner.device)
                 X, y = problem.solved_by(smote.resample)
@@ -112,8 +112,11 @@ class _Combined(Sampler, SmoteParameters):
             smote = step_of(self, self.smote)
             if smote.traits.measures:
                 shared |= {"exclude": smote.exclude, "missing": smote.missing}
-            shared |= {"scale": self.scale or smote.scale}
-            shared |= {"metric": smote.metric if self.metric == "euclidean" else self.metric}
+                # The cleaner has the over-sampler's distance, unless this sampler names another.
+                if self.scale in ("auto", None):
+                    shared["scale"] = smote.scale
+                if self.metric == "euclidean":
+                    shared["metric"] = smote.metric
         given = getattr(self, name)
         cleaner = kind(sampling_strategy="all", **shared) if given is None else step_of(self, given)
         check_params(cleaner)

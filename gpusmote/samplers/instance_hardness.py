@@ -132,7 +132,8 @@ class InstanceHardnessThreshold(UnderSampler, ColumnParameters, RandomParameters
         if self.copies_rows:
             return predict(_as_given(table, select_columns(table.schema, self.exclude, "exclude")))
         is_table = table.names is not None or table.schema.categories
-        if is_table and not self.scale and any(map(_may_encode, _parts(self.estimator))):
+        is_scale_asked = self.scale not in ("auto", None)
+        if is_table and not is_scale_asked and any(map(_may_encode, _parts(self.estimator))):
             # Only a trial shows whether it can read this table. Each library has its own errors.
             with contextlib.suppress(Exception):
                 return predict(_as_given(table, table.schema.unmeasured))

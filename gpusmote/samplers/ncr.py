@@ -129,7 +129,8 @@ class NeighbourhoodCleaningRule(Cleaner, SearchParameters):
         step.record_input(problem)
         step.record_usage(problem.usage())
         kept = by_class(problem, all_but(problem, rejected))
-        step.sample_indices_ = problem.device.fetch(kept)
+        # Row numbers fit 32 bits, which halves this second copy from a GPU.
+        step.sample_indices_ = problem.device.download(kept.astype(np.int32)).astype(np.int64)
         step.last_plan = Selection(step.sample_indices_)
 
     def _run_step(self, problem: Problem) -> Array:
@@ -139,9 +140,9 @@ class NeighbourhoodCleaningRule(Cleaner, SearchParameters):
         if given is None and hasattr(self.n_neighbors, "predict"):
             step.n_neighbors = self.n_neighbors.n_neighbors
         every = np.arange(table.n_rows)
-        step.fit_resample(table.take(table.device.keep(every)), problem.target.take(every))
+        step.fit_resample(table.take(table.device.upload(every)), problem.target.take(every))
         self.edited_nearest_neighbours_ = step
-        return all_but(problem, problem.device.keep(step.sample_indices_))
+        return all_but(problem, problem.device.upload(step.sample_indices_))
 
 
 def _culprits(around: Neighborhoods, rows: Array, lists: Array) -> Array:

@@ -189,4 +189,4 @@ def _ask(
     for part in gen_batches(len(rows), _MOST_DISTANCES // asked + 1):
         answer = searcher.kneighbors(X[rows[part]], return_distance=True)
         distances[part], found[part] = (np.asarray(array)[:, -last:] for array in answer)
-    return device.upload_all([distances, found])
+    return [device.upload(distances), device.upload(found)]

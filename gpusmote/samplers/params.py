@@ -161,7 +161,7 @@ class RandomParameters(CommonParameters):
 class ColumnParameters(CommonParameters):
     """For a method that reads the values in X."""
 
-    scale: str | None = parameter(default=None, rule=one_of(None, "standard", "robust"))
+    scale: str | None = parameter(default="auto", rule=one_of("auto", None, "standard", "robust"))
     exclude: Any = parameter(default=None)
     missing: str = parameter(default="raise", rule=one_of("raise", "keep"))
 

@@ -105,7 +105,11 @@ class SMOTENC(SMOTE):
         self.categorical_features_ = np.array(schema.categories, np.int64)
         self.continuous_features_, self.n_features_ = np.unique(schema.numeric), schema.n_columns
         # If ties went to the earlier row, the first levels of a sorted column would win the votes.
-        return Metric(self.scale, missing=self.missing, shuffle_ties=True)
+        return self._metric()._replace(shuffle_ties=True)
+
+    def _metric(self) -> Metric:
+        """The paper's distance takes numbers as they are, so "auto" scales nothing."""
+        return Metric(None if self.scale == "auto" else self.scale, missing=self.missing)
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         self.median_std_ = {}
@@ -128,4 +132,4 @@ class SMOTENC(SMOTE):
 
     def cleaning_metric(self, table: RowSource) -> Metric:
         medians = [median or 1.0 for median in self.median_std_.values()] or [1.0]
-        return Metric(self.scale, mismatch=float(np.median(medians)), missing=self.missing)
+        return self._metric()._replace(mismatch=float(np.median(medians)))

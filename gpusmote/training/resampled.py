@@ -49,9 +49,9 @@ class Resampled:
             every_epoch = replace(problem, random_state=random_state, every_epoch=True)
             if sampler.traits.sampling_type == OVER:
                 check_epoch(table.n_rows + sum(problem.requested.values()))
-                self.plan = sampler.plan(every_epoch)
+                self.plan = every_epoch.solved_by(sampler.plan)
             else:
-                first = sampler.plan(every_epoch).rows
+                first = every_epoch.solved_by(sampler.plan).rows
                 self.subsets = Subsets(every_epoch, first, sampler.replacement)
                 self.plan = make_plan(every_epoch, [])
             with target.table.scope():

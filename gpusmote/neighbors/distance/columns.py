@@ -16,6 +16,7 @@ from gpusmote.neighbors.distance.layouts import layout_for
 class Metric(NamedTuple):
     """A sampler's choice of distance."""
 
+    #: "standard" or "robust" divides each number column by that measure of its spread.
     scale: str | None = None
     cosine: bool = False
     #: Whether categories differ by the value difference metric, rather than by a fixed amount.
@@ -91,11 +92,11 @@ class Statistics:
         if not metric.divides(self.table) or not schema.n_numbers:
             return []
         sample = self._sample()
-        if not metric.scale:
-            times = schema.numeric.searchsorted(schema.times)
-            return statistics.time_divisors(sample, times, device)
-        found = statistics.spreads(sample, metric.scale, device)
-        return [device.xp.where(found > 0, found, 1.0)]
+        if not schema.times:
+            assert metric.scale is not None
+            return [statistics.scale_divisors(sample, metric.scale, device)]
+        times = schema.numeric.searchsorted(schema.times)
+        return statistics.time_divisors(sample, times, metric.scale, device)
 
     @property
     def codes(self) -> Array:
@@ -117,7 +118,7 @@ class Statistics:
             return self._categories or self._codes
         assert self.classes is not None
         (codes, levels, _), device = self._codes, self.table.device
-        xp, n_classes, classes = device.xp, int(self.classes.max()) + 1, device.keep(self.classes)
+        xp, n_classes, classes = device.xp, int(self.classes.max()) + 1, device.upload(self.classes)
         tallies = []
         for column, count in zip(codes.T, levels, strict=True):
             cell = column.astype(np.int64) * n_classes + classes

@@ -39,7 +39,7 @@ def order_statistics(values: Any, ranks: np.ndarray, device: Device) -> Any:
     if hasattr(values, "tocsc"):
         return _sparse_order_statistics(values, ranks)
     xp, (n_rows, n_columns) = device.xp, values.shape
-    chosen = slice(None) if len(ranks) == n_rows else device.keep(ranks)
+    chosen = slice(None) if len(ranks) == n_rows else device.upload(ranks)
     found = xp.empty((n_columns, len(ranks)))
 
     def pick(part: slice) -> None:
@@ -65,22 +65,39 @@ def _sparse_order_statistics(values: Any, ranks: np.ndarray) -> Any:
     return type(values)(cells, shape=(len(ranks), values.shape[1]))
 
 
-def time_divisors(sample: Any, times: np.ndarray, device: Device) -> list[Array]:
-    """What to divide columns by, in turn, to give ``times`` the median deviation of the others.
+def scale_divisors(sample: Any, scale: str, device: Device) -> Array:
+    """Each column's spread under ``scale``, or 1 if it is constant.
 
-    The first division, by a column's largest value, has the same result in any unit of time.
+    A column that mostly holds one value has no interquartile range. It gets its standard deviation,
+    so that its unit does not matter either.
     """
-    deviations = np.delete(device.download(spreads(sample, "standard", device)), times)
-    varying = deviations[deviations > 0]
-    wanted = (np.median(deviations) or np.median(varying)) if len(varying) else 1.0
+    xp, found = device.xp, spreads(sample, scale, device)
+    if scale == "robust":
+        found = xp.where(found > 0, found, spreads(sample, "standard", device))
+    return xp.where(found > 0, found, 1.0)
 
+
+def time_divisors(sample: Any, times: np.ndarray, scale: str | None, device: Device) -> list[Array]:
+    """What to divide the columns by, in turn, if some of them are ``times``.
+
+    A time is first divided by its column's largest value, which has the same result to the last
+    bit in any unit. With no ``scale``, it then gets the median deviation of the other columns.
+    """
     ticks = sample[:, device.upload(times)]
     ticks = ticks.toarray() if hasattr(ticks, "toarray") else device.download(ticks)
     ticks = ticks.astype(np.float64)
     largest = np.abs(np.nan_to_num(ticks)).max(axis=0, initial=1)
-    own = spreads(ticks / largest, "standard", Cpu())
+    own = scale_divisors(ticks / largest, scale or "standard", Cpu())
     first, second = np.ones((2, sample.shape[1]))
-    first[times], second[times] = largest, np.where(own > 0, own, 1.0) / wanted
+    first[times] = largest
+    if scale:
+        second[:] = device.download(scale_divisors(sample, scale, device))
+        second[times] = own
+    else:
+        deviations = np.delete(device.download(spreads(sample, "standard", device)), times)
+        varying = deviations[deviations > 0]
+        wanted = (np.median(deviations) or np.median(varying)) if len(varying) else 1.0
+        second[times] = own / wanted
     return [device.upload(first), device.upload(second)]
 
 
@@ -93,9 +110,8 @@ def spreads(values: Any, kind: str, device: Device) -> Array:
     is_sparse = hasattr(values, "tocsc")
     if is_sparse:
         stored = np.unique(values.indices)
-        if (
-            len(stored) < values.shape[1]
-        ):  # an empty column has no spread, and there may be millions
+        # An empty column has no spread, and there may be millions.
+        if len(stored) < values.shape[1]:
             found = np.zeros(values.shape[1])
             if len(stored):
                 found[stored] = spreads(values[:, stored], kind, device)
