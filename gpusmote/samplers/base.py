@@ -35,6 +35,7 @@ from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.neighbors.index import Usage
 from gpusmote.samplers.params import Rule, SmoteParameters, check_params
 from gpusmote.samplers.support.batching import Batching
+from gpusmote.samplers.support.hooks import refuse_private_hooks
 from gpusmote.samplers.support.tags import sampler_tags
 from gpusmote.schema import Schema, assign_roles
 from gpusmote.schema.roles import names_warning
@@ -42,6 +43,13 @@ from gpusmote.schema.selection import select_columns
 from gpusmote.schema.text import refuse_numbers_as_text
 
 migration.provide_old_names()
+
+_NO_NUMBERS = (
+    "{X} has only text and categories, so {method} has no number to interpolate, and each new row "
+    "is a copy. For categories with class labels, use {SMOTEN}. For free text, first make numbers "
+    "with a vectoriser, such as scikit-learn's TfidfVectorizer. If copies are what you want, use "
+    "{RandomOverSampler}."
+)
 
 
 @functools.cache
@@ -293,6 +301,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
 
     def reset(self) -> None:
         """Check the parameters, and forget the last fit."""
+        refuse_private_hooks(self)
         check_params(self)
         fitted = {name for name in list(vars(self)) if name.endswith("_") or name == "last_plan"}
         if fitted:  # A subclass may have a parameter such as `lambda_`.
@@ -348,6 +357,9 @@ class OverSampler(Batching, Sampler):
         if parameter := self.traits.neighbors_parameter:
             problem.require_rows(wanted, parameter, getattr(self, parameter))
         plans = list(self.class_plans(problem, wanted))
+        only_copies = not problem.table.schema.n_numbers and not any(plan.votes for plan in plans)
+        if plans and self.traits.measures and only_copies:
+            warn(Message(_NO_NUMBERS, method=type(self).__name__))
         with problem.index:
             return make_plan(problem, plans)
 

@@ -13,6 +13,7 @@ from gpusmote.containers import Lineage, Table
 from gpusmote.core.plan import Provenance, Selection
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Parents, numbers
+from gpusmote.neighbors.distance.columns import flags
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.params import (
     RandomParameters,
@@ -150,21 +151,11 @@ def _shifts(problem: Problem, rows: np.ndarray, centres: list[np.ndarray]) -> np
     values = table.gather(rows)
     shifts -= values.toarray() if table.sparse else table.device.download(values)
     shifts[np.isnan(shifts)] = 0.0
-    shifts[:, _flags(problem.container)] = 0.0
+    # Rounding the means of flags would leave most centres with no level of a one-hot group.
+    if problem.container.whole_numbers().any():
+        every = table.gather(np.arange(table.n_rows))
+        shifts[:, flags(problem.container, every, table.device)] = 0.0
     return shifts
-
-
-def _flags(table: Table) -> np.ndarray:
-    """Which numbers are booleans, or integers that are all 0 or 1.
-
-    Rounding their means would leave most centres with no level of a one-hot group.
-    """
-    is_flag = table.whole_numbers()
-    if is_flag.any():
-        values = table.gather(np.arange(table.n_rows))
-        n_others = ((values < 0) + (values > 1)).sum(axis=0)
-        is_flag &= table.device.download(n_others) == 0
-    return is_flag
 
 
 def _shifted(table: Table, rows: np.ndarray, is_moved: np.ndarray, shifts: np.ndarray) -> Any:

@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from gpusmote.containers import is_instance
+from gpusmote.samplers.support.hooks import refuse_private_hooks
 from gpusmote.samplers.support.tags import sampler_tags
 
 
@@ -80,6 +81,7 @@ class FunctionSampler(OneToOneFeatureMixin, BaseEstimator):
         return _like(X, new_rows), _like(y, new_labels), *rest
 
     def _checked(self, X: Any, y: Any) -> tuple[Any, Any]:
+        refuse_private_hooks(self)
         if not (self.func is None or callable(self.func)):
             raise ValueError(
                 "The 'func' parameter of FunctionSampler must be None or callable; "

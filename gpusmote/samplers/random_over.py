@@ -10,6 +10,7 @@ import numpy as np
 from gpusmote.containers import RowSource
 from gpusmote.core.plan import ClassPlan
 from gpusmote.core.problem import Counts, Problem
+from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.params import (
     RandomParameters,
@@ -77,6 +78,10 @@ class RandomOverSampler(OverSampler, RandomParameters):
             text = set(schema.text).difference(schema.unmeasured)
             refuse_text(table, text, "RandomOverSampler with shrinkage")
         return schema
+
+    def choose_metric(self, table: RowSource) -> Metric:
+        # Noise on the columns of a one-hot group would give rows with no level, or with several.
+        return super().choose_metric(table)._replace(steady_flags=True)
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         self.shrinkage_ = given = self.shrinkage

@@ -72,9 +72,6 @@ class SMOTEN(SMOTE):
 
     def plan(self, problem: Problem) -> Plan:
         plan = super().plan(problem)
-        advice = Message(
-            "{RandomOverSampler} keeps each share. So does {SMOTE}, which gives a new row its "
-            "seed's text and categories."
-        )
+        advice = Message("{RandomOverSampler} keeps each share.")
         warn_of_lost_levels(self, problem, plan, advice)
         return plan

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from gpusmote.containers import is_instance
 from gpusmote.samplers.support.batching import Batching
 from gpusmote.samplers.support.common import describe
 from gpusmote.torch import items
+from gpusmote.torch.trainer import epoch_callback
 from gpusmote.training.epochs import whole_number
 from gpusmote.training.resampled import Given, Resampled
 
@@ -72,6 +72,13 @@ class ResampledDataset(Dataset[Any]):
                 f"{describe(sampler)}. For another method that removes rows, put fit_resample's "
                 "output in a TensorDataset."
             )
+        if isinstance(X, Dataset) and not isinstance(X, IterableDataset):
+            raise TypeError(
+                f"ResampledDataset needs the rows themselves, but X is a {type(X).__name__}, which "
+                "loads them one by one. To repeat its items, pass sampler=BalancedSampler(y) to a "
+                "DataLoader over it. For new rows, first stack its features into one tensor, as in "
+                "torch.stack([item[0] for item in X])."
+            )
         if transform is not None and not callable(transform):
             raise TypeError(f"transform must be a function of one row; got {transform!r:.80}.")
         self._keys, self.transform = _checked_keys(keys, X), transform
@@ -99,18 +106,7 @@ class ResampledDataset(Dataset[Any]):
         The Trainer does so by itself in one process, but not in several, nor in an epoch that it
         resumes.
         """
-        from transformers import TrainerCallback
-
-        set_epoch = self.set_epoch
-
-        class SetEpoch(TrainerCallback):
-            def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-                self.epochs = itertools.count(int(state.epoch or 0))
-
-            def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-                set_epoch(next(self.epochs))
-
-        return SetEpoch()
+        return epoch_callback(self.set_epoch)
 
     def __len__(self) -> int:
         return len(self._data)

@@ -6,25 +6,30 @@ import copy
 import itertools
 import operator
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from torch.utils.data import Dataset, DistributedSampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from gpusmote.containers import as_table, is_instance, read_once
+from gpusmote.containers import Table, as_table, is_instance, read_once
 from gpusmote.containers.arrays.dense import ListTable
 from gpusmote.core import strategy
 from gpusmote.core.label_sets import LabelSets
+from gpusmote.core.targets.base import host_values
 from gpusmote.devices import Cpu
 from gpusmote.devices.base import ceil_div
+from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.params import check_params
 from gpusmote.samplers.random_over import RandomOverSampler
 from gpusmote.samplers.random_under import RandomUnderSampler
 from gpusmote.samplers.support.common import describe
+from gpusmote.torch.trainer import epoch_callback
 from gpusmote.training.blocks import RowNumbers
 from gpusmote.training.epochs import Epochs
 from gpusmote.training.resampled import Given
+
+_USE_DATASET = "use ResampledDataset, with the features in one array, tensor or frame."
 
 
 # Lightning shares out any sampler but a DistributedSampler, which would do that twice.
@@ -64,11 +69,16 @@ class BalancedSampler(Epochs[Iterator[int]], DistributedSampler[int]):
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
+        y = read_once(y)
+        labels = _read_labels(y)
         sampler = _own_copy(sampler, random_state)
-        y, sampler.sampling_strategy = _as_classes(y, sampler)
+        if isinstance(labels, LabelSets):
+            asked, kind = sampler.sampling_strategy, sampler.traits.sampling_type
+            asked = asked(y) if callable(asked) else asked
+            labels, sampler.sampling_strategy = _by_rarest_label(labels, asked, kind)
         self._is_placed = rank is not None or world_size is not None
-        no_features = np.broadcast_to(False, (len(y), 1))
-        Epochs.__init__(self, sampler, Given(no_features, y), True, rank, world_size)
+        no_features = np.broadcast_to(False, (len(labels), 1))
+        Epochs.__init__(self, sampler, Given(no_features, labels), True, rank, world_size)
 
     @property
     def _share(self) -> tuple[int, int]:
@@ -87,6 +97,14 @@ class BalancedSampler(Epochs[Iterator[int]], DistributedSampler[int]):
         # Accelerate may iterate on rank 0 alone, but it sets the epoch on all.
         self._join_group()
         super().set_epoch(epoch, start)
+
+    def trainer_callback(self) -> Any:
+        """A callback with which the Hugging Face Trainer calls :meth:`set_epoch`.
+
+        Without it, a run that resumes within an epoch in several processes gets the rows of
+        epoch 0. The class's notes have the whole recipe.
+        """
+        return epoch_callback(self.set_epoch)
 
     def __iter__(self) -> Iterator[int]:
         # No Python code runs for a row, but only for each part of many rows.
@@ -115,9 +133,10 @@ def _own_copy(sampler: Any, random_state: Any) -> Any:
     """A checked copy of a sampler that only repeats or removes rows."""
     sampler = RandomOverSampler() if sampler is None else copy.copy(sampler)
     if not isinstance(sampler, (RandomOverSampler, RandomUnderSampler)):
+        advice = f" For new rows, {_USE_DATASET}" if isinstance(sampler, OverSampler) else ""
         raise TypeError(
             "BalancedSampler gives row numbers, so it needs RandomOverSampler or "
-            f"RandomUnderSampler; got {describe(sampler)}. For new rows, use ResampledDataset."
+            f"RandomUnderSampler; got {describe(sampler)}.{advice}"
         )
     if random_state is not None:
         sampler.random_state = random_state
@@ -125,30 +144,52 @@ def _own_copy(sampler: Any, random_state: Any) -> Any:
     if not sampler.copies_rows:
         raise ValueError(
             "BalancedSampler gives row numbers, so it cannot add the noise of shrinkage. Pass "
-            "shrinkage=None, or use ResampledDataset."
+            f"shrinkage=None, or {_USE_DATASET}"
         )
     return sampler
 
 
-def _as_classes(y: Any, sampler: Any) -> tuple[Any, Any]:
-    """One class for each row, and the ``sampling_strategy`` for those classes."""
-    if isinstance(y, Dataset) or is_instance(y, "datasets.arrow_dataset", "Dataset"):
+def _read_labels(y: Any) -> Any:
+    """``y`` itself if it has one label a row, and else its :class:`LabelSets`.
+
+    The samplers' own errors would advise SMOTER and MLSMOTE, which give no row numbers.
+    """
+    is_records = isinstance(y, (list, tuple)) and any(isinstance(row, Mapping) for row in y[:1])
+    is_data_set = is_instance(y, "datasets.arrow_dataset", "Dataset")
+    if is_records or is_data_set or isinstance(y, (Dataset, DataLoader)):
         raise TypeError(
             "BalancedSampler needs the labels, and not the data set. Pass its `targets`, its label "
             "column, or a list with the label of each row."
         )
-    y, asked = read_once(y), sampler.sampling_strategy
-    table = as_table(y, Cpu(), "y")
+    try:
+        table = as_table(y, Cpu(), "y")
+        if table.shape and table.n_rows and (table.n_features != 1 or table.schema.widths):
+            with table.scope():
+                return LabelSets(table)
+    except ValueError:
+        raise ValueError(
+            "BalancedSampler needs one label for each row, or a matrix of 0s and 1s with a column "
+            "for each label. From (input, label) pairs, pass [label for _, label in pairs]. From "
+            "lists of labels, pass scikit-learn's MultiLabelBinarizer().fit_transform(lists)."
+        ) from None
     if not table.shape or not table.n_rows:
         raise ValueError(f"y must have a label for each row, but has shape {table.shape}.")
-    if table.n_features == 1 and not table.schema.widths:
-        # A list is slow to read, so its array is kept.
-        return (table.array if isinstance(table, ListTable) else y), asked
+    if _has_fractions(table):
+        raise ValueError(
+            "BalancedSampler needs the class of each row, but y holds fractions. Unlike "
+            "WeightedRandomSampler it takes no weights, so pass the labels that they came from. "
+            "For a regression target, pass its ranges, as in numpy.digitize(y, edges)."
+        )
+    # A list is slow to read, so its array is kept.
+    return table.array if isinstance(table, ListTable) else y
+
+
+def _has_fractions(table: Table) -> bool:
+    if table.schema.types:  # Only a column of plain numbers has no entry there.
+        return False
     with table.scope():
-        labels = LabelSets(table)
-        if callable(asked):
-            asked = asked(y)
-    return _by_rarest_label(labels, asked, sampler.traits.sampling_type)
+        values = host_values(table)
+    return values.dtype.kind == "f" and bool((np.floor(values) < values).any())
 
 
 def _by_rarest_label(labels: LabelSets, asked: Any, kind: str) -> tuple[np.ndarray, Any]:

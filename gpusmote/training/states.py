@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.containers import Table
 from gpusmote.core.strategy import is_auto
-from gpusmote.neighbors.distance import magnitudes, statistics
 from gpusmote.training import seeds
 from gpusmote.training.resampled import Resampled
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusmote.containers import RowSource
-from gpusmote.devices import Array
+from gpusmote.containers import RowSource, Table
+from gpusmote.devices import Array, Device
 from gpusmote.neighbors.distance import statistics
 from gpusmote.neighbors.distance.layouts import layout_for
 
@@ -31,6 +31,8 @@ class Metric(NamedTuple):
     any_order: bool = False
     #: Whether a tie among a seed's neighbours goes by a fixed random order, not to the earlier row.
     shuffle_ties: bool = False
+    #: Whether flags count as having no spread, so that noise leaves them alone.
+    steady_flags: bool = False
 
     def divides(self, table: RowSource) -> bool:
         """Whether some columns of this table are divided by a statistic of a sample of its rows."""
@@ -98,6 +100,13 @@ class Statistics:
         times = schema.numeric.searchsorted(schema.times)
         return statistics.time_divisors(sample, times, metric.scale, device)
 
+    def deviations(self, values: Any, device: Device) -> np.ndarray:
+        """On the host, the standard deviation of each number column in some rows' values."""
+        found = device.download(statistics.spreads(values, "standard", device))
+        if self.metric.steady_flags and isinstance(self.table, Table):
+            found[flags(self.table, values, device)] = 0.0
+        return found
+
     @property
     def codes(self) -> Array:
         """The measured category columns, as codes that are equal where the values are."""
@@ -126,6 +135,15 @@ class Statistics:
         numbers, profiles = level_profiles(tallies)
         columns = [device.upload(own)[column] for own, column in zip(numbers, codes.T, strict=True)]
         return CategoryCodes(xp.stack(columns, axis=1), levels, device.upload(profiles))
+
+
+def flags(table: Table, values: Any, device: Device) -> np.ndarray:
+    """Which number columns are booleans, or integers whose ``values`` are all 0 or 1."""
+    is_flag = table.whole_numbers()
+    if is_flag.any():
+        n_others = ((values < 0) + (values > 1)).sum(axis=0)
+        is_flag &= device.download(n_others) == 0
+    return is_flag
 
 
 def level_profiles(tallies: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
