@@ -29,15 +29,19 @@ class ADASYN(OverSampler, SmoteParameters):
 
     Parameters
     ----------
+    sampling_strategy, random_state
+        As in :class:`SMOTE`.
     n_neighbors : int or neighbours object, default=5
         How many neighbours of any class weigh a row, and how many of its own it may move towards.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, metric, exclude, missing, small_classes, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
     nn_ : estimator
         An unfitted neighbours object that describes the searches.
+    sampling_strategy_, provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
 
     Examples
     --------

@@ -31,10 +31,11 @@ class AllKNN(RepeatedCleaner, SearchParameters):
     n_neighbors : int or neighbours object, default=3
         The neighbours of the last round. As in imbalanced-learn, an object gives only its number.
     kind_sel : {"all", "mode"}, default="all"
+        Whether all of a row's neighbours must agree with it, or only their commonest class.
     allow_minority : bool, default=False
         Whether to go on after a round that leaves a class smaller than the minority was.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, metric, exclude, missing, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -44,6 +45,16 @@ class AllKNN(RepeatedCleaner, SearchParameters):
         The rounds that ran.
     nn_, enn_ : estimator
         Unfitted objects that describe the search and the last round.
+    sampling_strategy_ : dict
+        Its keys are the classes that may lose rows.
+    provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The same rows are kept in any order of X. The one exception is under ``missing="keep"``, where
+    rows that differ only in a category may swap their filled numbers. If classes tie for smallest,
+    the one that comes first in y is the minority.
 
     Examples
     --------

@@ -58,7 +58,12 @@ def _parameters(kind: type) -> list[str]:
 
 
 class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
-    """What all samplers share."""
+    """What all samplers share.
+
+    A subclass declares :attr:`traits`, from which ``report``, ``compare``, Dask and the command
+    learn what it does. Its constructor only stores its parameters. To offer a shared parameter,
+    such as ``scale``, ``exclude`` or ``missing``, it is enough to store it.
+    """
 
     traits: ClassVar[Traits]
     #: The rule for each parameter. A subclass's rules add to those it inherits, or replace them.
@@ -92,6 +97,11 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         ----------
         X, y
             As for :meth:`fit_resample`, which is what makes rows.
+
+        Returns
+        -------
+        self
+            This sampler.
         """
         with self.prepare(X, y):
             return self
@@ -109,13 +119,30 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             The class of each row.
         groups : array, tensor, series or list of shape (n_samples,), or None, default=None
             For an over-sampler, the patient, customer or site of each row. Both parents of a new
-            row then share a group. A row that is alone of its class in its group is copied.
+            row then share a group, so ``groups[provenance_.seed]`` gives each output row's group. A
+            missing group is an error.
 
         Returns
         -------
         X_resampled, y_resampled
             In the containers and dtypes, and on the devices, that came in. For a Dask X both are
             lazy, though the neighbours have been found.
+
+        Notes
+        -----
+        In a small group a seed row has fewer neighbours. One that is alone of its class in its
+        group is copied, and a warning says so if most new rows are copies. Groups limit only the
+        choice of neighbours, so :class:`ADASYN` still chooses its seed rows, and :class:`SMOTEENN`
+        still cleans, by looking at all rows.
+
+        Torch tensors and JAX arrays give the same bits as NumPy arrays. On a GPU they need CuPy,
+        and cross to it with no copy. The search's work space comes from CuPy, so leave it room: JAX
+        takes most of a GPU's memory unless ``XLA_PYTHON_CLIENT_PREALLOCATE=false``. Inside
+        ``torch.compile`` this call is a graph break.
+
+        If X requires grad, a new row's gradient reaches its seed row with weight ``1 - step``, and
+        its neighbour with weight ``step``. The choice of neighbours and the steps are constants. A
+        copied row or category passes its gradient to its source.
         """
         if is_lazy(X):
             from gpusmote.dask import fit_resample
@@ -170,9 +197,8 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : container or RowSource
-        y : container
-        groups : container or None
+        X, y, groups
+            As for :meth:`fit_resample`. X may also be a ``RowSource``.
         requested : dict or None
             Replaces ``sampling_strategy``, for a caller that has counted more rows than it passes.
         schema : callable or None
@@ -238,6 +264,11 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         return not self.traits.measures
 
     def read_target(self, y: Table) -> Target:
+        """y, cut into the strata that this method treats as classes.
+
+        The target also decides a new row's y. ``Labels`` gives it the seed row's class, ``Ranges``
+        a number at the row's own step, and ``LabelSets`` the labels that win a vote.
+        """
         return Labels(y)
 
     def requested_counts(self, target: Target) -> Counts:

@@ -28,13 +28,15 @@ class BorderlineSMOTE(OverSampler, SmoteParameters):
 
     Parameters
     ----------
+    sampling_strategy, random_state, k_neighbors
+        As in :class:`SMOTE`.
     m_neighbors : int or neighbours object, default=10
         How many neighbours, of any class, decide whether a row is in danger.
     kind : {"borderline-1", "borderline-2"}, default="borderline-1"
         The first moves towards neighbours in the class. The second moves towards neighbours of any
         class, and less than half way to one of another class.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, metric, exclude, missing, small_classes, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -42,6 +44,8 @@ class BorderlineSMOTE(OverSampler, SmoteParameters):
         The rows in danger of each class that has some.
     nn_k_, nn_m_ : estimator
         Unfitted neighbours objects that describe the searches.
+    sampling_strategy_, provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
 
     Examples
     --------

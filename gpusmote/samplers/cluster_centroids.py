@@ -41,19 +41,33 @@ class ClusterCentroids(UnderSampler, SearchParameters, RandomParameters):
     ----------
     sampling_strategy : str, float, dict or callable, default="auto"
         How many rows each class keeps, as in :class:`RandomUnderSampler`.
+    random_state
+        As in :class:`SMOTE`.
     estimator : clusterer or None, default=None
         It needs ``n_clusters`` and ``cluster_centers_``. None is ``KMeans`` on one thread, since
         more would change its last bits. ``KMeans(random_state=0)`` uses all.
     voting : {"auto", "soft", "hard"}, default="auto"
         "soft" gives the centres, and "hard" the row nearest to each. "auto" is "hard" for sparse X.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, exclude, missing, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
     estimator_ : estimator
         The clusterer, as fitted to the last class.
     voting_ : {"soft", "hard"}
+        The voting that was used.
+    sampling_strategy_ : dict
+        The number of rows that each class was asked to keep.
+    provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The estimator sees a category column as indicators of its 64 commonest levels. Where columns are
+    scaled, or one holds times, it sees each number column less that column's median.
+
+    Flags are boolean columns, and integer columns of only 0s and 1s.
 
     Examples
     --------

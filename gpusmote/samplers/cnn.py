@@ -22,12 +22,14 @@ class CondensedNearestNeighbour(Condenser):
     ----------
     sampling_strategy : str, list or callable, default="auto"
         The classes that may lose rows, as in :class:`EditedNearestNeighbours`.
+    random_state
+        As in :class:`SMOTE`.
     n_neighbors : int, ``KNeighborsClassifier`` or None, default=None
         How many stored rows vote; None is 1. A classifier is fitted, and votes, on the host.
     n_seeds_S : int, default=1
         How many random rows of the class the store starts with. No row is kept twice.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, metric, exclude, missing, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -36,6 +38,10 @@ class CondensedNearestNeighbour(Condenser):
     estimators_ : list of estimators
         For each condensed class, a classifier that describes the vote. It is fitted, to class
         codes, only if it was given as ``n_neighbors``.
+    sampling_strategy_ : dict
+        Its keys are the classes that may lose rows.
+    provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
 
     Examples
     --------

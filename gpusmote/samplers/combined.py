@@ -135,18 +135,22 @@ class SMOTEENN(_Combined):
 
     Parameters
     ----------
+    sampling_strategy, random_state
+        As in :class:`SMOTE`. They go to the default steps.
     smote : over-sampler or None, default=None
         Replaces the default ``SMOTE``, and with it ``sampling_strategy``, ``random_state`` and
         ``small_classes``. With ``SMOTENC`` or ``SMOTEN``, cleaning uses their kind of distance.
     enn : EditedNearestNeighbours or None, default=None
         Replaces the default, which cleans all classes with the over-sampler's distance.
-
-    Other parameters are :class:`SMOTE`'s, and go to the default steps.
+    device, engine, scale, metric, exclude, missing, small_classes, n_jobs, progress
+        As in :class:`SMOTE`. They go to the default steps.
 
     Attributes
     ----------
     smote_, enn_ : sampler
         The fitted steps.
+    sampling_strategy_, provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
 
     Examples
     --------
@@ -170,18 +174,22 @@ class SMOTETomek(_Combined):
 
     Parameters
     ----------
+    sampling_strategy, random_state
+        As in :class:`SMOTE`. They go to the default steps.
     smote : over-sampler or None, default=None
         Replaces the default ``SMOTE``, and with it ``sampling_strategy``, ``random_state`` and
         ``small_classes``. With ``SMOTENC`` or ``SMOTEN``, cleaning uses their kind of distance.
     tomek : TomekLinks or None, default=None
         Replaces the default, which cleans all classes with the over-sampler's distance.
-
-    Other parameters are :class:`SMOTE`'s, and go to the default steps.
+    device, engine, scale, metric, exclude, missing, small_classes, n_jobs, progress
+        As in :class:`SMOTE`. They go to the default steps.
 
     Attributes
     ----------
     smote_, tomek_ : sampler
         The fitted steps.
+    sampling_strategy_, provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
 
     Examples
     --------

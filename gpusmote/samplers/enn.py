@@ -26,9 +26,9 @@ KIND_SEL = one_of("all", "mode")
 class EditedNearestNeighbours(Cleaner, SearchParameters):
     """Remove rows whose neighbours disagree with their class.
 
-    Where rows tie for the last place among the neighbours, those of the row's own class come first.
-    A class that would lose every row is left as it was, with a warning. The output is in order of
-    class.
+    Where rows tie for the last place among the neighbours, those of the row's own class come first,
+    and then those of the lower class. A class that would lose every row is left as it was, with a
+    warning. The output is in order of class.
 
     Parameters
     ----------
@@ -39,8 +39,8 @@ class EditedNearestNeighbours(Cleaner, SearchParameters):
         How many neighbours, of any class, judge a row.
     kind_sel : {"all", "mode"}, default="all"
         Whether all of them must agree, or only their commonest class (in a tie, the lowest).
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, metric, exclude, missing, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -48,6 +48,16 @@ class EditedNearestNeighbours(Cleaner, SearchParameters):
         The rows that were kept.
     nn_ : estimator
         An unfitted neighbours object that describes the search.
+    sampling_strategy_ : dict
+        Its keys are the classes that may lose rows.
+    provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The same rows are kept in any order of X. The one exception is under ``missing="keep"``, where
+    rows that differ only in a category may swap their filled numbers. If classes tie for smallest,
+    the one that comes first in y is the minority.
 
     Examples
     --------

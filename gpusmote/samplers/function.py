@@ -29,6 +29,7 @@ class FunctionSampler(OneToOneFeatureMixin, BaseEstimator):
     accept_sparse : bool, default=True
         Whether validation lets sparse X through.
     kw_args : dict or None, default=None
+        Further arguments of ``func``, by name.
     validate : bool, default=True
         Whether ``func`` gets finite numbers and class labels in NumPy or SciPy arrays. Its result
         then returns to pandas or to lists, if those came in. With False nothing is converted, so

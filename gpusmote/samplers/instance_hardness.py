@@ -46,15 +46,14 @@ class InstanceHardnessThreshold(UnderSampler, ColumnParameters, RandomParameters
     ----------
     estimator : classifier with ``predict_proba``, or None, default=None
         None is a random forest of 100 trees. Its random states are set from ``random_state``.
-        One that encodes for itself, such as a pipeline with a ``ColumnTransformer``, gets X as
-        given, less the columns in ``exclude``. One that needs numbers gets the rows as the metric
-        sees them.
     sampling_strategy : str, float, dict or callable, default="auto"
         How many rows each class keeps, as in :class:`RandomUnderSampler`.
+    random_state
+        As in :class:`SMOTE`.
     cv : int or splitter, default=5
         The number of shuffled, stratified folds, or a splitter that tests each row once.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, scale, exclude, missing, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -62,6 +61,20 @@ class InstanceHardnessThreshold(UnderSampler, ColumnParameters, RandomParameters
         The rows that were kept.
     estimator_ : estimator
         The unfitted classifier, of which each fold fits a copy.
+    sampling_strategy_ : dict
+        The number of rows that each class was asked to keep.
+    provenance_, device_, engine_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    What your estimator is given depends on its kind. It never gets the columns in ``exclude``.
+
+    - One that has a ``ColumnTransformer``, an encoder or a vectoriser gets the table as it is.
+    - One from another library, or with a ``FunctionTransformer`` or ``categorical_features``, gets
+      the table without its ids. If it fails on that, or ``scale`` is "standard" or "robust", it
+      gets numbers.
+    - Any other gets numbers. A category column is then indicators of its 64 commonest levels.
 
     Examples
     --------

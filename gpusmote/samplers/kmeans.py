@@ -50,7 +50,10 @@ class KMeansSMOTE(OverSampler, SmoteParameters):
 
     Parameters
     ----------
+    sampling_strategy, random_state
+        As in :class:`SMOTE`.
     k_neighbors : int or neighbours object, default=2
+        How many neighbours, in its class and cluster, a seed row may move towards.
     kmeans_estimator : int, estimator or None, default=None
         The number of clusters for ``MiniBatchKMeans`` (8 for None), or a clusterer. The former is
         fitted to a sample of at most 200,000 rows; a clusterer is fitted to all.
@@ -60,8 +63,8 @@ class KMeansSMOTE(OverSampler, SmoteParameters):
     density_exponent : "auto" or float, default="auto"
         "auto" is the number of features, as in the paper. Where the mean distances alone would
         then set two clusters' weights over threefold apart, it is lowered, though not below 2.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, metric, exclude, missing, small_classes, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -71,6 +74,13 @@ class KMeansSMOTE(OverSampler, SmoteParameters):
         The threshold; minus infinity if there is a single cluster.
     nn_k_ : estimator
         An unfitted neighbours object that describes the search.
+    sampling_strategy_, provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The estimator sees a category column as indicators of its 64 commonest levels. Where columns are
+    scaled, or one holds times, it sees each number column less that column's median.
 
     Examples
     --------

@@ -23,26 +23,48 @@ class MLSMOTE(SMOTE):
     A label is rare if its imbalance ratio, the largest label's count over its own, is above the
     mean of those ratios. Each of its rows is the seed row of a new row, with neighbours among the
     rows that have the label. The new row has the labels that over half of the seed row and its
-    neighbours have, unless it is an exact copy of a parent, whose labels it then keeps. The vote
-    favours common labels, and a warning says so if it more than halves a sizeable label's share.
+    neighbours have.
 
     y is a matrix of 0s and 1s with a column for each label: an array, a tensor, a frame, a sparse
-    matrix or one column of vectors. Labels that no row has are left out of the mean.
+    matrix or one column of vectors. It comes back as it came, and a sparse one is never made dense.
+    scikit-learn's ``MultiLabelBinarizer`` makes such a matrix from lists of labels.
 
     Parameters
     ----------
     sampling_strategy : str, float, dict or callable, default="auto"
         With "300%", each row of each rare label gives three new rows. "auto" is "100%", or less
-        where a rare label would pass the largest. Other forms are :class:`SMOTE`'s, with column
-        names or positions as labels. A label can end above the count asked for, since the new rows
-        of other labels may have it too.
-
-    Other parameters and attributes are :class:`SMOTE`'s.
+        where a rare label would pass the largest, counting what it gains from the other rare
+        labels. Other forms are :class:`SMOTE`'s, with column names or positions as labels. A label
+        can end above the count asked for, since the new rows of other labels may have it too.
+    random_state
+        As in :class:`SMOTE`.
+    k_neighbors : int or neighbours object, default=5
+        How many neighbours, among the rows with its label, a seed row may move towards.
+    device, engine, scale, metric, exclude, missing, small_classes, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
     sampling_strategy_ : dict
         The number of new rows that each label gives, in the order of the output.
+    provenance_, device_, engine_, recall_, nn_k_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The vote favours common labels, and a warning says so if it more than halves a sizeable label's
+    share. To give each new row its seed row's labels instead, take ``y[sampler.provenance_.seed]``.
+    A new row that is an exact copy of a parent, as happens with rounded whole numbers, keeps that
+    parent's labels.
+
+    Labels that no row has are left out of the mean ratio, and rows with no label are kept.
+
+    A rare label needs more than ``k_neighbors`` rows, and a long tail of labels has many with
+    fewer. With ``small_classes="shrink"`` such a label's rows vote among themselves, and a lone row
+    is copied.
+
+    :func:`report`, :func:`compare`, :class:`SMOTEENN` and :class:`SMOTETomek` need classes, and
+    refuse this sampler.
 
     Examples
     --------

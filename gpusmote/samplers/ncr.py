@@ -53,8 +53,8 @@ class NeighbourhoodCleaningRule(Cleaner, SearchParameters):
         classifier votes for the second alone. The other step takes only the number.
     threshold_cleaning : float, default=0.5
         The second step takes rows only from classes over this many times the minority's size.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, metric, exclude, missing, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -66,6 +66,16 @@ class NeighbourhoodCleaningRule(Cleaner, SearchParameters):
         The classes from which the second step may take rows.
     nn_ : estimator
         An unfitted classifier that describes the second step's vote.
+    sampling_strategy_ : dict
+        Its keys are the classes that may lose rows.
+    provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The same rows are kept in any order of X. The one exception is under ``missing="keep"``, where
+    rows that differ only in a category may swap their filled numbers. If classes tie for smallest,
+    the one that comes first in y is the minority.
 
     Examples
     --------

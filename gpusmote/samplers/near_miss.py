@@ -58,11 +58,16 @@ class NearMiss(UnderSampler, ClassSearchParameters):
         greatest mean distance to their nearest minority rows. If that list is too short, all of it
         is kept, with a warning.
     n_neighbors : int or neighbours object, default=3
-        How many minority rows the mean is over.
+        How many minority rows the mean is over. An object's count does not include the row itself.
     n_neighbors_ver3 : int or neighbours object, default=3
         How many rows each minority row shortlists in version 3.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, metric, exclude, missing
+        As in :class:`SMOTE`.
+    small_classes : {"raise", "shrink"}, default="raise"
+        With "shrink", a smallest class of fewer than ``n_neighbors`` rows is no error, and the mean
+        is over all its rows.
+    n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -70,6 +75,10 @@ class NearMiss(UnderSampler, ClassSearchParameters):
         The rows that were kept.
     nn_, nn_ver3_ : estimator
         Unfitted neighbours objects that describe the searches. The second is for version 3.
+    sampling_strategy_ : dict
+        The number of rows that each class was asked to keep.
+    provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
 
     Examples
     --------

@@ -33,11 +33,15 @@ class RandomOverSampler(OverSampler, RandomParameters):
 
     Parameters
     ----------
+    sampling_strategy, random_state
+        As in :class:`SMOTE`.
     shrinkage : float, dict or None, default=None
-        Adds normal noise to the copies, for all classes or by class. At 1, a column's noise has
-        its standard deviation in the class times Silverman's factor. It needs dense numbers.
-
-    Other parameters are :class:`SMOTE`'s.
+        Adds normal noise to the copies, for all classes or by class. At 1, a column's noise has its
+        standard deviation in the class times Silverman's factor. It needs dense numbers. Flags get
+        no noise, so one-hot groups stay valid. A flag is a boolean column, or an integer column in
+        which the class has only 0s and 1s.
+    device, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -45,6 +49,8 @@ class RandomOverSampler(OverSampler, RandomParameters):
         The row of X behind each output row.
     shrinkage_ : dict or None
         The shrinkage of each class.
+    sampling_strategy_, provenance_, device_, engine_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
 
     Examples
     --------

@@ -28,17 +28,23 @@ class RandomUnderSampler(Batching, UnderSampler, RandomParameters):
     ----------
     sampling_strategy : str, float, dict or callable, default="auto"
         "auto" and "not minority", "majority", "not majority" and "all" bring those classes down to
-        the smallest. A float is the ratio of minority to majority rows afterwards (two classes
-        only). A dict, or a function of y that returns one, gives final counts.
+        the smallest. A float caps each class, so that the smallest has at least that share of its
+        rows. A dict, or a function of y that returns one, gives final counts.
+    random_state
+        As in :class:`SMOTE`.
     replacement : bool, default=False
         Whether a row may be drawn more than once.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
     sample_indices_ : ndarray of int
         The rows that were kept.
+    sampling_strategy_ : dict
+        The number of rows that each class was asked to keep.
+    provenance_, device_, engine_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
 
     Examples
     --------

@@ -30,11 +30,13 @@ class RepeatedEditedNearestNeighbours(RepeatedCleaner, SearchParameters):
         The classes that may lose rows, as in :class:`EditedNearestNeighbours`.
         A name or a function is applied anew to the rows that each round starts with.
     n_neighbors : int or neighbours object, default=3
+        How many neighbours, of any class, judge a row.
     max_iter : int, default=100
         The most rounds.
     kind_sel : {"all", "mode"}, default="all"
-
-    Other parameters are :class:`SMOTE`'s.
+        Whether all of a row's neighbours must agree with it, or only their commonest class.
+    device, engine, scale, metric, exclude, missing, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -44,6 +46,16 @@ class RepeatedEditedNearestNeighbours(RepeatedCleaner, SearchParameters):
         The rounds that ran.
     nn_, enn_ : estimator
         Unfitted objects that describe the search and a round.
+    sampling_strategy_ : dict
+        Its keys are the classes that may lose rows.
+    provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The same rows are kept in any order of X. The one exception is under ``missing="keep"``, where
+    rows that differ only in a category may swap their filled numbers. If classes tie for smallest,
+    the one that comes first in y is the minority.
 
     Examples
     --------

@@ -27,21 +27,39 @@ class SMOTEN(SMOTE):
 
     Neighbours are found by the value difference metric: two levels are close if their rows fall
     into the classes in similar shares. A new row takes, in each column, the commonest category
-    among its seed row and the seed row's neighbours, and in a tie that of the nearest to the seed
-    row. The columns of a one-hot group vote as one. A warning says if the vote more than halves a
-    sizeable level's share.
+    among its seed row and the seed row's neighbours. The vote favours common levels, and a warning
+    says so if it more than halves a sizeable level's share.
 
     Parameters
     ----------
     categorical_encoder : estimator or None, default=None
         Accepted as in imbalanced-learn. It never changes the result.
-
-    Other parameters are :class:`SMOTE`'s, but ``k_neighbors`` cannot be an object.
+    sampling_strategy, random_state
+        As in :class:`SMOTE`.
+    k_neighbors : int, default=5
+        How many neighbours vote, beside the seed row.
+    device, engine, exclude, small_classes, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
     categorical_encoder_ : estimator
         An unfitted copy of ``categorical_encoder``, or an ``OrdinalEncoder``.
+    nn_k_ : estimator
+        An unfitted neighbours object that describes the search.
+    sampling_strategy_, provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The commonest level wins, and a tie goes to the nearest voter. If no level has two votes, the
+    seed row's level stays. Rows at equal distances become neighbours in a fixed random order, so a
+    sorted file favours no level.
+
+    The columns of a one-hot group vote as one. A group is a set of two-valued category columns of
+    which no row in the growing classes has more than one set. Its columns need not be adjacent, and
+    it may lack a level, as under ``drop_first``. If no such row has a column set in each of two
+    groups, the two count as one group.
 
     Examples
     --------

@@ -29,11 +29,9 @@ from gpusmote.schema.text import refuse_text
 class SMOTENC(SMOTE):
     """SMOTE for a table of numbers and categories.
 
-    Two different categories are as far apart as the median standard deviation of the class's
-    number columns (1 if that is zero). A new row takes the commonest category among its seed row's
-    neighbours, and in a tie the nearest neighbour's. Where no two of them agree, it keeps its
-    seed row's. The columns of a one-hot group vote as one. A missing category is a level of its
-    own.
+    Two different categories are as far apart as the median standard deviation of the class's number
+    columns, or 1 if that is zero. A new row's numbers are interpolated, and it takes the commonest
+    category among its seed row's neighbours. A missing category is a level of its own.
 
     The vote favours common levels, and a warning says so if it more than halves a sizeable level's
     share. :class:`SMOTE` takes the same tables and keeps each share.
@@ -45,18 +43,45 @@ class SMOTENC(SMOTE):
         that are named like a code are categories in either case.
     categorical_encoder : estimator or None, default=None
         Accepted as in imbalanced-learn. It never changes the result, since no column is encoded.
-
-    Other parameters are :class:`SMOTE`'s, but ``k_neighbors`` cannot be an object.
+    sampling_strategy, random_state
+        As in :class:`SMOTE`.
+    k_neighbors : int, default=5
+        How many neighbours a seed row may move towards. They also vote on its categories.
+    device, engine
+        As in :class:`SMOTE`.
+    scale : {"auto", None, "standard", "robust"}, default="auto"
+        As in :class:`SMOTE`, but "auto" is always None, which gives the paper's distance.
+    exclude, missing, small_classes, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
-    categorical_features_, continuous_features_ : ndarray of int
-        The positions of the two kinds of column.
+    categorical_features_ : ndarray of int
+        The positions of the category columns.
+    continuous_features_ : ndarray of int
+        The positions of the interpolated columns.
     median_std_ : dict
         The median standard deviation of each class that got new rows.
     categorical_encoder_ : estimator
         An unfitted copy of ``categorical_encoder``, or a ``OneHotEncoder``.
     n_features_ : int
+        The number of columns of X.
+    nn_k_ : estimator
+        An unfitted neighbours object that describes the search.
+    sampling_strategy_, provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The seed row's neighbours vote on each category, and the seed row does not. The commonest level
+    wins, and a tie goes to the nearest voter. If no level has two votes, the seed row's level
+    stays. Rows at equal distances become neighbours in a fixed random order, so a sorted file
+    favours no level.
+
+    The columns of a one-hot group vote as one. A group is a set of two-valued category columns of
+    which no row in the growing classes has more than one set. Its columns need not be adjacent, and
+    it may lack a level, as under ``drop_first``. If no such row has a column set in each of two
+    groups, the two count as one group.
 
     Examples
     --------

@@ -36,25 +36,49 @@ class SMOTER(SMOTE):
     """Add rows in the rare ranges of a regression target, which act as SMOTE's classes.
 
     A new row's target is ``y[seed] + step * (y[neighbor] - y[seed])``, with the step of its
-    features. It keeps the dtype of y, so integers are rounded. No row is removed.
+    features. y must be finite. It keeps its dtype, so cast integers to floats if new targets should
+    not be rounded. Unlike the paper's method, it removes no common rows.
 
     Parameters
     ----------
     bins : "auto" or ascending numbers, default="auto"
-        The edges that cut y into ranges, which are numbered as by ``numpy.digitize(y, bins)``: an
-        edge belongs to the range above it. "auto" sets apart the values that lie over halfway from
-        the median to the whiskers of a box plot, or if there is no outlier a tenth at each end.
-        Each such range takes in further values until it has more than ``k_neighbors`` rows.
+        The edges that cut y into ranges, which are numbered as by ``numpy.digitize(y, bins)``. So
+        an edge belongs to the range above it. Empty ranges are skipped. "auto" makes a middle range
+        and up to two tails, as the notes explain.
     sampling_strategy : str, float, dict or callable, default="auto"
-        As in :class:`SMOTE`, with the numbers of the ranges as labels. But "auto" only doubles each
-        range, and stops at the size of the largest.
-
-    Other parameters and attributes are :class:`SMOTE`'s.
+        "auto" doubles each range, but stops at the size of the largest. "200%" makes two new rows
+        from each row outside the largest range. "not majority" brings each range up to the largest,
+        so a small range's new rows may far outnumber its real ones. Other forms are
+        :class:`SMOTE`'s, with the numbers of the ranges as labels.
+    random_state
+        As in :class:`SMOTE`.
+    k_neighbors : int or neighbours object, default=5
+        How many neighbours, in its range, a seed row may move towards.
+    device, engine, scale, metric, exclude, missing, small_classes, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
     bins_ : ndarray of float64
         The edges that were used.
+    nn_k_ : estimator
+        An unfitted neighbours object that describes the search.
+    sampling_strategy_, provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    An automatic tail starts halfway between the median and a box plot's whisker, which lies 1.5
+    interquartile ranges beyond a quartile. If no value lies beyond a whisker, each tail has at
+    least a tenth of the rows. A tail takes in further values until it has more than ``k_neighbors``
+    rows, but never holds over a third of all rows. With your own edges, a range that grows needs
+    more than ``k_neighbors`` rows, or ``small_classes="shrink"``.
+
+    More extreme targets pull a model's predictions towards them. That can lower the error on rare
+    values and raise the overall error, so measure both on rows that were not resampled.
+
+    :func:`report`, :func:`compare`, :class:`SMOTEENN` and :class:`SMOTETomek` need classes, and
+    refuse this sampler.
 
     Examples
     --------

@@ -40,14 +40,16 @@ class SVMSMOTE(OverSampler, SmoteParameters):
 
     Parameters
     ----------
+    sampling_strategy, random_state, k_neighbors
+        As in :class:`SMOTE`.
     m_neighbors : int or neighbours object, default=10
         How many neighbours, of any class, judge a support vector.
     svm_estimator : estimator or None, default=None
         Must have ``support_`` once fitted. The default is scikit-learn's ``SVC``.
     out_step : float from 0 to 1, default=0.5
         The longest step away, as a share of the distance to the neighbour.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, metric, exclude, missing, small_classes, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
@@ -55,6 +57,16 @@ class SVMSMOTE(OverSampler, SmoteParameters):
         The fitted SVM.
     nn_k_, nn_m_ : estimator
         Unfitted neighbours objects that describe the searches.
+    sampling_strategy_, provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The estimator sees a category column as indicators of its 64 commonest levels. Where columns are
+    scaled, or one holds times, it sees each number column less that column's median.
+
+    If a sparse X stores a 16th of its cells or more, the default SVM is fitted to dense rows, which
+    is faster. Its ``support_vectors_`` and ``dual_coef_`` are then dense.
 
     Examples
     --------

@@ -29,13 +29,23 @@ class TomekLinks(Cleaner, SearchParameters):
     sampling_strategy : str, list or callable, default="auto"
         The classes that may lose rows: "auto" or "not minority", "majority", "not majority",
         "all", or a list of labels.
-
-    Other parameters are :class:`SMOTE`'s.
+    device, engine, scale, metric, exclude, missing, n_jobs, progress
+        As in :class:`SMOTE`.
 
     Attributes
     ----------
     sample_indices_ : ndarray of int
         The rows that were kept.
+    sampling_strategy_ : dict
+        Its keys are the classes that may lose rows.
+    provenance_, device_, engine_, recall_, n_features_in_, feature_names_in_
+        As in :class:`SMOTE`.
+
+    Notes
+    -----
+    The same rows are kept in any order of X. The one exception is under ``missing="keep"``, where
+    rows that differ only in a category may swap their filled numbers. If classes tie for smallest,
+    the one that comes first in y is the minority.
 
     Examples
     --------

@@ -24,22 +24,39 @@ Keys = tuple[str | None, str]
 class ResampledDataset(Dataset[Any]):
     """The output of a sampler as a map-style data set whose rows are made when fetched.
 
-    In epoch 0, item ``i`` is row ``i`` of ``sampler.fit_resample(X, y)`` and its label. Numbers
-    come as tensors, on the device of their input. A row leaves out the columns that the sampler
-    excludes or takes for ids.
+    In epoch 0, item ``i`` is row ``i`` of ``sampler.fit_resample(X, y)`` and its label. Call
+    :meth:`set_epoch` before each pass, or the new rows repeat. Numbers come as tensors, on the
+    device of their input.
 
     Parameters
     ----------
     sampler : over-sampler or RandomUnderSampler
         It finds neighbours once, now.
     X, y, groups
-        As for ``fit_resample``. GPU data needs ``num_workers=0``.
+        As for ``fit_resample``. X holds the rows themselves, and is no torch ``Dataset``.
     keys : pair of str, or None, default=None
         Makes each item a dict with these keys for the row and its label, as the Hugging Face
         Trainer expects. If the first is None, each column of a table goes under its own name,
         excluded ones too.
     transform : callable or None, default=None
-        Applied to each row, original or new, after it is made. It does not see the label.
+        Applied to each row, original or new, after it is made. It does not see the label. With
+        ``keys=(None, "labels")`` it gets and returns the dict of columns.
+
+    Notes
+    -----
+    A row of numbers and vectors is one tensor, with NaN for a null. A row with several axes, such
+    as an image, stays whole. The tensor leaves out a stored index, and the columns that the sampler
+    excludes or takes for ids. The random samplers recognise no ids, so with them, drop ids from X
+    yourself.
+
+    A Hugging Face dataset's row also leaves out the labels, and the columns that its format hides.
+    Under ``with_transform``, the row is that function's dict.
+
+    Forked, spawned and persistent workers serve CPU data, and :meth:`set_epoch` reaches them. A
+    memmap goes to a spawned worker by its file name. GPU data needs ``num_workers=0``.
+
+    A ``DistributedSampler`` works, and needs its own ``set_epoch``. With ``random_state=None`` each
+    rank draws its own new rows, though the originals are still shared out once.
 
     Examples
     --------

@@ -35,7 +35,20 @@ class SMOTELayer(torch.nn.Module):
         It shrinks for a class with too few rows in the batch, and a lone row is repeated.
     class_counts : sequence, tensor, dict or None, default=None
         The size of each class in the training set, by label from 0 up, such as ``y.bincount()``.
-        A class with no count is as rare as the rarest. None counts the classes in each batch.
+        A class with no count is as rare as the rarest. The weights are a buffer, which moves with
+        ``to(device)``. None counts the classes in each batch, so each class in it gets as many new
+        rows on average.
+
+    Notes
+    -----
+    Neighbours come from this batch on this rank, so the layer cannot add a class that the batch
+    lacks. ``h`` and ``y`` keep their dtypes.
+
+    Distances are taken in float64, whatever the dtype, autocast or TF32 settings. On Apple's GPUs
+    they are float32. Ties may fall either way, so the rows can differ between devices.
+
+    The layer needs no CuPy, never waits for the device, and compiles with ``fullgraph=True``. It
+    costs one product of ``n_new`` by n by the features, and a matrix of ``n_new`` by n.
 
     Examples
     --------

@@ -45,13 +45,43 @@ class BalancedSampler(Epochs[Iterator[int]], DistributedSampler[int]):
         The label of each row, or a matrix of 0s and 1s with a column for each label. A row with
         several labels is repeated by its rarest, and a row with none appears once.
     sampler : RandomOverSampler, RandomUnderSampler or None, default=None
-        Its ``sampling_strategy`` gives the counts. None is ``RandomOverSampler()``.
+        Its ``sampling_strategy`` gives the counts, and it is not changed. None is
+        ``RandomOverSampler()``. It cannot have ``shrinkage``.
     random_state : int, Generator, RandomState or None, default=None
-        None leaves the sampler's own.
+        Replaces the sampler's own, unless it is None.
     rank, world_size : int or None, default=None
         This process's share of each epoch. They default to ``torch.distributed``'s, and every rank
         must then make this call and each pass. Where an ``Accelerator`` exists, the default is the
         whole epoch, since its ``prepare`` shares out the loader.
+
+    Notes
+    -----
+    Any pass that serves a row uses up its epoch. A pass holds 8 bytes for each row of the epoch.
+
+    With several labels a row, ``sampling_strategy`` applies to the counts of the labels, which go
+    by column name or position. Each row is repeated or dropped at the rate of its rarest label.
+
+    Lightning sets the epoch, and does not share this sampler out again, because it is a
+    ``DistributedSampler``. Pass it as the loader's ``sampler``, and not inside a ``batch_sampler``.
+    To resume within an epoch, use torchdata's ``StatefulDataLoader``. When Lightning resumes
+    between epochs, a loader with workers serves the rows of epoch 0 once more, as it does with
+    torch's own sampler.
+
+    A loader that Accelerate has prepared sets the epoch itself. To resume, call that loader's
+    ``set_epoch``, and then ``accelerator.skip_first_batches``. For a loader that you do not
+    prepare, pass ``rank`` and ``world_size``.
+
+    The Hugging Face Trainer takes a sampler only from a subclass. With an int ``random_state`` and
+    the callback, it resumes rightly in any number of processes::
+
+        sampler = BalancedSampler(data["label"], random_state=0)
+
+        class BalancedTrainer(Trainer):
+            def _get_train_sampler(self, train_dataset=None):
+                return sampler
+
+        callbacks = [sampler.trainer_callback()]
+        trainer = BalancedTrainer(model, arguments, train_dataset=data, callbacks=callbacks)
 
     Examples
     --------
@@ -93,7 +123,6 @@ class BalancedSampler(Epochs[Iterator[int]], DistributedSampler[int]):
         return self.world_size
 
     def set_epoch(self, epoch: int, start: int | None = None) -> None:
-        """Choose the epoch of the next pass, and how many of its rows the ranks have had in all."""
         # Accelerate may iterate on rank 0 alone, but it sets the epoch on all.
         self._join_group()
         super().set_epoch(epoch, start)

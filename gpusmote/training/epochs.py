@@ -175,9 +175,15 @@ class Epochs(ABC, Generic[Part]):
         return self._n_steps()
 
     def set_epoch(self, epoch: int, start: int | None = None) -> None:
-        """Choose the epoch of the next pass, and how many of its rows the ranks have had in all.
+        """Choose the epoch of the next pass.
 
-        Without ``start``, a position that was loaded or set within that same epoch is kept.
+        Parameters
+        ----------
+        epoch : int
+            Its number, from 0.
+        start : int or None, default=None
+            How many of its rows to skip, counted over all ranks. None keeps a position that was
+            loaded or set within that same epoch.
         """
         epoch = whole_number("epoch", epoch, 0)
         if start is None:
@@ -247,7 +253,11 @@ class Epochs(ABC, Generic[Part]):
             self._go_to(self._epoch + 1, 0)
 
     def state_dict(self) -> dict[str, Any]:
-        """Where training is, after the last rows served, as a few ints and strings."""
+        """Where training is, after the last rows served, in a form that JSON can hold.
+
+        A state taken just after an epoch's last batch has no rows left, so its next pass is empty.
+        A state taken after the pass has ended starts the next epoch.
+        """
         return {
             "format": states.FORMAT,
             "rules": states.RULES,
@@ -261,12 +271,26 @@ class Epochs(ABC, Generic[Part]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass serve the rows that were left when ``state`` was taken.
 
-        Any rank's state serves all, also with another batch size or world size. Unless
-        ``random_state`` is an int, the state's own replaces it, and neighbours are found again.
+        Parameters
+        ----------
+        state : dict
+            What :meth:`state_dict` gave on any rank. The device, the batch size and the world size
+            may have changed since.
 
-        A state that was saved for other rows is a ``ValueError``. If an earlier release saved it,
-        whose rules may have made other rows from the same data, it is only a warning, and training
-        resumes at the saved position.
+        Raises
+        ------
+        ValueError
+            If an int ``random_state``, ``shuffle``, the shape of X, the labels or the planned
+            parents differ from the state's. So keep the same ``groups``, and seed any estimator
+            that you pass to a sampler. The values in X and the weights are not compared.
+
+        Notes
+        -----
+        Unless ``random_state`` is an int, the state's own draws replace it, and neighbours are
+        found again.
+
+        An earlier release may have planned other rows from the same data. So if its state does not
+        match, that is only a warning, and training resumes at the saved position with today's rows.
         """
         states.check_format(state)
         epoch = whole_number("The state's epoch", state["epoch"], 0)

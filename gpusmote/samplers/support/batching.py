@@ -32,7 +32,8 @@ class Batching:
         """Serve balanced batches that differ in each epoch, and are never stored.
 
         An over-sampler finds neighbours once, and then draws new rows for each epoch.
-        ``RandomUnderSampler`` goes through all of a class before any of its rows returns.
+        :class:`RandomUnderSampler` goes through all of a class, in one random order, before any of
+        its rows returns. With ``replacement=True`` it draws each epoch anew.
 
         Parameters
         ----------
@@ -57,6 +58,40 @@ class Batching:
         Batches
             A sized iterable of ``(X_batch, y_batch)``, in the containers that came in. With
             ``sample_weight``, each batch has its weights as a third item.
+
+        Notes
+        -----
+        Each pass is a new epoch. One look at the first batch, as with ``next(iter(batches))``, does
+        not use up its epoch, but a second look straight after it does. ``epoch``, ``set_epoch``,
+        ``state_dict``, ``load_state_dict`` and ``provenance`` are described under
+        :class:`~gpusmote.training.batches.Batches`.
+
+        Together the ranks serve the same epoch at any world size. Unless ``drop_last`` is set, up
+        to ``world_size - 1`` rows are served twice to even out the last step. A ``random_state``
+        that is not an int is taken from rank 0. The ranks compare their plans, and raise an error
+        if they differ. To skip that check, pass an int ``random_state`` together with ``rank`` or
+        ``world_size``. Under NCCL, choose each rank's GPU first, with ``torch.cuda.set_device``.
+
+        Arrays and tensors are made many batches at a time, as one block of new memory, and each
+        batch is a view of its block:
+
+        - You may keep a batch or change it in place. A batch that you keep holds its whole block in
+          memory, so copy the few that you keep for long.
+        - Saving a GPU batch stores its whole block, so call ``clone()`` first.
+        - A change to the values of X or y during a pass shows from the next block on.
+        - A batch is ready on the CUDA stream that was current when you asked for it. A change of
+          stream starts a new block, so one stream is fastest.
+        - Frames, and tensors that require grad, are made one batch at a time.
+
+        Beyond X, a pass holds the neighbour lists, two blocks, and up to 16 bytes a row for its
+        order. A block takes at most 4 MiB on the CPU and 128 MiB on a GPU, unless one batch is
+        larger.
+
+        X may be a memmap far larger than RAM. During the search, memory must hold the rows that the
+        method measures, and the category columns of all rows. An array is copied once if it is in a
+        foreign byte order, or if its trailing axes cannot be viewed as one, as with cropped images.
+        So is a table's column that is in chunks, unless it holds vectors or is an Arrow column of
+        over 256 MiB.
 
         Examples
         --------
