@@ -52,14 +52,16 @@ def _count(
 ) -> Array:
     """For each seed and ballot of ``rows``, the voter that wins, or the seed if no code has two."""
     xp, known, seeds = device.xp, device.upload(rows), device.upload(tables.seeds)[:, None]
-    lists = xp.concatenate([seeds] * (1 + seed_votes) + [device.upload(tables.neighbors)], axis=1)
+    # A list starts with the row that stands in if no code wins. The voters follow.
+    leading = [seeds, seeds] if seed_votes else [seeds]
+    lists = xp.concatenate([*leading, device.upload(tables.neighbors)], axis=1)
     if device.is_gpu:
         lists = known.searchsorted(lists)
     else:  # On the host, a table of places is several times quicker than a search.
         places = np.empty(rows[-1] + 1, np.int64)
         places[rows] = np.arange(len(rows))
         lists = places.take(lists)
-    ks, first_neighbor = tables.slot_ks(), 1 + seed_votes
+    ks, first_neighbor = tables.slot_ks(), len(leading)
     if (ks == lists.shape[1] - first_neighbor).all():
         return known.take(device.vote(ballots, lists))
     winners = xp.empty((len(lists), ballots.shape[1]), np.int64)

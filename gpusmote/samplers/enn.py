@@ -12,12 +12,11 @@ from gpusmote.samplers.cleaning import Cleaner
 from gpusmote.samplers.params import (
     NEIGHBORS,
     SearchParameters,
-    is_int,
     one_of,
     parameter,
     with_parameters,
 )
-from gpusmote.samplers.support.common import neighbors_view
+from gpusmote.samplers.support.common import neighbors_view, own_queries
 
 KIND_SEL = one_of("all", "mode")
 
@@ -75,7 +74,7 @@ class EditedNearestNeighbours(Cleaner, SearchParameters):
     def rejected_rows(self, problem: Problem) -> Array:
         n_rows, k = problem.count_of(problem.requested), neighbor_count(self.n_neighbors)
         problem.require_others(n_rows, "n_neighbors", k)
-        around = problem.neighborhoods(n_rows * is_int(self.n_neighbors), k)
+        around = problem.neighborhoods(own_queries(n_rows, self.n_neighbors), k)
         rows = around.rows_of(problem.requested)
         return outvoted(around, rows, around.around(rows, self.n_neighbors), self.kind_sel)
 

@@ -102,7 +102,7 @@ class MLSMOTE(SMOTE):
         if plan.cosine:  # It rescales a row, which rounding may then not undo.
             to_seed = np.floor(to_seed)
         # A new row has its seed's categories, so with those it is no copy of its neighbour.
-        to_neighbor = to_seed * (not problem.table.schema.categories)
+        to_neighbor = np.zeros_like(to_seed) if problem.table.schema.categories else to_seed
         if to_seed.any():
             plan = replace(plan, copy_steps=np.stack([to_seed, to_neighbor]))
         warn_of_lost_labels(self, cast(LabelSets, problem.target), plan)

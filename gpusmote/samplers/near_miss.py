@@ -24,6 +24,7 @@ from gpusmote.samplers.params import (
     parameter,
     with_parameters,
 )
+from gpusmote.samplers.support.common import own_queries
 
 # A neighbours object is asked for at most this many distances at once.
 _MOST_DISTANCES = 1 << 22
@@ -111,7 +112,7 @@ class NearMiss(UnderSampler, ClassSearchParameters):
         if self.version == 3:
             self.nn_ver3_ = _described(self.n_neighbors_ver3)
 
-        n_queries = problem.count_of(problem.requested) * is_int(self.n_neighbors)
+        n_queries = own_queries(problem.count_of(problem.requested), self.n_neighbors)
         around = problem.neighborhoods(n_queries, min(k, n_minority), pool_size=n_minority)
         xp, kept = around.xp, [around.rows_of([code]) for code in range(len(target.classes))]
         minority, others = kept[smallest], [code for code in problem.requested if code != smallest]

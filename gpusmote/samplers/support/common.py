@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 import gpusmote
 from gpusmote.core.problem import Problem
 from gpusmote.core.warn import warn
+from gpusmote.neighbors.request import is_neighbors_object
 
 
 def warn_all_seeds(sampler: Any, problem: Problem, code: int, lacking: str) -> None:
@@ -18,6 +19,11 @@ def warn_all_seeds(sampler: Any, problem: Problem, code: int, lacking: str) -> N
         f"{type(sampler).__name__} found no {lacking} in class {problem.target.name(code)}, so "
         "every row of that class is a seed."
     )
+
+
+def own_queries(n_rows: int, neighbors: Any) -> int:
+    """How many of these rows our search gets. A neighbours object searches for them itself."""
+    return 0 if is_neighbors_object(neighbors) else n_rows
 
 
 def describe(wrong: Any) -> str:
@@ -53,7 +59,7 @@ def neighbors_view(parameter: str) -> Any:
 
         check_is_fitted(sampler, "sampling_strategy_")
         given = getattr(sampler, parameter)
-        if hasattr(given, "kneighbors"):
+        if is_neighbors_object(given):
             return clone(given, safe=False)
         return NearestNeighbors(n_neighbors=given + 1)
 

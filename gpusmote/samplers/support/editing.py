@@ -19,7 +19,7 @@ from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import is_neighbors_object, neighbor_count
 from gpusmote.samplers.cleaning import Cleaner, by_class, class_sizes, smallest_class
 from gpusmote.samplers.enn import EditedNearestNeighbours, editor_like, outvoted
-from gpusmote.samplers.support.common import neighbors_view
+from gpusmote.samplers.support.common import neighbors_view, own_queries
 
 # A list that has run out gets this many rows beyond those that a round needs. Twice as many made
 # the searches dearer by more than they saved, on the Flights and Adult tables.
@@ -50,7 +50,7 @@ class RepeatedCleaner(Cleaner):
         target, k = problem.target, neighbor_count(self.n_neighbors)
         problem.require_others(problem.table.n_rows, "n_neighbors", k)
         counts, requested = target.counts, problem.requested
-        n_queries = problem.count_of(requested) * (not is_neighbors_object(self.n_neighbors))
+        n_queries = own_queries(problem.count_of(requested), self.n_neighbors)
         around = problem.neighborhoods(n_queries, k + 1 + _SPARE)
         lists, minority = _JudgeLists(around, k), smallest_class(target)
         self.n_iter_ = 0
