@@ -64,8 +64,6 @@ class RowSource(ABC):
     names: list[Any] | None = None
     #: Whether the one block is a SciPy CSR array with sorted indices.
     sparse = False
-    #: The columns that :meth:`marking_labels` found.
-    label_columns: Sequence[int] = ()
     #: For advice: the code that makes a table of a one-dimensional X, and numbers of text.
     as_one_column = "X.reshape(-1, 1)"
     as_floats = ".astype(float)"
@@ -89,9 +87,21 @@ class RowSource(ABC):
         return self.device.scope()
 
     @functools.cached_property
+    def untyped_schema(self) -> Schema:
+        """The columns that are no features, which is all that copying rows needs to know.
+
+        It reads no cell, whereas a container may have to read whole columns to give their types.
+        """
+        return Schema(self.n_features, row_shape=self.row_shape)
+
+    @property
+    def label_columns(self) -> Sequence[int]:
+        return self.untyped_schema.labels
+
+    @functools.cached_property
     def schema(self) -> Schema:
         """The columns, with the roles that their types give them, or those of a call."""
-        return Schema(self.n_features, row_shape=self.row_shape)
+        return self.untyped_schema
 
     def with_schema(self, schema: Schema) -> Self:
         """The same rows, read and assembled by the roles in ``schema``."""

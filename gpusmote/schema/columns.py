@@ -69,9 +69,11 @@ class Schema:
     widths: Mapping[int, int] = field(default_factory=dict)
     #: The columns whose role is ``CATEGORY``.
     categories: Sequence[int] = ()
-    #: The columns that are not measured, and those among them that are a form of y.
+    #: The columns that are not measured. Those that are a form of y or a stored index are among
+    #: them, and are never served to a model as features.
     unmeasured: Sequence[int] = ()
     labels: Sequence[int] = ()
+    index: Sequence[int] = ()
     #: For each form of y, the container's own rule that makes it agree with a new y.
     label_forms: Mapping[int, Any] = field(default_factory=dict, compare=False)
     #: The columns whose role only their name decided.
@@ -80,8 +82,8 @@ class Schema:
     row_shape: tuple[int, ...] = ()
 
     def by_type(self) -> Schema:
-        """The same columns, with every one that cannot be interpolated as a category."""
-        return replace(self, categories=self.text, unmeasured=(), labels=(), by_name=())
+        """The same columns with the roles of their types alone, so that none is unmeasured."""
+        return replace(self, categories=self.text, unmeasured=(), labels=(), index=(), by_name=())
 
     def without(self, copied: Sequence[int] = (), labels: Sequence[int] = ()) -> Schema:
         """The same, with some columns left out of the distance: ``copied`` ones, and forms of y."""

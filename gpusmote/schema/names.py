@@ -27,6 +27,12 @@ _CODE = re.compile(
     r"|(.* )?(code|key|sku|ssn|isbn|zip|zipcode|postcode)"
 )
 _TOKENS = re.compile(r"(.* )?(input ids|token ids|tokens|attention mask)")
+#: The names under which pandas and Dask store an index that has no name of its own.
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+
+def is_unnamed_index(name: Hashable) -> bool:
+    return isinstance(name, str) and _UNNAMED_INDEX.fullmatch(name) is not None
 
 
 def _words(name: Hashable) -> str:

@@ -3,12 +3,16 @@
 The first of these that applies to a column decides:
 
 1. The caller excludes it, or names it as a category.
-2. It holds text or whole numbers, and is named like an id. It is copied. So are a tokeniser's
+2. It is a stored index: a column such as ``__index_level_0__``, or one that pandas' metadata names.
+   It is copied, whatever its type.
+3. It holds text or whole numbers, and is named like an id. It is copied. So are a tokeniser's
    lists, and every list of whole numbers or flags beside them: masks, offsets and tags by token.
-3. It holds whole numbers, and is named like a code. It is a category.
-4. Its type. Whatever cannot be interpolated is a category.
+4. It holds whole numbers, and is named like a code. It is a category.
+5. Its type. Whatever cannot be interpolated is a category.
 
-No name changes the role of a float, a lone flag, a time or a category type, so a cast overrides it.
+Whole numbers count as such in any type, floats with gaps included. No name changes the role of a
+column with fractions, a lone flag, a time or a category type. In a table of only ids, the ids are
+categories.
 """
 
 from __future__ import annotations
@@ -33,7 +37,8 @@ def assign_roles(
     """A container's schema under this rule. With ``all_categories``, no column is interpolated."""
     if not (schema.types or exclude or categories or all_categories):
         return schema
-    unmeasured = {*schema.unmeasured, *exclude}
+    index = set(schema.index).difference(categories)
+    unmeasured = set(schema.unmeasured).difference(schema.index).union(index, exclude)
     ids, codes = _ids_and_codes(schema, unmeasured.union(categories))
     if len(unmeasured) + len(ids) == schema.n_columns:
         # Nothing else is left to measure, so the ids are categories, unless they are vectors.
@@ -44,6 +49,7 @@ def assign_roles(
         schema,
         categories=sorted((without_names | codes) - unmeasured),
         unmeasured=sorted(unmeasured),
+        index=sorted(index),
         by_name=sorted(ids | (codes - without_names)),
     )
 
@@ -68,13 +74,17 @@ def names_warning(schema: Schema) -> RoleWarning:
     sentences = []
     if ids:
         sentences.append(
-            "Taken as ids by name, so copied from the seed row and not measured: "
-            f"{schema.listed(ids)}. To confirm that, name such a column in exclude."
+            f"Taken as ids by name, so not measured: {schema.listed(ids)}. A new row has its seed "
+            "row's id, and ResampledDataset leaves ids out of the features. To confirm that, name "
+            "such a column in exclude."
         )
     if codes:
         sentences.append(
             f"Taken as codes by name, so treated as categories: {schema.listed(codes)}. To confirm "
             "that, give such a column a category type."
         )
-    sentences.append("To override it, cast numbers to float, or text to a category.")
+    sentences.append(
+        "To measure it like any other, rename it. Only common names are recognised, so name any "
+        "other id in exclude."
+    )
     return RoleWarning(" ".join(sentences))

@@ -10,6 +10,7 @@ import numpy as np
 from gpusmote.errors import Either, Message
 from gpusmote.schema.columns import Schema, Type
 from gpusmote.schema.levels import is_missing
+from gpusmote.schema.names import role_of_name
 
 _INSPECTED_ROWS = 200
 # A column of up to this many values may hold codes, and one of over this many holds measurements.
@@ -34,7 +35,11 @@ class Cells(Protocol):
 
 
 def refuse_numbers_as_text(table: Cells, text: Collection[int], method: str) -> None:
-    """Raise if one of these text columns holds numbers, which would pass for categories."""
+    """Raise if one of these text columns holds numbers, which would pass for categories.
+
+    A column that is named like a code is meant as a category, so it may hold them.
+    """
+    text = [position for position in text if not role_of_name(table.schema.column(position).name)]
     if numbers := _number_columns(table, text):
         advice = Message(
             "Then {how} {exclude}.",

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from gpusmote.containers.frames.arrow_rows import ArrowRows
 from gpusmote.containers.frames.base import CATEGORY, TEXT, Frame, Storage, decimal_range
-from gpusmote.containers.vectors.arrow import arrow_vectors, read_numbers
+from gpusmote.containers.vectors.arrow import arrow_vectors, number_kind, read_numbers
 from gpusmote.containers.vectors.base import VectorColumn
 from gpusmote.devices import Array, Device
 from gpusmote.schema import Type
+from gpusmote.schema.names import is_unnamed_index
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 #: pyarrow cannot take rows from a view, so these types stand in. Parquet stores both alike.
@@ -29,6 +30,12 @@ def is_nested(dtype: Any) -> bool:
     return pa.types.is_nested(getattr(dtype, "storage_type", dtype))
 
 
+def index_columns(schema: Any) -> list[str]:
+    """The columns that hold a stored index, by pandas' metadata or by their names."""
+    named = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name in named or is_unnamed_index(name)]
+
+
 def storage(dtype: Any) -> Storage:
     """How a column of an Arrow type is read."""
     # An extension type need not be hashable.
@@ -38,8 +45,8 @@ def storage(dtype: Any) -> Storage:
 @functools.lru_cache(256)
 def _storage(dtype: Any) -> Storage:
     types = pa.types
-    if types.is_floating(dtype) or types.is_integer(dtype) or types.is_boolean(dtype):
-        return Storage.of_numbers(np.dtype(dtype.to_pandas_dtype()).name)
+    if kind := number_kind(dtype):
+        return Storage.of_numbers(kind)
     if types.is_decimal(dtype):
         return Storage.of_decimals(dtype.scale)
     if types.is_date(dtype):  # Dates count whole days.
@@ -104,6 +111,10 @@ class ArrowFrame(Frame):
         self._types = [column.type for column in self._columns]
         self._rows: dict[int, ArrowRows] = {}
 
+    def stored_index(self) -> list[int]:
+        index = index_columns(self.data.schema) if self.names else []
+        return [position for position, name in enumerate(self.names or ()) if name in index]
+
     def column(self, position: int) -> Any:
         return self._columns[position]
 
@@ -138,6 +149,9 @@ class ArrowFrame(Frame):
         return taken.cast(column.type) if stand_in else taken
 
     def items(self, column: Any) -> list[Any]:
+        if getattr(column.type, "unit", None) == "ns":
+            # Python's times end at microseconds, and pyarrow needs pandas for any finer one.
+            return list(column.to_numpy(zero_copy_only=False))
         return column.to_pylist()
 
     def join(self, columns: list[Any]) -> Any:

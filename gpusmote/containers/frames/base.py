@@ -18,6 +18,7 @@ from gpusmote.containers.base import Columns
 from gpusmote.containers.vectors.base import VectorColumn
 from gpusmote.devices import Array, Device
 from gpusmote.schema import Type
+from gpusmote.schema.names import is_unnamed_index
 
 
 class Storage(NamedTuple):
@@ -70,7 +71,7 @@ class Frame(ABC):
 
     @abstractmethod
     def read(self, position: int) -> tuple[Array, Array | None]:
-        """A number column's values, with anything for a null, and its nulls if it has some."""
+        """A number column's values, with 0 for a null float, and its nulls if it has some."""
 
     @abstractmethod
     def write(self, position: int, values: Array) -> Any:
@@ -96,6 +97,10 @@ class Frame(ABC):
     series_names: list[Any] | None = None
     #: The columns that are marked as plain numbers, so that their names decide nothing.
     marked_as_numbers: Sequence[int] = ()
+
+    def stored_index(self) -> list[int]:
+        """The columns that were the index of a frame, before it was converted or saved."""
+        return [p for p, name in enumerate(self.names or ()) if is_unnamed_index(name)]
 
     def items(self, column: Any) -> list[Any]:
         """A column's Python values."""

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import functools
 import uuid
-from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
-from types import MappingProxyType
 from typing import Any, Self
 
 import datasets
@@ -19,7 +17,7 @@ from gpusmote.containers import as_table
 from gpusmote.containers.base import Table
 from gpusmote.containers.frames.arrow import ArrowFrame
 from gpusmote.containers.frames.base import CATEGORY, Storage
-from gpusmote.containers.frames.label_forms import Form, LabelForms, as_numbers
+from gpusmote.containers.frames.label_forms import LabelForms, as_numbers
 from gpusmote.containers.frames.table import FrameTable
 from gpusmote.containers.vectors.arrow import MOST_ITEMS
 from gpusmote.devices import Device
@@ -151,12 +149,10 @@ class DatasetTable(FrameTable):
     """A dataset holds its labels, and its format may hide columns. Neither is measured."""
 
     frame: DatasetFrame
-    _forms: Mapping[int, Form] = MappingProxyType({})
 
     @functools.cached_property
-    def schema(self) -> Schema:
-        schema = super().schema.without(self.frame.hidden, self.label_columns)
-        return replace(schema, label_forms=dict(self._forms))
+    def untyped_schema(self) -> Schema:
+        return super().untyped_schema.without(self.frame.hidden)
 
     def marking_labels(self, y: Table) -> Self:
         """The labels are known by their values, since y is often a list or an array of them."""
@@ -167,7 +163,8 @@ class DatasetTable(FrameTable):
             if forms.might_hold(start) and (form := forms.form_of(self.frame.column(position)))
         }
         if len(found) < self.n_features:  # Otherwise X is a function of y, and is all there is.
-            marked._forms, marked.label_columns = found, list(found)
+            schema = self.untyped_schema.without(labels=list(found))
+            marked.untyped_schema = replace(schema, label_forms=found)
         return marked
 
     def _vector_bytes(self) -> int:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from gpusmote.devices import Array, Block
 from gpusmote.errors import Message
 from gpusmote.schema import Schema, Type
 from gpusmote.schema.levels import comparing, exact_array, factorize
+from gpusmote.schema.names import role_of_name
 
 
 class FrameTable(Table):
@@ -32,23 +34,47 @@ class FrameTable(Table):
         self.as_one_column, self.as_floats = frame.as_one_column, frame.as_floats
 
     @functools.cached_property
+    def untyped_schema(self) -> Schema:
+        names, index = self.names or self.frame.series_names, self.frame.stored_index()
+        return Schema(
+            self.n_features, names, unmeasured=index, index=index, row_shape=self.row_shape
+        )
+
+    @functools.cached_property
     def schema(self) -> Schema:
         frame, widths, plain = self.frame, {}, Type.NUMBER
         types = [storage.type for storage in frame.storages]
         for position, vectors in frame.vectors.items():
             types[position] = Storage.of_numbers(vectors.kind).type
             widths[position] = 0 if vectors.fault else vectors.width
+        for position in self._named_floats - self.fraction_rows.keys():
+            types[position] = Type.INTEGER
         for position in frame.marked_as_numbers:
             types[position] = plain
         listed = {position: type for position, type in enumerate(types) if type is not plain}
-        schema = Schema(
-            self.n_features,
-            self.names or frame.series_names,
-            listed,
-            widths,
-            row_shape=self.row_shape,
-        )
-        return schema.by_type()
+        schema = replace(self.untyped_schema, types=listed, widths=widths)
+        return replace(schema, categories=sorted(set(schema.text).difference(schema.unmeasured)))
+
+    @functools.cached_property
+    def _named_floats(self) -> set[int]:
+        """The columns of floats or decimal fractions that are named like ids or codes."""
+        named = [p for p, name in enumerate(self.untyped_schema.names or ()) if role_of_name(name)]
+        return {position for position in named if self.frame.storages[position].type is Type.NUMBER}
+
+    @functools.cached_property
+    def fraction_rows(self) -> dict[int, int]:
+        """For each of those columns that has a fraction, the first row with one.
+
+        The others hold whole numbers, which one gap is enough to make floats.
+        """
+        found = {}
+        with self.scope():
+            for position in self._named_floats:
+                values, _ = self.frame.read(position)
+                has_fraction = self.device.xp.floor(values) < values
+                if has_fraction.any():
+                    found[position] = int(has_fraction.argmax())
+        return found
 
     def with_schema(self, schema: Schema) -> Self:
         if schema is vars(self).get("schema"):

@@ -28,8 +28,14 @@ def _levels(dtype: Any) -> list[Any]:
 def arrow_vectors(column: Any, device: Device) -> ArrowVectors | None:
     """The column as vectors, if its type is a list of numbers."""
     *lists, item = _levels(column.type)
-    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean
-    return ArrowVectors(column, device) if lists and any(test(item) for test in tests) else None
+    return ArrowVectors(column, device) if lists and number_kind(item) else None
+
+
+def number_kind(dtype: Any) -> str | None:
+    """NumPy's name for a type of floats, integers or booleans, and None for any other type."""
+    if pa.types.is_floating(dtype):
+        return f"float{dtype.bit_width}"
+    return str(dtype) if pa.types.is_integer(dtype) or pa.types.is_boolean(dtype) else None
 
 
 def read_numbers(numbers: Any, kind: str) -> tuple[np.ndarray, np.ndarray | None]:
@@ -48,8 +54,7 @@ class ArrowVectors(ListColumn):
         *self._lists, self._item = _levels(column.type)
         self._is_chunked = isinstance(column, pa.ChunkedArray)
         chunks = column.chunks if self._is_chunked else [column]
-        kind = np.dtype(self._item.to_pandas_dtype()).name
-        super().__init__(chunks, len(self._lists), kind, device)
+        super().__init__(chunks, len(self._lists), str(number_kind(self._item)), device)
 
     def lengths(self, lists: Any) -> np.ndarray:
         return getattr(lists, "storage", lists).value_lengths().fill_null(NO_VECTOR).to_numpy()
