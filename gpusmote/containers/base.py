@@ -6,7 +6,7 @@ import copy
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -49,6 +49,10 @@ class Lineage:
         """For each output row, the row of X that has its value of the j-th category column."""
         seed, _, _, slot = self.parents
         return seed if self.donors is None else self.xp.where(slot < 0, seed, self.donors[slot, j])
+
+
+def slices(rows: Any, size: int) -> Iterator[Any]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
 class RowSource(ABC):
@@ -151,7 +155,11 @@ class RowSource(ABC):
 
 
 class Table(RowSource):
-    """X or y in the user's container, of which it makes more. The data is never written to."""
+    """X or y in the user's container, of which it makes more.
+
+    The data is never written to, and no output shares writable memory with it. A cell that is a
+    Python object is the same object in the output, as it is in a deep copy by pandas.
+    """
 
     #: Whether a framework allocates the output, from memory that it holds for itself.
     framework_allocates = False
@@ -245,6 +253,14 @@ class Table(RowSource):
     def extend(self, rows: np.ndarray, counts: np.ndarray) -> Any:
         """The user's kind of container, with every row and then ``counts[i]`` times ``rows[i]``."""
         return self.take(np.append(np.arange(self.n_rows), np.repeat(rows, counts)))
+
+    def can_split(self, size: int) -> bool:
+        """Whether batches of ``size`` rows are quicker to cut from one output than to make each."""
+        return False
+
+    def split(self, output: Any, size: int) -> Iterable[Any]:
+        """Some output of this table, ``size`` rows at a time. An edit to one affects no other."""
+        return slices(output, size)
 
     def empty_blocks(self, n: int) -> list[Array]:
         """Room for ``n`` rows of each entry of :attr:`columns`, to fill and :meth:`assemble`."""

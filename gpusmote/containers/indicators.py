@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusmote.containers import Lineage, Table, as_table, is_instance
+from gpusmote.containers import Lineage, Table, is_instance
 from gpusmote.devices import numbers
 
 
 def as_sparse_if_stored_so(table: Table) -> Table:
-    """The table, opened anew if it is a pandas frame of sparse columns, which y reads as dense."""
-    frame: Any = getattr(getattr(table, "frame", None), "data", None)
-    if not is_instance(frame, "pandas", "DataFrame"):
+    """The table on the sparse route, if it is a pandas frame of one sparse dtype that omits 0."""
+    frame: Any = getattr(table, "frame", None)
+    if not is_instance(getattr(frame, "data", None), "pandas", "DataFrame"):
         return table
-    first = frame.dtypes.iloc[0]
-    omits_zeros = is_instance(first, "pandas", "SparseDtype") and first.fill_value in {0}
-    is_uniform = omits_zeros and all(dtype == first for dtype in frame.dtypes)
-    return as_table(frame, table.device, "X") if is_uniform else table
+    from gpusmote.containers.frames.pandas_sparse import SparseFrameTable, omits_zeros
+
+    is_uniform = omits_zeros(frame.dtypes[0]) and len(set(frame.dtypes)) == 1
+    return SparseFrameTable(frame) if is_uniform else table
 
 
 def ones(values: Any) -> Any:

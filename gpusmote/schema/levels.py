@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.devices import Array, Cpu, Device
+from gpusmote.devices import Array, Device
 from gpusmote.errors import Message
 
 _SAMPLE = 1024
@@ -21,9 +21,11 @@ def factorize(values: Array, device: Device) -> tuple[np.ndarray, np.ndarray]:
 
     NaNs make one level. Objects that cannot be ordered stay in order of appearance.
     """
-    if found := (Cpu() if isinstance(values, np.ndarray) else device).offsets(values):
-        return _small_integers(*found, values.dtype)
-    values = values if isinstance(values, np.ndarray) else device.download(values)
+    values = device.download(values)
+    if values.dtype.kind in "iub":
+        low, high = int(values.min()), int(values.max())
+        if high - low < 1 << 16:
+            return _small_integers(values, low, high)
     return _objects(values) if values.dtype.kind in "OT" else _sortable(values)
 
 
@@ -56,14 +58,15 @@ def _code_type(count: int) -> np.dtype:
     return np.min_scalar_type(count - 1)
 
 
-def _small_integers(low: int, codes: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    top = int(codes.max())
-    present = np.ones(top + 1, bool) if top < 2 else np.bincount(codes) > 0
+def _small_integers(values: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
+    """Counts the values, where others must be sorted."""
+    # The cast keeps the lowest bits, and the subtraction wraps around in the same way.
+    codes = values.astype(np.min_scalar_type(high - low))
+    codes -= np.array(low, values.dtype).astype(codes.dtype)
+    present = np.ones(high - low + 1, bool) if high - low < 2 else np.bincount(codes) > 0
     if not present.all():
-        # Floats get the codes that `_sortable` gives them on the host.
-        code_type = _code_type(int(present.sum())) if dtype.kind == "f" else codes.dtype
-        codes = (present.cumsum() - 1).astype(code_type).take(codes)
-    return np.array([low + i for i in np.flatnonzero(present).tolist()], dtype), codes
+        codes = (present.cumsum() - 1).astype(codes.dtype).take(codes)
+    return np.array([low + i for i in np.flatnonzero(present).tolist()], values.dtype), codes
 
 
 def _sortable(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from gpusmote.containers import Table
-from gpusmote.containers.arrays.tensors import splitter
 from gpusmote.core.executor import Executor
 from gpusmote.core.label_sets import VotedPlan
 from gpusmote.core.plan import Plan
@@ -79,7 +78,7 @@ class Blocks:
     def _row_bytes(self, size: int) -> int:
         """The memory that each row of a block takes while the block is made."""
         table, plan = self._table, self._plan
-        made_ahead = [side for side in self._tables if splitter(side, size)]
+        made_ahead = [side for side in self._tables if side.can_split(size)]
         total = _PARENT_BYTES + sum(side.row_bytes() for side in made_ahead)
         leaves_cells_out = plan.cosine and (plan.keeps_gaps or len(table.schema.not_interpolated))
         if table.device.is_gpu and (plan.noise is not None or leaves_cells_out):
@@ -144,8 +143,8 @@ def _in_batches(table: Table, slicer: Slicer, n: int, size: int) -> Iterable[Any
 
     They are cut from one block if that is cheap, and otherwise each is made when it is asked for.
     """
-    if split := splitter(table, size):
-        return split(slicer(slice(None)))
+    if table.can_split(size):
+        return table.split(slicer(slice(None)), size)
 
     def make(start: int) -> Any:
         with _scope(table):

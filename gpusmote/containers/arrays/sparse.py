@@ -77,8 +77,10 @@ class SparseTable(Table):
     def take(self, rows: np.ndarray) -> Any:
         return self.restore(self._csr[rows])
 
+    def can_split(self, size: int) -> bool:
+        return True
+
     def split(self, output: Any, size: int) -> Iterator[Any]:
-        """Some output, ``size`` rows at a time."""
         csr = sparse.csr_array(output)
         return (self.restore(csr[start : start + size]) for start in range(0, csr.shape[0], size))
 

@@ -13,15 +13,13 @@ import functools
 import operator
 import sys
 import weakref
-from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, cast
 
 import numpy as np
 
 from gpusmote.containers.arrays.dense import ArrayTable
-from gpusmote.containers.arrays.sparse import SparseTable
-from gpusmote.containers.base import Lineage, Table
+from gpusmote.containers.base import Lineage, Table, slices
 from gpusmote.devices import Array, Device
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import open_gpu
@@ -61,22 +59,6 @@ def _cupy_stream_getter(device: Cuda) -> Callable[[], int]:
     return lambda: current_stream(ordinal).ptr
 
 
-def splitter(table: Table, size: int) -> Callable[[Any], Iterable[Any]] | None:
-    """A function that cuts the table's output into parts of ``size`` rows, if that is cheap.
-
-    The parts of an array are views, and those of a sparse matrix are copies.
-    """
-    if isinstance(table, SparseTable):
-        return functools.partial(table.split, size=size)
-    if isinstance(table, TensorTable):
-        return functools.partial(table.split, size=size) if table.can_split(size) else None
-    return functools.partial(_slices, size=size) if isinstance(table, ArrayTable) else None
-
-
-def _slices(array: Array, size: int) -> Iterator[Array]:
-    return (array[start : start + size] for start in range(0, len(array), size))
-
-
 def _kind(dtype: Any) -> str:
     name = str(dtype).removeprefix("torch.")
     if name not in (*C_TYPES, "complex64", "complex128"):
@@ -90,14 +72,6 @@ class TensorTable(ArrayTable):
     @property
     def framework_allocates(self) -> bool:  # type: ignore[override]
         return self.device.is_gpu
-
-    @abstractmethod
-    def can_split(self, size: int) -> bool:
-        """Whether :meth:`split` can cut output into parts of ``size`` rows."""
-
-    @abstractmethod
-    def split(self, output: Any, size: int) -> Iterable[Any]:
-        """Views of ``size`` rows of some output. An edit to one affects no other."""
 
     def empty_blocks(self, n: int) -> list[Array]:
         return [self.empty(n).reshape(n, self.n_features)]
@@ -189,10 +163,10 @@ class TorchTable(TensorTable):
         worker sends. On a GPU they must share torch's, or ``record_stream`` would ignore them.
         """
         if self.device.is_gpu:
-            return output.unsafe_split(size)  # It is unsafe only if `output` is edited later.
+            return (view.data for view in output.split(size))  # `data` starts a count of its own.
         if self.kind == "bfloat16":
-            return map(self.restore, _slices(self._view(output), size))
-        return map(self._torch.from_numpy, _slices(output.numpy(), size))
+            return map(self.restore, slices(self._view(output), size))
+        return map(self._torch.from_numpy, slices(output.numpy(), size))
 
     def scope(self) -> Any:
         return self._on_stream() if self.device.is_gpu else self.device.scope()
@@ -297,14 +271,14 @@ class JaxTable(TensorTable):
     def split(self, output: Any, size: int) -> Iterable[Any]:
         """JAX's own slices are copies, so each view is cut outside JAX and then handed to it."""
         if not self.device.is_gpu:
-            return map(self.restore, _slices(np.asarray(output), size))
+            return map(self.restore, slices(np.asarray(output), size))
 
         def restore(view: Array) -> Any:
             with self.scope():
                 return self.restore(view)
 
         with self.scope():
-            return map(restore, _slices(self.device.xp.from_dlpack(output), size))
+            return map(restore, slices(self.device.xp.from_dlpack(output), size))
 
     def empty(self, n: int) -> Array:
         shape = (n, *self.shape[1:])

@@ -23,6 +23,8 @@ _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 #: Under this key, a table's metadata may list the names of its ``marked_as_numbers``, in JSON.
 NUMBERS_KEY = b"gpusmote.numbers"
+#: Rows with more text or ragged lists than this are made one batch at a time.
+_MOST_TEXT_BYTES = 1024
 
 
 def is_nested(dtype: Any) -> bool:
@@ -167,6 +169,13 @@ class ArrowFrame(Frame):
 
     def codes(self, position: int) -> tuple[Array, int]:
         return codes(self.column(position))
+
+    def has_cheap_slices(self) -> bool:
+        """A slice holds on to its whole block, whose size is chosen without regard to text."""
+        text = [p for p, s in enumerate(self.storages) if s == TEXT and p not in self.vectors]
+        text += [position for position, vectors in self.vectors.items() if vectors.fault]
+        size = sum(self.column(position).get_total_buffer_size() for position in text)
+        return size <= _MOST_TEXT_BYTES * self.shape[0]
 
     def take(self, rows: np.ndarray) -> Any:
         is_whole = all(getattr(column, "num_chunks", 1) == 1 for column in self._columns)

@@ -132,6 +132,10 @@ class Frame(ABC):
         """The user's kind of container with these rows, or None to pick each column in turn."""
         return None
 
+    def has_cheap_slices(self) -> bool:
+        """Whether ``output[start:stop]`` gives a container like any other, with no copy."""
+        return False
+
     def read_block(self, positions: list[int]) -> Columns | None:
         """Some columns that share a block, or None to read each in turn."""
         return None

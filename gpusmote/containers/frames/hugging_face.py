@@ -105,6 +105,9 @@ class DatasetFrame(ArrowFrame):
         )
         return self._with_format(dataset)
 
+    def has_cheap_slices(self) -> bool:
+        return False  # A slice of a dataset is a dict.
+
     def _with_format(self, dataset: Any) -> Any:
         shown = self._format["columns"]
         # Naming all columns would hide those that the user adds later.

@@ -139,7 +139,7 @@ class PandasFrame(Frame):
             return column.take(rows)
         if isinstance(column, np.ndarray):
             return np.concatenate([column, extra]).take(rows)
-        return column._concat_same_type([column, extra]).take(rows)  # public, despite its name
+        return pd.concat([pd.Series(column, copy=False), pd.Series(extra)]).array.take(rows)
 
     @functools.cached_property
     def _in_chunks(self) -> set[int]:
@@ -219,7 +219,9 @@ class PandasFrame(Frame):
             return self._series(self.rows_of(0, rows))
         if self._in_chunks:
             return self._take_around_chunks(rows)
-        frame = self.data.take(rows)
+        # For all rows in order, pandas' `take` would share the input's memory.
+        is_all = len(rows) == len(self.data) and np.array_equal(rows, np.arange(len(rows)))
+        frame = self.data.copy() if is_all else self.data.take(rows)
         frame.index, frame.columns = pd.RangeIndex(len(rows)), self.data.columns.view()
         return frame
 

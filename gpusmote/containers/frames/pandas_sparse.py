@@ -24,7 +24,7 @@ def is_mostly_sparse(frame: PandasFrame) -> bool:
     return len(frame.shape) == 2 and 2 * count > len(frame.dtypes)
 
 
-def _omits_zeros(dtype: Any) -> bool:
+def omits_zeros(dtype: Any) -> bool:
     if not isinstance(dtype, pd.SparseDtype) or dtype.kind not in "biuf":
         return False
     return dtype.fill_value is not pd.NA and dtype.fill_value == 0
@@ -34,6 +34,7 @@ def _sparse_array(like: Any, values: np.ndarray, rows: np.ndarray, n: int) -> An
     """A column of ``n`` cells, with the dtype of ``like``, that stores ``values`` in ``rows``."""
     if hasattr(like, "from_indices"):  # since pandas 3.1
         return like.from_indices(values, rows, n, like.fill_value)
+    # Before that, the only public way is by a SciPy matrix for each column, which is far slower.
     index = type(like.sp_index.to_int_index())(n, rows, False)
     return type(like)(values, sparse_index=index, dtype=like.dtype)
 
@@ -50,7 +51,7 @@ class SparseFrameTable(FrameTable):
 
     @functools.cached_property
     def _zero_filled(self) -> list[bool]:
-        return [_omits_zeros(dtype) for dtype in self.frame.dtypes]
+        return [omits_zeros(dtype) for dtype in self.frame.dtypes]
 
     @functools.cached_property
     def _stored(self) -> int:
@@ -72,6 +73,7 @@ class SparseFrameTable(FrameTable):
             if self._zero_filled[position]:
                 array = self._arrays[position]
                 values.append(array.sp_values)
+                # No public member gives the rows of the stored cells, zeros among them.
                 rows.append(array.sp_index.to_int_index().indices)
                 continue
             dense, nulls = self._read_dense(position)

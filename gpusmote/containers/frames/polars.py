@@ -129,6 +129,9 @@ class PolarsFrame(Frame):
             return None
         return self._restore(self.data[rows] if len(rows) else self.data.clear())
 
+    def has_cheap_slices(self) -> bool:
+        return True
+
     def cell_bytes(self) -> int:
         vectors = sum(
             self.column(p).estimated_size() for p, v in self.vectors.items() if not v.fault

@@ -195,6 +195,9 @@ class FrameTable(Table):
             return whole
         return self.frame.join([self._copied(p, rows) for p in range(self.n_features)])
 
+    def can_split(self, size: int) -> bool:
+        return self.frame.has_cheap_slices()
+
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         made, whole = self._from_donors(lineage), []
         for columns, block in zip(self.columns, blocks, strict=True):
