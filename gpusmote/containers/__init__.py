@@ -1,20 +1,23 @@
 """The only layer that knows of frames, tensors and sparse matrices.
 
-A framework is recognised only if the user has already imported it.
+A framework is recognised only if the user has already imported it. Anything else that has Arrow's
+stream interface is read once, into memory, and comes back as an Arrow table. To return a library's
+own type instead, see :mod:`gpusmote.containers.frames.base`.
 """
 
 from __future__ import annotations
 
 import importlib.util
-import sys
 from typing import Any
 
 import numpy as np
 
 from gpusmote.containers.arrays.dense import ArrayTable, ListTable
 from gpusmote.containers.arrays.objects import ObjectFrame, ObjectTable
+from gpusmote.containers.arrays.tensors import JaxTable, TorchTable
 from gpusmote.containers.base import Columns, Lineage, RowSource, Table
 from gpusmote.containers.frames.table import FrameTable
+from gpusmote.containers.libraries import is_accelerated, is_instance, is_lazy
 from gpusmote.devices import Device
 from gpusmote.devices.discovery import open_gpu
 from gpusmote.schema.levels import by_value, exact_array
@@ -25,7 +28,6 @@ __all__ = [
     "RowSource",
     "Table",
     "as_table",
-    "is_accelerated",
     "is_instance",
     "is_lazy",
     "read_once",
@@ -35,20 +37,6 @@ __all__ = [
 _ARROW = ("Table", "RecordBatch", "ChunkedArray", "Array")
 _FRAMES = ("DataFrame", "Series")
 _ROWS = (list, tuple, np.ndarray)
-
-
-def is_instance(data: Any, module: str, *names: str) -> bool:
-    """Whether ``data`` is of one of a module's classes, without importing that module."""
-    loaded = sys.modules.get(module)
-    for name in names:  # noqa: SIM110 - every call comes here, and a generator is slower
-        if isinstance(data, getattr(loaded, name, ())):
-            return True
-    return False
-
-
-def is_lazy(data: Any) -> bool:
-    """Whether ``data`` is a Dask collection."""
-    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
 
 
 def refuse_lazy(data: Any, role: str) -> None:
@@ -81,10 +69,10 @@ def as_table(data: Any, host: Device, role: str) -> Table:
         return _array_table(data, host, role)
     if is_instance(data, "cupy", "ndarray"):
         return ArrayTable(data, open_gpu(data.device.id, host))
-    if is_instance(data, "torch", "Tensor") or is_instance(data, "jax", "Array"):
-        from gpusmote.containers.arrays.tensors import tensor_table
-
-        return tensor_table(data, host)
+    if is_instance(data, "torch", "Tensor"):
+        return TorchTable(data, host)
+    if is_instance(data, "jax", "Array"):
+        return JaxTable(data, host)
     refuse_lazy(data, role)
     if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         from gpusmote.containers.arrays.sparse import SparseTable
@@ -128,14 +116,6 @@ def _list_table(data: Any, host: Device, role: str) -> Table:
     if array.ndim == 1 and any(issubclass(t, _ROWS) for t in set(map(type, array))):
         raise ValueError(ragged)
     return ObjectTable(ObjectFrame(array, host, as_list=True))
-
-
-def is_accelerated(data: Any) -> bool:
-    """Whether ``data`` is a frame or series of a ``cudf.pandas`` that can wrap output too."""
-    accelerator: Any = sys.modules.get("cudf.pandas")
-    if not hasattr(accelerator, "as_proxy_object"):
-        return False
-    return accelerator.is_proxy_object(data) and is_instance(data, "pandas", *_FRAMES)
 
 
 def _frame_table(data: Any, host: Device, role: str) -> Table | None:

@@ -242,7 +242,7 @@ class Table(RowSource):
         """Prepare for many small outputs, each of which might otherwise join whole columns."""
         return None
 
-    def with_labels(self, output: Any, y: Any) -> Any:
+    def with_labels(self, output: Any, y: Table) -> Any:
         """Some output of this table, with their ``y`` in each column that is a form of y."""
         return output
 

@@ -24,23 +24,7 @@ def as_sparse_if_stored_so(table: Table) -> Table:
 
 def ones(values: Any) -> Any:
     """A boolean CSR array of where a host matrix, dense or CSR, is 1."""
-    is_one = values == 1
-    if sparse.issparse(is_one):
-        return is_one
-    # SciPy's own conversion takes several times as long, and more so for a matrix in columns.
-    if not is_one.flags.c_contiguous:
-        return _dense_to_csr(is_one.T).T.tocsr()
-    return _dense_to_csr(is_one)
-
-
-def _dense_to_csr(flags: np.ndarray) -> Any:
-    cells, (height, width) = np.flatnonzero(flags), flags.shape
-    rows = cells // width
-    index_type = np.int32 if flags.size < 2**31 else np.int64
-    columns = (cells - rows * width).astype(index_type)
-    starts = np.zeros(height + 1, index_type)
-    np.bincount(rows, minlength=height).cumsum(out=starts[1:])
-    return sparse.csr_array((np.ones(len(cells), bool), columns, starts), flags.shape)
+    return sparse.csr_array(values == 1)
 
 
 def write(table: Table, flags: Any, lineage: Lineage) -> Any:

@@ -53,9 +53,9 @@ class PlotData:
         names: list[Any],
         own: dict[int, np.ndarray],
         children: dict[int, np.ndarray],
-        ids: list[int] | None,
+        standardise: bool,
     ) -> None:
-        """With a list of ``ids``, the components weigh all other number columns alike."""
+        """With ``standardise``, the components weigh all number columns alike."""
         codes, rest = list(own)[: len(COLOURS)], list(own)[len(COLOURS) :]
         layers = {code: own[code] for code in sorted(codes)}
         if rest:
@@ -71,11 +71,8 @@ class PlotData:
         self._raw = self._components = np.empty((0, 2))
         if len(every := np.concatenate(rows)):
             self._raw = resampled.raw(every)
-            is_shown = ~np.isin(self._numeric, ids or [])
-            if ids is None or not is_shown.any():
-                self._components = _components(resampled.coordinates(every))
-            else:
-                self._components = _components(_standardised(self._raw[:, is_shown]))
+            values = _standardised(self._raw) if standardise else resampled.coordinates(every)
+            self._components = _components(values)
 
     def colour(self, code: int) -> str:
         codes = [part[0] for part in self._parts]
@@ -115,6 +112,7 @@ class PlotData:
 def _standardised(values: Any) -> Any:
     """Each column in units of its spread. A gap lies at the mean, or at 0 in sparse rows."""
     if sparse.issparse(values):
+        values = values.copy()
         values.data = np.nan_to_num(values.data)
         return StandardScaler(with_mean=False).fit_transform(values / (abs(values).max() or 1))
     values = values[:, ~np.isnan(values).all(axis=0)]

@@ -15,8 +15,8 @@ from gpusmote.reporting.render.findings import caveats, classes_named
 from gpusmote.reporting.render.markup import (
     Alert,
     Bars,
-    Block,
     Drawing,
+    Element,
     Grid,
     Text,
     as_html,
@@ -71,7 +71,7 @@ class Report:
         columns : two column names or positions, or None, default=None
             The axes of the picture. None means the first two principal components of its rows.
         """
-        return as_page("gpusmote report", list(self._blocks(columns)))
+        return as_page("gpusmote report", list(self._elements(columns)))
 
     def plot(self, columns: Sequence[Any] | None = None) -> Any:
         """A matplotlib figure of the counts, and of some new rows between their parents.
@@ -86,10 +86,10 @@ class Report:
         return figures.report_figure(counts, view, self._labels)
 
     def __repr__(self) -> str:
-        return as_text(list(self._blocks(None, draws=False)))
+        return as_text(list(self._elements(None, draws=False)))
 
     def _repr_html_(self) -> str:
-        return as_html(list(self._blocks(None)))
+        return as_html(list(self._elements(None)))
 
     def _listed(self) -> dict[int, dict[str, Any]]:
         """By code, the classes that there is room for: those that change the most."""
@@ -98,7 +98,7 @@ class Report:
         chosen = sorted(range(len(classes)), key=change.__getitem__)[:_MOST_CLASSES]
         return {code: classes[code] for code in sorted(chosen)}
 
-    def _blocks(self, columns: Sequence[Any] | None, draws: bool = True) -> Iterator[Block]:
+    def _elements(self, columns: Sequence[Any] | None, draws: bool = True) -> Iterator[Element]:
         facts, listed, labels = self._facts, self._listed(), self._labels
         unit = "column" if facts["n_features"] == 1 else "columns"
         size = f"{facts['n_rows']:,} rows of {facts['n_features']:,} {unit}"
@@ -128,14 +128,14 @@ class Report:
             if histograms:
                 yield Drawing(
                     f"Real and new rows of class {labels[code]}, in the columns that differ most",
-                    "Real rows are grey, and new rows are outlined. The percentage is how many new "
-                    "rows would have to move to another bar to match.",
+                    "Real rows are grey, and new rows are outlined. The percentage says how much "
+                    "they differ: 0% if their bars match, and 100% if they share none.",
                     tiles.draw_histograms(histograms, self._plot_data.colour(code)),
                 )
         yield from self._shifted_levels(listed)
         yield from self._nearest_rows(listed)
 
-    def _examples(self, code: int, signals: Signals | None) -> Iterator[Block]:
+    def _examples(self, code: int, signals: Signals | None) -> Iterator[Element]:
         """Some new rows between their parents, as a table unless there are signals to draw."""
         examples = self._facts["classes"][code]["examples"]
         heading = f"Some new rows of class {self._labels[code]}, between their parents"
@@ -163,7 +163,7 @@ class Report:
         neighbor = row_named(example["neighbor_label"], example["neighbor_row"], is_unique)
         return f"seed, row {seed}", f"new, step {example['step']:.2f}", f"neighbour, row {neighbor}"
 
-    def _shifted_levels(self, listed: dict[int, dict[str, Any]]) -> Iterator[Block]:
+    def _shifted_levels(self, listed: dict[int, dict[str, Any]]) -> Iterator[Element]:
         present = {shift["rows"] for one in listed.values() for shift in one["shifted_levels"]}
         kinds = [kind for kind in ("new", "kept") if kind in present]
         rows = [
@@ -184,7 +184,7 @@ class Report:
         if len(rows) > _MOST_LEVELS:
             yield Text("note", f"{len(rows) - _MOST_LEVELS:,} more are left out. {self._for_more}")
 
-    def _nearest_rows(self, listed: dict[int, dict[str, Any]]) -> Iterator[Block]:
+    def _nearest_rows(self, listed: dict[int, dict[str, Any]]) -> Iterator[Element]:
         yield Text("heading", "Rows whose nearest original row is of another class")
         columns = {"class": [self._labels[code] for code in listed]}
         classes = listed.values()
@@ -203,8 +203,8 @@ class Report:
             if self._facts.get(key):
                 yield Text(
                     "note",
-                    f"{cause}, so these shares say little about how far the classes overlap, and "
-                    "nothing about any one row's class.",
+                    f"{cause}, so these shares do not show whether the classes overlap, or whether "
+                    "a row is mislabelled.",
                 )
 
     def _counts(self, listed: dict[int, dict[str, Any]]) -> Grid:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -43,22 +44,15 @@ class Role(StrEnum):
     LABEL = auto()
 
 
-class Column(NamedTuple):
-    """One column of a schema."""
-
-    name: Any
-    type: Type
-    #: How many numbers a cell holds. It is 0 for vectors of unequal length.
-    width: int
-    role: Role
-
-
 @dataclass(frozen=True)
 class Schema:
     """The columns of a table, by position. Every list of positions is ascending.
 
     Only what differs from a column of plain numbers is stored. So ``Schema(n)`` describes an array
     of numbers, and costs nothing for each column.
+
+    One-hot groups are not stored, since they depend on which rows are read: a vote reads only the
+    classes that grow, and a report reads all. Both ask :mod:`gpusmote.schema.one_hot`.
     """
 
     n_columns: int
@@ -95,12 +89,10 @@ class Schema:
             labels=sorted({*self.labels, *labels}),
         )
 
-    def column(self, position: int) -> Column:
-        name = None if self.names is None else self.names[position]
-        width = self.widths.get(position, 1)
-        return Column(name, self.types.get(position, Type.NUMBER), width, self._role(position))
+    def column(self, position: int) -> Any:
+        return types.SimpleNamespace(role=self.role(position))
 
-    def _role(self, position: int) -> Role:
+    def role(self, position: int) -> Role:
         if position in self.unmeasured:
             return Role.LABEL if position in self.labels else Role.COPIED
         if position in self.categories:
@@ -111,8 +103,6 @@ class Schema:
 
     def of_type(self, *types: Type) -> list[int]:
         """The columns of these types, which cannot include ``NUMBER``."""
-        if set(types).isdisjoint(self.types.values()):  # This spares a wide table a slow loop.
-            return []
         return [position for position, type in self.types.items() if type in types]
 
     def spell(self, position: int) -> str:
@@ -127,8 +117,6 @@ class Schema:
     @functools.cached_property
     def text(self) -> list[int]:
         """The columns whose type cannot be interpolated: text, categories and ragged vectors."""
-        if not (self.types or self.widths):
-            return []
         ragged = [position for position, width in self.widths.items() if not width]
         return sorted(self.of_type(Type.TEXT, Type.CATEGORY) + ragged)
 
@@ -140,8 +128,6 @@ class Schema:
     @functools.cached_property
     def times(self) -> list[int]:
         """The columns whose role is ``TIME``. Each counts in a unit of its own."""
-        if not self.types:
-            return []
         return sorted(set(self.of_type(Type.TIME)).difference(self.not_interpolated))
 
     @functools.cached_property
@@ -149,11 +135,17 @@ class Schema:
         """The columns whose role is ``VECTOR``."""
         return sorted(self.widths.keys() - self.not_interpolated)
 
+    @property
+    def is_mixed(self) -> bool:
+        """Whether ``scale="auto"`` standardises the numbers, unless the metric is the cosine.
+
+        Beside categories or times, numbers have no common unit. Those of a vector share one.
+        """
+        return bool(self.categories or self.times) and not self.vectors
+
     @functools.cached_property
     def width(self) -> int:
         """How many columns the table would have with its measured vectors spread out."""
-        if not self.widths:
-            return self.n_columns
         return self.n_columns + sum(self.widths[position] - 1 for position in self.vectors)
 
     @functools.cached_property

@@ -39,7 +39,8 @@ def refuse_numbers_as_text(table: Cells, text: Collection[int], method: str) -> 
 
     A column that is named like a code is meant as a category, so it may hold them.
     """
-    text = [position for position in text if not role_of_name(table.schema.column(position).name)]
+    names = table.schema.names
+    text = [position for position in text if not (names and role_of_name(names[position]))]
     if numbers := _number_columns(table, text):
         advice = Message(
             "Then {how} {exclude}.",

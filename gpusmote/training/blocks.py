@@ -10,7 +10,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from gpusmote.containers import Table
+from gpusmote.containers import Table, as_table
 from gpusmote.core.executor import Executor
 from gpusmote.core.label_sets import VotedPlan
 from gpusmote.core.plan import Plan
@@ -111,8 +111,8 @@ class Blocks:
 
     def _labelled(self, X: Any, y: Any, *weights: Any) -> Batch:
         """The batch, with its y in any column of X that is y itself."""
-        if not self._y_plan.copies:
-            X = self._table.with_labels(X, y)
+        if self._table.schema.labels and not self._y_plan.copies:
+            X = self._table.with_labels(X, as_table(y, Cpu(), "y"))
         return X, y, *weights
 
     def _y_slicer(self, rows: Array, parents: Parents) -> Slicer:

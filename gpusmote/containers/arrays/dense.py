@@ -49,11 +49,7 @@ class ArrayTable(Table):
         return replace(schema, types=dict.fromkeys(range(n), Type.TEXT)).by_type()
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
-        column = self._flat[:, position]
-        if self.device.is_gpu:  # A few cells are quicker to copy one by one than to gather.
-            found = np.array([column[row].get() for row in rows.tolist()])
-        else:
-            found = column[rows]
+        found = self.device.download(self._flat[self.device.upload(rows), position])
         return (numbers.widen(found, self.kind) if self.kind == "bfloat16" else found).tolist()
 
     @functools.cached_property
@@ -100,7 +96,7 @@ class ArrayTable(Table):
         parts = device.slices(len(rows), self.n_features // 4)
         if len(parts) <= 1 or not is_packed(self.array):
             return self.restore(take_rows(self.array, rows))
-        out = np.empty((len(rows), *self.shape[1:]), self.array.dtype)
+        out = self.empty(len(rows))
         device.map(lambda part: self.array.take(rows[part], 0, out[part], mode="clip"), parts)
         return self.restore(out)
 

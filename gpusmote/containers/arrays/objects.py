@@ -25,7 +25,7 @@ from gpusmote.schema.levels import by_value, comparing, exact_array, factorize, 
 _TIMES = {datetime.date: "M8[D]", datetime.datetime: "M8[us]", datetime.timedelta: "m8[us]"}
 
 
-class Numbers(NamedTuple):
+class ObjectNumbers(NamedTuple):
     """A column of objects as numbers, and the way back."""
 
     values: np.ndarray
@@ -38,7 +38,7 @@ class Numbers(NamedTuple):
         return Storage(self.type, self.values.dtype.name, is_rounded=True)
 
 
-def as_numbers(cells: np.ndarray) -> Numbers | None:
+def as_numbers(cells: np.ndarray) -> ObjectNumbers | None:
     """The numbers that these objects stand for; None if some are text, or anything else."""
     if isinstance(cells[0], str) or object_vectors(cells):
         return None
@@ -56,7 +56,7 @@ def as_numbers(cells: np.ndarray) -> Numbers | None:
     return found._replace(values=values, missing=missing)
 
 
-def _present_numbers(cells: np.ndarray, types: set[type]) -> Numbers | None:
+def _present_numbers(cells: np.ndarray, types: set[type]) -> ObjectNumbers | None:
     def all_are(*wanted: type) -> bool:
         return all(issubclass(t, wanted) and t is not np.timedelta64 for t in types)
 
@@ -64,22 +64,24 @@ def _present_numbers(cells: np.ndarray, types: set[type]) -> Numbers | None:
         return functools.partial(_each, convert)
 
     if types and all_are(bool, np.bool_):
-        return Numbers(cells.astype(bool), None, by(bool), Type.FLAG)
+        return ObjectNumbers(cells.astype(bool), None, by(bool), Type.FLAG)
     if types and all_are(numbers.Integral):
         values = exact_array(by(int)(cells))
         values = values.astype(float) if values.dtype == object else values
-        return Numbers(values, None, by(round), Type.INTEGER)
+        return ObjectNumbers(values, None, by(round), Type.INTEGER)
     if all_are(numbers.Real):
-        return Numbers(cells.astype(float), None, by(float), Type.NUMBER)
+        return ObjectNumbers(cells.astype(float), None, by(float), Type.NUMBER)
     if all_are(Decimal, int):
         exponents = {Decimal(cell).as_tuple().exponent for cell in cells} - {"F"}  # infinity's
         places = -min(map(int, {0, *exponents}))
         restore = by(functools.partial(_decimal, places))
-        return Numbers(cells.astype(float), None, restore, Type.NUMBER if places else Type.INTEGER)
+        return ObjectNumbers(
+            cells.astype(float), None, restore, Type.NUMBER if places else Type.INTEGER
+        )
     unit = _TIMES.get(types.pop()) if len(types) == 1 else None
     if unit and not any(getattr(cell, "tzinfo", None) for cell in cells):
         ticks = cells.astype(unit).view(np.int64)
-        return Numbers(ticks, None, functools.partial(_times, unit), Type.TIME)
+        return ObjectNumbers(ticks, None, functools.partial(_times, unit), Type.TIME)
     return None
 
 

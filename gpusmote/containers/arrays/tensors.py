@@ -30,13 +30,6 @@ _ALIGNMENT = 64  # JAX copies a host buffer that is not aligned to this many byt
 _GPU_ALIGNMENT = 256  # XLA aligns its own GPU buffers to this many bytes.
 
 
-def tensor_table(data: Any, host: Device) -> TensorTable:
-    """The table around a torch tensor or a JAX array."""
-    if isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ())):
-        return TorchTable(data, host)
-    return JaxTable(data, host)
-
-
 def place_watcher(*tables: Table) -> Callable[[], Hashable]:
     """A quick function whose result changes when the caller or the data moves to another place.
 
@@ -77,12 +70,10 @@ class TensorTable(ArrayTable):
         return [self.empty(n).reshape(n, self.n_features)]
 
     def take(self, rows: np.ndarray | Array) -> Any:
-        device, out = self.device, self.empty(len(rows))
-        if device.is_gpu:
-            self.array.take(device.xp.asarray(rows), axis=0, out=out)
-        else:
-            parts = device.slices(len(rows), self.n_features // 4)
-            device.map(lambda part: self.array.take(rows[part], 0, out[part], mode="clip"), parts)
+        if not self.device.is_gpu:
+            return super().take(rows)
+        out = self.empty(len(rows))
+        self.array.take(self.device.xp.asarray(rows), axis=0, out=out)
         return self.restore(out)
 
     def extend(self, rows: np.ndarray, counts: np.ndarray) -> Any:
@@ -164,9 +155,7 @@ class TorchTable(TensorTable):
         """
         if self.device.is_gpu:
             return (view.data for view in output.split(size))  # `data` starts a count of its own.
-        if self.kind == "bfloat16":
-            return map(self.restore, slices(self._view(output), size))
-        return map(self._torch.from_numpy, slices(output.numpy(), size))
+        return map(self.restore, slices(self._view(output), size))
 
     def scope(self) -> Any:
         return self._on_stream() if self.device.is_gpu else self.device.scope()
@@ -195,7 +184,7 @@ class TorchTable(TensorTable):
     def take(self, rows: np.ndarray | Array) -> Any:
         if self.differentiable:
             return self.tensor[self._torch.from_dlpack(self.device.xp.array(rows, np.int64))]
-        return super().take(rows) if self.device.is_gpu else ArrayTable.take(self, rows)
+        return super().take(rows)
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         made = super().assemble(blocks, lineage)

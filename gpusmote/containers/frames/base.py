@@ -2,6 +2,17 @@
 
 A subclass of :class:`Frame` sets three attributes and writes seven methods. It says what type each
 column has, and how to read, write, pick and join columns. It knows nothing of roles or plans.
+
+To add a library:
+
+1. Subclass :class:`Frame`. ``tests/containers/test_new_container.py`` has a whole example, for a
+   dict of arrays. An array type subclasses ``ArrayTable`` instead.
+2. Return ``FrameTable(frame)`` for it from ``_frame_table`` in ``containers/__init__.py``. Test for
+   its type with ``is_instance(data, "library", "Class")``, which imports nothing.
+
+The samplers, ``batches`` and ``report`` then take it. ``Pipeline``, ``ResampledClassifier`` and
+``compare`` also need scikit-learn to read it, which takes ``__len__``, ``shape``, ``__array__`` and
+indexing by rows.
 """
 
 from __future__ import annotations
@@ -67,7 +78,11 @@ class Frame(ABC):
 
     @abstractmethod
     def storage(self, position: int) -> Storage:
-        """The column's type. Anything that is no number, time or category is ``TEXT``."""
+        """The column's type. Anything that is no number, time or category is ``TEXT``.
+
+        The others are such as ``Storage.of_numbers("float32")``, ``Storage(Type.TIME, "int64")``
+        and ``CATEGORY``.
+        """
 
     @abstractmethod
     def read(self, position: int) -> tuple[Array, Array | None]:
@@ -89,7 +104,7 @@ class Frame(ABC):
     def join(self, columns: list[Any]) -> Any:
         """The user's kind of container around a column for each position."""
 
-    # These defaults suit a library that has no lists, index, chunks or stream of its own.
+    # These defaults suit a library that has no lists, index or stream of its own.
 
     #: For advice: the code that makes a frame of a series, and numbers of text.
     as_one_column, as_floats = "X.to_frame()", ".astype(float)"
@@ -116,10 +131,6 @@ class Frame(ABC):
 
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
         """Give ``outputs``, which hold these rows, their labels in this frame's index."""
-        return None
-
-    def join_chunks(self) -> None:
-        """Prepare for many small outputs, each of which might otherwise join whole columns."""
         return None
 
     # These shortcuts only save time, where the library handles many columns in one call.

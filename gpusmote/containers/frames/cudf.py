@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpusmote.containers import is_accelerated
 from gpusmote.containers.base import Columns
 from gpusmote.containers.frames.base import CATEGORY, TEXT, Frame, Storage, decimal_range
+from gpusmote.containers.libraries import is_accelerated
 from gpusmote.containers.vectors.base import VectorColumn
 from gpusmote.containers.vectors.cudf import cudf_vectors, read_numbers
 from gpusmote.devices import Array, Block, Device
@@ -29,15 +29,12 @@ class CudfFrame(Frame):
 
     def __init__(self, data: Any, device: Device) -> None:
         self.data, self.device, self.shape = data, device, data.shape
+        self._cudf: Any = sys.modules["cudf"]
         self.names = data.columns.tolist() if data.ndim == 2 else None
         if data.ndim == 1 and data.name is not None:
             self.series_names = [data.name]
         self._columns = [data] if self.names is None else [data[name] for name in self.names]
         self.dtypes = [column.dtype for column in self._columns]
-
-    @property
-    def _cudf(self) -> Any:
-        return sys.modules["cudf"]
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:

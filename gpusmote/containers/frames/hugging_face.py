@@ -174,10 +174,11 @@ class DatasetTable(FrameTable):
         # Vectors that nothing has read will only be selected, which takes no room.
         return super()._vector_bytes() if "vectors" in vars(self.frame) else 0
 
-    def with_labels(self, output: Any, y: Any) -> Any:
+    def with_labels(self, output: Any, y: Table) -> Any:
         if not self.schema.labels:
             return output
-        labels, columns = _host_labels(as_table(y, self.device, "y")), _stored_rows(output).columns
+        y = y if isinstance(y, Table) else as_table(y, self.device, "y")
+        labels, columns = _host_labels(y), _stored_rows(output).columns
         for position in self.schema.labels:
             # Batches that were pickled by 0.3.0 name no forms, and knew only that one.
             form = self.schema.label_forms.get(position, as_numbers)

@@ -36,16 +36,11 @@ def _arrow() -> Any:
 
 @functools.lru_cache(64)
 def _numpy_storage(dtype: np.dtype) -> Storage:
-    if dtype.kind in "mM":
-        return Storage(Type.TIME, "int64")
-    return Storage.of_numbers(dtype.name) if dtype.name in C_TYPES else TEXT
-
-
-@functools.lru_cache(64)
-def _plain_storage(dtype: np.dtype) -> Storage:
     """The dtype is the family, since pandas takes a block of one dtype with no copy."""
-    storage = _numpy_storage(dtype)
-    return storage._replace(family=(dtype,)) if storage.kind and dtype.isnative else storage
+    family = (dtype,) if dtype.isnative else None
+    if dtype.kind in "mM":
+        return Storage(Type.TIME, "int64", family=family)
+    return Storage.of_numbers(dtype.name)._replace(family=family) if dtype.name in C_TYPES else TEXT
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -73,17 +68,17 @@ class PandasFrame(Frame):
         dtype = self.dtypes[position]
         if isinstance(dtype, np.dtype):
             if dtype.kind != "O":
-                return _plain_storage(dtype)
+                return _numpy_storage(dtype)
             found = self._objects[position] = as_numbers(self.column(position))
             return found.storage if found else TEXT
         if isinstance(dtype, pd.SparseDtype):
-            return _numpy_storage(dtype.subtype) if dtype.kind in "biuf" else TEXT
+            return Storage.of_numbers(dtype.subtype.name) if dtype.subtype.name in C_TYPES else TEXT
         if isinstance(dtype, pd.ArrowDtype):
             return _arrow().storage(dtype.pyarrow_dtype)
         if isinstance(dtype, _TWO_DIMENSIONAL):
             return Storage(Type.TIME, "int64")
         if issubclass(dtype.construct_array_type(), _MASKED):
-            return _numpy_storage(dtype.numpy_dtype)
+            return Storage.of_numbers(dtype.numpy_dtype.name)
         return CATEGORY if isinstance(dtype, pd.CategoricalDtype) else TEXT
 
     def as_vectors(self, position: int) -> VectorColumn | None:
@@ -227,13 +222,10 @@ class PandasFrame(Frame):
 
     def _take_around_chunks(self, rows: np.ndarray) -> Any:
         """Like :meth:`take`. Columns of one NumPy dtype stay side by side, in one block."""
-        pieces = [self._piece(p, self.rows_of(p, rows)) for p in self._not_plain]
+        others = [p for p, dtype in enumerate(self.dtypes) if not _is_plain(dtype)]
+        pieces = [self._piece(p, self.rows_of(p, rows)) for p in others]
         pieces += [(block[rows].T, positions) for block, positions in self._plain_blocks]
         return self._from_pieces(pieces)
-
-    @functools.cached_property
-    def _not_plain(self) -> list[int]:
-        return [p for p, dtype in enumerate(self.dtypes) if not _is_plain(dtype)]
 
     @functools.cached_property
     def _plain_blocks(self) -> list[tuple[np.ndarray, list[int]]]:

@@ -43,6 +43,7 @@ class PolarsFrame(Frame):
         self.data = data if len(self.shape) == 2 else data.to_frame()
         self.names, self.dtypes = self.data.columns, self.data.dtypes
         self._types = [type(dtype).__name__ for dtype in self.dtypes]
+        self._joined: dict[int, Any] = {}
 
     def column(self, position: int) -> Any:
         return self.data.to_series(position)
@@ -119,14 +120,16 @@ class PolarsFrame(Frame):
         levels, codes = factorize(ranks.fill_null(0).to_numpy(), self.device)
         return codes, len(levels)
 
-    def join_chunks(self) -> None:
-        in_place = {position for position, vectors in self.vectors.items() if not vectors.fault}
-        columns = enumerate(self.data.get_columns())
-        self.data = pl.DataFrame([c if p in in_place else c.rechunk() for p, c in columns])
+    def rows_of(self, position: int, rows: Array) -> Any:
+        """The chunks are joined once, here and in :meth:`take`. polars would do so in each call."""
+        if position not in self._joined:
+            self._joined[position] = self.column(position).rechunk()
+        return self._joined[position].gather(rows)
 
     def take(self, rows: np.ndarray) -> Any:
         if self.vectors:
             return None
+        self.data = self.data.rechunk()
         return self._restore(self.data[rows] if len(rows) else self.data.clear())
 
     def has_cheap_slices(self) -> bool:

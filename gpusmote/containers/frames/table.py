@@ -89,9 +89,6 @@ class FrameTable(Table):
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
         self.frame.carry_index(rows, *outputs)
 
-    def join_chunks(self) -> None:
-        self.frame.join_chunks()
-
     def codes(self, position: int) -> tuple[Array, int]:
         return self.frame.codes(position)
 

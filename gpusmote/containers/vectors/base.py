@@ -48,9 +48,9 @@ class VectorColumn(ABC):
         return math.prod(self.shape)
 
     @property
-    @abstractmethod
     def row_bytes(self) -> int:
         """About how much memory the numbers of a cell take."""
+        return self.width * np.dtype(self.kind).itemsize
 
     @property
     @abstractmethod
@@ -110,14 +110,8 @@ class ListColumn(VectorColumn):
     def take(self, rows: np.ndarray) -> Any:
         """Some rows of a column on the host."""
         values, nulls = self.values
-        n, out = len(values), np.empty((len(rows), self.width), self.kind)
-        parts = values.parts if isinstance(values, Chunks) else [values]
-        if len(rows) > n and np.array_equal(rows[:n], np.arange(n)):
-            # An over-sampler's copies are quicker to take from the joined rows than from chunks.
-            take(parts, rows[:n], out[:n], self.device)
-            take([out[:n]], rows[n:], out[n:], self.device)
-        else:
-            take(parts, rows, out, self.device)
+        out = np.empty((len(rows), self.width), self.kind)
+        take(values.parts if isinstance(values, Chunks) else [values], rows, out, self.device)
         return self.write(out, None if nulls is None else nulls[rows])
 
     @functools.cached_property
@@ -142,10 +136,6 @@ class ListColumn(VectorColumn):
     @property
     def shape(self) -> tuple[int, ...]:
         return self._opened[1]
-
-    @property
-    def row_bytes(self) -> int:
-        return self.width * np.dtype(self.kind).itemsize
 
     @functools.cached_property
     def values(self) -> tuple[Array, Array | None]:

@@ -68,8 +68,4 @@ class Chunks:
 
     def copy_to(self, out: np.ndarray, rows: slice) -> None:
         """``out[rows] = self[rows]``, with no copy in between."""
-        start, stop, _ = rows.indices(len(self))
-        edges = self._edges
-        for i in range(edges.searchsorted(start, "right") - 1, edges.searchsorted(stop)):
-            low, high = max(start, edges[i]), min(stop, edges[i + 1])
-            out[low:high] = self.parts[i][low - edges[i] : high - edges[i]]
+        take(self.parts, np.arange(*rows.indices(len(self))), out[rows], Cpu())

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers.base import Lineage
+from gpusmote.containers.libraries import is_instance
 from gpusmote.containers.vectors.base import NO_VECTOR, VectorColumn, length_fault
 from gpusmote.devices import Array, Cpu
 from gpusmote.devices.kernels import C_TYPES
@@ -23,7 +24,7 @@ def _length(cell: Any) -> int:
 
 
 def _is_tensor(cell: Any) -> bool:
-    return isinstance(cell, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return is_instance(cell, "torch", "Tensor")
 
 
 def object_vectors(cells: np.ndarray) -> ObjectVectors | None:
@@ -60,7 +61,7 @@ class ObjectVectors(VectorColumn):
     """New cells are of the sort of ``example``, and of a number type that holds all cells."""
 
     def __init__(self, cells: np.ndarray, example: Any, as_array: np.ndarray) -> None:
-        self._cells, self._example, self._as_array = cells, example, as_array
+        self._cells, self._example, self._shape = cells, example, as_array.shape
         self.kind = as_array.dtype.name
 
     @functools.cached_property
@@ -69,11 +70,7 @@ class ObjectVectors(VectorColumn):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._as_array.shape
-
-    @property
-    def row_bytes(self) -> int:
-        return self._as_array.nbytes
+        return self._shape
 
     @functools.cached_property
     def _stacked(self) -> np.ndarray | str:

@@ -1,4 +1,4 @@
-"""Works out a report's figures on single columns: ids, rules, levels and shares of the distance."""
+"""Works out a report's figures on single columns: rules, levels and shares of the distance."""
 
 from __future__ import annotations
 
@@ -12,10 +12,8 @@ from gpusmote.containers import RowSource, Table, as_table
 from gpusmote.devices import Cpu
 from gpusmote.reporting.measure import levels
 from gpusmote.reporting.measure.constraints import Broken, Constraints
-from gpusmote.reporting.measure.rows import ResampledRows, on_host, rows_within
+from gpusmote.reporting.measure.rows import ResampledRows, host_floats, host_rows, rows_within
 from gpusmote.reporting.measure.trial import Trial, pick
-from gpusmote.schema import Role
-from gpusmote.schema.names import role_of_name
 
 _LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
 _MOST_FOR_SHARES, _INSPECTED_ROWS = 50_000, 200
@@ -45,22 +43,12 @@ class ColumnStudy:
     def _codes(self) -> dict[int, np.ndarray]:
         """By position, the host codes of the category columns, and of excluded ones like them."""
         table, download = self._table, self._table.device.download
-        found = {
-            j: download(table.codes(j)[0]) for j in table.schema.unmeasured if _has_levels(table, j)
-        }
+        excluded = [j for j in table.schema.unmeasured if j not in table.schema.index]
+        found = {j: download(table.codes(j)[0]) for j in excluded if _has_levels(table, j)}
         if table.schema.categories:
             measured = download(self._resampled.codes)[: table.n_rows].T
             found.update(zip(table.schema.categories, measured, strict=True))
         return found
-
-    def ids(self) -> list[int]:
-        """The whole numbers that are named like ids, and are measured because they are floats."""
-        schema = self._table.schema
-        if self._trial.copies_rows or schema.names is None:
-            return []
-        numbers = np.intersect1d(self._constraints.whole_numbers, schema.numeric)
-        numbers = np.setdiff1d(numbers, schema.times).tolist()
-        return [j for j in numbers if role_of_name(schema.names[j]) is Role.COPIED]
 
     def dominant(self, rows: np.ndarray) -> dict[int, float]:
         """The numbers that hold most of the variance of some rows, and dwarf the rest.
@@ -69,7 +57,7 @@ class ColumnStudy:
         """
         if len(rows) < 2 or self._table.schema.n_numbers < 2:
             return {}
-        variances = _relative_variances(on_host(self._table, self._resampled.values(rows)))
+        variances = _relative_variances(host_floats(self._table, self._resampled.values(rows)))
         # Under cosine a vector is one feature, however many numbers share its unit length.
         schema, vectors = self._table.schema, set()
         if self._trial.metric.cosine and schema.vectors and len(np.unique(schema.numeric)) > 1:
@@ -97,7 +85,7 @@ class ColumnStudy:
             rows = centres.places[centres.codes == code]
         if not len(rows) or not self._typed.schema.n_numbers:
             return []
-        return self._constraints.broken(on_host(self._made, self._made.gather(rows)))
+        return self._constraints.broken(host_rows(self._made, rows))
 
     def shifts(self, before: np.ndarray, after: np.ndarray) -> list[levels.Shift]:
         """The levels whose share differs between original rows and some of them, or children."""
@@ -117,8 +105,7 @@ class ColumnStudy:
         if not len(positions):
             return []
         before, after = (rows_within(table, rows, _MOST_FOR_SHARES) for rows in (before, after))
-        was, now = (levels.indicator_shares(table, positions, rows) for rows in (before, after))
-        return levels.indicator_shifts(positions, was, now, len(before), len(after))
+        return levels.indicator_shifts(table, positions, before, after)
 
 
 def _has_levels(table: RowSource, position: int) -> bool:

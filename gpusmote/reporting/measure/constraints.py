@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusmote.containers import Table
-from gpusmote.reporting.measure.rows import chunks, on_host
+from gpusmote.reporting.measure.rows import chunks, host_rows
 from gpusmote.schema.one_hot import find_groups
 
 _UNIT_SLACK = 1e-2  # Rounding to bfloat16 can change a squared length by this much.
@@ -45,7 +45,7 @@ class Constraints:
         for rows in chunks(table):
             if not (self._whole.any() or self._unit_vectors()):
                 break
-            self._observe(on_host(table, table.gather(rows)))
+            self._observe(host_rows(table, rows))
 
     def _observe(self, values: Any) -> None:
         for i, columns in self._unit_vectors().items():
@@ -60,11 +60,6 @@ class Constraints:
         return {i: v for i, v in enumerate(self._vectors) if self._unit_errors[i] <= _UNIT_SLACK}
 
     @property
-    def whole_numbers(self) -> np.ndarray:
-        """The positions of the columns of whole numbers, other than the indicators."""
-        return self._positions[self._whole & ~self._binary & ~self._is_in_vector]
-
-    @property
     def indicators(self) -> np.ndarray:
         """The positions of the columns that hold only 0 and 1."""
         return self._positions[self._binary & ~self._is_in_vector]
@@ -75,7 +70,7 @@ class Constraints:
 
         def read() -> Iterator[Any]:
             for rows in chunks(table):
-                on = _some(on_host(table, table.gather(rows)), binary) == 1
+                on = _some(host_rows(table, rows), binary) == 1
                 yield on.tocsc() if table.sparse else on
 
         found = find_groups(read, self._ones[binary], table.n_rows, needs_evidence=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betainc
 
 from gpusmote.containers import RowSource
-from gpusmote.reporting.measure.rows import on_host
+from gpusmote.reporting.measure.rows import host_rows
 
 #: A share has shifted if it grew or shrank by this factor.
 _FACTOR = 1.5
@@ -56,20 +56,21 @@ def category_shifts(
     ]
 
 
-def indicator_shares(table: RowSource, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _indicator_shares(table: RowSource, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The mean of each of some 0/1 columns in these rows, leaving out missing values."""
-    values = on_host(table, table.gather(rows))[:, table.schema.numeric.searchsorted(positions)]
+    values = host_rows(table, rows)[:, table.schema.numeric.searchsorted(positions)]
     if table.sparse:
         return values.mean(axis=0)
     return np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
 
 
 def indicator_shifts(
-    positions: np.ndarray, was: np.ndarray, now: np.ndarray, n_before: int, n_after: int
+    table: RowSource, positions: np.ndarray, before: np.ndarray, after: np.ndarray
 ) -> list[Shift]:
-    """The shifts in some 0/1 columns, whose level is 1."""
-    now = np.nan_to_num(now).clip(0, 1)
-    chosen = np.flatnonzero(_is_shifted(was, now, n_before, n_after))
+    """The shifts in some 0/1 columns, whose level is 1, between two sets of rows."""
+    was = _indicator_shares(table, positions, before)
+    now = np.nan_to_num(_indicator_shares(table, positions, after)).clip(0, 1)
+    chosen = np.flatnonzero(_is_shifted(was, now, len(before), len(after)))
     return [Shift(int(positions[i]), 1, float(was[i]), float(now[i])) for i in chosen]
 
 

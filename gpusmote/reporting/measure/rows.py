@@ -23,9 +23,14 @@ from gpusmote.schema import Schema
 _CHUNK_CELLS, _FEW_ROWS = 1 << 21, 200
 
 
-def on_host(table: RowSource, values: Any) -> Any:
+def host_floats(table: RowSource, values: Any) -> Any:
     """Values of a table's device as float64 on the host. Sparse ones stay sparse."""
     return table.device.download(values).astype(np.float64, copy=False)
+
+
+def host_rows(table: RowSource, rows: np.ndarray) -> Any:
+    """The number columns of some rows, in the same form."""
+    return host_floats(table, table.gather(rows))
 
 
 def dense(values: Any) -> np.ndarray:
@@ -117,7 +122,7 @@ class ResampledRows(Distance):
 
     def raw(self, rows: np.ndarray) -> Any:
         """The number columns of some rows in their own units, on the host."""
-        return on_host(self.table, self.table.gather(rows))
+        return host_rows(self.table, rows)
 
     def cells(self, row: int, positions: list[int]) -> list[Any]:
         """Some columns of one row, as the user's container has them."""
@@ -133,7 +138,7 @@ class ResampledRows(Distance):
         if len(self.table.schema.unmeasured) == self.table.n_features:
             return np.zeros(self.table.n_rows, bool), np.zeros(self.table.n_rows, bool)
 
-        def lacks(values: Any, is_bad: Any) -> Array:
+        def has_none(values: Any, is_bad: Any) -> Array:
             if self.table.sparse:
                 flags = is_bad(values.data), values.indices, values.indptr
                 return sparse.csr_array(flags, values.shape).sum(axis=1) == 0
@@ -141,10 +146,10 @@ class ResampledRows(Distance):
 
         def check(rows: np.ndarray) -> np.ndarray:
             values, xp = self.table.gather(rows), self.device.xp
-            good = lacks(values, xp.isinf)
+            good = has_none(values, xp.isinf)
             for columns in self.table.schema.angles if self.metric.cosine else ():
                 good &= (abs(values[:, self.device.upload(columns)]) > 0).sum(axis=1) > 0
-            return self.device.download(xp.stack([good, good & lacks(values, xp.isnan)]))
+            return self.device.download(xp.stack([good, good & has_none(values, xp.isnan)]))
 
         parts = [*chunks(self._trial.problem.table), self.n_rows + np.arange(len(self.seed))]
         with np.errstate(invalid="ignore"):

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusmote.containers import RowSource
-from gpusmote.containers.frames.index import RowIndex
+from gpusmote.containers import RowSource, is_instance
 from gpusmote.reporting.measure.columns import ColumnStudy
 from gpusmote.reporting.measure.histograms import Histogram, histograms
 from gpusmote.reporting.measure.rows import ResampledRows
@@ -46,7 +45,7 @@ class Study:
         self._row_numbers = row_numbers
         self.trial, self.table, self.target = trial, trial.problem.table, trial.problem.target
         self.resampled = resampled = ResampledRows(trial)
-        self.columns, self.index = ColumnStudy(trial, resampled), RowIndex(trial.X)
+        self.columns, self.index = ColumnStudy(trial, resampled), _pandas_index(trial.X)
         self.names = [plain(name) for name in self.table.names or range(self.table.n_features)]
         self.number_names = _number_names(self.table, self.names)
         self.placed, self.complete = resampled.measurable()
@@ -64,7 +63,6 @@ class Study:
         }
         self._search()
 
-        self.ids = self.columns.ids()
         everyone = pick(np.sort(np.concatenate(self.own)), trial.per_class)
         overall = self.columns.dominant(everyone)
         self.dominant = [
@@ -99,10 +97,9 @@ class Study:
             "sampled": len(trial.rows) < trial.whole.n_rows
             or int(max(trial.before.max(), trial.added.max())) > trial.per_class,
             "counts_estimated": trial.estimated,
-            "index_is_unique": self.index.is_unique,
+            "index_is_unique": self.index is None or bool(self.index.is_unique),
             "distance_is_dominated": self.is_dominated,
             "distance_is_filled": self.is_filled,
-            "id_columns": self._named(self.ids),
             "classes": [self._describe(code) for code in range(len(trial.before))],
         }
 
@@ -114,12 +111,10 @@ class Study:
             code: rows[self.searched[self.resampled.trios(rows)].all(axis=1)]
             for code, rows in self.children.items()
         }
-        # The sampler's own distance would make an axis of an id or a dominant column, and would
-        # draw filled numbers that no row has.
-        is_spoilt = self.ids or self.is_dominated or self.is_filled
-        return PlotData(
-            self.resampled, self.number_names, own, children, self.ids if is_spoilt else None
-        )
+        # The sampler's own distance would make an axis of a dominant column, and would draw filled
+        # numbers that no row has.
+        standardise = self.is_dominated or self.is_filled
+        return PlotData(self.resampled, self.number_names, own, children, standardise)
 
     def close_ups(self) -> dict[int, CloseUp]:
         """By code, for the rarest classes that grow."""
@@ -171,7 +166,6 @@ class Study:
         dominant = self.dominant[code] if trial.measures else {}
         broken = self.columns.broken(code, children[:0] if are_copies else children)
         blamed = [
-            self.ids,
             self.table.schema.numeric[list(dominant)].tolist(),
             [shift.position for shift in shifts["new"]],
             *(rule.columns for rule in sorted(broken, key=lambda rule: -rule.share)),
@@ -227,7 +221,8 @@ class Study:
     def _row_labels(self, positions: np.ndarray) -> list[Any]:
         if self._row_numbers:
             return self._row_numbers(positions).tolist()
-        return [plain(label) for label in self.index.labels(positions)]
+        labels = positions if self.index is None else self.index.take(positions)
+        return [plain(label) for label in labels.tolist()]
 
     def _examples(self, children: np.ndarray, blamed: list[list[int]]) -> list[dict[str, Any]]:
         """Some children with their parents, in a few columns."""
@@ -264,6 +259,13 @@ class Study:
         in_turn = [j for turn in itertools.zip_longest(*blamed) for j in turn if j is not None]
         others = np.argsort(~varies, kind="stable")[:_EXAMPLE_COLUMNS].tolist()
         return sorted(list(dict.fromkeys(in_turn + others))[:_EXAMPLE_COLUMNS])
+
+
+def _pandas_index(X: Any) -> Any:
+    """The labels of X's rows, or None if they have only their positions."""
+    if is_instance(X, "cudf", "DataFrame", "Series"):
+        return X.index.to_pandas()
+    return X.index if is_instance(X, "pandas", "DataFrame", "Series") else None
 
 
 def _number_names(table: RowSource, names: list[Any]) -> list[Any]:

@@ -135,7 +135,7 @@ def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Tria
         yield Trial(
             steps=steps,
             problem=problem,
-            metric=_metric_across_classes(problem, plan),
+            metric=_metric_for_report(first, problem, plan),
             X=X,
             whole=whole if sampled else problem.container,
             rows=rows,
@@ -156,12 +156,12 @@ def _first_new_rows(sampler: Any, problem: Problem, most: int) -> Plan:
     if sampler.traits.within_class:
         wanted = {code: min(count, most) for code, count in problem.requested.items()}
         problem = replace(problem, requested=wanted)
-    return sampler.plan(problem)
+    return problem.solved_by(sampler.plan)
 
 
 def _under_sample(sampler: Any, problem: Problem) -> tuple[np.ndarray, MadeCentres | None]:
     """The rows that stay, and the centres if the method puts such in place of some of them."""
-    output, _ = sampler.resample(problem)
+    output, _ = problem.solved_by(sampler.resample)
     rows, _, _, is_centre = sampler.provenance_
     if not is_centre.any():
         return rows, None
@@ -185,9 +185,11 @@ def _holds_collections(table: RowSource, position: int) -> bool:
     return not all(isinstance(cell, Hashable) for cell in cells)
 
 
-def _metric_across_classes(problem: Problem, plan: Plan | None) -> Metric:
+def _metric_for_report(sampler: Any, problem: Problem, plan: Plan | None) -> Metric:
     """The sampler's metric, with one distance between categories where each class had its own."""
     metric = problem.distance.metric
+    if not sampler.traits.measures and problem.table.schema.is_mixed:
+        return metric._replace(scale="standard")  # The other samplers do so by default.
     if metric.mismatch is not None:
         return metric
     grown = [] if plan is None else [c for c in set(plan.codes) if problem.target.counts[c] > 1]

@@ -37,8 +37,8 @@ class Advice:
             "{call} has them all.", call=Either("to_dict()", "In Python, report(...).to_dict()")
         )
         self._sampler, self._trial, self._table = sampler, trial, trial.problem.table
-        self._steps = trial.steps
-        self._first = trial.steps[0]
+        self._steps, self._first = trial.steps, trial.steps[0]
+        self.is_cosine = trial.metric.cosine
         self._parameters = self._first.get_params(deep=False)
         self._votes = trial.plan is not None and trial.plan.donors is not None
 
@@ -47,21 +47,13 @@ class Advice:
         """Whether the method decides for itself how many rows go."""
         return self._steps[-1].traits.sampling_type == strategy.CLEAN
 
-    def for_ids(self, names: Sequence[Any]) -> str:
-        start, it = ("If it is one", "it") if len(names) == 1 else ("If they are ids", "them")
-        if self._can_exclude(names):
-            advice = "{start}, pass {setting}, or drop {it} from {X}."
-            return self._say(advice, start=start, setting=self._excluding(names), it=it)
-        return self._say("{start}, drop {it} from {X}.", start=start, it=it)
-
     def for_dominance(self, names: Sequence[Any]) -> str:
         if "scale" not in self._parameters:
             return "Unless that is meant, standardise the columns first."
-        # Robust scaling leaves a column as it is if most of its values are equal.
-        if self._first.scale != "standard":
+        if self._trial.metric.scale != "standard":
             setting = self._setting("scale", "standard")
             return self._say("Unless that is meant, pass {setting}.", setting=setting)
-        advice = "That is in spite of scaling, so look for outliers there"
+        advice = "The columns are standardised already, so look for outliers there"
         if self._can_exclude(names):
             return self._say(advice + ", or pass {setting}.", setting=self._excluding(names))
         return advice + "."
@@ -91,8 +83,8 @@ class Advice:
         if not self._first.traits.within_class:
             return self._say("This method favours some seed rows. {SMOTE} draws them evenly.")
         return self._instead_of_moving() or self._say(
-            "Neighbours pull columns of 0 and 1 their way. {how}, so that a new row has its "
-            "seed row's.",
+            "A column of 0s and 1s is blended with the neighbour's. {how}, so that a new row has "
+            "its seed row's value.",
             how=Either(
                 "Give them all a category dtype, or name them all in exclude",
                 "Name them all in --categorical",
@@ -107,12 +99,10 @@ class Advice:
             advice = "List every column of each group in categorical_features."
         elif self._can_exclude(names):
             advice += " Or name every column of each group in exclude, which copies the seed row's."
-        method = ", and use {SMOTE}" if self._votes else ""
         option = Message(
-            "Name every column of each group in {categorical_features}"
-            + method
-            + ", so that a new "
-            "row has its seed row's."
+            "Name every column of each group in {categorical_features}{method}, so that a new row "
+            "has its seed row's.",
+            method=Message(", and use {SMOTE}") if self._votes else "",
         )
         return self._wording.text(Either(advice, option))
 
@@ -159,7 +149,7 @@ class Advice:
 
     def _instead_of_moving(self) -> str | None:
         if self._parameters.get("shrinkage"):
-            return "The noise does that. Pass shrinkage=None."
+            return "The noise of shrinkage causes this. Pass shrinkage=None."
         if self._trial.centres is not None:
             how = Either('pass voting="hard"', Message("use {RandomUnderSampler}"))
             return self._say(

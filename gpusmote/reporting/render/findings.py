@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpusmote.reporting.measure.study import WITNESSES
 from gpusmote.reporting.render.advice import Advice
 from gpusmote.reporting.render.markup import shown
 from gpusmote.reporting.render.wording import (
-    capitalised,
     columns_named,
     listed,
     percent,
@@ -26,42 +25,33 @@ _LEVELS_IN_TEXT, _CLASSES_IN_TEXT = 3, 30
 
 #: The figures of one class.
 Figures = dict[str, Any]
+#: A finding, as ``Report.to_dict`` gives it.
+Finding = dict[str, Any]
 
 
-class _Finding(NamedTuple):
-    kind: str
-    classes: list[Figures]
-    columns: list[Any]
-    evidence: str
-    advice: str
+def _finding(
+    kind: str, classes: list[Figures], columns: list[Any], evidence: str, advice: str
+) -> Finding:
+    labels = [one["label"] for one in classes]
+    subject = {"kind": kind, "classes": labels, "columns": columns}
+    return subject | {"evidence": evidence, "advice": advice}
 
 
-def find(facts: dict[str, Any], advice: Advice) -> list[dict[str, Any]]:
+def find(facts: dict[str, Any], advice: Advice) -> list[Finding]:
     """What deserves a look, the most serious first."""
     classes = [one for one in facts["classes"] if one["added"] or one["removed"]]
     nearness_misleads = facts["distance_is_dominated"] or facts["distance_is_filled"]
-    found = [
-        *_ids(classes, facts["id_columns"], advice),
+    return [
         *_heavily_cleaned(classes, advice),
         *_shifted(classes, "new", advice),
         *_one_hot(classes, advice),
-        *_dominant(classes, facts["id_columns"], advice),
+        *_dominant(classes, advice),
         *_shifted(classes, "kept", advice),
         *_unit_length(classes, advice),
         *_fractions(classes, advice),
         *_isolated(classes, facts["index_is_unique"]),
         *([] if nearness_misleads else _overlap(classes, advice)),
         *_copies(classes),
-    ]
-    return [
-        {
-            "kind": finding.kind,
-            "classes": [one["label"] for one in finding.classes],
-            "columns": finding.columns,
-            "evidence": finding.evidence,
-            "advice": finding.advice,
-        }
-        for finding in found
     ]
 
 
@@ -74,21 +64,7 @@ def _commonest_first(columns: Iterable[Any]) -> list[Any]:
     return [name for name, _ in collections.Counter(columns).most_common()]
 
 
-def _ids(classes: list[Figures], ids: list[Any], advice: Advice) -> Iterator[_Finding]:
-    if not ids or not classes:
-        return
-    verb = "looks like an id" if len(ids) == 1 else "look like ids"
-    evidence = f"{capitalised(columns_named(ids))} {verb}, which the sampler treats as data."
-    held = [sum(one["dominant_columns"].get(name, 0) for name in ids) for one in classes]
-    if shares := [share for share in held if share]:
-        evidence += (
-            f" {percent_range(shares)} of the variance comes from there, so ids decide who is "
-            "whose neighbour."
-        )
-    yield _Finding("id column", classes, ids, evidence, advice.for_ids(ids))
-
-
-def _heavily_cleaned(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+def _heavily_cleaned(classes: list[Figures], advice: Advice) -> Iterator[Finding]:
     concerned = [one for one in classes if one["own_removed_share"] > _HEAVY_CLEANING]
     if concerned and advice.cleans:
         shares = percent_range(one["own_removed_share"] for one in concerned)
@@ -97,10 +73,10 @@ def _heavily_cleaned(classes: list[Figures], advice: Advice) -> Iterator[_Findin
         remedy = advice.for_heavy_cleaning(
             [one["label"] for one in classes if one not in concerned]
         )
-        yield _Finding("heavy cleaning", concerned, [], evidence, remedy)
+        yield _finding("heavy cleaning", concerned, [], evidence, remedy)
 
 
-def _shifted(classes: list[Figures], rows: str, advice: Advice) -> Iterator[_Finding]:
+def _shifted(classes: list[Figures], rows: str, advice: Advice) -> Iterator[Finding]:
     """``rows`` is "new" or "kept"."""
     shifts = [(one, s) for one in classes for s in one["shifted_levels"] if s["rows"] == rows]
     if not shifts:
@@ -116,22 +92,21 @@ def _shifted(classes: list[Figures], rows: str, advice: Advice) -> Iterator[_Fin
     if len(shifts) > len(cases):
         cases.append(f"and {len(shifts) - len(cases):,} more")
     which = "the new rows" if rows == "new" else "the rows that stay"
-    evidence = f"From the original rows to {which}, these shares change: {'; '.join(cases)}."
+    evidence = f"Some levels have another share of {which} than before: {'; '.join(cases)}."
     columns = list(dict.fromkeys(shift["column"] for _, shift in shifts))
     remedy = advice.for_new_levels() if rows == "new" else advice.for_kept_levels()
-    yield _Finding("shifted levels", concerned, columns, evidence, remedy)
+    yield _finding("shifted levels", concerned, columns, evidence, remedy)
 
 
-def _dominant(classes: list[Figures], ids: list[Any], advice: Advice) -> Iterator[_Finding]:
-    dominated = [one for one in classes if set(one["dominant_columns"]).difference(ids)]
-    if dominated:
+def _dominant(classes: list[Figures], advice: Advice) -> Iterator[Finding]:
+    if dominated := [one for one in classes if one["dominant_columns"]]:
         columns = _commonest_first(name for one in dominated for name in one["dominant_columns"])
         shares = percent_range(sum(one["dominant_columns"].values()) for one in dominated)
         evidence = (
             f"{shares} of the variance comes from {columns_named(columns)}, so the other numbers "
             "hardly count in choosing neighbours."
         )
-        yield _Finding(
+        yield _finding(
             "dominant column", dominated, columns, evidence, advice.for_dominance(columns)
         )
 
@@ -143,7 +118,7 @@ def _breaking(classes: list[Figures], kind: str) -> tuple[list[Figures], list[di
     return concerned, [rule for some in rules for rule in some]
 
 
-def _one_hot(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+def _one_hot(classes: list[Figures], advice: Advice) -> Iterator[Finding]:
     concerned, rules = _breaking(classes, "one-hot group")
     if not rules:
         return
@@ -154,12 +129,12 @@ def _one_hot(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
     if others := len({tuple(rule["columns"]) for rule in rules}) - 1:
         evidence += f" {others} more {'groups are' if others > 1 else 'group is'} broken too."
     columns = list(dict.fromkeys(name for rule in rules for name in rule["columns"]))
-    yield _Finding(
+    yield _finding(
         "broken one-hot group", concerned, columns, evidence, advice.for_one_hot(columns)
     )
 
 
-def _unit_length(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+def _unit_length(classes: list[Figures], advice: Advice) -> Iterator[Finding]:
     concerned, rules = _breaking(classes, "unit length")
     if rules:
         shares = percent_range(rule["share"] for rule in rules)
@@ -167,10 +142,10 @@ def _unit_length(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
         what = f"vector in {columns_named(columns)}" if columns else "row"
         evidence = f"Every original {what} has unit length, but {shares} of the new ones do not."
         remedy = advice.for_unit_length(is_whole_row=not columns)
-        yield _Finding("lost unit length", concerned, columns, evidence, remedy)
+        yield _finding("lost unit length", concerned, columns, evidence, remedy)
 
 
-def _fractions(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+def _fractions(classes: list[Figures], advice: Advice) -> Iterator[Finding]:
     concerned, rules = _breaking(classes, "whole numbers")
     if rules:
         columns = _commonest_first(name for rule in rules for name in rule["columns"])
@@ -178,10 +153,10 @@ def _fractions(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
             f"Original rows have only whole numbers in {columns_named(columns)}, but "
             f"{percent_range(rule['share'] for rule in rules)} of new rows have fractions there."
         )
-        yield _Finding("fractions", concerned, columns, evidence, advice.for_fractions())
+        yield _finding("fractions", concerned, columns, evidence, advice.for_fractions())
 
 
-def _isolated(classes: list[Figures], index_is_unique: bool) -> Iterator[_Finding]:
+def _isolated(classes: list[Figures], index_is_unique: bool) -> Iterator[Finding]:
     concerned = [one for one in classes if one["suspect_seeds"]]
     if not concerned:
         return
@@ -195,13 +170,13 @@ def _isolated(classes: list[Figures], index_is_unique: bool) -> Iterator[_Findin
     named = f"row {rows[0]}" if len(rows) == 1 else f"rows {listed(rows)}"
     evidence = f"For {count}, the {WITNESSES} nearest rows are all of other classes: {named}."
     if len(rows) > max(_FEW_SUSPECTS, _RARE_SUSPECTS * examined):
-        remedy = "That many suggests overlap more than wrong labels, but look at a few."
+        remedy = "With so many, the classes probably overlap, but check the labels of a few."
     else:
         remedy = "Such a row may be mislabelled, so check its class."
-    yield _Finding("isolated seeds", concerned, [], evidence, remedy)
+    yield _finding("isolated seeds", concerned, [], evidence, remedy)
 
 
-def _overlap(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
+def _overlap(classes: list[Figures], advice: Advice) -> Iterator[Finding]:
     def overlaps(one: Figures) -> bool:
         new, own = one["new_near_other_share"], one["own_near_other_share"]
         if new is None or own is None:
@@ -215,34 +190,36 @@ def _overlap(classes: list[Figures], advice: Advice) -> Iterator[_Finding]:
             f"{new} of new rows are nearest to a row of another class, "
             f"against {own} of the original rows."
         )
-        yield _Finding("overlap", concerned, [], evidence, advice.for_overlap())
+        yield _finding("overlap", concerned, [], evidence, advice.for_overlap())
 
 
-def _copies(classes: list[Figures]) -> Iterator[_Finding]:
+def _copies(classes: list[Figures]) -> Iterator[Finding]:
     if concerned := [one for one in classes if (one["copy_share"] or 0) >= _MANY_COPIES]:
         shares = percent_range(one["copy_share"] for one in concerned)
         evidence = f"{shares} of new rows merely copy a parent."
-        remedy = "Class weights do the work of copies without the rows."
-        yield _Finding("copies", concerned, [], evidence, remedy)
+        remedy = "Class weights have the same effect as copies, with no extra rows."
+        yield _finding("copies", concerned, [], evidence, remedy)
 
 
 def caveats(facts: dict[str, Any], advice: Advice) -> Iterator[str]:
     """What was sampled or left out."""
     if facts["rows_used"] < facts["n_rows"]:
-        counts = "estimated from it" if facts["counts_estimated"] else "exact"
+        counts = "estimated from the sample" if facts["counts_estimated"] else "exact"
         yield (
             f"The sampler was tried on a random sample of {facts['rows_used']:,} of the "
-            f"{facts['n_rows']:,} rows, in which segments are longer than in all of them and a "
-            f"rare class may be less rare. The counts are {counts}. {advice.for_more_rows}"
+            f"{facts['n_rows']:,} rows. In a sample, neighbours lie further apart, and a rare "
+            f"class may be less rare. The counts are {counts}. {advice.for_more_rows}"
         ).rstrip()
     largest = max(max(one["before"], one["added"]) for one in facts["classes"])
-    if largest > facts["rows_examined_per_class"]:
+    if largest > (most := facts["rows_examined_per_class"]):
         yield (
-            "Figures other than counts come from a sample. Nearest rows were looked up for at most "
-            f"{facts['rows_examined_per_class']:,} new and as many original rows of each class."
+            "Figures other than counts come from a sample. In each class, nearest rows were looked "
+            f"up for at most {most:,} original rows and {most:,} new ones."
         )
-    if facts["rows_unmeasurable"]:
+    if n := facts["rows_unmeasurable"]:
+        rows = "1 row has" if n == 1 else f"{n:,} rows have"
+        zeros = ", or only zeros, which have no cosine" if advice.is_cosine else ""
         yield (
-            "Figures on nearness leave out rows with a missing or infinite value, or with no "
-            f"direction: {facts['rows_unmeasurable']:,} here."
+            f"{rows} a missing or infinite number{zeros}. The picture and the figures on nearest "
+            "rows leave such rows out."
         )

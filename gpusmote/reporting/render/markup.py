@@ -1,6 +1,6 @@
-"""A document as a list of blocks, written as plain text or as HTML.
+"""A document as a list of elements, written as plain text or as HTML.
 
-All text is escaped here, so blocks may hold users' names and labels as they are.
+All text is escaped here, so elements may hold users' names and labels as they are.
 """
 
 from __future__ import annotations
@@ -15,6 +15,8 @@ import numpy as np
 from gpusmote.schema.levels import is_missing
 
 _WIDTH, _BAR, _CELL = 96, 24, 40
+#: A longer cell may wrap, so that a table fits the page. No number is longer.
+_SHORT_CELL = 11
 # Colours are inherited or translucent, so that they suit the page's theme, whichever it is.
 _STYLE = """
 .gpusmote{font:14px/1.45 system-ui,sans-serif;max-width:70em;overflow-wrap:anywhere}
@@ -27,7 +29,8 @@ _STYLE = """
 table-layout:auto;font-variant-numeric:tabular-nums}
 .gpusmote th,.gpusmote td{padding:.2em .5em;text-align:right;white-space:nowrap;
 border-bottom:1px solid #8884}
-.gpusmote th{white-space:normal;overflow-wrap:normal;vertical-align:bottom}
+.gpusmote th{vertical-align:bottom}
+.gpusmote .long{white-space:normal;min-width:5.5em}
 .gpusmote .name{text-align:left}
 .gpusmote tr>:first-child{padding-left:0}
 .gpusmote .threes tbody tr:nth-child(3n+2){background:#8882}
@@ -95,7 +98,7 @@ class Drawing(NamedTuple):
     html: str
 
 
-Block = Text | Alert | Grid | Drawing
+Element = Text | Alert | Grid | Drawing
 
 
 def plain(value: Any) -> Any:
@@ -123,17 +126,18 @@ def shown(value: Any, most: int = _CELL) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def as_text(blocks: Sequence[Block]) -> str:
+def as_text(elements: Sequence[Element]) -> str:
     lines = []
-    for block in blocks:
-        if isinstance(block, Grid):
-            lines += _text_grid(block)
-        elif isinstance(block, Text) and block.kind == "heading":
-            lines += ["", block.text]
-        elif isinstance(block, Text):
-            lines += _wrapped(block.text, "  ", "  ")
-        elif isinstance(block, Alert):
-            lines += _wrapped(f"{block.title}: {block.evidence} {block.advice}", "  ! ", "    ")
+    for element in elements:
+        if isinstance(element, Grid):
+            lines += _text_grid(element)
+        elif isinstance(element, Text) and element.kind == "heading":
+            lines += ["", element.text]
+        elif isinstance(element, Text):
+            lines += _wrapped(element.text, "  ", "  ")
+        elif isinstance(element, Alert):
+            title, evidence, advice = element
+            lines += _wrapped(f"{title}: {evidence} {advice}", "  ! ", "    ")
     return "\n".join(lines).lstrip("\n")
 
 
@@ -163,38 +167,38 @@ def _text_grid(grid: Grid) -> list[str]:
     return lines
 
 
-def as_html(blocks: Sequence[Block]) -> str:
+def as_html(elements: Sequence[Element]) -> str:
     """A fragment, for a notebook. Its classes keep MathJax 2 and 3 from reading text as TeX."""
-    body = "\n".join(map(_html_block, blocks))
+    body = "\n".join(map(_html_element, elements))
     classes = "gpusmote tex2jax_ignore mathjax_ignore"
     return f'<div class="{classes}"><style>{_STYLE}</style>\n{body}\n</div>'
 
 
-def as_page(title: str, blocks: Sequence[Block]) -> str:
+def as_page(title: str, elements: Sequence[Element]) -> str:
     """A whole page that loads nothing. It is ASCII, so any encoding can write it."""
     page = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
         f'<meta name="color-scheme" content="light dark"><title>{escape(title)}</title></head>\n'
-        f'<body style="margin:1em 1.5em">{as_html(blocks)}</body></html>\n'
+        f'<body style="margin:1em 1.5em">{as_html(elements)}</body></html>\n'
     )
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _html_block(block: Block) -> str:
-    if isinstance(block, Drawing):
-        note = _html_block(Text("note", block.note)) if block.note else ""
-        return f"<h3>{html_text(block.heading)}</h3>{note}{block.html}"
-    if isinstance(block, Text):
-        tag = "h3" if block.kind == "heading" else "p"
-        return f'<{tag} class="{block.kind}">{html_text(block.text)}</{tag}>'
-    if isinstance(block, Alert):
-        title, evidence, advice = map(html_text, block)
+def _html_element(element: Element) -> str:
+    if isinstance(element, Drawing):
+        note = _html_element(Text("note", element.note)) if element.note else ""
+        return f"<h3>{html_text(element.heading)}</h3>{note}{element.html}"
+    if isinstance(element, Text):
+        tag = "h3" if element.kind == "heading" else "p"
+        return f'<{tag} class="{element.kind}">{html_text(element.text)}</{tag}>'
+    if isinstance(element, Alert):
+        title, evidence, advice = map(html_text, element)
         return f'<p class="finding"><strong>{title}:</strong> {evidence}<br>\n{advice}</p>'
-    header = _html_row(block.header, "th", block.n_names)
-    rows = "".join(_html_row(row, "td", block.n_names) for row in block.rows)
+    header = _html_row(element.header, "th", element.n_names)
+    rows = "".join(_html_row(row, "td", element.n_names) for row in element.rows)
     return (
-        f'<div class="{"grid threes" if block.in_threes else "grid"}"><table>'
+        f'<div class="{"grid threes" if element.in_threes else "grid"}"><table>'
         f"<thead>{header}</thead><tbody>{rows}</tbody></table></div>"
     )
 
@@ -205,8 +209,9 @@ def _html_row(values: Sequence[str | Bars], tag: str, n_names: int) -> str:
         if isinstance(value, Bars):
             cells.append(_html_bars(value))
         else:
-            opening = f'<{tag} class="name">' if column < n_names else f"<{tag}>"
-            cells.append(f"{opening}{html_text(value)}</{tag}>")
+            styles = {"name": column < n_names, "long": len(value) > _SHORT_CELL}
+            style = " ".join(name for name, applies in styles.items() if applies)
+            cells.append(f'<{tag} class="{style}">{html_text(value)}</{tag}>')
     return f"<tr>{''.join(cells)}</tr>"
 
 
