@@ -27,7 +27,7 @@ def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Repo
         Any that takes one class for each row, so not ``SMOTER`` or ``MLSMOTE``. It is neither
         fitted nor changed.
     X, y
-        As for the sampler's ``fit_resample``.
+        As for the sampler's ``fit_resample``, in memory. There is no ``groups``.
     max_rows : int or None, default=None
         The sampler is tried on a random sample of about this many rows if X has more. None chooses
         as many as take seconds. The report says what was sampled.
@@ -36,6 +36,49 @@ def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Repo
     -------
     Report
         Print it, display it in a notebook, or call ``to_dict``, ``to_html`` or ``plot``.
+
+    Notes
+    -----
+    Each finding is made once, for all its classes, with advice for the sampler in use. The most
+    serious come first:
+
+    heavy cleaning
+        Cleaning removes over half of a class's original rows.
+    shifted levels
+        A level's share of a class changes by a factor of 1.5, beyond chance, in the new or the kept
+        rows. The level must hold 1% of the class, and five rows. Columns of 0 and 1 count too.
+    broken one-hot group
+        New rows break a set of 0/1 columns of which no real row has two set.
+    dominant column
+        A few number columns hold 75% of a class's variance, after any scaling, and each has 25
+        times the median variance of the minor columns.
+    lost unit length
+        All real rows, or all vectors of a column, have unit length, and new ones do not.
+    fractions
+        New rows have fractions in a column of whole numbers.
+    isolated seeds
+        The 5 rows nearest to a seed row are all of other classes.
+    overlap
+        25% of new rows are nearest to another class, or 5 points more than among real rows.
+    copies
+        20% of new rows equal a parent.
+
+    Isolated seeds and overlap need a sound distance. They are left out if a column dominates, or if
+    most rows of some class have a missing number.
+
+    Distances are the sampler's own. The two random samplers have none, so for them the report uses
+    the Euclidean distance under ``scale="auto"``, in which a different category counts as 1. The
+    centres of ``ClusterCentroids`` are checked as new rows are, and otherwise count as their
+    nearest rows.
+
+    At 32 columns, ``SMOTE``, ``SMOTENC``, ``SMOTEN`` and the random samplers are tried on up to 1.9
+    million rows, and the other samplers on up to 30,000. Wider tables and slow samplers get fewer.
+    A sample leaves up to 200 rows to a rare class. At most 20,000 new and 20,000 original rows of a
+    class are examined. Counts are exact, except that those of cleaning are estimated from a sample.
+    Unit length, whole numbers and one-hot groups are checked in all rows of X.
+
+    With GPU data, the search runs on the GPU, and the rows that are examined are copied to the
+    host.
 
     Examples
     --------

@@ -34,7 +34,26 @@ _MISLEADING = {
 
 
 class Report:
-    """What :func:`gpusmote.report` found. It prints as text, and shows as HTML in a notebook."""
+    """What :func:`gpusmote.report` found. It prints as text, and shows as HTML in a notebook.
+
+    Notes
+    -----
+    Rows are named by their index labels, or else by position from 0. Tables list the 20 classes
+    that change the most, and :meth:`to_dict` has them all. The HTML form adds these pictures:
+
+    Two axes
+        Two number columns, or the first two principal components under the sampler's distance. If a
+        dominant column or gaps spoil that distance, the number columns are standardised instead.
+        Seven classes have a colour: those that grow, and then the rarest. The rest are grey.
+    Histograms
+        Real and new rows of the four rarest classes that grow, from up to 5,000 of each. Columns
+        are ordered by total variation distance, which is the percentage shown. The outer bars also
+        hold the furthest 0.5% of values. Point at a category column to read its levels.
+    Thumbnails or lines
+        For rows that are images or series, or a frame's first column of vectors. Flat rows of 16 to
+        10,000 numbers are drawn as square images or as series if adjacent numbers are alike. If
+        that guess is wrong, give X its shape, such as ``(n, 28, 28)`` or ``(n, steps, 1)``.
+    """
 
     #: A report that an earlier release pickled has none.
     _close_ups: Mapping[int, CloseUp] = {}
@@ -60,11 +79,49 @@ class Report:
         self._labels = [shown(str(one["label"])) for one in facts["classes"]]
 
     def to_dict(self) -> dict[str, Any]:
-        """The findings and every figure of every class, as data that ``json.dumps`` takes."""
+        """The findings and every figure of every class, as data that ``json.dumps`` takes.
+
+        Returns
+        -------
+        dict
+            Each entry of ``"findings"`` has a ``kind``, ``classes``, ``columns``, ``evidence`` and
+            ``advice``. ``"distance_is_dominated"`` and ``"distance_is_filled"`` say whether a few
+            columns, or gaps, make the figures on nearest rows unsound. Each entry of ``"classes"``
+            has the keys below, with None for a figure that does not apply.
+
+        Notes
+        -----
+        ``label``, ``before``, ``added``, ``removed``, ``after``
+            The class and its row counts.
+        ``own_removed_share``
+            The share of its original rows that are removed.
+        ``new_rows_examined``, ``seeds_examined``
+            How many rows the figures below rest on.
+        ``copy_share``
+            The share of new rows that equal a parent in every measured column.
+        ``segment_length``
+            The extremes and quartiles of the distance from seed row to neighbour, where neither has
+            a missing number.
+        ``new_near_other_share``, ``own_near_other_share``
+            The shares of new and of original rows whose nearest original row is of another class.
+            The second is usually higher, since a new row has its parents nearby. Rows with a
+            missing number are left out, unless most rows of some class have one.
+        ``suspect_seeds``, ``suspect_seed_labels``
+            The positions and the index labels of isolated seed rows.
+        ``dominant_columns``, ``broken_constraints``, ``shifted_levels``
+            The columns and shares behind those findings.
+        ``examples``
+            Three new rows with their parents, in up to eight columns. Columns that findings blame
+            are chosen first.
+        ``findings``
+            The text of the findings that concern this class.
+        """
         return copy.deepcopy(self._facts)
 
     def to_html(self, columns: Sequence[Any] | None = None) -> str:
         """A whole page that loads nothing, and follows the reader's light or dark theme.
+
+        Names and labels are escaped. The page holds some rows of your data.
 
         Parameters
         ----------
@@ -76,7 +133,7 @@ class Report:
     def plot(self, columns: Sequence[Any] | None = None) -> Any:
         """A matplotlib figure of the counts, and of some new rows between their parents.
 
-        ``columns`` is as for :meth:`to_html`.
+        ``columns`` is as for :meth:`to_html`. It needs the ``plot`` extra.
         """
         counts = [
             (self._labels[code], one["before"], one["after"], self._plot_data.colour(code))

@@ -16,7 +16,10 @@ def select_columns(schema: Schema, selection: Any, parameter: str) -> list[int]:
 
     ``categorical_features`` is read as imbalanced-learn reads it: a whole number is a position
     even where it is also a name. Any other parameter may be None, or one column with no list
-    around it.
+    around it. A repeated name chooses every column of that name.
+
+    Where a row has several axes, only a mask is taken. It broadcasts to a row's shape, or is flat
+    with an entry for each cell.
     """
     like_imblearn = parameter == "categorical_features"
     if not like_imblearn and selection is None:

@@ -1,4 +1,10 @@
-"""Python objects, in an array or in lists. Each column's type is read from its cells."""
+"""Python objects, in an array or in lists. Each column's type is read from its cells.
+
+A column of only ``int`` cells holds integers, and a mix of ``int`` and ``float`` holds floats.
+Cells of ``bool``, ``Decimal``, ``date``, ``timedelta`` and naive ``datetime`` are read as those
+types. Anything else but a vector is text. Decimals, and integers of more than 64 bits, are
+interpolated in float64, so they are good to about 15 digits.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""SciPy sparse matrices and arrays, which stay sparse throughout."""
+"""SciPy sparse matrices and arrays, which stay sparse throughout.
+
+A new row stores the cells that either parent stores. Category columns are read as dense, which is
+refused if that would make over 2**24 cells and over 16 times the stored ones.
+"""
 
 from __future__ import annotations
 

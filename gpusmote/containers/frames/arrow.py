@@ -151,10 +151,10 @@ class ArrowFrame(Frame):
         return taken.cast(column.type) if stand_in else taken
 
     def items(self, column: Any) -> list[Any]:
-        if getattr(column.type, "unit", None) == "ns":
-            # Python's times end at microseconds, and pyarrow needs pandas for any finer one.
-            return list(column.to_numpy(zero_copy_only=False))
-        return column.to_pylist()
+        try:
+            return column.to_pylist()
+        except ValueError:  # Only with pandas has pyarrow a value for a time that has nanoseconds.
+            return column.cast(pa.string()).to_pylist()
 
     def join(self, columns: list[Any]) -> Any:
         is_chunked = any(isinstance(column, pa.ChunkedArray) for column in columns)

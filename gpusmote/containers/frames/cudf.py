@@ -1,4 +1,8 @@
-"""cuDF frames and series, and those of ``cudf.pandas``. Their features stay on the GPU."""
+"""cuDF frames and series, and those of ``cudf.pandas``. Their features stay on the GPU.
+
+A ``cudf.pandas`` frame is read as pandas if cuDF cannot hold it, or if it has a column of nested
+lists, or of an Arrow type other than numbers and text.
+"""
 
 from __future__ import annotations
 

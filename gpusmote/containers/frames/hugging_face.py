@@ -1,4 +1,13 @@
-"""Hugging Face datasets and their columns, which are Arrow tables with features and a format."""
+"""Hugging Face datasets and their columns, which are Arrow tables with features and a format.
+
+- Output has the input's features and format. If it has interpolated rows it is in memory, with a
+  new fingerprint and no cache file. Otherwise it is a ``select`` of the input.
+- ``ClassLabel`` columns are categories, and columns that the format hides are excluded.
+- A column that says what y says is not measured, and agrees with y in the output. See
+  :mod:`~gpusmote.containers.frames.label_forms`.
+- A dataset is read as it is stored, and its ``with_transform`` function carries over to the output.
+  A ``Column`` under such a function is read as the list of the values that it shows.
+"""
 
 from __future__ import annotations
 

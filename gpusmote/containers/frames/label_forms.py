@@ -2,6 +2,10 @@
 
 A *form* is a function that takes a column of output, which has the seed rows' cells, and the
 output's y as a matrix. It gives the column that agrees with that y, and changes no cell that does.
+
+A column is recognised by its values. It may hold y's own numbers, one label of a matrix, or a list
+of each row's labels. If most values of y repeat, it may also be anything that y decides, such as a
+class's name. Any other function of a continuous y, such as its logarithm, needs ``exclude``.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""pandas frames that are mostly sparse columns. They take the sparse route, as CSR arrays."""
+"""pandas frames that are mostly sparse columns. They take the sparse route, as CSR arrays.
+
+Such a frame may mix dtypes, and hold dense, text or vector columns. In any other frame, sparse
+columns are read as dense and returned sparse.
+"""
 
 from __future__ import annotations
 

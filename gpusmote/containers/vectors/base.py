@@ -2,6 +2,11 @@
 
 Such a column keeps its one position in its table, and is a block of its own with a column for each
 number. A library's lists are opened and closed level by level, so a cell may also be a matrix.
+
+Arrow's and polars' numbers are read in place, also when sliced or in chunks. Booleans, chunks that
+hold a null, chunks of under 256 KiB on average and Python objects are copied once. A null or empty
+vector, or one of another length, is an error even under ``missing="keep"``, whereas a null or NaN
+inside a vector is a missing value.
 """
 
 from __future__ import annotations

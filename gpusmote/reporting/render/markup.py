@@ -99,6 +99,7 @@ class Drawing(NamedTuple):
 
 
 Element = Text | Alert | Grid | Drawing
+Block = Element
 
 
 def plain(value: Any) -> Any:
