@@ -51,7 +51,8 @@ def report(sampler: Any, X: Any, y: Any, *, max_rows: int | None = None) -> Repo
         New rows break a set of 0/1 columns of which no real row has two set.
     dominant column
         A few number columns hold 75% of a class's variance, after any scaling, and each has 25
-        times the median variance of the minor columns.
+        times the median variance of the minor columns. If they are standardised, each must also
+        have twice the variance in that class that it has in all rows.
     lost unit length
         All real rows, or all vectors of a column, have unit length, and new ones do not.
     fractions

@@ -261,7 +261,7 @@ class Report:
                 yield Text(
                     "note",
                     f"{cause}, so these shares do not show whether the classes overlap, or whether "
-                    "a row is mislabelled.",
+                    "any one row has the wrong class.",
                 )
 
     def _counts(self, listed: dict[int, dict[str, Any]]) -> Grid:

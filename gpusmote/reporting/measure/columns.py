@@ -16,6 +16,8 @@ from gpusmote.reporting.measure.rows import ResampledRows, host_floats, host_row
 from gpusmote.reporting.measure.trial import Trial, pick
 
 _LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
+#: A standardised column has a variance of 1 in all rows, so this much in a class is unusual.
+_WIDE_VARIANCE = 2
 _MOST_FOR_SHARES, _INSPECTED_ROWS = 50_000, 200
 
 
@@ -57,7 +59,9 @@ class ColumnStudy:
         """
         if len(rows) < 2 or self._table.schema.n_numbers < 2:
             return {}
-        variances = _relative_variances(host_floats(self._table, self._resampled.values(rows)))
+        values = host_floats(self._table, self._resampled.values(rows))
+        unit = max(abs(values).max(), 1e-300)  # In this unit no square overflows.
+        variances = _variances(values * (1 / unit))
         # Under cosine a vector is one feature, however many numbers share its unit length.
         schema, vectors = self._table.schema, set()
         if self._trial.metric.cosine and schema.vectors and len(np.unique(schema.numeric)) > 1:
@@ -70,10 +74,11 @@ class ColumnStudy:
         shares = variances[order] / variances.sum()
         leading = min(int(shares.cumsum().searchsorted(_LEADING_SHARE)) + 1, len(order) - 1)
         count = (shares[:leading] >= _DOMINANT_RATIO * np.median(shares[leading:])).sum()
-        # Most columns cannot be said to dominate. After standard scaling that is usual, and means
-        # only that the others tell the classes apart.
-        is_standard = self._trial.metric.scale == "standard"
-        most = (len(order) - 1) // 2 if is_standard else max(2, len(order) // 2)
+        if self._trial.metric.scale == "standard":
+            # A column that varies no more here than in all rows leads only because the others tell
+            # the classes apart.
+            count = min(count, (variances * unit**2 > _WIDE_VARIANCE).sum())
+        most = max(2, len(order) // 2)  # Most columns cannot be said to dominate.
         if count > most or shares[:count].sum() < _DOMINANT_SHARE or vectors & {*order[:count]}:
             return {}
         return dict(zip(order[:count].tolist(), shares.tolist(), strict=False))
@@ -115,9 +120,7 @@ def _has_levels(table: RowSource, position: int) -> bool:
     return are_plain and 2 * len(set(map(str, cells))) <= len(cells)
 
 
-def _relative_variances(values: Any) -> np.ndarray:
-    """The variances of the columns, up to one factor."""
-    values = values * (1 / max(abs(values).max(), 1e-300))
+def _variances(values: Any) -> np.ndarray:
     if sparse.issparse(values):
         return np.maximum((values * values).mean(axis=0) - values.mean(axis=0) ** 2, 0)
     return (values - values[0]).var(axis=0)
