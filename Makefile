@@ -30,10 +30,10 @@ demo: .venv-demo/ready
 
 # pytest's own tracebacks parse source, which can crash CPython 3.11 beside xdist's threads.
 test: .venv/ready
-	.venv/bin/python -m pytest -q -n auto --tb=native --ignore tests/frameworks
+	.venv/bin/python -m pytest -q -n auto --tb=native -m "not framework"
 
 test-frameworks: .venv-frameworks/ready
-	.venv-frameworks/bin/python -m pytest -q tests/frameworks tests/emulator/test_faiss.py
+	.venv-frameworks/bin/python -m pytest -q -m framework
 
 lint: .venv/ready
 	.venv/bin/ruff check .

@@ -14,6 +14,8 @@ from gpusmote.neighbors.cpu import kdtree
 from . import emulator, older_cards
 from .emulator.machine import cuda_error
 
+pytest_plugins = ["tests.dependencies"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail unless a real GPU is present")
@@ -68,7 +70,7 @@ def _gpu_on_request_only(request):
         raise cuda_error(100)
 
     with pytest.MonkeyPatch.context() as patch:
-        if _real_gpu() and "cupy" not in request.fixturenames:
+        if _real_gpu() and not request.node.get_closest_marker("gpu"):
             patch.setattr("cupy.cuda.runtime.getDeviceCount", no_device)
             patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield
@@ -115,6 +117,16 @@ def emulated(cupy):
 @pytest.fixture
 def auto(cupy):
     """`device="auto"` may take host data to the GPU. In other tests it stays on the CPU."""
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def torch_device(request):
+    """Each device of the real torch. A GPU has to be a real one."""
+    if request.param == "cuda":
+        if not importlib.import_module("torch").cuda.is_available():
+            pytest.skip("torch finds no GPU")
+        request.getfixturevalue("cupy")
+    return request.param
 
 
 @pytest.fixture

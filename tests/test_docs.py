@@ -3,24 +3,13 @@
 import doctest
 import importlib
 import re
-from pathlib import Path
 
 import pytest
 
 import gpusmote
+from tests.pages import ROOT, code_blocks
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def code_blocks(page):
-    blocks = re.findall(r"(<!-- not run -->\s*)?```python\n(.*?)```", page.read_text("utf-8"), re.S)
-    return [code for skipped, code in blocks if not skipped]
-
-
-def needs_frameworks(page):
-    imports = r"(import|from) (torch|jax|dask|xgboost)"
-    return any(re.search(imports, code) for code in code_blocks(page))
 
 
 def run_page(page, folder, monkeypatch):
@@ -31,9 +20,12 @@ def run_page(page, folder, monkeypatch):
         exec(compile(code, page.name, "exec"), namespace)
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if code_blocks(p) and not needs_frameworks(p)], ids=lambda p: p.name
-)
+def with_needs(page):
+    imported = re.findall(r"^(?:import|from) (\w+)", "".join(code_blocks(page)), re.M)
+    return pytest.param(page, marks=pytest.mark.needs(*imported), id=page.name)
+
+
+@pytest.mark.parametrize("page", [with_needs(page) for page in PAGES if code_blocks(page)])
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     run_page(page, tmp_path, monkeypatch)
 

@@ -5,8 +5,8 @@ import pytest
 
 import gpusmote as g
 from gpusmote.samplers.base import Sampler
-from tests.neighbors.test_scales import as_pandas, dated
-from tests.samplers.test_votes import encoded, typed
+from tests.neighbors.dated import as_pandas, dated
+from tests.samplers.categories import encoded, typed
 
 pd = pytest.importorskip("pandas")
 

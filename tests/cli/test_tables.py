@@ -8,7 +8,7 @@ import pytest
 
 import gpusmote as g
 from gpusmote.cli.arguments import METHODS
-from tests.io.test_inputs import load, save
+from tests.io.helpers import load, save
 
 pa = pytest.importorskip("pyarrow")
 

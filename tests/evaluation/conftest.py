@@ -1,18 +1,13 @@
-from typing import ClassVar
-
 import numpy as np
 import pytest
-from sklearn.dummy import DummyClassifier
+
+from tests.evaluation.helpers import Boosting, Spy
 
 
-class Spy(DummyClassifier):
-    """Notes every X that it is fitted on."""
-
-    seen: ClassVar[list] = []
-
-    def fit(self, X, y):
-        self.seen.append(X)
-        return super().fit(X, y)
+@pytest.fixture
+def fits():
+    Boosting.fits.clear()
+    return Boosting.fits
 
 
 @pytest.fixture

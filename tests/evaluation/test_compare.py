@@ -38,7 +38,7 @@ from gpusmote import (
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.mlsmote import MLSMOTE
 from gpusmote.samplers.smoter import SMOTER
-from tests.evaluation.conftest import Spy
+from tests.evaluation.helpers import Spy
 
 
 def test_scores_match_cross_validate():

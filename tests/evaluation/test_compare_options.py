@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from gpusmote import SMOTE, RandomUnderSampler, compare, pipeline
-from tests.evaluation.conftest import Spy
+from tests.evaluation.helpers import Spy
 
 CV = StratifiedKFold(3)
 

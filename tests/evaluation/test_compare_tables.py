@@ -21,7 +21,7 @@ from sklearn.preprocessing import (
 from sklearn.tree import DecisionTreeClassifier
 
 from gpusmote import ADASYN, SMOTE, SMOTEENN, SMOTEN, SMOTENC, ClusterCentroids, compare, pipeline
-from tests.evaluation.conftest import Spy
+from tests.evaluation.helpers import Spy
 
 CV = StratifiedKFold(2)
 

@@ -11,8 +11,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 
 from gpusmote import SMOTE, RandomUnderSampler, ResampledClassifier, compare, make_pipeline
-from tests.evaluation.conftest import Spy
-from tests.evaluation.test_leaks import Boosting, fits, needs_x_val  # noqa: F401
+from tests.evaluation.helpers import Boosting, Spy, needs_x_val
 
 GROUPS = np.arange(600) // 10
 Y = (GROUPS % 5 == 0) & (np.arange(600) % 10 < 7)
@@ -75,7 +74,7 @@ def test_compare_gives_a_sampler_groups_only_when_told_to(seen):
 
 @needs_x_val
 @pytest.mark.parametrize("way", ["sampler", "model", "no sampler", "classifier", "compare"])
-def test_whole_groups_are_held_out(way, fits):  # noqa: F811
+def test_whole_groups_are_held_out(way, fits):
     last = Boosting(early_stopping=True, validation_fraction=0.25, max_iter=2)
     if way == "compare":
         compare(last, X, Y, [], 2, GROUPS)

@@ -1,7 +1,6 @@
 """A model that validates itself, by early stopping or in folds, does so on original rows."""
 
 import contextlib
-from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -36,7 +35,6 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
-from sklearn.utils.validation import has_fit_parameter
 
 from gpusmote import (
     SMOTE,
@@ -49,32 +47,13 @@ from gpusmote import (
 )
 from gpusmote.samplers.mlsmote import MLSMOTE
 from gpusmote.samplers.smoter import SMOTER
+from tests.evaluation.helpers import Boosting, needs_x_val
 
 pytestmark = pytest.mark.filterwarnings("error:Because of its")
-needs_x_val = pytest.mark.skipif(
-    not has_fit_parameter(HistGradientBoostingClassifier, "X_val"), reason="needs scikit-learn 1.7"
-)
 
 
 def noise(n, features=10):
     return np.random.default_rng(0).normal(size=(n, features)), np.arange(n) % 10 == 0
-
-
-class Boosting(HistGradientBoostingClassifier):
-    """Notes what each fit is given."""
-
-    fits: ClassVar[list] = []
-
-    def fit(self, X, y, sample_weight=None, *, X_val=None, y_val=None, sample_weight_val=None):
-        held = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        self.fits.append({"X": X, "y": y, "sample_weight": sample_weight, "model": self, **held})
-        return super().fit(X, y, sample_weight, **held)
-
-
-@pytest.fixture
-def fits():
-    Boosting.fits.clear()
-    return Boosting.fits
 
 
 @needs_x_val

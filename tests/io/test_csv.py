@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.io.csv_files import column, read, save
+
 pq = pytest.importorskip("pyarrow.parquet")
 
 RNG = np.random.default_rng(0)
@@ -33,23 +35,6 @@ def text(separator=",", quoting=csv.QUOTE_MINIMAL, **spell):
     writer.writerow(ROWS[0])
     writer.writerows([spell.get(name, str)(cell) for name, cell in row.items()] for row in ROWS)
     return out.getvalue()
-
-
-def column(cells):
-    """A file with a column "v" that starts with these cells, and goes on with the first."""
-    cells = [*cells, *[cells[0]] * (30 - len(cells))]
-    lines = (f'{i},"{cell}",{int(i % 3 == 0)}\n' for i, cell in enumerate(cells))
-    return save("n,v,label\n" + "".join(lines))
-
-
-def save(content, name="in.csv"):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return name
-
-
-def read(name, separator=","):
-    with open(name, newline="", encoding="utf-8") as file:
-        return list(csv.reader(file, delimiter=separator))
 
 
 CLEAN = text()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.io.test_csv import column
+from tests.io.csv_files import column
 
 pd = pytest.importorskip("pandas")
 pq = pytest.importorskip("pyarrow.parquet")

@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 import pytest
 
-from tests.io.test_csv import column, read
+from tests.io.csv_files import column, read
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")

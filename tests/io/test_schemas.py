@@ -7,7 +7,7 @@ import uuid
 import numpy as np
 import pytest
 
-from tests.io.test_inputs import load, save
+from tests.io.helpers import load, save
 
 pa = pytest.importorskip("pyarrow")
 pd = pytest.importorskip("pandas")

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 from gpusmote import SVMSMOTE, ClusterCentroids, InstanceHardnessThreshold
 from tests.samplers.helpers import blobs, children
+from tests.samplers.people import encoding_pipeline, people
 
 pd = pytest.importorskip("pandas")
 
@@ -47,13 +47,6 @@ def test_centres_come_back_in_the_units_of_x(container):
     assert_allclose(centre, X[y == 0].mean(axis=0))
 
 
-def people(n=240):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"age": rng.integers(20, 60, n), "hours": rng.normal(size=n)})
-    X = X.assign(job=rng.choice(list("abcdefg"), n), town=rng.choice(["Ayr", "Ely", "Rye"], n))
-    return X, 1 * (X["hours"] + (X["job"] == "a") + rng.normal(size=n) > 1.5).to_numpy()
-
-
 @pytest.mark.parametrize("dtype", [bool, np.uint8, int, "boolean"])
 @pytest.mark.parametrize("kind", ["frame", "sparse frame", "array", "sparse"])
 def test_a_centre_has_the_flags_of_its_nearest_row(kind, dtype):
@@ -69,11 +62,6 @@ def test_a_centre_has_the_flags_of_its_nearest_row(kind, dtype):
     nearest = cells[sampler.provenance_.seed]
     assert_array_equal(made[:, 2:], nearest[:, 2:])
     assert (made[:, 1] != nearest[:, 1]).any()
-
-
-def encoding_pipeline(columns=("job", "town")):
-    columns = make_column_transformer((OneHotEncoder(), list(columns)), remainder="passthrough")
-    return make_pipeline(columns, LogisticRegression(max_iter=1000))
 
 
 def assert_keeps_the_easiest(estimator, X, y, seen=None, **params):

@@ -13,16 +13,9 @@ from scipy.spatial.distance import cdist
 from gpusmote import SMOTE, RandomUnderSampler
 from gpusmote.samplers.mlsmote import MLSMOTE
 from tests.samplers.helpers import blend, children, same_bits
+from tests.samplers.label_sets import rows_with_copies, tagged
 
 pytestmark = pytest.mark.filterwarnings("ignore:MLSMOTE's vote")
-
-
-def tagged(counts=(150, 90, 60, 14, 0, 9), n=240, seed=0):
-    """Rows, and labels with these counts that follow their features loosely."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n, 4))
-    scores = X @ rng.normal(size=(4, len(counts))) + 2 * rng.normal(size=(n, len(counts)))
-    return X, (scores.argsort(axis=0).argsort(axis=0) < counts).astype(np.int64)
 
 
 def paper(X, y, k):
@@ -99,20 +92,6 @@ def test_nor_is_one_that_gains_from_the_rows_of_another(shared):
     y[:60, 0] = y[60 - shared : 120 - shared, 1] = y[140:, 2] = 1
     counts = MLSMOTE(random_state=0).fit_resample(tagged()[0], y)[1].sum(axis=0)
     assert counts.max() == 100 and counts.min() >= 80
-
-
-def rows_with_copies(kind):
-    (X, y), pd = tagged(), pytest.importorskip("pandas")
-    paths = pd.DataFrame({"path": [f"images/{i}.png" for i in range(len(y))]})
-    return {
-        "paths": paths,
-        "paths in an array": paths.to_numpy(str),
-        "paths and a constant": paths.assign(width=224.0),
-        "paths and a flag": paths.assign(is_large=X[:, 0] > 0),
-        "repeated rows": X[np.arange(len(X)) % 12],
-        "small integers": (3 * X).astype(np.int8),
-        "sparse counts": sparse.csr_array((2 * X).astype(np.int32)),
-    }[kind], y
 
 
 @pytest.mark.parametrize(

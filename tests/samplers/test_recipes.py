@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 from gpusmote import compare, report
+from tests.pages import ROOT, code_blocks
 from tests.samplers.helpers import (
     blend,
     blobs,
@@ -15,7 +16,6 @@ from tests.samplers.helpers import (
     same_bits,
     squared,
 )
-from tests.test_docs import ROOT, code_blocks
 
 NAMES = ["SafeLevelSMOTE", "NearMiss"]
 

@@ -1,7 +1,6 @@
 """The promises of the shared battery, for the samplers whose y is not a class."""
 
 import copy
-import functools
 import pickle
 
 import numpy as np
@@ -10,16 +9,10 @@ from scipy import sparse
 from sklearn.base import clone
 
 from gpusmote import SMOTEENN
-from gpusmote.samplers.mlsmote import MLSMOTE
-from gpusmote.samplers.smoter import SMOTER
+from tests.samplers.battery import CONTAINERS, X, library, plain
 from tests.samplers.helpers import same_bits
-from tests.samplers.test_battery import CONTAINERS, X, library, plain
+from tests.samplers.targets import METHODS, TARGETS, make, reference
 
-METHODS = {"SMOTER": SMOTER, "MLSMOTE": MLSMOTE}
-TARGETS = {
-    "SMOTER": (X[:, 0] - 0.5) ** 3,
-    "MLSMOTE": (X[:, [0, 1, 3, 0, 3]] > [-0.5, 0, 0.5, 2, 2.2]).astype(np.int64),
-}
 for target in TARGETS.values():
     target.flags.writeable = False
 LABELS = list("vwxyz")
@@ -68,18 +61,6 @@ Y_CONTAINERS = {
     },
 }
 Y_CASES = [(name, container) for name, some in Y_CONTAINERS.items() for container in some]
-
-
-def make(name, **params):
-    return METHODS[name](random_state=0, k_neighbors=4, **params)
-
-
-@functools.cache
-def reference(name, dtype=np.float64):
-    sampler = make(name, device="cpu")
-    output = sampler.fit_resample(X.astype(dtype), TARGETS[name].astype(dtype))
-    assert len(output[0]) > len(X) + 10
-    return *output, sampler
 
 
 def form(data):

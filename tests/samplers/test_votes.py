@@ -5,18 +5,10 @@ import pytest
 from scipy import sparse
 
 import gpusmote as g
+from tests.samplers.categories import LEVELS, encoded, typed
 from tests.samplers.helpers import blobs, children, nearest, same_bits, squared, vote
 
 pd = pytest.importorskip("pandas")
-LEVELS = 7, 2, 6
-
-
-def encoded(first=0):
-    """Two numbers, two unrelated flags and three one-hot groups; and the categories behind them."""
-    X, y = blobs((900, 300), 2)
-    codes = np.random.default_rng(1).integers(0, (2, 2, *LEVELS), (len(y), 5))
-    groups = [np.eye(n)[column][:, first:] for n, column in zip(LEVELS, codes.T[2:], strict=True)]
-    return np.hstack([X, codes[:, :2], *groups]), codes, y
 
 
 def smotenc(X):
@@ -48,10 +40,6 @@ def test_groups_stay_valid_in_a_class_too_small_to_tell_them_apart(seed):
     order = np.append([0, 1], np.random.default_rng(seed).permutation(np.arange(2, X.shape[1])))
     new = smotenc(X).fit_resample(X[:, order], y)[0][:, order.argsort()]
     assert (np.add.reduceat(new[:, 4:], [0, 7, 9], axis=1) == 1).all()
-
-
-def typed(X, dtype):
-    return pd.DataFrame(X).astype(dict.fromkeys(range(2, X.shape[1]), dtype)).rename(columns=str)
 
 
 @pytest.mark.parametrize(

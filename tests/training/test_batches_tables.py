@@ -8,7 +8,7 @@ import pytest
 from gpusmote import ADASYN, SMOTE
 from gpusmote.samplers.mlsmote import MLSMOTE
 from gpusmote.samplers.smoter import SMOTER
-from tests.training.test_batches import X, y
+from tests.training.helpers import X, y
 
 pa = pytest.importorskip("pyarrow")
 pl = pytest.importorskip("polars")

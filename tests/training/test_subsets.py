@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gpusmote import RandomUnderSampler
-from tests.training.test_batches import X, joined, rows, y
+from tests.training.helpers import X, joined, rows, y
 
 NUMBERS = np.arange(len(y))[:, None]
 
