@@ -53,20 +53,21 @@ def _name_the_columns(state: State) -> State:
     return state | {"_trace": state["_trace"] | {"plan": plan}}
 
 
-def _without_gaps(state: State) -> State:
-    """Up to format 2, no plan kept missing numbers."""
+def _with_plan_entries(state: State, **entries: Any) -> State:
+    """A state whose plan, if it has one, also has these entries."""
     if state.get("_trace", {}).get("plan") is None:
         return state
-    plan = state["_trace"]["plan"] | {"keeps_gaps": False}
-    return state | {"_trace": state["_trace"] | {"plan": plan}}
+    return state | {"_trace": state["_trace"] | {"plan": state["_trace"]["plan"] | entries}}
+
+
+def _without_gaps(state: State) -> State:
+    """Up to format 2, no plan kept missing numbers."""
+    return _with_plan_entries(state, keeps_gaps=False)
 
 
 def _without_groups(state: State) -> State:
     """Up to format 3, all seeds of a class plan had one number of neighbours."""
-    if state.get("_trace", {}).get("plan") is None:
-        return state
-    plan = state["_trace"]["plan"] | {"n_neighbors": None}
-    return state | {"_trace": state["_trace"] | {"plan": plan}}
+    return _with_plan_entries(state, n_neighbors=None)
 
 
 def _with_whole_ranges(state: State) -> State:

@@ -17,6 +17,7 @@ from gpusmote.neighbors.distance.columns import flags
 from gpusmote.samplers.base import UnderSampler
 from gpusmote.samplers.params import (
     RandomParameters,
+    Rule,
     SearchParameters,
     one_of,
     parameter,
@@ -27,6 +28,9 @@ from gpusmote.samplers.support.estimators import estimator_state, host_array, ho
 
 def _is_clusterer(value: Any) -> bool:
     return value is None or (hasattr(value, "get_params") and "n_clusters" in value.get_params())
+
+
+_CLUSTERER: Rule = (_is_clusterer, "None or a clusterer with n_clusters and cluster_centers_")
 
 
 @with_parameters
@@ -79,10 +83,7 @@ class ClusterCentroids(UnderSampler, SearchParameters, RandomParameters):
     [20, 20]
     """
 
-    estimator: Any = parameter(
-        default=None,
-        rule=(_is_clusterer, "None or a clusterer with n_clusters and cluster_centers_"),
-    )
+    estimator: Any = parameter(default=None, rule=_CLUSTERER)
     voting: str = parameter(default="auto", rule=one_of("auto", "soft", "hard"))
     metric: str = parameter(init=False)
 

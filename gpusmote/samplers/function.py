@@ -13,10 +13,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from gpusmote.containers import is_instance
+from gpusmote.samplers.params import parameter, with_parameters
 from gpusmote.samplers.support.hooks import refuse_private_hooks
 from gpusmote.samplers.support.tags import sampler_tags
 
 
+@with_parameters
 class FunctionSampler(OneToOneFeatureMixin, BaseEstimator):
     """Resample with a function of your own, such as one that drops outliers in a pipeline's fit.
 
@@ -45,22 +47,14 @@ class FunctionSampler(OneToOneFeatureMixin, BaseEstimator):
     ([[1.0], [2.0]], [0, 1])
     """
 
+    func: Callable[..., Any] | None = parameter(default=None)
+    accept_sparse: bool = parameter(default=True)
+    kw_args: dict[str, Any] | None = parameter(default=None)
+    validate: bool = parameter(default=True)
+
     #: imbalanced-learn's ensembles read this of any sampler that they are given.
     _sampling_type: ClassVar[str] = "bypass"
     sampling_strategy = "auto"
-
-    def __init__(
-        self,
-        *,
-        func: Callable[..., Any] | None = None,
-        accept_sparse: bool = True,
-        kw_args: dict[str, Any] | None = None,
-        validate: bool = True,
-    ) -> None:
-        self.func = func
-        self.accept_sparse = accept_sparse
-        self.kw_args = kw_args
-        self.validate = validate
 
     def fit(self, X: Any, y: Any) -> Self:
         """Check the parameters and the data. The function is not called."""

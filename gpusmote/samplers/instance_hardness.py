@@ -28,6 +28,7 @@ from gpusmote.samplers.params import (
 from gpusmote.samplers.support.estimators import estimator_state, host_array, host_rows
 from gpusmote.schema.selection import select_columns
 
+_CLASSIFIER = estimator_with("fit", "predict_proba")
 _FOLDS: Rule = (
     lambda cv: (is_int(cv) and cv > 1) or hasattr(cv, "get_n_splits"),
     "an int of at least 2, or a splitter",
@@ -86,9 +87,7 @@ class InstanceHardnessThreshold(UnderSampler, ColumnParameters, RandomParameters
     [20, 20]
     """
 
-    estimator: Any = parameter(
-        default=None, rule=estimator_with("fit", "predict_proba"), first=True
-    )
+    estimator: Any = parameter(default=None, rule=_CLASSIFIER, first=True)
     cv: Any = parameter(default=5, rule=_FOLDS)
 
     traits = UnderSampler.traits.replace(slowness=8)

@@ -17,6 +17,7 @@ from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.params import (
     AUTO_OR_NUMBER,
     NEIGHBORS,
+    Rule,
     SmoteParameters,
     is_int,
     parameter,
@@ -36,6 +37,9 @@ _MOST_CONTRAST, _LEAST_EXPONENT = 3, 2
 
 def _is_clusterer(value: Any) -> bool:
     return value is None or hasattr(value, "fit_predict") or (is_int(value) and value > 0)
+
+
+_CLUSTERER: Rule = (_is_clusterer, "None, a positive int or an estimator with fit_predict")
 
 
 @with_parameters
@@ -93,9 +97,7 @@ class KMeansSMOTE(OverSampler, SmoteParameters):
     """
 
     k_neighbors: Any = parameter(default=2, rule=NEIGHBORS)
-    kmeans_estimator: Any = parameter(
-        default=None, rule=(_is_clusterer, "None, a positive int or an estimator with fit_predict")
-    )
+    kmeans_estimator: Any = parameter(default=None, rule=_CLUSTERER)
     cluster_balance_threshold: Any = parameter(default="auto", rule=AUTO_OR_NUMBER)
     density_exponent: Any = parameter(default="auto", rule=AUTO_OR_NUMBER)
 

@@ -41,6 +41,7 @@ def _count(neighbors: Any) -> int:
 
 
 _NEIGHBORS: Rule = (lambda value: _count(value) > 0, "a positive int or a neighbours object")
+_VERSION: Rule = (lambda value: is_int(value) and 1 <= value <= 3, "1, 2 or 3")
 
 
 @with_parameters
@@ -91,9 +92,7 @@ class NearMiss(UnderSampler, ClassSearchParameters):
     [20, 20]
     """
 
-    version: int = parameter(
-        default=1, rule=(lambda value: is_int(value) and 1 <= value <= 3, "1, 2 or 3")
-    )
+    version: int = parameter(default=1, rule=_VERSION)
     n_neighbors: Any = parameter(default=3, rule=_NEIGHBORS)
     n_neighbors_ver3: Any = parameter(default=3, rule=_NEIGHBORS)
 

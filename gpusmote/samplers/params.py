@@ -15,7 +15,8 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from dataclasses import Field
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -72,12 +73,6 @@ _THREADS: Rule = (lambda n: n is None or (is_int(n) and n != 0), "None or an int
 ENCODER = estimator_with("fit_transform", "inverse_transform")
 
 
-class _Declared(NamedTuple):
-    field: Any
-    rule: Rule | None
-    first: bool
-
-
 def parameter(
     *,
     default: Any = dataclasses.MISSING,
@@ -88,11 +83,11 @@ def parameter(
 ) -> Any:
     """Declare a parameter in the body of a class that has :func:`with_parameters`.
 
-    ``init=False`` withdraws an inherited parameter. ``first`` puts it before ``sampling_strategy``
-    in the signature, where imbalanced-learn has a few.
+    ``init=False`` withdraws an inherited parameter. ``first`` puts a keyword before
+    ``sampling_strategy`` in the signature, where imbalanced-learn has a few.
     """
-    field = dataclasses.field(default=default, kw_only=kw_only, init=init)
-    return _Declared(field, rule, first)
+    metadata = {"rule": rule, "first": first}
+    return dataclasses.field(default=default, kw_only=kw_only, init=init, metadata=metadata)
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(parameter,))
@@ -102,21 +97,21 @@ def with_parameters(kind: Class) -> Class:
     The constructor is a dataclass's, but the class does not become one. Dask, for one, tells
     dataclasses apart by their fields alone, and would take two fits of a sampler for the same.
     """
-    declared: dict[str, tuple[str, _Declared]] = {}
+    declared: dict[str, Field[Any]] = {}
     for base in reversed(kind.__mro__):
         declared |= vars(base).get("_declared", {})
     for name, annotation in inspect.get_annotations(kind).items():
-        if isinstance(vars(kind).get(name), _Declared):
-            declared[name] = annotation, vars(kind)[name]
+        if isinstance(field := vars(kind).get(name), Field):
+            field.type, declared[name] = annotation, field
             delattr(kind, name)
 
-    offered = {name: entry for name, (_, entry) in declared.items() if entry.field.init}
-    first = [name for name, entry in offered.items() if entry.first]
+    offered = {name: field for name, field in declared.items() if field.init}
+    first = [name for name, field in offered.items() if field.metadata["first"]]
     own = [name for name in offered if name not in (*first, *_BEFORE_OWN, *_AFTER_OWN)]
     order = [name for name in (*first, *_BEFORE_OWN, *own, *_AFTER_OWN) if name in offered]
-    fields = [(name, declared[name][0], offered[name].field) for name in order]
+    fields = [(name, offered[name].type, offered[name]) for name in order]
     model = dataclasses.make_dataclass(kind.__name__, fields, namespace={"__module__": __name__})
-    rules = {name: entry.rule for name, entry in offered.items() if entry.rule}
+    rules = {name: rule for name, field in offered.items() if (rule := field.metadata["rule"])}
     changed: Any = kind
     changed.__init__ = vars(model)["__init__"]
     changed._declared, changed.parameter_rules = declared, rules

@@ -14,6 +14,7 @@ from gpusmote.neighbors.distance.columns import Metric
 from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.params import (
     RandomParameters,
+    Rule,
     is_number,
     parameter,
     with_parameters,
@@ -25,6 +26,9 @@ from gpusmote.schema.text import refuse_text
 def _is_shrinkage(value: Any) -> bool:
     factors = value.values() if isinstance(value, Mapping) else [value]
     return value is None or all(is_number(factor, 0) for factor in factors)
+
+
+_SHRINKAGE: Rule = (_is_shrinkage, "None, a number >= 0, or a dict of such numbers by class")
 
 
 @with_parameters
@@ -62,10 +66,7 @@ class RandomOverSampler(OverSampler, RandomParameters):
     [180, 180]
     """
 
-    shrinkage: Any = parameter(
-        default=None,
-        rule=(_is_shrinkage, "None, a number >= 0, or a dict of such numbers by class"),
-    )
+    shrinkage: Any = parameter(default=None, rule=_SHRINKAGE)
 
     traits = OverSampler.traits.replace(measures=False, within_class=True, has_sample_indices=True)
 

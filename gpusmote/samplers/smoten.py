@@ -69,7 +69,7 @@ class SMOTEN(SMOTE):
     ['a']
     """
 
-    categorical_encoder: Any = parameter(default=None, rule=ENCODER, kw_only=False, first=True)
+    categorical_encoder: Any = parameter(default=None, rule=ENCODER, kw_only=False)
     scale: str | None = parameter(init=False)
     metric: str = parameter(init=False)
     missing: str = parameter(init=False)

@@ -92,7 +92,7 @@ class SMOTENC(SMOTE):
     7
     """
 
-    categorical_features: Any = parameter(kw_only=False, first=True)
+    categorical_features: Any = parameter(kw_only=False)
     categorical_encoder: Any = parameter(default=None, rule=ENCODER, first=True)
     metric: str = parameter(init=False)
 

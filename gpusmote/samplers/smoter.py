@@ -13,6 +13,7 @@ from gpusmote.core.targets.base import Target
 from gpusmote.core.targets.ranges import Ranges
 from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.params import (
+    Rule,
     parameter,
     with_parameters,
 )
@@ -29,6 +30,9 @@ def _is_bins(value: Any) -> bool:
     if edges.ndim != 1 or not len(edges) or np.isnan(edges).any():
         return False
     return bool((edges[1:] > edges[:-1]).all())
+
+
+_BINS: Rule = (_is_bins, "'auto' or a list of ascending edges, such as [10, 20]")
 
 
 @with_parameters
@@ -91,12 +95,7 @@ class SMOTER(SMOTE):
     [165, 70]
     """
 
-    bins: Any = parameter(
-        default="auto",
-        rule=(_is_bins, "'auto' or a list of ascending edges, such as [10, 20]"),
-        kw_only=False,
-        first=True,
-    )
+    bins: Any = parameter(default="auto", rule=_BINS, kw_only=False)
 
     # The ranges depend on all of y, so no part of the rows can be resampled alone.
     traits = SMOTE.traits.replace(target="regression", within_class=False)

@@ -13,6 +13,7 @@ from gpusmote.devices.threads import interruptibly
 from gpusmote.samplers.base import OverSampler
 from gpusmote.samplers.params import (
     NEIGHBORS,
+    Rule,
     SmoteParameters,
     estimator_with,
     is_number,
@@ -25,6 +26,8 @@ from gpusmote.schema.levels import exact_array
 
 # With this many cells for each stored one, a dense fit was three times as fast. They tie near 40.
 _CELLS_PER_STORED = 16
+
+_SHARE: Rule = (lambda value: is_number(value, 0, 1), "a number from 0 to 1")
 
 
 @with_parameters
@@ -81,9 +84,7 @@ class SVMSMOTE(OverSampler, SmoteParameters):
     k_neighbors: Any = parameter(default=5, rule=NEIGHBORS)
     m_neighbors: Any = parameter(default=10, rule=NEIGHBORS)
     svm_estimator: Any = parameter(default=None, rule=estimator_with("fit"))
-    out_step: float = parameter(
-        default=0.5, rule=(lambda value: is_number(value, 0, 1), "a number from 0 to 1")
-    )
+    out_step: float = parameter(default=0.5, rule=_SHARE)
 
     traits = OverSampler.traits.replace(neighbors_parameter="k_neighbors", slowness=4)
     nn_k_ = neighbors_view("k_neighbors")

@@ -22,6 +22,7 @@ from gpusmote.samplers.cleaning import Cleaner, smallest_class
 from gpusmote.samplers.params import (
     POSITIVE_INT,
     RandomParameters,
+    Rule,
     SearchParameters,
     is_int,
     parameter,
@@ -38,13 +39,14 @@ def _is_voter(value: Any) -> bool:
     return value is None or (is_int(value) and value > 0)
 
 
+_VOTER: Rule = (_is_voter, "None, a positive int or a KNeighborsClassifier")
+
+
 @with_parameters
 class Condenser(Cleaner, SearchParameters, RandomParameters):
     """A method whose rule, :meth:`added_rows`, says which rows of a class join its store."""
 
-    n_neighbors: Any = parameter(
-        default=None, rule=(_is_voter, "None, a positive int or a KNeighborsClassifier")
-    )
+    n_neighbors: Any = parameter(default=None, rule=_VOTER)
     n_seeds_S: int = parameter(default=1, rule=POSITIVE_INT)
 
     def added_rows(self, store: Store, seeds: Array, rows: Array) -> Array:
