@@ -212,7 +212,8 @@ def _html_row(values: Sequence[str | Bars], tag: str, n_names: int) -> str:
         else:
             styles = {"name": column < n_names, "long": len(value) > _SHORT_CELL}
             style = " ".join(name for name, applies in styles.items() if applies)
-            cells.append(f'<{tag} class="{style}">{html_text(value)}</{tag}>')
+            opening = f'<{tag} class="{style}">' if style else f"<{tag}>"
+            cells.append(f"{opening}{html_text(value)}</{tag}>")
     return f"<tr>{''.join(cells)}</tr>"
 
 
