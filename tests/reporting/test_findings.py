@@ -137,13 +137,16 @@ def test_a_vote_keeps_one_hot_groups(people):
     assert "broken one-hot group" not in findings(SMOTEN(), X.iloc[:, 6:], y)
 
 
-def test_only_an_id_that_is_measured_is_a_finding():
-    rng, n = np.random.default_rng(0), 200
-    columns = {"counter": np.arange(n), "order_id": np.arange(n), "user_id": np.arange(n) * 1.0}
-    X, y = pd.DataFrame(columns | {"share_id": rng.random(n)}), np.arange(n) % 4 == 0
-    with pytest.warns(UserWarning, match="ids by name.*'order_id'\\."):
-        assert report(SMOTE(), X, y).to_dict()["id_columns"] == ["user_id"]
-    assert report(RandomOverSampler(), X, y).to_dict()["id_columns"] == []
+@pytest.mark.parametrize("name", ["SMOTE", "RandomOverSampler", "RandomUnderSampler"])
+def test_a_mixed_table_gets_the_default_scale_and_no_id_or_index_counts(name, people):
+    X, y = people
+    rows = np.arange(len(y))
+    other = X.assign(a=X["a"] * 2.0**20, user_id=np.where(rows % 9, rows * 1e6, np.nan))
+    other["__index_level_0__"] = rows * 1e6
+    with warnings.catch_warnings(action="ignore"):
+        found, expected = (classes(seeded(name), table, y)[1] for table in (other, X))
+    for figure in ("own_near_other_share", "suspect_seeds", "dominant_columns", "findings"):
+        assert found[figure] == expected[figure]
 
 
 @pytest.mark.parametrize(
@@ -152,19 +155,19 @@ def test_only_an_id_that_is_measured_is_a_finding():
         SMOTE(),
         SMOTE(exclude=[0]),
         SMOTEENN(smote=SMOTE(exclude=[0])),
-        gpusmote.TomekLinks(),
     ],
     ids=repr,
 )
-@pytest.mark.parametrize("names", [[*"abcé", "id"], [0, 1, 2, 4, "id"]])
-def test_an_id_is_excluded_as_advised(sampler, names, blobs):
-    X, y = np.c_[blobs[0], np.arange(len(blobs[0]))], blobs[1]
-    X = pd.DataFrame(X, columns=names)
-    found = findings(sampler, X, y)
-    assert next(iter(found)) == "id column"
-    assert "dominant column" not in found
-    advised = following(found["id column"], sampler, X)
-    assert "id column" not in findings(advised, X, y)
+@pytest.mark.parametrize("names", [[*"abcé", "e"], [0, 1, 2, 4, 3]])
+def test_a_column_that_dominates_in_spite_of_scaling_is_excluded_as_advised(sampler, names):
+    y = np.repeat([0, 1, 2], [2000, 2000, 20])
+    X = np.random.default_rng(0).normal(size=(len(y), 5))
+    X[:, 4] *= np.where(y == 2, 1000, 1)
+    X = pd.DataFrame(X, columns=names).assign(town="Ayr")
+    found = findings(sampler, X, y)["dominant column"]
+    assert "standardised already" in found["advice"]
+    advised = following(found, sampler, X)
+    assert "dominant column" not in findings(advised, X, y)
     X_res, rows = np.asarray(advised.fit_resample(X, y)[0]), advised.provenance_.seed
     copied = [0, 4] if "exclude" in repr(sampler) else [4]
     assert (X_res[:, copied] == np.asarray(X)[rows][:, copied]).all()
@@ -174,7 +177,6 @@ def test_an_id_is_excluded_as_advised(sampler, names, blobs):
     "sampler",
     [
         SMOTE(),
-        SMOTE(scale="robust"),
         SMOTEENN(),
         SMOTEENN(smote=gpusmote.ADASYN()),
         gpusmote.TomekLinks(),
@@ -183,7 +185,7 @@ def test_an_id_is_excluded_as_advised(sampler, names, blobs):
 )
 def test_a_dominant_column_is_scaled_as_advised(sampler, blobs):
     X, y = blobs
-    X[:, 2] = np.where(np.arange(len(y)) % 5, 0, 1000 * X[:, 2])  # Its quartiles are both zero.
+    X[:, 2] = np.where(np.arange(len(y)) % 5, 0, 1000 * X[:, 2])
     found = findings(sampler, X, y)["dominant column"]
     assert found["columns"] == [2]
     assert "dominant column" not in findings(following(found, sampler), X, y)
@@ -211,7 +213,7 @@ def test_the_blamed_column_is_among_the_examples():
     X = pd.DataFrame(rng.normal(size=(200, 30))).add_prefix("x")
     X["yearly income before tax"] = rng.normal(size=200) * 1e4
     found = report(seeded("SMOTE"), X, np.arange(200) % 4 == 0)
-    assert f"<th>{X.columns[-1]}</th>" in found.to_html()
+    assert f">{X.columns[-1]}</th>" in found.to_html()
 
 
 def checkerboard(share_missing):

@@ -188,7 +188,7 @@ def test_rows_that_cannot_be_measured_are_left_out(blobs):
     X, y = blobs
     X[np.flatnonzero(y == 0)[:3], 1] = np.nan
     for sampler in (SMOTE(), RandomOverSampler()):
-        assert report(sampler, X, y).to_dict()["notes"][0].endswith(": 3 here.")
+        assert report(sampler, X, y).to_dict()["notes"][0].startswith("3 rows have a missing")
     X[:, 1] = np.inf
     found = report(RandomOverSampler(), X, y)
     assert found.to_dict()["classes"][1]["new_near_other_share"] is None

@@ -22,13 +22,11 @@ def test_every_sampler_on_a_table_with_text_gaps_and_an_id(name, mixed):
     X.loc[::9, "width"], X.loc[::11, "city"] = np.nan, None
     sampler = seeded(name)
     if "exclude" in sampler.get_params():
-        sampler.set_params(missing="keep")
-        sampler = following(findings(sampler, X, y)["id column"], sampler)
+        sampler.set_params(missing="keep", exclude=["id"])
     found = report(sampler, X, y)
     facts = json.loads(json.dumps(found.to_dict(), allow_nan=False))
     counts = np.bincount(sampler.fit_resample(X, y)[1])
     assert [one["after"] for one in facts["classes"]] == counts.tolist()
-    assert facts["id_columns"] == []
     assert not any(name in samplers_named(finding) for finding in facts["findings"])
     assert "nan" not in found.to_html(("height", "width")).replace("dominant", "")
 
@@ -79,4 +77,5 @@ def test_adult(shared_data):
     facts = report(SMOTENC("auto", random_state=0), X, y).to_dict()
     assert [one["kind"] for one in facts["findings"]] == ["shifted levels", "dominant column"]
     assert {"Female", "Black"} < {one["level"] for one in facts["classes"][1]["shifted_levels"]}
-    assert list(findings(SMOTE(random_state=0), X, y)) == ["dominant column"]
+    assert list(findings(SMOTE(random_state=0, scale=None), X, y)) == ["dominant column"]
+    assert list(findings(SMOTE(random_state=0), X, y)) == ["isolated seeds"]

@@ -14,7 +14,7 @@ import gpusmote as g
 from gpusmote.cli import main
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
-from gpusmote.schema import Column, Role, Schema, Type, assign_roles
+from gpusmote.schema import Role, Schema, Type, assign_roles
 from tests.schema.helpers import CONTAINERS, WINDOWS, N, Y, by_hand, cells, customers, tokenised
 
 pa = pytest.importorskip("pyarrow")
@@ -113,15 +113,15 @@ def test_the_warnings_advice_works():
     with warnings.catch_warnings(action="error"):
         confirmed = g.SMOTE(exclude=["customer_id", "session_uuid"], random_state=0)
         assert cells(confirmed.fit_resample(X.astype({"zip": "category"}), Y)[0]) == by_hand()
-        X = X.astype({"customer_id": float, "zip": float, "session_uuid": "category"})
+        X = X.rename(columns={"customer_id": "customer", "zip": "area", "session_uuid": "session"})
         made, _ = g.SMOTE(random_state=0).fit_resample(X, Y)
         g.RandomOverSampler().fit_resample(customers(), Y)
-    assert all(set(made[name]) > set(X[name]) for name in ("customer_id", "zip"))
+    assert all(set(made[name]) > set(X[name]) for name in ("customer", "area"))
 
 
 def roles(table, **given):
     schema = assign_roles(as_table(table, Cpu(), "X").schema, **given)
-    return [schema.column(position).role for position in range(schema.n_columns)]
+    return [schema.role(position) for position in range(schema.n_columns)]
 
 
 @pytest.mark.parametrize("container", ["arrow", "pandas", "pandas on arrow", "polars"])
@@ -132,7 +132,11 @@ def roles(table, **given):
         ([Decimal(1), Decimal(2)], Role.COPIED, Role.CATEGORY),
         (["a", "b"], Role.COPIED, Role.CATEGORY),
         ([[1, 2], [3, 4]], Role.COPIED, Role.VECTOR),
-        ([1.0, 2.0], Role.NUMBER, Role.NUMBER),
+        ([1.0, 2.0], Role.COPIED, Role.CATEGORY),
+        ([1.0, None], Role.COPIED, Role.CATEGORY),
+        (np.array([-1, np.nan], "f4"), Role.COPIED, Role.CATEGORY),
+        ([Decimal("1.00"), Decimal(2)], Role.COPIED, Role.CATEGORY),
+        ([1.0, -2.5], Role.NUMBER, Role.NUMBER),
         ([Decimal("1.5"), Decimal(2)], Role.NUMBER, Role.NUMBER),
         ([True, False], Role.NUMBER, Role.NUMBER),
         ([[1.0, 2.0], [3.0, 4.0]], Role.VECTOR, Role.VECTOR),
@@ -164,7 +168,7 @@ def test_the_columns_of_an_encoded_id_are_no_ids():
 
 def test_a_schema_is_frozen_and_an_arrays_has_nothing_for_each_column():
     table = as_table(pa.table({"v": [[1.0, 2.0, 3.0]], "n": [1]}), Cpu(), "X")
-    assert table.schema.column(0) == Column("v", Type.NUMBER, 3, Role.VECTOR)
+    assert (table.schema.types, table.schema.widths) == ({1: Type.INTEGER}, {0: 3})
     other = table.with_schema(assign_roles(table.schema, exclude=[0]))
     assert (table.schema.width, other.schema.width) == (4, 2)
     assert other.gather(np.array([0])).tolist() == [[1]]
