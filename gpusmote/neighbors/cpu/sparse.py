@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusmote.devices import Array, Device, rng
+from gpusmote.devices import Array, rng
 from gpusmote.neighbors.engines import Engine, Points
 from gpusmote.neighbors.search.space import Space
 
@@ -27,9 +27,9 @@ class SparseSpace(Space):
 
     sparse = True
 
-    def on(self, device: Device) -> Space:
-        """The host's space: a dense one, with the same distances, if many cells are stored."""
-        values = self.features.values
+    def compacted(self) -> Space:
+        """A space with the same distances that is quicker to search: dense, if it is quite full."""
+        device, values = self.device, self.features.values
         if len(self) * values.shape[1] <= _CELLS_PER_STORED * values.nnz:
             return Space(device, self.features._replace(values=values.toarray()), *self.extent)
         if values.shape[1] > values.nnz > 0:  # each tile pays for every column, even an empty one

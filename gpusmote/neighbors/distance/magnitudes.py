@@ -1,4 +1,14 @@
-"""Brings values whose squared differences would overflow or vanish into float64's range."""
+"""Values that lie too far apart, or too close together, for a search's arithmetic.
+
+There are two remedies. Values whose squared differences would overflow or vanish in float64 are
+*rescaled* by a power of two, which changes no order.
+
+An engine's rounding grows with the distance of rows from one centre, so far clusters, sentinels and
+timestamps would cost it all precision. For those, *gaps are closed* in its coordinates. If every
+gap of more than some width between a column's sorted values is narrowed to half that, the rows on
+each side keep their distances, and any other distance only shrinks, to no less than that half.
+Coordinates may understate distances, so the certificate holds for them as it is.
+"""
 
 from __future__ import annotations
 
@@ -35,3 +45,18 @@ def rescaled(values: Any, spread: float, xp: Any, in_part: bool) -> tuple[Any, f
     if is_sparse:
         scaled = type(values)((scaled, values.indices, values.indptr), values.shape)
     return scaled, spread, exponent
+
+
+def closed_gaps(values: Any, width: float, xp: Any) -> tuple[Any, float]:
+    """Float64 values with no gap wider than ``width``, and half the widest range of a column."""
+    out = xp.subtract(values, values.min(axis=0), dtype="float64")
+    for j in xp.flatnonzero(out.max(axis=0) > width).tolist():
+        column = values[:, j].astype("float64")
+        ordered = xp.sort(column)
+        last = xp.flatnonzero(ordered[1:] - ordered[:-1] > width)
+        # Each side is measured from its lowest value, and starts a little after the one before.
+        lows = xp.concatenate([ordered[:1], ordered[last + 1]])
+        lengths = xp.concatenate([ordered[last], ordered[-1:]]) - lows + width / 2
+        side = lows.searchsorted(column, side="right") - 1
+        out[:, j] = column - lows[side] + (lengths.cumsum() - lengths)[side]
+    return out, max(out.max(axis=0).tolist()) / 2

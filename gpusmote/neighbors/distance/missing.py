@@ -25,7 +25,7 @@ def filled(
     device, xp = layout.device, layout.device.xp
     spans = itertools.pairwise(edges.tolist())
     shuffles = [start + rng.permutation(0, stop - start) for start, stop in spans]
-    order = device.upload_narrowed(np.concatenate(shuffles))
+    order = device.upload(np.concatenate(shuffles))
     pools = device.upload(edges).searchsorted(xp.arange(len(order)), side="right")
     if any_order:
         order = _by_value(layout, values, classes).take(order)

@@ -38,7 +38,7 @@ def approximate(
         ivf.probes = 1
         while True:
             # The first of the k is the query itself, and earns nothing.
-            recall = float((ask(sample).distances[:, 1:] <= furthest).mean())
+            recall = float(device.download(ask(sample).distances[:, 1:] <= furthest).mean())
             if recall >= _RECALL or ivf.probes == ivf.lists:
                 break
             ivf.probes = min(ivf.lists, ivf.probes + (ivf.probes + 1) // 2)

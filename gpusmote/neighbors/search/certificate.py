@@ -7,7 +7,7 @@ radius, the query is certified. The others go round again with the next engine a
 and in the end to an exact scan. So an engine decides how long the answer takes, never what it is.
 
 Two kinds of data would defeat every engine. Values far apart are met by closing the gaps between
-them (``gaps.py``), and ties among whole numbers by arithmetic that is exact
+them (``distance/magnitudes.py``), and ties among whole numbers by arithmetic that is exact
 (``Space.tie_breaking_points``).
 
 This module decides the rounds. Their steps are in ``cpu/search.py`` and ``gpu/search.py``.

@@ -7,15 +7,16 @@ import functools
 
 import numpy as np
 
-from gpusmote.devices import Array, Cpu, Device
+from gpusmote.devices import Array, Block, Cpu, Device, Features
 from gpusmote.devices.cuda import Cuda
 from gpusmote.errors import check_memory
 from gpusmote.neighbors.cpu import kdtree
 from gpusmote.neighbors.cpu.search import suits_a_tree
-from gpusmote.neighbors.engines import Ivf, Size, Tree, ladder, own_ladder
-from gpusmote.neighbors.gpu.race import faster
+from gpusmote.neighbors.cpu.sparse import SparseSpace
+from gpusmote.neighbors.engines import Ivf, Size, Tree, ladder
+from gpusmote.neighbors.gpu import race
 from gpusmote.neighbors.gpu.search import is_small, search_for
-from gpusmote.neighbors.gpu.space import GpuSpace
+from gpusmote.neighbors.gpu.space import GpuSpace, dense_space
 from gpusmote.neighbors.search.approximate import approximate
 from gpusmote.neighbors.search.duplicates import without_copies
 from gpusmote.neighbors.search.many_levels import by_levels
@@ -31,6 +32,21 @@ def bytes_per_row(dims: int, k: int) -> int:
 def usual_bytes_per_row(dims: int, k: int) -> int:
     """The same where most queries are certified in one round, and few rows are copies."""
     return 4 * (dims + 32) + 48 * (k + 8)
+
+
+def _moved(space: Space, device: Device) -> Space:
+    """A space in the form in which that device searches it."""
+    if isinstance(space, SparseSpace):
+        return space.compacted()
+    if device.name == space.device.name:
+        return space
+    *arrays, penalty = space.features
+    values, codes, profiles = (
+        None if array is None else device.upload(space.device.download(array)) for array in arrays
+    )
+    if device.is_gpu:  # It takes float64, and only this kernel widens with subnormals intact.
+        values = device.gather(Block(values, values.dtype.name), device.xp.arange(len(space)))
+    return dense_space(device, Features(values, codes, profiles, penalty), *space.extent)
 
 
 class Dispatcher:
@@ -67,7 +83,7 @@ class Dispatcher:
                         "Pass {device:cpu}.",
                     )
                     return data_device.upload(self._in_tiles(space, query, device, room // 2))
-            ids = self._nearest(space.on(device), query)[1]
+            ids = self._nearest(_moved(space, device), query)[1]
             if device.name == data_device.name:
                 return ids
             ids = device.download(ids)
@@ -111,13 +127,10 @@ class Dispatcher:
         is_narrow = is_dense_on_cpu and suits_a_tree(space, query, Tree.most_dims)
         size = Size(len(space), space.dims, len(query.pools), query.k, is_narrow)
         engines = ladder(self._choice, space.device, size, space.sparse)
+        if self._choice == "auto" and engines[0].name == "faiss" and isinstance(space, GpuSpace):
+            self.engine, distances, ids = race.search(space, query, engines)
+            return distances, ids
         with contextlib.closing(engines[0]):
-            if (
-                self._choice == "auto"
-                and engines[0].name == "faiss"
-                and isinstance(space, GpuSpace)
-            ):
-                engines = faster(space, query, engines, own_ladder(space.device))
             self.engine = engines[0].name
             if not isinstance(engines[0], Ivf):
                 return search_for(space, query).run(engines)
@@ -137,7 +150,7 @@ class Dispatcher:
                     pool = np.arange(first, min(first + side, stop))
                     edges = np.array([0, len(pool), len(pool) + len(rows)])
                     part = Query(np.arange(*edges[1:]), query.k, edges, np.zeros(2, np.int64))
-                    tile = space.take(np.append(pool, rows)).on(device)
+                    tile = _moved(space.take(np.append(pool, rows)), device)
                     distances, ids = map(device.download, self._nearest(tile, part))
                     ids = np.hstack([best[1], np.where(ids < 0, -1, ids + first)])
                     best = host.smallest(np.hstack([best[0], distances]), ids, query.k)

@@ -64,7 +64,7 @@ def _columns_of_many_levels(space: Space, query: Query, most_agreeing: float) ->
     fewest = _MANY_LEVELS if space.device.is_gpu else _MANY_EVEN_LEVELS
     for column in np.flatnonzero(np.array(space.levels) > fewest).tolist():
         level = codes[:, column].astype(np.int64)
-        counts = space.device.xp.bincount(level[:size])
+        counts = space.device.download(space.device.xp.bincount(level[:size]))
         n_levels = int((counts > 0).sum())
         agreeing = most_agreeing if n_levels > _MANY_LEVELS else _MOST_AGREEING
         if n_levels > fewest and (counts * counts).sum() < agreeing * size**2:

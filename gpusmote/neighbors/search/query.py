@@ -37,9 +37,8 @@ class Query(NamedTuple):
         if not (device.is_gpu and isinstance(rows, np.ndarray)):
             return self
         is_every_row = rows[-1] == len(rows) - 1
-        return self._replace(
-            rows=device.xp.arange(len(rows)) if is_every_row else device.keep(rows)
-        )
+        rows = device.xp.arange(len(rows)) if is_every_row else device.upload(rows)
+        return self._replace(rows=rows)
 
     def segments(self, rows: np.ndarray) -> np.ndarray:
         return self.edges.searchsorted(rows, side="right") - 1

@@ -13,9 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from gpusmote.devices import Array, Device, Features, rng
-from gpusmote.neighbors.distance import statistics
+from gpusmote.neighbors.distance import magnitudes, statistics
 from gpusmote.neighbors.engines import RANGE_BITS, Engine, Points
-from gpusmote.neighbors.search import gaps
 
 #: A category column is one-hot in at most this many coordinates; further levels share them.
 _MOST_INDICATORS = 48
@@ -91,7 +90,7 @@ class Space:
         spread, values = self.extent[0], self.features.values
         space = type(self)(self.device, self.features, *self.extent)
         if _LEAST_WIDTH < width < spread and not self.sparse:
-            closed, narrower = gaps.closed(values, width, self.device.xp)
+            closed, narrower = magnitudes.closed_gaps(values, width, self.device.xp)
             if _LEAST_NARROWING * narrower < spread:
                 space._values, space._is_closed = closed, True
                 space._height = min(space._height, width / 2)  # The way between levels is a gap.
@@ -134,18 +133,6 @@ class Space:
         return (
             array[rows] if self.sparse or isinstance(rows, slice) else self.device.take(array, rows)
         )
-
-    def on(self, device: Device) -> Space:
-        """This space, in the form in which that device searches it."""
-        from gpusmote.neighbors.gpu.space import dense_space
-
-        if device.name == self.device.name:
-            return self
-        host: list[Any] = [
-            self.device.download(f) if hasattr(f, "shape") else f for f in self.features
-        ]
-        host[0] = device.upload_narrowed(host[0])
-        return dense_space(device, Features(*device.upload_all(host)), *self.extent)
 
     def distances(self, queries: Array, ids: Array) -> Array:
         """Exact squared distances from ``queries[i]`` to ``ids[i, :]``; infinite for id -1."""
@@ -226,12 +213,12 @@ class Space:
         if codes is not None or not self._sums_are_exact(widest):
             return False
         parts = self.device.slices(*values.shape)
-        if not all((values[part] == xp.floor(values[part])).all() for part in parts):
+        if any(len(xp.flatnonzero(values[part] != xp.floor(values[part]))) for part in parts):
             return False
         if self._sums_are_exact(self.dims * widest):
             return True
         widths = xp.subtract(values.max(axis=0), values.min(axis=0), dtype=np.float64)
-        return self._sums_are_exact(float((widths * widths).sum()))
+        return self._sums_are_exact(float((self.device.download(widths) ** 2).sum()))
 
     def tie_breaking_points(self, engine: Engine) -> Points:
         """Points of whole numbers for which a float64 engine's order is the exact one.
