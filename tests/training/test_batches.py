@@ -67,7 +67,7 @@ def test_sparse_batches_are_the_dense_ones(container):
 
 
 def test_a_sparse_batch_takes_no_memory_for_the_other_rows():
-    data = sparse.random_array((400_000, 20), density=0.5, format="csr", rng=0)
+    data = sparse.csr_array(np.random.default_rng(0).random((400_000, 20)).round())
     labels = np.arange(400_000) < 50
     batches = iter(SMOTE(sampling_strategy={True: 100}, random_state=0).batches(data, labels, 1))
     next(batches)

@@ -226,7 +226,7 @@ def _one_hot_columns(values: Any) -> Any:
         ones = values == 1
         if (values != 0).sum() == ones.sum():
             if (ones.sum(axis=1) == 1).all():
-                return ones.argmax(axis=1)
+                return ones.argmax(axis=1).ravel()  # SciPy 1.13 gives a sparse array's as a column.
             counts = ones.sum(axis=0)
             has_tiny_label = ((counts > 0) & (counts < bins.ENOUGH_ROWS)).any()
             arguments = "small_classes='shrink'" if has_tiny_label else ""
