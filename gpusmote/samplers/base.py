@@ -314,11 +314,8 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
             return Metric(weigh_times=False)
         scale, cosine = self.scale, self.metric == "cosine"
         if scale == "auto":
-            # Beside categories or times, numbers have no common unit. Those of a vector share
-            # one, and under the cosine metric the numbers of any table make a vector.
-            schema = table.schema
-            is_mixed = bool(schema.categories or schema.times)
-            scale = "standard" if is_mixed and not (schema.vectors or cosine) else None
+            # Under the cosine metric the numbers make a vector, and so share one unit.
+            scale = "standard" if table.schema.is_mixed and not cosine else None
         return Metric(
             scale,
             cosine,
@@ -401,7 +398,9 @@ class OverSampler(Batching, Sampler):
         X, y = Executor(table, plan).whole(problem.index), target.resampled(plan)
         self.last_plan = plan
         # A class label is its seed's, as is every cell that is not measured.
-        return (X if isinstance(target, Labels) else table.with_labels(X, y)), y
+        if table.schema.labels and not isinstance(target, Labels):
+            X = table.with_labels(X, as_table(y, Cpu(), "y"))
+        return X, y
 
     def seed_order(self, problem: Problem, code: int) -> np.ndarray | None:
         """Under a percentage, an order in which all rows of a class are seed rows; else None."""

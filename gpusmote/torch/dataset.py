@@ -145,8 +145,7 @@ class ResampledDataset(Dataset[Any]):
         X, y = self._data.take(self.epoch, rows % n)
         schema = self._data.tables()[0].schema
         row_key, label_key = self._keys or ("", "")
-        # The labels must not reach a model among its features.
-        hidden = items.label_names(X, y, schema.labels)
+        hidden = items.hidden_names(X, y, schema)
         made = items.records(X, hidden) if row_key is None else items.features(X, schema, hidden)
         if self.transform is not None:
             made = list(map(self.transform, made))

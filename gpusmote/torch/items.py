@@ -18,13 +18,13 @@ _NUMBER_KINDS = "biufc"
 _HUGGING_FACE = "datasets.arrow_dataset"
 
 
-def features(batch: Any, schema: Schema, labels: Sequence[str]) -> Sequence[Any]:
+def features(batch: Any, schema: Schema, hidden: Sequence[str]) -> Sequence[Any]:
     """The rows of a batch of X, without the columns that are not measured."""
     if is_instance(batch, _HUGGING_FACE, "Dataset"):
         if batch.format["type"] == "custom":  # Only the user's transform knows what a row is.
-            return records(batch, labels)
-        hidden = {*labels, *(batch.column_names[position] for position in schema.unmeasured)}
-        shown = [name for name in batch.format["columns"] if name not in hidden]
+            return records(batch, hidden)
+        dropped = {*hidden, *(batch.column_names[position] for position in schema.unmeasured)}
+        shown = [name for name in batch.format["columns"] if name not in dropped]
         return rows(batch.with_format("arrow")[:].select(shown))
     if not schema.unmeasured:
         return rows(batch)
@@ -98,7 +98,7 @@ def records(batch: Any, hidden: Sequence[str] = ()) -> list[dict[Any, Any]]:
         names = [name for name in column_names(formatted) or formatted if name not in hidden]
         columns = [formatted[name] for name in names]
     else:
-        names = column_names(batch)
+        names = [name for name in column_names(batch) if name not in hidden]
         columns = [rows(batch[name]) for name in names]
     return [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
 
@@ -109,9 +109,10 @@ def column_names(table: Any) -> list[Any]:
     return list(getattr(table, "column_names", getattr(table, "columns", ())))
 
 
-def label_names(X: Any, y: Any, positions: Sequence[int]) -> list[str]:
-    """The columns of a Hugging Face dataset that hold labels: those at ``positions``, and y's."""
-    names = [X.column_names[position] for position in positions]
+def hidden_names(X: Any, y: Any, schema: Schema) -> list[str]:
+    """The columns that must not reach a model: a stored index, and those that hold labels."""
+    every = column_names(X)
+    names = [every[position] for position in (*schema.index, *schema.labels)]
     return [*names, y.column_name] if is_instance(y, _HUGGING_FACE, "Column") else names
 
 

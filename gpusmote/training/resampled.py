@@ -58,8 +58,7 @@ class Resampled:
                 self._y_plan = target.plan_for_y(self.plan)
         self.shape, self.codes = table.shape, target.codes
         # Copies need no roles, and a container may have to read its columns to give them.
-        plain = Schema(table.n_features).without(labels=table.label_columns)
-        self._schema = plain if sampler.copies_rows else table.schema
+        self._schema = table.untyped_schema if sampler.copies_rows else table.schema
         self.on_gpu = table.device.is_gpu or target.table.device.is_gpu
         self._use([table.with_schema(self._schema), *tables])
 
@@ -122,8 +121,6 @@ class Resampled:
 
     def _use(self, tables: list[Table]) -> list[Table]:
         """Serve from these tables for as long as the caller stays in the present place."""
-        for table in tables:
-            table.join_chunks()
         self._tables = tables
         self._place: Callable[[], Hashable] = place_watcher(*tables)
         self._opened_at = self._place()

@@ -134,3 +134,17 @@ def test_excluded_columns_of_a_matrix_are_no_features(container):
     dataset = ResampledDataset(SMOTE(exclude=[0], random_state=0), data, y)
     expected, _ = SMOTE(random_state=0).fit_resample(X.astype(float), y)
     assert_same(next(iter(DataLoader(dataset, 1000)))[0], expected)
+
+
+@pytest.mark.parametrize("library", ["arrow", "polars", "datasets"])
+@pytest.mark.parametrize("kind", [SMOTE, RandomOverSampler])
+def test_a_stored_index_is_not_served(kind, library):
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abcd"))
+    table = pa.table(frame.sample(frac=1, random_state=0))
+    assert "__index_level_0__" in table.column_names
+    data, labels = LIBRARIES[library](table), y[table["__index_level_0__"].to_numpy()]
+    assert ResampledDataset(kind(), data, labels)[0][0].tolist() == [
+        table[c][0].as_py() for c in "abcd"
+    ]
+    item = ResampledDataset(kind(), data, labels, keys=(None, "labels"))[-1]
+    assert list(item) == [*"abcd", "labels"]

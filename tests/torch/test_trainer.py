@@ -1,10 +1,16 @@
-"""`ResampledDataset` under the Hugging Face Trainer, with no collator."""
+"""`ResampledDataset` and `BalancedSampler` under the Hugging Face Trainer, with no collator."""
 
 import pytest
 
 from gpusmote import RandomOverSampler
 from tests.processes import two_processes
-from tests.torch.trainer import arguments, assert_are_the_first_epochs, train
+from tests.torch.trainer import (
+    arguments,
+    assert_are_the_first_epochs,
+    sampled_epochs,
+    train,
+    train_with_sampler,
+)
 from tests.training.helpers import X, y
 
 torch = pytest.importorskip("torch")
@@ -27,7 +33,13 @@ def test_a_resumed_run_gets_the_rows_that_were_left(tmp_path):
     assert train(tmp_path, checkpoint=str(tmp_path / "checkpoint-10")) == whole[303 + 2 * 38 :]
 
 
-def test_two_ranks_share_each_epoch(tmp_path):
+def test_a_balanced_sampler_gives_its_epochs_and_resumes(tmp_path):
+    whole = train_with_sampler(tmp_path)
+    assert whole == [row for epoch in sampled_epochs() for row in epoch]
+    assert train_with_sampler(tmp_path, str(tmp_path / "checkpoint-10")) == whole[303 + 2 * 38 :]
+
+
+def test_two_ranks_share_each_epoch_and_resume(tmp_path):
     assert two_processes("-m", "tests.torch.trainer_ranks", tmp_path).count("passed") == 2
 
 

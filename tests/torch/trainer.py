@@ -3,7 +3,7 @@
 import pytest
 
 from gpusmote import SMOTE
-from gpusmote.torch import ResampledDataset
+from gpusmote.torch import BalancedSampler, ResampledDataset
 from tests.training.helpers import X, rows, smote, y
 
 torch = pytest.importorskip("torch")
@@ -38,6 +38,33 @@ def train(folder, callback=True, checkpoint=None, **options):
     )
     trainer.train(checkpoint)
     return model.seen
+
+
+def train_with_sampler(folder, checkpoint=None, **options):
+    """The same, by the recipe in the docstring of ``BalancedSampler``."""
+    data = [
+        {"features": torch.tensor(row), "labels": label} for row, label in zip(X, y, strict=True)
+    ]
+    sampler = BalancedSampler(y, random_state=0)
+
+    class BalancedTrainer(transformers.Trainer):
+        def _get_train_sampler(self, train_dataset=None):
+            return sampler
+
+    trainer = BalancedTrainer(
+        model := Recorder(),
+        arguments(folder, num_train_epochs=3, **options),
+        train_dataset=data,
+        callbacks=[sampler.trainer_callback()],
+    )
+    trainer.train(checkpoint)
+    return model.seen
+
+
+def sampled_epochs():
+    """The rows that such a sampler gives in its first three epochs."""
+    sampler = BalancedSampler(y, random_state=0, world_size=1)
+    return [rows([(X[order], y[order])]) for order in (list(sampler) for _ in range(3))]
 
 
 def assert_are_the_first_epochs(seen, length=303):
