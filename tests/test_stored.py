@@ -95,11 +95,11 @@ def test_a_loaded_sampler_makes_its_rows_again(case, stored):
 
 
 @each("checkpoints")
-@pytest.mark.filterwarnings("ignore:The state was saved by an earlier")
 def test_a_checkpoint_resumes_at_its_position(case, stored):
     sampler = case.make()
     batches = sampler.batches(*case.data(), BATCH_SIZE)
-    batches.load_state_dict(stored["state"])
+    with warnings.catch_warnings(action="error" if case.pinned else "ignore"):
+        batches.load_state_dict(stored["state"])
     assert batches.epoch == 1
     provenance, found = batches.provenance(), cases.served(batches)
     synthetic = stored["provenance"][-1]
@@ -111,7 +111,7 @@ def test_a_checkpoint_resumes_at_its_position(case, stored):
 
 
 @each("checkpoints")
-def test_a_checkpoint_is_refused_for_other_data(case, stored):
+def test_a_checkpoint_notices_other_data(case, stored):
     X, y = case.data()
     order = np.arange(len(y))
     rare = np.flatnonzero(y == y[np.argmin([(y == label).sum() for label in y[:90]])])
@@ -126,8 +126,8 @@ def test_a_checkpoint_is_refused_for_other_data(case, stored):
     for other in others:
         with warnings.catch_warnings(action="ignore"):
             batches = case.make().batches(*other, BATCH_SIZE)
-        # Where the rules have changed, an old state cannot tell other rows from older ones.
-        if not case.pinned and "rules" not in stored["state"]:
+        # An older state cannot tell other data from older rules.
+        if stored["state"].get("rules") != batches.state_dict()["rules"]:
             with pytest.warns(UserWarning, match="Make sure that X, y"):
                 batches.load_state_dict(stored["state"])
         else:
@@ -222,9 +222,29 @@ def test_a_run_that_began_under_the_old_default_amount_keeps_it_in_later_states(
     assert_same_columns(cases.served(second), cases.served(first))
 
 
+@pytest.mark.parametrize("name", ["SMOTE, times", "SMOTE, mixed"])
+def test_the_last_release_with_no_default_scale_has_the_rows_of_scale_none(name):
+    case, stored = CASES[name], RELEASES["release-0.4.0"]
+    loaded = pickle.loads(stored["samplers"][name]["pickle"])
+    assert loaded.scale is None
+    batches, stored = loaded.batches(*case.data(), BATCH_SIZE), stored["checkpoints"][name]
+    with warnings.catch_warnings(action="error"):
+        batches.load_state_dict(stored["state"])
+    assert_same_columns(cases.served(batches), stored["output"])
+
+
+@pytest.mark.parametrize("later", [0, 1])
+def test_a_state_of_these_rules_or_later_ones_must_match(later):
+    batches = SMOTE().batches(*cases.numbers(), BATCH_SIZE)
+    state = batches.state_dict()
+    with pytest.raises(ValueError, match="saved for other rows"):
+        batches.load_state_dict(state | {"rules": state["rules"] + later, "plan": "other"})
+
+
+@pytest.mark.parametrize("edition", [{}, {"rules": 1}])
 @pytest.mark.parametrize("position", [32, 160])
-@pytest.mark.parametrize("sampler", [gpusmote.SMOTER(), gpusmote.SVMSMOTE(scale="standard")])
-def test_an_old_checkpoint_of_other_rules_resumes_no_later_than_its_epochs_end(sampler, position):
+@pytest.mark.parametrize("sampler", [gpusmote.SMOTER(), SMOTE()])
+def test_an_old_state_of_other_rows_resumes_within_its_epoch(sampler, position, edition):
     X, y = cases.numbers()
     y = X[:, 0] if isinstance(sampler, gpusmote.SMOTER) else y
     batches = sampler.batches(X, y, BATCH_SIZE)
@@ -232,7 +252,7 @@ def test_an_old_checkpoint_of_other_rules_resumes_no_later_than_its_epochs_end(s
     del state["rules"]
     n_rows = len(batches.provenance().seed)
     with pytest.warns(UserWarning, match="saved by an earlier"):
-        batches.load_state_dict(state)
+        batches.load_state_dict(state | edition)
     assert batches.epoch == 3
     assert sum(len(rows) for rows, _ in batches) == max(n_rows - position, 0)
     assert sum(len(rows) for rows, _ in batches) == n_rows

@@ -56,7 +56,7 @@ def expected_with_gaps(X, provenance):
 
 def test_neighbours_are_those_of_the_mixed_distance():
     frame, y = mixed((90, 40, 25))
-    sampler = g.SMOTE(random_state=0)
+    sampler = g.SMOTE(random_state=0, scale=None)
     sampler.fit_resample(frame, y)
     seed, neighbor, _, new = sampler.provenance_
     for code in (1, 2):
@@ -83,7 +83,7 @@ def test_a_new_row_has_its_seeds_categories(name):
 )
 def test_methods_that_look_across_classes_use_that_distance(name):
     frame, y = mixed()
-    ours, theirs = SAMPLERS[name](), SAMPLERS[name]()
+    ours, theirs = SAMPLERS[name](scale=None), SAMPLERS[name]()
     ours.fit_resample(frame, y)
     theirs.fit_resample(one_hot(frame, y == 1), y)
     assert_same_parents(ours, theirs)
@@ -93,7 +93,7 @@ def test_methods_that_look_across_classes_use_that_distance(name):
 def test_smote_has_smotencs_numbers_even_with_ties():
     frame, y = mixed()
     frame[NUMBERS] = frame[NUMBERS].round()
-    ours, _ = g.SMOTE(random_state=0).fit_resample(frame, y)
+    ours, _ = g.SMOTE(random_state=0, scale=None).fit_resample(frame, y)
     theirs, _ = g.SMOTENC("auto", random_state=0).fit_resample(frame, y)
     pd.testing.assert_frame_equal(ours[NUMBERS], theirs[NUMBERS])
 
@@ -324,18 +324,21 @@ def test_a_gpu_gives_the_same_bits(cupy, name, metric):
     pd.testing.assert_frame_equal(gpu[0], cpu[0], check_exact=True)
 
 
-@pytest.mark.parametrize("kind", [g.SMOTEN, lambda **p: g.SMOTENC("auto", **p)])
-def test_a_vote_that_halves_a_level_warns_and_smote_keeps_it(kind):
+@pytest.mark.parametrize(
+    ("kind", "advised"),
+    [(g.SMOTEN, "RandomOverSampler"), (lambda **p: g.SMOTENC("auto", **p), "SMOTE")],
+)
+def test_a_vote_that_halves_a_level_warns_and_the_advice_keeps_it(kind, advised):
     rng = np.random.default_rng(0)
     y = np.repeat([0, 1], [900, 300])
     frame = pd.DataFrame(rng.integers(0, 6, (len(y), 12)).astype(float)).add_prefix("x")
     frame["sex"] = rng.choice(["f", "m"], len(y), p=[0.1, 0.9])
-    with pytest.warns(UserWarning, match=r"'f' in column 'sex' falls from .* SMOTE") as caught:
+    with pytest.warns(UserWarning, match=f"'f' in column 'sex' falls .* {advised}") as caught:
         out, _ = kind(random_state=0).fit_resample(frame, y)
     share = (frame["sex"][y == 1] == "f").mean()
     assert len(caught) == 1 and caught[0].filename == __file__
     assert (out["sex"][len(y) :] == "f").mean() < share / 2
-    out, _ = g.SMOTE(random_state=0).fit_resample(frame, y)
+    out, _ = getattr(g, advised)(random_state=0).fit_resample(frame, y)
     assert (out["sex"][len(y) :] == "f").mean() == pytest.approx(share, abs=0.03)
 
     with warnings.catch_warnings(action="error"):

@@ -121,7 +121,7 @@ def test_with_nothing_to_add_the_data_comes_back_unchanged(name, container):
 def test_text_ids_and_gaps_in_x_leave_y_its_own_rule(name):
     table = library("pandas").DataFrame(X).assign(unit="cm", id=1000 * np.arange(len(X)), gaps=1.0)
     table.loc[::2, "gaps"] = np.nan
-    sampler = make(name, exclude=["id"], missing="keep")
+    sampler = make(name, exclude=["id"], missing="keep", scale=None)
     X_res, y_res = sampler.fit_resample(table, TARGETS[name])
     # No added column tells rows apart, so the neighbours are those of X.
     assert same_bits(plain(X_res.iloc[:, :4], float), reference(name)[0])

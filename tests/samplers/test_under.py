@@ -238,7 +238,8 @@ def test_text_is_measured_like_its_indicators(name, levels):
     town = np.random.default_rng(1).integers(0, levels, len(y))
     frame = pd.DataFrame(X).assign(town=[f"town {number}" for number in town])
     indicators = np.eye(levels)[town] * np.median(X[y == 1].std(axis=0)) / np.sqrt(2)
-    assert kept(SAMPLERS[name](), frame, y) == kept(SAMPLERS[name](), np.c_[X, indicators], y)
+    sampler = SAMPLERS[name](scale=None)
+    assert kept(sampler, frame, y) == kept(sampler, np.c_[X, indicators], y)
 
 
 @pytest.mark.parametrize("name", EVERY)
