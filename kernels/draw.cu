@@ -1,4 +1,4 @@
-// Finds the parents of output rows. Its NumPy twin is gpusmote/devices/draw.py.
+// Finds the parents of output rows. Its NumPy twin is gpusmote/devices/twins.py.
 #include "random.cuh"
 
 // One row of DrawTables.class_plans: CLASS_PLAN in gpusmote/devices/base.py.

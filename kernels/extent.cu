@@ -1,4 +1,4 @@
-// The ranges of columns. The NumPy twin is gpusmote/devices/extent.py.
+// The ranges of columns. The NumPy twin is gpusmote/devices/twins.py.
 #include "common.cuh"
 
 // Half the range between two keys; infinite unless both are finite.

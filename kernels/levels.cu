@@ -16,11 +16,12 @@ __device__ __forceinline__ u64 level_bits(u64 value) { return value; }
 // `work` starts as zeros. It has each column's count of levels, and then for each column a hash
 // table of `slots`, a power of two, whose entries are a row plus one. The first cell of a level to
 // arrive takes the next code. Every other gets the complement of that cell's row. One thread a cell.
+// These `width` columns are those from `first` in `codes`, whose rows have `codes_width`.
 template <class T>
 __global__ void __launch_bounds__(THREADS)
 find_levels(const T* __restrict__ X, i64 row_stride, i64 column_stride,
             const i64* __restrict__ columns, i64 width, i64 count, i64 slots, u32* work,
-            i32* __restrict__ codes) {
+            i64 first, i64 codes_width, i32* __restrict__ codes) {
     const i64 cell = global_thread(), row = cell / width, j = cell % width;
     if (row >= count) return;
     const T* const column = X + columns[j] * column_stride;
@@ -31,7 +32,8 @@ find_levels(const T* __restrict__ X, i64 row_stride, i64 column_stride,
         u32 held = *(volatile u32*)(table + slot);
         if (!held) held = atomicCAS(table + slot, 0u, (u32)row + 1);
         if (held && level_bits(column[(held - 1) * row_stride]) != own) continue;
-        codes[cell] = held ? ~(i32)(held - 1) : (i32)atomicAdd(work + j, 1u);
+        codes[row * codes_width + first + j] =
+            held ? ~(i32)(held - 1) : (i32)atomicAdd(work + j, 1u);
         return;
     }
 }

@@ -28,12 +28,11 @@ def longest_steps(table: Table, seeds: np.ndarray, neighbors: np.ndarray) -> np.
 
     with device.work_space(), np.errstate(over="ignore"):
         values = table.gather(np.flatnonzero(is_used))
-        on_host = (lambda array: array) if table.sparse else device.download
         # One column of floats tells most pairs apart, so the rest seldom leave their device.
-        first_floats = on_host(values[:, device.upload(floats[:1])])
+        first_floats = device.download(values[:, device.upload(floats[:1])])
         pairs = np.flatnonzero(_widest(first_floats, own, other) == 0)
         if len(pairs):
-            values = on_host(values)
+            values = device.download(values)
         for part in Cpu().slices(len(pairs), 1 if table.sparse else len(is_whole)):
             some = pairs[part]
             rounded, others = (_widest(values, own[some], other[some], c) for c in (whole, floats))

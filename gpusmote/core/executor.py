@@ -1,4 +1,8 @@
-"""Fills output rows from a plan. Any set of rows, in any order, gets the same values."""
+"""Fills output rows from a plan. Any set of rows, in any order, gets the same values.
+
+If host data was searched on a GPU, its new rows are made there and come back in chunks, while the
+host copies the original rows. If even their parents do not fit on the GPU, the CPU makes them.
+"""
 
 from __future__ import annotations
 

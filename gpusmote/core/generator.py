@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from gpusmote.containers.base import Columns
 from gpusmote.core.plan import Plan
-from gpusmote.devices import Array, Block, Device, Parents
+from gpusmote.devices import Array, Block, Device, DrawTables, Parents
 from gpusmote.schema import Schema
 
 
@@ -30,14 +29,11 @@ class RowGenerator:
         schema: Schema,
     ) -> None:
         self.device, self.plan = device, plan
-        self.blocks: list[Block] = []
-        self.nulls: list[Array | None] = []
-        for block, _, missing in columns:
-            self.blocks.append(block)
-            self.nulls.append(missing if plan.keeps_gaps else None)
+        self.blocks = [some.block for some in columns]
+        self.nulls = [some.missing if plan.keeps_gaps else None for some in columns]
         self._angles = _blocks_by_angle(columns, schema) if plan.cosine and columns else []
-        self.tables = device.upload_tables(plan.tables)
-        self.donors = None if plan.donors is None else device.upload(plan.donors)
+        self.tables = DrawTables(*map(device.upload, plan.tables))
+        self.donors = device.upload(plan.donors)
         self._categorical = None
         if len(categorical):
             self._categorical = device.upload(np.array(categorical, np.int64))
@@ -54,7 +50,7 @@ class RowGenerator:
     ) -> None:
         """Write the output ``rows``, whose ``parents`` are given, a tile at a time."""
         device, plan = self.device, self.plan
-        width = sum(map(operator.attrgetter("nbytes"), outs)) // (4 * max(1, len(rows)))
+        width = sum(out.nbytes for out in outs) // (4 * max(1, len(rows)))
         for part in device.kernel_slices(len(rows), 2 * width):
             some = parents.part(part)
             factors: list[Array | None] = [None] * len(outs)

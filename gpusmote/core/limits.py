@@ -1,7 +1,4 @@
-"""Refuses, before any heavy work, a job whose shape or size cannot be served.
-
-The checks that every call makes compare sizes first, which spares a small call the rest.
-"""
+"""Refuses, before any heavy work, a job whose shape or size cannot be served."""
 
 from __future__ import annotations
 
@@ -22,6 +19,12 @@ def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> N
     """
     if len(table.shape) and not table.n_rows:
         raise ValueError(Message("{X} is empty: it has no rows."))
+    if len(table.shape) == 1 and table.schema.text and not (moves_rows or table.schema.widths):
+        raise ValueError(
+            "X is one column of text, so it has no numbers to measure. Turn free text into "
+            "numbers with a vectoriser, such as TfidfVectorizer. For categories, pass "
+            f"{table.as_one_column} to SMOTEN."
+        )
     if not table.shape or (len(table.shape) == 1 and not _is_one_column(table, moves_rows)):
         raise ValueError(
             f"X must have a row of features for each sample, but has shape {table.shape}. For one "
@@ -54,18 +57,17 @@ def check_room(table: Table, target: Table, n_rows: int) -> None:
     size = n_rows * (table.row_bytes() + target.row_bytes())
     if table.framework_allocates:  # CUDA does not report a framework's idle memory as free.
         return
-    if size > (free := table.device.free_bytes(size)):
-        what = "The output would have {n_rows:,} rows and take"
-        advice = "Ask for fewer rows in {sampling_strategy}{other}."
-        check_memory(size, free, table.device.name, what, advice, n_rows=n_rows, other=_OR_BATCHES)
+    what, free = "The output would have {n_rows:,} rows and take", table.device.free_bytes(size)
+    advice = "Ask for fewer rows in {sampling_strategy}{other}."
+    check_memory(size, free, table.device.name, what, advice, n_rows=n_rows, other=_OR_BATCHES)
 
 
 def check_neighbor_lists(n_rows: int, k: int) -> None:
     """Raise unless the host could hold ``k`` neighbours for each of ``n_rows``."""
     size = 16 * n_rows * k  # at the least: the lists as they are found, and as they are kept
-    if size > (free := host_memory()):
-        what = "{k:,} neighbours for each of {n_rows:,} rows would take over"
-        check_memory(size, free, "the host", what, "Ask for fewer neighbours.", k=k, n_rows=n_rows)
+    what = "{k:,} neighbours for each of {n_rows:,} rows would take over"
+    advice = "Ask for fewer neighbours."
+    check_memory(size, host_memory(), "the host", what, advice, k=k, n_rows=n_rows)
 
 
 def check_epoch(n_rows: int) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.devices import Cpu, DrawTables, rng
+from gpusmote.devices.base import as_words
 
 
 class Provenance(NamedTuple):
@@ -41,7 +42,8 @@ class ClassPlan:
     """A method's rule for ``count`` new rows of class ``code``. A class may have several.
 
     Each row takes a seed row from ``seeds`` and moves towards one of that seed row's nearest in
-    ``pool``. Both are ascending row numbers. With no pool, the rows are copies.
+    ``pool``. Both are ascending row numbers. There is at least one seed row. With no pool, the rows
+    are copies. A plan cannot forbid one pair of a seed row and its neighbour.
     """
 
     code: int
@@ -50,11 +52,12 @@ class ClassPlan:
     pool: np.ndarray | None = None
     #: The number of neighbours, or a neighbours object.
     neighbors: Any = None
-    #: Positions in ``seeds``, which are used in this order, over and over. Without it, seeds are
-    #: drawn evenly.
+    #: Positions in ``seeds``, which are used in this order, over and over. Repeat one to give it
+    #: more rows. Without it, seeds are drawn evenly.
     seed_order: np.ndarray | None = None
-    #: Where steps lie if not in (0, 1): a range, or a function that gives one for each pair from a
-    #: column of seeds and the matrix of their neighbours.
+    #: Where steps lie if not in (0, 1): ``(low, high)``, which may be any finite numbers. A
+    #: function gets seed rows of shape ``(n, 1)`` and their neighbours of shape ``(n, k)``, and
+    #: returns the ends for each pair.
     step_range: StepRange | Callable[[np.ndarray, np.ndarray], StepRange] | None = None
     #: Whether a seed's neighbours vote on its children's categories, which are otherwise its own.
     votes: bool = False
@@ -105,9 +108,9 @@ class Plan:
 
         Checkpoints hold it, so a new part may count only in the plans that have that part.
         """
-        tables = self.tables.as_plain_arrays()
-        parts = [self.counts, tables.class_plans, tables.seeds, tables.neighbors, tables.step_scale]
-        parts += [tables.seed_order, tables.picks, tables.steps]
+        tables = self.tables
+        parts = [self.counts, as_words(tables.class_plans), tables.seeds, tables.neighbors]
+        parts += [tables.step_scale, tables.seed_order, tables.picks, tables.steps]
         parts += [self.donors, self.noise, self.cosine, *others]
         parts += [part for part in (tables.step_offset, tables.n_neighbors) if part is not None]
         total = hashlib.sha256()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from gpusmote.core import groups, votes
 from gpusmote.core.limits import check_neighbor_lists
 from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Problem
-from gpusmote.devices import Array, Cpu, Device, DrawTables, rng
+from gpusmote.devices import Cpu, DrawTables, rng
 from gpusmote.devices.base import CLASS_PLAN
 from gpusmote.neighbors.request import Request, extent_of, is_neighbors_object, joined
 
@@ -22,7 +21,6 @@ _DRAWS_TO_COVER = 3
 # this many seeds up.
 _FEW_GPU_SEEDS = 32768
 _LEAST_STEP = 2.0**-24
-_CODE, _COUNT, _SEEDS = map(operator.attrgetter, ("code", "count", "seeds"))
 
 
 def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
@@ -30,23 +28,19 @@ def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
 
     Call this inside ``with problem.index``.
     """
-    plans = sorted(filter(_COUNT, plans), key=_CODE)
-    requests, ks, n_seeds, noises = [], [], 0, []
+    plans = sorted((plan for plan in plans if plan.count), key=lambda plan: plan.code)
     for plan in plans:
         if not len(plan.seeds):
             raise ValueError(f"The plan for {problem.target.listed([plan.code])} has no seeds.")
-        requests.append(request := _request(problem, plan))
-        ks.append(request.k if request else 1)
-        n_seeds += len(plan.seeds)
-        if plan.noise is not None:
-            noises.append(plan.noise)
-    check_neighbor_lists(n_seeds, max(ks, default=1))
+    requests = [_request(problem, plan) for plan in plans]
+    ks = [request.k if request else 1 for request in requests]
+    noises = [plan.noise for plan in plans if plan.noise is not None]
+    check_neighbor_lists(sum(len(plan.seeds) for plan in plans), max(ks, default=1))
     n_neighbors = (
         None if problem.groups is None else _neighbor_counts(problem.groups, plans, requests)
     )
     tables = _blank_tables(problem, plans, ks, n_neighbors)
-    if not problem.table.device.is_gpu:
-        _get_ready(problem, plans, requests)
+    _get_ready(problem, plans, requests)
     first_slots = tables.class_plans["first_slot"].tolist()
     asked = {}
     for i, (plan, request) in enumerate(zip(plans, requests, strict=True)):
@@ -61,8 +55,8 @@ def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
         donors = votes.donors(problem, tables, plans[0].seed_votes)
     return Plan(
         n_rows=problem.table.n_rows,
-        codes=np.fromiter(map(_CODE, plans), np.int64),
-        counts=np.fromiter(map(_COUNT, plans), np.int64),
+        codes=np.array([plan.code for plan in plans], np.int64),
+        counts=np.array([plan.count for plan in plans], np.int64),
         tables=tables,
         donors=donors,
         noise=np.stack(noises) if noises else None,
@@ -129,10 +123,7 @@ class _Asked(NamedTuple):
 
 
 def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -> DrawTables:
-    """The tables with the seeds' neighbours. A seed that was not searched is its own neighbour.
-
-    The table is put together where the rows are, and stays there as well, for the executor.
-    """
+    """The tables with the seeds' neighbours. A seed that was not searched is its own neighbour."""
     # Requests that differ only in their rows share one search.
     alike: dict[Hashable, list[_Asked]] = {}
     for some in asked:
@@ -143,39 +134,13 @@ def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -
         rows = group[0].rows if len(group) == 1 else np.unique(joined([a.rows for a in group]))
         requests.append(group[0].request._replace(rows=rows))
 
-    answers = problem.index.search(requests)  # This may move the rows to a GPU.
-    device, shape = problem.index.data_device, tables.neighbors.shape
-    table: Array = None
-    stored = None
-    for found in answers:
-        members = [some for i in found.requests for some in sharers[i]]
-        neighbors = found.neighbors
-        if len(members) > len(found.requests):
-            places, start = [], 0
-            for i in found.requests:
-                places += [start + requests[i].rows.searchsorted(a.rows) for a in sharers[i]]
-                start += len(requests[i].rows)
-            neighbors = device.take(neighbors, device.keep(joined(places)))
-        elif neighbors.shape == shape:
-            table, stored = neighbors, problem.index.on_host(found)
-            continue
-        if table is None:
-            table = device.xp.empty(shape, np.int64)
-            table[...] = device.keep(tables.seeds)[:, None]
-        table[_slots(members, device), : neighbors.shape[1]] = neighbors
-
-    if table is None:
-        return tables._replace(neighbors=tables.seeds[:, None].repeat(shape[1], axis=1))
-    stored = device.download(table) if stored is None else stored
-    device.keep(stored, table)
-    return tables._replace(neighbors=stored)
-
-
-def _slots(members: list[_Asked], device: Device) -> slice | Array:
-    """The slots of some class plans' seeds, as an index for an array of the device."""
-    slots = joined([some.slots for some in members])
-    is_run = (np.diff(slots) == 1).all()
-    return slice(int(slots[0]), int(slots[-1]) + 1) if is_run else device.keep(slots)
+    answers = problem.index.nearest(requests)
+    table = tables.seeds[:, None].repeat(tables.neighbors.shape[1], axis=1)
+    for group, request, found in zip(sharers, requests, answers, strict=True):
+        for some in group:
+            own = found if len(group) == 1 else found[request.rows.searchsorted(some.rows)]
+            table[some.slots, : own.shape[1]] = own
+    return tables._replace(neighbors=table)
 
 
 def _with_step_ranges(
@@ -218,7 +183,7 @@ def _blank_tables(
         if plan.seed_order is not None:
             orders.append(plan.seed_order)
 
-    seeds = joined(list(map(_SEEDS, plans))).astype(np.int64, copy=False)
+    seeds = joined([plan.seeds for plan in plans]).astype(np.int64, copy=False)
     neighbors = np.empty((len(seeds), max(ks, default=1)), np.int64)
     seed_order = np.concatenate(orders, dtype=np.int64) if orders else None
     tables = DrawTables(table, seeds, neighbors, seed_order=seed_order, n_neighbors=n_neighbors)
@@ -233,7 +198,7 @@ def _blank_tables(
         key = rng.subkey(int(tables.picks.sum()), *map(int, np.ravel(state.get("key", 0))[:4]))
     else:
         key = rng.subkey(problem.key, 0)
-    codes = np.fromiter(map(_CODE, plans), np.int64)
+    codes = np.array([plan.code for plan in plans], np.int64)
     within_class = np.arange(len(codes)) - codes.searchsorted(codes)
     table["key"] = rng.words(rng.words(key, codes), within_class)
     return tables

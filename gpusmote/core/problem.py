@@ -6,7 +6,7 @@ import functools
 import numbers
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from gpusmote.core.limits import check_neighbor_lists
 from gpusmote.core.plan import Plan, Selection
 from gpusmote.core.targets.base import Target
 from gpusmote.core.traits import Traits
-from gpusmote.devices import Array, Device, rng
+from gpusmote.devices import Array, Device, current_call, rng
 from gpusmote.errors import Either, Message, Parameter, Setting
 from gpusmote.neighbors import points
 from gpusmote.neighbors.distance.columns import Metric, Statistics
@@ -41,7 +41,14 @@ class TooFewRows(ValueError):
 
 @dataclass
 class Problem:
-    """The rows, the target, the distance and the draws of one call. Row numbers are host arrays."""
+    """The rows, the target, the distance and the draws of one call: all that a rule may read.
+
+    A class's *code* is its place among the sorted labels. Row numbers are NumPy arrays, wherever X
+    is. Only a rule that calls :meth:`neighborhoods` gets arrays of :attr:`device`, which never
+    leave a GPU. Such a rule is written once, in the functions that NumPy and CuPy share.
+
+    With ``groups``, the planner cuts each pool into a segment for each group. A rule need not know.
+    """
 
     table: RowSource
     target: Target
@@ -146,7 +153,9 @@ class Problem:
     ) -> Any:
         """The ``k`` nearest others in ``pool`` of each query, after their distances if so asked.
 
-        Both are ascending row numbers, and the queries need not be in the pool.
+        Both are ascending row numbers, and the queries need not be in the pool. The answer has
+        a row of X's row numbers for each query, and fewer than ``k`` columns if the pool is small.
+        Dask gives no distances.
         """
         return self.index.kneighbors(queries, pool, k, return_distance)
 
@@ -169,7 +178,7 @@ class Problem:
         with self.index:
             (found,) = self.index.search([Request(rows, np.arange(n), neighbors)])
             device, codes, lists = self.device, self.codes(), found.neighbors
-            own = codes.take(device.keep(rows))
+            own = codes.take(device.upload(rows))
             return device.download((codes.take(lists) != own[:, None]).sum(axis=1)), lists.shape[1]
 
     @property
@@ -179,7 +188,8 @@ class Problem:
 
     def codes(self) -> Array:
         """Each row's class code, on that device."""
-        return self.device.keep(self.target.codes)
+        device, target = self.device, self.target
+        return current_call.kept((target, device.name), lambda: device.upload(target.codes))
 
     def work_space(self) -> AbstractContextManager[None]:
         """A context in which that device is current, and its new arrays are the call's own."""
@@ -197,7 +207,7 @@ class Problem:
     def nearest_points(self, pool: Any, queries: Any) -> np.ndarray:
         """For each of some host points that are not rows of X, its nearest in a pool of such."""
         device = self.table.device
-        pool, queries = device.upload_all([pool, queries])
+        pool, queries = device.upload(pool), device.upload(queries)
         return device.download(points.nearest(self.index, device, pool, queries, 1))[:, 0]
 
     def coordinates(self, rows: np.ndarray | None = None) -> Any:
@@ -217,22 +227,17 @@ class Problem:
         self.index.has_next_step = device != "cpu"
 
     def solved_by(self, method: Callable[[Problem], T]) -> T:
-        """``method(self)``. If a GPU that "auto" chose runs out of memory, the CPU starts again.
+        """``method(self)``. If a GPU that "auto" chose runs out of memory, the CPU starts again."""
+        given = self.random_state
+        state = given.get_state(legacy=False) if isinstance(given, np.random.RandomState) else None
 
-        That happens where processes share a card, since each sees the same memory as free.
-        """
-        given, state = self.random_state, None
-        if isinstance(given, np.random.RandomState):
-            state = given.get_state(legacy=False)
-        try:
+        def attempt() -> T:
+            if state is not None:
+                given.set_state(state)
+                vars(self).pop("key", None)  # It is drawn again, in its turn.
             return method(self)
-        except MemoryError:
-            if not self.index.leave_gpu():
-                raise
-        if state is None:
-            return method(self)
-        given.set_state(state)
-        return method(replace(self))  # The copy has forgotten its key, and draws it again.
+
+        return self.index.with_fallback(attempt)
 
     def usage(self) -> Usage:
         """What has run the searches so far."""
@@ -242,7 +247,7 @@ class Problem:
         """The measured category columns of some rows, as codes on the host."""
         device = self.table.device
         with device.work_space():
-            return device.download(device.take(self.distance.statistics.codes, device.keep(rows)))
+            return device.download(device.take(self.distance.statistics.codes, device.upload(rows)))
 
     def copy_steps(self, plan: Plan) -> np.ndarray:
         """For each seed and neighbour of a plan, the longest step that changes no number."""

@@ -1,8 +1,8 @@
 """The CPU and the GPU, with one set of primitives. CuPy is imported on first use."""
 
 from gpusmote.devices.base import Array, Block, Device, DrawTables, Features, Parents, fixed_sum
-from gpusmote.devices.call import current as current_call
 from gpusmote.devices.cpu import Cpu
+from gpusmote.devices.memory import current_call
 
 __all__ = [
     "Array",

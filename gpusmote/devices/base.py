@@ -1,14 +1,24 @@
 """What the layers above may ask of a device.
 
 Algorithms are written once over ``device.xp`` (NumPy or CuPy). The primitives declared here exist
-twice, as a kernel and as its NumPy twin, and give the same bits.
+twice, as a kernel and as its NumPy twin. Both give the same bits, because of these rules:
+
+- A draw is a function of a key and a counter (``rng.py``).
+- Kernels compile with ``--fmad=false``. CuPy always flushes float32 subnormals, so float32
+  arithmetic is inline PTX, and CuPy's own float32 operations never touch a result.
+- Sums that feed a decision have a fixed order (:func:`fixed_sum`), and quotas are integers.
+- Logarithms, powers and normal noise are computed on the host.
+
+On a GPU, each array operation costs the host about 10 µs and, the first time, a compilation. A
+reduction of a whole array, such as ``all()`` or ``max()``, compiles for a second or more. So each
+step of ``SMOTE`` is one kernel, and rules test ``len(xp.flatnonzero(flags))``, not ``any()``.
 """
 
 from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -90,11 +100,6 @@ class DrawTables(NamedTuple):
             return self.n_neighbors
         return np.repeat(self.class_plans["k"], self.class_plans["n_slots"])
 
-    def as_plain_arrays(self) -> DrawTables:
-        """These tables with ``class_plans`` as a matrix of int64, since CuPy has no structs."""
-        words = self.class_plans.view(np.int64).reshape(len(self.class_plans), -1)
-        return DrawTables(words, *self[1:])
-
 
 class Features(NamedTuple):
     """Rows in the form in which their exact distance is defined.
@@ -149,7 +154,10 @@ class Device(ABC):
 
     @abstractmethod
     def scope(self) -> Any:
-        """A context manager inside which this device's work runs."""
+        """A context manager inside which this device's work runs.
+
+        On a GPU, running out of memory inside it is a MemoryError, whichever library ran out.
+        """
 
     @abstractmethod
     def map(self, task: Callable[[Any], T], items: Sequence[Any], label: str = "") -> list[T]:
@@ -172,38 +180,16 @@ class Device(ABC):
         return None
 
     @abstractmethod
-    def upload(self, array: Array) -> Array:
-        """An array on this device. One that is there already is returned as it is."""
+    def upload(self, array: Any, rows: np.ndarray | slice | None = None) -> Array:
+        """A NumPy array on this device. Anything else is returned as it is.
 
-    @abstractmethod
-    def upload_rows(self, data: Any, rows: np.ndarray | None) -> Array:
-        """Some rows of a host block, or all, as a contiguous array on this device."""
+        With ``rows``, it is those rows of a table's block, which travel in their own type. Other
+        long arrays may travel in a narrower one, and arrive unchanged.
+        """
 
     @abstractmethod
     def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
-        """An array on the host, in ``out`` if that is given."""
-
-    def upload_all(self, fields: Iterable[Any]) -> list[Any]:
-        """Upload the arrays among ``fields``, and keep the rest."""
-        return [self.upload(f) if isinstance(f, np.ndarray) else f for f in fields]
-
-    def upload_narrowed(self, array: np.ndarray) -> Array:
-        """:meth:`upload`, with the numbers sent in as few bytes as hold them exactly.
-
-        Floats must be a matrix, and arrive as float64. Integers must not be negative.
-        """
-        return array
-
-    def keep(self, array: np.ndarray, there: Array | None = None) -> Array:
-        """:meth:`upload`, at most once in a call, of row numbers or codes that will not change.
-
-        ``there`` is a copy that the device has already.
-        """
-        return array
-
-    def fetch(self, rows: Array) -> np.ndarray:
-        """:meth:`download` of row numbers, which this call then need not upload again."""
-        return rows
+        """An array on the host, in ``out`` if that is given. It may be there already."""
 
     @abstractmethod
     def take(self, array: Array, rows: Array) -> Array:
@@ -216,13 +202,6 @@ class Device(ABC):
     def count(self, codes: Array, n: int) -> np.ndarray:
         """On the host, how often each number below ``n`` is among ``codes``."""
         return np.bincount(codes, minlength=n)
-
-    @abstractmethod
-    def offsets(self, values: Array) -> tuple[int, np.ndarray] | None:
-        """The least of some whole numbers, and on the host each one's offset from it.
-
-        Offsets have 8 bits where those suffice, and else 16. None if they cannot be given.
-        """
 
     @abstractmethod
     def deviations(self, values: Array) -> Array:
@@ -260,10 +239,6 @@ class Device(ABC):
 
         An infinite distance must come with the id -1.
         """
-
-    def upload_tables(self, tables: DrawTables) -> DrawTables:
-        """Host tables in the form that this device draws from."""
-        return tables
 
     @abstractmethod
     def draw(self, tables: DrawTables, rows: range | Array) -> Parents:
@@ -320,6 +295,11 @@ class Device(ABC):
     @abstractmethod
     def keep_gaps(self, block: Block, nulls: Array | None, parents: Parents, out: Array) -> None:
         """Put the seed's cell wherever either parent's is NaN, or is marked in ``nulls``."""
+
+
+def as_words(structs: np.ndarray) -> np.ndarray:
+    """An array of structs of 64-bit fields as a matrix of int64, since CuPy has no structs."""
+    return structs.view(np.int64).reshape(len(structs), -1)
 
 
 def ceil_div(a: Any, b: Any) -> Any:

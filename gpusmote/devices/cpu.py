@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpusmote.devices import draw, extent, numbers, rng, threads
+from gpusmote.devices import numbers, rng, threads, twins
 from gpusmote.devices.base import Array, Block, Device, DrawTables, Features, Parents, fixed_sum
 
 T = TypeVar("T")
@@ -30,13 +30,6 @@ def take_rows(data: np.ndarray, rows: np.ndarray) -> np.ndarray:
     for start in range(0, len(rows), step):
         out[start : start + step] = take_rows(data, rows[start : start + step])
     return out
-
-
-def less(low_bits: np.ndarray, low: int) -> np.ndarray:
-    """Subtract ``low``, in place, from numbers of which only the lowest bits are at hand."""
-    if low:
-        low_bits -= low_bits.dtype.type(low % (1 << 8 * low_bits.itemsize))
-    return low_bits
 
 
 def _ordered_sums(terms: np.ndarray) -> np.ndarray:
@@ -64,11 +57,10 @@ class Cpu(Device):
     def free_bytes(self, wanted: int = 0) -> int:
         return threads.host_memory()
 
-    def upload(self, array: Array) -> Array:
-        return array
-
-    def upload_rows(self, data: Any, rows: np.ndarray | None) -> Array:
-        return take_rows(data, np.arange(len(data)) if rows is None else rows)
+    def upload(self, array: Any, rows: np.ndarray | slice | None = None) -> Array:
+        if rows is None:
+            return array
+        return array[rows] if isinstance(rows, slice) else take_rows(array, rows)
 
     def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
         if out is not None:
@@ -84,14 +76,6 @@ class Cpu(Device):
         for row, start, stop in zip(rows.tolist(), edges, edges[1:], strict=False):
             out[start:stop] = array[row : row + 1]
 
-    def offsets(self, values: Array) -> tuple[int, np.ndarray] | None:
-        if values.dtype.kind not in "iub":
-            return None
-        low, high = int(values.min()), int(values.max())
-        if high - low >= 1 << 16:
-            return None
-        return low, less(values.astype(np.min_scalar_type(high - low)), low)
-
     def deviations(self, values: Array) -> Array:
         finite = np.isfinite(values)
         values, count = np.where(finite, values, 0.0), np.maximum(finite.sum(axis=0), 1)
@@ -103,8 +87,8 @@ class Cpu(Device):
         return np.sqrt(fixed_sum(values) / count) * unit
 
     def extent(self, values: Array, edges: np.ndarray, tiny: float) -> tuple[float, bool]:
-        is_tiny = len(edges) > 2 and extent.has_tiny_pool(self, values, edges, tiny)
-        return extent.spread(self, values), is_tiny
+        is_tiny = len(edges) > 2 and twins.has_tiny_pool(self, values, edges, tiny)
+        return twins.spread(self, values), is_tiny
 
     def permutation(self, key: int, n: int) -> Array:
         return rng.permutation(key, n)
@@ -155,7 +139,7 @@ class Cpu(Device):
         return least[:, :k], found[:, :k]
 
     def draw(self, tables: DrawTables, rows: range | Array) -> Parents:
-        return draw.parents(tables, rows)
+        return twins.parents(tables, rows)
 
     def parents(self, tables: DrawTables, rows: range | Array) -> Parents:
         n, at_once = len(rows), super().parents

@@ -9,16 +9,14 @@ import numpy as np
 
 from gpusmote.devices import kernels
 from gpusmote.devices.base import Array, Block, DrawTables, Features, Parents, ceil_div
-from gpusmote.devices.cpu import less
 from gpusmote.devices.gpu import Gpu
 
 THREADS = 256  # A block has this many threads, as in kernels/common.cuh.
 WARP = 32
 _PACKS_PER_BLOCK = 4 * THREADS
 _MOST_BLOCKS = 1024  # Kernels that end in atomics use no more, and still fill any card.
-_LABELS_PER_BLOCK = 16 * THREADS
-# These tables of a plan usually hold short numbers.
-_SMALL = ("step_scale", "step_offset", "seed_order", "n_neighbors")
+# The hash tables for levels have this many entries at once, unless one column needs more.
+_MOST_SLOTS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Cuda(Gpu):
 
     def each(self, name: str, n_threads: int, *args: Any) -> None:
         """Launch a kernel with at least that many threads."""
-        self.launch(name, (-(-n_threads // THREADS),), *args)
+        self.launch(name, (ceil_div(n_threads, THREADS),), *args)
 
     def take(self, array: Array, rows: Array) -> Array:
         out = self.xp.empty((len(rows), *array.shape[1:]), array.dtype)
@@ -43,7 +41,7 @@ class Cuda(Gpu):
     def extend(self, array: Array, rows: np.ndarray, counts: np.ndarray, out: Array) -> None:
         starts = len(array) + np.append(0, counts.cumsum())
         with self.work_space():
-            runs = self.send(np.array([np.append(rows, 0), starts]))
+            runs = self.upload(np.array([np.append(rows, 0), starts]))
         self._take(array, runs[0], runs[1], out)
 
     def _take(self, array: Array, rows: Array, starts: Array | None, out: Array) -> None:
@@ -59,25 +57,6 @@ class Cuda(Gpu):
         self.xp.add.at(counts, codes, np.int32(1))
         return self.download(counts).astype(np.int64)
 
-    def offsets(self, values: Array) -> tuple[int, np.ndarray] | None:
-        n, kind = len(values), values.dtype.kind.replace("b", "u")
-        if kind not in "iu" and values.dtype.name not in ("float32", "float64"):
-            return None
-        blocks = min(1 + n // _LABELS_PER_BLOCK, _MOST_BLOCKS)
-        header = 16 * blocks
-        values, out = self.xp.ascontiguousarray(values), self.xp.empty(header + 2 * n, np.uint8)
-        args = values, np.int32(ord(kind)), np.int32(values.itemsize), n, out
-        self.launch("offsets", (blocks,), *args)
-        found = self.download(out[: header + n])
-        most, least = found[:header].view(np.uint64).reshape(blocks, 2).max(axis=0).tolist()
-        least = 2**64 - 1 - least
-        if most - least >= 1 << 16:
-            return None
-        low, bits = least - (kind != "u") * 2**63, found[header:]
-        if most - least >= 1 << 8:
-            bits = self.download(out[header + n :]).astype(np.uint16) << 8 | bits
-        return low, less(bits, low)
-
     def level_codes(self, block: Block, columns: np.ndarray) -> tuple[Array, tuple[int, ...]]:
         """For some columns, int32 codes from 0 that are equal where the values are, and how many.
 
@@ -85,11 +64,18 @@ class Cuda(Gpu):
         """
         n, width = len(block.data), len(columns)
         slots, codes = 2 << n.bit_length(), self.xp.empty((n, width), np.int32)
-        work = self.xp.zeros(width * (1 + slots), np.uint32)
-        cells = *_layout(block.data)[:3], self.upload(columns), width, n
-        self.each(_typed("find_levels", block), codes.size, *cells, slots, work, codes)
+
+        def find(part: slice) -> list[int]:
+            some = self.upload(columns[part])
+            work = self.xp.zeros(len(some) * (1 + slots), np.uint32)
+            args = *_layout(block.data)[:3], some, len(some), n, slots, work
+            self.each(_typed("find_levels", block), n * len(some), *args, part.start, width, codes)
+            return self.download(work[: len(some)]).tolist()
+
+        step = max(1, _MOST_SLOTS // slots)
+        counts = [count for j in range(0, width, step) for count in find(slice(j, j + step))]
         self.each("share_levels", codes.size, width, n, codes)
-        return codes, tuple(self.download(work[:width]).tolist())
+        return codes, tuple(counts)
 
     def deviations(self, values: Array) -> Array:
         n, width = values.shape
@@ -125,11 +111,9 @@ class Cuda(Gpu):
         self.each("untag", n + 1, tagged, n, np.uint64(mask), groups, order, position, edges)
         return order
 
-    def others(self, ids: Array, queries: Array, rows: Array, values: Array | None = None) -> Array:
-        """With ``values``, some entry becomes -1 unless all those are of an ordinary size."""
+    def others(self, ids: Array, queries: Array, rows: Array) -> Array:
         out = self.xp.empty((len(ids), ids.shape[1] - 1), np.int64)
-        args = ids, self.upload_index(queries), self.upload(rows), *out.shape
-        self.each("others", out.size, *args, values, 0 if values is None else values.size, out)
+        self.each("others", out.size, ids, self.upload(queries), self.upload(rows), *out.shape, out)
         return out
 
     def gather(self, block: Block, rows: Array) -> Array:
@@ -164,15 +148,8 @@ class Cuda(Gpu):
     ) -> None:
         """:meth:`smallest` for lists of uneven length; see ``kernels/merge.cu``."""
         given = values, np.int32(values.itemsize), ids, np.int32(ids.itemsize)
-        args = self.send(runs), len(runs), count, out[0].shape[1], index, *out
+        args = self.upload(runs), len(runs), count, out[0].shape[1], index, *out
         self.each("merge", count * WARP, *given, *args)
-
-    def upload_tables(self, tables: DrawTables) -> DrawTables:
-        fields = tables.as_plain_arrays()._asdict()
-        for name, field in fields.items():
-            if field is not None:
-                fields[name] = self.upload_narrowed(field) if name in _SMALL else self.upload(field)
-        return DrawTables(**fields)
 
     def draw(self, tables: DrawTables, rows: range | Array) -> Parents:
         n = len(rows)

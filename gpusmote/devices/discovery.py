@@ -1,14 +1,21 @@
-"""Finds out whether a GPU can be used, and picks the device for a job."""
+"""Finds out whether a GPU can be used, and picks the device for a job.
+
+GPU data stays on its GPU. For host data, ``device="auto"`` estimates the whole call on each device
+(``workload.py``), and adds what the process has yet to pay for starting CUDA and compiling kernels.
+It leaves a nearly full GPU alone, and warns once of one that is present but cannot be used.
+
+CUDA does not survive a fork, so a forked child of a process that has used a GPU is refused one.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import os
 import re
 import sys
 import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +26,7 @@ from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.workload import Workload
 from gpusmote.errors import Either, Message
 
-# About how long it takes to start CUDA with our kernels, and to import CuPy where CUDA has started.
+# About how long it takes to start CUDA, and to import CuPy where CUDA has started.
 _START_SECONDS, _IMPORT_SECONDS = 1.5, 0.5
 _LEAST_FREE_BYTES = 1 << 28
 _OLDEST_FOR_CUDA_13 = 75
@@ -43,6 +50,21 @@ def gpu_present() -> bool:
     return not hidden and any(os.path.exists(path) for path in _DRIVER_FILES)
 
 
+@dataclass
+class _History:
+    """What one process has spent on starting a GPU, and has lost by not starting one."""
+
+    compiled_seconds: float = 0.0
+    #: The time that a GPU would have saved since the process last took one, or tried to.
+    forgone_seconds: float = 0.0
+    has_warned: bool = False
+
+
+@functools.cache
+def _history(pid: int) -> _History:
+    return _History()
+
+
 @functools.cache
 def _first_user() -> int:
     """The process that first used CUDA through this module."""
@@ -59,6 +81,9 @@ def _prove(ordinal: int) -> None:
 
 
 def _probe(ordinal: int | None) -> str | None:
+    """Why that GPU cannot be used, or None. If it is only full, this raises a MemoryError."""
+    if _first_user.cache_info().currsize and _first_user() != os.getpid():
+        return "CUDA does not survive a fork; start worker processes with 'spawn'"
     try:
         import cupy
     except ImportError as error:
@@ -70,10 +95,13 @@ def _probe(ordinal: int | None) -> str | None:
         if (ordinal or 0) >= count:
             return f"CUDA finds {count} GPU(s), so there is no cuda:{ordinal or 0}"
         _prove(cupy.cuda.Device().id if ordinal is None else ordinal)
+    except MemoryError:
+        raise
     except Exception as error:
         return (
             _too_old(cupy, ordinal) or f"CUDA does not work here ({type(error).__name__}: {error})"
         )
+    _first_user()
     return None
 
 
@@ -91,16 +119,15 @@ def _too_old(cupy: Any, ordinal: int | None) -> str | None:
 
 def gpu_problem(ordinal: int | None = None) -> str | None:
     """Why that GPU (default: the current one) cannot be used, or None if it can."""
-    if _first_user.cache_info().currsize and _first_user() != os.getpid():
-        return "CUDA does not survive a fork; start worker processes with 'spawn'"
-    if (problem := _probe(ordinal)) is None:
-        _first_user()
-    return problem
+    try:
+        return _probe(ordinal)
+    except MemoryError as error:
+        return f"it is full ({type(error).__name__}: {error})"
 
 
 def open_gpu(ordinal: int | None, host: Device) -> Cuda:
     """That GPU (default: the current one)."""
-    if problem := gpu_problem(ordinal):
+    if problem := _probe(ordinal):
         raise RuntimeError(
             Message(
                 "The GPU cannot be used: {problem}. Run `gpusmote doctor` to see what to install, "
@@ -116,20 +143,7 @@ def open_gpu(ordinal: int | None, host: Device) -> Cuda:
 
 def _for_host_data(ordinal: int | None, host: Device) -> Cuda:
     """That GPU, for a call in which bytes on the bus count for more than launches."""
-    return dataclasses.replace(open_gpu(ordinal, host), fewest_narrowed=128)
-
-
-@functools.cache
-def _warn_once(problem: str) -> None:
-    warnings.warn(
-        Message(
-            "This machine has a GPU, but gpusmote is using the CPU: {problem}. "
-            "Run `gpusmote doctor`, or pass {device:cpu}.",
-            problem=problem,
-        ),
-        RuntimeWarning,
-        stacklevel=2,
-    )
+    return replace(open_gpu(ordinal, host), fewest_narrowed=128)
 
 
 def named_device(name: str, data_device: Device) -> Device | None:
@@ -161,10 +175,10 @@ def _start_seconds() -> float:
     return _START_SECONDS
 
 
-@functools.cache
-def _forgone(pid: int) -> list[float]:
-    """Holds the seconds that a process would have saved since it last tried to start CUDA."""
-    return [0.0]
+def note_compiled(work: Workload) -> None:
+    """Record that a GPU is doing such work, so that its kernels cost nothing from now on."""
+    history = _history(os.getpid())
+    history.compiled_seconds = max(history.compiled_seconds, work.compile_seconds())
 
 
 def device_for(work: Workload, host: Device) -> Device:
@@ -175,14 +189,28 @@ def device_for(work: Workload, host: Device) -> Device:
     saved = work.cpu_seconds(host.threads) - work.gpu_seconds()
     if saved <= 0 or not gpu_present():
         return host
-    forgone = _forgone(os.getpid())  # A forked worker does not inherit its parent's.
-    forgone[0] += saved
-    if forgone[0] < _start_seconds():
+    history = _history(os.getpid())  # A forked worker does not inherit its parent's.
+    history.forgone_seconds += saved
+    compiling = max(0.0, work.compile_seconds() - history.compiled_seconds)
+    if history.forgone_seconds < _start_seconds() + compiling:
         return host
-    forgone[0] = 0.0  # A start that fails takes time too, so the next must be earned again.
-    if problem := gpu_problem():
-        _warn_once(problem)
+    history.forgone_seconds = 0.0  # A start that fails takes time too, and must be earned again.
+    try:
+        if problem := _probe(None):
+            _warn_once(history, problem)
+            return host
+        gpu = _for_host_data(None, host)
+        with gpu.scope():  # On a card that others have filled, tiles would be too small to gain.
+            return gpu if gpu.free_bytes(_LEAST_FREE_BYTES) >= _LEAST_FREE_BYTES else host
+    except MemoryError:
         return host
-    gpu = _for_host_data(None, host)
-    with gpu.scope():  # On a card that others have filled, tiles would be too small to gain.
-        return gpu if gpu.free_bytes(_LEAST_FREE_BYTES) >= _LEAST_FREE_BYTES else host
+
+
+def _warn_once(history: _History, problem: str) -> None:
+    if not history.has_warned:
+        history.has_warned = True
+        template = (
+            "This machine has a GPU, but gpusmote is using the CPU: {problem}. "
+            "Run `gpusmote doctor`, or pass {device:cpu}."
+        )
+        warnings.warn(Message(template, problem=problem), RuntimeWarning, stacklevel=2)

@@ -1,4 +1,8 @@
-"""A GPU's streams, memory and transfers, through CuPy. ``cuda.py`` adds its kernels."""
+"""A GPU's streams, memory and transfers, through CuPy. ``cuda.py`` adds its kernels.
+
+GPU data is processed on the caller's current stream. If X and y come from different libraries, each
+stays on its own library's stream.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +10,15 @@ import contextlib
 import functools
 import os
 import threading
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpusmote.devices import call, memory, threads, transfer
-from gpusmote.devices.arena import Arena
-from gpusmote.devices.base import Array, Block, Device
+from gpusmote.devices import memory, threads, transfer
+from gpusmote.devices.base import Array, Block, Device, as_words
+from gpusmote.devices.memory import Arena, current_call, memory_errors
 
 T = TypeVar("T")
 _WORK_ARRAYS = 16  # A tile's float64 arrays that are alive at once are well under this many.
@@ -74,7 +77,7 @@ class Gpu(Device):
     """One GPU. Its methods must be called inside :meth:`scope`."""
 
     ordinal: int = 0
-    #: From this many up, row numbers travel in fewer bytes, which is worth a launch to widen them.
+    #: From this many up, numbers travel in fewer bytes, which is worth a launch to widen them.
     fewest_narrowed: int = 4096
     is_gpu = True
     draw_rows = 1 << 20
@@ -108,12 +111,17 @@ class Gpu(Device):
             visits = [visit for visit in _visits.open if visit[0].ordinal == self.ordinal]
             if visits and all(device is not self for device, _ in visits):
                 return self.on_stream(visits[0][1])
-        return self.xp.cuda.Device(self.ordinal)
+        return self._on_this_gpu()
+
+    @contextlib.contextmanager
+    def _on_this_gpu(self) -> Iterator[None]:
+        with memory_errors(self.name), self.xp.cuda.Device(self.ordinal):
+            yield
 
     @contextlib.contextmanager
     def on_stream(self, stream: Any) -> Iterator[None]:
         """:meth:`scope` on another stream. ``with stream`` alone undoes the caller's ``use()``."""
-        with self.xp.cuda.Device(self.ordinal):
+        with self._on_this_gpu():
             before, outer = self.xp.cuda.get_current_stream(), _visits.open
             try:
                 _visits.open = (*outer, (self, before))
@@ -144,16 +152,18 @@ class Gpu(Device):
         allocator = arena.outer if arena else self.xp.cuda.get_allocator()
         return spare + memory.free_bytes(self.xp, allocator, max(0, wanted - spare))
 
-    def _open_arena(self, create: bool = False) -> Arena | None:
-        """This call's arena for the current stream. Outside a call there is none."""
-        key, now = (self.ordinal, self.xp.cuda.get_current_stream().ptr), call.current
-        if create and now.depth and key not in now.held:
-            return call.kept(key, functools.partial(Arena, self.xp, self.ordinal))
-        return now.held.get(key)
+    def _arena_key(self) -> tuple[int, int]:
+        return self.ordinal, self.xp.cuda.get_current_stream().ptr
+
+    def _open_arena(self) -> Arena | None:
+        """This call's arena for the current stream, if it has one."""
+        return current_call.held.get(self._arena_key())
 
     def work_space(self) -> Any:
-        arena = self._open_arena(create=True)
-        return self.xp.cuda.using_allocator(arena.allocate) if arena else contextlib.nullcontext()
+        if not current_call.depth:
+            return contextlib.nullcontext()
+        arena = current_call.kept(self._arena_key(), lambda: Arena(self.xp, self.ordinal))
+        return self.xp.cuda.using_allocator(arena.allocate)
 
     def expect(self, n_bytes: int) -> None:
         if arena := self._open_arena():
@@ -161,80 +171,44 @@ class Gpu(Device):
 
     def make_room(self, n_bytes: int) -> None:
         arena = self._open_arena()
-        if arena and arena.is_large and memory.free_bytes(self.xp, arena.outer, n_bytes) < n_bytes:
-            arena.uploads.clear()
+        if arena and memory.free_bytes(self.xp, arena.outer, n_bytes) < n_bytes:
             arena.drop_empty_slabs()
 
     def synchronize(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()
 
-    def keep(self, array: np.ndarray, there: Array | None = None) -> Array:
+    def upload(self, array: Any, rows: np.ndarray | slice | None = None) -> Array:
+        if isinstance(rows, slice):
+            return self._send(array[rows])
+        if rows is not None:
+            return transfer.send(self, array, rows)
         if not isinstance(array, np.ndarray):
             return array
-        arena = self._open_arena(create=True)
-        uploads, key = arena.uploads if arena else {}, id(array)
-        if there is None and key in uploads:
-            return uploads[key][1]
-        if there is None:
-            is_long = array.size >= self.fewest_narrowed and array.itemsize > 1
-            there = self.upload_narrowed(array) if is_long else self.send(array)
-        # The copy goes with its host array, or a search in many tiles would fill the GPU.
-        uploads[key] = weakref.ref(array, functools.partial(uploads.pop, key)), there
-        return there
+        if array.dtype.names:
+            return self._send(as_words(array))
+        narrow = _narrowed(array) if array.size >= self.fewest_narrowed else array
+        there = self._send(narrow)
+        if narrow is array:
+            return there
+        if narrow.dtype.kind != "f":
+            return there.astype(array.dtype)
+        # CuPy's own cast would flush subnormal numbers.
+        return self.gather(Block(there, narrow.dtype.name), self.xp.arange(len(array)))
 
-    def fetch(self, rows: Array) -> np.ndarray:
-        if isinstance(rows, np.ndarray):
-            return rows
-        found = self.download(rows.astype(np.int32)).astype(np.int64)
-        self.keep(found, rows)
-        return found
-
-    def upload(self, array: Array) -> Array:
-        if not isinstance(array, np.ndarray):
-            return array
-        if (arena := self._open_arena()) and id(array) in arena.uploads:
-            return arena.uploads[id(array)][1]
-        return self.send(array)
-
-    def upload_narrowed(self, array: np.ndarray) -> Array:
-        if array.dtype.kind != "f":
-            narrow = array.astype(np.min_scalar_type(array.max(initial=0)), copy=False)
-            return self.send(narrow).astype(array.dtype, copy=False)
-        with np.errstate(all="ignore"):
-            for dtype in (np.float32, np.float16):
-                # The first few rows nearly always show that a type is too narrow.
-                parts = (array[:8], array) if np.dtype(dtype).itemsize < array.itemsize else ()
-                if parts and all((some.astype(dtype) == some).all() for some in parts):
-                    array = array.astype(dtype)
-        return self.gather(Block(self.send(array), array.dtype.name), self.xp.arange(len(array)))
-
-    def send(self, array: np.ndarray) -> Array:
-        """:meth:`upload` of a host array that cannot be there already."""
-        if array.nbytes <= _MOST_INLINE_BYTES and array.flags.c_contiguous and array.dtype.isnative:
+    def _send(self, array: np.ndarray) -> Array:
+        if not array.dtype.isnative:
+            return transfer.send(self, array, None)
+        if array.nbytes <= _MOST_INLINE_BYTES and array.flags.c_contiguous:
             out = self.xp.empty(array.shape, array.dtype)
             out.set(array)
             return out
+        if array.flags.f_contiguous and not array.flags.c_contiguous:
+            # A frame keeps its columns apart, and a GPU is far quicker to transpose them.
+            columns = self._send(array.T.reshape(-1))
+            return self.xp.ascontiguousarray(columns.reshape(array.shape[::-1]).T)
         if array.nbytes <= transfer.PIECE_BYTES:  # This goes through pinned memory, with no wait.
             return self.xp.asarray(array, order="C")
-        return self.upload_rows(array, None)
-
-    def upload_rows(self, data: Any, rows: np.ndarray | None) -> Array:
-        if rows is None and not isinstance(data, np.ndarray):
-            rows = np.arange(len(data))  # Chunks can only be read by row numbers.
-        if rows is None and data.flags.f_contiguous and not data.flags.c_contiguous:
-            # A frame keeps its columns apart, and a GPU is far quicker to transpose them.
-            columns = self.upload_rows(data.T.reshape(-1), None)
-            return self.xp.ascontiguousarray(columns.reshape(data.shape[::-1]).T)
-        shape = len(data if rows is None else rows), *data.shape[1:]
-        out = self.xp.empty(shape, data.dtype.newbyteorder("="))
-        transfer.send(self, data, rows, out)
-        return out
-
-    def upload_index(self, index: Array) -> Array | None:
-        """Ascending distinct numbers for a kernel that takes null to mean 0, 1, 2, ..."""
-        if not isinstance(index, np.ndarray):
-            return index
-        return None if index[-1] == len(index) - 1 else self.keep(index)
+        return transfer.send(self, array, None)
 
     def download(self, array: Array, out: np.ndarray | None = None) -> np.ndarray:
         if out is None and isinstance(array, np.ndarray):
@@ -242,5 +216,18 @@ class Gpu(Device):
         if out is None and array.nbytes <= transfer.PIECE_BYTES:
             return array.get()
         out = np.empty(array.shape, array.dtype) if out is None else out
-        transfer.fetch(self, self.xp.ascontiguousarray(array), out)
+        transfer.receive(self, self.xp.ascontiguousarray(array), out)
         return out
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    """Row numbers, codes or a matrix of float64 in a narrower type, if that holds them exactly."""
+    if array.dtype in (np.int32, np.int64) and array.min() >= 0:
+        return array.astype(np.min_scalar_type(array.max()))
+    if array.dtype == np.float64 and array.ndim == 2:
+        with np.errstate(all="ignore"):
+            for dtype in (np.float16, np.float32):
+                # The first few rows nearly always show that a type is too narrow.
+                if all((some.astype(dtype) == some).all() for some in (array[:8], array)):
+                    return array.astype(dtype)
+    return array

@@ -1,4 +1,7 @@
-"""Finds and compiles the CUDA sources in ``gpusmote.kernels``."""
+"""Finds and compiles the CUDA sources in ``gpusmote.kernels``.
+
+A kernel compiles at its first use. CuPy keeps it in ``CUPY_CACHE_DIR``, which must be writable.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,6 @@ C_TYPES = {
 }
 
 
-@functools.cache
 def pack_sizes(kind: str) -> list[int]:
     """How many values of this type a thread may move at once, widest first."""
     bits = 8 if kind == "bool" else int(re.sub(r"\D", "", kind))
@@ -55,21 +57,17 @@ RUN = _struct(i64="first offset length")
 
 def table(struct: np.dtype, **columns: Any) -> np.ndarray:
     """An array of structs, from its fields by name, as a matrix of int64: CuPy has no structs."""
-    by_field = np.array(list(map(columns.get, struct.names or ())), np.int64)
+    by_field = np.array([columns[name] for name in struct.names or ()], np.int64)
     return np.ascontiguousarray(by_field.T).reshape(-1, len(by_field))
 
 
 def pack(struct: np.dtype, *fields: Any) -> np.ndarray:
     """A struct argument. The caller keeps alive the contiguous arrays that it points to."""
     values = list(fields)
-    for i in _pointer_fields(struct):
-        values[i] = 0 if fields[i] is None else fields[i].data.ptr
+    for i, array in enumerate(fields):
+        if struct[i] == np.uint64:
+            values[i] = 0 if array is None else array.data.ptr
     return np.array(tuple(values), struct)
-
-
-@functools.cache
-def _pointer_fields(struct: np.dtype) -> list[int]:
-    return [i for i, name in enumerate(struct.names or ()) if struct[name] == np.uint64]
 
 
 #: Every instantiation that may be launched, by source file. A file's kernels that are not templates
@@ -96,7 +94,6 @@ INSTANCES = {
     ],
     "levels.cu": [*(f"find_levels<{c}>" for c in C_TYPES.values()), "share_levels"],
     "merge.cu": ["merge"],
-    "offsets.cu": ["offsets"],
     "others.cu": ["others"],
     "points.cu": ["centre", "place"],
     "scan.cu": ["scan"],

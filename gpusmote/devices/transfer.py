@@ -8,23 +8,22 @@ let one piece be gathered while another is on its way.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gpusmote.devices import threads
-from gpusmote.devices.base import Array
+from gpusmote.devices.base import Array, Device
 from gpusmote.devices.cpu import take_rows
-
-if TYPE_CHECKING:
-    from gpusmote.devices.gpu import Gpu
 
 PIECE_BYTES = 1 << 22
 _MOST_THREADS = 8
 
 
-def send(device: Gpu, data: Any, rows: np.ndarray | None, out: Array) -> None:
-    """Fill ``out`` with some rows of a host array of any layout, or with all of them."""
+def send(device: Device, data: Any, rows: np.ndarray | None) -> Array:
+    """Some rows of a host array of any layout, or all of them, as a contiguous array of a GPU."""
+    shape = len(data if rows is None else rows), *data.shape[1:]
+    out = device.xp.empty(shape, data.dtype.newbyteorder("="))
 
     def move(part: slice, stream: Any) -> None:
         piece = data[part] if rows is None else take_rows(data, rows[part])
@@ -33,9 +32,10 @@ def send(device: Gpu, data: Any, rows: np.ndarray | None, out: Array) -> None:
         stream.synchronize()
 
     _in_pieces(device, out, move)
+    return out
 
 
-def fetch(device: Gpu, array: Array, out: np.ndarray) -> None:
+def receive(device: Device, array: Array, out: np.ndarray) -> None:
     """Copy a contiguous array of the device into a host array of any layout."""
 
     def move(part: slice, stream: Any) -> None:
@@ -47,7 +47,7 @@ def fetch(device: Gpu, array: Array, out: np.ndarray) -> None:
     _in_pieces(device, array, move)
 
 
-def _in_pieces(device: Gpu, array: Array, move: Callable[[slice, Any], None]) -> None:
+def _in_pieces(device: Device, array: Array, move: Callable[[slice, Any], None]) -> None:
     cuda, step = device.xp.cuda, max(1, PIECE_BYTES * len(array) // max(1, array.nbytes))
     parts = [slice(start, start + step) for start in range(0, len(array), step)]
     if len(parts) <= 1:
@@ -55,8 +55,8 @@ def _in_pieces(device: Gpu, array: Array, move: Callable[[slice, Any], None]) ->
         return
 
     def task(part: slice) -> None:
-        with cuda.Device(device.ordinal):
+        with cuda.Device(array.device.id):
             move(part, cuda.Stream(non_blocking=True))
 
-    device.synchronize()  # The pieces travel on other streams.
+    cuda.get_current_stream().synchronize()  # The pieces travel on other streams.
     threads.run(task, parts, min(device.threads, _MOST_THREADS), "")

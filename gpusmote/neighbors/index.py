@@ -1,18 +1,25 @@
-"""Finds neighbours among the rows of a table, for many pools at once."""
+"""Finds neighbours among the rows of a table, for many pools at once.
+
+Host rows go to a GPU once for a call, in their own type, and every search and step reads that copy
+(``distance/mirror.py``). A method that searches within a class sends only the classes that grow.
+Rows that do not fit go in tiles. Labels, row numbers, category codes and a few scalars of GPU data
+visit the host. Its other values do not, unless an outside estimator needs them.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from gpusmote.containers import Table
-from gpusmote.devices import Array, Cpu, Device
-from gpusmote.devices.cuda import Cuda
-from gpusmote.devices.discovery import device_for, named_device
+from gpusmote.devices import Array, Cpu, Device, current_call
+from gpusmote.devices.discovery import device_for, named_device, note_compiled
+from gpusmote.devices.memory import drop_tracebacks
 from gpusmote.devices.workload import Workload
 from gpusmote.errors import Message
 from gpusmote.neighbors import Dispatcher, Query, Space
@@ -21,7 +28,6 @@ from gpusmote.neighbors.distance.mirror import Mirror
 from gpusmote.neighbors.engines import faiss_problem
 from gpusmote.neighbors.request import (
     Request,
-    ascends,
     extent_of,
     is_neighbors_object,
     lay_out,
@@ -44,8 +50,6 @@ class Found(NamedTuple):
     #: Row numbers. Where a pool is too small to fill a row, the query's own follow.
     neighbors: Array
     distances: Array | None = None
-    #: The same neighbours on the host, if they have been brought there already.
-    on_host: np.ndarray | None = None
 
 
 class Usage(NamedTuple):
@@ -88,10 +92,10 @@ class NeighborIndex:
             self._enter_device()
         self._depth += 1
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, *error: Any) -> None:
         self._depth -= 1
         if not self._depth:
-            self._scopes.close()
+            self._scopes.__exit__(*error)
 
     def _enter_device(self) -> None:
         if self.mirror:  # The scope of the table's own device is open already.
@@ -103,35 +107,39 @@ class NeighborIndex:
 
     def choose_device(self, queries: int, pairs: int, n_read: int, new_rows: int = 0) -> Device:
         """The device for all searches. Under "auto", the size of the first one decides."""
+        table = self.distance.table
+        if self.has_next_step:
+            n_read = table.n_rows
+            queries, pairs = queries + n_read + new_rows, pairs + (n_read + new_rows) ** 2
+        work = Workload(queries, pairs, table.schema.width, table.row_bytes(), n_read, new_rows)
         if not self._is_chosen:
-            table = self.distance.table
-            if self.has_next_step:
-                n_read = table.n_rows
-                queries, pairs = queries + n_read + new_rows, pairs + (n_read + new_rows) ** 2
-            work = Workload(queries, pairs, table.schema.width, table.row_bytes(), n_read, new_rows)
             self.device, self._is_chosen = device_for(work, table.device), True
             if self._engine in ("faiss", "ivf"):
                 with self.device.scope():
                     if faiss_problem(self.device):  # It may be a build for the CPU alone.
                         self.device = table.device
+        if self.device.is_gpu:
+            note_compiled(work)
         return self.device
 
     def with_fallback(self, work: Callable[[], T]) -> T:
-        """``work()``, and once more on the CPU if a GPU that "auto" chose runs out of memory."""
+        """``work()``, and once more on the CPU if a GPU that "auto" chose runs out of memory.
+
+        That happens where processes share a card, since each sees the same memory as free.
+        """
+        before = sys.exception()
         try:
             return work()
-        except MemoryError:
-            if not self.leave_gpu():
+        except MemoryError as error:
+            if not self.device.is_gpu:
                 raise
-        return work()
-
-    def leave_gpu(self) -> bool:
-        """Go back to the host for good, if "auto" chose a GPU. Returns whether it had."""
-        if self._is_named or not self.device.is_gpu:
-            return False
+            drop_tracebacks(error, before)
+            self._read_from(None)
+            if self._is_named:
+                raise
+        current_call.release()
         self.device, self.dispatcher = self.distance.device, Dispatcher(self._engine)
-        self._read_from(None)
-        return True
+        return work()
 
     def _read_from(self, mirror: Mirror | None) -> None:
         #: The copy of host rows on a GPU, if there is one.
@@ -196,7 +204,7 @@ class NeighborIndex:
             return self.ask_object(request, distances=True)
         with self:
             (found,) = self.search([request], return_distance)
-            neighbors = self.on_host(found)
+            neighbors = self.data_device.download(found.neighbors)
             if not return_distance:
                 return neighbors
             return self.data_device.download(found.distances), neighbors
@@ -206,17 +214,11 @@ class NeighborIndex:
         answers = {}
         with self:
             for found in self.search(requests):
-                neighbors, start = self.on_host(found), 0
+                neighbors, start = self.data_device.download(found.neighbors), 0
                 for i in found.requests:
                     stop = start + len(requests[i].rows)
                     answers[i], start = neighbors[start:stop, : requests[i].k], stop
         return [answers[i] for i in range(len(requests))]
-
-    def on_host(self, found: Found) -> np.ndarray:
-        """The neighbours of an answer."""
-        if found.on_host is None:
-            return self.data_device.download(found.neighbors)
-        return found.on_host
 
     def search(self, requests: Sequence[Request], distances: bool = False) -> list[Found]:
         """The same, left on the ``data_device``. Requests that share a search share an array.
@@ -227,7 +229,7 @@ class NeighborIndex:
         outside: list[int] = []
         for i, request in enumerate(requests):
             (outside if is_neighbors_object(request.neighbors) else own).append(i)
-        if own and not self.distance.device.is_gpu:
+        if own:
             self.get_ready(*extent_of([requests[i] for i in own]))
         answers = []
         for batch in self._batches(requests, own):
@@ -295,14 +297,7 @@ class NeighborIndex:
     def _search(self, requests: list[Request], distances: bool) -> tuple[Array, ...]:
         """The neighbours and, if asked, their distances; nothing if these cannot share a space."""
         device, layout = self.data_device, lay_out(requests)
-        rows, query, mismatch = layout.rows, layout.query, requests[0].mismatch
-        if device.is_gpu:
-            is_every_row = len(rows) == self.distance.table.n_rows and ascends(rows)
-            rows = device.xp.arange(len(rows)) if is_every_row else device.keep(rows)
-            is_simple = not distances and layout.order is None and not is_every_row
-            if is_simple and (scanned := self._quick_scan(rows, query, mismatch)):
-                return scanned
-
+        rows, query, mismatch = device.upload(layout.rows), layout.query, requests[0].mismatch
         space = self.searched.space(rows, layout.request_edges, mismatch)
         if space is None:
             return ()
@@ -315,22 +310,8 @@ class NeighborIndex:
             found += [_distances(space, query, ids)] if distances else []
         if layout.order is None:
             return tuple(found)
-        return tuple(device.take(array, device.keep(layout.order)) for array in found)
-
-    def _quick_scan(self, rows: Array, query: Query, mismatch: float | None) -> tuple[Array, ...]:
-        """The same for a small search on a GPU, whose values are checked along with the answer.
-
-        That saves a wait. The result is empty if the search is large, or a value is extreme.
-        """
-        if not self.dispatcher.scans(self.device, self.distance.table.schema.width, query):
-            return ()
-        if (space := self.searched.unchecked_space(rows, mismatch)) is None:
-            return ()
-        device, ids = space.device, self.dispatcher.scan(space, query)[1]
-        assert isinstance(device, Cuda)
-        neighbors = device.others(ids, query.rows, rows, space.features.values)
-        on_host = device.download(neighbors)
-        return (neighbors, None, on_host) if on_host.min() >= 0 else ()
+        order = device.upload(layout.order)
+        return tuple(device.take(array, order) for array in found)
 
     def host_values(self, rows: np.ndarray) -> Any:
         """Some rows as the metric sees them, in float64 on the host, for an outside estimator."""

@@ -233,7 +233,8 @@ class Neighborhoods:
                 found[some, : nearest.shape[1]] = nearest
         return distances, found
 
-    def _ask(self, searcher: Any, rows: Array, pool: Array) -> list[Array]:
+    def _ask(self, searcher: Any, rows: Array, pool: Array) -> tuple[Array, Array]:
         """The distances and neighbours that an object finds on the host."""
         request = Request(self.device.download(rows), self.device.download(pool), searcher)
-        return self.device.upload_all(self._index.ask_object(request, distances=True))
+        distances, found = self._index.ask_object(request, distances=True)
+        return self.device.upload(distances), self.device.upload(found)

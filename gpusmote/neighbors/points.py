@@ -39,7 +39,7 @@ def nearest(index: NeighborIndex, device: Device, pool: Any, queries: Any, k: in
         every, np.array([0, len(every)]), None
     )
     assert space is not None
-    return device.keep(index.from_outside(space, size, k))
+    return device.upload(index.from_outside(space, size, k))
 
 
 def farthest(index: NeighborIndex, space: Space, rows: Array, pool: Array, k: int) -> Array:
@@ -98,7 +98,7 @@ def _about_farthest(
         join = functools.partial(xp.concatenate, axis=1)
         terms = points.shape[1]
     norms = _norms(points)
-    longest = norms[:size].max()
+    longest = xp.sort(norms[:size])[-1]  # On a GPU, max() would compile for a second.
     extra = xp.sqrt(2 * (longest - norms[:size]))
     error = space.device.upload((longest + norms[size:]) * (32 * (int(terms) + 8) * 2.0**-53))
     mirrored = join([-points[:size], extra[:, None]])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -48,7 +47,7 @@ def is_neighbors_object(neighbors: Any) -> bool:
 
 def neighbor_count(neighbors: Any) -> int:
     """An object's ``n_neighbors`` counts the row itself, as in imbalanced-learn."""
-    return int(neighbors.n_neighbors - 1 if hasattr(neighbors, "kneighbors") else neighbors)
+    return int(neighbors.n_neighbors - 1 if is_neighbors_object(neighbors) else neighbors)
 
 
 def extent_of(requests: Sequence[Request]) -> tuple[int, int, int, list[np.ndarray]]:
@@ -105,7 +104,7 @@ def lay_out(requests: list[Request]) -> Layout:
     if not ascends(asked):
         ascending = np.sort(asked)
         asked, order = ascending, ascending.searchsorted(asked)
-    k, edges = max(map(operator.attrgetter("k"), requests)), np.cumsum([0, *map(len, segments)])
+    k, edges = max(request.k for request in requests), np.cumsum([0, *map(len, segments)])
     query = Query(asked, k + 1, edges, np.array(pools))
     return Layout(joined(segments), np.array(request_edges), query, order)
 

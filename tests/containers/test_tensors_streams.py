@@ -9,10 +9,13 @@ import pytest
 import gpusmote
 from gpusmote.containers.arrays import ranks
 from tests.emulator.machine import LEGACY_STREAM
-from tests.training.fake_frameworks import assert_same, torch, work  # noqa: F401
+from tests.training.fake_frameworks import assert_same, fake_torch, work
 from tests.training.helpers import X, y
 
-# ruff: noqa: F811
+
+@pytest.fixture
+def torch(cupy, emulated, monkeypatch):
+    return fake_torch(cupy, monkeypatch)
 
 
 def test_cupys_per_thread_stream_is_not_taken_for_torchs(cupy, emulated, torch, monkeypatch):
@@ -36,9 +39,8 @@ def test_cupy_labels_stay_on_cupys_stream_beside_a_tensor(cupy, emulated, torch,
         emulated.clear()
         found = sampler.fit_resample(data, labels)
         assert cupy.cuda.get_current_stream() == ours
-    # The labels' own kernels read them and extend them.
-    assert {step.name for step in emulated.launches if step.stream != 0x77} <= {"offsets", "take"}
-    assert {step.stream for step in emulated.launches if step.name == "offsets"} == {ours.ptr}
+    # The labels' own kernel extends them.
+    assert {step.name for step in emulated.launches if step.stream != 0x77} <= {"take"}
     last = emulated.launches if name in ("SMOTE", "RandomOverSampler") else emulated.operations
     assert last[-1].stream == ours.ptr  # the labels are made last
     assert_same(found, sampler.fit_resample(X, y))

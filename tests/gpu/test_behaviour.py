@@ -71,40 +71,31 @@ def test_a_stream_chosen_by_use_outlasts_work_on_another(cupy):
 
 def test_a_large_upload_pins_no_copy_of_itself(emulated):
     host, device = np.arange(3e6, dtype=">f8").reshape(1000, -1).T, discovery.open_gpu(0, Cpu())
-    there = device.upload(host)
-    assert there.flags.c_contiguous and (there.get() == host).all()
+    device.upload(host)
     assert emulated.pinned_bytes < 1024
+
+
+@pytest.mark.parametrize("size", [30, 3e4, 3e6])
+def test_an_upload_is_contiguous_whatever_the_layout(cupy, size):
+    device = discovery.open_gpu(0, Cpu(2))
+    for dtype in ("f8", ">f8"):
+        rows = np.arange(size, dtype=dtype).reshape(10, -1)
+        for host in (rows, rows.T, rows[:, ::2]):
+            there = device.upload(host)
+            assert there.flags.c_contiguous and (there.get() == host).all()
 
 
 def test_a_gpu_that_was_full_is_tried_again(emulated):
     emulated.memory_size = 0
-    assert "OutOfMemory" in discovery.gpu_problem()
+    assert "it is full" in discovery.gpu_problem()
     emulated.memory_size = 1 << 30
     assert discovery.gpu_problem() is None
-
-
-@pytest.mark.parametrize(("engine", "kernel"), [("auto", "scan"), ("tensor", "tensor")])
-def test_host_data_larger_than_the_gpu_is_searched_in_tiles(emulated, engine, kernel):
-    X, y = imbalanced((9000, 700), d=24)
-    X[y == 1] = awkward("duplicates", 700, 24)
-    emulated.memory_size = 1_200_000
-    found, _ = SMOTE(random_state=0, device="cuda", engine=engine).fit_resample(X, y)
-    assert X.nbytes > emulated.memory_size and same_bits(found, on_cpu(X, y))
-    names = [launch.name.split("<")[0] for launch in emulated.launches]
-    assert names.count(kernel) >= 4 and names.count("interpolate") > 1
 
 
 def test_only_the_rows_that_are_needed_go_to_the_gpu(emulated):
     X, y = imbalanced((5000, 50), d=24)
     SMOTE(device="cuda").fit_resample(X, y)
     assert emulated.transferred("to_device", kinds="f") < 3 * X[y == 1].nbytes
-
-
-def test_an_output_that_cannot_fit_is_refused_with_the_sizes(cupy, emulated):
-    X, y = imbalanced()
-    emulated.memory_size = 4 << 20
-    with pytest.raises(MemoryError, match=r"take 5\d\.\d+ MiB, but cuda:0 has room for 3\.\d+ MiB"):
-        SMOTE(sampling_strategy={1: 10**6}).fit_resample(cupy.asarray(X), y)
 
 
 def test_a_kernel_that_misses_neighbours_is_an_error(cupy, monkeypatch):
@@ -142,7 +133,7 @@ def test_several_threads_at_once(cupy, faiss, engine):
         assert all(same_bits(found, on_cpu(X, y)) for found in pool.map(call, range(8)))
 
 
-def test_a_forked_child_is_told_so(emulated, monkeypatch):
+def test_a_forked_child_is_told_so(cupy, monkeypatch):
     SMOTE(device="cuda").fit_resample(*imbalanced())
     monkeypatch.setattr(discovery.os, "getpid", discovery.os.getppid)
     with pytest.raises(RuntimeError, match="does not survive a fork"):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpusmote.devices import Cpu, Features
+from gpusmote.devices import Cpu, Features, kernels
 from gpusmote.devices.discovery import open_gpu
 from gpusmote.neighbors import dense_space
 from gpusmote.neighbors.engines.fused import Fused
@@ -73,10 +73,11 @@ def test_float32_prunes_as_well_as_float64_beside_far_rows(cupy, size):
     assert complete.all() and single[is_near].mean() < 1.1 * double[is_near].mean() < 0.3
 
 
-def test_rows_that_need_float64_are_grouped_in_it(cupy, emulated, large, pruned):
+def test_rows_that_need_float64_are_grouped_in_it(cupy, large, pruned, monkeypatch):
     X = awkward("noise", 800, 3) + 1e4 * awkward("noise", 8, 3).astype(float).repeat(100, axis=0)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gpusmote.neighbors.search.certificate._MOST_GAP_WIDTHS", 0)
-        patch.setattr("gpusmote.neighbors.engines.fused.Fused.prefers_long_lists", False)
-        assert (search(cupy.asarray(X), 5, engine="native") == nearest(X, 5)).all()
-    assert {"needs<double>", "shortlist<double>"} <= {launch.name for launch in emulated.launches}
+    load, names = kernels.kernel, set()
+    monkeypatch.setattr(kernels, "kernel", lambda name, *args: names.add(name) or load(name, *args))
+    monkeypatch.setattr("gpusmote.neighbors.search.certificate._MOST_GAP_WIDTHS", 0)
+    monkeypatch.setattr(Fused, "prefers_long_lists", False)
+    assert (search(cupy.asarray(X), 5, engine="native") == nearest(X, 5)).all()
+    assert {"needs<double>", "shortlist<double>"} <= names

@@ -84,6 +84,14 @@ def test_real_data(cupy, shared_data, name, request):
         assert all(same_bits(a.get(), b) for a, b in zip(found, expected, strict=True))
 
 
+@pytest.mark.parametrize("k", [5, 32])
+def test_a_pruned_class_with_copies(cupy, engine, pruned, k):
+    X, y = imbalanced((900, 600), 16)
+    rows = reference.awkward("clusters", 480, 16)
+    X[y == 1] = np.vstack([rows, rows[:120]])
+    assert_parity(cupy, X, y, engine, k_neighbors=k)
+
+
 def test_many_classes(cupy, engine):
     X, y = imbalanced((150, 1, 3, 6, 140, 20), d=8, dtype=np.float32)
     assert_parity(cupy, X, y, engine, small_classes="shrink")

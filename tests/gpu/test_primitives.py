@@ -61,7 +61,7 @@ def test_rows(gpu, kind, width, layout):
 
     def run(device):
         data = device.upload(block.data)
-        there = Block(layout(data) if layout else data, kind), Parents(*device.upload_all(parents))
+        there = Block(layout(data) if layout else data, kind), Parents(*map(device.upload, parents))
         outs = [device.xp.empty((n, width), block.data.dtype) for _ in range(3)]
         factor = device.cosine_factor(*there)
         device.interpolate(*there, outs[0])
@@ -77,14 +77,14 @@ def test_rows(gpu, kind, width, layout):
 @pytest.mark.parametrize("kind", ["float16", "float32", "float64"])
 def test_a_row_that_is_its_own_neighbour_keeps_its_bits(gpu, kind):
     data, out = np.array([[np.nan, -np.nan, np.inf, -0.0]], kind), gpu.xp.empty((1, 4), kind)
-    parents = Parents(*gpu.upload_all(np.array([value]) for value in (0, 0, 0.0, -1)))
+    parents = Parents(*(gpu.upload(np.array([value])) for value in (0, 0, 0.0, -1)))
     gpu.interpolate(Block(gpu.upload(data), kind), parents, out)
     assert gpu.download(out).tobytes() == data.tobytes()
 
 
 def test_a_blend_of_no_length_is_not_stretched(gpu):
     block = Block(gpu.upload(np.array([[1.0, 2], [-1, -2]])), "float64")
-    parents = Parents(*gpu.upload_all(np.array([value]) for value in (0, 1, 0.5, 0)))
+    parents = Parents(*(gpu.upload(np.array([value])) for value in (0, 1, 0.5, 0)))
     assert gpu.cosine_factor(block, parents).tolist() == [0]
 
 
@@ -110,7 +110,7 @@ def test_draw(gpu, given, offset):
     )
     far = rng.integers(0, 700 if given else 2**40, 30)
     for rows in (range(3, 700), np.append(rng.permutation(700), far)):
-        found = gpu.parents(gpu.upload_tables(tables), *gpu.upload_all([rows]))
+        found = gpu.parents(DrawTables(*map(gpu.upload, tables)), gpu.upload(rows))
         assert_array_equal([gpu.download(a) for a in found], CPU.parents(tables, rows))
 
 
@@ -136,7 +136,7 @@ def test_distances(gpu, width, profiled):
     values, codes = rng.normal(size=(20, width)), rng.integers(0, 3, (20, 4), np.int32)
     features = Features(values, codes, rng.random((3, 11)) if profiled else None, 0.3)
     pairs = rng.integers(0, 20, 41), rng.integers(-1, 20, (41, 7))
-    found = gpu.distances(Features(*gpu.upload_all(features)), *gpu.upload_all(pairs))
+    found = gpu.distances(Features(*map(gpu.upload, features)), *map(gpu.upload, pairs))
     assert same_bits(gpu.download(found), CPU.distances(features, *pairs))
 
 
@@ -152,7 +152,7 @@ def test_smallest(gpu, m, k):
     ]
     expected = np.array([row[:k] for row in rows]).transpose(2, 0, 1)
     for device in (CPU, gpu):
-        found = device.smallest(*device.upload_all([distances, ids]), k)
+        found = device.smallest(*map(device.upload, [distances, ids]), k)
         assert_array_equal([device.download(a) for a in found], expected)
 
 
@@ -227,7 +227,7 @@ def test_first_copies(gpu, segments):
     query = Query(np.arange(600), 1, edges, np.arange(segments))
 
     def first_copies():
-        features = Features(*gpu.upload_all([values, codes]))
+        features = Features(*map(gpu.upload, [values, codes]))
         return dense_space(gpu, features, 1.0, (2,)).first_copies(query)
 
     assert first_copies().tolist() == expected and len(seen) < 600
@@ -249,7 +249,7 @@ def test_vote(gpu, k):
     ]
     for device in (CPU, gpu):
         assert_array_equal(
-            device.download(device.vote(*device.upload_all([codes, voters]))), expected
+            device.download(device.vote(*map(device.upload, [codes, voters]))), expected
         )
 
 
@@ -263,7 +263,7 @@ def test_copy_categories(gpu, dtype, voted):
     expected, found = np.zeros((200, 6), dtype), gpu.xp.zeros((200, 6), dtype)
     CPU.copy_categories(data, *args, parents, expected)
     gpu.copy_categories(
-        strided(gpu.upload(data)), *gpu.upload_all(args), Parents(*gpu.upload_all(parents)), found
+        strided(gpu.upload(data)), *map(gpu.upload, args), Parents(*map(gpu.upload, parents)), found
     )
     assert expected.any() and same_bits(gpu.download(found), expected)
 
@@ -282,7 +282,7 @@ def test_keep_gaps(gpu, kind, marked):
     for device, layout in ((CPU, np.asarray), (gpu, strided)):
         block, parents = (
             Block(layout(device.upload(data)), kind),
-            Parents(*device.upload_all(given)),
+            Parents(*map(device.upload, given)),
         )
         out = device.xp.empty((300, 7), data.dtype)
         device.interpolate(block, parents, out)
@@ -365,7 +365,7 @@ def test_row_offsets_beyond_32_bits(gpu, seed, neighbor):
 
     def run(device, data):
         given = (np.array([value]) for value in (seed, neighbor, 0.25, 0))
-        block, parents = Block(data, "uint8"), Parents(*device.upload_all(given))
+        block, parents = Block(data, "uint8"), Parents(*map(device.upload, given))
         outs = [device.xp.zeros((1, 16), np.uint8) for _ in range(3)]
         factor = device.cosine_factor(block, parents)
         device.interpolate(block, parents, outs[0])
@@ -406,8 +406,10 @@ def test_deviations(gpu, shape):
         assert found[0] / unit == pytest.approx(np.nanstd(values[:, 0] / unit))
 
 
+@pytest.mark.parametrize("slots", [1, 1 << 18])
 @pytest.mark.parametrize("kind", ["float32", "float64", "int64", "uint8"])
-def test_level_codes(gpu, kind):
+def test_level_codes(gpu, monkeypatch, kind, slots):
+    monkeypatch.setattr("gpusmote.devices.cuda._MOST_SLOTS", slots)
     rng = np.random.default_rng(0)
     levels = {
         "float32": [0.0, -0.0, np.nan, -np.nan, 1e-40, 2e-40, np.inf],
@@ -439,9 +441,15 @@ def test_in_turn(gpu, n):
 
 @pytest.mark.parametrize("value", [0.5, 1 + 2.0**-20, 1e-40, float(np.float32(1e-40)), 0.1, np.nan])
 def test_narrowed_floats_arrive_unchanged(gpu, value):
-    values = np.ones((20, 3))
+    values = np.ones((2000, 3))
     values[-1, -1] = value
-    assert same_bits(gpu.upload_narrowed(values).get(), values)
+    assert same_bits(gpu.upload(values).get(), values)
+
+
+@pytest.mark.parametrize("value", [0, 255, 256, 2**32, 2**63 - 1, -1])
+def test_narrowed_integers_arrive_unchanged(gpu, value):
+    values = np.append(np.ones(5000, np.int64), value)
+    assert same_bits(gpu.upload(values).get(), values)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -450,6 +458,6 @@ def test_rows_travel_in_pieces_on_threads(cupy, monkeypatch, order, rows):
     monkeypatch.setattr("gpusmote.devices.transfer.PIECE_BYTES", 1000)
     gpu, data = open_gpu(None, Cpu(3)), np.arange(3500.0).reshape(500, 7).copy(order)
     expected = data if rows is None else data[rows]
-    there, out = gpu.upload_rows(data, rows), np.empty(expected.shape, order=order)
+    there, out = gpu.upload(data, rows), np.empty(expected.shape, order=order)
     assert there.flags.c_contiguous and gpu.download(there, out) is out
     assert_array_equal(out, expected)

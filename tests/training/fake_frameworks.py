@@ -5,7 +5,6 @@ import sys
 from types import SimpleNamespace as Names
 
 import numpy as np
-import pytest
 
 
 def host(array):
@@ -22,8 +21,7 @@ def work(emulated):
     return emulated.launches + emulated.operations
 
 
-@pytest.fixture
-def torch(cupy, emulated, monkeypatch):
+def fake_torch(cupy, monkeypatch):
     """torch's rules for CUDA tensors, as in its `Tensor.__dlpack__`."""
     state = Names(device=0, stream=0)
 
@@ -35,8 +33,9 @@ def torch(cupy, emulated, monkeypatch):
             self.device, self.allocated = Names(type="cuda", index=array.device.id), allocated
 
         detach = resolve_conj = resolve_neg = lambda self: self
+        data = property(lambda self: self)
 
-        def unsafe_split(self, size):
+        def split(self, size):
             parts = [self.array[start : start + size] for start in range(0, len(self.array), size)]
             return [Tensor(part, self.dtype, self.allocated) for part in parts or [self.array]]
 

@@ -15,52 +15,76 @@ import pytest
 import gpusmote
 from gpusmote import SMOTE
 from gpusmote.devices.numbers import narrow
-from tests.training.fake_frameworks import assert_same, host, torch, work  # noqa: F401
-
-# ruff: noqa: F811
+from tests.training.fake_frameworks import assert_same, fake_torch, host, work
 from tests.training.helpers import SAMPLERS, X, joined, y
 
 
-@pytest.mark.parametrize("name", ["smote", "cosine", "smotenc", "copies", "noise"])
-@pytest.mark.parametrize("labels", ["gpu", "host", "one-hot"])
-def test_a_batch_takes_a_tenth_of_a_launch_and_no_wait(cupy, emulated, name, labels):
-    given = np.eye(3)[y] if labels == "one-hot" else y
+@pytest.fixture(params=["gpu", "host", "one-hot"])
+def labels(request, cupy):
+    """y on the host, and as the sampler is given it."""
+    given = np.eye(3)[y] if request.param == "one-hot" else y
+    return given, given if request.param == "host" else cupy.asarray(given)
+
+
+each_sampler = pytest.mark.parametrize("name", ["smote", "cosine", "smotenc", "copies", "noise"])
+
+
+@each_sampler
+def test_batches_are_those_of_the_host(cupy, name, labels):
     sampler = SAMPLERS[name](random_state=0)
-    expected = sampler.batches(X, given, 4)
-    batches = sampler.batches(cupy.asarray(X), y if labels == "host" else cupy.asarray(given), 4)
+    expected = sampler.batches(X, labels[0], 4)
+    batches = sampler.batches(cupy.asarray(X), labels[1], 4)
+    for _ in range(2):
+        assert_same(joined(batches, host), joined(expected))
+
+
+@each_sampler
+def test_a_batch_takes_a_tenth_of_a_launch_and_no_wait(cupy, emulated, name, labels):
+    batches = SAMPLERS[name](random_state=0).batches(cupy.asarray(X), labels[1], 4)
     for _ in range(2):
         emulated.clear()
         served = list(batches)
         assert len(work(emulated)) <= 0.1 * len(served)
         assert not emulated.syncs
         assert not emulated.transferred("to_host")
-        assert_same(joined(served, host), joined(expected))
 
 
 @pytest.mark.parametrize("kind", [SMOTE, gpusmote.RandomUnderSampler])
 @pytest.mark.parametrize("on_gpu", ["Xyw", "Xy", "Xw", "w"])
-def test_weights_and_subsets_are_those_of_the_host(cupy, emulated, kind, on_gpu):
+def test_weights_and_subsets_are_those_of_the_host(cupy, kind, on_gpu):
     given = {"X": X, "y": y, "w": np.arange(len(y)) / 7}
     data, labels, weights = (cupy.asarray(a) if n in on_gpu else a for n, a in given.items())
     expected = kind(random_state=0).batches(X, y, 4, sample_weight=given["w"])
     batches = kind(random_state=0).batches(data, labels, 4, sample_weight=weights)
     for _ in range(2):
-        emulated.clear()
         served = list(batches)
-        assert not emulated.transferred("to_host")
         assert type(served[0][2]) is type(weights)
         assert_same(joined(served, host), joined(expected))
+
+
+@pytest.mark.parametrize("kind", [SMOTE, gpusmote.RandomUnderSampler])
+def test_weights_and_subsets_bring_nothing_to_the_host(cupy, emulated, kind):
+    data, labels, weights = map(cupy.asarray, (X, y, y / 7))
+    batches = kind(random_state=0).batches(data, labels, 4, sample_weight=weights)
+    emulated.clear()
+    assert list(batches) and not emulated.transferred("to_host")
+
+
+@pytest.mark.parametrize("world_size", [1, 7])
+def test_a_rank_gets_the_hosts_share_of_an_epoch(cupy, world_size):
+    sampler = SMOTE(sampling_strategy={1: 5000}, random_state=0)
+    share = {"rank": world_size - 1, "world_size": world_size}
+    batches = sampler.batches(cupy.asarray(X), cupy.asarray(y), 999, **share)
+    assert_same(joined(batches, host), joined(sampler.batches(X, y, 999, **share)))
 
 
 @pytest.mark.parametrize("world_size", [1, 7])
 def test_an_epoch_is_shuffled_on_the_gpu(cupy, emulated, world_size):
     sampler = SMOTE(sampling_strategy={1: 5000}, random_state=0)
-    share = {"rank": world_size - 1, "world_size": world_size}
-    batches = sampler.batches(cupy.asarray(X), cupy.asarray(y), 999, **share)
+    batches = sampler.batches(cupy.asarray(X), cupy.asarray(y), 999, rank=0, world_size=world_size)
     emulated.clear()
-    served = list(batches)
+    assert list(batches)
     assert emulated.transferred("to_device") < 5000  # The order would take 8 bytes a row.
-    assert_same(joined(served, host), joined(sampler.batches(X, y, 999, **share)))
 
 
 @pytest.mark.parametrize("name", ["smote", "adasyn", "noise"])
@@ -88,28 +112,47 @@ def test_gpu_memory_is_indices_and_two_blocks(cupy, emulated, small_blocks):
     assert emulated.peak_bytes[0] - before < 2117 * 32 + 2 * (1 << 18)
 
 
-def test_kept_batches_of_many_blocks_are_not_overwritten(cupy, emulated, small_blocks):
+def test_many_blocks_take_few_launches(cupy, emulated, small_blocks):
+    sampler = SMOTE(sampling_strategy={1: 3000}, random_state=0)
+    batches = sampler.batches(cupy.asarray(np.tile(X, 32)), cupy.asarray(y), 8)
+    emulated.clear()
+    served = list(batches)
+    assert sum(launch.name == "draw" for launch in emulated.launches) > 5
+    assert len(work(emulated)) <= 0.1 * len(served)
+
+
+def test_kept_batches_of_many_blocks_are_not_overwritten(cupy, small_blocks):
     wide, sampler = np.tile(X, 32), SMOTE(sampling_strategy={1: 3000}, random_state=0)
     batches = sampler.batches(cupy.asarray(wide), cupy.asarray(y), 8)
-    emulated.clear()
     kept = list(batches)
-    assert sum(launch.name == "draw" for launch in emulated.launches) > 5
-    assert len(work(emulated)) <= 0.1 * len(kept)
     for rows, labels in batches:
         rows[...], labels[...] = 0, 0
     assert_same(joined(kept, host), joined(sampler.batches(wide, y, 8)))
 
 
-def test_cupy_batches_follow_a_change_of_stream(cupy, emulated):
+def test_cupy_batches_go_on_after_a_change_of_stream(cupy):
     running = iter(SMOTE(random_state=0).batches(cupy.asarray(X), cupy.asarray(y), 8))
     served = [next(running)]
-    emulated.clear()
     with cupy.cuda.Stream() as side:
         served += running
+    side.synchronize()
+    assert_same(joined(served, host), joined(SMOTE(random_state=0).batches(X, y, 8)))
+
+
+def test_cupy_batches_follow_a_change_of_stream(cupy, emulated):
+    running = iter(SMOTE(random_state=0).batches(cupy.asarray(X), cupy.asarray(y), 8))
+    next(running)
+    emulated.clear()
+    with cupy.cuda.Stream() as side:
+        list(running)
     assert {step.stream for step in work(emulated)} == {side.ptr}
     # Blocks double from one batch, so the other 37 batches take six.
     assert sum(launch.name == "draw" for launch in emulated.launches) == 6
-    assert_same(joined(served, host), joined(SMOTE(random_state=0).batches(X, y, 8)))
+
+
+@pytest.fixture
+def torch(cupy, emulated, monkeypatch):
+    return fake_torch(cupy, monkeypatch)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ class Distance:
 
     def deviations(self, rows: np.ndarray) -> np.ndarray:
         """The standard deviation of each of those columns, on the host."""
-        return self.device.download(statistics.spreads(self.values(rows), "standard", self.device))
+        return self.statistics.deviations(self.values(rows), self.device)
 
     @functools.cached_property
     def mismatch(self) -> float:
@@ -100,23 +100,6 @@ class Distance:
             in_part = mismatch <= magnitudes.ORDINARY
             values, spread, exponent = magnitudes.rescaled(values, spread, self.device.xp, in_part)
             mismatch = math.ldexp(mismatch, exponent)
-
-        return self._space(rows, values, spread, mismatch, exponent)
-
-    def unchecked_space(self, rows: np.ndarray, mismatch: float | None) -> Space | None:
-        """:meth:`space` with no look at the values, which on a GPU would be a wait.
-
-        It serves only for an exact scan, and only if the values turn out to be ordinary. The result
-        is None if the metric does more than read them.
-        """
-        mismatch = self.mismatch if mismatch is None else mismatch
-        if not self._is_plain or self.metric.missing == "keep" or magnitudes.is_extreme(mismatch):
-            return None
-        return self._space(rows, self._source.borrow(rows), 1.0, mismatch, 0)
-
-    def _space(
-        self, rows: Array, values: Any, spread: float, mismatch: float, exponent: int
-    ) -> Space:
         if not self.table.schema.categories:
             return self._layout.space(Features(values), spread, (), exponent)
         codes, levels, profiles = self._categories
@@ -130,9 +113,11 @@ class Distance:
         codes, levels, profiles = self.statistics.categories
         if self.mirror and self.mirror.rows is not None:
             codes = codes.take(self.mirror.rows, axis=0)
-        if isinstance(codes, np.ndarray):
-            codes = self.device.upload_narrowed(codes)
-        return CategoryCodes(codes, levels, *self.device.upload_all([profiles]))
+        return CategoryCodes(self.device.upload(codes), levels, self.device.upload(profiles))
+
+    @functools.cached_property
+    def _classes(self) -> Array | None:
+        return self.device.upload(self.statistics.classes)
 
     def _number(self, rows: Array, place: int) -> int:
         """How the user counts the row at a place among these."""
@@ -154,7 +139,8 @@ class Distance:
             return values, spread, has_tiny_pool
 
         if not is_plain:
-            values = layout.divided(values, self.device.upload_all(self.statistics.divisors))
+            divisors = [self.device.upload(divisor) for divisor in self.statistics.divisors]
+            values = layout.divided(values, divisors)
         if has_gaps:
             values = self._filled(values, rows, edges)
         for columns in self.table.schema.angles if self.metric.cosine else ():
@@ -166,9 +152,7 @@ class Distance:
         return values, spread, has_tiny_pool
 
     def _filled(self, values: Any, rows: Array, edges: np.ndarray) -> Any:
-        classes = self.statistics.classes
-        if classes is not None:
-            classes = self.device.keep(classes).take(self.device.keep(rows))
+        classes = None if self._classes is None else self._classes.take(self.device.upload(rows))
         any_order = self.metric.any_order and len(edges) == 2
         return missing.filled(self._layout, values, edges, classes, any_order)
 

@@ -1,37 +1,40 @@
-"""A copy of a host table's number columns on a GPU, which every step of a call then reads."""
+"""A copy of a host table's number columns on a GPU, which every step of a call then reads.
+
+The first search makes it, and the executor makes new rows from it. The statistics of the columns
+still come from the host.
+"""
 
 from __future__ import annotations
 
-import copy
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gpusmote.containers import Table
 from gpusmote.containers.base import Columns
-from gpusmote.devices import Array, Block, Device, call
+from gpusmote.devices import Array, Block, Device, current_call
 
 
 class Mirror:
     """Some ascending ``rows`` of a host table, or all of them, in their own types on ``device``."""
 
     def __init__(self, table: Table, device: Device, rows: np.ndarray | None) -> None:
-        self.device, self.rows = device, rows
+        self.device, self.rows, self._rows_there = device, rows, device.upload(rows)
         self.columns = [
             Columns(Block(self._copied(block.data), block.kind), positions, self._marks(missing))
             for block, positions, missing in table.columns
         ]
-        # This reads the copied blocks just as the table reads its own.
-        self._reader = copy.copy(table)
-        vars(self._reader).update(device=device, columns=self.columns)
+        self.schema = table.schema
 
     def _copied(self, data: Any) -> Array:
         if self.rows is not None:
-            return self.device.upload_rows(data, self.rows)
+            return self.device.upload(data, self.rows)
         for host, there in blocks_on(self.device):
             if _are_equal(host, data):
                 return there
-        there = self.device.upload_rows(data, None)
+        # Chunks can only be read by row numbers.
+        every = slice(None) if isinstance(data, np.ndarray) else np.arange(len(data))
+        there = self.device.upload(data, every)
         blocks_on(self.device).append((data, there))
         return there
 
@@ -46,12 +49,13 @@ class Mirror:
 
     def places(self, rows: Array) -> Array:
         """Where some rows of the table are in the copied blocks. The answer is on the device."""
-        rows = self.device.keep(rows)
-        return rows if self.rows is None else self.device.keep(self.rows).searchsorted(rows)
+        rows = self.device.upload(rows)
+        return rows if self.rows is None else self._rows_there.searchsorted(rows)
 
     def gather(self, rows: Array) -> Array:
         """What the table's ``gather`` gives, on the device."""
-        return Table.gather(self._reader, self.places(rows))
+        # That method reads only a table's device, columns and schema, which a mirror has too.
+        return Table.gather(cast(Table, self), self.places(rows))
 
     borrow = gather
 
@@ -61,7 +65,7 @@ def blocks_on(device: Device) -> list[tuple[Any, Array]]:
 
     A later step of the call gets a new table, and finds the rows of an earlier step here.
     """
-    return call.kept(("blocks", device.name), list)
+    return current_call.kept(("blocks", device.name), list)
 
 
 def _are_equal(first: Any, second: Any) -> bool:

@@ -1,4 +1,9 @@
-"""Engines shortlist neighbours in low precision. This module chooses among them."""
+"""Engines shortlist neighbours in low precision. This module chooses among them.
+
+Only ``"ivf"`` can change a result. On a GPU, ``"auto"`` starts from FAISS if that is installed and
+has room, and races it against our own kernel (``gpu/race.py``). Our own kernel is ``"tensor"``, or
+``"native"`` below compute capability 8.0.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +15,7 @@ import numpy as np
 from gpusmote.devices.base import Device
 from gpusmote.devices.cuda import Cuda
 from gpusmote.errors import Message, Setting
+from gpusmote.neighbors.engines import faiss_gpu
 from gpusmote.neighbors.engines.base import (
     RANGE_BITS,
     Engine,
@@ -21,7 +27,6 @@ from gpusmote.neighbors.engines.base import (
 )
 from gpusmote.neighbors.engines.blas import Blas, SparseBlas
 from gpusmote.neighbors.engines.faiss import MOST_NEIGHBORS, Faiss, faiss_problem
-from gpusmote.neighbors.engines.faiss_gpu import faiss_delay, warn_of_delay
 from gpusmote.neighbors.engines.fused import Fused, TensorCores
 from gpusmote.neighbors.engines.ivf import Ivf
 from gpusmote.neighbors.engines.tree import Tree
@@ -79,41 +84,51 @@ def own_ladder(device: Cuda) -> list[Engine]:
 
 def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
     """The engines for one search: the named one first, and the most precise one last."""
-    rows, dims, pools, k, suits_a_tree = size
     if sparse:
         return [SparseBlas(device, np.float64)]
 
     native: list[Engine]
     if isinstance(device, Cuda):
-        native = own_ladder(device)[-2:]
-    elif suits_a_tree:
+        native = [Fused(device, np.float32), Fused(device, np.float64)]
+    elif size.suits_a_tree:
         native = [Tree(device)]
     else:
         native = [Blas(device, np.float32), Blas(device, np.float64)]
 
+    if name in ("faiss", "ivf"):
+        _require_faiss(name, device, size)
+        return [Ivf(device), *native] if name == "ivf" else [Faiss(device), native[-1]]
     if name == "tensor":
         if not isinstance(device, Cuda):
             raise ValueError(Message("{engine:tensor} runs only on a GPU. Pass {device:cuda}."))
         return [TensorCores(device), *native]
-    if name in ("native", "numba") or (name == "auto" and not device.is_gpu):
-        return native
-    delay = faiss_delay(device)
-    if name == "auto" and (delay or pools > _MOST_FAISS_POOLS):
-        problem: str | None = delay or "there are too many classes"
-    else:
-        problem = faiss_problem(device, 4 * rows * dims)
-    if not problem and k + Faiss.spare > MOST_NEIGHBORS:
-        problem = f"FAISS finds at most {MOST_NEIGHBORS - Faiss.spare - 1} neighbours"
-    if not problem:
-        if delay:
-            warn_of_delay(delay)
-        return [Ivf(device), *native] if name == "ivf" else [Faiss(device), native[-1]]
     if name == "auto" and isinstance(device, Cuda):
-        return own_ladder(device)
-    raise RuntimeError(
-        Message(
-            "{setting} cannot run: {problem}. Pass {engine:native}, or run `gpusmote doctor`.",
-            setting=Setting("engine", name),
-            problem=problem,
+        return [Faiss(device), native[-1]] if _suits_faiss(device, size) else own_ladder(device)
+    return native
+
+
+def _search_problem(device: Device, size: Size) -> str | None:
+    """Why FAISS cannot do this search, however much memory is free."""
+    if size.k + Faiss.spare > MOST_NEIGHBORS:
+        return f"FAISS finds at most {MOST_NEIGHBORS - Faiss.spare - 1} neighbours"
+    return faiss_problem(device)
+
+
+def _suits_faiss(device: Cuda, size: Size) -> bool:
+    """Whether FAISS would start quickly, and without the memory that the user has cached."""
+    if faiss_gpu.faiss_delay(device) or size.pools > _MOST_FAISS_POOLS:
+        return False
+    has_room = faiss_gpu.free_bytes(device) >= faiss_gpu.needed_bytes(size.rows, size.dims)
+    return has_room and not _search_problem(device, size)
+
+
+def _require_faiss(name: str, device: Device, size: Size) -> None:
+    if problem := _search_problem(device, size):
+        template = (
+            "{setting} cannot run: {problem}. Pass {engine:native}, or run `gpusmote doctor`."
         )
-    )
+        raise RuntimeError(Message(template, setting=Setting("engine", name), problem=problem))
+    if isinstance(device, Cuda):
+        faiss_gpu.require_room(device, faiss_gpu.needed_bytes(size.rows, size.dims))
+    if delay := faiss_gpu.faiss_delay(device):
+        faiss_gpu.warn_of_delay(delay)

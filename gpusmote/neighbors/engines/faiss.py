@@ -29,11 +29,11 @@ def _import_problem() -> str | None:
     return None
 
 
-def faiss_problem(device: Device, index_bytes: int = 0) -> str | None:
-    """Why FAISS cannot hold an index of that size on ``device``, or None if it can."""
+def faiss_problem(device: Device) -> str | None:
+    """Why FAISS cannot run on ``device``, or None if it can."""
     if (problem := _import_problem()) or not isinstance(device, Cuda):
         return problem
-    return gpu_problem(device, index_bytes)
+    return gpu_problem(device)
 
 
 @contextlib.contextmanager

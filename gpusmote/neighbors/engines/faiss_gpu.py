@@ -3,7 +3,11 @@
 FAISS aborts the process on an unsupported architecture, on one resources object used by two
 threads, after a fork and on most CUDA errors. So a GPU is first proved by a kernel of our own
 (:mod:`~gpusmote.devices.discovery`, which also refuses a forked child), its architecture and free
-memory are checked, and each call by the user has resources of its own.
+memory are checked, and each call by the user has resources of its own. A failed ``cudaMalloc`` is
+only a RuntimeError, which the device's scope turns into a MemoryError.
+
+Beside its index, a search takes at most 1.25 GiB, or half of the free memory. Above compute
+capability 9.0, the faiss-gpu wheel has no machine code, so ``engine="auto"`` does without FAISS.
 """
 
 from __future__ import annotations
@@ -15,10 +19,10 @@ import time
 import warnings
 from collections.abc import Callable
 
-from gpusmote.devices import call
+from gpusmote.devices import current_call, memory
 from gpusmote.devices.base import Device, ceil_div
 from gpusmote.devices.cuda import Cuda
-from gpusmote.errors import Message, check_memory, size_text
+from gpusmote.errors import Message, check_memory
 
 # The faiss-gpu wheel has machine code for these architectures and for those between them.
 _OLDEST_ARCHITECTURE, _NEWEST_ARCHITECTURE = 70, 90
@@ -35,8 +39,8 @@ _ENTRY_BYTES = 12  # A list holds a float32 distance and an int64 label for each
 _PADDING_BYTES = 4096  # FAISS rounds each of a dozen arrays up to 256 bytes.
 
 
-def gpu_problem(device: Cuda, index_bytes: int) -> str | None:
-    """Why FAISS, which can be imported, cannot hold an index of that size on this GPU."""
+def gpu_problem(device: Cuda) -> str | None:
+    """Why FAISS, which can be imported, cannot run on this GPU."""
     import faiss
 
     if not hasattr(faiss, "StandardGpuResources"):
@@ -46,11 +50,13 @@ def gpu_problem(device: Cuda, index_bytes: int) -> str | None:
     architecture = device.card.architecture
     if architecture < _OLDEST_ARCHITECTURE:
         return f"FAISS is not built for this GPU (sm_{architecture})"
-    # This covers the points, a job's rows and queries, and an index that is copied as it grows.
-    needed = 5 * index_bytes + _STARTING_BYTES + _LEAST_TEMPORARY_BYTES
-    if _free_bytes(device, needed) < needed:
-        return f"FAISS needs {size_text(needed)} free on {device.name}"
     return None
+
+
+def needed_bytes(rows: int, dims: int) -> int:
+    """The free memory without which FAISS is not started for an index of that size."""
+    # This covers the points, a job's rows and queries, and an index that is copied as it grows.
+    return 5 * (4 * rows * dims) + _STARTING_BYTES + _LEAST_TEMPORARY_BYTES
 
 
 def faiss_delay(device: Device) -> str | None:
@@ -77,13 +83,16 @@ def warn_of_delay(delay: str) -> None:
     )
 
 
-def _free_bytes(device: Cuda, wanted: int) -> int:
-    """The most that FAISS could allocate. It uses no library's pool, so those may have to yield."""
-    runtime = device.xp.cuda.runtime
-    if runtime.memGetInfo()[0] < wanted:
-        device.free_bytes(wanted)
-        device.xp.get_default_memory_pool().free_all_blocks()
-    return int(runtime.memGetInfo()[0])
+def free_bytes(device: Cuda) -> int:
+    """The most that FAISS could allocate. It uses no library's pool."""
+    return int(device.xp.cuda.runtime.memGetInfo()[0])
+
+
+def require_room(device: Cuda, needed: int) -> None:
+    """Raise unless FAISS can have that much, for which the caches of pools may have to yield."""
+    if free_bytes(device) < needed:
+        memory.empty_caches(device.xp)
+    check_memory(needed, free_bytes(device), device.name, "FAISS needs", "Pass {engine:native}.")
 
 
 class Resources:
@@ -92,8 +101,7 @@ class Resources:
     def __init__(self, device: Cuda) -> None:
         import faiss
 
-        free = _free_bytes(device, _STARTING_BYTES)
-        check_memory(_STARTING_BYTES, free, device.name, "FAISS needs", "Pass {engine:native}.")
+        require_room(device, _STARTING_BYTES)
         start, total = time.perf_counter(), device.xp.cuda.runtime.memGetInfo()[1]
         self._device, self._temporary_bytes = device, 0
         self._tiles_bytes, self._most_bytes = _LIMITS[min(n for n in _LIMITS if n >= total)]
@@ -109,7 +117,7 @@ class Resources:
         """Those of the user's call, set to the current stream."""
         import faiss
 
-        resources = call.kept(("faiss", device.ordinal), lambda: cls(device))
+        resources = current_call.kept(("faiss", device.ordinal), lambda: cls(device))
         stream = faiss.cast_integer_to_cudastream_t(device.xp.cuda.get_current_stream().ptr)
         resources.handle.setDefaultStream(device.ordinal, stream)
         return resources
@@ -149,7 +157,7 @@ class Resources:
             start = time.perf_counter()
             self.close()
             # On a full card, half is left for the lists and indexes that are still to come.
-            self._temporary_bytes = min(wanted, _free_bytes(self._device, 2 * wanted) // 2)
+            self._temporary_bytes = min(wanted, free_bytes(self._device) // 2)
             self.handle.setTempMemory(self._temporary_bytes)
             self._reserving_seconds = time.perf_counter() - start
         return max(1, bisect.bisect(range(1, queries + 1), self._temporary_bytes, key=needs))

@@ -1,4 +1,7 @@
-"""Approximate shortlists from a FAISS inverted-file index."""
+"""Approximate shortlists from a FAISS inverted-file index, for classes of millions of rows.
+
+FAISS trains the index on the host, so up to 81,920 sampled rows of a class are copied there.
+"""
 
 from __future__ import annotations
 
@@ -63,7 +66,10 @@ class Ivf(Faiss):
         try:
             yield
         finally:
-            index.reset()  # A traceback may keep the index.
+            # A traceback may keep the index, so it is emptied. On a full GPU even that can fail,
+            # since it allocates. Dropping the index then frees it, and the search still counts.
+            with contextlib.suppress(RuntimeError):
+                index.reset()
             del index, self._ivf
 
     def _temporary_bytes(self, resources: Resources, index: Any, k: int, queries: int) -> int:

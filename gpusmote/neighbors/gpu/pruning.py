@@ -45,6 +45,8 @@ class GpuGroups:
     #: All rows, in an order in which each group is one span, and each row's position in it.
     order: Array
     position: Array
+    #: The share of the rows that a query measures, once :meth:`share` has estimated it.
+    searched_share = 1.0
 
     def __init__(
         self, engine: Engine, space: GpuSpace, origin: Array, size: int, count: int
@@ -102,7 +104,8 @@ class GpuGroups:
         _, sizes = self._needs(query.rows, index, np.arange(n + 1), reach, pruning.SAMPLE_MARGIN)
         shares = np.diff(self._host_edges) / self._host_edges[-1]
         own = float(shares @ shares)
-        return own, max(0.0, sizes.mean() / self._host_edges[-1] - own)
+        self.searched_share = max(own, sizes.mean() / self._host_edges[-1])
+        return own, self.searched_share - own
 
     def groups(self) -> GpuGroups:
         """Give every row its group."""

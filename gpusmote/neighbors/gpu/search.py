@@ -15,6 +15,7 @@ from gpusmote.devices import Array, kernels
 from gpusmote.devices.base import ceil_div
 from gpusmote.devices.cuda import WARP, Cuda
 from gpusmote.devices.gpu import Card
+from gpusmote.devices.workload import SCANNED_TERMS
 from gpusmote.neighbors.cpu.pruning import groups_if_they_pay
 from gpusmote.neighbors.cpu.search import HostSearch
 from gpusmote.neighbors.engines import Engine, Jobs, Points
@@ -32,9 +33,9 @@ from gpusmote.neighbors.search.certificate import (
 from gpusmote.neighbors.search.query import Query
 from gpusmote.neighbors.search.space import Space
 
-# An H100 scans this many terms while the host launches one round of an engine. A card with slow
-# float64 gets fewer: no more than it scans in the time that a whole search costs the host.
-_CHEAP_SCAN, _SEARCH_SECONDS = 3e8, 1e-3
+# An H100 scans SCANNED_TERMS while the host launches one round of an engine. A card with slow
+# float64 gets fewer: no more than it scans in this time, which a whole search costs the host.
+_SEARCH_SECONDS = 1e-3
 _MOST_CHEAP_SCANS = 64  # Beyond this, an engine is quicker even if each pool is small.
 _LAUNCH_SECONDS = 0.02  # Ctrl-C and the progress bar act between launches.
 _SCAN_QUERIES = 8  # A block of kernels/scan.cu takes this many.
@@ -54,7 +55,7 @@ def _scan_rate(card: Card) -> float:
 
 
 def _cheap_terms(card: Card) -> float:
-    return min(_CHEAP_SCAN, _SEARCH_SECONDS * _scan_rate(card))
+    return min(SCANNED_TERMS, _SEARCH_SECONDS * _scan_rate(card))
 
 
 def is_small(card: Card, dims: int, query: Query) -> bool:
@@ -81,7 +82,7 @@ class GpuSearch(Search):
 
     def __init__(self, space: GpuSpace, query: Query) -> None:
         super().__init__(space, query)
-        self._queries = self.device.upload_index(query.rows)
+        self._queries = self.device.upload(query.rows)
 
     @functools.cached_property
     def _reach(self) -> Array:
@@ -100,6 +101,15 @@ class GpuSearch(Search):
         if (device.download(check.scan_all()[1]) != device.download(found)).any():
             raise EngineError.of(engines[0], "missed a neighbour that an exact scan found")
         return self.distances, self.ids
+
+    def rehearse(self, engines: list[Engine]) -> tuple[Engine, float]:
+        """Do what :meth:`run` does before its first round.
+
+        Returns that round's engine, and the share of all pairs that pruning leaves it.
+        """
+        self._engines = engines
+        first = self._trial() if self._needs_trial() else self._first_round()
+        return first.engine, self._groups.searched_share if self._groups else 1.0
 
     def _known_reach(self, which: Array) -> np.ndarray:
         reach = self.device.download(self.device.take(self._reach, which))
@@ -180,7 +190,7 @@ class GpuSearch(Search):
             start=start,
             stop=stop,
         )
-        table = device.send(jobs)
+        table = device.upload(jobs)
         total, places = int(ends[-1]), 4 * device.card.processors
         most_parts = self._largest // max(_SHORTEST_PART, k * k)  # Merging reads them k times.
         parts = 1 if self._largest < _SHORTEST_SHARED else max(1, min(places // total, most_parts))

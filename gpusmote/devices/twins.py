@@ -1,11 +1,11 @@
-"""Finds the parents of output rows in NumPy: the twin of ``kernels/draw.cu``."""
+"""The longer NumPy twins of kernels: those of ``draw.cu`` and ``extent.cu``."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from gpusmote.devices import rng
-from gpusmote.devices.base import DrawTables, Parents
+from gpusmote.devices.base import Device, DrawTables, Parents
 
 
 def parents(tables: DrawTables, rows: range | np.ndarray) -> Parents:
@@ -54,3 +54,23 @@ def _from_keys(tables: DrawTables, rows: np.ndarray) -> tuple[np.ndarray, np.nda
     k = plan["k"] if tables.n_neighbors is None else tables.n_neighbors.take(slot)
     rank = ((second >> 32).view(np.int64) * k) >> 32
     return slot, rank, rng.steps(second)
+
+
+def spread(device: Device, values: np.ndarray) -> float:
+    """Half the widest range of a column; not finite if some value is not."""
+    tiles = [values[part] for part in device.slices(*values.shape)]
+    low = np.min([tile.min(axis=0) for tile in tiles], axis=0).astype(np.float64)
+    high = np.max([tile.max(axis=0) for tile in tiles], axis=0).astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        # Halving first cannot overflow. The least number keeps a tiny range from vanishing.
+        return float((high / 2 - low / 2 + (high != low) * 5e-324).max())
+
+
+def has_tiny_pool(device: Device, values: np.ndarray, edges: np.ndarray, tiny: float) -> bool:
+    """Whether the spread of the rows between two of ``edges`` is positive but under ``tiny``."""
+    if values.dtype != np.float64:
+        return False
+    with np.errstate(all="ignore"):  # A pool's first and last rows nearly always settle it.
+        gaps = abs(values[edges[:-1]] - values[edges[1:] - 1]).max(axis=1)
+    pools = (values[edges[p] : edges[p + 1]] for p in np.flatnonzero(gaps < 2 * tiny))
+    return any(0 < spread(device, pool) < tiny for pool in pools)
