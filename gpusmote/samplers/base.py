@@ -385,8 +385,8 @@ class OverSampler(Batching, Sampler):
         if parameter := self.traits.neighbors_parameter:
             problem.require_rows(wanted, parameter, getattr(self, parameter))
         plans = list(self.class_plans(problem, wanted))
-        only_copies = not problem.table.schema.n_numbers and not any(plan.votes for plan in plans)
-        if plans and self.traits.measures and only_copies:
+        has_no_numbers = self.traits.measures and not problem.table.schema.n_numbers
+        if has_no_numbers and plans and not any(plan.votes for plan in plans):
             warn(Message(_NO_NUMBERS, method=type(self).__name__))
         with problem.index:
             return make_plan(problem, plans)
@@ -398,7 +398,7 @@ class OverSampler(Batching, Sampler):
         X, y = Executor(table, plan).whole(problem.index), target.resampled(plan)
         self.last_plan = plan
         # A class label is its seed's, as is every cell that is not measured.
-        if table.schema.labels and not isinstance(target, Labels):
+        if not isinstance(target, Labels) and table.schema.labels:
             X = table.with_labels(X, as_table(y, Cpu(), "y"))
         return X, y
 
