@@ -1,9 +1,9 @@
 """scikit-learn's pipeline, with samplers among its steps.
 
-Parameters, slicing, tags, ``set_output`` and the diagram are inherited. Fitting is in
-``evaluation/``, where ``ResampledClassifier`` shares it. Every other method is answered by a plain
-scikit-learn pipeline of the same fitted steps, with "passthrough" in place of each sampler. None of
-this names anything private of scikit-learn's.
+Slicing, tags, ``set_output`` and the diagram are inherited. Fitting is in ``evaluation/``, where
+``ResampledClassifier`` shares it. Every other method is answered by a plain scikit-learn pipeline
+of the same fitted steps, with "passthrough" in place of each sampler. None of this names anything
+private of scikit-learn's, or inherits a default from it.
 """
 
 from __future__ import annotations
@@ -12,32 +12,24 @@ import functools
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
 from sklearn import pipeline
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gpusmote import migration
-from gpusmote.evaluation.pipeline.fitting import fit_output, fit_pipeline
-from gpusmote.evaluation.pipeline.nested import has_sampler, is_passthrough, is_sampler
+from gpusmote.evaluation.pipeline.fitting import fit_model, present_rows
+from gpusmote.evaluation.pipeline.nested import is_passthrough, is_sampler, without_samplers
 from gpusmote.evaluation.pipeline.plain import plain_copy
-from gpusmote.evaluation.pipeline.steps import Steps, route
+from gpusmote.evaluation.pipeline.routing import KeepsGroups, add_samplers
+from gpusmote.evaluation.pipeline.rows import Params
+from gpusmote.evaluation.pipeline.steps import Steps
 
 __all__ = ["Pipeline", "make_pipeline"]
 
 
-def _without_samplers(model: Pipeline) -> pipeline.Pipeline:
-    return pipeline.Pipeline(
-        [
-            (name, "passthrough" if step is None or is_sampler(step) else step)
-            for name, step in model.steps
-        ]
-    )
-
-
 def _has(method: str) -> Callable[[Pipeline], bool]:
-    return lambda model: hasattr(_without_samplers(model), method)
+    return lambda model: hasattr(without_samplers(model), method)
 
 
 def _skips_samplers(method: str) -> Any:
@@ -45,39 +37,72 @@ def _skips_samplers(method: str) -> Any:
 
     @functools.wraps(getattr(pipeline.Pipeline, method))
     def run(self: Pipeline, *args: Any, **params: Any) -> Any:
-        return getattr(_without_samplers(self), method)(*args, **params)
+        return getattr(without_samplers(self), method)(*args, **params)
 
     return available_if(_has(method))(run)
 
 
-def _ends_in_rows(model: Pipeline) -> bool:
-    """Whether the last step is a sampler or does nothing."""
-    return is_sampler(model[-1]) or is_passthrough(model[-1])
-
-
-class Pipeline(pipeline.Pipeline):
+class Pipeline(KeepsGroups, pipeline.Pipeline):
     """A chain of transformers and samplers, and perhaps a final model.
 
     A sampler acts only while the pipeline is fitted, so each fold of a search is resampled after it
-    is split, and predictions have one row for each row of X. A step's ``sample_weight`` is carried
-    through the samplers before it: a new row gets the weight of its seed row.
-
-    A final model that stops early gets original rows that are held out before resampling. A search
-    belongs around the pipeline, and is an error after a sampler.
+    is split, and predictions have one row for each row of X. A search belongs around the pipeline,
+    and is an error after a sampler.
 
     Parameters
     ----------
     steps : list of (str, estimator)
         A sampler is anything with ``fit_resample``, from any library. "passthrough" and None do
-        nothing.
+        nothing. A pipeline that resamples may be a step only in the last place.
     transform_input : list of str or None, default=None
         The arguments of ``fit`` that are transformed as X is, such as ``X_val`` or ``eval_set``.
-        They are never resampled.
+        They are never resampled. This needs no metadata routing.
     memory : str, joblib.Memory or None, default=None
         Caches each fitted step but the last, with its output. Those steps are then fitted as
-        copies, so read them from ``named_steps``.
+        copies, so read them from ``named_steps``. A cached sampler repeats its rows, even with no
+        ``random_state``.
     verbose : bool, default=False
         Prints the time that each step takes to fit.
+
+    Notes
+    -----
+    ``fit`` drops the rows of weight 0, sets validation rows aside if the model needs them, and then
+    fits each step on the rest. A sampler's ``provenance_`` counts the rows that it was given.
+
+    **Weights.** Give a ``sample_weight`` for each row of X. A new row gets its seed row's, for
+    which another library's sampler must set ``sample_indices_``. If the model takes no weights,
+    whole numbers repeat its rows.
+
+    **Early stopping.** These models validate on original rows that no step was fitted on:
+
+    ====================  ================================================  ========================
+    Model                 Gets validation rows if it has                    Share held out
+    ====================  ================================================  ========================
+    HistGradientBoosting  ``early_stopping``, from scikit-learn 1.7         ``validation_fraction``
+    XGBoost               ``early_stopping_rounds``, or such a callback     A tenth
+    LightGBM              ``early_stopping_rounds``, an alias or callback   A tenth
+    CatBoost              ``eval_fraction``, ``early_stopping_rounds``,     ``eval_fraction``, or
+                          ``od_wait``, ``od_pval`` or ``use_best_model``    a tenth
+    skorch                A ``ValidSplit`` of a number, as by default       That split's share
+    ====================  ================================================  ========================
+
+    ``early_stopping="auto"`` is on if there are over 10,000 original rows. The share is drawn from
+    each class with the model's ``random_state``, and is at least one row or group. A class that has
+    only one is an error. Validation rows have your own weights and no others. Your own ``X_val``,
+    ``eval_set`` or ``predefined_split`` is passed as it is. With no sampler and no groups, a model
+    that can split its own rows is left to do so. scikit-learn cannot clone a CatBoost model that
+    has a list as a parameter, so give ``cat_features`` as a tuple.
+
+    **Other splits.** After over-samplers other than ``MLSMOTE``, the folds of
+    ``LogisticRegressionCV``, ``RidgeClassifierCV``, ``RidgeCV``, ``LassoCV`` and ``ElasticNetCV``
+    test on original rows, and train on no row that was made from those. If one of scikit-learn's
+    transformers before such a model learns from y, as ``SelectKBest`` does, only the first fold is
+    used, and the transformers are fitted on its training rows. A ``TargetEncoder`` needs all rows,
+    so with one the folds stay as they are. A model that holds out new rows in any other way, as
+    with ``n_iter_no_change``, ``oob_score`` or a transformer's ``cv``, gets a warning that its own
+    scores are too good.
+
+    The pipeline does not call callbacks that were given to its own ``set_callbacks``.
 
     Examples
     --------
@@ -90,44 +115,83 @@ class Pipeline(pipeline.Pipeline):
     (200,)
     """
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+    def __init__(
+        self,
+        steps: list[tuple[str, Any]],
+        *,
+        transform_input: list[str] | None = None,
+        memory: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None, **params: Any) -> Self:
         """Fit each step on the output of the one before.
 
         Parameters
         ----------
         X, y
             What the first step takes.
+        groups : array-like of shape (n_samples,) or None, default=None
+            Each group stays whole in every split that gpusmote makes, as for early stopping. Under
+            metadata routing they are requested by default. Without them, any groups that a step is
+            given serve for this.
         **params
-            Arguments for the steps, named as in ``model__sample_weight`` or ``smote__groups``.
-            Under metadata routing, each step gets those that it requests.
+            Arguments for the steps, named as in ``model__sample_weight``. With ``smote__groups``,
+            both parents of a new row come from one group. Under metadata routing, each step also
+            gets those that it requests.
         """
-        steps = self._start("fit", params)
-        if _ends_in_rows(self):
-            fit_output(steps, X, y, len(self))
+        steps = Steps(self, params if groups is None else params | {"groups": groups})
+        if is_sampler(steps[-1].model) or is_passthrough(steps[-1].model):
+            steps.fit(present_rows(steps, X, y))
         else:
-            fit_pipeline(steps, X, y, "Pipeline")
+            fit_model(steps, X, y)
         return self
 
-    @available_if(_ends_in_rows)
+    @available_if(lambda model: is_sampler(model[-1]) or is_passthrough(model[-1]))
     def fit_resample(self, X: Any, y: Any = None, **params: Any) -> tuple[Any, Any]:
-        """Fit as :meth:`fit` does, and return the X and y that come out of the last step."""
-        rows = fit_output(self._start("fit", params), X, y, len(self))
+        """Fit as :meth:`fit` does, and return the resampled X and y that leave the last step."""
+        steps = Steps(self, params)
+        rows = steps.fit(present_rows(steps, X, y))
         return rows.X, rows.y
 
     @available_if(_has("fit_transform"))
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
-        """Fit as :meth:`fit` does, and return the resampled X that comes out of the last step."""
-        caller = "fit_transform" if hasattr(self[-1], "fit_transform") else "fit"
-        return fit_output(self._start(caller, params), X, y, len(self)).X
+        """Fit as :meth:`fit` does, and return one transformed row for each row of X."""
+        steps = Steps(
+            self, params, "fit_transform" if hasattr(self[-1], "fit_transform") else "fit"
+        )
+        rows = present_rows(steps, X, y)
+        # Steps that get all rows of X answer as they are fitted. A TargetEncoder depends on that.
+        start = min(steps.samplers, default=len(steps)) if rows.is_taken is None else 0
+        if start < len(steps):
+            self._require("transform")
+        given = steps.fit(rows, stop=start)
+        steps.fit(given, start)
+        return steps.transform(given.X if start else X, start)
 
     @available_if(_has("fit_predict"))
     def fit_predict(self, X: Any, y: Any = None, **params: Any) -> Any:
-        """Fit as :meth:`fit` does, and return the last step's labels for the resampled rows."""
-        steps = self._start("fit_predict", params)
-        rows = fit_output(steps, X, y, steps.last)
-        with steps.timed(steps.last):
-            arguments = steps.arguments(steps.last, "fit_predict", rows)
-            return self[-1].fit_predict(rows.X, rows.y, **arguments)
+        """Fit as :meth:`fit` does, and return the last step's label for each row of X."""
+        steps = Steps(self, params, "fit_predict")
+        rows, last = present_rows(steps, X, y), steps[-1]
+        if changes_rows := bool(steps.samplers) or rows.is_taken is not None:
+            self._require("predict")
+        rows = steps.fit(rows, stop=-1)
+        with last.timed():
+            labels = last.model.fit_predict(
+                rows.X, rows.y, **steps.arguments(-1, "fit_predict", rows)
+            )
+        if changes_rows:
+            return last.model.predict(steps.transform(X, stop=-1), **last.calls["predict"])
+        return labels
+
+    def _require(self, method: str) -> None:
+        if not hasattr(self, method):
+            raise TypeError(
+                f"{type(self[-1]).__name__} has no {method}, so it can answer only for the "
+                "resampled rows. Give it the output of pipeline[:-1].fit_resample(X, y) instead."
+            )
 
     predict = _skips_samplers("predict")
     predict_proba = _skips_samplers("predict_proba")
@@ -141,68 +205,48 @@ class Pipeline(pipeline.Pipeline):
     def to_sklearn(self) -> pipeline.Pipeline:
         """A copy of the fitted steps but the samplers, with no gpusmote in it.
 
-        It predicts the same, and is what to give to skl2onnx, skops or MLflow.
+        It predicts the same, and is what to give to skl2onnx, skops or MLflow. Nested models are
+        converted too, and a search is replaced by its best estimator. To convert a search or a
+        calibration that lies around gpusmote's classes, call ``make_pipeline(it).to_sklearn()``.
         """
-        check_is_fitted(_without_samplers(self))
+        check_is_fitted(without_samplers(self))
         return plain_copy(self)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The names of the columns that come out of the last step. Samplers change none."""
-        names = _without_samplers(self).get_feature_names_out(input_features)
+        names = without_samplers(self).get_feature_names_out(input_features)
         # Where no step transforms, only the samplers have seen the names.
         return super().get_feature_names_out() if names is None else names
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """scikit-learn's routing, with the requests that samplers make for ``fit_resample``."""
-        router = _without_samplers(self).get_metadata_routing()
-        for name, step in self.steps:
-            if is_sampler(step):
-                # scikit-learn knows of that method only once imbalanced-learn has told it, so our
-                # samplers make their requests for ``fit``.
-                is_known = hasattr(step, "set_fit_resample_request") and not hasattr(step, "traits")
-                methods = MethodMapping()
-                for caller in ("fit", "fit_transform", "fit_predict"):
-                    methods.add(caller=caller, callee="fit_resample" if is_known else "fit")
-                router.add(method_mapping=methods, **{name: step})
-        return router
+        """scikit-learn's routing, with the samplers' requests and this pipeline's for groups."""
+        own = MetadataRequest(owner=type(self).__name__)
+        alias = BaseEstimator.get_metadata_routing(self).fit.requests["groups"]
+        own.fit.add_request(param="groups", alias=alias)
+        router = without_samplers(self).get_metadata_routing().add_self_request(own)
+        return add_samplers(router, self.steps)
 
-    def _start(self, caller: str, params: dict[str, Any]) -> Steps:
-        """Check the parameters, and give each step its arguments."""
-        _check_parameters(self)
-        for index, (name, step) in enumerate(self.steps):
+    def start_fit(self, params: Params) -> tuple[Self, Params]:
+        """Check the parameters, before this pipeline or one around it is fitted.
+
+        :meta private:
+        """
+        steps = self.steps if isinstance(self.steps, (list, tuple)) else []
+        if not steps or not all(isinstance(one, (list, tuple)) and len(one) == 2 for one in steps):
+            raise ValueError(
+                "The 'steps' parameter of Pipeline must be a list of (name, estimator) pairs, "
+                f"which make_pipeline makes from estimators. Got {self.steps!r} instead."
+            )
+        if not isinstance(self.transform_input or (), (list, tuple)):
+            raise ValueError(f"transform_input must list names; got {self.transform_input!r}.")
+        # Fitting steps that do nothing has scikit-learn check their names and the memory.
+        pipeline.Pipeline([(name, "passthrough") for name, _ in steps], memory=self.memory).fit(
+            [[0]]
+        )
+        for index, (name, step) in enumerate(steps):
             if not is_passthrough(step):
-                _check_step(name, step, is_last=index == len(self) - 1)
-        return Steps(self, route(self, caller, params))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return migration.numbered(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(migration.upgraded(state, self))
-
-
-def _check_parameters(model: Pipeline) -> None:
-    are_pairs = isinstance(model.steps, (list, tuple)) and all(
-        isinstance(pair, (list, tuple)) and len(pair) == 2 for pair in model.steps
-    )
-    if not are_pairs or not model.steps:
-        raise ValueError(
-            "The 'steps' parameter of Pipeline must be a list of (name, estimator) pairs, which "
-            f"make_pipeline makes from estimators. Got {model.steps!r} instead."
-        )
-    if not isinstance(model.verbose, (int, np.bool_)):
-        raise ValueError(
-            f"The 'verbose' parameter of Pipeline must be a bool. Got {model.verbose!r} instead."
-        )
-    names = model.transform_input
-    if not (names is None or (isinstance(names, list) and all(isinstance(n, str) for n in names))):
-        raise ValueError(
-            "The 'transform_input' parameter of Pipeline must be None or a list of names. Got "
-            f"{names!r} instead."
-        )
-    # Fitting steps that do nothing has scikit-learn check their names and the other parameters.
-    idle = [(name, "passthrough") for name, _ in model.steps]
-    pipeline.Pipeline(idle, memory=model.memory).fit([[0]])
+                _check_step(name, step, is_last=index == len(steps) - 1)
+        return self, params
 
 
 def _check_step(name: str, step: Any, is_last: bool) -> None:
@@ -220,10 +264,10 @@ def _check_step(name: str, step: Any, is_last: bool) -> None:
                 "Last step of Pipeline should implement fit or be the string 'passthrough'; "
                 f"{name!r} is {step!r}."
             )
-    elif has_sampler(step):
+    elif isinstance(step, pipeline.Pipeline) and any(is_sampler(inner) for _, inner in step.steps):
         raise TypeError(
-            f"Step {name!r} is a pipeline that resamples, so it would change X and not y. List its "
-            "steps in this pipeline instead, as in Pipeline([*inner.steps, ...])."
+            f"Step {name!r} is a pipeline that resamples, and later steps would not get its rows. "
+            "List its steps in this pipeline instead, as in Pipeline([*inner.steps, ...])."
         )
     elif not (
         hasattr(step, "transform") and (hasattr(step, "fit") or hasattr(step, "fit_transform"))

@@ -8,17 +8,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context, pipeline
 from sklearn.base import BaseEstimator, clone
-from sklearn.cluster import KMeans
+from sklearn.cluster import DBSCAN, KMeans
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
+from sklearn.feature_selection import SelectFromModel
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpusmote.pipeline
-from gpusmote import SMOTE, SMOTEENN, RandomUnderSampler, ResampledClassifier
+from gpusmote import SMOTE, SMOTEENN, AllKNN, RandomUnderSampler, ResampledClassifier
 from gpusmote.pipeline import Pipeline, make_pipeline
 from gpusmote.samplers.mlsmote import MLSMOTE
 from gpusmote.samplers.smoter import SMOTER
@@ -110,15 +112,65 @@ def test_it_has_the_methods_of_its_last_step():
 
 
 @pytest.mark.parametrize("end", [[], ["passthrough"], [None]])
-def test_the_fitting_methods_return_resampled_rows(end):
+def test_only_fit_resample_returns_resampled_rows(end):
     model, scaled = make_pipeline(StandardScaler(), over(), *end), StandardScaler().fit_transform(X)
     expected = over().fit_resample(scaled, y)
     for got, wanted in zip(model.fit_resample(X, y), expected, strict=True):
         assert_array_equal(got, wanted)
-    assert_array_equal(model.fit_transform(X, y), expected[0])
+    assert_array_equal(model.fit_transform(X, y), scaled)
     assert_array_equal(model.fit(X, y).transform(X), scaled)
     assert_allclose(model.inverse_transform(scaled), X)
-    assert len(make_pipeline(over(), KMeans(2)).fit_predict(X, y)) == 225
+
+
+def test_fit_predict_labels_the_rows_of_x():
+    expected = KMeans(2, random_state=0).fit(over().fit_resample(X, y)[0]).predict(X)
+    assert_array_equal(make_pipeline(over(), KMeans(2, random_state=0)).fit_predict(X, y), expected)
+    with pytest.raises(TypeError, match=r"DBSCAN has no predict.*fit_resample"):
+        make_pipeline(over(), DBSCAN()).fit_predict(X, y)
+    found = make_pipeline(None, DBSCAN(3)).fit_predict(X, dbscan__sample_weight=y)
+    assert_array_equal(found, DBSCAN(3).fit_predict(X, sample_weight=y))
+
+
+@pytest.mark.parametrize("sampler", [AllKNN(), over(), under()], ids=repr)
+def test_it_is_a_transformer_in_scikit_learns_pipeline(sampler):
+    apart = X + 100 * y[:, None]
+    model = pipeline.make_pipeline(make_pipeline(StandardScaler(), sampler), LogisticRegression())
+    assert model.fit(apart, y).score(apart, y) == 1
+
+
+def test_fit_transform_keeps_a_target_encoders_folds():
+    ids = np.arange(180)[:, None]
+    found = make_pipeline(TargetEncoder(), under()).fit_transform(ids, y)
+    # Each id is unknown to the folds that encode it. Plain transform would give away its label.
+    assert (found.shape, np.ptp(found) < 0.1) == ((180, 1), True)
+
+
+def test_a_frozen_slice_is_a_transformer():
+    fitted = make_pipeline(StandardScaler(), over(), Recorder()).fit(X, y)
+    model = make_pipeline(FrozenEstimator(fitted[:-1]), Recorder()).fit(2 * X, y)
+    assert_array_equal(model[-1].X_, StandardScaler().fit(X).transform(2 * X))
+
+
+def test_a_transformer_may_resample_for_a_model_of_its_own():
+    selector = SelectFromModel(ResampledClassifier(over(), LogisticRegression()), max_features=1)
+    assert make_pipeline(selector, Recorder()).fit(X, y)[-1].X_.shape == (180, 1)
+
+
+def test_no_default_is_inherited():
+    model = Pipeline([("scale", StandardScaler()), ("last", Recorder())])
+    assert model.transform_input is None
+    assert_array_equal(model.fit(X, y, last__X_val=X[:9])[-1].X_val_, X[:9])
+    model.set_params(transform_input=("X_val",)).fit(X, y, last__X_val=X[:9])
+    assert_array_equal(model[-1].X_val_, model[0].transform(X[:9]))
+
+
+def test_a_subclass_in_the_last_place_keeps_its_own_fit():
+    class Marking(pipeline.Pipeline):
+        def fit(self, X, y):
+            self.marked_ = True
+            return super().fit(X, y)
+
+    assert make_pipeline(over(), Marking([("last", Recorder())])).fit(X, y)[-1].marked_
 
 
 def test_a_search_tunes_a_sampler_or_drops_it():

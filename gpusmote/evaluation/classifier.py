@@ -8,19 +8,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import InputTags, Tags, check_array, column_or_1d, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from gpusmote import migration
 from gpusmote.containers import read_once
-from gpusmote.evaluation.pipeline.fitting import fit_resampled, requested_by
-from gpusmote.evaluation.pipeline.nested import samplers_of
+from gpusmote.evaluation.pipeline import nested
+from gpusmote.evaluation.pipeline.fitting import fit_model
 from gpusmote.evaluation.pipeline.plain import plain_copy
-from gpusmote.evaluation.pipeline.rows import Params, Rows, split_params
+from gpusmote.evaluation.pipeline.routing import INNER_GROUPS, KeepsGroups, add_samplers, is_routing
+from gpusmote.evaluation.pipeline.rows import Params, split_params
+from gpusmote.evaluation.pipeline.steps import Steps
 
 _PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
@@ -29,21 +30,24 @@ def _estimator_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
-class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+def _named_steps(sampler: Any) -> list[tuple[str, Any]]:
+    return [(f"sampler{number}", step) for number, step in enumerate(nested.samplers_of(sampler))]
+
+
+class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, KeepsGroups):
     """Fit a classifier on resampled rows, and predict on rows as they are.
 
-    Use it as the last step of a scikit-learn ``Pipeline``. Each fold of a search is then resampled
-    after it is split, so no new row reaches a test set. Resampling inflates the probabilities of
-    small classes: wrap this in ``CalibratedClassifierCV`` to correct them.
-
-    A classifier that stops early gets original rows that are held out before resampling. A search
-    belongs around this class, and is an error inside it.
+    It is fitted as a :class:`Pipeline` of the two is, and the notes there on weights and early
+    stopping apply. A search belongs around this class, and is an error inside it. Resampling
+    inflates the probabilities of small classes: wrap this in ``CalibratedClassifierCV`` to correct
+    them.
 
     Parameters
     ----------
     sampler : estimator with ``fit_resample``, "passthrough" or None
-        The last two mean no resampling.
+        It may be a pipeline of samplers. The last two mean no resampling, which a grid can try.
     estimator : classifier
+        It may be a pipeline.
 
     Attributes
     ----------
@@ -53,6 +57,15 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         The estimator's, if it has them.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
+
+    Notes
+    -----
+    It can be the last step of scikit-learn's own pipeline, which fits its transformers on all rows.
+    To keep validation rows from those too, use gpusmote's :class:`Pipeline`.
+
+    Both classes pass scikit-learn's estimator checks, given a sampler with a ``random_state`` and
+    ``small_classes="shrink"``, with two exceptions. A weight of 2 is not the same as a repeated
+    row, since the repeat changes the neighbours. And a pipeline fits its steps in place.
 
     Examples
     --------
@@ -72,7 +85,9 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.sampler = sampler
         self.estimator = estimator
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **fit_params: Any
+    ) -> Self:
         """Resample, then fit the estimator.
 
         Parameters
@@ -80,11 +95,32 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         X, y
             As for the sampler's ``fit_resample``.
         sample_weight : array-like of shape (n_samples,) or None, default=None
-            A new row gets the weight of its seed row.
+            A row of weight 0 is left out, and a new row gets the weight of its seed row.
+        groups : array-like of shape (n_samples,) or None, default=None
+            Each group stays whole in every split that gpusmote makes, as for early stopping. Under
+            metadata routing they are requested by default.
         **fit_params
-            For the estimator's ``fit``. A pipeline's ``step__sample_weight`` is carried along too.
-            ``sampler__groups`` goes to the sampler. Under metadata routing, the sampler and the
-            estimator get those that they request.
+            For the estimator's ``fit``. With ``sampler__groups``, both parents of a new row come
+            from one group. Under metadata routing, the sampler and the estimator get those that
+            they request.
+        """
+        given = {"sample_weight": sample_weight, "groups": groups}
+        steps = Steps(self, fit_params | {n: one for n, one in given.items() if one is not None})
+        if y is None:
+            raise ValueError(
+                "ResampledClassifier requires y to be passed, but the target y is None."
+            )
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        fit_model(steps, self._checked(read_once(X)), y)
+        return self
+
+    def start_fit(self, params: Params) -> tuple[Pipeline, Params]:
+        """Make the copies to fit, and return them as a pipeline, with the arguments for that.
+
+        :meth:`fit` calls this, and so does a :class:`Pipeline` that ends in this classifier.
+
+        :meta private:
         """
         needs = {"sampler": "fit_resample"} if self._resamples else {}
         for name, method in (needs | {"estimator": "predict"}).items():
@@ -93,27 +129,24 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                     f"The {name!r} parameter must have a {method} method; got "
                     f"{getattr(self, name)!r}. The sampler comes first."
                 )
-        if y is None:
-            raise ValueError(
-                "ResampledClassifier requires y to be passed, but the target y is None."
-            )
-        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
-            y = column_or_1d(y, warn=True)
-        X = self._checked(read_once(X))
-        validate_data(self, X, skip_check_array=True)
-        params = fit_params | ({} if sample_weight is None else {"sample_weight": sample_weight})
-        own, params = split_params(params, "sampler")
-        if get_config()["enable_metadata_routing"]:
-            own |= requested_by(self.sampler, params)
-        params = self._arguments(y, self._routed("fit", params))
-        sampler, estimator = clone(self.sampler, safe=self._resamples), clone(self.estimator)
-        fit_resampled(sampler, estimator, Rows(X, y), params, own, own.get("groups"))
-        self.sampler_, self.estimator_ = sampler, estimator
-        return self
-
-    def _arguments(self, y: Any, params: Params) -> Params:
-        """What the estimator's ``fit`` gets. A subclass may add to that."""
-        return params
+        self.sampler_ = clone(self.sampler, safe=self._resamples)
+        self.estimator_ = clone(self.estimator)
+        steps, named = _named_steps(self.sampler_), {}
+        if self._resamples or not nested.has_sampler(self.estimator):
+            own, params = split_params(params, "sampler")
+            takers = [name for name, step in steps if nested.takes_groups(step)]
+            named = {f"{taker}__{name}": own[name] for taker in takers for name in own}
+            if "groups" in own:  # They stay whole in a split, even if no sampler takes them.
+                named[INNER_GROUPS] = own["groups"]
+        requests = BaseEstimator.get_metadata_routing(self).fit.requests
+        for name, value in params.items():
+            if name in ("groups", INNER_GROUPS) or (is_routing() and not requests.get(name)):
+                named[name] = value
+            elif is_routing() or "__" in name:
+                named[f"estimator__{name}"] = value
+            else:  # What names no step of the estimator's pipeline is for its last.
+                named[f"estimator__{nested.steps_to_final(self.estimator)}{name}"] = value
+        return Pipeline([*steps, ("estimator", self.estimator_)]), named
 
     def to_sklearn(self) -> Any:
         """A copy of the fitted estimator, which predicts the same and has no gpusmote in it."""
@@ -139,26 +172,27 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         takes_text = self._sampler_input.string
         if takes_text and isinstance(X, (list, tuple)):  # as an array, its numbers would be text
             return X
+        dtype = None if takes_text else "numeric"
         return check_array(
             X,
             accept_sparse=True,
-            dtype=None if takes_text else "numeric",
+            dtype=dtype,
             ensure_all_finite=False,
             allow_nd=True,
             estimator=self,
         )
 
     @property
-    def classes_(self) -> Any:
-        return self.estimator_.classes_
+    def _first_fitted(self) -> Any:
+        """The first step that has noted the columns of X, which no sampler changes."""
+        noted = [one for one in nested.samplers_of(self.sampler_) if hasattr(one, "n_features_in_")]
+        return noted[0] if noted else self.estimator_
 
-    @property
-    def coef_(self) -> Any:
-        return self.estimator_.coef_
-
-    @property
-    def feature_importances_(self) -> Any:
-        return self.estimator_.feature_importances_
+    n_features_in_ = property(lambda self: self._first_fitted.n_features_in_)
+    feature_names_in_ = property(lambda self: self._first_fitted.feature_names_in_)
+    classes_ = property(lambda self: self.estimator_.classes_)
+    coef_ = property(lambda self: self.estimator_.coef_)
+    feature_importances_ = property(lambda self: self.estimator_.feature_importances_)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Metadata for ``fit`` and for each kind of prediction goes to the estimator's."""
@@ -166,25 +200,14 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         for method in ("fit", *_PREDICTIONS):
             methods.add(caller=method, callee=method)
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        for number, step in enumerate(samplers_of(self.sampler)):
-            router.add(
-                method_mapping=MethodMapping().add(caller="fit", callee="fit"),
-                **{f"sampler{number}": step},
-            )
+        add_samplers(router, _named_steps(self.sampler))
         return router.add(estimator=self.estimator, method_mapping=methods)
 
-    def _routed(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
-        """The arguments for the estimator's method: those that it or this object has requested."""
-        if not get_config()["enable_metadata_routing"]:
-            return params
-        requests = getattr(super().get_metadata_routing(), method).requests
-        own = {name: value for name, value in params.items() if requests.get(name)}
-        others = {name: value for name, value in params.items() if name not in own}
-        return dict(process_routing(self, method, **others)["estimator"][method]) | own
-
-    def _ask(self, method: str, X: Any, params: dict[str, Any]) -> Any:
+    def _ask(self, method: str, X: Any, params: Params) -> Any:
         check_is_fitted(self)
-        return getattr(self.estimator_, method)(X, **self._routed(method, params))
+        if is_routing():
+            params = process_routing(self, method, **params)["estimator"][method]
+        return getattr(self.estimator_, method)(X, **params)
 
     def predict(self, X: Any, **params: Any) -> Any:
         """The estimator's class for each row of X."""
@@ -204,12 +227,6 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any, **params: Any) -> Any:
         """The estimator's scores."""
         return self._ask("decision_function", X, params)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return migration.numbered(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(migration.upgraded(state, self))
 
     def __sklearn_tags__(self) -> Tags:
         tags, last = super().__sklearn_tags__(), get_tags(self.estimator)

@@ -15,7 +15,7 @@ from gpusmote.evaluation.compare.scoring import METRICS
 from gpusmote.reporting.plot_data import COLOURS
 from gpusmote.reporting.render.figures import LITERAL
 from gpusmote.reporting.render.markup import (
-    Block,
+    Element,
     Grid,
     Text,
     as_html,
@@ -38,7 +38,11 @@ class Comparison:
     scores : dict
         ``scores[method][metric]`` is an array with an entry for each fold.
     models : dict
-        For each method, an unfitted estimator that does what was scored.
+        For each method, the unfitted estimator whose clones were scored. If ``compare`` was given
+        a pipeline, each is a pipeline too, and a sampler's step is named "sampler". A plain
+        classifier is put in a :class:`ResampledClassifier` only if it needs a sampler, validation
+        rows or groups. The tuned threshold's model tunes itself again in ``fit``, and then has
+        ``threshold_``. For two classes, its ``to_sklearn()`` is a ``FixedThresholdClassifier``.
     thresholds : ndarray of shape (n_folds,) or (n_folds, n_classes)
         The tuned threshold of each fold. Of two classes, it is on the score of ``positive``.
     tuned_for : str
@@ -46,7 +50,9 @@ class Comparison:
     best : dict
         For each metric, the methods that have the best mean to three decimal places.
     verdict : str
-        One sentence on whether any method beats no resampling on the first metric.
+        Which methods beat no resampling on the first metric by more than the spread, and which
+        lose to it by more. The spread is the larger of the two methods' standard deviations over
+        the folds. That is a rule of thumb, and not a significance test.
     positive : label or None
         The smaller of two classes, which average precision, precision, recall and F1 are about.
         None for more classes, where they are means over the classes.
@@ -108,14 +114,15 @@ class Comparison:
             for method, scores in self.scores.items()
         }
         # A gain that rounds to nothing in the table is none, even where all folds agree.
-        winners = [name for name, gain in gains.items() if gain > max(spreads[name], 5e-4)]
+        clear = [name for name, gain in gains.items() if abs(gain) > max(spreads[name], 5e-4)]
+        clear.sort(key=lambda name: -abs(gains[name]))
+        winners = {name: gains[name] for name in clear if gains[name] > 0}
+        losers = {name: -gains[name] for name in clear if gains[name] < 0}
         claim = f"no resampling on {title} by more than the spread between folds"
-        if not winners:
-            return f"No method beats {claim}."
-        winners.sort(key=lambda name: -gains[name])
-        listed = ", ".join(f"{shown(name, 80)} (by {gains[name]:.3f})" for name in winners)
-        count = "One method beats" if len(winners) == 1 else f"{len(winners)} methods beat"
-        return f"{count} {claim}: {listed}."
+        verdict = _sentence(winners, "beat", claim) if winners else f"No method beats {claim}."
+        if losers:
+            verdict += " " + _sentence(losers, "lose", "to it by more than that")
+        return verdict
 
     def to_dict(self) -> dict[str, dict[str, dict[str, Any]]]:
         """By method and metric, the "mean", "std" and "folds". What is undefined is None."""
@@ -147,7 +154,7 @@ class Comparison:
         return as_page("gpusmote comparison", self._blocks())
 
     def plot(self) -> Any:
-        """A matplotlib figure with a panel for each metric."""
+        """A matplotlib figure with a panel for each metric. It needs the ``plot`` extra."""
         from matplotlib import pyplot
 
         groups = self._groups()
@@ -191,11 +198,11 @@ class Comparison:
         ends = [row * len(metrics) // n_rows for row in range(n_rows + 1)]
         return [metrics[start:stop] for start, stop in itertools.pairwise(ends)]
 
-    def _blocks(self) -> list[Block]:
+    def _blocks(self) -> list[Element]:
         n_folds = len(next(iter(self.scores[BASELINE].values())))
         figures, best = self.to_dict(), self.best
         heading = f"Mean ± standard deviation over {n_folds} folds, with * on the best of a column"
-        blocks: list[Block] = [Text("heading", heading)]
+        blocks: list[Element] = [Text("heading", heading)]
         for metrics in self._groups():
             rows = [
                 [shown(method, 80), *(_cell(scores[m], method in best[m]) for m in metrics)]
@@ -239,6 +246,12 @@ class Comparison:
             return f"The thresholds by class, tuned for {title}, average {shown(means, 200)}."
         low, middle, high = np.quantile(self.thresholds, [0, 0.5, 1])
         return f"The threshold, tuned for {title}, is {middle:.3g} ({low:.3g} to {high:.3g})."
+
+
+def _sentence(margins: dict[str, float], verb: str, claim: str) -> str:
+    subject = f"One method {verb}s" if len(margins) == 1 else f"{len(margins)} methods {verb}"
+    listed = ", ".join(f"{shown(name, 80)} (by {margin:.3f})" for name, margin in margins.items())
+    return f"{subject} {claim}: {listed}."
 
 
 def _cell(score: dict[str, Any], is_best: bool) -> str:

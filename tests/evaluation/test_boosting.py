@@ -9,10 +9,22 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.ensemble import VotingClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
-from sklearn.preprocessing import StandardScaler
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from gpusmote import MLSMOTE, SMOTE, SMOTER, Pipeline, ResampledClassifier, compare
+from gpusmote import (
+    MLSMOTE,
+    SMOTE,
+    SMOTER,
+    Pipeline,
+    RandomOverSampler,
+    ResampledClassifier,
+    compare,
+    make_pipeline,
+)
 
 xgboost = pytest.importorskip("xgboost")
 lightgbm = pytest.importorskip("lightgbm")
@@ -54,13 +66,12 @@ def losses(model):
 
 
 @pytest.mark.parametrize("name", STOPPING)
-def test_a_booster_stops_at_once_on_noise(name):
+def test_a_booster_validates_on_original_rows(name):
     model = after(SMOTE(random_state=0), STOPPING[name]())
     before = model[-1].get_params()
     for _ in range(2):
-        assert len(losses(model.fit(*noise())[-1])) < 25
-    # On relatives of the training rows the loss falls far below that of guessing, 0.69.
-    assert min(losses(model[-1])) > 0.6
+        # Guessing has a loss of 0.325. On relatives of the training rows it would fall far below.
+        assert min(losses(model.fit(*noise())[-1])) > 0.3
     assert repr(model[-1].get_params()) == repr(before)
     assert b"gpusmote" not in pickle.dumps(model.to_sklearn())
 
@@ -75,7 +86,46 @@ def test_other_ways_to_ask_for_early_stopping():
         (CAT(), words[y], {"early_stopping_rounds": 5}),
     ]:
         model = ResampledClassifier(SMOTE(random_state=0), last).fit(X, labels, **params)
-        assert len(losses(model.estimator_)) < 25
+        assert min(losses(model.estimator_)) > 0.3
+
+
+def test_a_selector_never_sees_the_validation_rows():
+    X, y = np.random.default_rng(0).normal(size=(1000, 3000)), np.arange(1000) % 5 == 0
+    last = XGB(early_stopping_rounds=10, eval_metric="auc")
+    make_pipeline(SelectKBest(k=30), SMOTE(random_state=0), last).fit(X, y)
+    assert np.mean(losses(last)) < 0.65
+
+
+@pytest.mark.parametrize("n_positive", [9, 200])
+def test_few_positives_or_few_groups_of_them_are_held_out(n_positive):
+    X, y = noise()[0], np.arange(1500) < n_positive
+    groups = np.arange(1500) // 50 if n_positive == 200 else None
+    last = LGBM(early_stopping_rounds=5, metric="auc")
+    after(SMOTE(random_state=0), last).fit(X, y, groups=groups)
+    assert min(losses(last)) < 1
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm", "catboost"])
+def test_validation_rows_have_the_users_weights_alone(name):
+    (X, y), weights = noise(400), np.arange(1.0, 401)
+    sampler = RandomOverSampler(random_state=0)
+    seen = []
+    recorder = FunctionTransformer(lambda X: seen.append(X) or X)
+    model = make_pipeline(recorder, sampler, STOPPING[name]())
+    model.fit(X, y, **{f"{model.steps[-1][0]}__sample_weight": weights})
+    is_held = np.isin(X[:, 0], seen[-1][:, 0])
+    predicted = model.predict_proba(X[is_held])[:, 1]
+    expected = log_loss(y[is_held], predicted, sample_weight=weights[is_held])
+    assert min(losses(model[-1])) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm"])
+def test_a_booster_inside_one_versus_rest_gets_one_true_message(name):
+    X, y = noise(300)[0], np.arange(300) % 7 % 3
+    with pytest.raises(ValueError, match="Put OneVsRestClassifier outside"):
+        after(SMOTE(), OneVsRestClassifier(STOPPING[name]())).fit(X, y)
+    assert len(OneVsRestClassifier(after(SMOTE(), STOPPING[name]())).fit(X, y).predict(X)) == 300
 
 
 def test_no_row_is_held_out_of_a_booster_that_does_not_stop():
@@ -103,7 +153,7 @@ def test_whole_groups_are_held_out():
     X, y = noise(150)[0][groups] + 0.01 * noise()[0], (groups % 5 == 0) * 1
     model = after(SMOTE(random_state=0), XGB(early_stopping_rounds=5))
     assert min(losses(model.fit(X, y)[-1])) < 0.1
-    assert min(losses(model.fit(X, y, smote__groups=groups)[-1])) > 0.5
+    assert min(losses(model.fit(X, y, groups=groups)[-1])) > 0.4
 
 
 @pytest.mark.parametrize("name", ["xgboost", "lightgbm", "catboost"])

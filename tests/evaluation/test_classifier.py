@@ -55,7 +55,7 @@ def test_it_resamples_in_fit_alone(blobs):
 
 @pytest.mark.parametrize("kind", [SMOTE, SMOTEENN, RandomUnderSampler])
 def test_a_row_gets_its_seeds_weight(kind, blobs):
-    sampler, weights = kind(random_state=0), np.arange(215) / 7
+    sampler, weights = kind(random_state=0), np.arange(1, 216) / 7
     sampler.fit_resample(*blobs)
     direct = ResampledClassifier(sampler, Recorder()).fit(*blobs, sample_weight=weights)
     nested = ResampledClassifier(sampler, make_pipeline(Recorder()))
@@ -129,7 +129,7 @@ def test_a_grid_may_try_no_resampling(nothing, blobs):
         for one, grid in ((model, {"sampler": [nothing, model.sampler]}), (model.estimator, {}))
     )
     assert found["mean_test_score"][0] == plain["mean_test_score"][0] != found["mean_test_score"][1]
-    weights = np.arange(215)
+    weights = np.arange(1, 216)
     seen = ResampledClassifier(nothing, Recorder()).fit(*blobs, weights).estimator_.seen_
     assert all(got is given for got, given in zip(seen, (*blobs, weights), strict=True))
 
@@ -158,7 +158,7 @@ class Asker(Recorder):
 
 @config_context(enable_metadata_routing=True)
 def test_the_estimators_requests_are_honoured(blobs):
-    (X, y), weights = blobs, np.arange(215.0)
+    (X, y), weights = blobs, np.arange(1.0, 216)
     asker = Asker().set_fit_request(X_val=True, sample_weight="w").set_predict_request(hint=True)
     model = make_pipeline(StandardScaler(), ResampledClassifier(SMOTE(), asker))
     model.set_params(transform_input=["X_val"]).fit(X, y, X_val=X[:9], w=weights)

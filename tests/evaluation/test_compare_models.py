@@ -9,7 +9,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import RFECV
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score, make_scorer, matthews_corrcoef
+from sklearn.metrics import f1_score, make_scorer, matthews_corrcoef, precision_score, recall_score
 from sklearn.model_selection import (
     GridSearchCV,
     StratifiedKFold,
@@ -104,14 +104,36 @@ def test_the_threshold_is_best_for_the_first_metric_that_it_moves(metric, labels
 
 @pytest.mark.parametrize("model", [GaussianNB(), LinearSVC()], ids=repr)
 def test_thresholds_of_several_classes_follow_the_metric(model, blobs):
-    def recall_of_1(truth, predicted):
-        return (predicted[truth == 1] == 1).mean()
+    def mostly_recall_of_1(truth, predicted):
+        return (predicted[truth == 1] == 1).mean() + 0.1 * (predicted == truth).mean()
 
-    found = compare(model, *blobs, [], 2, scoring=make_scorer(recall_of_1))
+    found = compare(model, *blobs, [], 2, scoring=make_scorer(mostly_recall_of_1))
     assert found.scores["tuned threshold"]["score"].min() > 0.9
     assert compare(model, *blobs, [], 2, scoring="f1").thresholds.shape == (2, 3)
     with pytest.raises(ValueError, match="two classes only"):
         found.models["tuned threshold"].fit(*blobs).to_sklearn()
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "recall",
+        "precision",
+        "precision_macro",
+        make_scorer(recall_score),
+        make_scorer(recall_score, pos_label=False),
+        make_scorer(precision_score, zero_division=0),
+    ],
+    ids=["recall", "precision", "macro", "scorer", "specificity", "scorer of precision"],
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
+def test_no_threshold_is_tuned_for_a_metric_that_a_constant_answer_wins(metric):
+    X, y = rare()
+    found = compare(GaussianNB(), X, y, [], 2, scoring={"first": metric})
+    assert found.tuned_for == "balanced_accuracy"
+    assert 0.1 < found.models["tuned threshold"].fit(X, y).predict(X).mean() < 0.5
+    scoring = {"first": metric, "second": "f1"}
+    assert compare(GaussianNB(), X, y, [], 2, scoring=scoring).tuned_for == "second"
 
 
 def test_a_scorer_of_some_rows_is_scored_but_not_tuned_for():

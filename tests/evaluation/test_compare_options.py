@@ -1,6 +1,7 @@
 """compare's scorers, arguments of fit, workers and verdict."""
 
 import os
+import warnings
 
 import numpy as np
 import pytest
@@ -167,3 +168,43 @@ def test_it_ends_with_a_verdict_on_the_first_metric():
     assert verdict(["brier", "recall"]).startswith("No method beats")
     assert verdict("brier", LinearSVC()).startswith("No method can be judged")
     assert verdict("recall", cv=[next(CV.split(*overlapping()))]).startswith("One fold")
+
+
+def test_the_verdict_names_the_methods_that_lose():
+    found = compare(LogisticRegression(), *overlapping(), cv=3, scoring="brier")
+    claim, losers = found.verdict.split("folds. ")
+    assert claim.startswith("No method beats")
+    assert losers.startswith("3 methods lose to it")
+    margin = (
+        found.to_dict()["SMOTE"]["brier"]["mean"] - found.scores["no resampling"]["brier"].mean()
+    )
+    assert f"SMOTE (by {margin:.3f})" in losers
+    assert "tuned threshold" not in losers
+
+
+class Grumbler(DummyClassifier):
+    def fit(self, X, y):
+        for label in (0, 1):
+            warnings.warn(f"Class {label} is among {len(X)} rows.", RuntimeWarning, stacklevel=1)
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_a_warning_of_every_fold_is_given_once(n_jobs, blobs):
+    with pytest.warns(RuntimeWarning) as caught:
+        tuned = compare(Grumbler(), *blobs, cv=3, n_jobs=n_jobs).models["tuned threshold"]
+    assert [(str(one.message)[:7], one.filename) for one in caught] == [
+        ("Class 0", __file__),
+        ("Class 1", __file__),
+    ]
+    with pytest.warns(RuntimeWarning) as caught:
+        tuned.fit(*blobs)
+    assert len(caught) == 2
+
+
+def test_a_step_may_overwrite_its_rows(blobs):
+    copying, overwriting = (
+        compare(make_pipeline(StandardScaler(copy=copy), GaussianNB()), *blobs, cv=2).to_dict()
+        for copy in (True, False)
+    )
+    assert copying == overwriting

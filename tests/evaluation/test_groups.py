@@ -1,16 +1,27 @@
 """Groups reach a sampler only when it is told to take them, and no inner split divides one."""
 
+import pickle
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.linear_model import RidgeClassifierCV
-from sklearn.model_selection import GroupKFold, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedGroupKFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import FunctionTransformer
 
-from gpusmote import SMOTE, RandomUnderSampler, ResampledClassifier, compare, make_pipeline
+from gpusmote import (
+    SMOTE,
+    RandomOverSampler,
+    RandomUnderSampler,
+    ResampledClassifier,
+    compare,
+    make_pipeline,
+)
 from tests.evaluation.helpers import Boosting, Spy, needs_x_val
 
 GROUPS = np.arange(600) // 10
@@ -28,9 +39,10 @@ def test_by_step_name(seen):
     model.fit(X, Y, smote__groups=GROUPS.astype(str))
     ResampledClassifier(SMOTE(), Spy()).fit(X, Y, sampler__groups=GROUPS)
     model.fit(X, Y)
-    assert list(map(blends, seen)) == [False, False, True]
-    with pytest.raises(ValueError, match="as in smote__groups"):
-        model.fit(X, Y, groups=GROUPS)
+    model.fit(X, Y, groups=GROUPS)
+    assert list(map(blends, seen)) == [False, False, True, True]
+    with pytest.raises(ValueError, match="600 rows"):
+        model.fit(X, Y, groups=GROUPS[1:])
     with pytest.raises(ValueError, match="600 rows"):
         model.fit(X, Y, smote__groups=GROUPS[1:])
 
@@ -112,8 +124,69 @@ def test_a_models_own_folds_keep_groups_whole():
     assert model.fit(X, y, smote__groups=GROUPS[order])[-1].best_score_ < 0.7
 
 
-def test_a_tuned_model_takes_groups():
+def stopping():
+    return Boosting(early_stopping=True, validation_fraction=0.25, max_iter=2)
+
+
+def assert_groups_are_whole(fits):
+    assert fits
+    for fit in fits:
+        assert not set(fit["X_val"][:, 0]) & set(fit["X"][:, 0])
+        assert set(fit["y_val"]) == {False, True}
+
+
+@needs_x_val
+@pytest.mark.parametrize("wrap", [make_pipeline, ResampledClassifier])
+@pytest.mark.parametrize("routing", [False, True])
+def test_both_classes_take_groups_and_a_search_passes_them_on(wrap, routing, fits):
+    model = wrap(RandomOverSampler(), stopping())
+    with config_context(enable_metadata_routing=routing):
+        model.fit(X, Y, groups=GROUPS)
+        if routing:
+            search = GridSearchCV(model, {}, cv=GroupKFold(2), error_score="raise")
+            search.fit(X, Y, groups=GROUPS)
+    assert len(fits) == 1 + 3 * routing
+    assert_groups_are_whole(fits)
+
+
+@needs_x_val
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("shape", ["bare", "pipeline", "search", "pipeline, then search"])
+def test_a_grouped_comparison_hands_over_models_that_need_groups(shape, routing, fits):
+    search = GridSearchCV(stopping(), {}, cv=StratifiedGroupKFold(2), error_score="raise")
+    model = search if "search" in shape else stopping()
+    model = make_pipeline(FunctionTransformer(), model) if "pipeline" in shape else model
+    with config_context(enable_metadata_routing=routing):
+        found = compare(model, X, Y, [], 2, GROUPS, scoring="roc_auc")
+        for handed in pickle.loads(pickle.dumps(found)).models.values():
+            with pytest.raises(ValueError, match=r"fit\(X, y, groups=groups\)"):
+                clone(handed).fit(X, Y)
+            handed.fit(X, Y, groups=GROUPS)
+    assert_groups_are_whole(fits)
+
+
+def test_a_model_that_makes_no_split_needs_no_groups():
     X, y = twins()
-    model = compare(KNeighborsClassifier(), X, y, [], 2, GROUPS).models["tuned threshold"]
-    # Only a row whose twins were trained on is scored with certainty.
-    assert model.fit(X, y).threshold_ != model.fit(X, y, groups=GROUPS).threshold_
+    models = compare(KNeighborsClassifier(), X, y, cv=2, groups=GROUPS).models
+    tuned = models.pop("tuned threshold")
+    for model in models.values():
+        assert_array_equal(model.fit(X, y).predict(X), model.fit(X, y, groups=GROUPS).predict(X))
+    with pytest.raises(ValueError, match="groups=groups"):
+        tuned.fit(X, y)
+
+
+def test_a_tuned_model_scores_as_it_was_scored():
+    (X, y), cv = twins(), GroupKFold(2)
+    found = compare(KNeighborsClassifier(25), X, y, [], cv, GROUPS, scoring="recall")
+    with config_context(enable_metadata_routing=True):
+        model, params = found.models["tuned threshold"], {"groups": GROUPS}
+        expected = cross_validate(model, X, y, cv=cv, scoring="recall", params=params)
+    assert_array_equal(found.scores["tuned threshold"]["recall"], expected["test_score"])
+
+
+@needs_x_val
+def test_any_tuned_model_passes_groups_to_its_estimator(fits):
+    tuned = compare(stopping(), X, Y, [], 2).models["tuned threshold"]
+    fits.clear()
+    tuned.fit(X, Y, groups=GROUPS)
+    assert_groups_are_whole(fits)

@@ -34,7 +34,7 @@ from sklearn.multioutput import ClassifierChain
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
-from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, TargetEncoder
 
 from gpusmote import (
     SMOTE,
@@ -58,14 +58,34 @@ def noise(n, features=10):
 
 @needs_x_val
 @pytest.mark.parametrize(
-    ("sampler", "n", "stopping"),
-    [(SMOTE(), 6000, "auto"), (RandomOverSampler(), 10_100, "auto"), (SMOTE(), 3000, True)],
+    ("sampler", "n", "stops"),
+    [(SMOTE(), 6000, False), (SMOTE(), 10_100, True), (RandomUnderSampler(), 10_100, True)],
     ids=repr,
 )
-def test_boosting_stops_at_once_on_noise(sampler, n, stopping):
-    boosting = HistGradientBoostingClassifier(early_stopping=stopping, random_state=0)
-    model = ResampledClassifier(sampler.set_params(random_state=0), boosting).fit(*noise(n))
-    assert model.estimator_.n_iter_ < 30
+def test_auto_is_decided_from_the_original_rows(sampler, n, stops, fits):
+    boosting = Boosting(max_iter=1)
+    pipeline.make_pipeline(sampler, boosting).fit(*noise(n, 2))
+    assert (boosting.do_early_stopping_, fits[0]["X_val"] is not None) == (stops, stops)
+    assert boosting.early_stopping == "auto"
+
+
+def test_auto_is_decided_inside_an_ensemble_too():
+    voting = VotingClassifier([("a", HistGradientBoostingClassifier(max_iter=1))])
+    pipeline.make_pipeline(SMOTE(), voting).fit(*noise(6000, 2))
+    assert not voting.estimators_[0].do_early_stopping_
+
+
+@needs_x_val
+@pytest.mark.parametrize("last", ["bare", "pipeline", "classifier"])
+def test_no_transformer_sees_the_held_out_rows(last, fits):
+    (X, y), scaler = noise(400, 3), StandardScaler()
+    steps = SMOTE(), Boosting(early_stopping=True, max_iter=1)
+    wrap = {"pipeline": pipeline.make_pipeline, "classifier": ResampledClassifier}.get(last)
+    model = pipeline.make_pipeline(scaler, *([wrap(*steps)] if wrap else steps)).fit(X, y)
+    is_held = np.isin(scaler.transform(X)[:, 0], fits[0]["X_val"][:, 0])
+    assert (is_held.sum(), fits[0]["sample_weight_val"]) == (40, None)
+    assert_allclose(scaler.mean_, X[~is_held].mean(axis=0))
+    assert model[-1].n_features_in_ == 3
 
 
 @needs_x_val
@@ -80,7 +100,7 @@ def test_a_pipeline_holds_out_rows_before_its_first_sampler(is_nested, fits):
     (fit,), scaled = fits, rest[0].transform(X)
     is_held = np.isin(scaled[:, 0], fit["X_val"][:, 0])
     assert np.bincount(y[is_held]).tolist() == [90, 10]
-    assert_allclose(fit["sample_weight_val"], (weights * np.where(y, 4.5, 0.5))[is_held])
+    assert_allclose(fit["sample_weight_val"], weights[is_held])
     seeds = over.provenance_.seed[under.sample_indices_]
     assert_array_equal(fit["sample_weight"], weights[~is_held][seeds])
     expected = over.fit_resample(X[~is_held], y[~is_held])[0][under.sample_indices_]
@@ -88,17 +108,9 @@ def test_a_pipeline_holds_out_rows_before_its_first_sampler(is_nested, fits):
 
 
 @needs_x_val
-def test_a_pipelines_model_keeps_its_parameters():
-    boosting = HistGradientBoostingClassifier(random_state=0)
-    pipeline.make_pipeline(SMOTE(random_state=0), boosting).fit(*noise(6000))
-    assert (boosting.early_stopping, boosting.n_iter_ < 30) == ("auto", True)
-
-
-@needs_x_val
 def test_compare_holds_out_rows_too(fits):
-    compare(Boosting(early_stopping=True, random_state=0), *noise(4000), cv=2)
+    compare(Boosting(early_stopping=True, max_iter=2), *noise(400), cv=2)
     assert [fit["X_val"] is not None for fit in fits[-3:]] == [False, True, True]
-    assert fits[-1]["model"].n_iter_ < 30
 
 
 @needs_x_val
@@ -122,7 +134,7 @@ def test_held_out_rows_are_originals_with_no_relative_in_training(route, fits):
     assert_array_equal(fit["X_val"], transform(X)[is_held])
     assert_array_equal(fit["y_val"], y[is_held])
     assert np.bincount(fit["y_val"]).tolist() == [90, 10]
-    assert_allclose(fit["sample_weight_val"], (weights * np.where(y, 9, 1))[is_held])
+    assert_allclose(fit["sample_weight_val"], weights[is_held])
     expected = SMOTE(random_state=0).fit_resample(X[~is_held], y[~is_held])[0]
     assert_array_equal(fit["X"], transform(expected))
     assert_array_equal(fit["sample_weight"], weights[~is_held][model.sampler_.provenance_.seed])
@@ -143,30 +155,63 @@ def test_no_row_is_held_out_unless_the_model_would(fits):
 
 
 @needs_x_val
-def test_a_holdout_spares_small_classes_and_keeps_row_numbers(mixed, fits):
-    X, y = mixed[0][["height", "width"]], np.where(np.arange(215) % 40 == 0, "rare", "usual")
-    model = ResampledClassifier(SMOTE(), Boosting(early_stopping=True, validation_fraction=30))
+@pytest.mark.parametrize("seed", range(20))
+def test_each_class_is_on_both_sides(seed, fits):
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(40, size=600)
+    y = np.zeros(600, int)
+    for label in range(1, rng.integers(2, 5)):
+        own = np.flatnonzero(np.isin(groups, rng.choice(40, rng.integers(2, 6), replace=False)))
+        y[rng.choice(own, len(own) // 2 if seed % 2 else 3, replace=False)] = label
+    last = Boosting(early_stopping=True, max_iter=1, random_state=seed)
+    model = ResampledClassifier(RandomOverSampler(), last)
+    model.fit(groups[:, None], y, groups=groups if seed % 2 else None)
+    assert set(fits[0]["y"]) == set(fits[0]["y_val"]) == set(y)
+    assert seed % 2 == 0 or not set(fits[0]["X"][:, 0]) & set(fits[0]["X_val"][:, 0])
+
+
+@needs_x_val
+@pytest.mark.parametrize("unit", ["row", "group"])
+def test_an_error_says_which_class_cannot_be_held_out(unit):
+    X, groups = noise(200)[0], np.arange(200) // 20 if unit == "group" else None
+    y = np.where(np.arange(200) < (20 if unit == "group" else 1), "rare", "usual")
+    model = ResampledClassifier(RandomOverSampler(), Boosting(early_stopping=True, max_iter=1))
+    with pytest.raises(ValueError, match=f"Class 'rare' has too few.*1 {unit}.*stopping=False"):
+        model.fit(X, y, groups=groups)
+    model.set_params(estimator__early_stopping=False).fit(X, y, groups=groups)
+
+
+@needs_x_val
+def test_a_holdout_takes_a_count_and_keeps_row_numbers(mixed, fits):
+    X, y = mixed[0][["height", "width"]], np.where(np.arange(215) % 25 == 0, "rare", "usual")
+    last = Boosting(early_stopping=True, validation_fraction=30, random_state=0)
+    model = ResampledClassifier(SMOTE(), last)
     assert model.fit(X, y).classes_.tolist() == ["rare", "usual"]
-    assert (set(fits[0]["y_val"]), fits[0]["X_val"].shape) == ({"usual"}, (29, 2))
+    assert np.unique(fits[0]["y_val"], return_counts=True)[1].tolist() == [1, 28]
     X.loc[200, "width"] = np.nan
     with pytest.raises(ValueError, match="row 200, column 'width'"):
         model.fit(X, y)
 
 
-class Relabeller:
-    def fit_resample(self, X, y):
-        return X, y + 5
-
-
 @needs_x_val
-@pytest.mark.parametrize("sampler", [RandomUnderSampler(sampling_strategy={1: 20}), Relabeller()])
-def test_the_advice_works_when_a_sampler_cannot_do_without_the_held_out_rows(sampler):
+def test_the_advice_works_when_a_sampler_cannot_do_without_the_held_out_rows():
     (X, y), last = noise(200), HistGradientBoostingClassifier(early_stopping=True, max_iter=2)
-    model = pipeline.make_pipeline(sampler, last)
+    model = pipeline.make_pipeline(RandomUnderSampler(sampling_strategy={1: 20}), last)
     with pytest.raises(ValueError, match="ass early_stopping=False"):
         model.fit(X, y * 1)
     last.set_params(early_stopping=False)
     assert len(model.fit(X, y * 1).predict(X)) == 200
+
+
+@needs_x_val
+@pytest.mark.parametrize("seed", range(8))
+def test_a_rare_category_is_left_to_the_encoder(seed):
+    X, y = [{"level": "abcd"[min(row, 3)]} for row in range(40)], np.arange(40) % 2
+    levels = FunctionTransformer(lambda rows: [[row["level"]] for row in rows])
+    last = Boosting(early_stopping=True, validation_fraction=0.2, max_iter=1, random_state=seed)
+    encoder = OneHotEncoder(sparse_output=False)
+    model = pipeline.make_pipeline(levels, encoder, RandomOverSampler(), last)
+    assert len(model.fit(X, y).predict(X)) == 40
 
 
 @needs_x_val
@@ -271,7 +316,7 @@ def skewed_noise(n, features):
 
 
 @needs_x_val
-def test_a_regressor_stops_at_once_on_noise():
+def test_a_regressor_stops_early_on_noise():
     (X, y), sampler = skewed_noise(3000, 10), SMOTER(sampling_strategy="all", random_state=0)
     boosting = HistGradientBoostingRegressor(early_stopping=True, max_iter=60, random_state=0)
     assert pipeline.make_pipeline(sampler, boosting).fit(X, y)[-1].n_iter_ < 30

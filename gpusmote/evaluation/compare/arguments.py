@@ -15,9 +15,8 @@ from gpusmote.containers import as_table
 from gpusmote.core.limits import check_shapes
 from gpusmote.devices import Cpu
 from gpusmote.evaluation.classifier import ResampledClassifier
-from gpusmote.evaluation.compare.splits import labels_of
 from gpusmote.evaluation.pipeline import nested
-from gpusmote.evaluation.pipeline.rows import check_carried
+from gpusmote.evaluation.pipeline.rows import check_carried, labels_of
 from gpusmote.samplers.base import Sampler
 from gpusmote.samplers.params import check_params
 from gpusmote.samplers.support.estimators import host_array
@@ -37,7 +36,7 @@ def check_estimator(estimator: Any) -> None:
     final = nested.final_step(estimator)
     if isinstance(final, type):
         raise TypeError(f"estimator is a class; pass an instance, such as {final.__name__}().")
-    parts = [estimator, *getattr(estimator, "get_params", dict)().values()]
+    parts = nested.parts(estimator)
     if any(isinstance(part, ResampledClassifier) or nested.is_sampler(part) for part in parts):
         raise ValueError(
             "estimator already resamples, so nothing could be compared with no resampling. Pass "

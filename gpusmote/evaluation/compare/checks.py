@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,18 @@ from gpusmote.core import strategy
 from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
 from gpusmote.errors import rows_numbered
-from gpusmote.evaluation.compare.folds import Fold
-from gpusmote.evaluation.compare.methods import Method
-from gpusmote.evaluation.compare.splits import Split, labels_of
+from gpusmote.evaluation.compare.splits import inner_splits
 from gpusmote.evaluation.pipeline import nested
+from gpusmote.evaluation.pipeline.rows import Params, Rows, Split, labels_of, params_of, take
+from gpusmote.evaluation.pipeline.steps import Steps
 from gpusmote.neighbors.distance.columns import Metric, Statistics
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.request import neighbor_count
 from gpusmote.samplers.base import Sampler
 from gpusmote.samplers.combined import fewer_neighbors
 from gpusmote.schema.selection import select_columns
+
+_REFUSED = "The row that {} cannot take is"
 
 
 def _first_step(sampler: Sampler) -> Sampler:
@@ -40,7 +41,7 @@ def _growing(sampler: Sampler, labels: Labels) -> list[int]:
 
 
 def check_folds(
-    splits: list[Split], labels: Labels, groups: np.ndarray | None, samplers: dict[str, Any]
+    splits: list[Split], labels: Labels, groups: Any, samplers: dict[str, Any], seed: int
 ) -> None:
     """Raise if a fold leaks, or leaves a class too few rows."""
     units, unit = (np.arange(len(labels.codes)), "row") if groups is None else (groups, "group")
@@ -58,6 +59,7 @@ def check_folds(
         if trained.min() < 2:
             code, left = int(trained.argmin()), f"{trained.min()} of its rows to train on"
             raise _too_small(labels, code, number, left, "Tuning a threshold needs 2.")
+        inner_splits(labels.codes[train], None if groups is None else groups[train], seed)
 
     folds = [labels_of(labels.classes[labels.codes[train]]) for train, _ in splits]
     for name, sampler in samplers.items():
@@ -91,38 +93,38 @@ def _too_small(labels: Labels, code: int, fold: int, left: str, remedy: str) -> 
     )
 
 
-def check_rows(fold: Fold, later: list[Split], methods: dict[str, Method]) -> None:
-    """Raise if a sampler or the classifier would refuse a row, and name that row of X.
+def check_rows(
+    estimator: Any, given: Rows, params: Params, split: Split, placements: dict[str, Any]
+) -> None:
+    """Raise if a sampler or the classifier would refuse a row of this fold, and name that row.
 
-    An imputer may fill a row in, so rows are checked after preprocessing. A test row that a sampler
-    would refuse matters only if it looks the same in one of the ``later`` folds that train on it.
+    An imputer may fill a row in, so rows are checked after the estimator's transformers. Each of
+    ``placements`` is a sampler, and whether it runs before those.
     """
-    experiment = fold.experiment
-    if any(isinstance(part, Pipeline) for part in nested.parts(experiment.final)):
+    (train, test), final = split, nested.final_step(estimator)
+    if any(isinstance(part, Pipeline) for part in nested.parts(final)):
         return  # A search does more preprocessing of its own.
-    if _refuses_nan(experiment.final):
-        for X, rows in ((fold.X, fold.train), (fold.X_test, fold.test)):
-            table = as_table(X, Cpu(), "X")
-            with table.scope(), _numbered_as_in_x(rows, type(experiment.final).__name__):
+    X, X_test, y = take(given.X, train), take(given.X, test), given.y[train]
+    if isinstance(estimator, Pipeline):
+        steps = Steps(clone(estimator), params_of(params, train, len(given)))
+        X, X_test = steps.fit(Rows(X, y), stop=-1).X, steps.transform(X_test, stop=-1)
+    if _refuses_nan(final):
+        for part, rows in ((X, train), (X_test, test)):
+            table = as_table(part, Cpu(), "X")
+            with table.scope(), rows_numbered(rows, _REFUSED.format(type(final).__name__)):
                 Distance(table, Statistics(table, Metric())).values(np.arange(len(rows)))
-    for name, method in methods.items():
-        if not isinstance(sampler := method.sampler, Sampler):
+    for name, (sampler, first) in placements.items():
+        if not isinstance(sampler, Sampler):
             continue
-        X, X_test = fold.X, fold.X_test
-        if method.first:
-            X, X_test = experiment.take(fold.train), experiment.take(fold.test) if later else None
-        elif fold.transformers:
-            _check_exclude(name, sampler, fold)
-        with _numbered_as_in_x(fold.train, name):
-            _measure(sampler, fold, X, fold.train)
-        if later and _refuses_test_rows(sampler, fold, X_test):
-            for split in later:
-                check_rows(Fold(experiment, *split), [], {name: method})
+        if isinstance(estimator, Pipeline) and not first:
+            _check_exclude(name, sampler, X)
+        with rows_numbered(train, _REFUSED.format(name)):
+            _measure(sampler, take(given.X, train) if first else X, y)
 
 
-def _check_exclude(name: str, sampler: Sampler, fold: Fold) -> None:
+def _check_exclude(name: str, sampler: Sampler, X: Any) -> None:
     try:
-        select_columns(as_table(fold.X, Cpu(), "X").schema, _first_step(sampler).exclude, "exclude")
+        select_columns(as_table(X, Cpu(), "X").schema, _first_step(sampler).exclude, "exclude")
     except ValueError as error:
         error.add_note(
             f"{name} runs on the output of the pipeline's earlier steps. A column that they drop "
@@ -132,34 +134,22 @@ def _check_exclude(name: str, sampler: Sampler, fold: Fold) -> None:
         raise
 
 
-def _refuses_test_rows(sampler: Sampler, fold: Fold, X_test: Any) -> bool:
-    try:
-        _measure(sampler, fold, X_test, fold.test)
-    except ValueError:
-        return True
-    return False
-
-
-def _measure(sampler: Sampler, fold: Fold, X: Any, rows: np.ndarray) -> None:
-    """Read what the sampler must measure of some preprocessed rows, as it would read them."""
-    first, codes = _first_step(sampler), fold.experiment.labels.codes[rows]
+def _measure(sampler: Sampler, X: Any, y: np.ndarray) -> None:
+    """Read the rows that the sampler must measure, as it would read them."""
+    first, labels = _first_step(sampler), labels_of(y)
     if first.copies_rows:
         return
-    measured = np.arange(len(rows))
+    measured = np.arange(len(y))
     if sampler.traits.within_class or not first.traits.measures:
-        measured = measured[np.isin(codes, _growing(sampler, labels_of(fold.y)))]
-    with first.prepare(X, codes, requested={}, schema=first.choose_schema) as problem:
+        measured = measured[np.isin(labels.codes, _growing(sampler, labels))]
+    with first.prepare(X, labels.codes, requested={}, schema=first.choose_schema) as problem:
         if len(measured):
             problem.distance.values(measured)
 
 
-def _numbered_as_in_x(rows: np.ndarray, method: str) -> contextlib.AbstractContextManager[None]:
-    return rows_numbered(rows, note=f"The row that {method} cannot take is")
-
-
 def _refuses_nan(model: Any) -> bool:
     """Only scikit-learn's own plain classifiers can be relied on to say so in their tags."""
-    if not type(model).__module__.startswith("sklearn.") or "estimator" in model.get_params():
+    if not nested.is_sklearns(model) or "estimator" in model.get_params():
         return False
     tags = get_tags(model)
     return not (tags.input_tags.allow_nan or tags.no_validation or nested.wrapped(model))

@@ -2,32 +2,42 @@
 
 from __future__ import annotations
 
-import warnings
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from gpusmote.containers import read_once
-from gpusmote.evaluation.compare import arguments
+from gpusmote.errors import rows_numbered
+from gpusmote.evaluation.compare import arguments, methods
 from gpusmote.evaluation.compare.checks import check_folds, check_rows
-from gpusmote.evaluation.compare.encoders import before_encoder
-from gpusmote.evaluation.compare.folds import Experiment, Fitted, Fold
-from gpusmote.evaluation.compare.methods import Method, class_weights, without_weights
-from gpusmote.evaluation.compare.scoring import Scoring, class_scores
-from gpusmote.evaluation.compare.splits import Split, codes_of_groups, inner_splits, make_splits
+from gpusmote.evaluation.compare.placement import sampler_places
+from gpusmote.evaluation.compare.repeats import recorded, warning_once
+from gpusmote.evaluation.compare.scoring import Scoring
+from gpusmote.evaluation.compare.splits import classes_of, make_splits
 from gpusmote.evaluation.compare.threshold import Thresholded
-from gpusmote.evaluation.pipeline.vectors import spread_for
+from gpusmote.evaluation.compare.vectors import spread_for
+from gpusmote.evaluation.pipeline.nested import final_step
+from gpusmote.evaluation.pipeline.rows import (
+    Params,
+    Rows,
+    Split,
+    codes_of_groups,
+    labels_of,
+    params_of,
+    split_params,
+    take,
+)
 from gpusmote.evaluation.result import BASELINE, Comparison
 from gpusmote.reporting.render.markup import plain
 from gpusmote.samplers.random_over import RandomOverSampler
 from gpusmote.samplers.smote import SMOTE
-from gpusmote.schema.roles import RoleWarning
 
-_TUNED = "tuned threshold"
-_RIVALS = (BASELINE, "class weights", _TUNED, "random over-sampling")
+_WEIGHTED, _TUNED, _COPIED = "class weights", "tuned threshold", "random over-sampling"
 
 
 def compare(
@@ -47,7 +57,8 @@ def compare(
     """Find out whether resampling helps a classifier, by cross-validation that cannot leak.
 
     No resampling, class weights, a tuned threshold, random over-sampling and each of ``samplers``
-    are fitted on the same training rows and scored on the same original test rows.
+    are fitted on the same training rows and scored on the same original test rows. Each method is
+    one estimator: its clones are scored, and it is handed over in the result's ``models``.
 
     Parameters
     ----------
@@ -61,9 +72,12 @@ def compare(
     samplers : sampler, list of samplers, dict of them by name, or None, default=None
         None means ``SMOTE``. Samplers run with ``missing="keep"`` if what follows takes NaN.
     cv : int, splitter or iterable of (train, test), default=5
-        An int is a number of shuffled, stratified folds.
+        An int is a number of shuffled, stratified folds. A fold costs one fit a method, and about
+        two more for the threshold.
     groups : array-like of shape (n_samples,) or None, default=None
-        Rows of one group are never on both sides of a split, even for early stopping.
+        Each group stays whole in every split that gpusmote makes: the folds, those of the
+        threshold, and the rows for early stopping. Each of the result's ``models`` then takes
+        ``groups`` in ``fit``, and refuses to split without them.
     scoring : str, list of str, scorer, dict of them by name, or None, default=None
         The metrics, as in ``cross_validate``. The verdict is on the first. None means
         "average_precision", "roc_auc", "brier", "balanced_accuracy", "precision", "recall" and
@@ -85,6 +99,43 @@ def compare(
         Print it, display it in a notebook, or call ``to_frame``, ``to_html`` or ``plot``. Its
         ``models`` has each method as an estimator to fit on all rows.
 
+    Notes
+    -----
+    **Methods.** Only "no resampling" keeps the estimator's own class weights, such as
+    ``class_weight`` or ``scale_pos_weight``. "class weights" is ``class_weight="balanced"`` or the
+    same as ``sample_weight``, and is left out if the classifier takes neither. "tuned threshold"
+    cuts the scores where three folds of the training rows do best on the first metric that suits.
+    Recall and precision do not, since flagging every row or hardly any wins them, and nor does a
+    metric that no threshold moves. If none suits, it is balanced accuracy.
+
+    **Metrics.** Of more than two classes, the default metrics are means over the classes, each
+    against the rest, and "brier" is a sum. "brier" needs ``predict_proba``, and lower is better.
+    Average precision comes first because moving a threshold cannot raise it.
+
+    **Where a sampler runs.** It runs on the output of a pipeline's transformers, and its
+    ``exclude`` names the columns there. But if the pipeline encodes categories and the sampler
+    makes rows that are not copies, it runs first, so that new rows have whole categories. A
+    pipeline encodes if it has an encoder other than ``TargetEncoder``, or gives text or categories
+    to code that is not scikit-learn's. A sampler that runs first:
+
+    - gets ``missing="keep"``, and keeps its own ``scale``;
+    - reads ``exclude`` against X, and adds each column that the first ``ColumnTransformer`` drops,
+      reads as documents, or encodes although it holds numbers;
+    - runs after the encoder instead, with a warning, if it cannot read X.
+
+    ``SMOTENC`` runs first if it is given "auto", names in X, or positions that cover the encoded
+    columns. Other positions refer to the pipeline's output.
+
+    **Vectors.** For scikit-learn's own estimators, a column of vectors is spread into a column for
+    each number, and ``models`` then take that matrix. If X also has categories, ids or excluded
+    columns, spread it in a ``ColumnTransformer``, with ``FunctionTransformer(numpy.stack)``.
+
+    **Errors.** Before any classifier is fitted, it is an error if a fold has a row or group on both
+    sides, or leaves a class too few rows to test, to tune or to find neighbours. So is a row in the
+    first two folds that a sampler or a scikit-learn classifier cannot take, such as one with a NaN.
+    A warning that each fold would repeat is given once. For ``SMOTER`` or ``MLSMOTE``, give a
+    :class:`Pipeline` to ``cross_validate`` instead.
+
     Examples
     --------
     >>> from sklearn.datasets import make_classification
@@ -94,37 +145,45 @@ def compare(
     ['no resampling', 'class weights', 'tuned threshold', 'random over-sampling', 'SMOTE']
     """
     given = arguments.named(SMOTE(random_state=random_state) if samplers is None else samplers)
-    if taken := [name for name in given if name in _RIVALS]:
+    if taken := [name for name in given if name in (BASELINE, _WEIGHTED, _TUNED, _COPIED)]:
         raise ValueError(f"samplers cannot be named {taken}: compare() has rows of those names.")
     arguments.check_estimator(estimator)
-    X, y = read_once(X), read_once(y)
-    arguments.check_data(X, y, params or {})
-    experiment = Experiment(estimator, spread_for(estimator, X, y, given), y, dict(params or {}))
-    labels, scorer = experiment.labels, Scoring(scoring, experiment.labels.counts)
-    groups = codes_of_groups(groups, experiment.table.n_rows)
-    experiment.groups = groups
-    methods = _methods(experiment, given, random_state)
+    X, y, params = read_once(X), read_once(y), dict(params or {})
+    arguments.check_data(X, y, params)
+    labels = labels_of(y)
+    rows = Rows(spread_for(estimator, X, y, given), classes_of(labels)[labels.codes])
+    scorer, groups = Scoring(scoring, labels.counts), codes_of_groups(groups, len(rows))
     splits = make_splits(cv, labels.codes, groups, random_state)
-    check_folds(splits, labels, groups, given)
-    inner = [inner_splits(train, labels, groups, random_state) for train, _ in splits]
-    first = Fold(experiment, *splits[0])
-    check_rows(first, splits[1:], methods)
+    check_folds(splits, labels, groups, given, random_state)
 
-    jobs = [
-        delayed(_score_fold)(experiment, fold, inner[number], number + 1, methods, scorer)
-        for number, fold in enumerate([first, *splits[1:]])
-    ]
+    given = {_COPIED: RandomOverSampler(random_state=random_state)} | given
+    placements = {name: methods.placed(one, estimator, rows.X) for name, one in given.items()}
+    # Two of k folds train on every row between them. The fits will repeat any warning.
+    for split in splits[:2]:
+        recorded(check_rows, estimator, rows, split_params(params, "sampler")[1], split, placements)
+
+    final = methods.scoring_classes(final_step(estimator))
+    unweighted = methods.without_weights(final)
+    had_weights, weighted = unweighted is not final, methods.weighted(unweighted)
+    model_of = functools.partial(methods.model_of, estimator, params, groups is not None)
+    models = {BASELINE: model_of(final)}
+    if weighted is not None:
+        models[_WEIGHTED] = model_of(weighted)
+    models[_TUNED] = Thresholded(model_of(unweighted), scoring, random_state)
+    models |= {name: model_of(unweighted, *placement) for name, placement in placements.items()}
+    if groups is not None:
+        models[_TUNED].needs_groups, params["groups"] = True, groups
+
+    score_fold = functools.partial(_score_fold, models, had_weights, rows, params, scorer)
+    jobs = [delayed(recorded)(score_fold, *numbered) for numbered in enumerate(splits, 1)]
     finished = Parallel(n_jobs, return_as="generator")(jobs)
     bar = tqdm(finished, "compare", len(jobs), disable=not progress, delay=1, unit="fold")
-    folds, tuned_for, thresholds = zip(*bar, strict=True)
+    folds, tuned_for, thresholds = zip(*warning_once(bar), strict=True)
+    metrics = list(folds[0][_TUNED])
     scores = {
-        method: {metric: np.array([fold[method][metric] for fold in folds]) for metric in metrics}
-        for method, metrics in folds[0].items()
+        name: {metric: np.array([fold[name][metric] for fold in folds]) for metric in metrics}
+        for name in models
     }
-    models = {
-        name: one.model(experiment.estimator, experiment.params) for name, one in methods.items()
-    }
-    models[_TUNED] = Thresholded(models[_TUNED], scoring, random_state)
     positives = scorer.positives
     return Comparison(
         scores,
@@ -134,73 +193,36 @@ def compare(
         models=models,
         tuned_for=tuned_for[0],
         thresholds=np.array(thresholds),
-        had_weights=methods[_TUNED].final is not experiment.final,
+        had_weights=had_weights,
     )
 
 
-def _methods(experiment: Experiment, given: dict[str, Any], seed: int) -> dict[str, Method]:
-    """The estimator as it is, and each remedy, which starts from no class weights."""
-    final = without_weights(experiment.final)
-    methods = {BASELINE: Method(experiment.final)}
-    if weighted := class_weights(final, experiment.params):
-        methods["class weights"] = weighted
-    methods[_TUNED] = Method(final)
-    copying = {"random over-sampling": RandomOverSampler(random_state=seed)}
-    for name, sampler in (copying | given).items():
-        first = before_encoder(sampler, experiment.estimator, experiment.X, experiment.table)
-        if first is not None:
-            methods[name] = Method(final, first, first=True)
-        elif arguments.takes_nan(final):
-            methods[name] = Method(final, arguments.keeping_missing(sampler))
-        else:
-            methods[name] = Method(final, sampler)
-    return methods
-
-
 def _score_fold(
-    experiment: Experiment,
-    split: Fold | Split,
-    inner: list[Split],
-    number: int,
-    methods: dict[str, Method],
+    models: dict[str, Any],
+    had_weights: bool,
+    rows: Rows,
+    params: Params,
     scorer: Scoring,
+    number: int,
+    split: Split,
 ) -> tuple[dict[str, dict[str, float]], str, Any]:
-    """Each method's scores on one fold, and the metric and the value of its threshold.
-
-    The first fold comes preprocessed and checked.
-    """
-    if isinstance(split, Fold):
-        fold = split
-    else:
-        fold = Fold(experiment, *split)
-        check_rows(fold, [], methods)
-    scores, fits = {}, dict[str, Fitted]()
-    for name, method in methods.items():
+    """Each model's scores on one fold, and the metric and the value of the tuned threshold."""
+    train, test = split
+    own, params = split_params(params_of(params, train, len(rows)), "sampler")
+    scores, test_rows = {}, functools.partial(take, rows.X, test)
+    for name, model in models.items():
+        if name == BASELINE and not had_weights:
+            continue
+        named = {f"{place}__{key}": own[key] for place in sampler_places(model) for key in own}
         try:
-            with warnings.catch_warnings():
-                if number > 1:  # The first fold has said what the names of columns decide.
-                    warnings.simplefilter("ignore", RoleWarning)
-                is_as_given = name == _TUNED and method.final is experiment.final
-                fitted = fits[BASELINE] if is_as_given else fold.fit(method)
-                if name == _TUNED:
-                    fitted = fitted._replace(model=_tuned(fold, method, fitted, inner, scorer))
-            if name in (BASELINE, _TUNED):
-                fits[name] = fitted
-            scores[name] = scorer(fold, fitted)
+            with rows_numbered(train):
+                fitted = clone(model).fit(take(rows.X, train), rows.y[train], **params, **named)
+            scores[name] = scorer(fitted, test_rows, rows.y[test])
         except Exception as error:
             error.add_note(f"compare() was running {name!r} on fold {number}.")
             raise
-    return scores, fits[_TUNED].model.metric_, fits[_TUNED].model.threshold_
-
-
-def _tuned(
-    fold: Fold, method: Method, fitted: Fitted, inner: list[Split], scorer: Scoring
-) -> Thresholded:
-    experiment, scores = fold.experiment, []
-    for split in inner:
-        part = Fold(experiment, *split).fit(method)
-        scores.append(class_scores(part.model, part.X_test, len(experiment.classes)))
-    held = np.concatenate([rows for _, rows in inner])
-    truth = experiment.classes[experiment.labels.codes[held]]
-    X = experiment.take(held) if scorer.scorers else None
-    return Thresholded(fitted.model).tune(fitted.model, scorer, np.concatenate(scores), X, truth)
+        if name == _TUNED:
+            tuned = fitted
+    if not had_weights:  # The tuned model holds a clone of this one, fitted on the same rows.
+        scores[BASELINE] = scorer(tuned.estimator_, test_rows, rows.y[test])
+    return scores, tuned.metric_, tuned.threshold_

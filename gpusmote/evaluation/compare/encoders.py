@@ -16,20 +16,15 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from gpusmote.containers import Table
+from gpusmote.containers import Table, as_table
 from gpusmote.core import strategy
 from gpusmote.core.warn import warn
+from gpusmote.devices import Cpu
 from gpusmote.evaluation.pipeline import nested
 from gpusmote.evaluation.pipeline.rows import last_name
 from gpusmote.samplers.base import Sampler
 from gpusmote.schema.selection import select_columns
 from gpusmote.schema.text import refuse_numbers_as_text
-
-#: By the name of a scaler, the ``scale`` that stands in for it.
-_SCALES = {"RobustScaler": "robust"} | dict.fromkeys(
-    ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "PowerTransformer", "QuantileTransformer"),
-    "standard",
-)
 
 
 class Reading(NamedTuple):
@@ -43,9 +38,9 @@ class Reading(NamedTuple):
     ignored: set[int]
 
 
-def before_encoder(sampler: Any, model: Any, X: Any, table: Table) -> Any:
+def before_encoder(sampler: Any, model: Any, X: Any) -> Any:
     """A copy of the sampler to run on X itself, or None if it belongs after the transformers."""
-    sampler = clone(sampler, safe=False)
+    sampler, table = clone(sampler, safe=False), as_table(X, Cpu(), "X")
     ours = [step for step in nested.samplers_of(sampler) if isinstance(step, Sampler)]
     blending = [clone(step).make_steps()[0] for step in ours if _blends(step)]
     transformers = list(_transformers(model))
@@ -61,10 +56,8 @@ def before_encoder(sampler: Any, model: Any, X: Any, table: Table) -> Any:
 
     codes = reading.categories.difference(table.schema.text)
     copied = (reading.ignored | codes | _codes_as_text(table, reading.categories)) - voted
-    kinds = [type(part).__name__ for step in transformers for part in nested.parts(step)]
-    scale = next((_SCALES[kind] for kind in kinds if kind in _SCALES), None)
     for step in ours:
-        _set_up(step, table, copied, scale)
+        _set_up(step, table, copied)
     if obstacle := _obstacle(ours, model, table):
         warn(
             f"{type(sampler).__name__} cannot run before the pipeline, so it runs after the "
@@ -106,30 +99,38 @@ def _transformers(model: Any) -> Iterator[Any]:
 
 
 def _read(transformers: list[Any], X: Any, table: Table, may_ignore: bool) -> Reading:
-    text, reading = set(table.schema.text) - set(table.schema.widths), Reading(set(), set(), set())
-    for index, step in enumerate(transformers):
-        # After the first step, only a name still says which column of X is meant.
-        for branch, columns in _branches(step, X, table, by_name=index > 0):
-            parts = list(nested.parts(branch))
-            encoders = [part for part in parts if type(part).__name__.endswith("Encoder")]
-            is_text = any(type(p).__module__ == "sklearn.feature_extraction.text" for p in parts)
-            if branch == "drop":
-                # An earlier step may have made features of the numbers that a later one drops.
-                dropped = (columns or set()) if index == 0 else text.intersection(columns or ())
-                reading.ignored.update(dropped if may_ignore else ())
-            elif is_text:
-                reading.ignored.update(text if columns is None else columns)
-            elif encoders:
-                chosen = text if columns is None else columns
-                reading.categories.update(chosen)
-                # An encoder with folds gives each level a mean of y, and those may be blended.
-                if not all(map(nested.cross_validates, encoders)):
-                    reading.encoded.update(chosen)
-            elif any(map(_may_encode, parts)):
-                reading.encoded.update(text if columns is None else text & columns)
-    reading.encoded.difference_update(reading.ignored - reading.categories)
-    reading.ignored.difference_update(reading.categories)
-    return reading
+    text = set(table.schema.text) - set(table.schema.widths)
+    # After the first step, only a name still says which column of X is meant.
+    uses = [
+        _use(branch, columns, text, is_first=index == 0)
+        for index, step in enumerate(transformers)
+        for branch, columns in _branches(step, X, table, by_name=index > 0)
+    ]
+
+    def used_as(*kinds: str) -> set[int]:
+        return {column for kind, columns in uses if kind in kinds for column in columns}
+
+    categories = used_as("flags", "means")
+    ignored = used_as("documents", "dropped") if may_ignore else used_as("documents")
+    ignored -= categories
+    return Reading(used_as("flags", "unknown") - ignored, categories, ignored)
+
+
+def _use(
+    branch: Any, columns: set[int] | None, text: set[int], is_first: bool
+) -> tuple[str, set[int]]:
+    """What one transformer makes of its columns, and which columns of X that applies to."""
+    parts, chosen = list(nested.parts(branch)), text if columns is None else columns
+    if branch == "drop":
+        # An earlier step may have made features of the numbers that a later one drops.
+        dropped = columns or set()
+        return "dropped", dropped if is_first else dropped & text
+    if any(type(part).__module__ == "sklearn.feature_extraction.text" for part in parts):
+        return "documents", chosen
+    if encoders := [part for part in parts if type(part).__name__.endswith("Encoder")]:
+        # An encoder with folds gives each level a mean of y, and those may be blended.
+        return "means" if all(map(nested.cross_validates, encoders)) else "flags", chosen
+    return "unknown" if any(map(_may_encode, parts)) else "numbers", chosen & text
 
 
 def _may_encode(part: Any) -> bool:
@@ -192,12 +193,12 @@ def _codes_as_text(table: Table, categories: set[int]) -> set[int]:
     return found
 
 
-def _set_up(sampler: Sampler, table: Table, copied: set[int], scale: str | None) -> None:
+def _set_up(sampler: Sampler, table: Table, copied: set[int]) -> None:
     """Give the sampler, and any that it holds, the settings for X as it is."""
     inner = [getattr(sampler, name) for name in sampler.traits.steps]
     for step in (sampler, *filter(None, inner)):
         own = step.get_params(deep=False)
-        settings = {"missing": "keep", "scale": own.get("scale") or scale}
+        settings: dict[str, Any] = {"missing": "keep"}
         if step is sampler or own.get("exclude") is not None:
             settings["exclude"] = _exclude(step, table, copied)
         step.set_params(**{name: value for name, value in settings.items() if name in own})

@@ -1,20 +1,20 @@
-"""The methods that are compared: how each is fitted on a fold, and handed over as an estimator."""
+"""Builds the estimator of each method that is compared."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from gpusmote.evaluation.classifier import ResampledClassifier
-from gpusmote.evaluation.compare.placement import as_ours, grids_of, with_sampler
-from gpusmote.evaluation.compare.splits import labels_of
+from gpusmote.evaluation.compare import arguments
+from gpusmote.evaluation.compare.encoders import before_encoder
+from gpusmote.evaluation.compare.placement import with_final, with_sampler
 from gpusmote.evaluation.pipeline import nested
-from gpusmote.evaluation.pipeline.libraries import validation_of
-from gpusmote.evaluation.pipeline.rows import Params, last_name, times_own
+from gpusmote.evaluation.pipeline.libraries import takes_held_rows
+from gpusmote.evaluation.pipeline.routing import KeepsGroups
+from gpusmote.evaluation.pipeline.rows import Params, last_name
 
 #: The parameters with which scikit-learn, the boosting libraries and skorch weigh classes.
 _WEIGHTS = (
@@ -28,66 +28,56 @@ _WEIGHTS = (
 )
 
 
-class Method(NamedTuple):
-    """A classifier in place of the estimator's last step, and perhaps a sampler for it."""
-
-    final: Any
-    sampler: Any = None
-    #: Whether the sampler runs before the estimator's transformers, and not on their output.
-    first: bool = False
-    #: Whether the classifier gets a ``sample_weight`` that balances the classes.
-    weighs_rows: bool = False
-
-    def model(self, estimator: Any, params: Params) -> Any:
-        """An unfitted estimator that does all of this, and takes what ``estimator`` takes."""
-        final = ClassWeighted(self.final) if self.weighs_rows else self.final
-        model = with_final(estimator, final)
-        is_served = not self.weighs_rows and takes_held_rows(self.final, params)
-        if self.sampler is None and not is_served:
-            return clone(model)
-        return with_sampler(model, self.sampler, self.first)
-
-
-def with_final(estimator: Any, final: Any) -> Any:
-    """The estimator with another classifier at its end. Its pipelines become gpusmote's."""
-    if not isinstance(estimator, Pipeline):
-        return final
-    *steps, (name, last) = estimator.steps
-    return as_ours(estimator, [*steps, (name, with_final(last, final))])
-
-
-def takes_held_rows(model: Any, params: Params) -> bool:
-    """Whether a part of it validates on rows that it can be given, however many there are."""
-    found = (validation_of(part, params, 0) for part in nested.parts(model))
-    return any(validation and validation.fit for validation in found)
+def placed(sampler: Any, estimator: Any, X: Any) -> tuple[Any, bool]:
+    """The sampler set up for the estimator, and whether it runs before the transformers."""
+    if (first := before_encoder(sampler, estimator, X)) is not None:
+        return first, True
+    takes_nan = arguments.takes_nan(nested.final_step(estimator))
+    return arguments.keeping_missing(sampler) if takes_nan else sampler, False
 
 
 class ClassWeighted(ResampledClassifier):
-    """A classifier that is fitted with the same total ``sample_weight`` on each class."""
+    """A classifier whose training rows get the same total ``sample_weight`` in each class."""
 
     sampler = None
+    weighs_classes = True
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
-    def _arguments(self, y: Any, params: Params) -> Params:
-        return balanced(labels_of(y).codes, params)
+
+def weighted(final: Any) -> Any:
+    """The classifier with the same weight on each class, or None if it takes no weights."""
+    if "class_weight" in final.get_params(deep=False):
+        return clone(final).set_params(class_weight="balanced")
+    return ClassWeighted(final) if has_fit_parameter(final, "sample_weight") else None
 
 
-def balanced(codes: np.ndarray, params: Params) -> Params:
-    """These arguments of ``fit``, with each row's weight divided by the size of its class."""
-    counts = np.bincount(codes)
-    return params | {"sample_weight": times_own((counts.mean() / counts)[codes], params)}
+def model_of(
+    estimator: Any,
+    params: Params,
+    is_grouped: bool,
+    final: Any,
+    sampler: Any = None,
+    first: bool = False,
+) -> Any:
+    """An unfitted copy of the estimator with this classifier at its end, and perhaps a sampler.
+
+    It takes these ``params`` in ``fit``. If it is grouped, it makes no split without ``groups``.
+    """
+    model = clone(with_final(estimator, final))
+    if sampler is not None or is_grouped or takes_held_rows(final, params):
+        model = with_sampler(model, sampler, first)
+    if is_grouped:
+        model = model if isinstance(model, KeepsGroups) else ResampledClassifier(None, model)
+        model.needs_groups = True
+    return model
 
 
-def class_weights(final: Any, params: Params) -> Method | None:
-    """The method that weighs classes alike, or None if the classifier takes no weights."""
-    takes_weights = has_fit_parameter(final, "sample_weight")
-    # Held-out rows must weigh as the others do, which only sample_weight ensures.
-    is_by_row = takes_weights and takes_held_rows(final, params)
-    if "class_weight" in final.get_params(deep=False) and not is_by_row:
-        return Method(clone(final).set_params(class_weight="balanced"))
-    return Method(final, weighs_rows=True) if takes_weights else None
+def scoring_classes(final: Any) -> Any:
+    """A copy that gives a score for each class, where an SVM might give one for each pair."""
+    names = [name for name in final.get_params() if last_name(name) == "decision_function_shape"]
+    return clone(final).set_params(**dict.fromkeys(names, "ovr"))
 
 
 def without_weights(model: Any) -> Any:
@@ -100,7 +90,7 @@ def without_weights(model: Any) -> Any:
     for name, part in nested.wrapped(model).items():
         if (unweighted := without_weights(part)) is not part:
             changes[name] = unweighted
-    for name, grids in grids_of(model).items():
+    for name, grids in nested.grids_of(model).items():
         kept = [
             {key: grid[key] for key in grid if last_name(key) not in _WEIGHTS} for grid in grids
         ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sklearn import pipeline
@@ -12,7 +12,7 @@ from gpusmote.evaluation.classifier import ResampledClassifier
 from gpusmote.evaluation.pipeline import nested
 from gpusmote.pipeline import Pipeline
 
-Step = tuple[str, Any]
+Pair = tuple[str, Any]
 
 
 def with_sampler(model: Any, sampler: Any, first: bool = False) -> Any:
@@ -24,34 +24,50 @@ def with_sampler(model: Any, sampler: Any, first: bool = False) -> Any:
     return clone(_placed(clone(model), sampler, first, []))
 
 
-def as_ours(model: pipeline.Pipeline, steps: list[Step]) -> Pipeline:
+def with_final(estimator: Any, final: Any) -> Any:
+    """The estimator with another classifier at its end. Its pipelines become gpusmote's."""
+    if not isinstance(estimator, pipeline.Pipeline):
+        return final
+    *steps, (name, last) = estimator.steps
+    return _as_ours(estimator, [*steps, (name, with_final(last, final))])
+
+
+def sampler_places(model: Any) -> list[str]:
+    """How the arguments of the model's ``fit`` name each sampler in it that takes groups."""
+    if isinstance(model, ResampledClassifier):
+        return ["sampler"] if nested.has_sampler(model) else []
+    if not isinstance(model, pipeline.Pipeline):  # A search passes its arguments on as they are.
+        return [
+            place for inner in nested.wrapped(model).values() for place in sampler_places(inner)
+        ]
+    name, last = model.steps[-1]
+    own = [place for place, step in model.steps if nested.takes_groups(step)]
+    return own + [f"{name}__{place}" for place in sampler_places(last)]
+
+
+def _as_ours(model: pipeline.Pipeline, steps: list[Pair]) -> Pipeline:
     """gpusmote's pipeline, with the settings of this one."""
     return Pipeline(
         steps, transform_input=model.transform_input, memory=model.memory, verbose=model.verbose
     )
 
 
-def grids_of(model: Any) -> dict[str, list[Mapping[str, Any]]]:
-    """The grids of a search, by the parameter that holds them."""
-    own = model.get_params(deep=False)
-    names = own.keys() & {"param_grid", "param_distributions"}
-    return {name: [own[name]] if isinstance(own[name], Mapping) else own[name] for name in names}
-
-
-def _placed(model: Any, sampler: Any, first: bool, before: list[Step]) -> Any:
+def _placed(model: Any, sampler: Any, first: bool, before: list[Pair]) -> Any:
     """The same, made of the model's own parts. ``before`` has the transformers on their way in."""
     has_search = nested.find_search(model) is not None
     if isinstance(model, pipeline.Pipeline) and (has_search or not before):
         *steps, (name, last) = model.steps
         if first and has_search:
-            return as_ours(model, [(name, _placed(last, sampler, first, [*before, *steps]))])
+            return _as_ours(model, [(name, _placed(last, sampler, first, [*before, *steps]))])
         if has_search or (isinstance(last, pipeline.Pipeline) and not first):
-            return as_ours(model, [*steps, (name, _placed(last, sampler, first, []))])
+            return _as_ours(model, [*steps, (name, _placed(last, sampler, first, []))])
         steps = list(model.steps)
         at = 0 if first else len(steps) - 1
         for offset, one in enumerate(nested.samplers_of(sampler)):
             steps.insert(at + offset, (_free_name("sampler", steps), one))
-        return as_ours(model, steps)
+        return _as_ours(model, steps)
+    if not has_search and isinstance(model, ResampledClassifier):
+        return model  # It weighs classes, and needs no sampler.
     if not has_search:
         model = Pipeline([*before, (_free_name("model", before), model)]) if before else model
         return ResampledClassifier(sampler, model)
@@ -59,7 +75,7 @@ def _placed(model: Any, sampler: Any, first: bool, before: list[Step]) -> Any:
     old, inner = model.get_params(), nested.wrapped(model)
     model.set_params(**{name: _placed(one, sampler, first, before) for name, one in inner.items()})
     new = model.get_params()
-    for parameter, grids in grids_of(model).items():
+    for parameter, grids in nested.grids_of(model).items():
         moved: list[dict[str, Any]] = [{} for _ in grids]
         for grid, result in zip(grids, moved, strict=True):
             for key, values in grid.items():
@@ -87,5 +103,5 @@ def _new_name(name: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     return name
 
 
-def _free_name(name: str, steps: Sequence[Step]) -> str:
+def _free_name(name: str, steps: Sequence[Pair]) -> str:
     return _free_name(f"{name}2", steps) if name in dict(steps) else name

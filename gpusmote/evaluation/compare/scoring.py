@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn import metrics
 
 from gpusmote.samplers.support.estimators import host_array
-
-if TYPE_CHECKING:
-    from gpusmote.evaluation.compare.folds import Fitted, Fold
 
 #: The default metrics, with their titles. The first three do not depend on a threshold.
 METRICS = {
@@ -59,34 +56,27 @@ class Scoring:
         is_binary = len(counts) == 2
         self.positives = [int(counts[0] >= counts[1])] if is_binary else list(range(len(counts)))
 
-    def __call__(self, fold: Fold, fitted: Fitted) -> dict[str, float]:
-        """The scores of a model that was fitted on the fold's training rows."""
-        experiment, found = fold.experiment, {}
-        truth = experiment.labels.codes[fold.test]
-        own = self._own_metrics(fitted, truth, experiment.classes) if self.own else {}
+    def __call__(self, model: Any, rows: Callable[[], Any], y: np.ndarray) -> dict[str, float]:
+        """A fitted model's scores. Each call of ``rows`` gives a copy, which it may overwrite."""
+        own, found = self._own_metrics(model, rows, y) if self.own else {}, dict[str, float]()
         for name in self.columns:
             if name in self.own:
                 found[name] = own[self.own[name]]
-                continue
-            # As in cross_validate, a scorer gets the whole pipeline and the user's own columns.
-            score = self.scorers[name](
-                fitted.whole(), experiment.take(fold.test), experiment.classes[truth]
-            )
-            found |= score if isinstance(score, Mapping) else {name: score}
+            else:
+                score = self.scorers[name](model, rows(), y)
+                found |= score if isinstance(score, Mapping) else {name: score}
         return {name: float(score) for name, score in found.items()}
 
-    def _own_metrics(
-        self, fitted: Fitted, truth: np.ndarray, classes: np.ndarray
-    ) -> dict[str, float]:
-        model, X = fitted.model, fitted.X_test
-        scores = class_scores(model, X, len(classes))
-        predicted = classes.searchsorted(host_array(model.predict(X)).ravel())
+    def _own_metrics(self, model: Any, rows: Callable[[], Any], y: np.ndarray) -> dict[str, float]:
+        classes, truth = np.unique(y, return_inverse=True)
+        scores = class_scores(model, rows(), len(classes))
+        predicted = classes.searchsorted(host_array(model.predict(rows())).ravel())
 
         def mean(metric: Callable[..., float]) -> float:
             return float(np.mean([metric(truth == c, scores[:, c]) for c in self.positives]))
 
         precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-            truth, predicted, labels=range(len(classes)), zero_division=0
+            truth, predicted, labels=range(len(classes)), average=None, zero_division=0
         )
         errors = (scores - np.eye(len(classes))[truth])[:, self.positives]
         return {

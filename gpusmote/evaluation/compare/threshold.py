@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -14,28 +14,17 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from gpusmote.errors import rows_numbered
+from gpusmote.evaluation.classifier import ResampledClassifier
+from gpusmote.evaluation.compare.repeats import recorded, warning_once
 from gpusmote.evaluation.compare.scoring import Scoring, class_scores
-from gpusmote.evaluation.compare.splits import (
-    classes_of,
-    codes_of_groups,
-    inner_splits,
-    labels_of,
-    take,
-)
+from gpusmote.evaluation.compare.splits import classes_of, inner_splits
 from gpusmote.evaluation.pipeline.plain import plain_copy
-from gpusmote.evaluation.pipeline.rows import params_of
+from gpusmote.evaluation.pipeline.routing import KeepsGroups, missing_groups
+from gpusmote.evaluation.pipeline.rows import codes_of_groups, labels_of, params_of, take
+from gpusmote.evaluation.pipeline.steps import groups_in
 
-#: The default metrics that a threshold moves, each from the true and the false positives, and the
-#: numbers of positive and of negative rows. Balanced accuracy is given up to a constant.
-_CURVES: dict[str, Callable[..., np.ndarray]] = {
-    "balanced_accuracy": lambda hits, alarms, positive, negative: (
-        hits / positive - alarms / negative
-    ),
-    "precision": lambda hits, alarms, positive, negative: hits / (hits + alarms),
-    "recall": lambda hits, alarms, positive, negative: hits / positive,
-    "f1": lambda hits, alarms, positive, negative: 2 * hits / (hits + alarms + positive),
-}
-#: Any other metric is tried at this many thresholds, and then at as many around the best of them.
+#: A scorer is tried at this many thresholds, and then at as many around the best of them.
 _TRIALS = 17
 
 
@@ -43,7 +32,7 @@ def _has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(self.estimator, method)
 
 
-class Thresholded(ClassifierMixin, BaseEstimator):
+class Thresholded(ClassifierMixin, KeepsGroups):
     """A classifier whose scores are cut where three folds of its training rows score best.
 
     Of several classes, each gets its own threshold, and the class furthest past its own wins.
@@ -52,8 +41,8 @@ class Thresholded(ClassifierMixin, BaseEstimator):
     ----------
     estimator : classifier
     scoring
-        As for ``compare``. The first metric that a threshold can move is tuned for. If there is
-        none, it is balanced accuracy.
+        As for ``compare``. The threshold is tuned for the first metric that it can move and that
+        a constant answer does not win. If there is none, it is balanced accuracy.
     random_state : int, default=0
         The random seed of the folds.
 
@@ -72,56 +61,69 @@ class Thresholded(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None, **params: Any) -> Self:
         """Tune and fit. No fold splits one of the ``groups``. ``params`` are for the estimator."""
-        labels, scores = labels_of(y), []
+        labels, estimator = labels_of(y), self.estimator
         classes, rows = classes_of(labels), np.arange(len(labels.codes))
-        groups = codes_of_groups(groups, len(rows))
-        splits = inner_splits(rows, labels, groups, self.random_state)
-        for train, held in splits:
-            model, own = clone(self.estimator), params_of(params, train, len(rows))
-            model.fit(take(X, train), classes[labels.codes[train]], **own)
-            scores.append(class_scores(model, take(X, held), len(classes)))
-        held = np.concatenate([held for _, held in splits])
-        model = clone(self.estimator).fit(X, classes[labels.codes], **params)
-        scoring = Scoring(self.scoring, labels.counts)
-        truth = classes[labels.codes[held]]
-        return self.tune(model, scoring, np.concatenate(scores), take(X, held), truth)
+        y = classes[labels.codes]
+        if groups is not None:
+            params["groups"] = groups
+            if not isinstance(estimator, KeepsGroups):
+                estimator = ResampledClassifier(None, estimator)
+        groups = codes_of_groups(groups_in({"groups": groups}, params), len(rows))
+        if groups is None and self.needs_groups:
+            raise missing_groups()
 
-    def tune(self, model: Any, scoring: Scoring, scores: np.ndarray, X: Any, y: Any) -> Self:
-        """Adopt a fitted model, given ``class_scores`` of rows from fits that did not see them."""
-        self.estimator_, self.classes_, self._positives = model, np.unique(y), scoring.positives
-        for name, threshold in self._thresholds(scoring, scores, X, y):
-            if threshold is not None:
-                self.metric_ = name
-                self.threshold_ = threshold[0] if len(threshold) == 1 else threshold
-                break
+        def fitted(train: np.ndarray) -> Any:
+            own = params_of(params, train, len(rows))
+            with rows_numbered(train):
+                return clone(estimator).fit(take(X, train), y[train], **own)
+
+        def held_scores(train: np.ndarray, held: np.ndarray) -> np.ndarray:
+            return class_scores(fitted(train), take(X, held), len(classes))
+
+        splits = inner_splits(labels.codes, groups, self.random_state)
+        records = [recorded(fitted, rows), *(recorded(held_scores, *split) for split in splits)]
+        self.estimator_, *scores = warning_once(records)
+        scoring = Scoring(self.scoring, labels.counts)
+        self.classes_, self._positives = classes, scoring.positives
+        held = np.concatenate([held for _, held in splits])
+        X_held = take(X, held) if scoring.scorers else None
+        self.metric_, found = self._tuned(scoring, np.concatenate(scores), X_held, y[held])
+        self.threshold_ = found[0] if len(found) == 1 else found
         return self
 
-    def _thresholds(
-        self, scoring: Scoring, scores: np.ndarray, X: Any, y: Any
-    ) -> Iterator[tuple[str, np.ndarray | None]]:
-        """Each metric in turn, with its best thresholds, or None if no threshold moves it."""
-        known = _Known(self, scores)
-        for name in scoring.columns:
-            metric = scoring.own.get(name)
-            if metric is None:
-                yield name, known.search(functools.partial(scoring.scorers[name], known, X, y))
-            elif metric in _CURVES and (len(self.classes_) == 2 or metric == "balanced_accuracy"):
-                yield name, self._from_curve(metric, scores, y)
-            elif metric in _CURVES:
-                mean = getattr(metrics, f"{metric}_score")
-                scorer = metrics.make_scorer(mean, average="macro", pos_label=None, zero_division=0)
-                yield name, known.search(functools.partial(scorer, known, X, y))
-        yield "balanced_accuracy", self._from_curve("balanced_accuracy", scores, y)
+    def _tuned(
+        self, scoring: Scoring, scores: np.ndarray, X: Any, y: np.ndarray
+    ) -> tuple[str, np.ndarray]:
+        """The first metric that suits, and its best thresholds on these rows' ``class_scores``."""
+        is_binary = len(self.classes_) == 2
+        for name, given in scoring.columns.items():
+            metric, scorer = scoring.own.get(name), scoring.scorers.get(name)
+            if metric == "balanced_accuracy" or (metric == "recall" and not is_binary):
+                return name, self._from_curve("balanced_accuracy", scores, y)
+            if metric == "f1" and is_binary:
+                return name, self._from_curve("f1", scores, y)
+            if metric == "f1":
+                scorer = metrics.get_scorer("f1_macro")
+            # However precision is averaged, it is best where hardly any row is flagged.
+            if scorer and not (isinstance(given, str) and given.startswith("precision")):
+                known = _Known(self, scores, scorer, X, y)
+                if known.is_worth_tuning():
+                    return name, known.search()
+        return "balanced_accuracy", self._from_curve("balanced_accuracy", scores, y)
 
     def _from_curve(self, metric: str, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         """For each class against the rest, halfway between the two scores where it is best."""
         found = []
         for code in self._positives:
             is_own = y == self.classes_[code]
-            sizes = is_own.sum(), (~is_own).sum()
             alarms, hits, cuts = metrics.roc_curve(is_own, scores[:, code], drop_intermediate=False)
-            curve = _CURVES[metric](hits[1:] * sizes[0], alarms[1:] * sizes[1], *sizes)
-            best = 1 + int(curve.argmax())
+            if metric == "f1":
+                others_per_own = (~is_own).sum() / is_own.sum()
+                curve = 2 * hits / (hits + alarms * others_per_own + 1)
+            else:
+                curve = hits - alarms
+            # The first cut lies above every score.
+            best = 1 + int(curve[1:].argmax())
             found.append(cuts[best : best + 2].mean())
         return np.array(found, np.float64)
 
@@ -168,12 +170,14 @@ class Thresholded(ClassifierMixin, BaseEstimator):
 class _Known(ClassifierMixin, BaseEstimator):
     """Answers a scorer from scores that are known already, so that trying a threshold is quick."""
 
-    def __init__(self, owner: Thresholded, scores: np.ndarray) -> None:
-        self.owner, self.scores, self.classes_ = owner, scores, owner.classes_
-        self.threshold_ = np.ones(1 if len(self.classes_) == 2 else len(self.classes_))
+    def __init__(
+        self, owner: Thresholded, scores: np.ndarray, scorer: Any, X: Any, y: np.ndarray
+    ) -> None:
+        self.owner, self.scores, self.scorer, self.X, self.y = owner, scores, scorer, X, y
+        self.classes_, self.answer_ = owner.classes_, y
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.owner.decide(self.scores, self.threshold_)
+        return self.answer_
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.scores
@@ -181,31 +185,43 @@ class _Known(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         return self.scores[:, 1] if len(self.classes_) == 2 else self.scores
 
-    def search(self, score: Callable[[], Any]) -> np.ndarray | None:
-        """The thresholds with the best ``score()``, one class at a time. None if all are equal."""
+    def score_of(self, answer: np.ndarray) -> float:
+        """The scorer's first score for these predictions, or the worst if it has none."""
+        self.answer_ = answer
+        try:
+            with warnings.catch_warnings(action="ignore"):  # Some answers lack a class.
+                found = self.scorer(self, self.X, self.y)
+        except (IndexError, ValueError):  # The scorer predicts other rows than it is given.
+            return -np.inf
+        found = next(iter(found.values())) if isinstance(found, Mapping) else found
+        return -np.inf if np.isnan(found) else found
 
-        def at(place: int, threshold: float) -> float:
-            self.threshold_[place] = threshold
-            try:
-                found = score()
-            except (IndexError, ValueError):  # The scorer predicts other rows than it is given.
-                return np.nan
-            return next(iter(found.values())) if isinstance(found, Mapping) else found
+    def is_worth_tuning(self) -> bool:
+        """Whether the right answers score better than any that is constant, or nearly so.
 
-        self.threshold_[:] = 1 / len(self.classes_) if hasattr(self.owner, "predict_proba") else 0
-        moves, steps = False, np.linspace(0, 1, _TRIALS)
+        They do not under recall or precision, or under a metric that ignores the predictions.
+        """
+        one_of_each, lazy = np.unique(self.y, return_index=True)[1], []
+        for label in self.classes_:
+            constant = np.full_like(self.y, label)
+            nearly = constant.copy()
+            nearly[one_of_each] = self.y[one_of_each]
+            lazy += [self.score_of(constant), self.score_of(nearly)]
+        return self.score_of(self.y) > max(lazy)
+
+    def search(self) -> np.ndarray:
+        """The thresholds with the best score, found for one class at a time."""
+        start = 1 / len(self.classes_) if hasattr(self.owner, "predict_proba") else 0.0
+        thresholds, steps = np.full(len(self.owner._positives), start), np.linspace(0, 1, _TRIALS)
         for place, code in enumerate(self.owner._positives):
-            own = self.scores[:, code]
+            own, results = self.scores[:, code], {}
             # Quantiles alone would put few trials among the high scores of a rare class.
             trials = np.union1d(np.quantile(own, steps), own.min() + np.ptp(own) * steps)
-            best = self.threshold_[place]
-            results = {cut: at(place, cut) for cut in (best, trials[0], trials[-1])}
-            if len(set(np.nan_to_num(list(results.values())))) > 1:
-                moves = True
-                for _ in range(2):
-                    results |= {cut: at(place, cut) for cut in trials if cut not in results}
-                    best = max(results, key=lambda cut: np.nan_to_num(results[cut], nan=-np.inf))
-                    around = trials.take(trials.searchsorted(best) + np.array([-1, 1]), mode="clip")
-                    trials = np.linspace(around[0], around[1], _TRIALS)
-            self.threshold_[place] = best
-        return self.threshold_.copy() if moves else None
+            for _ in range(2):
+                for cut in [thresholds[place], *trials]:
+                    thresholds[place] = cut
+                    results[cut] = self.score_of(self.owner.decide(self.scores, thresholds))
+                thresholds[place] = best = max(results, key=lambda cut: results[cut])
+                around = trials.take(trials.searchsorted(best) + np.array([-1, 1]), mode="clip")
+                trials = np.linspace(around[0], around[1], _TRIALS)
+        return thresholds

@@ -1,13 +1,22 @@
-"""Fits a model on resampled rows, and gives it original rows to validate itself on."""
+"""The one way in which ``Pipeline``, ``ResampledClassifier`` and ``compare`` fit a model:
+
+    drop rows of weight 0 -> set validation rows aside -> fit each step on the rest
+    -> validate on the original rows that were set aside
+
+That is what a careful user would do by hand. Validation rows have only the user's own weights.
+Weighting them to the resampled class sizes stops a booster too soon, which costs ranking.
+"""
 
 from __future__ import annotations
 
-import numbers
+import dataclasses
+import inspect
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 from sklearn.linear_model import (
     ElasticNetCV,
     LassoCV,
@@ -15,185 +24,230 @@ from sklearn.linear_model import (
     RidgeClassifierCV,
     RidgeCV,
 )
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
+from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from gpusmote.core import strategy
 from gpusmote.core.traits import Traits
-from gpusmote.core.warn import warn
-from gpusmote.evaluation.compare.splits import codes_of_groups, labels_of
 from gpusmote.evaluation.pipeline import nested
-from gpusmote.evaluation.pipeline.holdout import Holdout
-from gpusmote.evaluation.pipeline.libraries import Validation, changed, validation_of
-from gpusmote.evaluation.pipeline.rows import Params, Rows
-from gpusmote.evaluation.pipeline.steps import Calls, Steps
+from gpusmote.evaluation.pipeline.guards import (
+    refuse_search,
+    refuse_wrapped_booster,
+    warn_of_holdouts,
+)
+from gpusmote.evaluation.pipeline.holdout import folds_of, holdouts, with_children
+from gpusmote.evaluation.pipeline.libraries import (
+    Validation,
+    auto_decided,
+    changed,
+    takes_held_rows,
+    validation_of,
+)
+from gpusmote.evaluation.pipeline.routing import (
+    INNER_GROUPS,
+    KeepsGroups,
+    is_routing,
+    missing_groups,
+)
+from gpusmote.evaluation.pipeline.rows import (
+    Params,
+    Rows,
+    check_carried,
+    codes_of_groups,
+    labels_of,
+    params_of,
+    take,
+)
+from gpusmote.evaluation.pipeline.steps import Steps
 from gpusmote.samplers.support.estimators import host_array
 
 #: These tune themselves on a ``cv`` whose test rows need not cover all rows.
 _TAKE_ANY_FOLDS = (ElasticNetCV, LassoCV, LogisticRegressionCV, RidgeClassifierCV, RidgeCV)
+#: Weights stand for repeated rows only up to this mean, so that a survey's cannot fill the memory.
+_MOST_REPEATS = 100
 
 
-def requested_by(sampler: Any, params: Params) -> Params:
-    """Those of the arguments that a sampler requests under metadata routing."""
-    routing = [get_routing_for_object(step) for step in nested.samplers_of(sampler)]
-    requests = {name: alias for one in routing for name, alias in one.fit.requests.items() if alias}
-    keys = {name: name if alias is True else alias for name, alias in requests.items()}
-    return {name: params[key] for name, key in keys.items() if key in params}
+def present_rows(steps: Steps, X: Any, y: Any) -> Rows:
+    """Check the arguments that go with the rows, and leave out those that the model weighs as 0."""
+    rows, weights = Rows(X, y), steps[-1].calls["fit"].get("sample_weight")
+    if steps.own_groups is not None:
+        codes_of_groups(steps.own_groups, len(rows))
+    for step in steps[min(steps.samplers, default=len(steps)) + 1 :]:
+        for params in step.calls.values():
+            check_carried(params, X)
+    # A pipeline that only transforms or clusters may have no way to answer for rows it never saw.
+    if weights is None or not (steps.samplers or hasattr(steps[-1].model, "predict")):
+        return rows
+    is_present = host_array(weights) != 0
+    if is_present.all() or is_present.shape != (len(rows),):
+        return rows
+    if not is_present.any():
+        raise ValueError("Every sample_weight is zero, so there are no rows to fit on.")
+    return rows.where(is_present)
 
 
-def fit_resampled(
-    sampler: Any, model: Any, rows: Rows, params: Params, own: Params, groups: Any = None
-) -> None:
-    """Fit the sampler, if there is one, and then the model on its output.
+def fit_model(steps: Steps, X: Any, y: Any) -> None:
+    """Fit steps that end in a model."""
+    model, params, groups = steps[-1].model, steps[-1].calls["fit"], steps.groups
+    if steps.samplers:
+        refuse_search(model, is_in_pipeline=isinstance(steps.owners[0], Pipeline))
+    refuse_wrapped_booster(model, params)
+    rows = present_rows(steps, X, y)
+    needs_groups = any(getattr(owner, "needs_groups", False) for owner in steps.owners)
+    with auto_decided(list(nested.parts(model)) if steps.samplers else [model], rows):
+        validation, has_folds = validation_of(model, params), _takes_original_folds(steps)
+        if needs_groups and groups is None and (has_folds or takes_held_rows(model, params)):
+            raise missing_groups()
+        # With no sampler and no groups, a model's own split is sound.
+        needs_care = bool(steps.samplers) or groups is not None
+        is_served = validation and validation.fit and (needs_care or not validation.splits_itself)
+        if not (is_served or (has_folds and needs_care)):
+            _fit_plainly(steps, rows)
+            return
+        params.pop("groups", None)  # They were given for this split.
+        groups = codes_of_groups(rows.carry({"groups": groups})["groups"], len(rows))
+        if validation:
+            _fit_with_holdout(steps, rows, validation, groups)
+        else:
+            _fit_with_folds(steps, rows, groups)
 
-    ``params`` are for the model's ``fit``, and ``own`` for each sampler that takes them. No split
-    for validation divides one of the ``groups``.
-    """
-    samplers = nested.samplers_of(sampler)
-    pipeline = Pipeline([(str(i), step) for i, step in enumerate([*samplers, model])])
-    calls: list[Calls] = [
-        {"fit_resample": own if nested.takes_groups(step) else {}} for step in samplers
-    ]
-    if not get_config()["enable_metadata_routing"]:
-        # What names no step of the model's pipeline is for its last.
-        prefix = nested.steps_to_final(model)
-        params = {name if "__" in name else prefix + name: one for name, one in params.items()}
-    steps = Steps(pipeline, [*calls, {"fit": params}])
-    fit_pipeline(steps, rows.X, rows.y, "ResampledClassifier", groups)
 
-
-def fit_pipeline(steps: Steps, X: Any, y: Any, owner: str, groups: Any = None) -> None:
-    """Fit steps that end in a model. ``owner`` is the class that messages name."""
-    model, samplers = steps[steps.last], [steps[index] for index in steps.samplers]
-    if samplers:
-        _refuse_search(model, owner)
-    positions = range(min(steps.samplers, default=steps.last), steps.last)
-    steps.check_arguments(X)
-    given, final = steps.fit(Rows(X, y), range(positions.start)), nested.final_step(model)
-    params, groups = steps.calls[-1]["fit"], steps.groups() if groups is None else groups
-    # With no sampler and no groups, a model's own split is sound.
-    needs_care = bool(samplers) or groups is not None
-
-    def served(n_rows: int) -> Validation | None:
-        """How the model validates, if on this many rows it should be given held-out ones."""
-        found = validation_of(final, params, n_rows)
-        return found if found and found.fit and (needs_care or not found.splits_itself) else None
-
-    # The size of the output decides, but an over-sampler's is known to be no less than the input's.
-    keeps_all_rows = all(map(_only_adds_rows, samplers))
-    validation = served(len(given) if keeps_all_rows and needs_care else 0)
-    if validation is None:
-        resampled = steps.fit(given, positions)
-        validation = served(len(resampled)) if samplers else None
-    if validation is not None:
-        holdout = Holdout(final, validation, given, codes_of_groups(groups, len(given)))
-        resampled = holdout.resample(steps, positions)
-        _warn_of_holdouts(steps, resampled, final, owner)
-        with steps.timed(steps.last):
-            holdout.fit_last(steps, positions, resampled)
-    elif needs_care and keeps_all_rows and _takes_any_folds(final, samplers):
-        _warn_of_holdouts(steps, resampled, final, owner)
-        _fit_on_original_folds(steps, given, resampled, codes_of_groups(groups, len(given)))
+def _fit_with_folds(steps: Steps, rows: Rows, groups: Any) -> None:
+    """Fit a model whose folds test on original rows, and train on no row made from those."""
+    model, resampled = steps[-1].model, rows
+    folds = folds_of(model, rows, groups)
+    if _learns_from_labels(steps):
+        # The model's folds share one fit of the transformers, so only one can be kept from them.
+        folds = folds[:1]
+        steps.fit(rows.where(np.isin(np.arange(len(rows)), folds[0][0])), stop=-1)
+        for position, step in enumerate(steps[:-1]):
+            if position in steps.samplers:
+                resampled = steps.fit(resampled, position, position + 1)
+            resampled = dataclasses.replace(resampled, X=step.transform(resampled.X))
     else:
-        _warn_of_holdouts(steps, resampled, None, owner)
-        with steps.timed(steps.last):
-            model.fit(resampled.X, resampled.y, **steps.arguments(steps.last, "fit", resampled))
+        resampled = steps.fit(rows, stop=-1)
+    folds = [(with_children(train, rows, resampled), test) for train, test in folds]
+    with steps[-1].timed(), changed(model, cv=folds):
+        model.fit(resampled.X, resampled.y, **_arguments(steps, resampled))
 
 
-def fit_output(steps: Steps, X: Any, y: Any, stop: int) -> Rows:
-    """Fit the steps before ``stop``, none of which is a model, and return their output."""
-    steps.check_arguments(X)
-    rows = steps.fit(Rows(X, y), range(stop))
-    _warn_of_holdouts(steps, rows, None, "Pipeline")
-    return rows
-
-
-def _refuse_search(model: Any, owner: str) -> None:
-    if (search := nested.find_search(model)) is None:
-        return
-    name = type(search).__name__
-    if owner == "Pipeline":
-        place, wrapped, prefix = "after a sampler", "Pipeline([..., ('model', model)])", "model"
-    else:
-        place, wrapped, prefix = f"inside {owner}", f"{owner}(sampler, classifier)", "estimator"
-    raise ValueError(
-        f"{name} {place} would split rows that are already resampled, and test on the relatives "
-        f"of its training rows. Put it outside, as in {name}({wrapped}, ...), with each model that "
-        f"it takes wrapped in that way. In a grid, a name such as 'C' becomes '{prefix}__C'."
+def _learns_from_labels(steps: Steps) -> bool:
+    """Whether a transformer does. A TargetEncoder guards itself, but only in ``fit_transform``."""
+    parts = [part for step in steps[:-1] for part in nested.parts(step.model)]
+    if any(isinstance(part, TargetEncoder) for part in parts):
+        return False
+    # The tags of most selectors do not say that they need y.
+    return any(
+        isinstance(part, (SelectorMixin, PLSRegression)) or get_tags(part).target_tags.required
+        for part in filter(nested.is_sklearns, parts)
+        if not isinstance(part, VarianceThreshold)
     )
 
 
-def _only_adds_rows(sampler: Any) -> bool:
-    """Whether its output is known to start with all of its input."""
-    traits = getattr(sampler, "traits", None)
-    return isinstance(traits, Traits) and traits.sampling_type == strategy.OVER and not traits.steps
+def _fit_with_holdout(steps: Steps, rows: Rows, validation: Validation, groups: Any) -> None:
+    last = steps[-1]
+    for is_held in holdouts(last.model, validation, rows, groups):
+        held, resampled = rows.where(is_held), None
+        try:
+            resampled = steps.fit(rows.where(~is_held), stop=-1)
+            held.X = steps.transform(held.X, stop=-1)
+        except ValueError as error:
+            error.add_note(
+                f"{len(held):,} rows were held out for early stopping before any step was fitted. "
+                f"If they have unknown categories, use handle_unknown. Or pass {validation.off}."
+            )
+            if resampled is None:
+                raise
+            failure = error  # The next draw may leave a rare category to the encoder.
+            continue
+        assert validation.fit is not None
+        params, held_params = _arguments(steps, resampled), held.carry(last.calls["fit"])
+        with last.timed():
+            return validation.fit(last.model, resampled, params, held, held_params)
+    raise failure
 
 
-def _adds_rows(sampler: Any) -> bool:
-    """Whether the output of a fitted sampler may hold new rows or copies."""
-    kept = getattr(sampler, "sample_indices_", None)
-    is_selection = kept is not None and np.bincount(kept).max(initial=0) <= 1
-    traits = getattr(sampler, "traits", None)
-    only_removes = isinstance(traits, Traits) and traits.sampling_type != strategy.OVER
-    return not (only_removes or is_selection)
+def _fit_plainly(steps: Steps, rows: Rows) -> None:
+    model, given = steps[-1].model, steps[-1].calls["fit"]
+    if steps.own_groups is not None and not is_routing():
+        given |= dict.fromkeys(_names_for_groups(model), steps.own_groups)
+    if not (has_fit_parameter(model, "groups") or _takes_any_argument(model)):
+        given.pop("groups", None)
+    rows = steps.fit(rows, stop=-1)
+    warn_of_holdouts(model, given, rows.samplers)
+    X, y, params = rows.X, rows.y, _arguments(steps, rows)
+    if params.get("sample_weight") is not None and not _takes_weights(model):
+        repeated = _repeats(model, params.pop("sample_weight"), len(rows))
+        X, y, params = take(X, repeated), take(y, repeated), params_of(params, repeated, len(rows))
+    with steps[-1].timed():
+        model.fit(X, y, **params)
 
 
-def _warn_of_holdouts(steps: Steps, resampled: Rows, served: Any, owner: str) -> None:
-    """Warn of each part that holds out resampled rows. ``served`` has been given original ones."""
-    first = next((index for index in steps.samplers if _adds_rows(steps[index])), steps.last)
-    for index in range(first + 1, steps.last + 1):
-        for part in nested.parts(steps[index]):
-            found = _own_holdout(part, steps.calls[index].get("fit", {}), len(resampled))
-            if found and part is not served:
-                warn(
-                    f"Because of its {found[0]!r} parameter, {type(part).__name__} scores itself "
-                    "on some of the resampled rows, and cannot be given original ones instead. "
-                    "Those scores are too good, since new rows resemble their parents. "
-                    f"{found[1]}, and tune or score with a search around {owner}."
-                )
+def _arguments(steps: Steps, resampled: Rows) -> Params:
+    """What the model's ``fit`` gets beside its training rows."""
+    params = steps.arguments(-1, "fit", resampled)
+    if any(getattr(owner, "weighs_classes", False) for owner in steps.owners):
+        labels, own = labels_of(resampled.y), params.get("sample_weight")
+        balanced = (labels.counts.mean() / labels.counts)[labels.codes]
+        params["sample_weight"] = balanced if own is None else balanced * host_array(own)
+    return params
 
 
-def _own_holdout(model: Any, params: Params, n_rows: int) -> tuple[str, str] | None:
-    """The parameter, if any, that makes a model hold out some of its rows, and the remedy."""
-    if nested.cross_validates(model):
-        if hasattr(model, "transform"):
-            return "cv", "Put it before the sampler"
-        return "cv", "Use a model with no folds of its own"
-    if getattr(model, "oob_score", False):
-        return "oob_score", "Pass oob_score=False"
-    found = validation_of(model, params, n_rows)
-    return (found.parameter, f"Pass {found.off}") if found else None
-
-
-def _takes_any_folds(final: Any, samplers: list[Any]) -> bool:
+def _takes_original_folds(steps: Steps) -> bool:
     """Whether the model takes folds, and the parents of each row show which fold it belongs to."""
-    needs_leave_one_out = any(
-        getattr(final, name, False) for name in ("store_cv_results", "alpha_per_target")
+    model = steps[-1].model
+    if not isinstance(model, _TAKE_ANY_FOLDS):
+        return False
+    if getattr(model, "store_cv_results", False) or getattr(model, "alpha_per_target", False):
+        return False  # Those work only with leave-one-out.
+    return all(_only_adds_children(steps[position].model) for position in steps.samplers)
+
+
+def _only_adds_children(sampler: Any) -> bool:
+    """Whether it keeps every row, and makes each new one from its parents alone."""
+    traits = getattr(sampler, "traits", None)
+    is_over = isinstance(traits, Traits) and traits.sampling_type == strategy.OVER
+    # A new row's set of labels comes from all its seed's neighbours.
+    return is_over and not sampler.traits.steps and sampler.traits.target != "multilabel"
+
+
+def _names_for_groups(model: Any) -> list[str]:
+    """The arguments under which a model takes groups, where no metadata routing says so."""
+    splitter = get_routing_for_object(getattr(model, "cv", None))
+    takes_groups = has_fit_parameter(model, "groups") or splitter.consumes("split", ["groups"])
+    names = ["groups"] if takes_groups else []
+    inner = model
+    while nested.grids_of(inner) or isinstance(inner, CalibratedClassifierCV):
+        inner = inner.estimator
+    return (
+        [*names, INNER_GROUPS] if inner is not model and isinstance(inner, KeepsGroups) else names
     )
-    # A new row's set of labels comes from all its seed's neighbours, not just from its parents.
-    has_other_parents = any(sampler.traits.target == "multilabel" for sampler in samplers)
-    return isinstance(final, _TAKE_ANY_FOLDS) and not (needs_leave_one_out or has_other_parents)
 
 
-def _fit_on_original_folds(steps: Steps, given: Rows, resampled: Rows, groups: Any) -> None:
-    """Fit with folds that test on original rows, and train on no row that was made from those."""
-    model = steps[steps.last]
-    final = nested.final_step(model)
-    y = labels_of(given.y).codes if is_classifier(final) else host_array(given.y)
-    cv = final.cv
-    if groups is not None and (cv is None or isinstance(cv, numbers.Integral)):
-        kind = StratifiedGroupKFold if is_classifier(final) else GroupKFold
-        cv = kind(min(cv or 5, groups.max() + 1))
-    parents = [sampler.provenance_ for sampler in resampled.history]
-    folds = []
-    for train, test in check_cv(cv, y, classifier=is_classifier(final)).split(y, y, groups):
-        is_trained = np.zeros(len(y), bool)
-        is_trained[train] = True
-        for made in parents:
-            is_trained = is_trained[made.seed] & is_trained[made.neighbor]
-        folds.append((np.flatnonzero(is_trained), test))
-    params = steps.arguments(steps.last, "fit", resampled)
-    params.pop("groups", None)
-    with steps.timed(steps.last), changed(final, cv=folds):
-        model.fit(resampled.X, resampled.y, **params)
+def _takes_any_argument(model: Any) -> bool:
+    parameters = inspect.signature(model.fit).parameters.values()
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+
+
+def _takes_weights(model: Any) -> bool:
+    """Whether its ``fit`` takes ``sample_weight``, or passes it on to models that do."""
+    # The strategies for many classes pass arguments on only under metadata routing.
+    is_closed = type(model).__module__ == "sklearn.multiclass" and not is_routing()
+    if has_fit_parameter(model, "sample_weight"):
+        return True
+    inner = nested.wrapped(model).values()
+    return _takes_any_argument(model) and not is_closed and all(map(_takes_weights, inner))
+
+
+def _repeats(model: Any, weights: Any, n_rows: int) -> np.ndarray:
+    """Each row's number as often as its weight says, for a model that takes no weights."""
+    counts = np.broadcast_to(host_array(weights), n_rows)
+    if (counts % 1).any() or not 0 <= counts.min() <= counts.mean() <= _MOST_REPEATS:
+        raise TypeError(
+            f"{type(model).__name__} takes no sample_weight. Leave it out, or give small whole "
+            "numbers, which repeat the rows."
+        )
+    return np.repeat(np.arange(n_rows), counts.astype(np.int64))

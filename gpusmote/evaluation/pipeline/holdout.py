@@ -1,145 +1,87 @@
-"""Holds out original rows before resampling, for a model that validates itself as it trains."""
+"""Chooses the original rows on which a model validates itself: one share of them, or folds."""
 
 from __future__ import annotations
 
 import numbers
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
-from sklearn.pipeline import Pipeline
+from sklearn.base import is_classifier, is_regressor
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import has_fit_parameter
 
-from gpusmote.evaluation.compare.splits import Split, labels_of
 from gpusmote.evaluation.pipeline.libraries import Validation
-from gpusmote.evaluation.pipeline.rows import Rows, times_own
-from gpusmote.evaluation.pipeline.steps import Steps, route
+from gpusmote.evaluation.pipeline.rows import Rows, Split, labels_of
 from gpusmote.samplers.support.estimators import host_array
 
-#: A regression target is cut into up to this many ranges of equal size, which act as classes.
-_RANGES = 20
-#: A range has at least this many rows, so that its share to hold out is not rounded to none.
-_ROWS_IN_RANGE = 100
+#: If a split does not do, another is drawn, up to this many in all.
+_DRAWS = 10
 
 
-class Holdout:
-    """A share of each class of the ``given`` rows, in whole groups, and the rest to train on."""
-
-    def __init__(
-        self, final: Any, validation: Validation, given: Rows, groups: np.ndarray | None
-    ) -> None:
-        self._validation, self._given, self._labels = validation, given, None
-        self._edges = np.empty(0)
-        if is_regressor(final) and (values := host_array(given.y)).size == len(given):
-            n_ranges = max(1, min(_RANGES, len(given) // _ROWS_IN_RANGE))
-            self._edges = np.quantile(values, np.arange(1, n_ranges) / n_ranges)
-        elif np.shape(given.y)[1:] in ((), (1,)):
-            self._labels = labels_of(given.y)
-        self._codes = self._codes_of(given)
-        self._train, self._held = _split(validation, self._codes, groups)
-
-    def _codes_of(self, rows: Rows) -> np.ndarray:
-        """Each row's class or range. A target of several columns has one class for all rows."""
-        if len(self._edges):
-            return self._edges.searchsorted(host_array(rows.y).ravel())
-        if self._labels is None:
-            return np.zeros(len(rows), np.int64)
-        own = labels_of(rows.y)
-        codes = [self._labels.code_of(label) for label in own.classes]
-        if None in codes:
-            raise ValueError(
-                "A sampler made labels that y does not have, so original rows cannot validate the "
-                f"model. Pass {self._validation.off}."
-            )
-        return np.array(codes)[own.codes]
-
-    def resample(self, steps: Steps, positions: range) -> Rows:
-        """Fit these steps on the rows that are not held out."""
-        try:
-            return steps.fit(self._given.take(self._train), positions)
-        except ValueError as error:
-            error.add_note(
-                f"{len(self._held):,} rows were held out first, to validate the model. To resample "
-                f"all rows, pass {self._validation.off}."
-            )
-            failure = error
-        # If the fault is in the data, this raises it with the caller's own row numbers and counts.
-        steps.fit(self._given, positions)
-        raise failure
-
-    def fit_last(self, steps: Steps, positions: range, resampled: Rows) -> None:
-        """Fit the last step, which validates on the held-out rows once they pass those steps."""
-        held = self._given.take(self._held)
-        held_params = steps.arguments(steps.last, "fit", held)
-        params = steps.arguments(steps.last, "fit", resampled)
-        model, X_held = steps[steps.last], self._transformed(steps, held.X, positions)
-        while isinstance(model, Pipeline):
-            steps = Steps(model, route(model, "fit", params))
-            resampled = steps.fit(Rows(resampled.X, resampled.y), range(steps.last))
-            params = steps.arguments(steps.last, "fit", resampled)
-            held_params = route(model, "fit", held_params)[-1]["fit"]
-            model, X_held = steps[steps.last], self._transformed(steps, X_held, range(steps.last))
-
-        if not has_fit_parameter(model, "groups"):  # They were given for this split.
-            params.pop("groups", None)
-        weights = times_own(self._growth(resampled), held_params)
-        assert self._validation.fit is not None
-        self._validation.fit(model, resampled, params, Rows(X_held, held.y), weights)
-
-    def _growth(self, resampled: Rows) -> np.ndarray:
-        """For each held-out row, the factor by which resampling changed the size of its class.
-
-        Unless the classes weigh as they do in training, the loss falls for as long as the model
-        drifts towards the large class, and so it does not stop.
-        """
-        n_classes, held = self._codes.max() + 1, self._codes[self._held]
-        before = np.bincount(self._codes[self._train], minlength=n_classes)
-        after = np.bincount(self._codes_of(resampled), minlength=n_classes)
-        return after[held] / before[held]
-
-    def _transformed(self, steps: Steps, X_held: Any, positions: range) -> Any:
-        try:
-            return steps.transform(X_held, positions)
-        except ValueError as error:
-            error.add_note(
-                "These rows were held out for early stopping, so the pipeline has not seen them. "
-                f"Give an encoder handle_unknown, or pass {self._validation.off}."
-            )
-            raise
-
-
-def _split(validation: Validation, codes: np.ndarray, groups: np.ndarray | None) -> Split:
-    """Hold out the same share of each class, rounded down to spare small ones.
-
-    A group counts as the rarest class that it has. With no groups, each row is one.
-    """
-    size, n_rows = validation.size, len(codes)
-    is_count = isinstance(size, numbers.Integral)
-    if not 0 < size < (n_rows if is_count else 1):
+def holdouts(model: Any, validation: Validation, rows: Rows, groups: Any) -> Iterator[np.ndarray]:
+    """Masks of rows to hold out, each with whole groups, and with every class on both sides."""
+    size, n_rows = validation.size, len(rows)
+    share = size / n_rows if isinstance(size, numbers.Integral) else size
+    if not 0 < share < 1:
         raise ValueError(
             f"The model's validation fraction must be a share or a count of the {n_rows:,} rows; "
             f"got {size!r}."
         )
-    groups = np.arange(n_rows) if groups is None else groups
-    sizes, counts = np.bincount(groups), np.bincount(codes)
-    classes = np.empty(len(sizes), np.int64)
-    for code in np.argsort(-counts):
-        classes[groups[codes == code]] = code
-    order = check_random_state(validation.random_state).permutation(len(sizes))
-
-    is_held, largest = np.zeros(len(sizes), bool), np.bincount(classes).argmax()
-    for code in np.unique(classes):
-        own = order[classes[order] == code]
-        quota = sizes[own].sum() * size // (n_rows if is_count else 1)
-        # A group goes if at least half of it is within the quota. One always stays to train on.
-        count = np.count_nonzero(sizes[own].cumsum() - sizes[own] // 2 <= quota)
-        is_held[own[: min(max(count, int(code == largest)), len(own) - 1)]] = True
-
-    train, held = np.flatnonzero(~is_held[groups]), np.flatnonzero(is_held[groups])
-    if not len(held) or not np.isin(codes[held], codes[train]).all():
+    has_classes = not is_regressor(model) and np.shape(rows.y)[1:] in ((), (1,))
+    labels = labels_of(rows.y) if has_classes else None
+    codes = labels.codes if labels else np.zeros(n_rows, np.int64)
+    units = np.arange(n_rows) if groups is None else groups
+    members = [units[codes == code] for code in range(codes.max() + 1)]
+    random, has_split = check_random_state(validation.random_state), False
+    for _ in range(_DRAWS):
+        is_held = _draw(members, share, random.permutation(units.max() + 1))
+        lacking = [code for code, own in enumerate(members) if len(np.unique(is_held[own])) < 2]
+        if not lacking:
+            has_split = True
+            yield is_held[units]
+    if not has_split:
+        owner = f"Class {labels.name(lacking[0])}" if labels else "X"
+        count, unit = len(np.unique(members[lacking[0]])), "row" if groups is None else "group"
         raise ValueError(
-            "The classes have too few rows or groups to hold some out and validate the model on "
-            f"them. Use finer groups, or pass {validation.off}."
+            f"{owner} has too few rows or groups both to train on and to validate the model on: "
+            f"{count} {unit}(s). Give it more {unit}s, or pass {validation.off}."
         )
-    return train, held
+
+
+def _draw(members: list[np.ndarray], share: float, order: np.ndarray) -> np.ndarray:
+    """Which groups to hold out, taken in this order. ``members`` has each class's rows' groups.
+
+    The classes choose in turn, rarest first, among their groups that no earlier class has.
+    """
+    is_held, is_free = np.zeros(len(order), bool), np.ones(len(order), bool)
+    for own in sorted(members, key=lambda own: len(np.unique(own))):
+        sizes = np.bincount(own, minlength=len(order))
+        free = order[(is_free & (sizes > 0))[order]]
+        # A group goes if at least half of it is within the share, which is rounded down.
+        room = int(share * len(own)) - sizes[is_held].sum()
+        count = int((sizes[free].cumsum() - sizes[free] // 2 <= room).sum())
+        if not sizes[is_held].any():
+            count = max(count, 1)
+        if not sizes[~is_held & ~is_free].any():
+            count = min(count, len(free) - 1)
+        is_held[free[:count]], is_free[free] = True, False
+    return is_held
+
+
+def folds_of(model: Any, rows: Rows, groups: Any) -> list[Split]:
+    """The folds that a model with a ``cv`` would make of the original rows."""
+    y = labels_of(rows.y).codes if is_classifier(model) else host_array(rows.y)
+    cv = model.cv
+    if groups is not None and (cv is None or isinstance(cv, numbers.Integral)):
+        kind = StratifiedGroupKFold if is_classifier(model) else GroupKFold
+        cv = kind(min(cv or 5, groups.max() + 1))
+    return list(check_cv(cv, y, classifier=is_classifier(model)).split(y, y, groups))
+
+
+def with_children(train: np.ndarray, rows: Rows, resampled: Rows) -> np.ndarray:
+    """The resampled rows that were made from these of the original rows, and from no others."""
+    is_trained = np.isin(np.arange(len(rows)), train)
+    for made in (sampler.provenance_ for sampler in resampled.samplers):
+        is_trained = is_trained[made.seed] & is_trained[made.neighbor]
+    return np.flatnonzero(is_trained)

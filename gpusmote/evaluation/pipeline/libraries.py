@@ -12,12 +12,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
 from gpusmote.containers import is_instance
-from gpusmote.evaluation.pipeline.rows import Params, Rows, is_validation, last_name
+from gpusmote.evaluation.pipeline import nested
+from gpusmote.evaluation.pipeline.rows import Params, Rows, last_name
 
 #: With ``early_stopping="auto"``, scikit-learn's boosting holds rows out if it has more than these.
 _AUTO_STOPPING_ROWS = 10_000
@@ -36,28 +35,25 @@ class Validation(NamedTuple):
     random_state: Any
     #: Whether the model holds rows out by itself if it is given none.
     splits_itself: bool
-    #: ``fit(model, rows, params, held, weights)``, or None if the model cannot be given rows.
-    fit: Callable[[Any, Rows, Params, Rows, np.ndarray], None] | None
+    #: ``fit(model, rows, params, held, held_params)``, or None if the model cannot be given rows.
+    fit: Callable[[Any, Rows, Params, Rows, Params], None] | None
 
 
-def validation_of(model: Any, params: Params, n_rows: int) -> Validation | None:
-    """What the model would do with this many rows and these arguments of ``fit``.
+def validation_of(model: Any, params: Params) -> Validation | None:
+    """What the model would do, given these arguments of ``fit``.
 
-    It is None if the model does not validate, or if the caller has given it rows for that.
+    It is None if the model does not validate, if the caller has given it rows for that, or if it
+    leaves the choice to "auto". :func:`auto_decided` makes that choice.
     """
     params = {last_name(name): value for name, value in params.items() if value is not None}
-    is_frozen = isinstance(model, FrozenEstimator)
-    if is_frozen or not hasattr(model, "get_params") or any(map(is_validation, params)):
+    if not nested.is_trainable(model) or params.keys() & {"X_val", "eval_set", "eval_X"}:
         return None
     settings = model.get_params(deep=False) | params
     for (module, kind), read in _LIBRARIES.items():
         if is_instance(model, module, kind):
             return read(settings)
-    if settings.get("validation_fraction") is None:
-        return None
     name = "early_stopping" if "early_stopping" in settings else "n_iter_no_change"
-    is_on = n_rows > _AUTO_STOPPING_ROWS if settings.get(name) == "auto" else settings.get(name)
-    if not is_on:
+    if settings.get("validation_fraction") is None or settings.get(name) in (None, False, "auto"):
         return None
     takes_rows = name == "early_stopping" and has_fit_parameter(model, "X_val")
     return Validation(
@@ -68,6 +64,23 @@ def validation_of(model: Any, params: Params, n_rows: int) -> Validation | None:
         splits_itself=True,
         fit=_fit_sklearn if takes_rows else None,
     )
+
+
+def takes_held_rows(model: Any, params: Params) -> bool:
+    """Whether a part of it validates on rows that it can be given."""
+    found = (validation_of(part, params) for part in nested.parts(model))
+    return any(validation and validation.fit for validation in found)
+
+
+@contextlib.contextmanager
+def auto_decided(models: list[Any], original: Rows) -> Iterator[None]:
+    """For one fit, turn ``early_stopping="auto"`` into what it means for the original rows."""
+    with contextlib.ExitStack() as stack:
+        for model in filter(nested.is_trainable, models):
+            if model.get_params(deep=False).get("early_stopping") == "auto":
+                is_on = len(original) > _AUTO_STOPPING_ROWS
+                stack.enter_context(changed(model, early_stopping=is_on))
+        yield
 
 
 @contextlib.contextmanager
@@ -81,10 +94,15 @@ def changed(model: Any, **params: Any) -> Iterator[None]:
         model.set_params(**before)
 
 
-def _fit_sklearn(model: Any, rows: Rows, params: Params, held: Rows, weights: np.ndarray) -> None:
-    given = {"X_val": held.X, "y_val": held.y, "sample_weight_val": weights}
-    with changed(model, early_stopping=True):
-        model.fit(rows.X, rows.y, **params | given)
+def _fit_sklearn(model: Any, rows: Rows, params: Params, held: Rows, own: Params) -> None:
+    given = {"X_val": held.X, "y_val": held.y, "sample_weight_val": own.get("sample_weight")}
+    model.fit(rows.X, rows.y, **params | given)
+
+
+def _eval_set(held: Rows, own: Params, **names: str) -> Params:
+    """The held-out rows, and their own share of some arguments under the library's ``names``."""
+    given = {new: [own[name]] for name, new in names.items() if own.get(name) is not None}
+    return {"eval_set": [(held.X, held.y)], **given}
 
 
 def _booster(settings: Params, switches: list[str], fit: Any) -> Validation | None:
@@ -104,8 +122,10 @@ def _xgboost(settings: Params) -> Validation | None:
     return _booster(settings, ["callbacks" if stops else "early_stopping_rounds"], _fit_xgboost)
 
 
-def _fit_xgboost(model: Any, rows: Rows, params: Params, held: Rows, weights: np.ndarray) -> None:
-    given = {"eval_set": [(held.X, held.y)], "sample_weight_eval_set": [weights]}
+def _fit_xgboost(model: Any, rows: Rows, params: Params, held: Rows, own: Params) -> None:
+    given = _eval_set(
+        held, own, sample_weight="sample_weight_eval_set", base_margin="base_margin_eval_set"
+    )
     model.fit(rows.X, rows.y, **{"verbose": False} | params | given)
 
 
@@ -116,8 +136,8 @@ def _lightgbm(settings: Params) -> Validation | None:
     return _booster(settings, names, _fit_lightgbm)
 
 
-def _fit_lightgbm(model: Any, rows: Rows, params: Params, held: Rows, weights: np.ndarray) -> None:
-    given = {"eval_set": [(held.X, held.y)], "eval_sample_weight": [weights]}
+def _fit_lightgbm(model: Any, rows: Rows, params: Params, held: Rows, own: Params) -> None:
+    given = _eval_set(held, own, sample_weight="eval_sample_weight", init_score="eval_init_score")
     with warnings.catch_warnings():
         # LightGBM 4.7 prefers eval_X and eval_y, but does not encode the labels in eval_y.
         warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
@@ -134,14 +154,15 @@ def _catboost(settings: Params) -> Validation | None:
     return found
 
 
-def _fit_catboost(model: Any, rows: Rows, params: Params, held: Rows, weights: np.ndarray) -> None:
-    own = model.get_params()
-    kinds = ("cat_features", "text_features", "embedding_features")
-    columns = {kind: (own | params).get(kind) for kind in kinds}
-    pool = importlib.import_module("catboost").Pool(held.X, held.y, weight=weights, **columns)
-    # CatBoost takes no eval_set beside eval_fraction. Once it is fitted it refuses set_params, and
-    # takes parameters only as it does from a pickle.
-    share = {name: own[name] for name in own.keys() & {"eval_fraction"}}
+def _fit_catboost(model: Any, rows: Rows, params: Params, held: Rows, own: Params) -> None:
+    settings = model.get_params()
+    kinds = ("cat_features", "text_features", "embedding_features", "baseline")
+    given = {kind: (settings | own).get(kind) for kind in kinds}
+    catboost = importlib.import_module("catboost")
+    pool = catboost.Pool(held.X, held.y, weight=own.get("sample_weight"), **given)
+    # CatBoost refuses an eval_set beside eval_fraction, so that is 0 for this fit. There is no
+    # public way to put it back: a fitted model refuses set_params, except from a pickle's state.
+    share = {name: settings[name] for name in settings.keys() & {"eval_fraction"}}
     model.__setstate__(dict.fromkeys(share, 0))
     try:
         model.fit(rows.X, rows.y, **params | {"eval_set": pool})
@@ -160,14 +181,9 @@ def _skorch(settings: Params) -> Validation | None:
     return found._replace(size=size, random_state=split.random_state or 0, fit=_fit_skorch)
 
 
-def _fit_skorch(model: Any, rows: Rows, params: Params, held: Rows, weights: np.ndarray) -> None:
-    # skorch's loss takes no weights, so a row that weighs more is repeated.
-    repeats = np.rint(weights / weights[weights > 0].min()).astype(np.int64)
-    held = held.take(np.repeat(np.arange(len(held)), repeats))
-    dataset = model.get_dataset(held.X, held.y)
-    with changed(
-        model, train_split=importlib.import_module("skorch.helper").predefined_split(dataset)
-    ):
+def _fit_skorch(model: Any, rows: Rows, params: Params, held: Rows, own: Params) -> None:
+    helper = importlib.import_module("skorch.helper")
+    with changed(model, train_split=helper.predefined_split(model.get_dataset(held.X, held.y))):
         model.fit(rows.X, rows.y, **params)
 
 

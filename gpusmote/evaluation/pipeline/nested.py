@@ -5,7 +5,7 @@ Given resampled rows, such a part tests itself on the relatives of its training 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
@@ -21,7 +21,14 @@ def is_passthrough(step: Any) -> bool:
 
 def is_sampler(step: Any) -> bool:
     """A pipeline may have ``fit_resample`` too, but its transformers also act on test rows."""
-    return hasattr(step, "fit_resample") and not isinstance(step, Pipeline)
+    inner = step.estimator if isinstance(step, FrozenEstimator) else step
+    return hasattr(inner, "fit_resample") and not isinstance(inner, Pipeline)
+
+
+def without_samplers(model: Pipeline) -> Pipeline:
+    """A plain pipeline of the same steps, with "passthrough" in place of each sampler."""
+    steps = [(name, "passthrough" if is_sampler(step) else step) for name, step in model.steps]
+    return Pipeline([(name, "passthrough" if step is None else step) for name, step in steps])
 
 
 def takes_groups(step: Any) -> bool:
@@ -52,6 +59,10 @@ def final_step(model: Any) -> Any:
     return final_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
 
 
+def is_sklearns(model: Any) -> bool:
+    return type(model).__module__.startswith("sklearn.")
+
+
 def steps_to_final(model: Any) -> str:
     """What goes before the name of an argument for the final step, such as "model__"."""
     if not isinstance(model, Pipeline):
@@ -60,7 +71,7 @@ def steps_to_final(model: Any) -> str:
     return f"{name}__{steps_to_final(last)}"
 
 
-def _is_trainable(model: Any) -> bool:
+def is_trainable(model: Any) -> bool:
     """A frozen model ignores ``fit``, and a step may be a mere word, such as "drop"."""
     is_estimator = hasattr(model, "get_params") and hasattr(model, "fit")
     return is_estimator and not isinstance(model, (type, FrozenEstimator))
@@ -68,18 +79,18 @@ def _is_trainable(model: Any) -> bool:
 
 def _children(model: Any) -> dict[str, Any]:
     """The estimators directly inside this one, by their parameter names."""
-    found = model.get_params(deep=True) if _is_trainable(model) else {}
+    found = model.get_params(deep=True) if is_trainable(model) else {}
     return {
         name: part
         for name, part in found.items()
-        if "__" not in name and (_is_trainable(part) or is_sampler(part))
+        if "__" not in name and (is_trainable(part) or is_sampler(part))
     }
 
 
 def wrapped(model: Any) -> dict[str, Any]:
     """The models that this one fits on its rows and predicts with, by their parameter names."""
     if isinstance(model, Pipeline):
-        return {name: last for name, last in model.steps[-1:] if _is_trainable(last)}
+        return {name: last for name, last in model.steps[-1:] if is_trainable(last)}
     # The final estimator of a stack is fitted on predictions.
     return {
         name: part
@@ -88,16 +99,17 @@ def wrapped(model: Any) -> dict[str, Any]:
     }
 
 
-def parts(model: Any) -> Iterator[Any]:
-    """The model and every estimator inside it."""
+def parts(model: Any, enters: Callable[[Any], bool] = is_trainable) -> Iterator[Any]:
+    """The model and every estimator inside it, as far as it ``enters`` those that hold them."""
     yield model
-    for part in _children(model).values():
-        yield from parts(part)
+    if enters(model):
+        for part in _children(model).values():
+            yield from parts(part, enters)
 
 
 def cross_validates(model: Any) -> bool:
     """Whether the model itself splits its rows into folds."""
-    own = model.get_params(deep=False) if _is_trainable(model) else {}
+    own = model.get_params(deep=False) if is_trainable(model) else {}
     is_prefit = isinstance(own.get("cv"), str) or isinstance(own.get("estimator"), FrozenEstimator)
     # Elsewhere None stands for the default folds.
     has_none = isinstance(model, (ClassifierChain, RegressorChain)) and own["cv"] is None
@@ -110,3 +122,10 @@ def find_search(model: Any) -> Any:
     if inner and cross_validates(model):
         return model
     return next((search for search in map(find_search, inner) if search is not None), None)
+
+
+def grids_of(model: Any) -> dict[str, list[Mapping[str, Any]]]:
+    """The grids of a search, by the parameter that holds them."""
+    own = model.get_params(deep=False) if is_trainable(model) else {}
+    names = own.keys() & {"param_grid", "param_distributions"}
+    return {name: [own[name]] if isinstance(own[name], Mapping) else own[name] for name in names}

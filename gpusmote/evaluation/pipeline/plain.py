@@ -7,7 +7,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from gpusmote.evaluation.pipeline.nested import is_passthrough, is_sampler
+from gpusmote.evaluation.pipeline.nested import is_passthrough, is_sklearns, without_samplers
 
 
 def plain_copy(value: Any) -> Any:
@@ -16,7 +16,7 @@ def plain_copy(value: Any) -> Any:
     Those models may lie anywhere inside scikit-learn's, such as in a calibration's list of folds.
     """
     if isinstance(value, Pipeline):
-        steps = [(name, "passthrough" if is_sampler(step) else step) for name, step in value.steps]
+        steps = without_samplers(value).steps
         kept = [(name, step) for name, step in steps[:-1] if not is_passthrough(step)]
         return Pipeline(plain_copy([*kept, steps[-1]]))
     if hasattr(type(value), "to_sklearn"):
@@ -29,7 +29,7 @@ def plain_copy(value: Any) -> Any:
         copied = copy.copy(value)
         copied.update({key: plain_copy(entry) for key, entry in value.items()})
         return copied
-    if not (type(value).__module__.startswith("sklearn.") and hasattr(value, "__dict__")):
+    if not (is_sklearns(value) and hasattr(value, "__dict__")):
         return copy.deepcopy(value)
     if "best_estimator_" in vars(value):  # A search predicts with that, and may list samplers.
         return plain_copy(value.best_estimator_)

@@ -1,4 +1,4 @@
-"""Follows rows through samplers, so that each keeps the weight and the group of its seed row."""
+"""Follows rows through splits and samplers, so that each keeps its weight and its group."""
 
 from __future__ import annotations
 
@@ -9,22 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from gpusmote.containers import as_table
+from gpusmote.core.groups import group_codes
+from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
-from gpusmote.evaluation.compare.splits import take
-from gpusmote.samplers.support.estimators import host_array
 
 Params = dict[str, Any]
-#: The arguments of ``fit`` that have an entry for each row.
+Split = tuple[np.ndarray, np.ndarray]
+#: The arguments of ``fit`` that a new row takes from its seed row.
 _CARRIED = ("sample_weight", "groups")
-
-
-def last_name(parameter: str) -> str:
-    """The name of a parameter, without the names of the steps that lead to it."""
-    return parameter.rpartition("__")[2]
-
-
-def _count(X: Any) -> int:
-    return X.shape[0] if sparse.issparse(X) else len(X)
 
 
 @dataclass
@@ -33,37 +25,67 @@ class Rows:
 
     X: Any
     y: Any
-    #: What has changed the rows, in order: fitted samplers, and arrays of the rows that were taken.
-    history: tuple[Any, ...] = ()
+    #: For each of the caller's rows, whether it was taken. None means that all were.
+    is_taken: np.ndarray | None = None
+    #: The fitted samplers that the taken rows have passed since.
+    samplers: tuple[Any, ...] = ()
 
     def __len__(self) -> int:
-        return _count(self.X)
+        return count_rows(self.X)
 
-    def take(self, rows: np.ndarray) -> Rows:
-        return Rows(take(self.X, rows), take(self.y, rows), (*self.history, rows))
+    @property
+    def numbers(self) -> Any:
+        """Where the taken rows are in the caller's X."""
+        return () if self.is_taken is None else np.flatnonzero(self.is_taken)
+
+    def where(self, is_kept: np.ndarray) -> Rows:
+        """Some of these rows, which no sampler has changed yet."""
+        is_taken = np.ones(len(self), bool) if self.is_taken is None else self.is_taken.copy()
+        is_taken[is_taken.copy()] = is_kept
+        kept = np.flatnonzero(is_kept)
+        return Rows(take(self.X, kept), None if self.y is None else take(self.y, kept), is_taken)
 
     def carry(self, params: Params) -> Params:
         """Arguments that were given for the caller's rows, as they apply to these."""
+        if self.is_taken is not None:
+            params = params_of(params, self.numbers, len(self.is_taken))
         names = _carried_names(params)
-        if not names or not self.history:
-            return params
-        seeds = _seeds(self.history[-1], names[0])
-        for change in reversed(self.history[:-1]):
-            seeds = _seeds(change, names[0])[seeds]
-        return params | {name: take(params[name], seeds) for name in names}
+        for sampler in self.samplers if names else ():
+            seeds = _seeds(sampler, names[0])
+            params = params | {name: take(params[name], seeds) for name in names}
+        return dict(params)
 
 
-def times_own(weights: np.ndarray, params: Params) -> np.ndarray:
-    """These weights times the caller's ``sample_weight``, if there is one."""
-    own = params.get("sample_weight")
-    if own is None:
-        return weights
-    return weights * (own if np.isscalar(own) else host_array(own))
+def count_rows(X: Any) -> int:
+    return X.shape[0] if sparse.issparse(X) else len(X)
 
 
-def is_validation(name: str) -> bool:
-    """Whether an argument of ``fit`` holds rows to validate on."""
-    return last_name(name) in ("X_val", "eval_set", "eval_X")
+def take(data: Any, rows: np.ndarray) -> Any:
+    """A copy of some rows, in the same kind of container."""
+    if isinstance(data, (list, tuple)):  # A pipeline's first step may take a list of anything.
+        return [data[row] for row in rows.tolist()]
+    table = as_table(data, Cpu(), "X")
+    with table.scope():
+        return table.take(rows)
+
+
+def labels_of(y: Any) -> Labels:
+    table = as_table(y, Cpu(), "y")
+    with table.scope():
+        return Labels(table)
+
+
+def codes_of_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Each row's place among the groups that occur, or None if there are no groups."""
+    if groups is None:
+        return None
+    codes = group_codes(as_table(groups, Cpu(), "groups"), n_rows)
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def last_name(parameter: str) -> str:
+    """The name of a parameter, without the names of the steps that lead to it."""
+    return parameter.rpartition("__")[2]
 
 
 def params_of(params: Params, rows: np.ndarray, n_rows: int) -> Params:
@@ -88,10 +110,10 @@ def check_carried(params: Params, X: Any) -> None:
     """Raise unless each argument that goes with the rows has an entry for each row of X."""
     for name in _carried_names(params):
         shape = as_table(params[name], Cpu(), name).shape
-        if shape != (_count(X),):
+        if shape != (count_rows(X),):
             raise ValueError(
-                f"{name} has shape {shape}, but X has {_count(X):,} rows. Give one entry for each "
-                "row of X; a new row gets its seed's."
+                f"{name} has shape {shape}, but X has {count_rows(X):,} rows. Give one entry for "
+                "each row of X; a new row gets its seed's."
             )
 
 
@@ -100,15 +122,13 @@ def _carried_names(params: Params) -> list[str]:
     return [name for name in given if last_name(name) in _CARRIED]
 
 
-def _seeds(change: Any, parameter: str) -> np.ndarray:
-    """For each row after a change, the row before it from which that came."""
-    if isinstance(change, np.ndarray):
-        return change
-    if hasattr(type(change), "provenance_"):
-        return change.provenance_.seed
-    if hasattr(change, "sample_indices_"):
-        return np.asarray(change.sample_indices_)
+def _seeds(sampler: Any, parameter: str) -> np.ndarray:
+    """For each row of a sampler's output, the row of its input from which that came."""
+    if hasattr(type(sampler), "provenance_"):
+        return sampler.provenance_.seed
+    if hasattr(sampler, "sample_indices_"):
+        return np.asarray(sampler.sample_indices_)
     raise TypeError(
-        f"{type(change).__name__} does not say where its rows come from, so it cannot carry "
+        f"{type(sampler).__name__} does not say where its rows come from, so it cannot carry "
         f"{last_name(parameter)}. Use a gpusmote sampler, or one that sets sample_indices_."
     )

@@ -1,0 +1,88 @@
+"""On pure noise, no score that gpusmote arranges or reports is better than chance.
+
+The noise is wide and the rows of a group are twins, so any leak would show as a high score.
+"""
+
+import itertools
+
+import numpy as np
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import RidgeClassifierCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+
+from gpusmote import SMOTE, Pipeline, RandomOverSampler, ResampledClassifier, compare
+from tests.evaluation.helpers import needs_x_val
+
+SEEDS = range(4)
+with_and_without = pytest.mark.parametrize(
+    ("grouped", "weighted"), list(itertools.product([False, True], repeat=2))
+)
+
+
+def noise(seed, grouped, weighted):
+    """X, y, the groups or None, and the weights or None."""
+    rng = np.random.default_rng(seed)
+    groups = rng.permutation(480) // (3 if grouped else 1)
+    X = rng.normal(size=(480, 400))[groups] + 0.05 * rng.normal(size=(480, 400))
+    weights = rng.integers(4, size=480) if weighted else None
+    return X, groups % 4 == 0, groups if grouped else None, weights
+
+
+def arranged(order, sampler, model):
+    """The same parts, in each order and nesting that the two classes allow."""
+    select, sample, last = ("select", SelectKBest(k=20)), ("sample", sampler), ("last", model)
+    return {
+        "select, sample": Pipeline([select, sample, last]),
+        "sample, select": Pipeline([sample, select, last]),
+        "classifier inside": Pipeline([select, ("last", ResampledClassifier(sampler, model))]),
+        "pipeline inside": ResampledClassifier(sampler, Pipeline([select, last])),
+    }[order]
+
+
+def fitted_last(model):
+    while isinstance(model, (Pipeline, ResampledClassifier)):
+        model = model[-1] if isinstance(model, Pipeline) else model.estimator_
+    return model
+
+
+@with_and_without
+@pytest.mark.parametrize(
+    "order", ["select, sample", "sample, select", "classifier inside", "pipeline inside"]
+)
+@pytest.mark.parametrize("kind", [pytest.param("boosting", marks=needs_x_val), "ridge"])
+def test_a_models_own_score(kind, order, grouped, weighted):
+    scores = []
+    for seed in SEEDS:
+        X, y, groups, weights = noise(seed, grouped, weighted)
+        last = RidgeClassifierCV([1.0], cv=3, scoring="roc_auc")
+        if kind == "boosting":
+            settings = {"early_stopping": True, "validation_fraction": 0.3, "max_bins": 16}
+            last = HistGradientBoostingClassifier(
+                max_iter=10, scoring="roc_auc", random_state=seed, **settings
+            )
+        model = arranged(order, (SMOTE, RandomOverSampler)[seed % 2](random_state=seed), last)
+        name = "last__sample_weight" if isinstance(model, Pipeline) else "sample_weight"
+        last = fitted_last(model.fit(X, y, groups=groups, **{name: weights}))
+        scores.append(last.best_score_ if kind == "ridge" else last.validation_score_[-1])
+    assert np.mean(scores) < 0.6
+
+
+@with_and_without
+def test_the_scores_of_a_comparison(grouped, weighted):
+    X, y, groups, weights = noise(0, grouped, weighted)
+    steps = [("select", SelectKBest(k=20)), ("scale", StandardScaler())]
+    model = Pipeline([*steps, ("last", KNeighborsClassifier())])
+    params = {"last__sample_weight": weights} if weighted else {}
+    found = compare(model, X, y, cv=3, groups=groups, params=params)
+    for scores in found.scores.values():
+        assert scores["roc_auc"].mean() < 0.6
+        assert scores["balanced_accuracy"].mean() < 0.6
+
+
+def test_the_noise_shows_a_leak():
+    X, y, _, _ = noise(0, grouped=False, weighted=False)
+    ridge = RidgeClassifierCV([1.0], cv=3, scoring="roc_auc")
+    assert ridge.fit(SelectKBest(k=20).fit_transform(X, y), y).best_score_ > 0.7
