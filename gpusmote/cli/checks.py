@@ -1,16 +1,21 @@
 """The checks of ``gpusmote doctor``. Each runs in a process of its own, which FAISS may abort.
 
-``python -m gpusmote.cli.checks NAME [DEVICE]`` prints one line of JSON.
+``python -m gpusmote.cli.checks probe``, ``files`` or ``engine NAME DEVICE`` ends its output with
+one line of JSON.
 """
 
 from __future__ import annotations
 
 import json
 import sys
+import tempfile
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpusmote.cli import main
 from gpusmote.devices import Cpu, discovery
 from gpusmote.devices.cuda import Cuda
 from gpusmote.neighbors.engines.faiss import faiss_problem
@@ -88,5 +93,21 @@ def check(engine: str, device: str) -> dict[str, Any]:
     return {"ok": True, "detail": f"exact neighbours{same}"}
 
 
+def files() -> dict[str, Any]:
+    """Run the command from CSV to Parquet and back. If it fails, end with its error."""
+    # Dates in this form are read by DuckDB, and the rest by pyarrow.
+    rows = [f"{i / 7},{'AB'[i % 2]},{i + 1:02}/01/2020,{int(i < 10)}" for i in range(30)]
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [f"{folder}/{name}" for name in ("in.csv", "balanced.parquet", "out.csv")]
+        Path(paths[0]).write_text("\n".join(["number,town,day,label", *rows]))
+        for source, output in pairwise(paths):
+            if main(["resample", source, output, "--target=label", "--device=cpu"]):
+                sys.exit(1)
+        n_rows = len(Path(paths[-1]).read_text().splitlines()) - 1
+    return {"ok": n_rows == 40, "detail": f"30 rows became {n_rows}, through CSV and Parquet"}
+
+
 if __name__ == "__main__":
-    print(json.dumps(probe() if sys.argv[1] == "probe" else check(*sys.argv[1:])))
+    name, *arguments = sys.argv[1:]
+    checks: dict[str, Any] = {"probe": probe, "engine": check, "files": files}
+    print(json.dumps(checks[name](*arguments)))

@@ -26,36 +26,46 @@ def run(options: argparse.Namespace) -> int:
         crash = f"the probe failed: {found['detail']}"
         found = {"driver": False, "gpu": None, "gpu_problem": crash, "faiss_problem": crash}
         found |= {"architecture": None, "faiss_delay": None}
-    gpu = found["gpu"]
-    device = gpu["device"] if gpu else "cpu"
-    engines = ["native"]
+    advice = _advice(found, installed)
+    if not options.json:
+        _print_findings(found, installed)
+
+    def check(label: str, device: str, *arguments: str) -> dict[str, Any]:
+        result = {"device": device} | _in_subprocess(*arguments)
+        if not options.json:
+            _line(label, f"{'ok' if result['ok'] else 'FAILED'} on {device}: {result['detail']}")
+        return result
+
+    checks = [
+        {"engine": engine} | check(engine, device, "engine", engine, device)
+        for engine, device in _engines(found, installed).items()
+    ]
+    if failed := [each["engine"] for each in checks if not each["ok"]]:
+        working = "device='cpu'" if "native" in failed else "engine='native'"
+        advice.append(f"{', '.join(failed)} failed: pass {working} until that is mended.")
+    files = check("files", "cpu", "files") if {"pyarrow", "duckdb"} <= installed.keys() else None
+    if not (files and files["ok"]):
+        advice.append("To resample files, pip install '.[cli]' in a clone of gpusmote.")
+
+    lacks_gpu = (options.require_gpu or found["driver"]) and not found["gpu"]
+    ok = not (broken or failed or lacks_gpu or (files and not files["ok"]))
+    if options.json:
+        results = {"advice": advice, "checks": checks, "files": files, "ok": ok}
+        print(json.dumps({"versions": installed} | found | results, indent=2))
+    else:
+        print("", *advice or ["Everything works."], sep="\n")
+    return 0 if ok else 1
+
+
+def _engines(found: dict[str, Any], installed: dict[str, str]) -> dict[str, str]:
+    """Each engine that should work here, and the device on which to check it."""
+    gpu, engines = found["gpu"], ["native"]
     if not (found["faiss_problem"] or found["faiss_delay"]):
         engines += ["faiss", "ivf"]
     if gpu and gpu["architecture"] >= _TENSOR_ARCHITECTURE:
         engines.append("tensor")
-    findings = {"versions": installed, **found, "advice": _advice(found, installed)}
-    if not options.json:
-        _print_findings(findings)
-    checks = []
-    for engine in engines:
-        checks.append(
-            check := {"engine": engine, "device": device} | _in_subprocess(engine, device)
-        )
-        if not options.json:
-            _line(engine, f"{'ok' if check['ok'] else 'FAILED'} on {device}: {check['detail']}")
-    if failed := [check["engine"] for check in checks if not check["ok"]]:
-        working = "device='cpu'" if "native" in failed else "engine='native'"
-        findings["advice"].append(
-            f"{', '.join(failed)} failed: pass {working} until that is mended."
-        )
-
-    needs_gpu = options.require_gpu or found["driver"]
-    ok = not (broken or failed or (needs_gpu and not gpu))
-    if options.json:
-        print(json.dumps(findings | {"checks": checks, "ok": ok}, indent=2))
-    else:
-        print("", *findings["advice"] or ["Everything works."], sep="\n")
-    return 0 if ok else 1
+    devices = dict.fromkeys(engines, gpu["device"] if gpu else "cpu")
+    return devices | {"numba": "cpu"} if "numba" in installed else devices
 
 
 def _in_subprocess(*arguments: str) -> dict[str, Any]:
@@ -77,6 +87,7 @@ def _in_subprocess(*arguments: str) -> dict[str, Any]:
 def _advice(found: dict[str, Any], installed: dict[str, str]) -> list[str]:
     advice = []
     cupys = [name for name in installed if name.startswith("cupy")]
+    is_old = found["architecture"] is not None and found["architecture"] < _OLDEST_FOR_CUDA_13
     if len(cupys) > 1:
         advice.append(f"{' and '.join(cupys)} clash: uninstall them, then {_INSTALL}.")
     if found["gpu"]:
@@ -96,7 +107,7 @@ def _advice(found: dict[str, Any], installed: dict[str, str]) -> list[str]:
         )
         if not cupys:
             advice.append(f"For a GPU, also {_INSTALL}.")
-    elif _needs_cuda_12(found["architecture"], cupys):
+    elif is_old and cupys == ["cupy-cuda13x"]:
         advice.append(
             f"CUDA 13 cannot compile for this GPU (sm_{found['architecture']}), whatever the "
             "driver: pip uninstall cupy-cuda13x, then pip install '.[gpu-cuda12]' in a clone of "
@@ -107,28 +118,17 @@ def _advice(found: dict[str, Any], installed: dict[str, str]) -> list[str]:
         advice.append(f"The GPU cannot be used. Match CuPy to the driver: {first}{_INSTALL}.")
     if {"faiss-cpu", "faiss-gpu"} <= installed.keys():
         advice.append("faiss-cpu overwrites faiss-gpu: uninstall both, then pip install faiss-gpu.")
-    if not {"pyarrow", "duckdb"} <= installed.keys():
-        advice.append("To resample files, pip install '.[cli]' in a clone of gpusmote.")
     return advice
 
 
-def _needs_cuda_12(architecture: int | None, cupys: list[str]) -> bool:
-    """Whether the GPU is too old for the one CuPy that is installed."""
-    is_old = architecture is not None and architecture < _OLDEST_FOR_CUDA_13
-    return is_old and cupys == ["cupy-cuda13x"]
-
-
-def _print_findings(findings: dict[str, Any]) -> None:
-    installed, gpu = findings["versions"], findings["gpu"]
+def _print_findings(findings: dict[str, Any], installed: dict[str, str]) -> None:
+    packages = [f"{name} {version}" for name, version in installed.items()]
 
     def named(prefix: str) -> str:
-        found = [
-            f"{name} {version}" for name, version in installed.items() if name.startswith(prefix)
-        ]
-        return ", ".join(found) or "not installed"
+        return ", ".join(each for each in packages if each.startswith(prefix)) or "not installed"
 
-    others = [f"{n} {v}" for n, v in installed.items() if not n.startswith(("cupy", "faiss"))]
-    _line("Versions", ", ".join(others))
+    gpu = findings["gpu"]
+    _line("Versions", ", ".join(p for p in packages if not p.startswith(("cupy", "faiss"))))
     _line("CuPy", named("cupy"))
     if findings["faiss_problem"]:
         _line("FAISS", f"{named('faiss')}; not usable: {findings['faiss_problem']}")

@@ -9,7 +9,7 @@ from importlib import metadata
 from gpusmote import __version__
 
 _PACKAGES = (
-    *("numpy", "scipy", "scikit-learn", "pyarrow", "duckdb", "matplotlib"),
+    *("numpy", "scipy", "scikit-learn", "pyarrow", "duckdb", "numba"),
     *("cupy", "cupy-cuda12x", "cupy-cuda13x", "faiss", "faiss-cpu", "faiss-gpu", "faiss-gpu-cu12"),
 )
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -19,8 +20,21 @@ def test_with_no_gpu(command):
 def test_every_engine_on_a_gpu(command, gpu_subprocesses, faiss):
     outcome = command("doctor", "--json", "--require-gpu")
     found = {check["engine"]: (check["device"], check["ok"]) for check in outcome.summary["checks"]}
+    assert found.pop("numba", ("cpu", True)) == ("cpu", True)
     assert found == dict.fromkeys(["native", "faiss", "ivf", "tensor"], ("cuda:0", True))
     assert outcome.status == 0
+
+
+@pytest.mark.needs("duckdb", "numba", "pyarrow")
+def test_libraries_that_are_installed_but_broken(command, tmp_path, monkeypatch):
+    for name in ("duckdb", "faiss", "numba"):
+        (tmp_path / f"{name}.py").write_text(f"raise ImportError('{name} is broken')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    outcome = command("doctor")
+    assert outcome.status == 1
+    assert re.search("files +FAILED.*duckdb is broken", outcome.out)
+    assert re.search("numba +FAILED.*numba is broken", outcome.out)
+    assert "native   ok" in outcome.out
 
 
 def test_a_check_notices_wrong_bits(cupy, monkeypatch):
@@ -43,7 +57,8 @@ def answering(monkeypatch, answer):
     """Each check's process prints what ``answer`` gives for its name, unless that is a process."""
 
     def run(command, **_):
-        found = answer(command[command.index("gpusmote.cli.checks") + 1])
+        kind, *arguments = command[command.index("gpusmote.cli.checks") + 1 :]
+        found = answer(arguments[0] if kind == "engine" else kind)
         is_process = isinstance(found, subprocess.CompletedProcess)
         return found if is_process else subprocess.CompletedProcess([], 0, json.dumps(found), "")
 
@@ -61,12 +76,15 @@ def test_an_abort_is_reported(command, monkeypatch):
     ("probe", "installed", "failing", "status", "advice"),
     [
         ({"driver": False}, [], "", 0, "runs on the CPU"),
+        ({"driver": False}, ["duckdb", "pyarrow"], "files", 1, ".[cli]"),
         ({}, [], "", 1, ".[gpu]"),
         ({}, [], "", 1, "'.[gpu-cuda12]' for a CUDA 12 driver, or for a V100"),
         ({"architecture": 75}, ["cupy-cuda13x"], "", 1, "driver: pip uninstall cupy-cuda13x, then"),
         ({"architecture": 70}, ["cupy-cuda12x"], "", 1, "Match CuPy to the driver"),
         ({"gpu": GPU, "faiss_problem": "FAISS cannot be imported"}, [], "", 0, "install faiss-gpu"),
         ({"gpu": GPU}, ["faiss-cpu", "faiss-gpu"], "", 0, "uninstall both"),
+        ({"gpu": GPU}, ["numba"], "numba", 1, "numba failed: pass engine='native'"),
+        ({"gpu": GPU}, ["pyarrow"], "files", 0, ".[cli]"),
         ({"gpu": GPU}, [], "faiss", 1, "faiss failed: pass engine='native'"),
     ],
 )
