@@ -1,6 +1,9 @@
 # From the repository's root:
 #   docker build -f docker/Dockerfile --target gpu -t gpusmote:gpu .
 #   docker build -f docker/Dockerfile --target cpu -t gpusmote:cpu .
+# Both hold the command and Numba. `gpu` adds CuPy and FAISS, and needs a host with a driver for
+# CUDA 13 and the NVIDIA Container Toolkit. Any user id works; the default is 10001.
+# To pin the base as well as the packages, pass --build-arg BASE=python@sha256:...
 # CUDA's libraries come as wheels, and the driver from the host, so both share a plain base.
 ARG BASE=docker.io/library/python:3.11-slim-bookworm
 

@@ -24,7 +24,9 @@ def pins(name):
     return dict(line.split("==") for line in lines if not line.startswith("#"))
 
 
-@pytest.mark.parametrize(("image", "extras"), [("cpu", ["cli"]), ("gpu", ["cli", "gpu"])])
+@pytest.mark.parametrize(
+    ("image", "extras"), [("cpu", ["cli", "numba"]), ("gpu", ["cli", "numba", "gpu"])]
+)
 def test_pins_meet_the_declared_requirements(image, extras):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())
     project, pinned = declared["project"], pins(image) | pins("build")
