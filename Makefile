@@ -1,39 +1,61 @@
-# Each target sets up its own virtual environment, but for the two that need a GPU: those use
-# PYTHON as it is, and so run on a machine with no network.
+# Each target sets up its own virtual environment, but for those that need a GPU: they use PYTHON as
+# it is, and so run on a machine with no network. ARGS goes to the target's program.
 PYTHON ?= python3
+# The interpreters of the two stacks: a path, or a version that uv finds or downloads.
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?=
+UV := .venv-tools/bin/uv
+# pytest's own tracebacks parse source, which can crash CPython 3.11 beside xdist's threads.
+PYTEST := -m pytest -q -n auto --tb=native
 , := ,
 
-.PHONY: demo test test-frameworks test-gpu lint bench bench-gpu
+.PHONY: demo docs lint test test-frameworks test-hostcuda test-oldest test-newest test-prerelease
+.PHONY: test-gpu card bench bench-gpu
 
+# uv does not read pip's settings, so it is given any folders of wheels that pip would use.
 define environment
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --upgrade "pip>=25.1"
-	$(@D)/bin/python -m pip install --quiet --editable $(1)
-	touch $@
+	$(UV) pip install --quiet --python $(@D) $(addprefix --find-links ,$(PIP_FIND_LINKS)) --editable $(1)
 endef
 
-.venv-demo/ready: pyproject.toml
-	$(call environment,".[cli]")
+.venv-tools/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet packaging "uv>=0.9"
+	touch $@
 
-.venv/ready: pyproject.toml
+.venv-demo/ready: pyproject.toml .venv-tools/ready
+	$(call environment,".[cli]")
+	touch $@
+
+.venv-docs/ready: pyproject.toml .venv-tools/ready
+	$(call environment,".[cli$(,)plot]" --group docs)
+	touch $@
+
+.venv/ready: pyproject.toml .venv-tools/ready
 	$(call environment,".[cli]" --group test)
+	touch $@
 
 # Apart from .venv because faiss-cpu and faiss-gpu cannot share an environment.
-.venv-frameworks/ready: pyproject.toml
+.venv-frameworks/ready: pyproject.toml .venv-tools/ready
 	$(call environment,".[cli$(,)dask]" --group frameworks)
+	touch $@
 
-.venv-bench/ready: pyproject.toml
+# The mocks replace the CUDA 12 libraries that faiss-gpu would bring.
+.venv-hostcuda/ready: pyproject.toml .venv-tools/ready
+	$(call environment,. --group hostcuda)
+	$(UV) pip install --quiet --python $(@D) --no-deps faiss-gpu==1.15.1
+	touch $@
+
+.venv-bench/ready: pyproject.toml .venv-tools/ready
 	$(call environment,".[cli$(,)dask]" --group bench)
+	touch $@
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
 
-# pytest's own tracebacks parse source, which can crash CPython 3.11 beside xdist's threads.
-test: .venv/ready
-	.venv/bin/python -m pytest -q -n auto --tb=native -m "not framework"
-
-test-frameworks: .venv-frameworks/ready
-	.venv-frameworks/bin/python -m pytest -q -m framework
+docs: .venv-docs/ready
+	rm -rf build/docs docs/reference
+	.venv-docs/bin/python -m sphinx -q -W --keep-going -b html -c docs . build/docs
 
 lint: .venv/ready
 	.venv/bin/ruff check .
@@ -41,12 +63,30 @@ lint: .venv/ready
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+test: .venv/ready
+	.venv/bin/python $(PYTEST) -m "not framework" $(ARGS)
+
+test-frameworks: .venv-frameworks/ready
+	.venv-frameworks/bin/python -m pytest -q -m framework $(ARGS)
+
+test-hostcuda: .venv-hostcuda/ready
+	.venv-hostcuda/bin/python -m tests.hostcuda $(ARGS)
+
+test-oldest: .venv-tools/ready
+	.venv-tools/bin/python -m tests.stacks oldest --python "$(OLDEST_PYTHON)" $(ARGS)
+
+test-newest test-prerelease: test-%: .venv-tools/ready
+	.venv-tools/bin/python -m tests.stacks $* --python "$(NEWEST_PYTHON)" $(ARGS)
+
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 test-gpu:
 	$(PYTHON) -m pytest -q -m gpu --require-gpu
 	$(PYTHON) -m tests.sanitize
+
+card:
+	$(PYTHON) -m tests.card $(ARGS)
 
 bench-gpu:
 	$(PYTHON) -m benchmarks gpu $(ARGS)

@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 4 * * 1"
   workflow_dispatch:
     inputs:
       gpu:
@@ -15,9 +17,14 @@ permissions:
   contents: read
 
 jobs:
-  test:
+  # The newest stacks take the newest stable Python, which uv downloads.
+  stage:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        stages: [lint demo docs, test, test-frameworks, test-hostcuda, test-oldest, test-newest]
     steps:
       - uses: actions/checkout@v4
         with:
@@ -25,11 +32,20 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-          cache: pip
-          cache-dependency-path: pyproject.toml
-      # .ci/run would install these itself, but only as root.
-      - run: sudo apt-get update -qq && sudo apt-get install -y -qq g++ make fortunes
-      - run: .ci/run
+      - run: .ci/run ${{ matrix.stages }}
+
+  prerelease:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: .ci/run test-prerelease
 
   wheel:
     runs-on: ubuntu-24.04
@@ -64,4 +80,10 @@ jobs:
           .venv-gpu/bin/python -m pip install --upgrade "pip>=25.1"
           .venv-gpu/bin/python -m pip install --editable ".[gpu,cli]" --group common
       - run: .venv-gpu/bin/gpusmote doctor --require-gpu
+      - run: make card PYTHON=.venv-gpu/bin/python
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: card
+          path: card.json
       - run: make test-gpu PYTHON=.venv-gpu/bin/python
