@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import io
+import itertools
 import os
 import re
 import select
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import types
 import uuid
 from pathlib import Path
 
@@ -74,7 +76,7 @@ def relay(client, monkeypatch):
     def forward(caller, *_):
         """The server is asked to take one request on each connection."""
         start = caller.recv(1 << 16)
-        request = start.partition(b" HTTP/")[0].decode()
+        server.last = request = start.partition(b" HTTP/")[0].decode()
         if server.drops(request):
             return
         if server.denies(request):
@@ -175,26 +177,102 @@ def changes(request):
     return request.startswith(("PUT", "POST", "DELETE")) and not request.endswith("/")
 
 
-def test_a_kill_at_any_step_leaves_a_whole_version(resample, command, bucket, relay, overwrite):
+def seen(contents):
+    """What a reader sees. Parts are compared without their random versions."""
+    shown = [(key, data) for key, data in contents.items() if ".gpusmote-" not in key]
+    return sorted((re.sub(r"-[0-9a-f]{12}\.", ".", key), data) for key, data in shown)
+
+
+@pytest.fixture(params=["objects", "new objects", "a folder"])
+def pair(request, command, bucket, relay):
+    """A job with two outputs, and what is seen before and after it. Each run starts afresh."""
+    output = "out/" if request.param == "a folder" else "out.parquet"
+    arguments = "resample", "in.parquet", f"{bucket.url}/to/{output}", "--target=label"
+    arguments += f"--test-output={bucket.url}/to/test.parquet", "--test-size=0.2", "--overwrite"
+    if request.param != "new objects":
+        command(*arguments, "--seed=0")
+    older, steps = bucket.contents("to/"), []
+
+    def run(denies=lambda step: False, start=older):
+        """``denies`` is asked about each request that changes something, by its number."""
+        now = bucket.contents("to/")
+        for key in now.keys() - start.keys():
+            bucket.client.delete_object(Bucket=bucket.name, Key=key)
+        for key, data in start.items() - now.items():
+            bucket[key] = data
+        steps.clear()
+        relay.denies = lambda r: changes(r) and (steps.append(r) or denies(len(steps) - 1))
+        return command(*arguments, "--seed=1")
+
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in run().err
+    newer = bucket.contents("to/")
+    assert len(seen(newer)) == len(newer) == 2 + output.endswith("/")
+    return types.SimpleNamespace(run=run, steps=list(steps), old=seen(older), new=seen(newer))
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"), [(lambda: True, 1), (lambda: os.kill(os.getpid(), signal.SIGTERM), 143)]
+)
+def test_a_fault_at_any_step_leaves_both_new_or_both_old(bucket, pair, fault, status):
+    statuses = set()
+    for step in range(len(pair.steps)):
+        said = pair.run(lambda number, step=step: number == step and fault())
+        after = bucket.contents("to/")
+        assert seen(after) == (pair.old if said.status else pair.new)
+        assert len(seen(after)) == len(after) or "could not be removed" in said.err
+        statuses.add(said.status)
+    assert statuses == {0, status}
+
+
+@pytest.mark.parametrize("pair", ["objects", "a folder"], indirect=True)
+def test_a_store_that_fills_loses_nothing_and_mixes_nothing(bucket, relay, pair):
+    puts = [request for request in pair.steps if request.startswith("PUT")]
+    for room in range(len(puts)):
+        used = itertools.count()
+        said = pair.run(
+            lambda _, used=used, room=room: relay.last.startswith("PUT") and next(used) >= room
+        )
+        after = bucket.contents("to/")
+        assert said.status == 1
+        if seen(after) != pair.old:
+            assert "They are kept in old/" in said.err
+            assert set(seen(after)) < set(pair.old)
+            assert {data for _, data in pair.old} <= set(after.values())
+
+
+@pytest.mark.parametrize("pair", ["objects", "a folder"], indirect=True)
+def test_after_a_kill_at_any_step_the_next_run_says_what_it_found(bucket, pair):
+    states = []
+    pair.run(lambda _: states.append(bucket.contents("to/")))
+    assert any(seen(state) not in (pair.old, pair.new) for state in states)
+    for state in states:
+        leftovers = re.findall(r"\.gpusmote-[\w-]+", " ".join(state))
+        if seen(state) not in (pair.old, pair.new):
+            assert leftovers and "to/out/_SUCCESS" not in state
+        said = pair.run(start=state)
+        assert all(leftover in said.err for leftover in leftovers)
+        after = bucket.contents("to/")
+        assert seen(after) == pair.new and len(after) == len(pair.new)
+
+
+def test_a_folder_always_has_a_whole_version(resample, command, bucket, relay, overwrite):
     arguments, older, newer = overwrite
     states = []
 
     def record(request):
-        if changes(request):
+        if changes(request) and ".gpusmote-" not in request:
             assert versions(bucket)[:1] in ([older], [newer])
             states.append(bucket.contents("out"))
 
     relay.drops = record
     resample(*arguments)
     relay.drops = lambda request: False
-    assert len(states) == len(older) + len(newer) + 2  # so nothing was copied
     assert versions(bucket) == [newer]
-    assert len(bucket.contents("out")) == len(newer) + 1
-    for state in [*states, bucket.contents("out")]:
+    for state in states:
         killed = Bucket(bucket.client)
         for key, data in state.items():
             killed[key] = data
-        is_one_version = [data for key, data in sorted(state.items()) if data] in (older, newer)
+        is_one_version = [data for _, data in seen(state) if data] in (older, newer)
         assert is_one_version or "out/_SUCCESS" not in state
         for name in ("out", "out/*.parquet"):
             said = command(
@@ -204,67 +282,15 @@ def test_a_kill_at_any_step_leaves_a_whole_version(resample, command, bucket, re
         if not is_one_version:
             whole = re.search(r"half written.* as '(.*?)'", said.err)[1]
             assert resample(whole, "a.arrow", "--overwrite", "--json").summary["rows"]["read"] > 600
-        resample("in.parquet", f"{killed.url}/out/", "--overwrite")
-        assert versions(killed) == [older]
-        assert len(killed.contents("out")) == len(older) + 1
 
 
-def test_a_failure_at_any_step_leaves_a_whole_version(resample, refused, bucket, relay, overwrite):
-    arguments, older, newer = overwrite
-    for step in range(len(older) + len(newer) + 2):
-        before, seen = bucket.contents("out"), {}
-        relay.denies = lambda r, s=seen, n=step: changes(r) and s.setdefault(r, len(s)) == n
-        error = refused(*arguments)
-        relay.denies = lambda request: False
-        assert "AWS_ACCESS_KEY_ID" in error
-        if step <= len(newer):
-            assert bucket.contents("out") == before
-        else:
-            assert newer in versions(bucket)
-            assert "out/_SUCCESS" not in bucket.contents("out")
-            assert "--overwrite" in error
-            resample(*arguments, "--seed=0")
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-@pytest.mark.parametrize(
-    ("request_", "status"), [("PUT .*part-00001", 143), ("DELETE .*part-00000", 0)]
-)
-def test_a_stop_leaves_one_version(bucket, relay, overwrite, request_, status):
-    arguments, older, newer = overwrite
-    script = (
-        "from gpusmote import cli; from gpusmote.io import source;"
-        "from gpusmote.io.columnar import parquet;"
-        "source.BATCH_BYTES, parquet.PART_BYTES = 2000, 12_000; raise SystemExit(cli.main())"
-    )
-    command = [sys.executable, "-c", script, "resample", *arguments, "--target=label"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as child:
-        relay.drops = lambda request: re.match(request_, request) and child.terminate()
-    assert child.returncode == status
-    assert versions(bucket) == [older if status else newer]
-    assert len(bucket.contents("out")) == len(versions(bucket)[0]) + 1
-
-
-@pytest.mark.parametrize("is_new", [False, True])
-@pytest.mark.parametrize("test_output", ["test.parquet", "test/"])
-def test_both_outputs_appear_or_neither(resample, refused, bucket, relay, is_new, test_output):
-    arguments = "in.parquet", f"{bucket.url}/out.parquet", "--overwrite", "--test-size=0.2"
-    arguments += (f"--test-output={bucket.url}/{test_output}",)
-    if not is_new:
-        resample(*arguments)
-    before = bucket.contents()
-    relay.denies = lambda request: changes(request) and "out.parquet" in request
-    refused(*arguments, "--seed=1")
-    assert bucket.contents() == before
-    relay.denies = lambda request: False
-    record = resample(*arguments, "--seed=1", "--json").out
-    after = bucket.contents()
-    assert len(after) == 3 + test_output.endswith("/")
-    assert {name for name in after if after[name] == before.get(name)} <= {
-        "in.parquet",
-        "test/_SUCCESS",
-    }
-    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in record
+@pytest.mark.parametrize("pair", ["objects"], indirect=True)
+def test_objects_that_are_too_large_for_s3_to_copy(bucket, relay, pair, monkeypatch):
+    monkeypatch.setattr("gpusmote.io.storage.buckets._MOST_COPIED_BYTES", 100)
+    assert pair.run(lambda _: relay.last.endswith("to/out.parquet")).status == 1
+    assert seen(bucket.contents("to/")) == pair.old
+    assert pair.run().status == 0
+    assert seen(bucket.contents("to/")) == pair.new
 
 
 def test_a_folder_that_lacks_a_part_is_no_input(refused, bucket, overwrite):

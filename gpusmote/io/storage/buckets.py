@@ -2,6 +2,10 @@
 
 An input is read several times, so it is downloaded once. An output is uploaded once it is whole,
 because Arrow cannot take back an upload: a stream that is closed, or only collected, is published.
+
+Arrow tries a request three times, and a try ends after a minute's silence. It uploads in pieces of
+10 MiB, and S3 allows 10,000 pieces, so an output of more than 100 GB must be a folder. An upload
+that fails can leave unseen pieces, which a lifecycle rule for incomplete uploads removes.
 """
 
 from __future__ import annotations
@@ -10,15 +14,17 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from gpusmote.io.notices import Refusal, abandon, cause_of, progress
 
 _CHUNK_BYTES, _CONNECTIONS = 64 << 20, 4
+_MOST_COPIED_BYTES = 5 << 30  # S3 copies no larger object in one request.
 _SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID")
 _CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 #: The setting that is most likely at fault, by the first pattern that a store's error matches.
@@ -108,12 +114,20 @@ class BucketPath:
         return [BucketPath(PurePosixPath(info.path), store, info) for info in found]
 
     def copy_to(self, other: BucketPath) -> None:
-        with self.requests() as store:
+        if self.info.size > _MOST_COPIED_BYTES:
+            with tempfile.NamedTemporaryFile(prefix="gpusmote-") as file:
+                download({self: Path(file.name)})
+                upload(file, other)
+            return
+        with other.requests() as store:
             store.copy_file(str(self.path), str(other.path))
 
-    def unlink(self) -> None:
-        with self.requests() as store:
-            store.delete_file(str(self.path))
+    def remove(self) -> None:
+        """Delete an object or a whole folder, if it exists."""
+        now = self.resolve()
+        if now.exists():
+            with self.requests() as store:
+                (store.delete_dir if now.is_dir() else store.delete_file)(str(self.path))
 
     @contextlib.contextmanager
     def requests(self) -> Iterator[Any]:
@@ -159,8 +173,8 @@ def download(copies: dict[BucketPath, Path]) -> None:
         list(pool.map(refuse_if_changed, copies))
 
 
-def upload(file: BinaryIO, place: BucketPath) -> None:
-    """Make an object of a whole file. The store shows it only once every piece has arrived."""
+def upload(file: IO[bytes], place: BucketPath, when_sent: Callable[[], None] | None = None) -> None:
+    """Make an object of a whole file. ``when_sent`` is called just before the store shows it."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     with (
@@ -172,9 +186,11 @@ def upload(file: BinaryIO, place: BucketPath) -> None:
             stream.write(piece)
             stream.flush()  # Otherwise the whole file queues up in memory.
             count(len(piece))
+        if when_sent:
+            when_sent()
 
 
-def _read_piece(file: BinaryIO) -> bytes:
+def _read_piece(file: IO[bytes]) -> bytes:
     try:
         return file.read(_CHUNK_BYTES)
     except (OSError, MemoryError) as error:

@@ -49,9 +49,10 @@ def matching(place: Place, patterns: Sequence[str]) -> Iterator[Place]:
 
 def is_marker(place: Place) -> bool:
     """Whether it is hidden, a marker or a checksum, whose names start with _ or a dot."""
-    if place.name.endswith("_$folder$"):  # Hadoop's connectors for S3 leave one beside a folder.
+    # Hadoop's connectors for S3 leave the first beside a folder, and a disk's root has the second.
+    if place.name.endswith(("_$folder$", "lost+found")):
         return True
-    if fnmatchcase(place.name, ".gpusmote-*-part-*"):  # Version 0.3.0 hid new parts in this way.
+    if fnmatchcase(place.name, ".gpusmote-*part[s-]*"):  # A run keeps new parts under this name.
         raise Refusal(
             f"{place.parent} is half written. Run the command that wrote it again, with "
             "--overwrite."
