@@ -174,7 +174,7 @@ def _add_input(command: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="makes the run repeatable (default: a random one, which is shown)")
     add(
         "--scale",
-        choices=["standard", "robust", "none"],
+        choices=["standard", "robust", "none", "auto"],
         help="scale columns for the search only (default: standard, or none for vectors)",
     )
     add("--metric", choices=["euclidean", "cosine"], help="default: euclidean")

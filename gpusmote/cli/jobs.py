@@ -29,7 +29,6 @@ from gpusmote.io.notices import progress
 from gpusmote.io.source import Numbers, Source, among, concatenated, rows_like
 from gpusmote.io.targets import MadeTarget, NumberTarget
 from gpusmote.neighbors.distance import statistics
-from gpusmote.neighbors.distance.columns import Metric
 
 
 class Task(NamedTuple):
@@ -41,6 +40,8 @@ class Task(NamedTuple):
     #: Each row's group, if the sampler is to keep to groups.
     groups: np.ndarray | None
     only_new: bool
+    #: By class, the share of its rows that were set aside for testing.
+    test_shares: dict[str, float]
 
 
 class Job:
@@ -103,7 +104,7 @@ class Picking(Job):
         assert isinstance(task.target, Classes)
         labels, codes, sampler = task.target.labels, task.target.codes, task.sampler
         with from_labels(sampler, codes, sampler.requested_counts(labels)) as problem:
-            kept = sampler.plan(problem).rows
+            kept = problem.solved_by(sampler.plan).rows
         self.counts = np.bincount(codes[kept], minlength=len(labels.classes))
         self.n_written, self.n_new = len(kept), 0
         self.places = kept.argsort()
@@ -141,7 +142,7 @@ class Streaming(Job):
                 index=functools.partial(index_with_profiles, features, target, held),
             ) as problem,
         ):
-            self._plan = plan = sampler.plan(problem)
+            self._plan = plan = problem.solved_by(sampler.plan)
             self._executor = Executor(problem.container, plan)
 
         self.n_new, self._y = len(plan) - plan.n_rows, None
@@ -161,7 +162,7 @@ class Streaming(Job):
         widths, sample = None, np.arange(0)
         if not sampler.copies_rows:
             header = self._features.header(head[:1])
-            if Metric(sampler.scale).divides(header):
+            if sampler.choose_metric(header).divides(header):
                 sample = statistics.scale_sample(source.n_rows, header.schema.n_numbers)
             widths = self._features.vector_widths(head)
         kept: list[list[pa.Table]] = [[], []]

@@ -40,7 +40,7 @@ def choose_seed(options: argparse.Namespace) -> None:
 def announce(options: argparse.Namespace, features: FileFeatures) -> None:
     """Say what will run."""
     name = METHODS[options.method][0]
-    if features.categories:
+    if features.categories and not features.source.only_copies:
         say(f"using {name}, with these columns as categories: {listed(features.categories, 100)}")
     if features.vectors and len(features.names) > 1 and not options.scale:
         say(f"{listed(features.vectors)} holds vectors, so no column is scaled; see --scale")
@@ -51,14 +51,14 @@ def make_sampler(
     options: argparse.Namespace, features: FileFeatures, labels: Target, exclude: list[str]
 ) -> Any:
     name, given = options.method, _parameters(options, labels)
+    # A table's columns have units of their own, whereas the numbers of a vector share one.
+    has_units = not (features.vectors or isinstance(features.source, NpySource))
     defaults: dict[str, Any] = {
         "categorical_features": features.categories,
         "exclude": exclude or None,
         "missing": "keep",
+        "scale": "standard" if has_units and not options.scale else None,
     }
-    # A table's columns have units of their own, whereas the numbers of a vector share one.
-    if not (options.scale or features.vectors or isinstance(features.source, NpySource)):
-        defaults["scale"] = "standard"
     if name in ("smoteenn", "smotetomek"):  # the cleaner follows the over-sampler's distance
         shared = {key: value for key, value in given.items() if key in {"--device", "--engine"}}
         return _build(name, shared, {}).set_params(smote=_build("smote", given, defaults))

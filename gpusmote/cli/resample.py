@@ -17,7 +17,6 @@ from gpusmote.cli.methods import announce, choose_seed, make_sampler, read_targe
 from gpusmote.cli.output import Originals, Output, copy, copying
 from gpusmote.cli.record import record_of
 from gpusmote.core import strategy
-from gpusmote.core.targets.base import Target
 from gpusmote.devices import rng
 from gpusmote.devices.threads import thread_count
 from gpusmote.errors import rows_numbered
@@ -25,7 +24,7 @@ from gpusmote.io import formats
 from gpusmote.io.classes import labelled
 from gpusmote.io.features import FileFeatures
 from gpusmote.io.groups import read_groups
-from gpusmote.io.notices import Refusal, progress, say
+from gpusmote.io.notices import Refusal, progress
 from gpusmote.io.options import FileOptions
 from gpusmote.io.sink import Sink
 from gpusmote.io.source import Source
@@ -77,8 +76,8 @@ def run(options: argparse.Namespace) -> int:
             staging.publish()
             clock.lap("write")
             results = summary.of_job(task, job)
-    results |= summary.of_files(options, whole, task, test, results["rows"])
-    summary.show(record | results | {"seconds": clock.seconds}, task.target.labels, options)
+        results |= summary.of_files(options, whole, task, test, results["rows"])
+        summary.show(record | results | {"seconds": clock.seconds}, task.target.labels, options)
     return 0
 
 
@@ -103,15 +102,16 @@ def _open_sinks(
 
 def _make_task(options: argparse.Namespace, whole: Source) -> tuple[Task, Source | None]:
     """What is to be resampled, and the rows that are set aside before any is measured."""
-    source, test = labelled(whole) if options.drop_unlabelled else whole, None
+    source = labelled(whole) if options.drop_unlabelled else whole
+    test, shares = None, {}
     with rows_numbered(source.numbers):
         target, groups = read_target(options, source), read_groups(source)
     if options.test_size:
         strata = target.strata()
         is_test = split.held_out(strata, groups, options.test_size, options.seed)
-        _check_split(is_test, strata, target.labels, "row" if groups is None else "group")
+        unit = "row" if groups is None else "group"
+        shares = split.checked_shares(is_test, strata, target.labels, options.test_size, unit)
         source, test = source.only(~is_test), source.only(is_test)
-        say(f"set aside {test.n_rows:,} rows for testing")
         target, groups = read_target(options, source), None if groups is None else groups[~is_test]
 
     features = FileFeatures(source)
@@ -126,20 +126,7 @@ def _make_task(options: argparse.Namespace, whole: Source) -> tuple[Task, Source
                 "or name the column in --exclude instead."
             )
         groups = None
-    return Task(features, target, sampler, groups, options.only_new), test
-
-
-def _check_split(is_test: np.ndarray, strata: np.ndarray, labels: Target, unit: str) -> None:
-    if not is_test.any():
-        raise Refusal(
-            f"no {unit} can be set aside without taking a whole {labels.noun} out of training; "
-            "leave out --test-size and --test-output"
-        )
-    n = len(labels.classes)
-    is_untested = np.bincount(strata[is_test], minlength=n)[:n] == 0
-    if labels.noun != "label" and is_untested.any():
-        untested = labels.listed(np.flatnonzero(is_untested).tolist())
-        say(f"warning: the test rows have none of {untested}, which has too few {unit}s")
+    return Task(features, target, sampler, groups, options.only_new, shares), test
 
 
 def _resample(

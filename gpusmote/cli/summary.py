@@ -60,7 +60,7 @@ def _roles(task: Task) -> dict[str, str]:
         with rows_numbered(source.numbers):
             table = as_table(features.as_input(next(source.batches())), Cpu(), "X")
             schema = first.choose_schema(table)
-        found = {name: schema.column(i).role.value for i, name in enumerate(found)}
+        found = {name: schema.role(i).value for i, name in enumerate(found)}
     if source.roles.group is not None:
         found[source.roles.group] = "group"
     return found | dict.fromkeys(source.roles.targets, "target")
@@ -91,6 +91,7 @@ def of_files(
         found["rows"]["unlabelled"] = whole.n_rows - n_used
     if test:
         found["test_output"], found["rows"]["test"] = options.test_output, test.n_rows
+        found["test_shares"] = task.test_shares
     return found
 
 

@@ -48,6 +48,6 @@ def explain(error: BaseException) -> str:
     """An error or a warning in one line."""
     if message := message_of(error):
         return COMMAND.text(message)
-    if isinstance(error, ModuleNotFoundError) and error.name in ("pyarrow", "duckdb", "matplotlib"):
+    if isinstance(error, ModuleNotFoundError) and error.name in ("pyarrow", "duckdb"):
         return f"this command needs {error.name}: pip install '.[cli]' in a clone of gpusmote"
     return str(error) if isinstance(error, Refusal) else cause_of(error)

@@ -13,6 +13,7 @@ from gpusmote.core.problem import Settings
 from gpusmote.dask.categories import Categories
 from gpusmote.dask.classes import GrowingClasses, Piece
 from gpusmote.dask.graph import later
+from gpusmote.devices import current_call
 from gpusmote.neighbors.distance.columns import CategoryCodes
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.index import Found, NeighborIndex, Usage
@@ -136,9 +137,10 @@ def _search_block(job: _Job, held: Any, block: int, blocks: int) -> _Answer:
         )
         for request in job.requests
     ]
-    with distance.table.scope():
+    asked = [share for share in shares if len(share.rows)]
+    with current_call, distance.table.scope():
         index = NeighborIndex(distance, job.device, job.engine)
-        answers = iter(index.nearest([share for share in shares if len(share.rows)]))
+        answers = iter(index.with_fallback(lambda: index.nearest(asked)))
     found = [
         next(answers) if len(share.rows) else np.empty((0, request.k), np.int64)
         for share, request in zip(shares, job.requests, strict=True)

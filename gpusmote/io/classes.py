@@ -1,4 +1,9 @@
-"""Reads the target column, keeping one or two bytes for each row."""
+"""Reads the target column, keeping one or two bytes for each row.
+
+Labels and groups are keys, and one rule reads both. Keys are compared by value, so 7 is 7.0. Text
+that usually means "no value" is missing, and two keys that differ only in spelling are an error.
+In a column that ``--categorical`` names, all text is taken as it is.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,7 @@ from gpusmote.devices import Cpu
 from gpusmote.io.columnar.parquet_types import storage
 from gpusmote.io.csv.cell_formats import present
 from gpusmote.io.notices import Refusal, listed, progress, say
-from gpusmote.io.source import Source, fold
+from gpusmote.io.source import Source
 
 MOST_CLASSES = 65_536
 
@@ -50,15 +55,11 @@ def labelled(source: Source) -> Source:
     for batch in source.batches(names):
         is_missing, is_dash = np.zeros((2, len(batch)), bool)
         for name in names:
-            values = _values(source, batch.select([name]))
-            if (
-                values.type in (pa.string(), pa.large_string())
-                and name not in source.roles.categorical
-            ):
+            values = key_values(source, batch.select([name]))
+            is_missing |= np.asarray(says_missing(source, name, values))
+            if _is_read_as_text(source, name, values):
                 has_plus |= bool(pc.equal(values, "+").true_count)
                 is_dash |= np.asarray(pc.equal(values, "-").fill_null(False))
-                values = present(values)
-            is_missing |= np.asarray(pc.is_null(values, nan_is_null=True))
         lacks.append(is_missing)
         dashes.append(is_dash)
     # Beside "+", a dash is a class.
@@ -84,10 +85,11 @@ def read_classes(source: Source) -> Classes:
             counts.append(np.bincount(codes))
             first_rows.append(start + pc.index_in(found, values).to_numpy().astype(np.int64))
             count(len(batch))
-    labels = Labels(as_table(pa.concat_arrays(distinct), Cpu(), "y"), np.concatenate(counts))
+    every = pa.concat_arrays(distinct)
+    labels = Labels(as_table(every, Cpu(), "y"), np.concatenate(counts))
     _refuse_too_many(name, len(labels.classes))
-    if name not in source.roles.categorical:
-        _refuse_misspelled(name, [c for c in labels.classes.tolist() if isinstance(c, str)])
+    _refuse_marks(source, name, every)
+    refuse_misspelled(source, name, every.unique(), "classes")
     recodings = np.split(
         labels.codes, np.cumsum([len(found) for found in distinct[:-1]], dtype=int)
     )
@@ -104,9 +106,9 @@ def _refuse_too_many(name: str, n_classes: int) -> None:
         )
 
 
-def _values(source: Source, column: pa.Table) -> Any:
+def key_values(source: Source, column: pa.Table) -> Any:
     """The values of one stored column, with null for a cell of text that is blank."""
-    values = storage(source.typed(column)[0]).combine_chunks()
+    values = storage(source.keys(column)).combine_chunks()
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if source.is_text and pa.types.is_string(values.type):
@@ -115,8 +117,18 @@ def _values(source: Source, column: pa.Table) -> Any:
     return values
 
 
+def _is_read_as_text(source: Source, name: str, values: Any) -> bool:
+    return values.type in (pa.string(), pa.large_string()) and name not in source.roles.categorical
+
+
+def says_missing(source: Source, name: str, values: Any) -> Any:
+    """Which of a column's keys are missing, or are text that says so."""
+    is_text = _is_read_as_text(source, name, values)
+    return pc.is_null(present(values) if is_text else values, nan_is_null=True)
+
+
 def _labels(source: Source, batch: pa.Table, start: int) -> Any:
-    values = _values(source, batch)
+    values = key_values(source, batch)
     if pa.types.is_nested(values.type):
         raise Refusal(
             f"the target {source.roles.targets[0]!r} is {values.type}, not one label a row; for "
@@ -140,19 +152,25 @@ def _labels(source: Source, batch: pa.Table, start: int) -> Any:
     return values
 
 
-def _refuse_misspelled(name: str, labels: list[str]) -> None:
-    """Refuse text that says there is no label, or that differs from another only in spelling."""
-    first: dict[str, str] = {}
-    for label, value in zip(labels, present(pa.array(labels, pa.string())), strict=True):
-        is_sign = label == "-" and "+" in labels
-        if not (value.is_valid or is_sign):
+def _refuse_marks(source: Source, name: str, labels: Any) -> None:
+    for label in labels.filter(says_missing(source, name, labels)).to_pylist():
+        if not (label == "-" and "+" in labels.to_pylist()):
             raise Refusal(
                 f"the target {name!r} has {label!r}, which usually means that a row has no label. "
                 "Pass --drop-unlabelled, or name the target in --categorical if it is a class."
             )
-        other = first.setdefault(fold(label).rstrip(".,;").strip("'\" "), label)
-        if other != label:
-            raise Refusal(
-                f"the target {name!r} has both {other!r} and {label!r}. Spell them alike, or name "
-                "the target in --categorical if they are different classes."
-            )
+
+
+def refuse_misspelled(source: Source, name: str, distinct: Any, plural: str) -> None:
+    """Refuse keys that differ only in case, spaces, quotes, closing punctuation or idle zeros."""
+    if not _is_read_as_text(source, name, distinct):
+        return
+    plain = pc.replace_substring_regex(pc.utf8_lower(distinct), r"[\s\pZ]+", " ")
+    plain = pc.utf8_trim(pc.utf8_rtrim(plain, " .,;"), "'\" ")
+    plain = pc.replace_substring_regex(plain, r"^0*(\d+)(\.0+)?$", r"\1")
+    firsts = distinct.take(pc.index_in(plain, plain))
+    if (i := pc.index(pc.equal(firsts, distinct), False).as_py()) >= 0:
+        raise Refusal(
+            f"the column {name!r} has both {firsts[i].as_py()!r} and {distinct[i].as_py()!r}. "
+            f"Spell them alike, or name the column in --categorical if they are different {plural}."
+        )

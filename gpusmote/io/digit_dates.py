@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -150,10 +151,12 @@ def find_digit_dates(
                     del hopeful[name]
         if not hopeful:
             break
-    decided = {name: _decide(name, candidates, given) for name, candidates in hopeful.items()}
-    found = {name: cell_format for name, cell_format in decided.items() if cell_format}
-    for name, cell_format in found.items():
-        say(f"{name!r} holds dates, written {cell_format.form}; --numeric overrules that")
+    found = {}
+    for name, candidates in hopeful.items():
+        with contextlib.suppress(Refusal) if source.only_copies else contextlib.nullcontext():
+            if cell_format := _decide(name, candidates, given):
+                found[name] = cell_format
+                say(f"{name!r} holds dates, written {cell_format.form}; --numeric overrules that")
     return found
 
 

@@ -34,7 +34,9 @@ def open_source(
         source = ColumnarSource(name, parts, options, fixed_levels=output_format == "arrow")
     if not source.n_rows:
         raise Refusal(f"{name} has no rows")
-    if not source.features and not options.method.startswith("random-"):
+    if source.only_copies:
+        return source
+    if not source.features:
         raise Refusal(
             f"{name} has no columns left to measure; to copy whole rows, use --method random-over"
         )

@@ -67,6 +67,8 @@ class Source(ABC):
     ids: Sequence[str] = ()
     #: Those that are categories because of their names.
     codes: Sequence[str] = ()
+    #: Whether the method only copies rows. A doubt about a column then stops nothing.
+    only_copies = False
     #: Whether cells are text, in which the spaces around a label do not count.
     is_text = False
     #: All rows, if they make only one batch, which is then read only once.
@@ -116,6 +118,10 @@ class Source(ABC):
         """The values of stored cells."""
         return table
 
+    def keys(self, column: pa.Table) -> pa.ChunkedArray:
+        """The values by which one stored column's cells are the same label or group."""
+        return self.typed(column)[0]
+
     def stored(self, table: pa.Table) -> pa.Table:
         """Values as this file would store them."""
         return table
@@ -147,6 +153,7 @@ class Source(ABC):
         """Set :attr:`roles` from the options. The columns of a stored ``index`` are excluded."""
         refuse_repeats(self.name, self.schema.names)
         names = dict.fromkeys(self.schema.names)
+        self.only_copies = options.method.startswith("random-")
         group = None if options.groups is None else self._column("--groups", options.groups, names)
         self.roles = roles = Roles(
             list(dict.fromkeys(self._column("--target", name, names) for name in targets)),

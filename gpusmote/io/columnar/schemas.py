@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from gpusmote.containers.frames.arrow import VIEWS
+from gpusmote.containers.frames.arrow import VIEWS, index_columns
 from gpusmote.io.columnar.parquet_types import JSON, UUID
 from gpusmote.io.notices import Refusal, say
 from gpusmote.io.source import refuse_other_columns, refuse_repeats
+from gpusmote.schema.names import is_unnamed_index
 
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 #: Metadata that more rows or columns leave true: a frame's ``attrs``, and GeoParquet's. Any other
 #: may be stale, as Spark's list of columns is, by which Spark would overlook those that we add.
 _LASTING_KEYS = b"PANDAS_ATTRS", b"geo"
@@ -38,8 +37,7 @@ def merged(names: Sequence[str], schemas: Sequence[pa.Schema]) -> pa.Schema:
     for name, schema in zip(names, schemas, strict=True):
         refuse_repeats(name, schema.names)
         parts.append(dict(zip(schema.names, schema, strict=True)))
-        stored = (schema.pandas_metadata or {}).get("index_columns", [])
-        index |= {n: None for n in stored if isinstance(n, str) and n in parts[-1]}
+        index |= dict.fromkeys(index_columns(schema))
         if spaced := index_range(schema):
             parts[-1][spaced["name"]] = pa.field(spaced["name"], pa.int64())
             index[spaced["name"]] = None
@@ -50,7 +48,7 @@ def merged(names: Sequence[str], schemas: Sequence[pa.Schema]) -> pa.Schema:
         found = {name: p[column] for name, p in zip(names, parts, strict=True) if column in p}
         if len(found) == len(parts):
             fields.append(_merged_field(found))
-        elif _UNNAMED_INDEX.fullmatch(column):
+        elif is_unnamed_index(column):
             say("an unnamed pandas index is stored in only some files, and is left out")
             index.pop(column, None)
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusmote.containers import as_table
-from gpusmote.containers.frames.arrow import is_nested
+from gpusmote.containers.frames.arrow import index_columns, is_nested
 from gpusmote.devices import Cpu
 from gpusmote.io.columnar import parquet_types, schemas
 from gpusmote.io.columnar.ipc import IpcFile
@@ -22,6 +23,7 @@ from gpusmote.io.digit_dates import DigitDate, find_digit_dates
 from gpusmote.io.notices import Refusal, listed, say
 from gpusmote.io.options import FileOptions
 from gpusmote.io.source import Part, Source, batch_rows, joined, partition_keys, target_names
+from gpusmote.schema import Schema, Type
 
 _File = ParquetFile | IpcFile
 
@@ -53,9 +55,7 @@ class ColumnarSource(Source):
         self.schema = pa.schema(self._fields.values(), stored.metadata)
 
         targets = target_names(options)
-        index = (stored.pandas_metadata or {}).get("index_columns", [])
-        index = [column for column in index if column not in targets]
-        self._assign(options, targets, index)
+        self._assign(options, targets, [n for n in index_columns(stored) if n not in targets])
         self._assign_implied_roles(set(self._keys).union(*(file.categories for file in files)))
         if self.n_rows <= batch_rows(self.schema):
             self._keep_if_whole(next(self.batches(), None))
@@ -82,7 +82,7 @@ class ColumnarSource(Source):
         """The features that are stored as numbers but are dates, such as 20240131."""
         small = self._files[0].small_numbers
         names = [n for n in self.undeclared if n not in small and _may_be_dates(self._fields[n])]
-        return find_digit_dates(self, names, _as_text, options)
+        return find_digit_dates(self, [] if self.only_copies else names, _as_text, options)
 
     def _assign_implied_roles(self, marked: set[str]) -> None:
         """Make categories of the ``marked`` columns, and exclude the ids among the others."""
@@ -108,7 +108,19 @@ class ColumnarSource(Source):
         else:
             self.roles.excluded.extend(ids)
             self.ids = ids
-        self._assign_by_name(as_table(self.empty().select(self.features), Cpu(), "X").schema)
+        self._assign_by_name(self._types_by_value())
+
+    def _types_by_value(self) -> Schema:
+        """The features' schema. With no rows, every float that is named like an id seems whole."""
+        names, schema = self.features, _schema_of(self.empty().select(self.features))
+        whole = [
+            p for p in schema.of_type(Type.INTEGER) if _may_have_fractions(self._fields[names[p]])
+        ]
+        types = dict(schema.types)
+        for batch in self.batches([names[p] for p in whole]) if whole else ():
+            for i in set(range(len(whole))).difference(_schema_of(batch).types):
+                types.pop(whole[i], None)
+        return dataclasses.replace(schema, types=types)
 
     def measured(self, table: pa.Table) -> pa.Table:
         if not self._converted:
@@ -172,6 +184,14 @@ class ColumnarSource(Source):
                 f"{field.name!r} is {field.type} in other files, which cannot hold its values in "
                 f"{file.part.name}: {error}"
             ) from None
+
+
+def _schema_of(rows: pa.Table) -> Schema:
+    return as_table(rows, Cpu(), "X").schema
+
+
+def _may_have_fractions(field: pa.Field) -> bool:
+    return pa.types.is_floating(field.type) or getattr(field.type, "scale", 0) > 0
 
 
 def _without_guesses(file: _File, names: set[str]) -> pa.Schema:

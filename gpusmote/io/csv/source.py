@@ -26,6 +26,7 @@ from gpusmote.io.source import (
     target_names,
 )
 from gpusmote.schema import Schema
+from gpusmote.schema.names import is_unnamed_index
 
 
 class CsvSource(Source):
@@ -66,7 +67,7 @@ class CsvSource(Source):
         self.header = first.header[len(first.names) - len(names) :]
         self._keys = partition_keys([file.part for file in self.files], names)
         self.schema = pa.schema([(name, pa.string()) for name in [*names, *self._keys]])
-        self._assign(options, target_names(options), unnamed)
+        self._assign(options, target_names(options), [*unnamed, *filter(is_unnamed_index, names)])
         self.roles.categorical.extend(name for name in self.undeclared if name in self._keys)
         surveys = self._survey(options, verbatim)
         if dropped:
@@ -85,7 +86,10 @@ class CsvSource(Source):
         types = {i: likely[name] for i, name in enumerate(names) if name in likely}
         self._assign_by_name(Schema(len(names), names, types))
         self._gaps = {survey.name: survey.gap for survey in surveys if survey.gap}
-        self.cell_formats = self._cell_formats(surveys, DateOptions.of(options), verbatim)
+        #: What the cells of each column mean, and the format in which they are read for the output.
+        self._meanings = self._find_formats(surveys, DateOptions.of(options))
+        self.cell_formats = self._meanings | dict.fromkeys(self._kept_text(surveys, verbatim), TEXT)
+        self._take_codes(surveys)
 
     def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         names = columns or self.schema.names
@@ -103,8 +107,8 @@ class CsvSource(Source):
     def _survey(self, options: FileOptions, verbatim: bool) -> list[ColumnSurvey]:
         """Read the whole file once, to count its rows and look at every cell."""
         marks = {"point": ".", "comma": ",", None: ".,"}[options.decimal]
-        declared = {*self.roles.categorical, *self.roles.excluded}
-        names = [name for name in self.schema.names if not (verbatim and name in declared)]
+        copied = self._declared - {self.roles.group} if verbatim else set()
+        names = [name for name in self.schema.names if name not in copied]
         surveys = [ColumnSurvey(name, marks, DateOptions.of(options)) for name in names]
         self.n_rows, batch = 0, None
         with progress("checking", None) as count, ThreadPoolExecutor(pa.cpu_count()) as pool:
@@ -116,43 +120,64 @@ class CsvSource(Source):
         self._keep_if_whole(batch)
         return surveys
 
-    def _cell_formats(
-        self, surveys: list[ColumnSurvey], dates: DateOptions, verbatim: bool
+    @property
+    def _declared(self) -> set[str]:
+        return {*self.roles.categorical, *self.roles.excluded}
+
+    def _find_formats(
+        self, surveys: list[ColumnSurvey], dates: DateOptions
     ) -> dict[str, CellFormat]:
         """Choose each column's format, with what the others show of decimal marks and dates."""
-        declared, undeclared = {*self.roles.categorical, *self.roles.excluded}, set(self.undeclared)
+        declared, undeclared = self._declared, set(self.undeclared)
         numbers = [s.name for s in surveys if s.is_number and s.has("date-sized")]
         numbers = [name for name in numbers if name in undeclared]
         digit_dates = find_digit_dates(self, numbers, lambda cells: cells, dates)
         measured = [survey for survey in surveys if survey.name not in declared]
-        marks_seen = {survey.mark for survey in measured if survey.mark}
+        marks = {survey.mark for survey in measured if survey.mark}
         orders = {first for s in measured if len(s.day_first) == 1 for first in s.day_first}
-        cell_formats = dict.fromkeys(self.schema.names, TEXT) | digit_dates
-        for survey in surveys:
-            name = survey.name
-            if name in digit_dates or (verbatim and name in declared):
-                continue
-            # With nothing else to go by, 1.234 is a decimal, unless semicolons hint otherwise.
-            usual = set() if survey.has(",") or self.files[0].separator == ";" else {"."}
-            try:
-                cell_format = survey.decide(marks_seen or usual, orders, name in self.roles.numeric)
-            except Refusal:
-                if name in declared or (name in self.roles.targets and not self._needs_numbers):
-                    continue
-                raise
+        others = [survey for survey in surveys if survey.name not in digit_dates]
+        found = {survey.name: self._format_of(survey, marks, orders) for survey in others}
+        return dict.fromkeys(self.schema.names, TEXT) | digit_dates | found
+
+    def _format_of(self, survey: ColumnSurvey, marks: set[str], orders: set[bool]) -> CellFormat:
+        """A doubt is an error only in a column that is interpolated. Any other stays text."""
+        name, roles = survey.name, self.roles
+        # With nothing else to go by, 1.234 is a decimal, unless semicolons hint otherwise.
+        usual = set() if survey.has(",") or self.files[0].separator == ";" else {"."}
+        try:
+            return survey.decide(marks or usual, orders, name in roles.numeric)
+        except Refusal:
+            is_label = name in roles.targets and not self._needs_numbers
+            if self.only_copies or is_label or name in self._declared:
+                return TEXT
+            raise
+
+    def _kept_text(self, surveys: list[ColumnSurvey], verbatim: bool) -> set[str]:
+        """The categories and copied columns whose cells a type would change."""
+        kept, typed, declared = set(), {}, self._declared
+        for survey in [survey for survey in surveys if survey.name in declared]:
+            name, meaning = survey.name, self._meanings[survey.name]
             # As a category 1.10 is not 1.1, and as an id +44 is not 44.
-            lossy = name in self.roles.categorical and cell_format != Number(whole=True)
-            if not (lossy or (name in declared and survey.has("plus"))):
-                cell_formats[name] = cell_format
-            if survey.is_code and cell_format == TEXT and name in undeclared:
+            is_lossy = name in self.roles.categorical and meaning != Number(whole=True)
+            if verbatim or is_lossy or survey.has("plus"):
+                kept.add(name)
+            elif name not in self.roles.numeric and meaning != TEXT:
+                typed[name] = meaning
+        return kept | needing_text(self, typed)
+
+    def _take_codes(self, surveys: list[ColumnSurvey]) -> None:
+        """Digits with leading zeros are categories, as postcodes are."""
+        undeclared = set(self.undeclared)
+        for name in [survey.name for survey in surveys if survey.is_code]:
+            if self.cell_formats[name] == TEXT and name in undeclared:
                 self.roles.categorical.append(name)
                 say(f"{name!r} has leading zeros, so it is a category; --numeric overrules that")
-        copied = {
-            name: cell_format
-            for name, cell_format in cell_formats.items()
-            if name in declared and name not in self.roles.numeric and cell_format != TEXT
-        }
-        return cell_formats | dict.fromkeys(needing_text(self, copied), TEXT)
+
+    def keys(self, column: pa.Table) -> pa.ChunkedArray:
+        (name,) = column.column_names
+        if name != self.roles.group:
+            return super().keys(column)
+        return column[0] if name in self.roles.categorical else self._meanings[name].read(column[0])
 
     def typed(self, table: pa.Table) -> pa.Table:
         return pa.table(
@@ -174,11 +199,13 @@ class CsvSource(Source):
         )
 
     def measured(self, table: pa.Table) -> pa.Table:
-        """Categories that differ only in the spaces around them take the first one's spelling."""
+        """Categories that differ only in spaces, or as the codes 7 and 7.0 do, are made one."""
         columns = {}
         for name, column in zip(table.column_names, self.typed(table).columns, strict=True):
             if self.cell_formats[name] == TEXT:
-                trimmed = pc.utf8_trim_whitespace(column).fill_null("")
-                column = column.take(pc.index_in(trimmed, trimmed))
+                keys = pc.utf8_trim_whitespace(column).fill_null("")
+                if name in self.codes:
+                    keys = self._meanings[name].read(keys)
+                column = column.take(pc.index_in(keys, keys))
             columns[name] = column
         return pa.table(columns)

@@ -23,6 +23,7 @@ from gpusmote.io.csv.cell_formats import (
 )
 from gpusmote.io.notices import Refusal
 from gpusmote.schema import Type
+from gpusmote.schema.names import role_of_name
 
 #: Digits, with at most signs, a currency or a short unit around them.
 _NUMBER_LIKE = (
@@ -58,12 +59,21 @@ class ColumnSurvey:
         self._traits: dict[str, str] = {}
         self._lengths: set[int] = set()
         self._dated = self._overflows = False
+        #: Whether it is named like an id or a code, and no number in it has had a fraction.
+        self.is_whole_key = role_of_name(name) is not None
         #: Distinct cells that look like numbers, less those that do not.
         self._number_surplus = 0
         #: By format, a cell whose century is in doubt.
         self._doubtful: dict[CellFormat, str] = {}
 
     def add(self, text: Any, first_row: int) -> None:
+        self._narrow(text, first_row)
+        if self.is_whole_key and self.fitting and isinstance(self.fitting[0], Number):
+            values = self.fitting[0].read(text)
+            self.is_whole_key = not pc.any(pc.less(pc.floor(values), values)).as_py()
+
+    def _narrow(self, text: Any, first_row: int) -> None:
+        """Drop the formats that these cells do not fit."""
         is_decimal = self.fitting == [Number()] and "." in self._traits
         if is_decimal or (self.fitting is None and self._starts_with_decimal(text)):
             with contextlib.suppress(pa.ArrowInvalid):  # the usual case, at a fraction of the cost
@@ -154,7 +164,8 @@ class ColumnSurvey:
             return Type.FLAG
         if not self.is_number or self.is_code:
             return Type.TIME if self._dated and self.fitting else Type.TEXT
-        return Type.NUMBER if self._traits.keys() & {".", ",", "exponent"} else Type.INTEGER
+        is_whole = self.is_whole_key or not self._traits.keys() & {".", ",", "exponent"}
+        return Type.INTEGER if is_whole else Type.NUMBER
 
     def decide(self, file_marks: set[str], day_first: set[bool], numeric: bool) -> CellFormat:
         """The one format, given what other columns show and whether ``--numeric`` names this."""
