@@ -81,11 +81,6 @@ class RowSource(ABC):
         """The number of the user's columns, which positions count."""
         return math.prod(self.shape[1:])
 
-    @property
-    def row_shape(self) -> tuple[int, ...]:
-        """The shape of a row that has several axes, and else nothing."""
-        return tuple(self.shape[1:]) if len(self.shape) > 2 else ()
-
     def scope(self) -> Any:
         """A context in which work is ordered after the caller's, on the caller's stream."""
         return self.device.scope()
@@ -96,7 +91,8 @@ class RowSource(ABC):
 
         It reads no cell, whereas a container may have to read whole columns to give their types.
         """
-        return Schema(self.n_features, row_shape=self.row_shape)
+        row_shape = tuple(self.shape[1:]) if len(self.shape) > 2 else ()
+        return Schema(self.n_features, row_shape=row_shape)
 
     @property
     def label_columns(self) -> Sequence[int]:

@@ -68,6 +68,4 @@ class Stacked(ColumnsOnly):
         if not is_second.all():
             parts.insert(0, first.gather(rows[~is_second]))
         both = sparse.vstack(parts, "csr") if self.sparse else self.device.xp.concatenate(parts)
-        if (is_second[1:] >= is_second[:-1]).all():
-            return both
         return both[self.device.upload(is_second.argsort(kind="stable").argsort())]

@@ -54,10 +54,6 @@ def comparing(what: str) -> Iterator[None]:
         ) from error
 
 
-def _code_type(count: int) -> np.dtype:
-    return np.min_scalar_type(count - 1)
-
-
 def _small_integers(values: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
     """Counts the values, where others must be sorted."""
     # The cast keeps the lowest bits, and the subtraction wraps around in the same way.
@@ -77,7 +73,7 @@ def _sortable(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if missed.any():
         levels = np.union1d(levels, values[missed])
         codes = levels.searchsorted(values)
-    return levels, codes.astype(_code_type(len(levels)))
+    return levels, codes.astype(np.min_scalar_type(len(levels) - 1))
 
 
 def _objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +84,7 @@ def _objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         present = sorted(present)
     index = dict.fromkeys(distinct, len(present)) | {value: i for i, value in enumerate(present)}
     levels = np.fromiter(present + [None] * (len(present) < len(distinct)), object)
-    return levels, np.fromiter(map(index.__getitem__, items), _code_type(len(levels)), len(items))
+    return levels, np.fromiter(map(index.get, items), np.min_scalar_type(len(levels) - 1))
 
 
 def by_value(cells: Sequence[Any]) -> Sequence[Any]:

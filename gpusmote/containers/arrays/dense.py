@@ -42,11 +42,10 @@ class ArrayTable(Table):
     @functools.cached_property
     def schema(self) -> Schema:
         """An array's times share one unit, which changes no neighbour, so they count as numbers."""
-        n = self.n_features
-        schema = Schema(n, row_shape=self.row_shape)
         if self.array.dtype.kind not in _TEXT:
-            return schema
-        return replace(schema, types=dict.fromkeys(range(n), Type.TEXT)).by_type()
+            return self.untyped_schema
+        types = dict.fromkeys(range(self.n_features), Type.TEXT)
+        return replace(self.untyped_schema, types=types).by_type()
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         found = self.device.download(self._flat[self.device.upload(rows), position])

@@ -32,7 +32,7 @@ class SparseTable(Table):
 
     def __init__(self, matrix: Any, device: Device) -> None:
         self.device, self.shape = device, matrix.shape
-        self._type = type(matrix)
+        self._as_given = type(matrix)
         self._csr = sparse.csr_array(matrix)
         if not self._csr.has_canonical_format:
             self._csr = self._csr.copy()
@@ -40,10 +40,6 @@ class SparseTable(Table):
         if max(self._csr.nnz, *self.shape) < 2**31:  # scikit-learn refuses 64-bit indices
             self._csr.indices = self._csr.indices.astype(np.int32, copy=False)
             self._csr.indptr = self._csr.indptr.astype(np.int32, copy=False)
-
-    def restore(self, csr: Any) -> Any:
-        """The user's kind of container around a CSR array."""
-        return self._type(csr)
 
     @functools.cached_property
     def columns(self) -> list[Columns]:
@@ -79,14 +75,14 @@ class SparseTable(Table):
         return self._csr.toarray()
 
     def take(self, rows: np.ndarray) -> Any:
-        return self.restore(self._csr[rows])
+        return self._as_given(self._csr[rows])
 
     def can_split(self, size: int) -> bool:
         return True
 
     def split(self, output: Any, size: int) -> Iterator[Any]:
         csr = sparse.csr_array(output)
-        return (self.restore(csr[start : start + size]) for start in range(0, csr.shape[0], size))
+        return (self._as_given(csr[start : start + size]) for start in range(0, csr.shape[0], size))
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         out = blocks[0]
@@ -98,7 +94,7 @@ class SparseTable(Table):
             out = out + sparse.csr_array(
                 (voted.data, chosen[voted.indices], voted.indptr), out.shape
             )
-        return self.restore(out)
+        return self._as_given(out)
 
     def row_bytes(self) -> int:
         return 8 + (self._csr.dtype.itemsize + 4) * self._csr.nnz // self.n_rows

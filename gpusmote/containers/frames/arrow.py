@@ -170,8 +170,9 @@ class ArrowFrame(Frame):
     def codes(self, position: int) -> tuple[Array, int]:
         return codes(self.column(position))
 
-    def has_cheap_slices(self) -> bool:
-        """A slice holds on to its whole block, whose size is chosen without regard to text."""
+    @functools.cached_property
+    def has_cheap_slices(self) -> bool:  # type: ignore[override]
+        """Not with long text, since the size of a block is chosen without regard to text."""
         text = [p for p, s in enumerate(self.storages) if s == TEXT and p not in self.vectors]
         text += [position for position, vectors in self.vectors.items() if vectors.fault]
         size = sum(self.column(position).get_total_buffer_size() for position in text)

@@ -86,7 +86,7 @@ class Frame(ABC):
 
     @abstractmethod
     def read(self, position: int) -> tuple[Array, Array | None]:
-        """A number column's values, with 0 for a null float, and its nulls if it has some."""
+        """A number column's values, with no fraction for a null, and its nulls if it has some."""
 
     @abstractmethod
     def write(self, position: int, values: Array) -> Any:
@@ -135,6 +135,9 @@ class Frame(ABC):
 
     # These shortcuts only save time, where the library handles many columns in one call.
 
+    #: Whether ``output[start:stop]`` gives a container like any other, with no copy.
+    has_cheap_slices = False
+
     def rows_of(self, position: int, rows: Array) -> Any:
         """Some rows of one of this frame's columns."""
         return self.pick(self.column(position), rows)
@@ -142,10 +145,6 @@ class Frame(ABC):
     def take(self, rows: Array) -> Any:
         """The user's kind of container with these rows, or None to pick each column in turn."""
         return None
-
-    def has_cheap_slices(self) -> bool:
-        """Whether ``output[start:stop]`` gives a container like any other, with no copy."""
-        return False
 
     def read_block(self, positions: list[int]) -> Columns | None:
         """Some columns that share a block, or None to read each in turn."""

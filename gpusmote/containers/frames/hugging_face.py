@@ -77,6 +77,7 @@ class DatasetFrame(ArrowFrame):
 
     names: list[str]
     as_floats = ".cast_column(name, datasets.Value('float64'))"
+    has_cheap_slices = False  # A slice of a dataset is a dict.
 
     def __init__(self, dataset: Any, device: Device) -> None:
         self._dataset, self._stored = dataset, dataset.with_format("arrow")
@@ -113,9 +114,6 @@ class DatasetFrame(ArrowFrame):
             fingerprint=uuid.uuid4().hex[:16],
         )
         return self._with_format(dataset)
-
-    def has_cheap_slices(self) -> bool:
-        return False  # A slice of a dataset is a dict.
 
     def _with_format(self, dataset: Any) -> Any:
         shown = self._format["columns"]

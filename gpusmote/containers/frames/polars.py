@@ -37,6 +37,7 @@ class PolarsFrame(Frame):
 
     names: list[str]
     as_floats = ".cast(float)"
+    has_cheap_slices = True
 
     def __init__(self, data: Any, device: Device) -> None:
         self.device, self.shape = device, data.shape
@@ -131,9 +132,6 @@ class PolarsFrame(Frame):
             return None
         self.data = self.data.rechunk()
         return self._restore(self.data[rows] if len(rows) else self.data.clear())
-
-    def has_cheap_slices(self) -> bool:
-        return True
 
     def cell_bytes(self) -> int:
         vectors = sum(

@@ -36,13 +36,11 @@ class FrameTable(Table):
     @functools.cached_property
     def untyped_schema(self) -> Schema:
         names, index = self.names or self.frame.series_names, self.frame.stored_index()
-        return Schema(
-            self.n_features, names, unmeasured=index, index=index, row_shape=self.row_shape
-        )
+        return replace(super().untyped_schema, names=names, unmeasured=index, index=index)
 
     @functools.cached_property
     def schema(self) -> Schema:
-        frame, widths, plain = self.frame, {}, Type.NUMBER
+        frame, widths = self.frame, {}
         types = [storage.type for storage in frame.storages]
         for position, vectors in frame.vectors.items():
             types[position] = Storage.of_numbers(vectors.kind).type
@@ -50,8 +48,8 @@ class FrameTable(Table):
         for position in self._named_floats - self.fraction_rows.keys():
             types[position] = Type.INTEGER
         for position in frame.marked_as_numbers:
-            types[position] = plain
-        listed = {position: type for position, type in enumerate(types) if type is not plain}
+            types[position] = Type.NUMBER
+        listed = {position: type for position, type in enumerate(types) if type is not Type.NUMBER}
         schema = replace(self.untyped_schema, types=listed, widths=widths)
         return replace(schema, categories=sorted(set(schema.text).difference(schema.unmeasured)))
 
@@ -193,7 +191,7 @@ class FrameTable(Table):
         return self.frame.join([self._copied(p, rows) for p in range(self.n_features)])
 
     def can_split(self, size: int) -> bool:
-        return self.frame.has_cheap_slices()
+        return self.frame.has_cheap_slices
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         made, whole = self._from_donors(lineage), []

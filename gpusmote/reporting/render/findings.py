@@ -92,7 +92,7 @@ def _shifted(classes: list[Figures], rows: str, advice: Advice) -> Iterator[Find
     if len(shifts) > len(cases):
         cases.append(f"and {len(shifts) - len(cases):,} more")
     which = "the new rows" if rows == "new" else "the rows that stay"
-    evidence = f"Some levels have another share of {which} than before: {'; '.join(cases)}."
+    evidence = f"Some levels are more or less common in {which} than before: {'; '.join(cases)}."
     columns = list(dict.fromkeys(shift["column"] for _, shift in shifts))
     remedy = advice.for_new_levels() if rows == "new" else advice.for_kept_levels()
     yield _finding("shifted levels", concerned, columns, evidence, remedy)
@@ -216,7 +216,9 @@ def caveats(facts: dict[str, Any], advice: Advice) -> Iterator[str]:
             "Figures other than counts come from a sample. In each class, nearest rows were looked "
             f"up for at most {most:,} original rows and {most:,} new ones."
         )
-    if n := facts["rows_unmeasurable"]:
+    if facts["rows_unmeasurable"] == facts["rows_used"]:
+        yield "No row can be measured, so there are no figures on nearest rows."
+    elif n := facts["rows_unmeasurable"]:
         rows = "1 row has" if n == 1 else f"{n:,} rows have"
         zeros = ", or only zeros, which have no cosine" if advice.is_cosine else ""
         yield (

@@ -15,11 +15,11 @@ import numpy as np
 from gpusmote.schema.levels import is_missing
 
 _WIDTH, _BAR, _CELL = 96, 24, 40
-#: A longer cell may wrap, so that a table fits the page. No number is longer.
+#: A longer cell may wrap, so that a table fits the page. No single number is longer.
 _SHORT_CELL = 11
 # Colours are inherited or translucent, so that they suit the page's theme, whichever it is.
 _STYLE = """
-.gpusmote{font:14px/1.45 system-ui,sans-serif;max-width:70em;overflow-wrap:anywhere}
+.gpusmote{font:14px/1.45 system-ui,sans-serif;max-width:80em;overflow-wrap:anywhere}
 .gpusmote h3{font-size:1.1em;margin:1.3em 0 .3em}
 .gpusmote p{margin:.4em 0}
 .gpusmote .note{opacity:.75;font-size:.92em}
