@@ -94,10 +94,6 @@ class RowSource(ABC):
         row_shape = tuple(self.shape[1:]) if len(self.shape) > 2 else ()
         return Schema(self.n_features, row_shape=row_shape)
 
-    @property
-    def label_columns(self) -> Sequence[int]:
-        return self.untyped_schema.labels
-
     @functools.cached_property
     def schema(self) -> Schema:
         """The columns, with the roles that their types give them, or those of a call."""
@@ -232,10 +228,6 @@ class Table(RowSource):
 
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
         """Give ``outputs``, which hold these rows, their labels in this table's index, if any."""
-        return None
-
-    def join_chunks(self) -> None:
-        """Prepare for many small outputs, each of which might otherwise join whole columns."""
         return None
 
     def with_labels(self, output: Any, y: Table) -> Any:

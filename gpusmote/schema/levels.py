@@ -84,7 +84,8 @@ def _objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         present = sorted(present)
     index = dict.fromkeys(distinct, len(present)) | {value: i for i, value in enumerate(present)}
     levels = np.fromiter(present + [None] * (len(present) < len(distinct)), object)
-    return levels, np.fromiter(map(index.get, items), np.min_scalar_type(len(levels) - 1))
+    code_type = np.min_scalar_type(len(levels) - 1)
+    return levels, np.fromiter(map(index.__getitem__, items), code_type, len(items))
 
 
 def by_value(cells: Sequence[Any]) -> Sequence[Any]:

@@ -48,7 +48,11 @@ class ArrayTable(Table):
         return replace(self.untyped_schema, types=types).by_type()
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
-        found = self.device.download(self._flat[self.device.upload(rows), position])
+        column = self._flat[:, position]
+        if self.device.is_gpu:  # A few cells are quicker to copy one by one than to gather.
+            found = np.array([column[row].get() for row in rows.tolist()])
+        else:
+            found = column[rows]
         return (numbers.widen(found, self.kind) if self.kind == "bfloat16" else found).tolist()
 
     @functools.cached_property

@@ -22,7 +22,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusmote.containers import as_table
 from gpusmote.containers.base import Table
 from gpusmote.containers.frames.arrow import ArrowFrame
 from gpusmote.containers.frames.base import CATEGORY, Storage
@@ -184,7 +183,6 @@ class DatasetTable(FrameTable):
     def with_labels(self, output: Any, y: Table) -> Any:
         if not self.schema.labels:
             return output
-        y = y if isinstance(y, Table) else as_table(y, self.device, "y")
         labels, columns = _host_labels(y), _stored_rows(output).columns
         for position in self.schema.labels:
             # Batches that were pickled by 0.3.0 name no forms, and knew only that one.
