@@ -13,12 +13,18 @@ from gpusmote.neighbors.cpu import kdtree
 
 from . import emulator, older_cards
 from .emulator.machine import cuda_error
+from .gpu.watching import allocate_each_array
 
 pytest_plugins = ["tests.dependencies"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail unless a real GPU is present")
+    parser.addoption(
+        "--unpooled",
+        action="store_true",
+        help="turn the arena and CuPy's pool off, for a sanitizer",
+    )
     parser.addoption(
         "--architecture",
         type=int,
@@ -31,6 +37,7 @@ def pytest_configure(config):
     # A run that a shell starts in the background ignores Ctrl-C, which some tests send.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "gpu: uses the `cupy` fixture (added automatically)")
+    config.addinivalue_line("markers", "faiss: uses the `faiss` fixture (added automatically)")
     if config.getoption("--require-gpu") and not _real_gpu():
         pytest.exit("--require-gpu: CuPy is missing or finds no GPU", returncode=1)
 
@@ -38,12 +45,14 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "cupy" in getattr(item, "fixturenames", ()):
-            item.add_marker("gpu")
+        for fixture, mark in (("cupy", "gpu"), ("faiss", "faiss")):
+            if fixture in getattr(item, "fixturenames", ()):
+                item.add_marker(mark)
 
 
 @functools.cache
 def _real_gpu():
+    """Whether the installed CuPy finds a card, as it does under `tests.hostcuda`."""
     if importlib.util.find_spec("cupy") is None:
         return False
     runtime = importlib.import_module("cupy").cuda.runtime
@@ -101,6 +110,8 @@ def cupy(request, monkeypatch):
         emulator.machine.compute_capability = str(architecture)
     # Finalizers run last to first: the test's own patches, of `sys.modules` for one, go first.
     request.addfinalizer(monkeypatch.undo)
+    if request.config.getoption("--unpooled"):
+        request.addfinalizer(allocate_each_array(importlib.import_module("cupy"), monkeypatch))
     if "auto" not in request.fixturenames:  # Tests compare with host data under the defaults.
         monkeypatch.setattr("gpusmote.neighbors.index.device_for", lambda work, host: host)
     return importlib.import_module("cupy")
@@ -112,6 +123,12 @@ def emulated(cupy):
     if _real_gpu():
         pytest.skip("needs the emulator, and a real GPU is present")
     return emulator.machine
+
+
+@pytest.fixture
+def full_size(request):
+    """Whether the GPU is a real one, and so quick enough for inputs of a realistic size."""
+    return request.config.getoption("--require-gpu")
 
 
 @pytest.fixture
@@ -158,7 +175,18 @@ def faiss(request):
         request.getfixturevalue("cupy")
     if importlib.util.find_spec("faiss") is None:
         pytest.skip("FAISS is not installed")
-    return importlib.import_module("faiss")
+    faiss = importlib.import_module("faiss")
+    if "cupy" in request.fixturenames and not faiss.get_num_gpus():
+        pytest.skip("FAISS is a CPU build")
+    return faiss
+
+
+@pytest.fixture
+def faiss_wheel(cupy, faiss):
+    """The real FAISS's GPU classes, on a real GPU or under `tests.hostcuda`."""
+    if not _real_gpu():
+        pytest.skip("needs a GPU, or `python -m tests.hostcuda`")
+    return faiss
 
 
 @pytest.fixture(scope="session")

@@ -14,9 +14,15 @@ _FILES = {
 NAMES = list(_FILES)
 
 
-def load(name, folder):
-    """The features, with categories one-hot, and the codes of the labels."""
+def frames(name, folder):
+    """The features and the labels as pandas reads them, text included."""
     pd, (file, options) = pytest.importorskip("pandas"), _FILES[name]
     frame = pd.read_csv(folder / file, **options)
-    X = pd.get_dummies(frame.iloc[:, :-1]).to_numpy(float)
-    return np.ascontiguousarray(X), pd.factorize(frame.iloc[:, -1], sort=True)[0]
+    return frame.iloc[:, :-1], frame.iloc[:, -1]
+
+
+def load(name, folder):
+    """The features, with categories one-hot, and the codes of the labels."""
+    pd, (X, y) = pytest.importorskip("pandas"), frames(name, folder)
+    X = pd.get_dummies(X).to_numpy(float)
+    return np.ascontiguousarray(X), pd.factorize(y, sort=True)[0]

@@ -2,11 +2,18 @@
 
     cupy_modules, arrays, operations, cuda   a strict CuPy, derived from the installed one
     raw, build, translate, host/             its raw kernels, built by g++ and run on fibers
-    faiss_gpu                                FAISS's GPU classes
+    faiss_gpu                                FAISS's GPU indexes, where the real ones cannot serve
     machine, memory                          settings, logs and device memory
     asan, nvrtc                              AddressSanitizer runs and real compilation
 
-Work is done at once and in order, so streams are recorded but cannot race.
+It shows that the kernels' source computes the CPU's bits, with blocks, barriers, warps,
+flush-to-zero, asynchronous copies and tensor-core instructions. It refuses a launch with a wrong
+argument, shape or device, a write just outside an array, and a race on shared memory. It logs
+launches, waits, transfers and allocations on two devices, which is what the tests of counts read.
+
+It is no GPU, and its CuPy and FAISS are not the real ones: `tests.hostcuda` runs those. It cannot
+show speed, NVRTC's and the driver's code, how tensor cores round, or how CuPy's pool fragments.
+Work is done at once and in order, so neither streams nor blocks can race.
 """
 
 import importlib.util
@@ -20,7 +27,8 @@ from .machine import KernelFault, machine
 __all__ = ["SUPPORTED", "KernelFault", "environment", "install", "machine"]
 
 SUPPORTED = (sys.platform, platform.machine()) == ("linux", "x86_64")
-_DRIVER = "/dev/nvidiactl"
+DRIVER_FILE = "/dev/nvidiactl"
+_STARTUP = Path(__file__).with_name("startup")
 
 
 def install():
@@ -46,12 +54,14 @@ def install():
 
     machine.reset()
     sys.modules.update(modules)
-    os.path.exists = lambda path: machine.device_count > 0 if path == _DRIVER else exists(path)
+    os.path.exists = lambda at: machine.device_count > 0 if at == DRIVER_FILE else exists(at)
     return uninstall
 
 
-def environment(base=os.environ):
-    """An environment in which every Python process, and its children, starts with the stand-ins."""
-    here = Path(__file__).parent
-    paths = [here / "startup", here.parents[1], base.get("PYTHONPATH")]
+def environment(base=os.environ, startup=_STARTUP):
+    """An environment in which every Python process, and its children, starts with the stand-ins.
+
+    `startup` is the folder of the `sitecustomize.py` that installs them.
+    """
+    paths = [startup, Path(__file__).parents[2], base.get("PYTHONPATH")]
     return {**base, "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path)}

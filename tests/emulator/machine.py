@@ -10,6 +10,8 @@ Transfer = namedtuple("Transfer", "direction dtype nbytes")
 Wait = namedtuple("Wait", "stream on device")
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+#: The most shared memory that a block may have, by architecture.
+SHARED_KIB = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227}
 
 
 class KernelFault(AssertionError):
@@ -77,7 +79,7 @@ class Machine:
     @property
     def shared_size(self):
         """The most shared memory that a block can opt in to."""
-        return {"80": 163, "86": 99, "89": 99, "90": 227}.get(self.compute_capability, 64) << 10
+        return SHARED_KIB.get(int(self.compute_capability), 64) << 10
 
     @property
     def started(self):

@@ -10,14 +10,13 @@ from sklearn import cluster, svm
 
 from gpusmote import SVMSMOTE, KMeansSMOTE
 from tests.emulator import machine
-from tests.emulator.arrays import local, wrap
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
 from tests.containers import fake_cudf  # noqa: E402
 
 OUTPUTS = {
-    "cupy": wrap,
+    "cupy": lambda array: sys.modules["cupy"].asarray(array),
     "cudf": lambda array: fake_cudf.Series.of(pd.Series(array)),
     "numpy": np.asarray,
 }
@@ -33,9 +32,10 @@ class Base:
         return {"output_type": self.output_type}
 
     def _read(self, X):
-        self.given_, self.place_ = X, (machine.device, machine.stream())
+        cupy = sys.modules["cupy"]
+        self.given_, self.place_ = X, (cupy.cuda.Device().id, cupy.cuda.get_current_stream().ptr)
         self.last_sync_ = machine.syncs[-1:]
-        return X if isinstance(X, np.ndarray) else local(X)
+        return cupy.asnumpy(X)
 
     def _write(self, array):
         return OUTPUTS[self.output_type](array.astype(np.int32))
@@ -55,7 +55,7 @@ class KMeans(Base):
 
 
 @pytest.fixture(params=["svm_estimator", "kmeans_estimator"])
-def resample(request, emulated, monkeypatch):
+def resample(request, cupy, monkeypatch):
     """Resamples with the stand-in, checks the rows against the CPU's, and returns the stand-in."""
     monkeypatch.setitem(sys.modules, "cuml", types.SimpleNamespace(Base=Base))
     monkeypatch.setitem(sys.modules, "cudf", fake_cudf.module)
@@ -72,9 +72,9 @@ def resample(request, emulated, monkeypatch):
         sampler = kind(random_state=0, engine="native", **params)
         sampler.set_params(**{request.param: stand_in(output_type=output_type)})
         given = place(X)
-        emulated.clear()
+        machine.clear()
         found = sampler.fit_resample(given, y)[0]
-        downloaded = emulated.transferred("to_host", "f") / X.nbytes
+        downloaded = machine.transferred("to_host", "f") / X.nbytes
         assert_array_equal(found if isinstance(found, np.ndarray) else found.get(), expected)
         return getattr(sampler, request.param + "_"), downloaded
 
@@ -83,20 +83,34 @@ def resample(request, emulated, monkeypatch):
 
 @pytest.mark.parametrize("output_type", OUTPUTS)
 @pytest.mark.parametrize("scale", [None, "standard"])
-def test_gpu_rows_do_not_visit_the_host(resample, cupy, output_type, scale):
-    estimator, downloaded = resample(cupy.asarray, output_type, scale=scale)
+def test_gpu_rows_are_given_where_they_are(resample, cupy, request, output_type, scale):
+    if output_type == "cudf":
+        request.getfixturevalue("emulated")  # The stand-in for cuDF holds the emulator's arrays.
+    estimator, _ = resample(cupy.asarray, output_type, scale=scale)
     assert isinstance(estimator.given_, cupy.ndarray)
-    assert downloaded < 0.25  # KMeansSMOTE measures a sample of each cluster on the host.
 
 
-def test_rows_of_another_stream_are_finished_first(resample, cupy):
+@pytest.mark.parametrize("scale", [None, "standard"])
+def test_gpu_rows_do_not_visit_the_host(resample, cupy, emulated, scale):
+    # The stand-in itself downloads them once, and KMeansSMOTE a sample of each cluster.
+    assert resample(cupy.asarray, scale=scale)[1] < 1.25
+
+
+def test_the_estimator_works_on_the_default_stream(resample, cupy):
     with cupy.cuda.Stream(non_blocking=True) as stream:
         estimator, _ = resample(cupy.asarray)
         assert cupy.cuda.get_current_stream() == stream
-    assert (estimator.place_, estimator.last_sync_) == ((0, 0), ["Stream.synchronize"])
+    assert estimator.place_ == (0, 0)
+
+
+def test_rows_of_another_stream_are_finished_first(resample, cupy, emulated):
+    with cupy.cuda.Stream(non_blocking=True):
+        assert resample(cupy.asarray)[0].last_sync_ == ["Stream.synchronize"]
 
 
 def test_rows_of_another_gpu_reach_the_first_through_the_host(resample, cupy):
+    if cupy.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("needs two GPUs")
     with cupy.cuda.Device(1):
         estimator, _ = resample(cupy.asarray)
     assert (type(estimator.given_), estimator.place_) == (np.ndarray, (0, 0))

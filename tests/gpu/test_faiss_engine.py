@@ -1,11 +1,13 @@
-"""FAISS on a GPU: its resources and memory, its race, and the cards that it does not suit."""
+"""FAISS on a GPU: its resources and memory, and the cards that it does not suit.
+
+The tests of memory need the real wheel. `tests/hostcuda` has those that make it run out.
+"""
 
 import ctypes
 import math
 import sys
 import warnings
 import weakref
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,8 +19,6 @@ from gpusmote.devices import Cpu, Features, discovery
 from gpusmote.neighbors import dense_space
 from gpusmote.neighbors.engines import Faiss, Jobs, faiss_gpu
 from gpusmote.neighbors.engines.faiss_gpu import Resources, faiss_delay
-from gpusmote.neighbors.engines.fused import Fused
-from gpusmote.neighbors.gpu import race
 from tests.neighbors.searching import search
 from tests.reference import awkward, imbalanced, nearest, same_bits
 
@@ -26,9 +26,9 @@ DOCUMENTED_BYTES = 1280 << 20
 
 
 @pytest.fixture
-def watched(cupy, faiss, monkeypatch, capfd):
+def watched(faiss_wheel, monkeypatch, capfd):
     """The resources that were made, the temporary memory given them, and whether it overflowed."""
-    kind = faiss.StandardGpuResources
+    kind = faiss_wheel.StandardGpuResources
     make, give = kind.__init__, kind.setTempMemory
 
     def overflowed():
@@ -49,33 +49,6 @@ def watched(cupy, faiss, monkeypatch, capfd):
     monkeypatch.setattr(kind, "setTempMemory", given)
     yield seen
     overflowed()
-
-
-@pytest.fixture
-def clock(cupy, faiss, monkeypatch):
-    """A clock that only engines move: by `faiss` or `own` for a query, and `start` for a start."""
-    clock = SimpleNamespace(now=0, faiss=0, own=0, start=0, asked={"faiss": [], "own": []})
-
-    def charge(kind, name):
-        def shortlist(engine, points, jobs, *args):
-            clock.now += getattr(clock, name) * len(jobs.queries)
-            clock.asked[name].append(len(jobs.queries))
-            return original(engine, points, jobs, *args)
-
-        original = kind.shortlist
-        monkeypatch.setattr(kind, "shortlist", shortlist)
-
-    def start(resources, device):
-        clock.now += clock.start
-        return get_stream(resources, device)
-
-    charge(Faiss, "faiss")
-    charge(Fused, "own")
-    get_stream = faiss.StandardGpuResources.getDefaultStream
-    monkeypatch.setattr(faiss.StandardGpuResources, "getDefaultStream", start)
-    for module in (race, faiss_gpu):
-        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    return clock
 
 
 def engine_for(cupy, X, y, **params):
@@ -109,7 +82,8 @@ def test_an_overflow_would_be_noticed(cupy, watched, monkeypatch):
 
 @pytest.mark.parametrize("engine", ["faiss", "ivf"])
 def test_a_search_that_needs_more_than_the_bound_is_cut_up(cupy, watched, monkeypatch, engine):
-    X, bound = awkward("noise", 2500, 32), 2 << 20
+    X, bound = awkward("noise", 400, 32), 64 << 10
+    monkeypatch.setattr("gpusmote.neighbors.search.approximate._FEW_ROWS", 0)
     whole = search(cupy.asarray(X), 5, engine=engine)
     assert max(watched.sizes) > 4 * bound and not watched.overflowed()
     watched.sizes.clear()
@@ -130,40 +104,6 @@ def without_overflow(watched, method):
     return checked
 
 
-@pytest.fixture(params=[(4, 512), (8, 1024), (16, 1280)], ids=lambda card: f"{card[0]} GiB")
-def card(emulated, watched, request):
-    """Resources on a card of each size, and the most memory that FAISS should use there."""
-    emulated.memory_size = request.param[0] << 30
-    return Resources(discovery.open_gpu(0, Cpu())), request.param[1] << 20
-
-
-@pytest.mark.parametrize(("d", "probes", "k"), [(32, 62, 9), (32, 1000, 9), (768, 18, 104)])
-def test_ivf_on_a_million_rows_keeps_to_the_bound(card, d, probes, k):
-    from tests.emulator.faiss_gpu import ivf_search_bytes
-
-    resources, bound = card
-    needs = partial(resources.ivf_bytes, lists=1000, probes=probes, dims=d, k=k)
-    used = ivf_search_bytes(resources.reserve(10**6, needs), 1000, probes, d, k)
-    assert 0.9 * bound < used < resources.handle._temporary == bound <= DOCUMENTED_BYTES
-
-
-@pytest.mark.parametrize(("rows", "d", "k"), [(10**6, 32, 16), (10**6, 768, 16), (10**7, 8, 2048)])
-def test_a_long_flat_search_keeps_to_the_bound(card, rows, d, k):
-    from tests.emulator.faiss_gpu import flat_search_bytes
-
-    resources, bound = card
-    at_once = resources.reserve(60_000, partial(resources.flat_bytes, rows=rows, dims=d, k=k))
-    assert flat_search_bytes(at_once, rows, d, k) < resources.handle._temporary <= bound
-    assert (at_once == 60_000) == (k == 16 and bound > 512 << 20)
-
-
-def test_a_full_card_takes_fewer_queries_at_a_time(emulated, watched):
-    resources = Resources(discovery.open_gpu(0, Cpu()))
-    emulated.foreign_bytes = emulated.memory_size - (400 << 20)
-    at_once = resources.reserve(10**6, partial(resources.flat_bytes, rows=10**6, dims=32, k=16))
-    assert 150 < at_once < 200 and max(watched.sizes) <= 200 << 20  # A query takes 1 MiB.
-
-
 @pytest.mark.parametrize("counts", [(2000, 1500), (1200, 900, 900)])
 def test_faiss_moves_no_more_than_our_own_engine(cupy, emulated, faiss, large, counts):
     X, y = map(cupy.asarray, imbalanced(counts))
@@ -175,68 +115,36 @@ def test_faiss_moves_no_more_than_our_own_engine(cupy, emulated, faiss, large, c
     assert (moved["faiss"] <= moved["tensor"] + len(X) / 2).all()
 
 
-def test_spans_go_up_and_their_positions_do_not(cupy, emulated, faiss):
+@pytest.fixture
+def spans(cupy, faiss):
+    """Rows, some spans of them, and a search of the first span and then of the other three."""
     device, X = discovery.open_gpu(0, Cpu()), awkward("noise", 3000, 8).astype(float)
     engine, spans = Faiss(device), np.array([[500, 1500], [10, 400], [1500, 1501], [2000, 3000]])
     points = dense_space(device, Features(cupy.asarray(X)), 5.0).points(engine, cupy.zeros(8), None)
     jobs = Jobs(cupy.arange(20), np.array([0, 10, 20]), spans, np.array([0, 1, 4]))
+    return X, spans, lambda: engine.shortlist(points, jobs, 3, cupy.full(20, np.inf))[1].get()
+
+
+def test_spans_go_up_and_their_positions_do_not(emulated, spans):
+    *_, shortlist = spans
     emulated.clear()
-    found = engine.shortlist(points, jobs, 3, cupy.full(20, np.inf))[1].get()
+    shortlist()
     assert emulated.transferred("to_device") < 200
+
+
+def test_each_job_searches_its_own_spans(spans):
+    X, spans, shortlist = spans
+    found = shortlist()
     for queries, own in [(slice(0, 10), spans[:1]), (slice(10, 20), spans[1:])]:
         pool = np.concatenate([np.arange(*span) for span in own])
         distances = np.square(X[queries, None] - X[pool]).sum(axis=2)
         assert_array_equal(found[queries], pool[distances.argsort(axis=1)[:, :3]])
 
 
-@pytest.mark.parametrize(
-    ("costs", "faiss_wins"),
-    [
-        ({"faiss": 2, "own": 1}, False),
-        ({"faiss": 1, "own": 2}, True),
-        # FAISS saves 320 on the whole search, and 20 on the slice that is timed.
-        ({"faiss": 1, "own": 2, "start": 300}, True),
-        ({"faiss": 1, "own": 2, "start": 340}, False),
-    ],
-)
-def test_a_search_goes_to_the_faster_engine_set_up_included(cupy, clock, large, costs, faiss_wins):
-    vars(clock).update(costs)
-    X, y = imbalanced((400, 320))
-    for _ in range(2):  # The second call remembers the first one's race.
-        assert (engine_for(cupy, X, y) == "faiss") == faiss_wins
-        assert clock.asked["own" if faiss_wins else "faiss"] == [20, 20]
-
-
-def test_each_shape_is_raced_and_a_small_class_is_not(cupy, clock, request):
-    clock.faiss = 1
-    assert engine_for(cupy, *imbalanced((400, 320))) == "native" and not clock.asked["faiss"]
-    request.getfixturevalue("large")
-    for rows in (320, 336, 160):
-        engine_for(cupy, *imbalanced((400, rows)))
-    assert clock.asked["faiss"] == [20, 20, 10, 10]
-
-
-def test_a_race_that_faiss_loses_frees_its_memory_first(cupy, clock, watched, large, monkeypatch):
-    def shortlist(*args):
-        held.append(watched.sizes[-1])
-        return original(*args)
-
-    clock.faiss, held, original = 1, [], Fused.shortlist
-    monkeypatch.setattr(Fused, "shortlist", shortlist)
-    engine_for(cupy, *imbalanced((400, 320)))
-    assert len(watched.made) == 1 and held[-1] == 0
-
-
-def test_auto_does_without_faiss_on_a_full_card(cupy, emulated, clock, large):
-    clock.own = 1
-    assert engine_for(cupy, *imbalanced()) == "faiss"
-    emulated.memory_size = 100 << 20
+def test_auto_does_without_faiss_if_a_pool_holds_the_memory(cupy, emulated, faiss, large):
+    emulated.foreign_bytes = emulated.memory_size - (100 << 20)
     assert engine_for(cupy, *imbalanced()) == "tensor"
-
-
-def test_auto_does_without_faiss_if_a_pool_holds_the_memory(cupy, emulated, clock, large):
-    clock.own, emulated.foreign_bytes = 1, emulated.memory_size - (100 << 20)
-    assert engine_for(cupy, *imbalanced()) == "tensor"
+    assert not any(operation.name.startswith("faiss") for operation in emulated.operations)
 
 
 @pytest.mark.parametrize("capability", ["100", "120"])
@@ -263,12 +171,17 @@ def test_a_named_engine_warns_once_of_the_wait(cupy, emulated, faiss, engine, ca
     [
         ("faiss_gpu", False, "CPU build"),
         ("compute_capability", "61", "not built for this GPU"),
-        ("memory_size", 100 << 20, "FAISS needs 384"),
     ],
 )
 def test_faiss_is_refused_where_it_would_abort(emulated, faiss, setting, value, message):
     setattr(emulated, setting, value)
     with pytest.raises(RuntimeError, match=message):
+        SMOTE(device="cuda", engine="faiss").fit_resample(*imbalanced())
+
+
+def test_faiss_is_refused_on_a_card_with_no_room_for_it(emulated, faiss):
+    emulated.memory_size = 100 << 20
+    with pytest.raises(MemoryError, match="FAISS needs 384"):
         SMOTE(device="cuda", engine="faiss").fit_resample(*imbalanced())
 
 
@@ -302,8 +215,8 @@ def test_faiss_is_refused_more_neighbours_than_it_returns(cupy, faiss):
 @pytest.mark.parametrize(
     ("name", "n", "d"), [("noise", 150_000, 32), ("clusters", 300_000, 40), ("noise", 20_000, 700)]
 )
-def test_at_a_size_that_takes_several_tiles(cupy, watched, request, name, n, d):
-    if not request.config.getoption("--require-gpu"):
+def test_at_a_size_that_takes_several_tiles(cupy, watched, full_size, name, n, d):
+    if not full_size:
         pytest.skip("too large to emulate")
     X = cupy.asarray(awkward(name, n, d).astype(np.float32))
     assert_array_equal(search(X, 5, engine="faiss"), search(X, 5, engine="native"))
