@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 import subprocess
 import sys
@@ -14,19 +15,23 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import joblib
 import numpy as np
 
-from benchmarks import data, gpu_peers, peers, real_data, search
+from benchmarks import data, gpu_peers, peers, real_data
 from benchmarks.harness import BASELINE, OURS, Case, Contenders, Facts, Options, Timing, Unavailable
 from gpusmote.core.executor import Executor
 from gpusmote.devices import Cpu
 from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import gpu_problem, open_gpu
 from gpusmote.neighbors.engines.faiss import faiss_problem
+from gpusmote.neighbors.search import certificate
 
 _SHAPES = [*data.SHAPES, (10_000_000, 32, 500_000), (2_000_000, 128, 200_000)]
 _ENGINES = [f"{OURS} {engine}" for engine in ("auto", "native", "faiss")]
 _DEVICES = [f"{OURS} device={device}" for device in ("auto", "cuda", "cpu")]
+_HOST_CALLS = [("SMOTE", "pandas"), ("SMOTEENN", "pandas"), ("SMOTE", "NumPy")]
+_ALL_THREADS, _ONE_THREAD = f"{OURS} on all threads", "one thread"
 _REAL_FRAMES = ("Phoneme", "Shuttle", "Flights", "Adult, one-hot")
 _TORCH, _FLASH, _FAISS = "torch", "FlashLib + torch", "FAISS + CuPy"
 _PLUGGED, _CUML, _COPY = "+ GPU neighbours", "+ cuML", "a copy on the device"
@@ -63,10 +68,8 @@ def cases(options: Options) -> Iterator[Case]:
     make = partial(data.generate, "clustered", data.two_classes(options, 200_000, 20_000), 32)
     for name, (method, params) in _OTHER_METHODS.items():
         yield _case(f"{name}, 200k x 32, 20k", partial(_beside_the_cpu, make, method, params))
-    for minority, target in ((492, "1 s"), (options.rows(200_000), "3 s")):
-        name = f"a first call in a new process, {data.short(minority)} minority rows"
-        first_call = partial(_first_call, minority)
-        yield Case(name, first_call, target=f"under {target} of compiling", budget=1e-3)
+    yield from _cold_cases(options)
+    yield _case("to the GPU and back, 2M x 32", partial(_transfers, options.rows(2_000_000)))
     pairs = options.rows(200_000) ** 2
     yield _case(
         "all pairs of 200k x 128, noise",
@@ -83,27 +86,50 @@ def cases(options: Options) -> Iterator[Case]:
         )
 
 
+def _cold_cases(options: Options) -> Iterator[Case]:
+    for method, minority, target in (
+        ("SMOTE", 492, "under 1 s of compiling"),
+        ("SMOTE", 200_000, "under 3 s of compiling"),
+        ("EditedNearestNeighbours", 12_000, ""),
+    ):
+        name = f"a first call in a new process, {method}, {data.short(minority)} minority rows"
+        first_call = partial(_first_call, method, options.rows(minority))
+        yield Case(name, first_call, target=target, budget=1e-3)
+
+
 def _host_cases(options: Options, shapes: dict[str, list[Any]]) -> Iterator[Case]:
-    """From pandas to pandas, which is how most users call a sampler."""
+    """From the host to the host, which is how most users call a sampler."""
     small = [name for name, (counts, width) in shapes.items() if sum(counts) * width < 1e8]
     inputs = {name: partial(data.generate, "clustered", *shapes[name]) for name in small}
     inputs |= {name: partial(real_data.load, name, options) for name in _REAL_FRAMES}
-    for method, (name, make) in itertools.product(("SMOTE", "SMOTEENN"), inputs.items()):
+    for (method, container), (name, make) in itertools.product(_HOST_CALLS, inputs.items()):
         yield _case(
-            f"{method} from pandas to pandas, {name}",
-            partial(_from_the_host, make, method),
+            f"{method} from {container} to {container}, {name}",
+            partial(_from_the_host, make, method, container),
             "host",
             target="auto within 20% of the better device",
             derive=_against_the_cpu,
         )
 
 
-def _from_the_host(make: Callable[[], tuple[np.ndarray, np.ndarray]], method: str) -> Contenders:
-    X, y = peers.as_pandas(*make())
+def _from_the_host(make: Callable[[], Any], method: str, container: str) -> Contenders:
+    X, y = peers.as_pandas(*make()) if container == "pandas" else make()
     return {
         name: _naming_the_engine(peers.our_sampler(method, device=name.split("=")[1]), X, y)
         for name in _DEVICES
     }
+
+
+def _transfers(rows: int) -> Contenders:
+    """Shows whether the threads in ``devices/transfer.py`` gain."""
+    X = np.ones((rows, 32), np.float32)
+
+    def there_and_back(device: Cuda) -> np.ndarray:
+        with device.scope():
+            return device.download(device.upload(X))
+
+    threads = {_ALL_THREADS: joblib.cpu_count(), _ONE_THREAD: 1}
+    return {name: partial(there_and_back, open_gpu(0, Cpu(n))) for name, n in threads.items()}
 
 
 def _naming_the_engine(sampler: Any, X: Any, y: Any) -> Callable[[], Facts]:
@@ -307,22 +333,28 @@ def _epoch(make: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Contenders:
     def stored() -> Callable[[], Any]:
         return partial(gpu_peers.torch_epoch, *_tensors(*sampler.fit_resample(X, y)), 1024)
 
-    return {OURS: lambda: sum(1 for _ in batches), _TORCH: peers.prepared(stored)}
+    return {_ENGINES[0]: lambda: sum(1 for _ in batches), _TORCH: peers.prepared(stored)}
 
 
-def _first_call(minority: int) -> Contenders:
+def _first_call(method: str, minority: int) -> Contenders:
     """Two new processes: one with no kernels cached, and one with those that the first left."""
     if problem := gpu_problem(0):
         raise Unavailable(problem)
 
     def run() -> Facts:
         with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-m", "benchmarks.cold", str(minority)]
+            command = [sys.executable, "-m", "benchmarks.cold", method, str(minority)]
             environment = os.environ | {"CUPY_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
-            cold, warm = (float(subprocess.check_output(command, env=environment)) for _ in "12")
+            _, cold = map(float, subprocess.check_output(command, env=environment).split())
+            start, warm = map(float, subprocess.check_output(command, env=environment).split())
             modules = len(list(Path(cache).glob("*.cubin")))
         return Facts(
-            {"first call in s": cold, "of which compiling": cold - warm, "modules": modules}
+            {
+                "starting CUDA in s": start,
+                "first call in s": cold,
+                "of which compiling": cold - warm,
+                "modules": modules,
+            }
         )
 
     return {f"{OURS} both processes": run}
@@ -331,9 +363,12 @@ def _first_call(minority: int) -> Contenders:
 def _all_pairs(options: Options) -> Contenders:
     import cupy
 
-    X, y = map(cupy.asarray, search.all_seeds(options, "noise", 200_000, 128))
+    rows = options.rows(200_000)
+    X, y = map(cupy.asarray, data.generate("noise", [rows + 1, rows], 128))
+    # So many new rows are asked for that every row is a seed.
     engines = _engines(X, y, sampling_strategy={1: len(X)})
-    return {name: search.without_pruning(call) for name, call in engines.items()} | {
+    without_pruning = mock.patch.object(certificate, "_TRIAL_PAIRS", math.inf)
+    return {name: without_pruning(call) for name, call in engines.items()} | {
         _FLASH: peers.prepared(
             lambda: partial(gpu_peers.flash_search, *_tensors(X[y == 1]), gpu_peers.K + 1)
         )

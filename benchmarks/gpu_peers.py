@@ -84,9 +84,11 @@ def cupy_smote(X: Any, y: Any, search: Callable[[Any, Any, int], Any]) -> tuple[
     for label, count in enumerate(counts):
         if new := max(counts) - count:
             rows = X[y == label]
-            picks = cupy.random.randint(0, count * K, new)
+            # Evenly spread fractions cost what random ones would, and need no cuRAND.
+            numbers = cupy.arange(1, new + 1, dtype=cupy.float64)
+            picks = (numbers * 2**0.5 % 1 * (count * K)).astype(cupy.int64)
             seeds, neighbors = rows[picks // K], search(rows, rows, K + 1)[:, 1:].ravel()[picks]
-            steps = cupy.random.random((new, 1)).astype(X.dtype)
+            steps = (numbers * 3**0.5 % 1).astype(X.dtype)[:, None]
             X_parts.append(seeds + steps * (rows[neighbors] - seeds))
             y_parts.append(cupy.full(new, label, y.dtype))
     return cupy.concatenate(X_parts), cupy.concatenate(y_parts)
