@@ -83,8 +83,7 @@ class KMeansSMOTE(OverSampler, SmoteParameters):
 
     Notes
     -----
-    The estimator sees a category column as indicators of its 64 commonest levels. Where columns are
-    scaled, or one holds times, it sees each number column less that column's median.
+    The clusterer sees categories and scaled columns as the SVM of :class:`SVMSMOTE` does.
 
     Examples
     --------

@@ -53,9 +53,7 @@ class RepeatedEditedNearestNeighbours(RepeatedCleaner, SearchParameters):
 
     Notes
     -----
-    The same rows are kept in any order of X. The one exception is under ``missing="keep"``, where
-    rows that differ only in a category may swap their filled numbers. If classes tie for smallest,
-    the one that comes first in y is the minority.
+    As in :class:`EditedNearestNeighbours`, the order of X does not change which rows are kept.
 
     Examples
     --------

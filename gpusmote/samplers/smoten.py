@@ -52,14 +52,7 @@ class SMOTEN(SMOTE):
 
     Notes
     -----
-    The commonest level wins, and a tie goes to the nearest voter. If no level has two votes, the
-    seed row's level stays. Rows at equal distances become neighbours in a fixed random order, so a
-    sorted file favours no level.
-
-    The columns of a one-hot group vote as one. A group is a set of two-valued category columns of
-    which no row in the growing classes has more than one set. Its columns need not be adjacent, and
-    it may lack a level, as under ``drop_first``. If no such row has a column set in each of two
-    groups, the two count as one group.
+    The vote has the rules of :class:`SMOTENC` for ties and for one-hot groups.
 
     Examples
     --------

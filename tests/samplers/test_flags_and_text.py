@@ -44,6 +44,13 @@ def test_noise_leaves_the_flags_of_an_array_in_every_batch():
         assert (out[:, 1] != X[seed, 1]).any()
 
 
+def test_a_gpu_leaves_the_same_flags(cupy):
+    frame, y = dummies(int)
+    X, sampler = frame.to_numpy().astype(np.int32), g.RandomOverSampler(shrinkage=3, random_state=0)
+    out, _ = sampler.fit_resample(cupy.asarray(X), y)
+    assert_array_equal(out.get(), sampler.fit_resample(X, y)[0])
+
+
 def reviews():
     rng, y = np.random.default_rng(0), blobs()[1]
     words = rng.choice(["good", "bad", "slow", "kind", "late", "cheap"], (len(y), 3))

@@ -126,3 +126,15 @@ def test_a_pickle_keeps_its_scale_even_from_a_release_that_had_none(is_stored):
     loaded = pickle.loads(pickle.dumps(old))
     assert loaded.get_params()["scale"] is None
     assert_array_equal(parents(loaded, *with_text()), expected)
+
+
+@pytest.mark.parametrize("scale", ["auto", "robust"])
+@pytest.mark.parametrize("name", ["SMOTE", "ENN"])
+def test_a_gpu_scales_times_and_mostly_zero_columns_alike(name, scale, cupy):
+    X, y = with_time()
+    X["a"] = X["a"].where(X["a"] > 1.5, 0)
+    on_cpu, on_gpu = (SAMPLERS[name](scale=scale, device=device) for device in ("cpu", "cuda"))
+    assert_array_equal(parents(on_gpu, X, y), parents(on_cpu, X, y))
+    if scale == "robust":
+        X = X.drop(columns="day").to_numpy()
+        assert_array_equal(parents(on_gpu, cupy.asarray(X), y), parents(on_cpu, X, y))
