@@ -19,7 +19,7 @@ def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> N
     """
     if len(table.shape) and not table.n_rows:
         raise ValueError(Message("{X} is empty: it has no rows."))
-    if len(table.shape) == 1 and table.schema.text and not (moves_rows or table.schema.widths):
+    if len(table.shape) == 1 and not moves_rows and table.schema.text and not table.schema.widths:
         raise ValueError(
             "X is one column of text, so it has no numbers to measure. Turn free text into "
             "numbers with a vectoriser, such as TfidfVectorizer. For categories, pass "
@@ -35,13 +35,8 @@ def check_shapes(table: RowSource, target: Table, moves_rows: bool = False) -> N
     if target.shape[:1] != (table.n_rows,):
         raise ValueError(f"X has {table.n_rows:,} rows, but y has shape {target.shape}.")
     if table.n_rows > MOST_ROWS:
-        raise ValueError(
-            Message(
-                "{X} has {n:,} rows, and at most {most:,} are supported.",
-                n=table.n_rows,
-                most=MOST_ROWS,
-            )
-        )
+        template = "{X} has {n:,} rows, and at most {most:,} are supported."
+        raise ValueError(Message(template, n=table.n_rows, most=MOST_ROWS))
 
 
 def _is_one_column(flat: RowSource, moves_rows: bool) -> bool:

@@ -17,9 +17,6 @@ from gpusmote.neighbors.request import Request, extent_of, is_neighbors_object, 
 
 # With this many draws for each seed, over 95% of seeds are used, so it does not pay to find which.
 _DRAWS_TO_COVER = 3
-# Data on a GPU is searched so quickly that it pays only with under a draw for each seed, and from
-# this many seeds up.
-_FEW_GPU_SEEDS = 32768
 _LEAST_STEP = 2.0**-24
 
 
@@ -36,10 +33,7 @@ def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
     ks = [request.k if request else 1 for request in requests]
     noises = [plan.noise for plan in plans if plan.noise is not None]
     check_neighbor_lists(sum(len(plan.seeds) for plan in plans), max(ks, default=1))
-    n_neighbors = (
-        None if problem.groups is None else _neighbor_counts(problem.groups, plans, requests)
-    )
-    tables = _blank_tables(problem, plans, ks, n_neighbors)
+    tables = _blank_tables(problem, plans, ks, _neighbor_counts(problem.groups, plans, requests))
     _get_ready(problem, plans, requests)
     first_slots = tables.class_plans["first_slot"].tolist()
     asked = {}
@@ -77,10 +71,10 @@ def _request(problem: Problem, plan: ClassPlan) -> Request | None:
 
 
 def _neighbor_counts(
-    codes: np.ndarray, plans: list[ClassPlan], requests: list[Request | None]
+    codes: np.ndarray | None, plans: list[ClassPlan], requests: list[Request | None]
 ) -> np.ndarray | None:
-    """For each slot, the neighbours that its group leaves it. None if no plan has any."""
-    if not any(requests):
+    """For each slot, the neighbours that its group leaves it. None if no group limits any."""
+    if codes is None or not any(requests):
         return None
     counts = [
         groups.neighbors_in_group(codes, plan, request.k) if request else np.zeros_like(plan.seeds)
@@ -100,9 +94,8 @@ def _get_ready(problem: Problem, plans: list[ClassPlan], requests: list[Request 
     # Batches are made where the data is. One output searches no more seeds than it has new rows.
     new_rows = 0 if problem.every_epoch else sum(plan.count for plan in plans)
     share = min(1.0, new_rows / queries) if new_rows else 1.0
-    problem.index.get_ready(
-        int(share * queries), int(share * pairs), k, rows + unsearched, new_rows
-    )
+    queries, pairs = int(share * queries), int(share * pairs)
+    problem.index.get_ready(queries, pairs, k, rows + unsearched, new_rows)
 
 
 class _Asked(NamedTuple):
@@ -225,9 +218,8 @@ def _with_given_draws(
 def _used_seeds(problem: Problem, tables: DrawTables, i: int, plan: ClassPlan) -> np.ndarray | None:
     """The positions of the seeds that this plan's rows will draw; None if most are."""
     n = len(plan.seeds)
-    if plan.count >= _DRAWS_TO_COVER * n:
-        return None
-    if problem.index.data_device.is_gpu and (plan.count >= n or n <= _FEW_GPU_SEEDS):
+    # A GPU searches so quickly that finding them pays only with under a draw for each seed.
+    if plan.count >= (1 if problem.index.data_device.is_gpu else _DRAWS_TO_COVER) * n:
         return None
     start, first_slot = tables.class_plans["start"][i], tables.class_plans["first_slot"][i]
     used = np.zeros(n, bool)

@@ -6,7 +6,7 @@ import functools
 import numbers
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
@@ -62,6 +62,7 @@ class Problem:
     every_epoch: bool = False
     #: For each row, a code of the group that both parents of a new row must share.
     groups: np.ndarray | None = None
+    _median_deviations: dict[int, float] = field(default_factory=dict)
 
     @functools.cached_property
     def distance(self) -> Distance:
@@ -265,10 +266,6 @@ class Problem:
         if code not in self._median_deviations:
             self._median_deviations[code] = float(np.median(self.deviations(code)))
         return self._median_deviations[code]
-
-    @functools.cached_property
-    def _median_deviations(self) -> dict[int, float]:
-        return {}
 
     def mismatch(self, code: int) -> float | None:
         """How far apart two categories are for the seeds of a class, if the class decides that."""

@@ -122,6 +122,8 @@ class Device(ABC):
     threads: int = 1
     progress: bool = False
     is_gpu: ClassVar[bool] = False
+    #: How many rows to draw parents for at once, so that they stay in the cache.
+    draw_rows: ClassVar[int]
 
     @property
     @abstractmethod
@@ -137,11 +139,6 @@ class Device(ABC):
     @abstractmethod
     def tile(self) -> int:
         """How many numbers one step of tiled work should hold."""
-
-    @property
-    @abstractmethod
-    def draw_rows(self) -> int:
-        """How many rows to draw parents for at once, so that they stay in the cache."""
 
     def slices(self, n: int, width: int) -> list[slice]:
         """Cut ``n`` rows, each of ``width`` numbers, into tiles."""

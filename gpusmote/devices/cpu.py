@@ -164,10 +164,8 @@ class Cpu(Device):
             return
         out[...] = seed
         if len(moved):
-            seed, neighbor = (
-                seed.take(moved, 0),
-                take_rows(block.data, parents.neighbor.take(moved)),
-            )
+            seed = seed.take(moved, 0)
+            neighbor = take_rows(block.data, parents.neighbor.take(moved))
             children = np.empty(seed.shape, seed.dtype)
             numbers.blend(seed, neighbor, parents.step.take(moved)[:, None], block.kind, children)
             # Whole rows, seen as single items, are put in far faster than their cells are.

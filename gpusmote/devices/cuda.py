@@ -87,12 +87,9 @@ class Cuda(Gpu):
         (n, width), pools = values.shape, len(edges) - 1
         block_rows = max(ceil_div(n, _MOST_BLOCKS), ceil_div(16 * THREADS, width))
         work = self.xp.zeros(3 + 2 * pools * width, np.uint64)
-        self.launch(
-            "extent",
-            (ceil_div(n, block_rows),),
-            *(self.xp.ascontiguousarray(values), n, width),
-            *(self.upload(edges) if pools > 1 else None, pools, block_rows, tiny, work),
-        )
+        cuts = self.upload(edges) if pools > 1 else None
+        args = self.xp.ascontiguousarray(values), n, width, cuts, pools
+        self.launch("extent", (ceil_div(n, block_rows),), *args, block_rows, tiny, work)
         found = self.download(work[:2])
         return float(found.view(np.float64)[0]), pools > 1 and bool(found[1])
 

@@ -36,12 +36,8 @@ _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg", r"C:\Windows\System32\nvcuda.dll"
 def check_name(device: Any) -> None:
     """Raise unless ``device`` is one of the accepted names."""
     if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
-        raise ValueError(
-            Message(
-                "{device} must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {value}.",
-                value=repr(device),
-            )
-        )
+        template = "{device} must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {value}."
+        raise ValueError(Message(template, value=repr(device)))
 
 
 def gpu_present() -> bool:
@@ -57,7 +53,6 @@ class _History:
     compiled_seconds: float = 0.0
     #: The time that a GPU would have saved since the process last took one, or tried to.
     forgone_seconds: float = 0.0
-    has_warned: bool = False
 
 
 @functools.cache
@@ -98,9 +93,8 @@ def _probe(ordinal: int | None) -> str | None:
     except MemoryError:
         raise
     except Exception as error:
-        return (
-            _too_old(cupy, ordinal) or f"CUDA does not work here ({type(error).__name__}: {error})"
-        )
+        cause = f"{type(error).__name__}: {error}"
+        return _too_old(cupy, ordinal) or f"CUDA does not work here ({cause})"
     _first_user()
     return None
 
@@ -197,7 +191,7 @@ def device_for(work: Workload, host: Device) -> Device:
     history.forgone_seconds = 0.0  # A start that fails takes time too, and must be earned again.
     try:
         if problem := _probe(None):
-            _warn_once(history, problem)
+            _warn_once(problem)
             return host
         gpu = _for_host_data(None, host)
         with gpu.scope():  # On a card that others have filled, tiles would be too small to gain.
@@ -206,11 +200,10 @@ def device_for(work: Workload, host: Device) -> Device:
         return host
 
 
-def _warn_once(history: _History, problem: str) -> None:
-    if not history.has_warned:
-        history.has_warned = True
-        template = (
-            "This machine has a GPU, but gpusmote is using the CPU: {problem}. "
-            "Run `gpusmote doctor`, or pass {device:cpu}."
-        )
-        warnings.warn(Message(template, problem=problem), RuntimeWarning, stacklevel=2)
+@functools.cache
+def _warn_once(problem: str) -> None:
+    template = (
+        "This machine has a GPU, but gpusmote is using the CPU: {problem}. "
+        "Run `gpusmote doctor`, or pass {device:cpu}."
+    )
+    warnings.warn(Message(template, problem=problem), RuntimeWarning, stacklevel=2)

@@ -60,7 +60,7 @@ def drop_tracebacks(error: BaseException | None, before: BaseException | None) -
         error = error.__context__
 
 
-class _Call(threading.local):
+class _CurrentCall(threading.local):
     """A context manager for this thread's call. A call inside another is part of the outer one."""
 
     def __init__(self) -> None:
@@ -91,7 +91,7 @@ class _Call(threading.local):
                 last.close()
 
 
-current_call = _Call()
+current_call = _CurrentCall()
 
 
 @dataclass
@@ -101,7 +101,9 @@ class _Lease:
     memory: Any
 
 
-class _Piece(NamedTuple):
+class _Loan(NamedTuple):
+    """A piece of a slab, which is in use until its lease is gone."""
+
     start: int
     stop: int
     lease: weakref.ref[_Lease]
@@ -111,9 +113,9 @@ class _Piece(NamedTuple):
 class _Slab:
     memory: Any
     size: int
-    pieces: list[_Piece] = field(default_factory=list)
+    pieces: list[_Loan] = field(default_factory=list)
 
-    def in_use(self) -> list[_Piece]:
+    def in_use(self) -> list[_Loan]:
         """The pieces whose arrays are still alive, in order. The others are forgotten."""
         self.pieces = sorted(piece for piece in self.pieces if piece.lease() is not None)
         return self.pieces
@@ -164,7 +166,7 @@ class Arena:
         size += -size % _ALIGNMENT
         slab, start = self._room_for(size)
         lease = _Lease(slab.memory)
-        slab.pieces.append(_Piece(start, start + size, weakref.ref(lease)))
+        slab.pieces.append(_Loan(start, start + size, weakref.ref(lease)))
         piece = cuda.UnownedMemory(slab.memory.ptr + start, size, lease, self._ordinal)
         return cuda.MemoryPointer(piece, 0)
 

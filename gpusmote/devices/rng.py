@@ -76,9 +76,7 @@ def permutation(key: int, n: int, count: int | None = None) -> np.ndarray:
 
 def check_random_state(random_state: Any) -> None:
     """Raise unless ``random_state`` is something that :func:`key_from` accepts."""
-    if random_state is None or isinstance(
-        random_state, (np.random.Generator, np.random.RandomState)
-    ):
+    if isinstance(random_state, np.random.Generator | np.random.RandomState | None):
         return
     if not isinstance(random_state, numbers.Integral) or not 0 <= int(random_state) < 2**64:
         raise ValueError(

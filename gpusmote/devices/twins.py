@@ -58,9 +58,13 @@ def _from_keys(tables: DrawTables, rows: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def spread(device: Device, values: np.ndarray) -> float:
     """Half the widest range of a column; not finite if some value is not."""
-    tiles = [values[part] for part in device.slices(*values.shape)]
-    low = np.min([tile.min(axis=0) for tile in tiles], axis=0).astype(np.float64)
-    high = np.max([tile.max(axis=0) for tile in tiles], axis=0).astype(np.float64)
+    # NumPy is slow to reduce short rows, so tiles are first folded into one, cell by cell.
+    parts = device.slices(len(values), 16 * values.shape[1])
+    low, high = values[parts[0]].copy(), values[parts[0]].copy()
+    for tile in (values[part] for part in parts[1:]):
+        np.minimum(low[: len(tile)], tile, out=low[: len(tile)])
+        np.maximum(high[: len(tile)], tile, out=high[: len(tile)])
+    low, high = low.min(axis=0).astype(np.float64), high.max(axis=0).astype(np.float64)
     with np.errstate(invalid="ignore"):
         # Halving first cannot overflow. The least number keeps a tiny range from vanishing.
         return float((high / 2 - low / 2 + (high != low) * 5e-324).max())

@@ -178,14 +178,11 @@ class NeighborIndex:
         self._scopes.close()
         self._read_from(None)
         copied = (table.n_rows if rows is None else len(rows)) * table.row_bytes()
-        needed = 2 * copied + n_searched * (
-            8 * table.schema.width + 2 * bytes_per_row(table.schema.width, k)
-        )
+        width = table.schema.width
+        needed = 2 * copied + n_searched * (8 * width + 2 * bytes_per_row(width, k))
         with device.scope(), device.work_space():
             if needed <= device.free_bytes(needed):
-                device.expect(
-                    2 * copied + n_searched * usual_bytes_per_row(3 * table.schema.width, k)
-                )
+                device.expect(2 * copied + n_searched * usual_bytes_per_row(3 * width, k))
                 self._read_from(Mirror(table, device, rows))
         self._enter_device()
 
@@ -225,18 +222,13 @@ class NeighborIndex:
 
         Call this inside ``with index``.
         """
-        own: list[int] = []
-        outside: list[int] = []
-        for i, request in enumerate(requests):
-            (outside if is_neighbors_object(request.neighbors) else own).append(i)
+        outside = [i for i, asked in enumerate(requests) if is_neighbors_object(asked.neighbors)]
+        own = sorted(set(range(len(requests))).difference(outside))
         if own:
             self.get_ready(*extent_of([requests[i] for i in own]))
         answers = []
         for batch in self._batches(requests, own):
-            if found := self._search([requests[i] for i in batch], distances):
-                answers.append(Found(batch, *found))
-            else:  # Pools of extreme values are each rescaled alone.
-                answers += [Found([i], *self._search([requests[i]], distances)) for i in batch]
+            answers += self._search(requests, batch, distances)
         for i in outside:
             answers.append(Found([i], self.data_device.upload(self.ask_object(requests[i])[1])))
         return answers
@@ -273,8 +265,6 @@ class NeighborIndex:
 
     def _batches(self, requests: Sequence[Request], which: list[int]) -> list[list[int]]:
         """Small pools share a search, and with it its launches and round trips."""
-        if len(which) == 1:
-            return [which]
         is_gpu, table = self.device.is_gpu, self.distance.table
         room = _BATCH_CELLS[is_gpu] * 8 // max(8, table.row_bytes())
         batches: list[list[int]] = []
@@ -285,33 +275,33 @@ class NeighborIndex:
             if size > _SHARED_POOL_ROWS[is_gpu] or self._engine == "ivf":
                 batches.append([i])
                 continue
-            if batch and (
-                rows + size > room or requests[i].mismatch != requests[batch[0]].mismatch
-            ):
+            is_full = rows + size > room
+            if batch and (is_full or requests[i].mismatch != requests[batch[0]].mismatch):
                 batches.append(batch)
                 batch, rows = [], 0
             batch.append(i)
             rows += size
         return [*batches, batch] if batch else batches
 
-    def _search(self, requests: list[Request], distances: bool) -> tuple[Array, ...]:
-        """The neighbours and, if asked, their distances; nothing if these cannot share a space."""
-        device, layout = self.data_device, lay_out(requests)
-        rows, query, mismatch = device.upload(layout.rows), layout.query, requests[0].mismatch
-        space = self.searched.space(rows, layout.request_edges, mismatch)
-        if space is None:
-            return ()
-        if requests[0].groups is not None:
+    def _search(
+        self, requests: Sequence[Request], which: list[int], distances: bool
+    ) -> list[Found]:
+        """The answers to some of the requests, from one search if they can share a space."""
+        device, layout = self.data_device, lay_out([requests[i] for i in which])
+        rows, query, first = device.upload(layout.rows), layout.query, requests[which[0]]
+        space = self.searched.space(rows, layout.request_edges, first.mismatch)
+        if space is None:  # Pools of extreme values are each rescaled alone.
+            return [self._search(requests, [i], distances)[0] for i in which]
+        if first.groups is not None:
             asked = query.on(device).rows
             found = [rows.take(self.within_segments(space, query.edges, asked, query.k - 1))]
         else:
             ids = self._nearest(space, query)
             found = [device.others(ids, query.rows, rows)]
             found += [_distances(space, query, ids)] if distances else []
-        if layout.order is None:
-            return tuple(found)
-        order = device.upload(layout.order)
-        return tuple(device.take(array, order) for array in found)
+        if layout.order is not None:
+            found = [device.take(array, layout.order) for array in found]
+        return [Found(which, *found)]
 
     def host_values(self, rows: np.ndarray) -> Any:
         """Some rows as the metric sees them, in float64 on the host, for an outside estimator."""
@@ -323,14 +313,11 @@ class NeighborIndex:
         """On the host, the distances (if so asked) and neighbours that a request's object finds."""
         from sklearn.base import clone
 
+        advice = "Pass the number of neighbours."
         if self.distance.table.schema.categories:
-            raise ValueError(
-                "A neighbours object cannot measure categories. Pass the number of neighbours."
-            )
+            raise ValueError(f"A neighbours object cannot measure categories. {advice}")
         if request.groups is not None:
-            raise ValueError(
-                "A neighbours object cannot search within groups. Pass the number of neighbours."
-            )
+            raise ValueError(f"A neighbours object cannot search within groups. {advice}")
         layout, size = lay_out([request]), len(request.pool)
         values, positions = self.host_values(layout.rows), layout.query.rows
         estimator = clone(request.neighbors, safe=False)
@@ -357,7 +344,14 @@ def _distances(space: Space, query: Query, ids: Array) -> Array:
     device, xp = space.device, space.device.xp
     queries = query.on(device).rows
     others = device.others(ids, queries, xp.arange(len(space)))
-    parts = device.slices(len(others), others.shape[1])
-    squares = device.map(lambda part: space.distances(queries[part], others[part]), parts)
     with np.errstate(over="ignore"):
-        return xp.ldexp(xp.sqrt(xp.concatenate(squares)), -space.exponent)
+        return xp.ldexp(xp.sqrt(listed_distances(space, queries, others)), -space.exponent)
+
+
+def listed_distances(space: Space, rows: Array, lists: Array) -> Array:
+    """The exact squared distances from each of some rows to the rows in its list."""
+    device = space.device
+    parts = device.kernel_slices(len(rows), 8 * lists.shape[1])
+    if len(parts) <= 1:
+        return space.distances(rows, lists)
+    return device.xp.concatenate(device.map(lambda p: space.distances(rows[p], lists[p]), parts))

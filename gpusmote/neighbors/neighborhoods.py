@@ -20,7 +20,7 @@ from sklearn.base import clone
 
 from gpusmote.devices import Array
 from gpusmote.neighbors import points
-from gpusmote.neighbors.index import NeighborIndex
+from gpusmote.neighbors.index import NeighborIndex, listed_distances
 from gpusmote.neighbors.request import Request, is_neighbors_object, neighbor_count
 
 
@@ -109,12 +109,8 @@ class Neighborhoods:
 
         The distance to row -1 is infinite.
         """
-        device, xp = self.device, self.xp
-        rows, others = xp.ascontiguousarray(rows), xp.ascontiguousarray(others, np.int64)
-        parts = device.kernel_slices(len(rows), 8 * others.shape[1])
-        if len(parts) <= 1:
-            return self.space.distances(rows, others)
-        return xp.concatenate(device.map(lambda p: self.space.distances(rows[p], others[p]), parts))
+        rows, others = self.xp.ascontiguousarray(rows), self.xp.ascontiguousarray(others, np.int64)
+        return listed_distances(self.space, rows, others)
 
     def distances_to(self, rows: Array, pool: Array, k: int) -> Array:
         """Squared distances to each row's ``k`` nearest in a pool that holds none of the rows.
@@ -181,9 +177,8 @@ class Neighborhoods:
         around[tied] = xp.take_along_axis(lists, order, 1)
         goes_on = ((distances > distances[:, k, None]) & (lists >= 0)).any(axis=1)
         if len(unsettled := xp.flatnonzero(~goes_on)):
-            around[tied[unsettled]] = self._merged_by_class(
-                rows[unsettled], lists[unsettled, :k], k
-            )
+            merged = self._merged_by_class(rows[unsettled], lists[unsettled, :k], k)
+            around[tied[unsettled]] = merged
         return around
 
     def _merged_by_class(self, rows: Array, found: Array, neighbors: Any) -> Array:
@@ -191,9 +186,8 @@ class Neighborhoods:
         xp, codes, members, k = self.xp, self.codes, self.members, found.shape[1]
         if self._n_classes > 2 or is_neighbors_object(neighbors):
             by_class = members.take(codes.take(members).argsort(kind="stable"))
-            distances, found = self._measured(
-                rows, by_class, np.array([0, len(members)]), neighbors
-            )
+            edges = np.array([0, len(members)])
+            distances, found = self._measured(rows, by_class, edges, neighbors)
         else:
             distances = self.squared_distances(rows, found)
         # No row of another class that is missing from this list could enter the merged one.
@@ -212,9 +206,8 @@ class Neighborhoods:
         pool = pool.take(keys.take(pool).argsort(kind="stable"))
         ordered = keys.take(pool)
         changes = self.device.download(xp.flatnonzero(ordered[1:] != ordered[:-1]))
-        return self._measured(
-            rows, pool, np.concatenate([[0], changes + 1, [len(pool)]]), neighbors
-        )
+        edges = np.concatenate([[0], changes + 1, [len(pool)]])
+        return self._measured(rows, pool, edges, neighbors)
 
     def _measured(
         self, rows: Array, pool: Array, edges: np.ndarray, neighbors: Any

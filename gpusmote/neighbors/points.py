@@ -16,7 +16,7 @@ from gpusmote.devices import Array, Cpu, Device, fixed_sum
 from gpusmote.neighbors import Space
 from gpusmote.neighbors.distance.columns import Metric, Statistics
 from gpusmote.neighbors.distance.metric import Distance
-from gpusmote.neighbors.index import NeighborIndex
+from gpusmote.neighbors.index import NeighborIndex, listed_distances
 
 _SPARE = 4
 _FAR = 2.0**20  # A sentinel has a squared length of this many times the median.
@@ -35,9 +35,8 @@ def nearest(index: NeighborIndex, device: Device, pool: Any, queries: Any, k: in
         table = ArrayTable(device.xp.concatenate([pool, queries]), device)
     index.choose_device(queries.shape[0], queries.shape[0] * size, table.n_rows)
     every = table.device.xp.arange(table.n_rows)
-    space = Distance(table, Statistics(table, Metric())).space(
-        every, np.array([0, len(every)]), None
-    )
+    distance = Distance(table, Statistics(table, Metric()))
+    space = distance.space(every, np.array([0, len(every)]), None)
     assert space is not None
     return device.upload(index.from_outside(space, size, k))
 
@@ -53,14 +52,11 @@ def farthest(index: NeighborIndex, space: Space, rows: Array, pool: Array, k: in
     norms = device.upload(_norms(_coordinates(space, pool)))
     is_far = norms > _FAR * xp.sort(norms)[len(pool) // 2]
     if length < len(pool) and 0 < len(far := pool[is_far]) <= len(pool) // 8:
-        both = [
-            farthest(index, space, rows, some, min(k, len(some))) for some in (far, pool[~is_far])
-        ]
+        pools = far, pool[~is_far]
+        both = [farthest(index, space, rows, some, min(k, len(some))) for some in pools]
         return -xp.sort(-xp.concatenate(both, axis=1), axis=1)[:, :k]
     listed, error = _about_farthest(index, space, rows, pool, length)
-    parts = device.kernel_slices(len(rows), 8 * length)
-    found = xp.concatenate(device.map(lambda p: space.distances(rows[p], listed[p]), parts))
-    found = -xp.sort(-found, axis=1)
+    found = -xp.sort(-listed_distances(space, rows, listed), axis=1)
     if length < len(pool):
         if space.is_whole:  # Whole distances that differ by less than 1 are equal.
             error = xp.where(error < 1, 0.0, error)

@@ -59,8 +59,6 @@ def extent_of(requests: Sequence[Request]) -> tuple[int, int, int, list[np.ndarr
 
 def union(arrays: list[np.ndarray], n_rows: int) -> np.ndarray:
     """The distinct numbers in some arrays of row numbers, ascending."""
-    if len(arrays) == 1 and ascends(arrays[0]):
-        return arrays[0]
     is_present = np.zeros(n_rows, bool)
     for rows in arrays:
         is_present[rows] = True
@@ -86,8 +84,6 @@ def lay_out(requests: list[Request]) -> Layout:
         start, outside = request_edges[-1], rows[:0]
         if rows is pool or np.array_equal(rows, pool):
             places = np.arange(start, start + len(pool))
-        elif not start and pool[-1] == len(pool) - 1 >= rows[-1] and ascends(pool):
-            places = rows  # The pool is every row up to its last.
         else:
             places = _places(rows, pool)
             is_outside = pool.take(places, mode="clip") != rows
@@ -120,9 +116,8 @@ def _lay_out_groups(requests: list[Request]) -> Layout:
         pools.append(request._replace(pool=request.pool[by_group], groups=None))
         request_edges.append(request_edges[-1] + len(by_group))
     layout, edges = lay_out(pools), np.append(joined(starts), request_edges[-1])
-    return layout._replace(
-        query=layout.query._replace(edges=edges, pools=np.arange(len(edges) - 1))
-    )
+    query = layout.query._replace(edges=edges, pools=np.arange(len(edges) - 1))
+    return layout._replace(query=query)
 
 
 def ascends(numbers: np.ndarray) -> bool:
@@ -133,10 +128,6 @@ def _places(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Where each row is in the pool. For a row that is not there, the answer is arbitrary."""
     if ascends(pool):
         return pool.searchsorted(rows)
-    if (last := pool.max()) < 2 * len(pool):
-        places = np.zeros(last + 1, np.int64)
-        places[pool] = np.arange(len(pool))
-        return places.take(rows, mode="clip")
     order = pool.argsort()
     return order.take(pool[order].searchsorted(rows), mode="clip")
 

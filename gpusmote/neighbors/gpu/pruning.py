@@ -53,11 +53,9 @@ class GpuGroups:
     ) -> None:
         self.space, self.size, self._count, self._dtype = space, size, count, engine.sum_dtype
         device, xp = space.device, space.device.xp
-        self._arrays = (
-            origin,
-            xp.zeros((space.dims, MOST_GROUPS), self._dtype),
-            xp.empty(count, self._dtype),
-        )
+        folded = xp.zeros((space.dims, MOST_GROUPS), self._dtype)
+        norms = xp.empty(count, self._dtype)
+        self._arrays = origin, folded, norms
         self.group = xp.empty(len(space), np.int32)
         self._start_margins()
         picks = device.upload(pruning.sample_rows(size, count))
@@ -88,10 +86,8 @@ class GpuGroups:
     def _sort(self, rows: Array | None, n: int, position: Array | None) -> None:
         """Find the groups of ``n`` rows, their margins, and their order."""
         device = self.space.device
-        tagged, self._edges = (
-            device.xp.empty(n, np.uint64),
-            device.xp.empty(len(self) + 1, np.int64),
-        )
+        tagged = device.xp.empty(n, np.uint64)
+        self._edges = device.xp.empty(len(self) + 1, np.int64)
         self._assign(rows, n, tagged)
         self.order = device.order(tagged, _NUMBER, position, self._edges)
         self._host_edges = device.download(self._edges)
@@ -143,9 +139,8 @@ class GpuGroups:
         """
         edges, _ = cut(edges, rows)
         spans, sizes = self._needs(queries, index, edges, reach, 1.0)
-        return Jobs(
-            points, edges, spans.reshape(-1, 2), np.arange(len(edges)) * spans.shape[1], sizes
-        )
+        span_edges = np.arange(len(edges)) * spans.shape[1]
+        return Jobs(points, edges, spans.reshape(-1, 2), span_edges, sizes)
 
     def _needs(
         self, queries: Array | None, index: Array, edges: np.ndarray, reach: Array, trust: float
@@ -154,10 +149,7 @@ class GpuGroups:
         spans = device.xp.empty((blocks, most_spans, 2), np.int32)
         sizes = device.xp.empty(blocks, np.int64)
         allowance = kernels.pack(kernels.ALLOWANCE, *_allowance(self.space, self._dtype))
-        self._launch(
-            "needs",
-            blocks,
-            *(allowance, trust, self._edges, self.group, queries, index),
-            *(device.upload(edges), reach, most_spans, spans, sizes),
-        )
+        groups = allowance, trust, self._edges, self.group
+        asked = queries, index, device.upload(edges), reach
+        self._launch("needs", blocks, *groups, *asked, most_spans, spans, sizes)
         return spans, device.download(sizes)

@@ -29,14 +29,8 @@ class GpuSpace(Space):
     @functools.cached_property
     def rows(self) -> np.ndarray:
         """The rows as kernels take them."""
-        return rows_struct(
-            self.features,
-            self._values,
-            self._shares,
-            self._indicator_table,
-            self.dims,
-            self._height,
-        )
+        coordinates = self._values, self._shares, self._indicator_table
+        return rows_struct(self.features, *coordinates, self.dims, self._height)
 
     @functools.cached_property
     def _indicator_table(self) -> Array | None:
