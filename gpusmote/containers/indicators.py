@@ -24,7 +24,11 @@ def as_sparse_if_stored_so(table: Table) -> Table:
 
 def ones(values: Any) -> Any:
     """A boolean CSR array of where a host matrix, dense or CSR, is 1."""
-    return sparse.csr_array(values == 1)
+    if sparse.issparse(values):
+        return values == 1
+    # SciPy's own conversion takes several times as long to find the cells.
+    rows, columns = np.divmod(np.flatnonzero(values == 1), values.shape[1])
+    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), values.shape)
 
 
 def write(table: Table, flags: Any, lineage: Lineage) -> Any:

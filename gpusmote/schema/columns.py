@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import types
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
@@ -88,9 +87,6 @@ class Schema:
             unmeasured=sorted(unmeasured),
             labels=sorted({*self.labels, *labels}),
         )
-
-    def column(self, position: int) -> Any:
-        return types.SimpleNamespace(role=self.role(position))
 
     def role(self, position: int) -> Role:
         if position in self.unmeasured:

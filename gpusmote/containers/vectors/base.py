@@ -115,8 +115,14 @@ class ListColumn(VectorColumn):
     def take(self, rows: np.ndarray) -> Any:
         """Some rows of a column on the host."""
         values, nulls = self.values
-        out = np.empty((len(rows), self.width), self.kind)
-        take(values.parts if isinstance(values, Chunks) else [values], rows, out, self.device)
+        n, out = len(values), np.empty((len(rows), self.width), self.kind)
+        parts = values.parts if isinstance(values, Chunks) else [values]
+        if len(rows) > n and np.array_equal(rows[:n], np.arange(n)):
+            # An over-sampler's copies are quicker to take from the joined rows than from chunks.
+            take(parts, rows[:n], out[:n], self.device)
+            take([out[:n]], rows[n:], out[n:], self.device)
+        else:
+            take(parts, rows, out, self.device)
         return self.write(out, None if nulls is None else nulls[rows])
 
     @functools.cached_property

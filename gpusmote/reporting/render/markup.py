@@ -99,7 +99,6 @@ class Drawing(NamedTuple):
 
 
 Element = Text | Alert | Grid | Drawing
-Block = Element
 
 
 def plain(value: Any) -> Any:
