@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 
 import gpusmote as g
@@ -13,8 +14,12 @@ from tests.samplers.helpers import SAMPLERS, blobs, children
 pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("ignore:.*(found no|would remove|vote more|shortlisted)")
 
-WITH_SCALE = [name for name, make in SAMPLERS.items() if "scale" in make().get_params()]
-WITH_SCALE.remove("SMOTENC")
+WITH_SCALE = {name: make for name, make in SAMPLERS.items() if "scale" in make().get_params()}
+del WITH_SCALE["SMOTENC"]
+# A forest may read categories itself, and then gets the table as it is.
+WITH_SCALE["Hardness"] = lambda **p: g.InstanceHardnessThreshold(
+    estimator=LogisticRegression(), random_state=0, **p
+)
 
 
 def numbers():
@@ -41,7 +46,7 @@ def parents(sampler, X, y):
 @pytest.mark.parametrize("data", [with_text, with_time])
 @pytest.mark.parametrize("name", WITH_SCALE)
 def test_a_mixed_table_is_standardised_so_no_unit_matters(name, data):
-    (X, y), make = data(), SAMPLERS[name]
+    (X, y), make = data(), WITH_SCALE[name]
     found = parents(make(), X, y)
     assert_array_equal(found, parents(make(scale="standard"), X, y))
     assert_array_equal(found, parents(make(), X.assign(b=X.b / 4096, c=X.c * 1024), y))
