@@ -60,7 +60,8 @@ def _run(path, names, quick):
         "stages": {DESCRIBE.name: {"status": "not run"}},
     }
     write(path, record)
-    described = record["stages"][DESCRIBE.name] = run_stage(DESCRIBE, DESCRIBE.seconds)
+    # Nothing can run without this stage, so a slow start may take from the next one's time.
+    described = record["stages"][DESCRIBE.name] = run_stage(DESCRIBE, 4 * DESCRIBE.seconds)
     record |= described.pop("results")
     if not record["real_card"]:
         record = {"warning": tables.NO_CARD, **record, "quick": True}

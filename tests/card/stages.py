@@ -24,9 +24,15 @@ class Stage(NamedTuple):
 
 DESCRIBE = Stage("the card", 25, [sys.executable, "-m", "tests.card.describe", RESULTS])
 
-_PARITY = ["tests/gpu/test_every_kernel.py", "tests/gpu/test_parity.py"]
-_STREAMS, _FULL = "tests/gpu/test_busy_streams.py", "tests/gpu/test_full_card.py"
-_FAISS = ["tests/gpu/test_faiss_engine.py", "tests/gpu/test_real_frames.py"]
+
+def _files(*names):
+    return [f"tests/gpu/test_{name}.py" for name in names]
+
+
+_PARITY = _files("every_kernel", "parity", "transfers")
+_STREAMS = _files("busy_streams")
+_FULL = _files("full_card", "little_memory", "out_of_memory", "arena")
+_FAISS = _files("faiss_engine", "real_frames")
 
 
 def _tests(quick, *arguments):
@@ -43,10 +49,10 @@ def _timings(quick, cases, *contenders):
 
 def _test_stages(quick, no_faiss):
     # FAISS aborts at most errors, so only its own stage may load it.
-    yield Stage("parity", 80, _tests(quick, "--without-faiss", *_PARITY))
-    yield Stage("busy streams", 25, _tests(quick, "--without-faiss", _STREAMS))
-    yield Stage("a nearly full card", 30, _tests(quick, "--without-faiss", _FULL))
-    command = _tests(quick, *_FAISS, *_PARITY, _STREAMS, _FULL, "-k", "faiss or test_full_card")
+    yield Stage("parity", 110, _tests(quick, "--without-faiss", *_PARITY))
+    yield Stage("busy streams", 25, _tests(quick, "--without-faiss", *_STREAMS))
+    yield Stage("a nearly full card", 30, _tests(quick, "--without-faiss", *_FULL))
+    command = _tests(quick, *_FAISS, *_PARITY, *_STREAMS, *_FULL, "-k", "faiss or test_full_card")
     yield Stage("FAISS", 60, command, no_faiss)
 
 
@@ -78,11 +84,11 @@ def _timing_stages(quick, no_faiss):
 def stages(quick):
     """The stages after `DESCRIBE`. With `quick` they have tiny sizes, and need no real card."""
     no_faiss = "" if importlib.util.find_spec("faiss") else "FAISS is not installed"
-    ignored = [f"--ignore={file}" for file in (*_PARITY, _STREAMS, _FULL, *_FAISS)]
+    ignored = [f"--ignore={file}" for file in (*_PARITY, *_STREAMS, *_FULL, *_FAISS)]
     the_rest = _tests(quick, "--without-faiss", "tests", *ignored)
     return [
         *_test_stages(quick, no_faiss),
         *_sanitizer_stages(quick),
         *_timing_stages(quick, no_faiss),
-        Stage("the other GPU tests", 50, the_rest, fills_the_time=True),
+        Stage("the other GPU tests", 20, the_rest, fills_the_time=True),
     ]

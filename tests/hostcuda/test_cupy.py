@@ -24,10 +24,10 @@ def test_a_call_leaves_the_users_cached_blocks_in_the_pool(cupy, large, on_host,
     assert pool.total_bytes() == before, f"not all of {len(blocks)} blocks came from the cache"
 
 
-def test_a_driver_that_runs_out_of_memory_gives_a_memory_error(cupy, monkeypatch):
+def test_cupys_own_error_for_a_full_card_becomes_a_memory_error(cupy, monkeypatch):
     def full(name):
         if name == "draw":
-            raise cupy.cuda.driver.CUDADriverError(2)
+            raise cupy.cuda.runtime.CUDARuntimeError(2)  # It is cudaErrorMemoryAllocation.
 
     before_each_launch(cupy, monkeypatch, full)
     with pytest.raises(MemoryError):
