@@ -233,3 +233,55 @@ def test_a_bare_position_in_a_window_is_an_error(wrong):
     for sampler in (g.SMOTE(exclude=wrong), g.SMOTEENN(exclude=wrong), g.SMOTENC(wrong)):
         with pytest.raises(ValueError, match=r"shape \(5, 3\).*numpy.arange\(3\) == 2"):
             sampler.fit_resample(WINDOWS, Y)
+
+
+INDEXES = {
+    "numbers": np.random.default_rng(1).permutation(N) * 1e6,
+    "text": [f"row {i}" for i in range(N)],
+    "times": pd.to_datetime(np.arange(N) ** 2, unit="D"),
+    "two levels": pd.MultiIndex.from_arrays([Y, np.arange(N) ** 2], names=["ward", None]),
+}
+
+
+@pytest.mark.parametrize("index", INDEXES)
+def test_a_stored_index_of_any_type_is_copied_with_no_warning(index):
+    frame = pd.DataFrame(WINDOWS[:, 0], INDEXES[index], list("abc"))
+    sampler = g.SMOTE(random_state=0)
+    expected, _ = sampler.fit_resample(frame, Y)
+    with warnings.catch_warnings(action="error"):
+        made = sampler.fit_resample(pa.table(frame), Y)[0].to_pandas()
+    assert np.array_equal(made, expected)
+    assert made.index.equals(frame.index[sampler.provenance_.seed])
+
+
+def test_a_level_of_a_stored_index_may_be_named_as_a_category():
+    table = pa.table(pd.DataFrame(WINDOWS[:, 0], INDEXES["two levels"], list("abc")))
+    assert roles(table)[3:] == [Role.COPIED, Role.COPIED]
+    assert roles(table, categories=[3])[3:] == [Role.CATEGORY, Role.COPIED]
+
+
+@pytest.mark.needs("torch", "datasets", "polars")
+@pytest.mark.parametrize("kind", [g.SMOTE, g.RandomOverSampler, g.RandomUnderSampler])
+def test_a_stored_index_is_not_served(kind):
+    import datasets
+    import polars as pl
+
+    from gpusmote.torch import ResampledDataset
+
+    frame = pd.DataFrame(WINDOWS[:, 0], INDEXES["numbers"], list("abc"))
+    expected = ResampledDataset(kind(random_state=0), frame, Y)[-1][0]
+    table = pa.table(frame)
+    for X in (table, pl.from_arrow(table), datasets.Dataset.from_pandas(frame)):
+        assert ResampledDataset(kind(random_state=0), X, Y)[-1][0].equal(expected)
+        assert list(ResampledDataset(kind(), X, Y, (None, "y"))[0]) == [*"abc", "y"]
+
+
+def test_one_fraction_anywhere_makes_a_number():
+    values = np.append(np.arange(9999.0), 0.5)
+    assert roles(pa.table({"x": values, "risk_id": values})) == [Role.NUMBER] * 2
+
+
+def test_a_code_may_be_stored_as_text():
+    X, sampler = customers().to_pandas(), g.SMOTE(random_state=0)
+    made, _ = sampler.fit_resample(X.astype({"zip": str}), Y)
+    assert cells(made.astype({"zip": int})) == by_hand()

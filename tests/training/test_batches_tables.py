@@ -50,3 +50,12 @@ def test_batches_equal_fit_resample_and_survive_pickling_and_resuming(method, li
     copy = pickle.loads(pickle.dumps(batches))
     resumed.load_state_dict(batches.state_dict())
     assert rows(batches) == rows(copy) == rows(resumed) != first
+
+
+@pytest.mark.parametrize("library", ["arrow", "polars"])
+def test_batches_are_cut_from_one_block(library):
+    columns = {"a": X[:, 0] / 2, "city": TABLE["city"]}
+    table = pa.table(columns) if library == "arrow" else pl.DataFrame(pa.table(columns))
+    batches = [rows["a"].to_numpy() for rows, _ in SMOTE().batches(table, y, 16)]
+    starts = [batch.ctypes.data for batch in batches]
+    assert len(batches) > 5 and set(np.diff(starts)) == {batches[0].nbytes}

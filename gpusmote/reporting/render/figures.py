@@ -22,11 +22,6 @@ def _pyplot() -> Any:
     return pyplot
 
 
-def _rows_named(axes: Any, names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), names, **LITERAL)
-    axes.set_ylim(len(names) - 0.5, -0.5)
-
-
 def report_figure(
     classes: Sequence[tuple[str, int, int, str]], view: View, labels: list[str]
 ) -> Any:
@@ -44,7 +39,8 @@ def report_figure(
     ):
         drawn = bars.barh(at + offset, counts, 0.36, color=colour)
         bars.bar_label(drawn, [f"{n:,} {when}" for n in counts], padding=3, fontsize="small")
-    _rows_named(bars, [shown(name, 20) for name in names])
+    bars.set_yticks(at, [shown(name, 20) for name in names], **LITERAL)
+    bars.set_ylim(len(names) - 0.5, -0.5)
     bars.set(title="Rows in each class", xticks=[], xlim=(0, 1.45 * max(*before, *after)))
     bars.spines[["top", "right", "bottom"]].set_visible(False)
 
