@@ -1,11 +1,11 @@
 """Tables of categories, as text and as indicators."""
 
 import numpy as np
-import pytest
 
+from tests.dependencies import optional
 from tests.samplers.helpers import blobs
 
-pd = pytest.importorskip("pandas")
+pd = optional("pandas")
 LEVELS = 7, 2, 6
 
 

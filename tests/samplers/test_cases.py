@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import gpusmote as g
+from tests.dependencies import optional
 from tests.samplers.helpers import OVER, SAMPLERS, blobs, children, nearest, same_bits, squared
 
 INTERPOLATING = ["SMOTE", "SMOTENC", "Borderline1", "Borderline2", "ADASYN", "KMeansSMOTE"]
-pd = pytest.importorskip("pandas")
+pd = optional("pandas")
 
 
 def peak_bytes(sampler, X, y):
@@ -125,7 +126,7 @@ def test_one_hot_labels_keep_their_columns(name, width):
     assert same_bits(y_res, one_hot[SAMPLERS[name]().fit_resample(X, y)[1]])
 
 
-@pytest.mark.parametrize("wrap", [np.array, pd.DataFrame, np.ndarray.tolist])
+@pytest.mark.parametrize("wrap", [np.array, lambda X: pd.DataFrame(X), np.ndarray.tolist])
 def test_other_targets_are_named(wrap):
     X, y = blobs()
     with pytest.raises(ValueError, match=r"Multilabel.*one-hot"):
@@ -178,13 +179,14 @@ def with_cities():
         [-2],
         np.array([1]),
         np.array(["city"]),
-        pd.Index(["city"]),
+        lambda: pd.Index(["city"]),
         (1,),
         [0, 1, 0],
     ],
 )
 def test_forms_of_categorical_features(selection):
     X, y = with_cities()
+    selection = selection() if callable(selection) else selection
     mask = np.array(selection, bool) if list(selection) == [0, 1, 0] else None
     found = g.SMOTENC(selection if mask is None else mask, random_state=0).fit_resample(X, y)[0]
     pd.testing.assert_frame_equal(found, g.SMOTENC([1], random_state=0).fit_resample(X, y)[0])

@@ -14,9 +14,10 @@ from sklearn.model_selection import KFold
 import gpusmote as g
 from gpusmote.pipeline import make_pipeline
 from gpusmote.samplers.cleaning import Cleaner
+from tests.dependencies import optional
 from tests.samplers.helpers import SAMPLERS, blobs, enn_kept, same_bits, squared, tomek_kept, vote
 
-pd = pytest.importorskip("pandas")
+pd = optional("pandas")
 pytestmark = pytest.mark.filterwarnings("ignore:.*(would remove every row|shortlisted fewer)")
 
 BY_DISTANCE = ["RepeatedENN", "AllKNN", "NCR", "OSS", "CNN", "NearMiss1", "NearMiss2", "NearMiss3"]

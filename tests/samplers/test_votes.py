@@ -5,10 +5,11 @@ import pytest
 from scipy import sparse
 
 import gpusmote as g
+from tests.dependencies import optional
 from tests.samplers.categories import LEVELS, encoded, typed
 from tests.samplers.helpers import blobs, children, nearest, same_bits, squared, vote
 
-pd = pytest.importorskip("pandas")
+pd = optional("pandas")
 
 
 def smotenc(X):
