@@ -16,8 +16,8 @@ from gpusmote.devices import kernels
 
 y = (np.arange(600) % 5 == 0).astype(int)
 X = np.random.default_rng(0).normal(size=(600, 5)) + y[:, None]
-# Older releases of these call what newer releases of their own dependencies have deprecated.
-AMONG_OTHERS = "matplotlib|pyparsing|dask|distributed|faiss|numba|importlib"
+# These libraries call what their own dependencies have deprecated, whatever gpusmote does.
+AMONG_OTHERS = "cupy|dask|distributed|faiss|importlib|matplotlib|numba|pyparsing"
 pytestmark = pytest.mark.filterwarnings(f"ignore::DeprecationWarning:{AMONG_OTHERS}")
 
 
