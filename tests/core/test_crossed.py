@@ -132,8 +132,6 @@ def training_rows(case, gap):
 
 def stored(frame, way, folder):
     """The frame after a round trip that keeps its index as a column, where that way does."""
-    import pandas as pd
-
     if way == "arrow":
         return pa.table(frame)
     if way == "arrow, with a named index":
@@ -142,7 +140,9 @@ def stored(frame, way, folder):
         return pytest.importorskip("datasets").Dataset.from_pandas(frame)
     if way == "csv":
         frame.to_csv(folder / "train.csv")
-        return pd.read_csv(folder / "train.csv", float_precision="round_trip")
+        return pytest.importorskip("pandas").read_csv(
+            folder / "train.csv", float_precision="round_trip"
+        )
     frame.to_parquet(folder / "train.parquet")
     library = pytest.importorskip("polars").read_parquet if way == "polars" else pq.read_table
     return library(folder / "train.parquet")

@@ -12,9 +12,10 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits
 
 from gpusmote import report
+from tests.dependencies import optional
 from tests.reporting.helpers import seeded
 
-pd = pytest.importorskip("pandas")
+pd = optional("pandas")
 Y = np.arange(120) % 4 == 0
 
 

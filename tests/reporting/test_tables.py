@@ -8,9 +8,10 @@ import pytest
 from gpusmote import SMOTE, SMOTENC, report
 from gpusmote.samplers.mlsmote import MLSMOTE
 from gpusmote.samplers.smoter import SMOTER
+from tests.dependencies import optional
 from tests.reporting.helpers import SAMPLERS, classes, findings, following, samplers_named, seeded
 
-pd = pytest.importorskip("pandas")
+pd = optional("pandas")
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(every row of that class is a seed|would remove every row|vote more than halves)"
 )

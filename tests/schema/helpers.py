@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import gpusmote as g
+from tests.dependencies import optional
 
 pa = pytest.importorskip("pyarrow")
-pd = pytest.importorskip("pandas")
+pd = optional("pandas")
 N = 80
 Y = (np.arange(N) % 4 == 0).astype(int)
 

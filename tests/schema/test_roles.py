@@ -15,19 +15,21 @@ from gpusmote.cli import main
 from gpusmote.containers import as_table
 from gpusmote.devices import Cpu
 from gpusmote.schema import Role, Schema, Type, assign_roles
+from tests.dependencies import optional
 from tests.schema.helpers import CONTAINERS, WINDOWS, N, Y, by_hand, cells, customers, tokenised
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
-pd = pytest.importorskip("pandas")
+pd = optional("pandas")
 
 pytestmark = pytest.mark.filterwarnings("ignore:Taken as")
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_the_library(container):
+    X = CONTAINERS[container](customers())
     with pytest.warns(UserWarning) as caught:
-        made, _ = g.SMOTE(random_state=0).fit_resample(CONTAINERS[container](customers()), Y)
+        made, _ = g.SMOTE(random_state=0).fit_resample(X, Y)
     assert cells(made) == by_hand()
     (warning,) = caught
     assert "not measured: 'customer_id', 'session_uuid'." in str(warning.message)
@@ -56,8 +58,9 @@ def test_the_command(tmp_path, capsys):
 @pytest.mark.parametrize("container", ["pandas", "stream"])
 @pytest.mark.parametrize("kind", [g.SMOTE, g.SMOTEENN])
 def test_the_report(kind, container):
+    X = CONTAINERS[container](customers())
     with pytest.warns(UserWarning) as caught:
-        found = g.report(kind(random_state=0), CONTAINERS[container](customers()), Y).to_dict()
+        found = g.report(kind(random_state=0), X, Y).to_dict()
     assert sum("by name" in str(warning.message) for warning in caught) == 1
     confirmed = kind(random_state=0, exclude=["customer_id", "session_uuid"])
     X = customers().to_pandas().astype({"zip": "category"})
@@ -238,14 +241,15 @@ def test_a_bare_position_in_a_window_is_an_error(wrong):
 INDEXES = {
     "numbers": np.random.default_rng(1).permutation(N) * 1e6,
     "text": [f"row {i}" for i in range(N)],
-    "times": pd.to_datetime(np.arange(N) ** 2, unit="D"),
-    "two levels": pd.MultiIndex.from_arrays([Y, np.arange(N) ** 2], names=["ward", None]),
+    "times": (np.arange(N) ** 2).astype("M8[s]"),
+    "two levels": [Y, np.arange(N) ** 2],
 }
 
 
 @pytest.mark.parametrize("index", INDEXES)
 def test_a_stored_index_of_any_type_is_copied_with_no_warning(index):
     frame = pd.DataFrame(WINDOWS[:, 0], INDEXES[index], list("abc"))
+    frame.index.names = ["ward", None][: frame.index.nlevels]
     sampler = g.SMOTE(random_state=0)
     expected, _ = sampler.fit_resample(frame, Y)
     with warnings.catch_warnings(action="error"):
