@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,8 @@ from scipy import sparse
 from gpusmote.devices import numbers
 from gpusmote.devices.base import Block, Device, Parents
 
-# A large output is made in this many waves, so that its pieces never exist all at once.
-_WAVES = 16
-_LEAST_WAVE = 8  # A wave has at least this many pieces for each thread.
+# Each thread makes this many pieces at a time, so that the pieces never exist all at once.
+_WAVE = 8
 
 
 def interpolate(
@@ -34,16 +33,16 @@ def interpolate(
     def make(part: slice) -> Any:
         seed, neighbor, step, _ = parents.part(part)
         both, start, end = _aligned(matrix[seed], matrix[neighbor])
-        row = np.repeat(np.arange(len(seed)), np.diff(both.indptr))
-        moved = seed != neighbor
+        lengths = np.diff(both.indptr)
         child = np.empty_like(start)
         is_copied = (start != start) | (end != end)
         if len(copied_columns):
             is_copied |= np.isin(both.indices, copied_columns)
-        is_copied |= ~moved[row]
-        if len(row):
-            numbers.blend(start, end, step[row], block.kind, child)
-        for is_chosen in angles if len(row) else ():
+        is_copied |= np.repeat(seed == neighbor, lengths)
+        if both.nnz:
+            numbers.blend(start, end, np.repeat(step, lengths), block.kind, child)
+        for is_chosen in angles if both.nnz else ():
+            row = np.repeat(np.arange(len(seed)), lengths)
             in_angle = is_chosen.take(both.indices) & ~is_copied
             first, last = (np.where(in_angle, side, 0) for side in (start, end))
             stretched = np.empty_like(child)
@@ -52,47 +51,47 @@ def interpolate(
         np.copyto(child, start, where=is_copied)
         return sparse.csr_array((child, both.indices, both.indptr), both.shape)
 
-    parts = device.slices(len(parents.seed), matrix.nnz // matrix.shape[0] + 1)
-    size = max(len(parts) // _WAVES, _LEAST_WAVE * device.threads)
+    rows = np.append(parents.seed, parents.neighbor[parents.neighbor != parents.seed])
+    most_cells = int((matrix.indptr[rows + 1] - matrix.indptr[rows]).sum())
+    parts = device.slices(len(parents.seed), 2 * matrix.nnz // matrix.shape[0] + 1)
 
-    def wave(start: int) -> list[Any]:
-        made = device.map(make, parts[start : start + size], "new rows")
-        return [matrix, *made] if after_originals and not start else made
+    def pieces() -> Iterator[Any]:
+        if after_originals:
+            yield matrix
+        step = _WAVE * device.threads
+        for start in range(0, len(parts), step):
+            yield from device.map(make, parts[start : start + step], "new rows")
 
-    waves = map(wave, range(0, max(1, len(parts)), size))
-    return _stacked(waves, matrix.dtype, matrix.shape[1])
+    return _stacked(pieces(), matrix, most_cells + (matrix.nnz if after_originals else 0))
 
 
 def _aligned(first: Any, second: Any) -> tuple[Any, np.ndarray, np.ndarray]:
     """A CSR array with the cells that either stores, and the value of each in those cells.
 
-    Both are overwritten. Their cells are numbered from 1, those of ``second`` as imaginary, so
-    that their sum says where each value goes.
+    Both are overwritten. Their cells are numbered from 1, those of ``second`` in the upper 32 bits,
+    so that their sum says where each value goes.
     """
     zero = np.zeros(1, first.dtype)
     start, end = np.append(zero, first.data), np.append(zero, second.data)
-    first.data, second.data = np.arange(1.0, len(start)), np.arange(1.0, len(end)) * 1j
+    first.data, second.data = np.arange(1, len(start)), np.arange(1, len(end)) << 32
     both = first + second
-    from_first, from_second = both.data.real.astype(np.int64), both.data.imag.astype(np.int64)
-    return both, start.take(from_first), end.take(from_second)
+    return both, start.take(both.data & 0xFFFFFFFF), end.take(both.data >> 32)
 
 
-def _stacked(waves: Iterable[list[Any]], dtype: np.dtype, width: int) -> Any:
-    """The CSR arrays of each wave, one below another, in arrays that grow in place."""
-    data, indices = np.empty(0, dtype), np.empty(0, np.int32 if width < 2**31 else np.int64)
-    ends = [np.zeros(1, np.int64)]
-    for pieces in waves:
-        start = len(data)
-        for grown in (data, indices):
-            grown.resize(start + sum(piece.nnz for piece in pieces), refcheck=False)
-        for piece in pieces:
-            stop = start + piece.nnz
-            data[start:stop] = piece.data[: piece.nnz]
-            indices[start:stop] = piece.indices[: piece.nnz]
-            ends.append(piece.indptr[1:] + np.int64(start))
-            start = stop
-    indptr = np.concatenate(ends, dtype=indices.dtype if len(data) < 2**31 else np.int64)
-    return sparse.csr_array((data, indices, indptr), (len(indptr) - 1, width))
+def _stacked(pieces: Iterable[Any], like: Any, most_cells: int) -> Any:
+    """Some CSR arrays, one below another. Room that they do not fill never becomes resident."""
+    index_type = np.int32 if max(most_cells, like.shape[1]) < 2**31 else np.int64
+    data, indices = np.empty(most_cells, like.dtype), np.empty(most_cells, index_type)
+    ends, start = [np.zeros(1, np.int64)], 0
+    for piece in pieces:
+        stop = start + piece.nnz
+        data[start:stop], indices[start:stop] = piece.data[: piece.nnz], piece.indices[: piece.nnz]
+        ends.append(piece.indptr[1:] + np.int64(start))
+        start = stop
+    data.resize(start, refcheck=False)
+    indices.resize(start, refcheck=False)
+    indptr = np.concatenate(ends, dtype=index_type)
+    return sparse.csr_array((data, indices, indptr), (len(indptr) - 1, like.shape[1]))
 
 
 def _stretched(
