@@ -1,11 +1,11 @@
 """A table with a time column."""
 
 import numpy as np
-import pytest
 
+from tests.dependencies import optional
 from tests.samplers.helpers import blobs
 
-pd = pytest.importorskip("pandas")
+pd = optional("pandas")
 
 
 def dated(counts=(300, 100)):

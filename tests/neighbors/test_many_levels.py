@@ -1,7 +1,6 @@
 """Columns of ids, names and postcodes give the brute-force neighbours, and cost few distances."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -9,6 +8,9 @@ from scipy import sparse
 from gpusmote import SMOTE, SMOTENC
 from gpusmote.devices import Cpu
 from gpusmote.neighbors import Space
+from tests.dependencies import optional
+
+pd = optional("pandas")
 
 N = 5000
 

@@ -8,10 +8,11 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 import gpusmote as g
+from tests.dependencies import optional
 from tests.neighbors.dated import as_pandas, dated
 from tests.samplers.helpers import SAMPLERS, children
 
-pd = pytest.importorskip("pandas")
+pd = optional("pandas")
 
 
 def as_arrow(X, times):

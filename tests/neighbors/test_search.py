@@ -269,7 +269,7 @@ def test_a_tree_is_for_narrow_rows_that_fill_few_dimensions(filled, columns, is_
     rng = np.random.default_rng(0)
     X, rows = rng.normal(size=(3000, filled)) @ np.eye(filled, columns), np.arange(3000)
     query = Query(rows, 6, np.array([0, 3000]), np.zeros(1, int))
-    assert host.suits_a_tree(Space(Cpu(), Features(X), 5.0), query, Tree.most_dims) == is_tree
+    assert host.suits_a_tree(Space(Cpu(), Features(X), 5.0), query, 6) == is_tree
 
 
 def test_many_classes_take_little_memory_under_the_value_difference_metric():

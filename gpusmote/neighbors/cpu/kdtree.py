@@ -41,7 +41,7 @@ _LOAD_SECONDS, _COMPILE_SECONDS = 0.4, 3.0
 _SAVED_SECONDS = 1.5e-6  # The tree saves one thread at least about this much for each query.
 
 
-class Tree(NamedTuple):
+class KdTree(NamedTuple):
     """The arrays of one tree for each segment of some rows. Node ``s`` is segment ``s``'s root."""
 
     #: The rows, in an order in which each node is one span. Within a leaf they ascend.
@@ -116,7 +116,7 @@ def _leaves(loops: ModuleType, nodes: np.ndarray) -> np.ndarray:
 
 def _build(
     loops: ModuleType, device: Device, values: np.ndarray, starts: np.ndarray, sizes: np.ndarray
-) -> Tree:
+) -> KdTree:
     """A tree for each of some spans of the rows."""
     # Numba would compile again for each other type, layout or writability.
     values = np.require(values, np.float64, ["C", "A"]).view()
@@ -148,7 +148,7 @@ def _build(
         sizes = nodes[:, loops.STOP] - nodes[:, loops.START]
 
     boxes = np.zeros((len(nodes), values.shape[1], 2))
-    tree = Tree(order, nodes, cuts, boxes, np.zeros(values.size + loops.LEAF_ROWS))
+    tree = KdTree(order, nodes, cuts, boxes, np.zeros(values.size + loops.LEAF_ROWS))
     leaves = _leaves(loops, nodes)
     parts = device.slices(len(leaves), loops.LEAF_ROWS * values.shape[1])
     device.map(lambda part: loops.fill(tree, values, leaves[part]), parts)

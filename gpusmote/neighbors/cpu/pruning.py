@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.neighbors.engines import Engine, Jobs, NeededGroups, cut
+from gpusmote.neighbors.engines import Engine, NeededGroups
 from gpusmote.neighbors.search.query import Query
 from gpusmote.neighbors.search.space import Space
 
@@ -144,15 +144,18 @@ class Groups:
         self.position = np.empty(n, np.int64)
         self.position[self.order] = np.arange(n)
 
-    def own_jobs(self, rows: np.ndarray) -> tuple[np.ndarray, Jobs]:
-        """Jobs that search each row's own group, and which of ``rows`` their queries are."""
-        which, edges = self._centres.sort(self._group[rows])
-        return self._jobs(rows, which, np.diff(edges), np.eye(len(self._centres), dtype=bool))
+    def sort(self, rows: np.ndarray) -> np.ndarray:
+        """The order that puts some rows together by group."""
+        return self._centres.sort(self._group[rows])[0]
 
-    def needs(self, rows: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, NeededGroups]:
-        """The same for the other groups that may hold a row within each one's ``radius``."""
-        centres, (which, _) = self._centres, self._centres.sort(self._group[rows])
-        rows, radius = rows[which], radius[which]
+    def own(self, rows: np.ndarray) -> NeededGroups:
+        """Each row's own group."""
+        own, every = self._group[rows], np.arange(len(self._centres))[:, None]
+        return NeededGroups(self.position[rows], self._edges, lambda part: every == own[part])
+
+    def others(self, rows: np.ndarray, radius: np.ndarray) -> NeededGroups:
+        """The other groups that may hold a row within each one's ``radius``."""
+        centres = self._centres
 
         def needed(part: slice) -> np.ndarray:
             some, radii = rows[part], radius[part]
@@ -161,51 +164,7 @@ class Groups:
                 flags[:, p] = centres.needed(some[p], self._group[some[p]], radii[p]).T
             return flags
 
-        return which, NeededGroups(self.position[rows], self._edges, needed)
-
-    def other_jobs(
-        self, rows: np.ndarray, radius: Array, block_rows: int
-    ) -> tuple[np.ndarray, Jobs]:
-        """The same for an engine whose queries go in blocks.
-
-        A block searches all groups that any of its queries needs, so within a group those that
-        need few go together.
-        """
-        centres, device = self._centres, self._centres.space.device
-        by_group, edges = self._centres.sort(self._group[rows])
-        edges, _ = cut(edges, block_rows)
-        step = max(1, 4 * centres.slices(len(rows))[0].stop // block_rows)
-
-        def plan(first: int) -> tuple[np.ndarray, np.ndarray]:
-            bounds = edges[first : first + step + 1]
-            which = by_group[bounds[0] : bounds[-1]]
-            own = self._group[rows[which]]
-            needed = centres.needed(rows[which], own, radius[which])
-            order = np.argsort(own * len(centres) + needed.sum(axis=1))
-            bounds = bounds - bounds[0]
-            longest = np.arange(np.diff(bounds).max())
-            members = order[np.minimum(bounds[:-1, None] + longest, bounds[1:, None] - 1)]
-            return which[order], needed[members].any(axis=1)
-
-        planned = device.map(plan, range(0, len(edges) - 1, step), "groups")
-        which, needed = map(np.concatenate, zip(*planned, strict=True))
-        return self._jobs(rows, which, np.diff(edges), needed)
-
-    def _jobs(
-        self, rows: np.ndarray, which: np.ndarray, sizes: np.ndarray, needed: np.ndarray
-    ) -> tuple[np.ndarray, Jobs]:
-        """Jobs for consecutive blocks of ``rows[which]``, each with its row of ``needed``."""
-        needed = needed & (np.diff(self._edges) > 0)
-        busy = needed.any(axis=1) & (sizes > 0)
-        which = which[np.repeat(busy, sizes)]
-        # A span starts and stops where a block's row of `needed` changes.
-        block, change = np.nonzero(np.diff(needed[busy], axis=1, prepend=False, append=False))
-        return which, Jobs(
-            queries=self.position[rows[which]],
-            edges=np.append(0, sizes[busy].cumsum()),
-            spans=self._edges[change].reshape(-1, 2),
-            span_edges=block[::2].searchsorted(np.arange(busy.sum() + 1)),
-        )
+        return NeededGroups(self.position[rows], self._edges, needed)
 
 
 def groups_if_they_pay(

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from gpusmote.devices import Array
 from gpusmote.neighbors.cpu.bound import VANISHED, Bound, bound_for
 from gpusmote.neighbors.cpu.pruning import GroupCentres, Groups, groups_if_they_pay
-from gpusmote.neighbors.engines import Engine, Points, ranges
+from gpusmote.neighbors.engines import Engine, NeededGroups, Points, ranges
 from gpusmote.neighbors.search.certificate import (
     BEYOND_BOUND,
     EngineError,
@@ -103,6 +100,8 @@ class HostSearch(Search):
 
     def attempt(self, engine: Engine, points: Points, which: Which, m: int) -> np.ndarray:
         index = _array(which)
+        if self._groups:
+            index = index[self._groups.sort(self.query.rows[index])]
         rows = self.query.rows[index]
         reach = self._reach[index]
         if self._groups is None:
@@ -111,7 +110,7 @@ class HostSearch(Search):
             listed, ids = engine.shortlist(points, self._jobs(which, rows), m, ceiling)
         else:
             bound, reach, listed, ids = self._shortlist_groups(engine, points, rows, reach, m)
-        return index[~self._rerank(index, rows, bound, reach, listed, ids)]
+        return np.sort(index[~self._rerank(index, rows, bound, reach, listed, ids)])
 
     def _rerank(
         self, index: Array, rows: Array, bound: Bound, reach: Array, listed: Array, ids: Array
@@ -152,14 +151,11 @@ class HostSearch(Search):
         bound = bound_for(engine, points, groups.position[rows])
         order = np.append(groups.order, -1)  # so that position -1 stays -1
 
-        def search(shortlist: Callable[..., Any], index: np.ndarray, work: Any) -> Any:
-            if not len(index):
-                return index, np.empty((0, m)), np.empty((0, m), np.int64)
-            return index, *shortlist(points, work, m, bound.of(index).most(reach[index], margin=2))
+        def search(needs: NeededGroups, reach: Array) -> tuple[Array, Array]:
+            found, positions = engine.shortlist_each(points, needs, m, bound.most(reach, margin=2))
+            return found, order[positions]
 
-        listed, ids = np.full((len(rows), m), np.inf), np.full((len(rows), m), -1, np.int64)
-        index, found, positions = search(engine.shortlist, *groups.own_jobs(rows))
-        listed[index], ids[index] = found, order[positions]
+        listed, ids = search(groups.own(rows), reach)
         if self.space.is_tight:
             reach = np.minimum(reach, bound.guess(listed[:, k - 1]))
         else:
@@ -167,19 +163,13 @@ class HostSearch(Search):
             reach = np.minimum(reach, exact.max(axis=1))
 
         radius = np.sqrt(reach + VANISHED) + self.space.blur_distance
-        if engine.block_rows == 1:
-            index, found, positions = search(engine.shortlist_each, *groups.needs(rows, radius))
-        else:
-            jobs = groups.other_jobs(rows, radius, engine.block_rows)
-            index, found, positions = search(engine.shortlist, *jobs)
+        found, found_ids = search(groups.others(rows, radius), reach)
 
         def merge(part: slice) -> None:
-            own = index[part]
-            both = np.concatenate([found[part], listed.take(own, axis=0)], axis=1)
-            both_ids = np.concatenate([order[positions[part]], ids.take(own, axis=0)], axis=1)
-            listed[own], ids[own] = device.smallest(both, both_ids, m)
+            both = np.hstack([found[part], listed[part]]), np.hstack([found_ids[part], ids[part]])
+            listed[part], ids[part] = device.smallest(*both, m)
 
-        device.map(merge, device.slices(len(index), 2 * m))
+        device.map(merge, device.slices(len(rows), 2 * m))
         return bound, reach, listed, ids
 
     def _scan(self, which: Which) -> None:
@@ -198,10 +188,8 @@ class HostSearch(Search):
             nearer, tied = np.flatnonzero(exact < last), np.flatnonzero(exact == last)
             # The lowest of the rows that tie with the last fill the places that are left.
             edges = np.arange(len(own) + 1) * (stop - start)
-            firsts, n_left = (
-                tied.searchsorted(edges[:-1]),
-                count - np.diff(nearer.searchsorted(edges)),
-            )
+            firsts = tied.searchsorted(edges[:-1])
+            n_left = count - np.diff(nearer.searchsorted(edges))
             cells = np.sort(np.append(nearer, tied[ranges(firsts, firsts + n_left)]))
             cells = cells.reshape(-1, count)
             found = device.smallest(exact.take(cells), start + cells % (stop - start), k)

@@ -15,11 +15,19 @@ from gpusmote.neighbors.search.space import Space
 
 #: With no more cells than this for each stored one, BLAS on dense rows is the faster search.
 _CELLS_PER_STORED = 8
+#: A column that this share of the rows store costs less in a dense product than in a sparse one.
+#: In text, these few words make most of the terms.
+_COMMON_SHARE = 1 / 32
 
 
 def row_sums(matrix: Any) -> np.ndarray:
     """Sums from left to right, as for dense rows, given sorted indices."""
     return matrix @ np.ones(matrix.shape[1])
+
+
+def _norms(matrix: Any) -> np.ndarray:
+    """The squared length of each row, in float64."""
+    return row_sums(matrix.astype(np.float64, copy=False).power(2))
 
 
 class SparseSpace(Space):
@@ -37,19 +45,11 @@ class SparseSpace(Space):
         return SparseSpace(device, self.features._replace(values=values), *self.extent)
 
     @functools.cached_property
-    def _norms(self) -> np.ndarray:
-        return row_sums(self.features.values.multiply(self.features.values))
-
-    @functools.cached_property
     def is_whole(self) -> bool:
         values, codes = self.features[:2]
         if codes is not None or (values.data != values.data.round()).any():
             return False
-        return self._sums_are_exact(self._norms.max())
-
-    def tie_breaking_points(self, engine: Engine) -> Points:
-        values = self.features.values
-        return self._with_fractions(Points(values, self._norms, values.shape[1]))
+        return self._sums_are_exact(_norms(values).max())
 
     def scanner(self, start: int, stop: int) -> Callable[[np.ndarray], np.ndarray]:
         """It sweeps the span's columns once for each query, adding to all its distances in turn."""
@@ -82,7 +82,7 @@ class SparseSpace(Space):
         out = self.device.distances(
             self.features._replace(values=np.empty((len(self), 0))), queries, ids
         )
-        pairs = np.flatnonzero(ids >= 0)
+        pairs = np.flatnonzero((ids >= 0) & (ids != queries[:, None]))
         for part in self.device.slices(len(pairs), self._tile_width()):
             some = pairs[part]
             gaps = values[queries[some // ids.shape[1]]] - values[ids.take(some)]
@@ -97,11 +97,14 @@ class SparseSpace(Space):
         coords, codes = self.features[:2]
         if codes is not None:
             coords = sparse.hstack([coords, sparse.csr_array(self._embed(codes))], format="csr")
-        coords = coords * self.scale
-        longest = int(np.diff(coords.indptr).max())  # a sum has no more terms than two such rows
-        return Points(
-            coords, row_sums(coords.multiply(coords)), 2 * longest + 1, self.scale, self.blur
-        )
+        coords = (coords * self.scale).astype(engine.dtype, copy=False)
+        is_common = np.bincount(coords.indices) > _COMMON_SHARE * len(self)
+        common = coords[:, np.flatnonzero(is_common)]
+        common.resize(len(self), engine.width(common.shape[1]))
+        rare = coords[:, np.flatnonzero(~is_common)]
+        n_terms = 2 * int(np.diff(coords.indptr).max()) + 1  # Zeros add no error to a sum.
+        norms = _norms(coords).astype(engine.sum_dtype)
+        return Points(common.toarray(), norms, n_terms, self.scale, self.blur, rare=rare)
 
     def _add_hashes(self, array: Array, key: int, out: Array) -> None:
         if not sparse.issparse(array):

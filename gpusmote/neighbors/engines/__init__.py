@@ -85,7 +85,7 @@ def own_ladder(device: Cuda) -> list[Engine]:
 def ladder(name: str, device: Device, size: Size, sparse: bool) -> list[Engine]:
     """The engines for one search: the named one first, and the most precise one last."""
     if sparse:
-        return [SparseBlas(device, np.float64)]
+        return [SparseBlas(device, np.float32), SparseBlas(device, np.float64)]
 
     native: list[Engine]
     if isinstance(device, Cuda):

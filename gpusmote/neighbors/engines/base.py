@@ -28,6 +28,8 @@ class Points(NamedTuple):
     blur: float = 0.0
     #: What is added to every distance to each point, to break ties. The norms include it.
     fractions: Array | None = None
+    #: For sparse rows, a CSR array of the columns that few of them store. ``coords`` has the rest.
+    rare: Any = None
 
 
 class Jobs(NamedTuple):
@@ -46,6 +48,11 @@ class Jobs(NamedTuple):
     span_edges: np.ndarray
     #: Each job's number of candidates.
     sizes: np.ndarray | None = None
+
+    @classmethod
+    def single(cls, queries: Array, span: np.ndarray) -> Jobs:
+        """One job, with one (start, stop) range."""
+        return cls(queries, np.array([0, len(queries)]), span[None], np.arange(2))
 
     def each(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Each job's slice of the queries, and its spans on the host."""
@@ -96,8 +103,7 @@ class Engine(ABC):
     growth = 8
     #: Whether lists four times as long cost less than going on to a more precise engine.
     prefers_long_lists = True
-    #: Queries that share one list of groups, and rows in a group; 0 if pruning never pays. With
-    #: blocks of 1, the engine has a :meth:`shortlist_each`.
+    #: Queries that share one list of groups, and rows in a group; 0 if pruning never pays.
     block_rows = group_rows = 0
     most_groups = 1024
     #: Whether it adds up |q|² + |y|² - 2q·y with the norms that it is given.
@@ -181,4 +187,13 @@ class Engine(ABC):
         self, points: Points, needs: NeededGroups, m: int, ceiling: Array
     ) -> tuple[Array, Array]:
         """Like :meth:`shortlist`, but a group meets only the queries that need it."""
-        raise NotImplementedError
+        listed, ids = np.full((len(ceiling), m), np.inf), np.full((len(ceiling), m), -1)
+        for first in range(0, len(ceiling), self.device.tile):
+            needed = needs.needed(slice(first, first + self.device.tile))
+            for group in np.flatnonzero(needed.any(axis=1) & (np.diff(needs.edges) > 0)):
+                which = first + np.flatnonzero(needed[group])
+                job = Jobs.single(needs.queries[which], needs.edges[group : group + 2])
+                found, found_ids = self.shortlist(points, job, m, ceiling[which])
+                both = np.hstack([listed[which], found]), np.hstack([ids[which], found_ids])
+                listed[which], ids[which] = self.device.smallest(*both, m)
+        return listed, ids

@@ -2,14 +2,14 @@
 
 Two extra columns fold the norms into the product, so that BLAS writes finished distances. A tile
 is then only compared with each query's current threshold, and the few values under it are sorted in
-later. Among queries that are candidates too, a tile serves its rows and its columns.
+later. Among queries that are candidates too, a tile serves its rows and its columns, which nearly
+halves the time on wide rows. Two threads may then offer tiles to the same lists.
 """
 
 from __future__ import annotations
 
-import functools
+import itertools
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,7 @@ from gpusmote.neighbors.engines.base import Engine, Jobs, NeededGroups, Points, 
 # This is a tile's side. Smaller tiles suit the cache, but their threads queue for the GIL.
 _SIDE = 800
 _WORK_TO_SHARE = 3e7  # Under this many multiply-adds, starting threads costs more than it saves.
-_SHORT_SEARCH = 2e7  # Under this many pairs, smaller tiles win by touching less fresh memory.
-_TILES_PER_TASK = 16
+_MOST_ENTRIES = 1 << 20  # The lists of a block of queries have at most this many entries.
 _MOST_QUERIES = 24000  # At most this many queries are searched together in pruned groups.
 
 
@@ -47,13 +46,11 @@ class _Lists:
         """
         threshold = self.threshold if which is None else self.threshold.take(which)
         crowd = 2 * len(threshold) * self.ids.shape[1]
-        hits = _under(
-            tile, threshold, axis, min(crowd, tile.size // 16) if tile.size > crowd else np.inf
-        )
-        if hits is None:
+        most = min(crowd, tile.size // 16) if tile.size > crowd else np.inf
+        hits = _under(tile, threshold, axis, most)
+        if hits is None:  # The thresholds are still too high, so the tile itself lowers them.
             hits = _under(tile, np.minimum(threshold, self._bound(tile.T if axis else tile)), axis)
-        if hits is None or not len(hits):
-            return
+        assert hits is not None
         row = hits // tile.shape[1]
         column = hits - row * tile.shape[1]
         query, candidate = (column, row) if axis == 0 else (row, column)
@@ -82,8 +79,10 @@ class _Lists:
         query, values, ids = map(np.concatenate, zip(kept, *self._found, strict=True))
         self._found, self._count = [], 0
         np.maximum(values, 0, out=values)
-        sizes = np.bincount(query)
-        best = _order(query, values, n)[(sizes.cumsum() - sizes)[:, None] + np.arange(m)]
+        by_value, sizes = values.argsort(), np.bincount(query)
+        # NumPy's stable sort takes linear time on 16 bits, which hold any block's queries.
+        order = by_value.take(query.astype(np.uint16).take(by_value).argsort(kind="stable"))
+        best = order.take((sizes.cumsum() - sizes)[:, None] + np.arange(m))
         self.values[...], self.ids[...] = values.take(best), ids.take(best)
         self.threshold = np.minimum(self.threshold, self.values[:, -1])
 
@@ -91,38 +90,27 @@ class _Lists:
 def _under(
     tile: np.ndarray, threshold: np.ndarray, axis: int, most: float = np.inf
 ) -> np.ndarray | None:
-    """The flat indices of the cells under their query's threshold; None if well over ``most``."""
+    """The flat indices of the cells under their query's threshold; None if well over ``most``.
+
+    This is ``np.flatnonzero(tile < threshold)``, with which a large search takes a fifth longer.
+    Few flags are set, so they are read eight at a time, as words.
+    """
     words = np.empty(ceil_div(tile.size, 8), np.uint64)
     words[-1] = 0
     under = words.view(bool)[: tile.size].reshape(tile.shape)
     if axis:
         np.less(tile, threshold[:, None], out=under)
-    else:  # NumPy pays for each row that it broadcasts over, so make the rows longer
+    else:  # NumPy pays for each row that it broadcasts over, so 16 rows are taken as one.
         even, long = len(tile) // 16 * 16, 16 * len(threshold)
         thresholds = threshold[None].repeat(16, axis=0).ravel()
         np.less(tile[:even].reshape(-1, long), thresholds, out=under[:even].reshape(-1, long))
         np.less(tile[even:], threshold, out=under[even:])
-    some = words != 0  # few flags are found faster eight at a time
+    some = words != 0
     if np.count_nonzero(some) > most:
         return None
     busy = some.nonzero()[0]
     flags = words.take(busy).view(bool).nonzero()[0]
     return busy.take(flags >> 3) * 8 + (flags & 7)
-
-
-def _order(query: np.ndarray, values: np.ndarray, n_queries: int) -> np.ndarray:
-    """The order by query, then by value (not negative)."""
-    place_bits = len(values).bit_length()
-    if values.dtype == np.float64 or place_bits + n_queries.bit_length() > 32:
-        by_value = values.argsort()
-        return by_value[query.astype(np.uint16)[by_value].argsort(kind="stable")]
-    keys = query << 31
-    keys |= values.view(np.int32) & 0x7FFFFFFF
-    keys <<= place_bits
-    keys |= np.arange(len(keys))
-    keys.sort()
-    keys &= (1 << place_bits) - 1
-    return keys
 
 
 class Blas(Engine):
@@ -136,9 +124,6 @@ class Blas(Engine):
 
     def width(self, dims: int) -> int:
         return dims + 2
-
-    def _prepare(self, points: Points) -> None:
-        points.coords[:, -2], points.coords[:, -1] = points.norms, 1
 
     def _fold(self, points: Points, queries: np.ndarray) -> Any:
         """The queries as the right-hand side of :meth:`product`."""
@@ -155,7 +140,7 @@ class Blas(Engine):
         return points.coords.take(candidates, axis=0) @ folded.T
 
     def _start(self, points: Points, m: int, ceiling: np.ndarray) -> _Lists:
-        self._prepare(points)
+        points.coords[:, -2], points.coords[:, -1] = points.norms, 1
         values = np.full((len(ceiling), m), np.inf, self.dtype)
         with np.errstate(over="ignore"):  # A ceiling that is too high for the type is none.
             return _Lists(values, np.full(values.shape, -1), ceiling.astype(self.dtype))
@@ -164,22 +149,19 @@ class Blas(Engine):
         self, points: Points, needs: NeededGroups, m: int, ceiling: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         out, n = self._start(points, m, ceiling), len(needs.queries)
-        size = min(_MOST_QUERIES, (1 << 20) // m + 1, n // (2 * self.device.threads) + 256)
+        size = min(_MOST_QUERIES, _MOST_ENTRIES // m + 1, n // (2 * self.device.threads) + 256)
 
         def search(start: int) -> None:
             part = slice(start, min(start + size, n))
             lists, folded = out.part(part), self._fold(points, needs.queries[part])
             needed = needs.needed(part)
             for group in np.flatnonzero(needed.any(axis=1)).tolist():
-                asking, rows = (
-                    needed[group].nonzero()[0],
-                    np.arange(*needs.edges[group : group + 2]),
-                )
+                asking = np.flatnonzero(needed[group])
+                rows = np.arange(needs.edges[group], needs.edges[group + 1])
                 for some in _pieces(rows, 2 * _SIDE):
                     for which in _pieces(asking, _SIDE**2 // len(some)):
-                        lists.offer(
-                            self.product(points, some, folded.take(which, 0)), some, 0, which
-                        )
+                        tile = self.product(points, some, folded.take(which, axis=0))
+                        lists.offer(tile, some, 0, which)
             lists.merge_pending()
 
         self.device.map(search, range(0, n, size), "neighbours")
@@ -189,49 +171,38 @@ class Blas(Engine):
         self, points: Points, jobs: Jobs, m: int, ceiling: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         out = self._start(points, m, ceiling)
-        pairs = len(ceiling) * len(points.norms)
-        side = max(32, min(_SIDE // 2 if pairs < _SHORT_SEARCH else _SIDE, (1 << 20) // m))
-        device = self.device if pairs * points.dims > _WORK_TO_SHARE else Cpu(threads=1)
-        side = min(side, ceil_div(len(ceiling), device.threads))
+        work = len(ceiling) * len(points.norms) * points.dims
+        device = self.device if work > _WORK_TO_SHARE else Cpu(threads=1)
+        side = min(_SIDE, max(32, _MOST_ENTRIES // m), ceil_div(len(ceiling), device.threads))
         edges, job_of = cut(jobs.edges, side)
-        parts = [slice(a, b) for a, b in zip(edges.tolist(), edges[1:].tolist(), strict=False)]
+        parts = list(itertools.starmap(slice, itertools.pairwise(edges.tolist())))
         lists = [out.part(part) for part in parts]
 
-        def one_way(block: int, candidates: Callable[[], np.ndarray]) -> None:
-            folded = self._fold(points, jobs.queries[parts[block]])
-            for some in _pieces(candidates(), max(_SIDE**2 // len(lists[block].ids), m)):
-                lists[block].offer(self.product(points, some, folded), some, 0)
-
-        def both_ways(block: int, others: range) -> None:
+        def search(task: tuple[int, range, np.ndarray]) -> None:
+            """Compare a block with some blocks of queries, for both, and with the other rows."""
+            block, partners, rest = task
             own = jobs.queries[parts[block]]
             folded = self._fold(points, own)
-            for other in others:
-                some = jobs.queries[parts[other]]
+            for partner in partners:
+                some = jobs.queries[parts[partner]]
                 tile = self.product(points, some, folded)
                 lists[block].offer(tile, some, 0)
-                if other != block:
-                    lists[other].offer(tile, own, 1)
+                if partner != block:
+                    lists[partner].offer(tile, own, 1)
+            # Tiles stay short, since ties could let all of the first one through.
+            for some in _pieces(rest, min(_SIDE**2 // len(own), 4 * _SIDE)):
+                lists[block].offer(self.product(points, some, folded), some, 0)
 
-        first: list[Callable[[], None]] = []
-        then: list[Callable[[], None]] = []
-        block_edges = job_of.searchsorted(np.arange(len(jobs.edges))).tolist()
-        for j, (part, spans) in enumerate(jobs.each()):
-            blocks = range(block_edges[j], block_edges[j + 1])
-            rest = _without(spans, jobs.queries[part]) if len(blocks) > 1 else None
-            if rest is None:
-                every = functools.partial(ranges, *spans.T)
-                first += [functools.partial(one_way, block, every) for block in blocks]
-                continue
-            if len(rest):
-                then += [functools.partial(one_way, block, rest.view) for block in blocks]
-            for block in blocks:  # its own tile comes first, to set the threshold
-                first.append(functools.partial(both_ways, block, range(block, block + 1)))
-                later = range(block + 1, blocks.stop)
-                then += [
-                    functools.partial(both_ways, block, later[i : i + _TILES_PER_TASK])
-                    for i in range(0, len(later), _TILES_PER_TASK)
-                ]
-        device.map(lambda task: task(), first + then, "neighbours")
+        tasks = []
+        for job, (part, spans) in enumerate(jobs.each()):
+            first, last = job_of.searchsorted([job, job + 1]).tolist()
+            queries, rest = jobs.queries[part], ranges(*spans.T)
+            if last - first > 1 and np.isin(queries, rest).all():
+                rest = np.setdiff1d(rest, queries, assume_unique=True)
+                tasks += [(block, range(block, last), rest) for block in range(first, last)]
+            else:
+                tasks += [(block, range(0), rest) for block in range(first, last)]
+        device.map(search, tasks, "neighbours")
         device.map(_Lists.merge_pending, lists)
         return out.values.astype(np.float64, copy=False), out.ids
 
@@ -240,29 +211,16 @@ def _pieces(items: np.ndarray, size: int) -> list[np.ndarray]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def _without(spans: np.ndarray, queries: np.ndarray) -> np.ndarray | None:
-    """The other candidates, if the queries are in order and all among those of a single span."""
-    start, stop = spans[0]
-    if len(spans) > 1 or queries[0] < start or queries[-1] >= stop or (np.diff(queries) <= 0).any():
-        return None
-    other = np.ones(stop - start, bool)
-    other[queries - start] = False
-    return start + np.flatnonzero(other)
-
-
 class SparseBlas(Blas):
-    """The same tiles from SciPy's sparse product; the points are a CSR array."""
+    """The same tiles for sparse rows. SciPy's product adds the terms of their rare columns."""
 
-    block_rows = group_rows = 0
-
-    def _prepare(self, points: Points) -> None:
-        pass
+    group_rows = 0
 
     def _fold(self, points: Points, queries: np.ndarray) -> Any:
-        return (points.coords[queries] * -2).T.tocsr(), points.norms[queries]
+        return super()._fold(points, queries), (points.rare[queries] * -2).T.tocsr()
 
     def product(self, points: Points, candidates: np.ndarray, folded: Any) -> np.ndarray:
-        tile = (points.coords[candidates] @ folded[0]).toarray()
-        tile += points.norms[candidates, None]
-        tile += folded[1]
+        common, rare = folded
+        tile = super().product(points, candidates, common)
+        tile += (points.rare[candidates] @ rare).toarray()
         return tile

@@ -12,6 +12,7 @@ from gpusmote.neighbors.engines.base import Engine, Jobs, Points
 
 _LEAF_ROWS = 24
 _QUERIES_PER_TASK = 4096
+_CHEAP_GROUPING = 150_000
 _SLOW_BUILD_ROWS = 250_000
 
 
@@ -21,8 +22,14 @@ class Tree(Engine):
     # Only ties fail here, and its time grows with the length of a list.
     spare, growth = 2, 3
     is_exact_on_whole_numbers = True
-    #: It beats products on rows that fill at most this many dimensions.
-    most_dims = 6
+
+    @staticmethod
+    def most_dims(pool_rows: int, n_queries: int) -> int:
+        """It beats products on rows that fill at most this many dimensions.
+
+        Products prune by groups, and grouping costs each query about ``pool_rows² / n_queries``.
+        """
+        return 4 if pool_rows**2 < _CHEAP_GROUPING * n_queries else 6
 
     def __init__(self, device: Device) -> None:
         super().__init__(device, np.float64)

@@ -14,8 +14,6 @@ from gpusmote.neighbors.search.space import Space
 
 _FEW_ROWS = 128  # Among so few rows, copies cost less than looking for them.
 _FEW_COLUMNS = 16  # This many columns usually show that wide rows are all distinct.
-# Up to this many rows, one column of measurements usually shows the same.
-_QUICK_LOOK_ROWS = 20_000
 
 
 def without_copies(
@@ -50,11 +48,7 @@ def without_copies(
 
 def _first_copies(space: Space, query: Query) -> np.ndarray | None:
     """For each row, the first equal row of its segment; None if all are distinct."""
-    n, values = len(space), space.features.values
-    if isinstance(values, np.ndarray) and values.shape[1] and n <= _QUICK_LOOK_ROWS:
-        column = np.sort(values[:, -1])
-        if (column[1:] != column[:-1]).all():
-            return None
+    n = len(space)
     low_bits = np.uint64((1 << n.bit_length()) - 1)
     salts = rng.words(0, np.arange(len(query.pools))).repeat(np.diff(query.edges))
     wide = space.dims > 4 * _FEW_COLUMNS and not space.sparse

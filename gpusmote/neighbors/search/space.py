@@ -228,16 +228,14 @@ class Space:
         whole = type(self)(self.device, self.features, *self.extent)
         whole.scale = 1.0
         centre = whole.centre(self.device.xp.arange(len(self)))
-        return self._with_fractions(whole.points(engine, centre, None))
+        points = whole.points(engine, centre, None)
+        # They start above 0, so that a distance keeps its whole part through a square root.
+        fractions = self.device.xp.arange(1, len(self) + 1) * 2.0 ** -(len(self).bit_length() + 1)
+        return points._replace(norms=points.norms + fractions, fractions=fractions)
 
     def _sums_are_exact(self, longest: float) -> bool:
         """Whether float64 holds any sum over rows of that squared length, with two fractions."""
         return longest < 2.0 ** (48 - len(self).bit_length())
-
-    def _with_fractions(self, points: Points) -> Points:
-        # They start above 0, so that a distance keeps its whole part through a square root.
-        fractions = self.device.xp.arange(1, len(self) + 1) * 2.0 ** -(len(self).bit_length() + 1)
-        return points._replace(norms=points.norms + fractions, fractions=fractions)
 
     def fingerprints(self, every: int = 1) -> Array:
         """A 64-bit hash of each row, from one in ``every`` of its values."""
