@@ -20,6 +20,7 @@ from gpusmote.cli.output import OutputBatch
 from gpusmote.cli.profiles import index_with_profiles
 from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
+from gpusmote.core.growing import sample_rows
 from gpusmote.core.plan import Provenance
 from gpusmote.core.problem import Problem
 from gpusmote.errors import Message, Row, rows_numbered
@@ -28,7 +29,6 @@ from gpusmote.io.features import FileFeatures
 from gpusmote.io.notices import progress
 from gpusmote.io.source import Numbers, Source, among, concatenated, rows_like
 from gpusmote.io.targets import MadeTarget, NumberTarget
-from gpusmote.neighbors.distance import statistics
 
 
 class Task(NamedTuple):
@@ -60,7 +60,7 @@ class Job:
         self._task, self._features, self._source = task, task.features, task.features.source
 
     def search(self) -> None:
-        return None
+        """Do the slow part, while the kept rows are copied."""
 
     def batches(self) -> Iterator[OutputBatch]:
         return iter(())
@@ -162,8 +162,7 @@ class Streaming(Job):
         widths, sample = None, np.arange(0)
         if not sampler.copies_rows:
             header = self._features.header(head[:1])
-            if sampler.choose_metric(header).divides(header):
-                sample = statistics.scale_sample(source.n_rows, header.schema.n_numbers)
+            sample = sample_rows(sampler.choose_metric(header), header, source.n_rows)
             widths = self._features.vector_widths(head)
         kept: list[list[pa.Table]] = [[], []]
         with progress("reading", source.n_rows) as count:

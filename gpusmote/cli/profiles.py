@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpusmote.containers import as_table
+from gpusmote.core.growing import profiled, tally
 from gpusmote.core.problem import Settings
 from gpusmote.core.targets.base import Target
 from gpusmote.devices import Cpu
@@ -14,7 +15,7 @@ from gpusmote.io.features import FileFeatures
 from gpusmote.io.notices import progress
 from gpusmote.io.source import concatenated
 from gpusmote.io.targets import MadeTarget
-from gpusmote.neighbors.distance.columns import CategoryCodes, Statistics, level_profiles
+from gpusmote.neighbors.distance.columns import Statistics
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.index import NeighborIndex
 
@@ -32,9 +33,7 @@ def index_with_profiles(
         assert isinstance(classes, Classes)
         table, codes = distance.table, distance.statistics.codes
         tallies = _tallies(features, classes, held, codes, list(table.schema.categories))
-        numbers, profiles = level_profiles(tallies)
-        columns = [own[column] for own, column in zip(numbers, codes.T, strict=True)]
-        known = CategoryCodes(np.stack(columns, axis=1), tuple(map(len, tallies)), profiles)
+        known = profiled(codes, tallies)
         distance = Distance(table, Statistics(table, distance.metric, categories=known))
     return NeighborIndex(distance, settings.device, settings.engine)
 
@@ -58,11 +57,10 @@ def _tallies(
         for start, batch in features.source.numbered_batches():
             table = as_table(features.as_input(concatenated([examples, batch])), Cpu(), "X")
             labels = classes.codes[start : start + len(batch)]
-            for position, held_codes, tally in zip(positions, codes.T, tallies, strict=True):
+            for position, held_codes, total in zip(positions, codes.T, tallies, strict=True):
                 own, n_levels = table.codes(position)
-                cells = own[len(rows) :].astype(np.int64) * n_classes + labels
-                found = np.bincount(cells, minlength=n_levels * n_classes).reshape(n_levels, -1)
+                found = tally(own[len(rows) :], labels, n_levels, n_classes)
                 # A level may have several examples, but an indexed += counts each index once.
-                tally[held_codes[rows]] += found[own[: len(rows)]]
+                total[held_codes[rows]] += found[own[: len(rows)]]
             count(len(batch))
     return tallies

@@ -1,4 +1,15 @@
-"""Resampling of Dask arrays and frames."""
+"""Resampling of Dask arrays and frames.
+
+X is read three times: to count, to search, and for the output. Text columns add a read, and
+``SMOTEN`` one more. With no cluster, a small X is kept in memory, and read only once more, to check
+its order. The client holds y and the plan, and sees only a few rows of X.
+
+The plan takes ``8 * (k + 1)`` bytes for each row of a growing class, and a vote 8 more for each
+column that is not interpolated. It travels inside the graph, so Dask may warn of a large graph.
+
+Each worker applies ``device`` to itself, so the client needs no GPU. ``n_jobs`` gives the threads
+of one task, by default 1, and ``progress`` shows nothing.
+"""
 
 from __future__ import annotations
 

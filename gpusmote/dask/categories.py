@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusmote.containers import Table, as_table
+from gpusmote.core.growing import profiled, tally
 from gpusmote.dask.classes import GrowingClasses, Piece, are_among
 from gpusmote.dask.graph import later
 from gpusmote.dask.pieces import join
 from gpusmote.devices import Cpu
 from gpusmote.devices.threads import host_memory
 from gpusmote.errors import check_memory
-from gpusmote.neighbors.distance.columns import level_profiles
+from gpusmote.neighbors.distance.columns import CategoryCodes
 from gpusmote.schema.levels import comparing, merge_levels
 
 _TALLIES_PER_SUM = 8
@@ -54,10 +56,11 @@ class Categories:
         j = self._positions.index(position)
         return [self._levels[j][code] for code in self.codes(rows)[:, j]]
 
-    def profiles(self) -> tuple[list[np.ndarray], np.ndarray]:
-        """The :func:`level_profiles` of these levels, among all the rows of X."""
-        return level_profiles(self._tallies())
+    def profiled(self, rows: np.ndarray) -> CategoryCodes:
+        """Some rows under the value difference metric, for which all the rows of X count."""
+        return profiled(self.codes(rows), self._tallies)
 
+    @functools.cached_property
     def _tallies(self) -> list[np.ndarray]:
         """For each column, the rows of each level and class. Each partition counts its own."""
         X, target, graph = self._classes.X, self._classes.target, self._classes.graph
@@ -108,9 +111,7 @@ def _tally(
         with table.scope():
             codes, own = _read_column(table, position, np.arange(len(part)))
         levels, (wanted_codes, own_codes) = merge_levels([wanted, own])
-        cells = own_codes[codes] * n_classes + classes
-        tally = np.bincount(cells, minlength=len(levels) * n_classes)
-        tallies.append(tally.reshape(-1, n_classes)[wanted_codes])
+        tallies.append(tally(own_codes[codes], classes, len(levels), n_classes)[wanted_codes])
     return tallies
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusmote.containers import Table, as_table
 from gpusmote.containers.sources import Excerpt
+from gpusmote.core.growing import class_rows, sample_rows
 from gpusmote.core.problem import Counts
 from gpusmote.core.targets.base import Target
 from gpusmote.dask.cluster import Cluster
@@ -18,7 +19,6 @@ from gpusmote.dask.partitions import store
 from gpusmote.dask.rows import Collection
 from gpusmote.devices import Cpu
 from gpusmote.devices.threads import thread_count
-from gpusmote.neighbors.distance import statistics
 from gpusmote.neighbors.distance.columns import CategoryCodes, Metric, Statistics
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.schema import Schema
@@ -88,17 +88,13 @@ class GrowingClasses:
                 room = _GROUP_BYTES
             members[-1].append(code)
             room -= size
-        return [
-            ClassGroup(codes, _union([self.X.example_rows, *map(self.target.rows, codes)]))
-            for codes in members
-        ]
+        examples = self.X.example_rows
+        return [ClassGroup(codes, class_rows(self.target, codes, examples)) for codes in members]
 
     def piece(self, number: int) -> Piece:
         """The rows that measuring a group takes: its own, and any sample of all classes."""
-        table, rows = self.table, self.groups[number].rows
-        if self.metric.divides(table):
-            sample = statistics.scale_sample(table.n_rows, table.schema.n_numbers)
-            rows = _union([rows, sample])
+        table = self.table
+        rows = np.union1d(self.groups[number].rows, sample_rows(self.metric, table, table.n_rows))
         return Piece(rows, table.n_rows, table.schema, self.metric)
 
     def held(self, number: int, piece: Piece) -> Any:
@@ -134,7 +130,3 @@ class GrowingClasses:
 
 def are_among(rows: np.ndarray, ascending: np.ndarray) -> bool:
     return np.array_equal(ascending.take(ascending.searchsorted(rows), mode="clip"), rows)
-
-
-def _union(rows: list[np.ndarray]) -> np.ndarray:
-    return np.unique(np.concatenate(rows))

@@ -27,7 +27,7 @@ class Cluster:
         self._workers: dict[str, Any] = {}
         self.client: Any = client if is_instance(client, "distributed", "Client") else None
         if self.client is not None:
-            # Its `scheduler_info` lists only the first few workers.
+            # `scheduler_info` lists only a few workers, and older versions cannot ask it for more.
             self._workers = client.sync(client.scheduler.identity)["workers"]
         self._sizes = [
             (worker["nthreads"], worker["memory_limit"] or host_memory())

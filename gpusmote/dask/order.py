@@ -13,25 +13,29 @@ from gpusmote.dask.rows import Collection
 from gpusmote.dask.survey import changed_error, mark, row_checksums
 
 
-def check_index(X: Any, y: Any, role: str = "y") -> None:
-    """``from_pandas`` sorts X by its index, which leaves a series in memory in another order."""
-    if is_lazy(y) or not hasattr(y, "iloc") or not getattr(X, "known_divisions", False):
-        return
-    index = y.index
-    if index.is_monotonic_increasing or index.dtype != X._meta.index.dtype:
-        return
-    if (index.min(), index.max()) != (X.divisions[0], X.divisions[-1]):
-        return
-    if (own := X.index.compute()).equals(index):
+def check_index(X: Collection, other: Collection, given: Any, role: str) -> None:
+    """Raise if two collections have the same index labels in another order.
+
+    ``from_pandas`` sorts by the index, so that happens if only one of them went through it. An
+    other that was ``given`` in memory, in order, may simply be numbered from 0, and is let through.
+    """
+    (labels, order), (other_labels, other_order) = X.index_mark, other.index_mark
+    if labels != other_labels or order == other_order:
         return
     remedy = (
         f"Put {role} in a column of the frame before from_pandas, and take X and {role} from the "
         "result."
     )
-    if index.is_unique and own.is_monotonic_increasing:  # A sort may reorder equal labels.
-        remedy += f" If X still has the index that {role} has, {role}.sort_index() works too."
+    if not is_lazy(given):
+        if given.index.is_monotonic_increasing:
+            return
+        if given.index.is_unique:  # A sort may reorder equal labels.
+            remedy += (
+                f" If X is sorted by the index that {role} has, {role}.sort_index() works too."
+            )
     raise ValueError(
-        f"X is sorted by its index and {role} is not, so their rows may not match. {remedy}"
+        f"X and {role} have their index labels in different orders, as when one is sorted by its "
+        f"index and the other is not, so their rows may not match. {remedy}"
     )
 
 

@@ -9,25 +9,21 @@ from __future__ import annotations
 
 import itertools
 import operator
-import pickle
-import shutil
 import sys
-import tempfile
-import weakref
 from collections.abc import Hashable
-from pathlib import Path
 from typing import Any
 
-import dask
 import dask.array as da
 from dask.task_spec import TaskRef
 
 from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.graph import Graph, later
+from gpusmote.dask.pieces import empty
+from gpusmote.dask.spill import Spilled, join_spilled
 
 #: Dask's disk and peer-to-peer shuffles, whose order depends on timing, have tasks of these names.
-#: Dask has no public way to ask for that, and comparing two reads can miss it by chance. The tests
-#: of shuffles fail if a name changes.
+#: Dask has no public way to ask for that. If a name changed, the tests of shuffles would fail, and
+#: a user would get the error for rows that differ between two reads.
 _SHUFFLE_TASKS = ("zpartd-", "shuffle-transfer-", "hash-join-transfer-")
 
 Partitions = list[TaskRef]
@@ -83,7 +79,7 @@ def _add_together(graph: Graph, frames: list[Any]) -> list[Partitions]:
     joined = frames[0].map_partitions(
         _together,
         *frames[1:],
-        meta=frames[0]._meta,
+        meta=empty(frames[0]),
         enforce_metadata=False,
         align_dataframes=False,
         transform_divisions=False,
@@ -107,9 +103,8 @@ def _shuffles(tasks: Graph) -> set[Hashable]:
 def store(graph: Graph, cluster: Cluster, parts: Partitions) -> Partitions:
     """Compute partitions in one pass, into a cluster's memory or else into temporary files."""
     if cluster.client is None:
-        folder = _Folder()
-        graph.compute([graph.add(later(_write, folder, i, part)) for i, part in enumerate(parts)])
-        return [graph.add(later(_read, folder, i)) for i in range(len(parts))]
+        spilled = graph.compute([graph.add(later(Spilled, part)) for part in parts])
+        return [graph.add(later(join_spilled, part)) for part in spilled]
     # Under their own keys, the cluster could pair them with parts of a later run of the shuffle.
     stored = [graph.add(later(_same, part)) for part in parts]
     keys = [part.key for part in stored]
@@ -120,22 +115,3 @@ def store(graph: Graph, cluster: Cluster, parts: Partitions) -> Partitions:
 
 def _same(part: Any) -> Any:
     return part
-
-
-class _Folder:
-    """A temporary folder that lasts as long as some task refers to it."""
-
-    def __init__(self) -> None:
-        parent = dask.config.get("temporary_directory", None)
-        self.path = Path(tempfile.mkdtemp(prefix="gpusmote-", dir=parent))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-
-
-def _write(folder: _Folder, number: int, part: Any) -> None:
-    with (folder.path / str(number)).open("wb") as file:
-        pickle.dump(part, file, pickle.HIGHEST_PROTOCOL)
-
-
-def _read(folder: _Folder, number: int) -> Any:
-    with (folder.path / str(number)).open("rb") as file:
-        return pickle.load(file)

@@ -12,7 +12,10 @@ def is_array(part: Any) -> bool:
 
 
 def empty(data: Any) -> Any:
-    """A partition of a collection that has its columns and no rows."""
+    """A partition of a collection that has its columns and no rows.
+
+    Dask documents ``_meta`` for this, and has no other name for it.
+    """
     return np.empty_like(data._meta, shape=(0, *data.shape[1:])) if is_array(data) else data._meta
 
 

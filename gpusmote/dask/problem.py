@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import ChainMap
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,15 +37,15 @@ def prepare_on_client(
         classes = GrowingClasses(distance, target, settings.requested, X, graph, cluster)
         return ClusterIndex(distance, classes, settings, sampler.n_jobs)
 
-    with sampler.prepare(_Columns(X), y, groups=groups, index=index) as prepared:
+    with sampler.prepare(_RemoteRows(X), y, groups=groups, index=index) as prepared:
         problem = ClusterProblem(**vars(prepared))
         yield problem
     # A cycle would keep the gathered classes until it was collected.
     problem.table.categories = None
 
 
-class _Columns(ColumnsOnly):
-    """The columns of X. It fetches the few cells that a check or a message reads."""
+class _RemoteRows(ColumnsOnly):
+    """X, whose rows stay on the workers. It fetches the cells that a check or a message reads."""
 
     def __init__(self, X: Collection) -> None:
         super().__init__(as_table(X.examples, Cpu(), "X"), X.shape[0], Cpu())
@@ -82,7 +83,7 @@ class _Columns(ColumnsOnly):
 class ClusterProblem(Problem):
     """It can say nothing of the rows of a class that does not grow."""
 
-    table: _Columns
+    table: _RemoteRows
     index: ClusterIndex
 
     def category_codes(self, rows: np.ndarray) -> np.ndarray:
@@ -110,11 +111,7 @@ class ClusterProblem(Problem):
     def _deviations(self) -> dict[int, np.ndarray | ValueError]:
         classes = self.index.classes
         rows = [{code: self.target.rows(code) for code in group.codes} for group in classes.groups]
-        return {
-            code: found
-            for by_class in classes.on_each(_deviations, rows)
-            for code, found in by_class.items()
-        }
+        return dict(ChainMap(*classes.on_each(_deviations, rows)))
 
 
 def _copy_steps(piece: Piece, held: Any, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

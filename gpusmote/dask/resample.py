@@ -26,7 +26,7 @@ from gpusmote.dask.partitions import partitions
 from gpusmote.dask.pieces import empty, is_array, pick
 from gpusmote.dask.problem import prepare_on_client
 from gpusmote.dask.rows import Collection, collection
-from gpusmote.dask.survey import Wanted, survey
+from gpusmote.dask.survey import survey
 from gpusmote.devices import Cpu
 from gpusmote.devices.threads import host_memory
 from gpusmote.errors import check_memory
@@ -41,16 +41,15 @@ _MOST_PARTS = 1_000_000
 def resample(sampler: SamplerProtocol, X: Any, y: Any, groups: Any) -> tuple[Any, Any]:
     """Make the plan now, and return the resampled X and y as lazy collections."""
     sampler.reset()
-    check_index(X, y)
-    check_index(X, groups, "groups")
-    given = {"X": collection(X, "X"), "y": collection(y, "y")}
-    if groups is not None:
-        given["groups"] = collection(groups, "groups")
-    if as_table(empty(given["X"]), Cpu(), "X").sparse:
+    given = {"X": X, "y": y} if groups is None else {"X": X, "y": y, "groups": groups}
+    lazy = {role: collection(data, role) for role, data in given.items()}
+    if as_table(empty(lazy["X"]), Cpu(), "X").sparse:
         raise TypeError("X is a Dask frame of sparse columns. Make them dense, or compute it.")
     graph, cluster = Graph(), Cluster()
     room = min(_KEPT_BYTES, host_memory() // 32) if cluster.is_local else 0
-    surveyed = _surveyed(graph, cluster, given, room)
+    surveyed = _surveyed(graph, cluster, lazy, room)
+    for role in list(given)[1:]:
+        check_index(surveyed["X"], surveyed[role], given[role], role)
     features, targets = surveyed["X"], surveyed["y"]
     if groups is not None:
         groups = _on_client(surveyed["groups"])
@@ -84,12 +83,12 @@ def _surveyed(
 ) -> dict[str, Collection]:
     """The collections, by name, after one pass over them all. X is kept if it fits in ``room``."""
     wanted = [
-        Wanted(given[name], parts, room if name == "X" else host_memory() // _LABEL_COPIES)
+        (given[name], parts, room if name == "X" else host_memory() // _LABEL_COPIES)
         for name, parts in zip(given, partitions(graph, cluster, given), strict=True)
     ]
     surveyed = {
         name: Collection(graph, empty(given[name]), name, parts, room)
-        for name, parts in zip(given, survey(graph, *wanted), strict=True)
+        for name, parts in zip(given, survey(graph, wanted), strict=True)
     }
     check_second_read(graph, surveyed)
     return surveyed

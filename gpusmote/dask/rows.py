@@ -17,8 +17,15 @@ from gpusmote.containers import is_instance, is_lazy
 from gpusmote.dask import pieces
 from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.pieces import is_array, join, pick
-from gpusmote.dask.spill import join_spilled, spill
-from gpusmote.dask.survey import Mark, PartitionSummary, example_rows, mark, unchanged
+from gpusmote.dask.spill import Spilled, join_spilled
+from gpusmote.dask.survey import (
+    Mark,
+    PartitionSummary,
+    example_rows,
+    joined_index_mark,
+    mark,
+    unchanged,
+)
 from gpusmote.devices.base import ceil_div
 
 #: A partition is cut for at most this many others at once, or tasks would grow as their square.
@@ -61,8 +68,7 @@ class Parts:
             return found[0]
         if not self.spills:
             return self._call(join, *map(self._keyed, found))
-        folder = dask.config.get("temporary_directory", None)
-        return later(join_spilled, *(self._keyed(later(spill, piece, folder)) for piece in found))
+        return later(join_spilled, *(self._keyed(later(Spilled, piece)) for piece in found))
 
     def fetch(self, rows: np.ndarray) -> Any:
         """The same, in this process."""
@@ -114,9 +120,9 @@ class Collection(Parts):
         parts: list[tuple[TaskRef, PartitionSummary]],
         room: int,
     ) -> None:
-        refs = [ref for ref, survey in parts if survey.rows]
+        self.refs = refs = [ref for ref, survey in parts if survey.rows]
         surveys = [survey for _, survey in parts if survey.rows]
-        self.refs = refs
+        self.index_mark = joined_index_mark(surveys)
         self.bytes = sum(survey.bytes for survey in surveys)
         contents = [survey.content for survey in surveys]
         #: The partitions as the survey read them, if it sent them all.
@@ -203,7 +209,7 @@ def collection(data: Any, role: str) -> Any:
 
         with dask.config.set({"dataframe.convert-string": False}):
             return dd.from_pandas(data, 1, sort=False)
-    meta = getattr(data, "_meta", None)
+    meta = getattr(data, "_meta", None)  # Dask documents this name, for its kind of partition.
     dense = isinstance(meta, np.ndarray) or is_instance(meta, "cupy", "ndarray")
     if not hasattr(data, "to_delayed") or (is_array(meta) and not (dense and data.ndim)):
         raise TypeError(

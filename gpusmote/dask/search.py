@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,31 +91,23 @@ class ClusterIndex(NeighborIndex):
         classes.require_room(classes.groups[number], piece.numbers, each, blocks)
 
         n_jobs = self._n_jobs or (-1 if is_one_task else 1)
-        job = _Job(requests, piece, settings.device, settings.engine, n_jobs)
-        if piece.metric.value_difference:
-            numbers, job.profiles = self._profiles
-            codes = self.categories.codes(piece.numbers)
-            job.codes = np.column_stack([own[codes[:, j]] for j, own in enumerate(numbers)])
+        is_profiled = piece.metric.value_difference
+        categories = self.categories.profiled(piece.numbers) if is_profiled else None
+        job = _GroupSearch(requests, piece, settings.device, settings.engine, n_jobs, categories)
         shared = [job, classes.held(number, piece)]
         if blocks > 1 or not classes.X.is_kept:
             shared = [classes.graph.add(value) for value in shared]
         return [later(_search_block, *shared, block, blocks) for block in range(blocks)]
 
-    @functools.cached_property
-    def _profiles(self) -> tuple[list[np.ndarray], np.ndarray]:
-        return self.categories.profiles()
 
-
-@dataclass
-class _Job:
+class _GroupSearch(NamedTuple):
     requests: list[Request]
     piece: Piece
     device: str
     engine: str
     n_jobs: int
-    #: For the value difference metric: the profile that each cell names, and those profiles.
-    codes: np.ndarray | None = None
-    profiles: np.ndarray | None = None
+    #: Under the value difference metric these depend on all of X, so the piece cannot give them.
+    categories: CategoryCodes | None
 
 
 class _Answer(NamedTuple):
@@ -124,12 +115,8 @@ class _Answer(NamedTuple):
     usage: Usage
 
 
-def _search_block(job: _Job, held: Any, block: int, blocks: int) -> _Answer:
-    categories, numbers = None, job.piece.numbers
-    if job.codes is not None:  # Profiles depend on all of X, so the piece cannot give them.
-        levels = tuple(len(np.unique(column)) for column in job.codes.T)
-        categories = CategoryCodes(job.codes, levels, job.profiles)
-    distance = job.piece.distance(held, job.n_jobs, categories)
+def _search_block(job: _GroupSearch, held: Any, block: int, blocks: int) -> _Answer:
+    distance, numbers = job.piece.distance(held, job.n_jobs, job.categories), job.piece.numbers
     shares = [
         request._replace(
             rows=numbers.searchsorted(np.array_split(request.rows, blocks)[block]),

@@ -1,5 +1,6 @@
-"""Parks pieces of partitions on disk, as a cluster's workers do and Dask's local schedulers do not.
+"""Parks rows on disk, as a cluster's workers do and Dask's local schedulers do not.
 
+The output of a shuffle waits here, and so do the pieces of a large X that are being gathered.
 Every group of classes needs a piece of every partition. Until the last partition has been read, all
 of those pieces are waiting, and together they may be nearly all of X.
 """
@@ -12,13 +13,16 @@ import weakref
 from pathlib import Path
 from typing import Any
 
+import dask
+
 from gpusmote.dask.pieces import join
 
 
 class Spilled:
-    """A piece in a temporary file in ``folder``, which lasts as long as this object."""
+    """A piece in a file in Dask's ``temporary_directory``, which lasts as long as this object."""
 
-    def __init__(self, piece: Any, folder: str | None) -> None:
+    def __init__(self, piece: Any) -> None:
+        folder = dask.config.get("temporary_directory", None)
         with tempfile.NamedTemporaryFile(prefix="gpusmote-", dir=folder, delete=False) as file:
             self._path = Path(file.name)
             weakref.finalize(self, self._path.unlink, missing_ok=True)
@@ -31,10 +35,6 @@ class Spilled:
     def __reduce__(self) -> tuple[Any, ...]:
         # Another process gets the piece itself, since it may not see the file.
         return pickle.loads, (self._path.read_bytes(),)
-
-
-def spill(piece: Any, folder: str | None) -> Spilled:
-    return Spilled(piece, folder)
 
 
 def join_spilled(*pieces: Any) -> Any:

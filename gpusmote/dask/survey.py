@@ -13,10 +13,13 @@ import numpy as np
 from dask.sizeof import sizeof
 from dask.task_spec import TaskRef
 
+from gpusmote.containers import as_table
 from gpusmote.dask.graph import Graph, later
 from gpusmote.dask.pieces import dtypes_of, empty, is_array, pick
+from gpusmote.devices import Cpu
 from gpusmote.neighbors.distance import statistics
 from gpusmote.schema.levels import is_missing
+from gpusmote.schema.names import role_of_name
 
 _MARKED_GPU_ROWS = 1024  # A checksum is made on the host, so it reads only these of a GPU array.
 
@@ -34,26 +37,24 @@ class PartitionSummary(NamedTuple):
     bytes: int
     #: The partition itself if it is small enough to send, and else its :func:`mark`.
     content: Any
+    #: Its :func:`_index_mark`, unless it is an array.
+    index_mark: tuple[int, int] | None = None
     #: Its :func:`example_rows` and their positions, unless the collection's dtypes say it all.
     examples: Any = None
     positions: np.ndarray | None = None
 
 
-class Wanted(NamedTuple):
-    """A collection to survey."""
+def survey(
+    graph: Graph, wanted: list[tuple[Any, list[TaskRef], int]]
+) -> list[list[tuple[TaskRef, PartitionSummary]]]:
+    """Each partition of some collections, and what one pass over them all showed of it.
 
-    data: Any
-    parts: list[TaskRef]
-    #: The most bytes of it that may be sent back.
-    allowance: int
-
-
-def survey(graph: Graph, *wanted: Wanted) -> list[list[tuple[TaskRef, PartitionSummary]]]:
-    """Each partition of some collections, and what one pass over them all showed of it."""
+    Each collection comes with its partitions, and the most bytes of it that may be sent back.
+    """
     asked = []
     for data, refs, allowance in wanted:
         if isinstance(data, da.Array) and data.dtype.kind not in "OT" and data.nbytes <= allowance:
-            asked += refs  # which saves a task for each
+            asked += refs  # This saves a task for each.
         else:
             meta = graph.add(empty(data))
             asked += [graph.add(later(_survey, r, meta, allowance // len(refs))) for r in refs]
@@ -63,7 +64,7 @@ def survey(graph: Graph, *wanted: Wanted) -> list[list[tuple[TaskRef, PartitionS
         else PartitionSummary(len(result), result.nbytes, result)
         for result in graph.compute(asked)
     )
-    return [[(ref, next(found)) for ref in one.parts] for one in wanted]
+    return [[(ref, next(found)) for ref in refs] for _, refs, _ in wanted]
 
 
 def _survey(part: Any, meta: Any, allowance: int) -> PartitionSummary:
@@ -74,21 +75,51 @@ def _survey(part: Any, meta: Any, allowance: int) -> PartitionSummary:
         content = part.copy()
     else:
         content = part
+    summary = PartitionSummary(len(part), size, content, _index_mark(part))
     dtypes = dtypes_of(part)
-    is_as_declared = is_array(part) or dtypes == dtypes_of(meta)
-    if not len(part) or (is_as_declared and not any(map(_holds_objects, dtypes))):
-        return PartitionSummary(len(part), size, content)
+    is_plain = (is_array(part) or dtypes == dtypes_of(meta)) and not any(
+        map(_holds_objects, dtypes)
+    )
+    if not len(part) or (is_plain and not _fraction_rows(part)):
+        return summary
     positions = example_rows(part)
-    return PartitionSummary(len(part), size, content, pick(part, positions), positions)
+    return summary._replace(examples=pick(part, positions), positions=positions)
+
+
+def _index_mark(part: Any) -> tuple[int, int] | None:
+    """The sum of the hashes of a frame's index labels, and that of each hash times its position."""
+    if is_array(part):
+        return None
+    from dask.dataframe.dispatch import hash_object_dispatch
+
+    hashes = hash_object_dispatch(part.index, index=False).to_numpy()
+    return int(hashes.sum()), int(hashes @ np.arange(len(hashes), dtype=np.uint64))
+
+
+def joined_index_mark(summaries: list[PartitionSummary]) -> tuple[int, int]:
+    """The same two sums for a whole collection, which do not depend on where it is cut."""
+    labels = order = start = 0
+    for summary in summaries:
+        own_labels, own_order = summary.index_mark or (0, 0)
+        labels, order = labels + own_labels, order + own_order + start * own_labels
+        start += summary.rows
+    return labels % 2**64, order % 2**64
+
+
+def _fraction_rows(part: Any) -> list[int]:
+    """The rows which show that a float column, though named like an id, is a measurement."""
+    if not any(map(role_of_name, getattr(part, "columns", ()))):
+        return []
+    return list(getattr(as_table(part, Cpu(), "X"), "fraction_rows", {}).values())
 
 
 def example_rows(part: Any) -> np.ndarray:
-    """The first row, and a row for each form of cell in each column of objects.
+    """The first row, the :func:`_fraction_rows`, and a row for each form of cell among objects.
 
-    Only its cells say whether such a column holds text, integers, floats, dates or vectors. Any
+    Only its cells say whether a column of objects holds text, numbers, dates or vectors. Any
     rows that include these are read as the whole partition is.
     """
-    rows = {0}
+    rows = {0, *_fraction_rows(part)}
     for cells in _object_columns(part):
         if set(map(type, cells)) == {str}:  # This usual case needs no slow loop.
             continue

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpusmote.containers import as_table
+from gpusmote.core.growing import class_rows
 from gpusmote.core.label_sets import LabelSets
 from gpusmote.core.targets.base import Target
 from gpusmote.core.targets.ranges import Ranges
@@ -34,10 +35,8 @@ class MadeTarget(ABC):
 
     def rows_of(self, codes: list[int]) -> np.ndarray:
         """The rows of these strata, and one of each other, so that every stratum keeps its code."""
-        is_wanted, whole = np.zeros(len(self.y), bool), set(codes)
-        for code in range(len(self.labels.classes)):
-            is_wanted[self.labels.rows(code)[: None if code in whole else 1]] = True
-        return np.flatnonzero(is_wanted)
+        firsts = [self.labels.rows(code)[:1] for code in range(len(self.labels.classes))]
+        return class_rows(self.labels, codes, np.concatenate(firsts))
 
     def strata(self) -> np.ndarray:
         """Each row's range, or its rarest label. Rows with no label have a code of their own."""

@@ -84,7 +84,7 @@ def test_a_shuffle_is_stored_for_as_long_as_the_result(tmp_path):
     table = merged(dd.from_pandas(labelled(), 6))
     with dask.config.set(temporary_directory=str(tmp_path)):
         found = SMOTE().fit_resample(table[["a"]], table["y"])
-    assert list(tmp_path.glob("gpusmote-*/*"))
+    assert list(tmp_path.glob("gpusmote-*"))
     del found
     gc.collect()
     assert not list(tmp_path.glob("gpusmote-*"))
@@ -153,6 +153,25 @@ def test_labels_that_were_not_sorted_with_x_are_refused_with_advice_that_works(i
     if index == "kept":
         assert_labels_kept(dd.from_pandas(X, 3), y.sort_index())
         assert_labels_kept(dd.from_pandas(X, 3, sort=False), y)
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+@pytest.mark.parametrize(
+    "labels", [np.arange(3000), np.arange(3000) // 7, [*map(str, range(3000))]]
+)
+def test_lazy_indexes_in_different_orders_are_refused(labels, is_kept, monkeypatch):
+    if is_kept:
+        monkeypatch.undo()
+    table = labelled().set_axis(labels).sample(frac=1, random_state=0)
+    X, y = table[["a"]], table["y"]
+    for sort in (True, False):
+        with pytest.raises(ValueError, match="a column of the frame before from_pandas"):
+            SMOTE().fit_resample(dd.from_pandas(X, 3, sort), dd.from_pandas(y, 4, not sort))
+        assert_labels_kept(dd.from_pandas(X, 3, sort), dd.from_pandas(y, 4, sort))
+    with pytest.raises(ValueError, match="X and groups have their index labels"):
+        both = dd.from_pandas(table, 3)
+        SMOTE().fit_resample(both[["a"]], both["y"], groups=dd.from_pandas(table["key"], 3, False))
+    assert_labels_kept(dd.from_pandas(X, 3, sort=False), y.reset_index(drop=True))
 
 
 @pytest.mark.parametrize("is_kept", [True, False])

@@ -22,6 +22,22 @@ def test_ids_are_copied_and_codes_are_categories():
 
 
 @pytest.mark.filterwarnings("ignore:Taken as")
+def test_stored_ids_and_the_default_scale_are_as_in_memory():
+    import pandas as pd
+
+    rng, n = np.random.default_rng(0), len(Y)
+    X = pd.DataFrame({"a": rng.normal(size=n), "b": 1000 * rng.normal(size=n)})
+    X["merchant_id"] = np.append(np.nan, rng.integers(900, size=n - 1))
+    X["risk_id"] = np.append(rng.integers(900, size=n - 1), 0.5)  # Only the last row is a fraction.
+    X["zip"], X["__index_level_0__"] = rng.integers(3, size=n) * 1.0, rng.permutation(n)
+    made = SMOTE(random_state=0).fit_resample(dd.from_pandas(X, 3), Y)[0].compute()
+    copied = ["merchant_id", "__index_level_0__"]
+    spelled_out = SMOTE(random_state=0, scale="standard", exclude=copied)
+    assert made.equals(spelled_out.fit_resample(X, Y)[0])
+    assert (made["risk_id"][n:] % 1).any() and not (made["merchant_id"].dropna() % 1).any()
+
+
+@pytest.mark.filterwarnings("ignore:Taken as")
 def test_a_code_is_voted_on():
     X, sampler = customers().to_pandas(), SMOTENC("auto", random_state=0)
     made, _ = sampler.fit_resample(dd.from_pandas(X, 3), Y)
