@@ -12,18 +12,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpusmote.cli.arguments import parse
-from gpusmote.cli.console import Console
 from gpusmote.cli.wording import explain
-from gpusmote.io.notices import heard_by, say
+from gpusmote.io.notices import say
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status. A failure is one line on standard error."""
-    with heard_by(Console()):
-        return _run(argv)
+    """Run a command and return its exit status. A failure is one line on standard error.
 
-
-def _run(argv: Sequence[str] | None) -> int:
+    The status is 0 if the outputs are complete, 1 after a failure, 2 if the arguments were not
+    understood, and 130 or 143 after SIGINT or SIGTERM. ``GPUSMOTE_TRACEBACK=1`` shows a traceback.
+    """
     options = parse(argv)
     if argv is None:  # The process is ours, and OpenBLAS's own threads would only spin in it.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

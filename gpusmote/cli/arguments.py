@@ -1,12 +1,17 @@
-"""The commands and their options."""
+"""The commands and their options.
+
+The docstring of each function that adds options is their introduction in ``--help``. The manual's
+reference is built from the same text, so it must be valid reStructuredText.
+"""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import inspect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from gpusmote import __version__
@@ -57,6 +62,8 @@ OPTIONS = {
     "scale": "--scale",
     "small_classes": "--small-classes",
 }
+#: A group's ``add_argument``.
+_Add = Callable[..., object]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -68,9 +75,8 @@ class _Parser(argparse.ArgumentParser):
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     main = parser()
     options = main.parse_args(argv)
-    if options.command == "resample" and (options.test_size is None) != (
-        options.test_output is None
-    ):
+    settings = vars(options)
+    if (settings.get("test_size") is None) != (settings.get("test_output") is None):
         main.error("--test-size and --test-output go together")
     return options
 
@@ -80,62 +86,32 @@ def parser() -> argparse.ArgumentParser:
     main.add_argument("--version", action="version", version=f"gpusmote {__version__}")
     commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+    def command(name: str, purpose: str, sections: Mapping[str, Callable[[_Add], None]]) -> None:
+        own = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        for title, section in sections.items():
+            section(own.add_argument_group(title, inspect.getdoc(section)).add_argument)
 
-    resample = command("resample", "read a data set and write the rebalanced one")
-    _add_input(resample)
-    resample.add_argument(
-        "output", metavar="OUTPUT", help="a file of those kinds, or a folder for parts"
-    )
-    add = resample.add_argument_group("groups and test rows").add_argument
-    add("--groups", metavar="COLUMN", help="both parents of a new row share a value of this column")
-    add(
-        "--test-size",
-        type=_share,
-        metavar="F",
-        help="first set aside this share of each class, or whole groups, such as 0.2",
-    )
-    add("--test-output", metavar="PATH", help="where those rows go, unchanged")
-    add = resample.add_argument_group("output").add_argument
-    add("--provenance", action="store_true", help="add columns that name each row's parents")
-    add("--only-new", action="store_true", help="leave the original rows out")
-    add("--shuffle", action="store_true", help="write the rows in a random order, set by --seed")
-    add("--overwrite", action="store_true", help="replace the outputs if they exist")
-    add("--dry-run", action="store_true", help="show roles, counts and size, and write nothing")
-    add("--json", action="store_true", help="print the run's record and results as JSON")
-    add(
-        "--labels-output",
-        metavar="FILE",
-        help="for a .npy OUTPUT, where the labels go (default: NAME.labels.npy beside it)",
-    )
-    add(
-        "--formulas",
-        choices=["refuse", "keep", "escape"],
-        default="refuse",
-        help="for a CSV OUTPUT, the fate of text that a spreadsheet would run (default: refuse)",
-    )
-
-    report = command("report", "write a page that shows what resampling does to a data set")
-    _add_input(report)
-    add = report.add_argument_group("output").add_argument
-    add("-o", "--output", default="report.html", metavar="FILE", help="default: report.html")
-    add("--overwrite", action="store_true", help="replace that file if it exists")
-
-    add = command("doctor", "check the GPU, CuPy and FAISS, and say what to install").add_argument
-    add("--require-gpu", action="store_true", help="fail unless a GPU passes the checks")
-    add("--json", action="store_true", help="print the findings as JSON")
+    both = {"input": _input, "columns": _columns, "sampling": _sampling}
+    both |= {"CSV": _csv, "dates": _dates}
+    resample = both | {"groups and test rows": _groups, "output": _output}
+    report, doctor = both | {"page": _page}, {"checks": _checks}
+    command("resample", "read a data set and write the rebalanced one", resample)
+    command("report", "write a page that shows what resampling does to a data set", report)
+    command("doctor", "check that this install can resample, and say what to install", doctor)
     return main
 
 
-def _add_input(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
+def _input(add: _Add) -> None:
+    """The inputs are read as one data set, in the order given, and must have the same columns. A
+    folder gives every file below it but hidden files and markers, and a key=value folder becomes a
+    column. CSV may be compressed as .gz, .bz2, .zst or .lz4. Any input or output may be an
+    s3://BUCKET/KEY URL, under the usual AWS environment variables, and then passes through TMPDIR.
+    """
     add(
         "input",
         nargs="+",
         metavar="INPUT",
-        help="a .parquet, .arrow, .feather, .csv, .tsv or .npy file, a folder of them or a glob; "
-        "any name may be an s3:// URL",
+        help="a Parquet, Arrow, CSV or .npy file, folder or glob",
     )
     add(
         "--target",
@@ -147,15 +123,34 @@ def _add_input(command: argparse.ArgumentParser) -> None:
         "--format",
         type=lambda name: name.lower().replace("feather", "arrow"),
         choices=["parquet", "arrow", "feather", "csv", "tsv", "npy"],
-        help="the format of each name that has no known extension",
+        help="the format of each input or output whose name has no known extension",
     )
-    columns: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
-    add("--categorical", **columns, help="columns to treat as categories, as text columns are")
-    add("--exclude", **columns, help="columns to leave unmeasured and copy from the seed row")
-    add("--numeric", **columns, help="columns of numbers that look like ids, codes or dates")
-    add("--drop-unlabelled", action="store_true", help="leave out the rows that have no label")
 
-    add = command.add_argument_group("sampling").add_argument
+
+def _columns(add: _Add) -> None:
+    """Numbers, dates, times and vectors are interpolated, and text is a category. A stored index or
+    a column that is named like an id is copied, and one that is named like a code is a category.
+    Options that name columns may be repeated, and match in any letter case. A label such as NA,
+    null or ? counts as missing, and labels that differ only in spelling are an error, unless
+    --categorical names the target.
+    """
+    names: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
+    add("--categorical", **names, help="columns to treat as categories, as text columns are")
+    add("--exclude", **names, help="columns to leave unmeasured and copy from the seed row")
+    add(
+        "--numeric",
+        **names,
+        help="columns to interpolate, though they look like ids, codes or dates",
+    )
+    add("--drop-unlabelled", action="store_true", help="leave out rows with no label, or else stop")
+
+
+def _sampling(add: _Add) -> None:
+    """These set the sampler's parameters, and an option that the method lacks is an error. The rows
+    are those that the library makes with the same settings. smote, smotenc, smoten, smoter, mlsmote
+    and random-over hold only the classes that grow, and random-under only the labels. The other
+    methods hold the whole input and output in memory. A method's class name works too.
+    """
     add(
         "--method",
         type=_method,
@@ -167,48 +162,103 @@ def _add_input(command: argparse.ArgumentParser) -> None:
     add(
         "--strategy",
         default="auto",
-        help="auto (the default), minority, all, a ratio such as 0.5, an amount such as 200%%, "
-        "or final counts such as fraud=5000,error=800",
+        help="auto (the default), minority, majority, not-minority, not-majority, all, a ratio "
+        "such as 0.5, an amount such as 200%%, or final counts such as fraud=5000,error=800",
     )
     add("--k", type=int, help="the number of neighbours (default: the method's, 5 for SMOTE)")
     add("--seed", type=int, help="makes the run repeatable (default: a random one, which is shown)")
     add(
         "--scale",
         choices=["standard", "robust", "none", "auto"],
-        help="scale columns for the search only (default: standard, or none for vectors)",
+        help="how columns are weighed in the search; the output keeps its units. auto is standard "
+        "beside categories or times, else none (default: standard, or none for vectors and .npy)",
     )
-    add("--metric", choices=["euclidean", "cosine"], help="default: euclidean")
-    add("--missing", choices=["keep", "raise"], help="for missing numbers (default: keep)")
+    add("--metric", choices=["euclidean", "cosine"], help="the distance (default: euclidean)")
+    add("--missing", choices=["keep", "raise"], help="allow missing numbers (the default), or stop")
     add("--bins", type=_bins, metavar="A,B", help="for smoter, the edges of the target's ranges")
-    add("--small-classes", choices=["raise", "shrink"], help="shrink: lower k for a tiny class")
-    add("--device", help="auto (the default), cpu, cuda or cuda:N")
-    add("--engine", help="auto (the default), faiss, native, numba, tensor or ivf")
+    add("--small-classes", choices=["raise", "shrink"], help="stop at a tiny class, or lower its k")
+    add("--device", help="where to search: auto (the default), cpu, cuda or cuda:N")
+    add("--engine", help="what searches: auto (the default), faiss, native, numba, tensor or ivf")
 
-    add = command.add_argument_group("CSV").add_argument
-    add(
-        "--no-header",
-        action="store_true",
-        help="no header is read or written; columns are 0, 1, ...",
-    )
-    add("--skip-lines", type=_count, default=0, metavar="N", help="leave out each file's first N")
-    add("--separator", type=_separator, help="a character, or tab (default: found among , ; tab |)")
+
+def _csv(add: _Add) -> None:
+    """The header is the first line, among the top 50, that has the target beside other cells. Every
+    cell of a column decides its type, and where that leaves a doubt, the command stops and names
+    the option that settles it. From CSV to CSV, original cells keep their text.
+    """
+    add("--no-header", action="store_true", help="read and write none; columns are named 0, 1, ...")
+    add("--skip-lines", type=_count, default=0, metavar="N", help="skip each file's first N lines")
+    add("--separator", type=_separator, help="a character, or tab (default: found in the header)")
     add("--encoding", type=_encoding, default="utf-8", help="such as cp1252 (default: utf-8)")
     add("--decimal", choices=["point", "comma"], help="the decimal mark, where it is ambiguous")
 
-    add = command.add_argument_group("dates").add_argument
+
+def _dates(add: _Add) -> None:
+    """Dates are found in CSV text, and in any table as whole numbers such as 20240131. New rows
+    get real dates in the same spelling. By default the years 69 to 99 are in the 1900s, and those
+    from 40 to 68 are in doubt.
+    """
     add(
         "--date-format",
         action="append",
         default=[],
         metavar="FORMAT",
-        help="such as %%d/%%m/%%Y, where it is ambiguous; may be repeated",
+        help="such as %%d/%%m/%%Y, for dates that are ambiguous or unusual; may be repeated",
     )
+    add("--first-year", type=_first_year, metavar="YEAR", help="the earliest that two digits mean")
+
+
+def _groups(add: _Add) -> None:
+    """Test rows are set aside before anything is measured, and written unchanged in the output's
+    format. Each class gives its share, and keeps at least one row for training. With --groups,
+    whole groups are set aside, so a class's share may differ. Groups are read as labels are: 7 is
+    7.0, and p7 beside P7 is an error unless --categorical names the column too.
+    """
+    add("--groups", metavar="COLUMN", help="both parents of a new row share a value of this column")
+    add("--test-size", type=_share, metavar="F", help="the share to set aside, such as 0.2")
+    add("--test-output", metavar="PATH", help="where the test rows go")
+
+
+def _output(add: _Add) -> None:
+    """The extension chooses the format. A new name that has none, or ends in a slash, is a folder
+    of parts. All outputs appear together, and a failure, SIGINT or SIGTERM leaves the older ones as
+    they were. A Parquet or Arrow output holds the run's record under the metadata key gpusmote.
+    --provenance adds gpusmote_seed and gpusmote_neighbor (input rows, from 0), gpusmote_step and
+    gpusmote_synthetic.
+    """
+    add("output", metavar="OUTPUT", help="a Parquet, Arrow, CSV or .npy file, or a folder")
+    add("--provenance", action="store_true", help="add columns that name each row's parents")
+    add("--only-new", action="store_true", help="leave the original rows out")
+    add("--shuffle", action="store_true", help="mix the rows, by way of TMPDIR if they are many")
+    add("--overwrite", action="store_true", help="replace older files, or a folder's part files")
+    add("--dry-run", action="store_true", help="show roles, counts and size, and write nothing")
+    add("--json", action="store_true", help="print the run's record and results as JSON")
+    add("--labels-output", metavar="FILE", help="for a .npy OUTPUT (default: NAME.labels.npy)")
     add(
-        "--first-year",
-        type=_first_year,
-        metavar="YEAR",
-        help="the earliest year that two digits may mean, from 1901 to 2000",
+        "--formulas",
+        choices=["refuse", "keep", "escape"],
+        default="refuse",
+        help="for CSV text that a spreadsheet would run, such as =A1: stop (the default), write "
+        "it as it is, or put an apostrophe before it",
     )
+
+
+def _page(add: _Add) -> None:
+    """The report is one HTML page, with rows numbered from 1. It holds the whole input in memory,
+    and takes every method but smoter and mlsmote.
+    """
+    add("-o", "--output", default="report.html", metavar="FILE", help="default: report.html")
+    add("--overwrite", action="store_true", help="replace that file if it exists")
+
+
+def _checks(add: _Add) -> None:
+    """It resamples a small data set with each usable engine, and a small file if the cli extra is
+    installed. An exact engine must find the neighbours of a plain scan and give the CPU's bits, and
+    ivf must find nine tenths of them. The exit status is 1 if a check fails, or if a GPU is present
+    but unusable.
+    """
+    add("--require-gpu", action="store_true", help="fail unless a GPU passes the checks")
+    add("--json", action="store_true", help="print the findings as JSON")
 
 
 def _share(text: str) -> float:

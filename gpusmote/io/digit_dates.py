@@ -16,8 +16,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusmote.io.csv.cell_formats import DIGITS_ONLY, DateOptions, Moment, century_doubt, present
+from gpusmote.io.csv.cell_formats import DIGITS_ONLY, Moment, century_doubt, present
 from gpusmote.io.notices import Refusal, say
+from gpusmote.io.options import FileOptions
 from gpusmote.io.source import Source
 
 _TIMES = ["", "%H", "%H%M", "%H%M%S"]
@@ -131,12 +132,12 @@ class _Candidate:
 
 
 def find_digit_dates(
-    source: Source, names: list[str], as_text: Callable[[Any], Any], options: DateOptions
+    source: Source, names: list[str], as_text: Callable[[Any], Any], options: FileOptions
 ) -> dict[str, DigitDate]:
     """The format of each of those columns that holds dates. ``as_text`` gives their cells."""
     if not names:
         return {}
-    given = [form for form in options.formats if DIGITS_ONLY.fullmatch(form)]
+    given = [form for form in options.date_format if DIGITS_ONLY.fullmatch(form)]
     forms = [DigitDate(f, first_year=options.first_year) for f in dict.fromkeys(given + _FORMS)]
     batches = source.batches(names)
     first = next(batches, None)

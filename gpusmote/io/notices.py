@@ -1,55 +1,52 @@
-"""What reading and writing have to tell: refusals, notes and progress. A listener shows them."""
+"""What the command has to tell: refusals, notes and progress, all on standard error."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import re
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
 from typing import NoReturn
 
 #: The places in a URL that can hold a secret: ``user:password@``, and a query.
 _PASSWORD = re.compile(r"://[^/@\s]*:\S*@")
 _QUERY = re.compile(r"(://[^?\s]*\?)[\w-]+=\S*")
-
-#: A context that gives a function to count the work that is done.
-Progress = AbstractContextManager[Callable[[int], object]]
+_LOG_SECONDS = 10
 
 
 class Refusal(Exception):
     """An error about a file or an option."""
 
 
-class Listener:
-    """Takes notes and progress, and shows none."""
-
-    def say(self, text: str) -> None:
-        pass
-
-    def progress(self, label: str, total: int | None, unit: str) -> Progress:
-        return contextlib.nullcontext(lambda _: None)
-
-
-# The last one listens. It is shared by all threads, since files are read and written on several.
-_listeners = [Listener()]
+def say(text: str) -> None:
+    """One line, in which nothing from a file can steer a terminal."""
+    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in without_secrets(text))
+    print(f"gpusmote: {line}", file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
-def heard_by(listener: Listener) -> Iterator[None]:
-    _listeners.append(listener)
-    try:
-        yield
-    finally:
-        _listeners.remove(listener)
+def progress(
+    label: str, total: int | None, unit: str = "rows"
+) -> Iterator[Callable[[int], object]]:
+    """Yields a function that counts work: on a bar in a terminal, else in a line now and then."""
+    if sys.stderr.isatty():
+        from tqdm import tqdm
 
+        with tqdm(desc=label, total=total, unit=f" {unit}", unit_scale=True, leave=False) as bar:
+            yield bar.update
+        return
+    done, last = 0, time.monotonic()
 
-def say(text: str) -> None:
-    _listeners[-1].say(text)
+    def count(rows: int) -> None:
+        nonlocal done, last
+        done += rows
+        if time.monotonic() - last >= _LOG_SECONDS:
+            last = time.monotonic()
+            say(f"{label}: {done:,}{f' of {total:,}' if total else ''} {unit}")
 
-
-def progress(label: str, total: int | None, unit: str = "rows") -> Progress:
-    return _listeners[-1].progress(label, total, unit)
+    yield count
 
 
 def abandon(cause: str, status: int) -> NoReturn:
@@ -73,4 +70,5 @@ def without_secrets(text: str) -> str:
 
 def listed(names: Iterable[object], most: int = 12) -> str:
     quoted = list(map(repr, names))
-    return ", ".join(quoted[:most]) + f" and {len(quoted) - most} more" * (len(quoted) > most)
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more

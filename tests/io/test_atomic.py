@@ -229,7 +229,7 @@ def test_files_that_change_during_a_run(command, monkeypatch, path, cause):
 
 
 def test_a_bar_on_a_terminal_and_lines_in_a_log(resample, monkeypatch):
-    monkeypatch.setattr("gpusmote.cli.console._LOG_SECONDS", 0)
+    monkeypatch.setattr("gpusmote.io.notices._LOG_SECONDS", 0)
     log = resample("in.parquet", "a.parquet").err
     assert "gpusmote: copying: 300 of 300 rows\n" in log
     assert "\r" not in log

@@ -18,7 +18,6 @@ from gpusmote.io.columnar import parquet_types, schemas
 from gpusmote.io.columnar.ipc import IpcFile
 from gpusmote.io.columnar.levels import Levels
 from gpusmote.io.columnar.parquet import ParquetFile
-from gpusmote.io.csv.cell_formats import DateOptions
 from gpusmote.io.digit_dates import DigitDate, find_digit_dates
 from gpusmote.io.notices import Refusal, listed, say
 from gpusmote.io.options import FileOptions
@@ -59,7 +58,7 @@ class ColumnarSource(Source):
         self._assign_implied_roles(set(self._keys).union(*(file.categories for file in files)))
         if self.n_rows <= batch_rows(self.schema):
             self._keep_if_whole(next(self.batches(), None))
-        self._dates = self._find_dates(DateOptions.of(options))
+        self._dates = self._find_dates(options)
         extensions = {
             n for n, f in self._fields.items() if isinstance(f.type, pa.BaseExtensionType)
         }
@@ -78,7 +77,7 @@ class ColumnarSource(Source):
                         found[name].append(column.dictionary)
         return {name: Levels(self._fields[name].type, each) for name, each in found.items()}
 
-    def _find_dates(self, options: DateOptions) -> dict[str, DigitDate]:
+    def _find_dates(self, options: FileOptions) -> dict[str, DigitDate]:
         """The features that are stored as numbers but are dates, such as 20240131."""
         small = self._files[0].small_numbers
         names = [n for n in self.undeclared if n not in small and _may_be_dates(self._fields[n])]

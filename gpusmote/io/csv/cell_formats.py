@@ -6,7 +6,7 @@ import contextlib
 import datetime
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -44,17 +44,6 @@ _CENTURY = datetime.timedelta(36_525)
 _ZONE = r" ?(?:Z|UTC|[-+][01]\d(?::?[0-5]\d)?)$"
 #: A time and the zone after it, but not a span such as "31/01/2024 10:00-11:00".
 _ZONED = rf"(?!.* \d+:\d\d ?-\d\d:\d\d$)(.*(?:\d:\d\d|T\d{{6}})(?:\.\d+| [AP]M)?)({_ZONE})"
-
-
-class DateOptions(NamedTuple):
-    """What the user said about dates."""
-
-    formats: list[str]
-    first_year: int | None
-
-    @classmethod
-    def of(cls, options: FileOptions) -> Self:
-        return cls(options.date_format, options.first_year)
 
 
 def present(text: Any) -> Any:
@@ -227,20 +216,20 @@ def _ahead(zone: str) -> datetime.timedelta:
     return -ahead if "-" in zone else ahead
 
 
-def cell_formats(cell: str, marks: str, dates: DateOptions) -> list[CellFormat]:
+def cell_formats(cell: str, marks: str, options: FileOptions) -> list[CellFormat]:
     """The formats that a column which starts with this cell might have."""
     if cell.lower() in ("true", "false"):
         case = str.upper if cell.isupper() else str.lower if cell.islower() else str.title
         return [Flag(case("true"), case("false"))]
-    if moments := _moments(cell, dates):
+    if moments := _moments(cell, options):
         return moments
     before, after = re.match(f"[-+]?({_UNIT})", cell), re.search(f"{_UNIT}$", cell)
     units = before[1] if before else "", after[0] if after else ""
     return [Number(mark, *units) for mark in marks]
 
 
-def _moments(cell: str, dates: DateOptions) -> list[CellFormat]:
-    given = [f.replace("%n", "%f") for f in dates.formats if not DIGITS_ONLY.fullmatch(f)]
+def _moments(cell: str, options: FileOptions) -> list[CellFormat]:
+    given = [f.replace("%n", "%f") for f in options.date_format if not DIGITS_ONLY.fullmatch(f)]
     zone = ""
     if zoned := re.match(_ZONED, cell):
         cell, zone = zoned[1], zoned[2]
@@ -252,7 +241,7 @@ def _moments(cell: str, dates: DateOptions) -> list[CellFormat]:
         days = [day for day in _DAYS if _is_moment(date[1], day)]
         forms = [day + time for day in days for time in _TIMES if _is_moment(cell, day + time)]
     forms = [form.replace("%f", "%n") if finer else form for form in forms]
-    return [Moment(form, zone, dates.first_year) for form in forms]
+    return [Moment(form, zone, options.first_year) for form in forms]
 
 
 def _is_moment(cell: str, form: str) -> bool:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusmote.io.csv.cell_formats import TEXT, CellFormat, DateOptions, Number
+from gpusmote.io.csv.cell_formats import TEXT, CellFormat, Number
 from gpusmote.io.csv.copied import needing_text
 from gpusmote.io.csv.file import CsvFile, EmptyFile, UsesBackslashes
 from gpusmote.io.csv.survey import ColumnSurvey
@@ -87,7 +87,7 @@ class CsvSource(Source):
         self._assign_by_name(Schema(len(names), names, types))
         self._gaps = {survey.name: survey.gap for survey in surveys if survey.gap}
         #: What the cells of each column mean, and the format in which they are read for the output.
-        self._meanings = self._find_formats(surveys, DateOptions.of(options))
+        self._meanings = self._find_formats(surveys, options)
         self.cell_formats = self._meanings | dict.fromkeys(self._kept_text(surveys, verbatim), TEXT)
         self._take_codes(surveys)
 
@@ -106,10 +106,9 @@ class CsvSource(Source):
 
     def _survey(self, options: FileOptions, verbatim: bool) -> list[ColumnSurvey]:
         """Read the whole file once, to count its rows and look at every cell."""
-        marks = {"point": ".", "comma": ",", None: ".,"}[options.decimal]
         copied = self._declared - {self.roles.group} if verbatim else set()
         names = [name for name in self.schema.names if name not in copied]
-        surveys = [ColumnSurvey(name, marks, DateOptions.of(options)) for name in names]
+        surveys = [ColumnSurvey(name, options) for name in names]
         self.n_rows, batch = 0, None
         with progress("checking", None) as count, ThreadPoolExecutor(pa.cpu_count()) as pool:
             for batch in self.batches():
@@ -125,13 +124,13 @@ class CsvSource(Source):
         return {*self.roles.categorical, *self.roles.excluded}
 
     def _find_formats(
-        self, surveys: list[ColumnSurvey], dates: DateOptions
+        self, surveys: list[ColumnSurvey], options: FileOptions
     ) -> dict[str, CellFormat]:
         """Choose each column's format, with what the others show of decimal marks and dates."""
         declared, undeclared = self._declared, set(self.undeclared)
         numbers = [s.name for s in surveys if s.is_number and s.has("date-sized")]
         numbers = [name for name in numbers if name in undeclared]
-        digit_dates = find_digit_dates(self, numbers, lambda cells: cells, dates)
+        digit_dates = find_digit_dates(self, numbers, lambda cells: cells, options)
         measured = [survey for survey in surveys if survey.name not in declared]
         marks = {survey.mark for survey in measured if survey.mark}
         orders = {first for s in measured if len(s.day_first) == 1 for first in s.day_first}

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from gpusmote.io.csv.cell_formats import (
     TEXT,
     CellFormat,
-    DateOptions,
     Flag,
     Moment,
     Number,
@@ -22,6 +21,7 @@ from gpusmote.io.csv.cell_formats import (
     present,
 )
 from gpusmote.io.notices import Refusal
+from gpusmote.io.options import FileOptions
 from gpusmote.schema import Type
 from gpusmote.schema.names import role_of_name
 
@@ -46,10 +46,12 @@ _TRAITS = {
 
 
 class ColumnSurvey:
-    """What has been seen of one column. ``marks`` are the decimal marks that it may have."""
+    """What has been seen of one column."""
 
-    def __init__(self, name: str, marks: str, dates: DateOptions) -> None:
-        self.name, self._marks, self._dates = name, marks, dates
+    def __init__(self, name: str, options: FileOptions) -> None:
+        self.name, self._options = name, options
+        #: The decimal marks that it may have.
+        self._marks = {"point": ".", "comma": ",", None: ".,"}[options.decimal]
         #: The formats that fit every cell so far, or None until there is a value.
         self.fitting: list[CellFormat] | None = None
         #: The first cell that says, in so many words, that it has no value.
@@ -91,7 +93,7 @@ class ColumnSurvey:
             return
         if self.fitting is None:
             self._example = self._typical(cells)
-            self.fitting = cell_formats(self._example, self._marks, self._dates)
+            self.fitting = cell_formats(self._example, self._marks, self._options)
             self._dated = isinstance(self.fitting[0], Moment)
         misfits = {s: cells.filter(pc.invert(s.fits(cells))) for s in self.fitting}
         self.fitting = [cell_format for cell_format, odd in misfits.items() if not len(odd)]
@@ -111,7 +113,7 @@ class ColumnSurvey:
 
     def _starts_with_decimal(self, text: Any) -> bool:
         """Whether the first cell leaves no format but a number with a point, and none has a +."""
-        if "." not in self._marks or self._dates.formats:
+        if "." not in self._marks or self._options.date_format:
             return False
         is_decimal = _PLAIN_DECIMAL.fullmatch(text[0].as_py() or "")
         return bool(is_decimal) and not pc.any(pc.starts_with(text, "+")).as_py()
@@ -119,7 +121,7 @@ class ColumnSurvey:
     def _typical(self, cells: Any) -> str:
         """The first of these distinct cells, unless it is a stray among dates."""
         first, middle = cells[0].as_py(), cells[len(cells) // 2].as_py()
-        ours, others = (cell_formats(cell, ".", self._dates) for cell in (first, middle))
+        ours, others = (cell_formats(cell, ".", self._options) for cell in (first, middle))
         stray = not isinstance(ours[0], Moment) and any(
             isinstance(s, Moment) and pc.mean(s.fits(cells)).as_py() > 0.5 for s in others
         )
