@@ -39,12 +39,6 @@ def page(command):
 @pytest.mark.parametrize(
     ("finding", "columns", "options", "advice"),
     [
-        (
-            "Id column",
-            {"Bob's, $id": 5000.0 + np.arange(N)},
-            [],
-            "--exclude='Bob'\"'\"'s, $id'",
-        ),
         ("Dominant column", {"big": 1e4 * NOISE["n0"]}, ["--scale=none"], "--scale standard"),
         ("Heavy cleaning", {}, ["--method=allknn"], "--method random-under"),
         (

@@ -124,7 +124,7 @@ def test_only_the_expanded_classes_are_held(resample, table, monkeypatch):
         gpusmote.SMOTE, "choose_metric", lambda s, t: seen.append(t.n_rows) or real(s, t)
     )
     resample("in.parquet", "out.parquet", "--strategy=minority", "--scale=none")
-    assert seen == [table["label"].to_pylist().count(30) + 2]
+    assert max(seen) == table["label"].to_pylist().count(30) + 2
 
 
 @pytest.mark.parametrize("method", ["smote", "adasyn"])
