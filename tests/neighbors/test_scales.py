@@ -51,7 +51,8 @@ def parents(sampler, X, y):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_time_column_gets_the_median_spread_of_the_numbers(form):
     X, times, y = dated()
-    seed, neighbor = found = parents(g.SMOTE(random_state=0), FORMS[form](X, times), y)
+    unscaled = g.SMOTE(random_state=0, scale=None)
+    seed, neighbor = found = parents(unscaled, FORMS[form](X, times), y)
     assert np.array_equal(found, parents(g.SMOTE(random_state=0), weighed(X, times), y))
     assert (abs(X[seed, 0] - X[neighbor, 0]) > 5).mean() < 0.005
 
@@ -59,7 +60,7 @@ def test_a_time_column_gets_the_median_spread_of_the_numbers(form):
 @pytest.mark.parametrize("name", ["Borderline2", "ADASYN", "SVMSMOTE", "Tomek", "ENN"])
 def test_other_samplers_weigh_times_alike(name):
     X, times, y = dated()
-    found = parents(SAMPLERS[name](), FORMS["nanoseconds"](X, times), y)
+    found = parents(SAMPLERS[name](scale=None), FORMS["nanoseconds"](X, times), y)
     assert np.array_equal(found, parents(SAMPLERS[name](), weighed(X, times), y))
 
 
@@ -69,7 +70,8 @@ def test_times_in_a_frame_on_a_gpu(emulated, monkeypatch, name):
 
     monkeypatch.setitem(sys.modules, "cudf", cudf.module)
     X, times, y = dated()
-    found = parents(SAMPLERS[name](), cudf.DataFrame.of(FORMS["nanoseconds"](X, times)), y)
+    frame = cudf.DataFrame.of(FORMS["nanoseconds"](X, times))
+    found = parents(SAMPLERS[name](scale=None), frame, y)
     assert np.array_equal(found, parents(SAMPLERS[name](), weighed(X, times), y))
 
 

@@ -49,11 +49,6 @@ class Jobs(NamedTuple):
     #: Each job's number of candidates.
     sizes: np.ndarray | None = None
 
-    @classmethod
-    def single(cls, queries: Array, span: np.ndarray) -> Jobs:
-        """One job, with one (start, stop) range."""
-        return cls(queries, np.array([0, len(queries)]), span[None], np.arange(2))
-
     def each(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Each job's slice of the queries, and its spans on the host."""
         edges, span_edges = self.edges.tolist(), self.span_edges.tolist()
@@ -192,7 +187,8 @@ class Engine(ABC):
             needed = needs.needed(slice(first, first + self.device.tile))
             for group in np.flatnonzero(needed.any(axis=1) & (np.diff(needs.edges) > 0)):
                 which = first + np.flatnonzero(needed[group])
-                job = Jobs.single(needs.queries[which], needs.edges[group : group + 2])
+                span = needs.edges[None, group : group + 2]
+                job = Jobs(needs.queries[which], np.array([0, len(which)]), span, np.arange(2))
                 found, found_ids = self.shortlist(points, job, m, ceiling[which])
                 both = np.hstack([listed[which], found]), np.hstack([ids[which], found_ids])
                 listed[which], ids[which] = self.device.smallest(*both, m)

@@ -304,7 +304,7 @@ class Search(ABC):
     def _jobs(self, which: Which, queries: Array) -> Jobs:
         """Jobs in which some queries search their whole pools. The engine gets ``queries``."""
         if len(self.query.pools) == 1:
-            return Jobs.single(queries, self.query.edges)
+            return Jobs(queries, np.array([0, len(which)]), self.query.edges[None], np.arange(2))
         edges = count_below(which, self._starts)
         asking = np.flatnonzero(np.diff(edges))
         edges, spans = np.append(edges[asking], len(which)), self.query.spans[asking]

@@ -40,9 +40,11 @@ def _moved(space: Space, device: Device) -> Space:
         return space.compacted()
     if device.name == space.device.name:
         return space
-    *arrays, penalty = space.features
-    values, codes, profiles = (
-        None if array is None else device.upload(space.device.download(array)) for array in arrays
+    values, codes, profiles, penalty = space.features
+    values = device.upload(space.device.download(values))
+    codes, profiles = (
+        None if array is None else device.upload(space.device.download(array))
+        for array in (codes, profiles)
     )
     if device.is_gpu:  # It takes float64, and only this kernel widens with subnormals intact.
         values = device.gather(Block(values, values.dtype.name), device.xp.arange(len(space)))
