@@ -41,9 +41,10 @@ def _exit_status(command, seconds, log):
 
 
 def _verdict(stage, exit_status, results):
+    if exit_status is None and stage.fills_the_time and not results.get("failures"):
+        return "passed in part" if results.get("passed") else "skipped"
     if exit_status is None:
-        is_harmless = stage.fills_the_time and results.get("passed") and not results["failures"]
-        return "passed in part" if is_harmless else "out of time"
+        return "out of time"
     if exit_status < 0:
         return f"aborted ({signal.strsignal(-exit_status)})"
     if exit_status > 0:

@@ -13,7 +13,8 @@ _TESTS = (
     "tests/hostcuda",
     "tests/gpu/test_real_frames.py",
     "tests/gpu/test_faiss_engine.py",
-    "tests/gpu/test_every_kernel.py",
+    "tests/gpu/test_little_memory.py",
+    "tests/gpu/test_arena.py",
     "tests/gpu/test_busy_streams.py",
     "tests/gpu/test_full_card.py",
 )

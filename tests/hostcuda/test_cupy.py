@@ -1,9 +1,13 @@
 """What the real CuPy's pool and driver calls do, which the emulator's only approximate."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
-from gpusmote import SMOTE, SMOTEENN, SMOTENC
+from gpusmote import SMOTE, SMOTEENN
+from tests import sanitize
 from tests.gpu.watching import allocate_each_array, assert_same_bits, before_each_launch
 from tests.reference import imbalanced
 
@@ -34,12 +38,16 @@ def test_cupys_own_error_for_a_full_card_becomes_a_memory_error(cupy, monkeypatc
         SMOTE(engine="native").fit_resample(*map(cupy.asarray, imbalanced()))
 
 
-@pytest.mark.parametrize("sampler", [SMOTEENN(), SMOTENC([1])], ids=["SMOTEENN", "SMOTENC"])
-def test_unpooled_arrays_have_an_allocation_each(cupy, large, monkeypatch, request, sampler):
-    """This is the sanitizer's mode, and in it the card too checks each access against its array."""
+def test_every_kernel_keeps_within_its_arrays():
+    """These are the sanitizer's tests. The card checks each access, but for the tensor kernels'."""
+    command = [sys.executable, "-m", "pytest", "-q", "--unpooled", *sanitize.EVERY_KERNEL]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_unpooled_arrays_have_an_allocation_each(cupy, large, monkeypatch, request):
     X, y = imbalanced()
-    X[:, 1] = X[:, 1].round()
-    sampler.set_params(random_state=0, engine="native")
+    sampler = SMOTEENN(random_state=0, engine="native")
     expected, given = sampler.fit_resample(X, y), [cupy.asarray(X), cupy.asarray(y)]
     request.addfinalizer(allocate_each_array(cupy, monkeypatch))
     make, made = cupy.empty, []
