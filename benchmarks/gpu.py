@@ -365,7 +365,7 @@ def _all_pairs(options: Options) -> Contenders:
 
     rows = options.rows(200_000)
     X, y = map(cupy.asarray, data.generate("noise", [rows + 1, rows], 128))
-    # So many new rows are asked for that every row is a seed.
+    # With a new row for each seed, a GPU searches every seed.
     engines = _engines(X, y, sampling_strategy={1: len(X)})
     without_pruning = mock.patch.object(certificate, "_TRIAL_PAIRS", math.inf)
     return {name: without_pruning(call) for name, call in engines.items()} | {

@@ -24,7 +24,7 @@ class Call(NamedTuple):
 
 
 def noise(columns):
-    return awkward("noise", 330, columns)
+    return awkward("noise", 450, columns)
 
 
 def with_gaps(X):
@@ -48,7 +48,7 @@ CALLS = {
     ),
     "condensed": Call("in_turn", CondensedNearestNeighbour(random_state=0), noise(3)),
     "near misses": Call("distances", NearMiss(), noise(3)),
-    "duplicates": Call("equal_rows expand", NATIVE, awkward("two values", 330, 5), ("large",)),
+    "duplicates": Call("equal_rows expand", NATIVE, awkward("two values", 450, 5), ("large",)),
     "native": Call("centre place shortlist<float> merge aim certify", NATIVE, noise(5), ("large",)),
     "pruned": Call(
         "recentre<float> assign<float> needs<float> untag",
@@ -102,9 +102,10 @@ def test_no_kernel_is_left_out():
     assert set(named.split()) == set(map(counted_as, instances()))
 
 
+@pytest.mark.filterwarnings("ignore:SMOTENC's vote")
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_a_call_launches_its_kernels(cupy, launched, request, call):
-    X, y = call.rows, np.arange(len(call.rows)) % 11 < 5
+    X, y = call.rows, np.arange(len(call.rows)) % 3 == 0
     sampler = clone(call.sampler)
     expected = clone(sampler).set_params(device="cpu", engine="auto").fit_resample(X, y)
     for name in call.fixtures:
