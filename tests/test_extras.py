@@ -61,7 +61,6 @@ def test_cli(tmp_path, monkeypatch):
     command("resample", "train.csv", "again.parquet", "--target=fraud")
     assert np.bincount(pq.read_table("again.parquet")["fraud"]).tolist() == [384, 384]
     assert len(Path("test.csv").read_text().splitlines()) == 1 + 120
-    assert command("doctor")["files"]["ok"]
 
 
 @pytest.mark.needs("dask")

@@ -9,11 +9,14 @@ from gpusmote.cli import checks, doctor
 GPU = {"device": "cuda:0", "architecture": 70}
 
 
+@pytest.mark.needs("duckdb", "pyarrow")
 def test_with_no_gpu(command):
     outcome = command("doctor", "--require-gpu")
     assert outcome.status == 1
     assert "GPU      none usable" in outcome.out
     assert "native   ok on cpu" in outcome.out
+    assert "files    ok on cpu" in outcome.out
+    assert "FAILED" not in outcome.out
     assert "runs on the CPU" in outcome.out
 
 
