@@ -42,5 +42,5 @@ def test_links_lead_to_files_and_headings(page):
 
 @pytest.mark.parametrize("name", gpusmote.__all__)
 def test_a_public_name_is_in_the_reference_and_its_examples_run(name):
-    assert re.search(rf"`{name}\b", (ROOT / "docs" / "api.md").read_text("utf-8"))
+    assert name in (ROOT / "docs" / "reference.rst").read_text("utf-8").split()
     assert not doctest.testmod(importlib.import_module(getattr(gpusmote, name).__module__)).failed
