@@ -12,7 +12,13 @@ import gpusmote
 project = "gpusmote"
 release = gpusmote.__version__
 
-extensions = ["myst_nb", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinxarg.ext"]
+extensions = [
+    "myst_nb",
+    "numpydoc",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinxarg.ext",
+]
 root_doc = "README"
 include_patterns = [
     "README.md",
@@ -23,9 +29,10 @@ include_patterns = [
     "examples/tour.ipynb",
 ]
 exclude_patterns = [".*", "build", "docs/templates"]
-templates_path = ["templates"]
+templates_path = [str(Path(__file__).with_name("templates"))]
 
 myst_heading_anchors = 3
+myst_ref_domains = ["py", "std"]
 nb_execution_mode = "force"
 nb_execution_in_temp = True
 nb_execution_raise_on_error = True
