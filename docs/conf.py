@@ -43,11 +43,25 @@ autodoc_typehints = "none"
 numpydoc_show_class_members = False
 # A class's page shows these methods, where it has them. The others are for the package's own use.
 autosummary_context = {
-    "public_methods": """
-        fit fit_resample batches fit_transform fit_predict to_sklearn set_fit_resample_request
-        to_dict to_frame to_html plot
-        set_epoch state_dict load_state_dict provenance trainer_callback forward
-    """.split()
+    "public_methods": [
+        "fit",
+        "fit_resample",
+        "batches",
+        "fit_transform",
+        "fit_predict",
+        "to_sklearn",
+        "set_fit_resample_request",
+        "to_dict",
+        "to_frame",
+        "to_html",
+        "plot",
+        "set_epoch",
+        "state_dict",
+        "load_state_dict",
+        "provenance",
+        "trainer_callback",
+        "forward",
+    ]
 }
 
 html_theme = "pydata_sphinx_theme"
