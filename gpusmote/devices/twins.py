@@ -59,7 +59,7 @@ def _from_keys(tables: DrawTables, rows: np.ndarray) -> tuple[np.ndarray, np.nda
 def spread(device: Device, values: np.ndarray) -> float:
     """Half the widest range of a column; not finite if some value is not."""
     # NumPy is slow to reduce short rows, so tiles are first folded into one, cell by cell.
-    parts = device.slices(len(values), 16 * values.shape[1])
+    parts = device.slices(len(values), 4 * values.shape[1])
     low, high = values[parts[0]].copy(), values[parts[0]].copy()
     for tile in (values[part] for part in parts[1:]):
         np.minimum(low[: len(tile)], tile, out=low[: len(tile)])

@@ -27,12 +27,13 @@ class DenseLayout:
 
     def with_flat_cells(self, values: Array, copy: bool = True) -> tuple[Array, Array]:
         """The values, or a copy of them, and its cells as one flat array."""
-        values = values.copy(order="C") if copy else values
+        values = values.copy(order="C") if copy else self.device.xp.ascontiguousarray(values)
         return values, values.ravel()
 
     def places(self, values: Array, cells: Array) -> tuple[Array, Array]:
         """The rows and columns of some of those cells."""
-        return cells // values.shape[1], cells % values.shape[1]
+        rows = cells // values.shape[1]
+        return rows, cells - rows * values.shape[1]
 
     def read(self, values: Array, rows: Array, columns: Array) -> Array:
         return values.take(rows * values.shape[1] + columns)

@@ -126,27 +126,23 @@ class Distance:
 
     def _values(self, rows: Array, edges: np.ndarray | None = None) -> tuple[Any, float, bool]:
         """The values and their extent. Those of pools between ``edges`` are for reading only."""
-        is_plain, layout = self._is_plain, self._layout
-        read = self._source.borrow if edges is not None and is_plain else self._source.gather
+        layout, keeps_gaps = self._layout, self.metric.missing == "keep"
+        is_divided = self.metric.cosine or self.metric.divides(self.table)
+        is_only_read = edges is not None and not (is_divided or keeps_gaps)
+        read = self._source.borrow if is_only_read else self._source.gather
         values, edges = read(rows), np.array([0, len(rows)]) if edges is None else edges
         if not values.shape[1]:
             return values, 0.0, False
-        spread, has_tiny_pool = layout.extent(values, edges)
-        has_gaps = not math.isfinite(spread)
-        if has_gaps:
-            self._check_gaps(values, rows)
-        elif is_plain:
-            return values, spread, has_tiny_pool
-
-        if not is_plain:
+        if is_divided:
             divisors = [self.device.upload(divisor) for divisor in self.statistics.divisors]
             values = layout.divided(values, divisors)
-        if has_gaps:
+        if keeps_gaps:
             values = self._filled(values, rows, edges)
         for columns in self.table.schema.angles if self.metric.cosine else ():
             self._normalise(values, columns, rows)
         spread, has_tiny_pool = layout.extent(values, edges)
         if not math.isfinite(spread):
+            self._check_gaps(self._source.gather(rows), rows)
             scale = Setting("scale", self.metric.scale)
             raise ValueError(Message("{X} overflows float64 under {scale}.", scale=scale))
         return values, spread, has_tiny_pool
@@ -181,11 +177,6 @@ class Distance:
                 advice=advice,
             )
         )
-
-    @functools.cached_property
-    def _is_plain(self) -> bool:
-        """Whether the metric takes the values as they are."""
-        return not (self.metric.cosine or self.metric.divides(self.table))
 
     def _normalise(self, values: Any, columns: np.ndarray, rows: Array) -> None:
         """Give each row unit length in some columns, in place."""

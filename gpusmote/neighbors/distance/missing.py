@@ -18,11 +18,16 @@ from gpusmote.neighbors.distance.layouts import Layout
 def filled(
     layout: Layout, values: Any, edges: np.ndarray, classes: Array | None, any_order: bool
 ) -> Any:
-    """A copy of the values with no NaN. The pools between ``edges`` are filled apart.
+    """The values, which may be overwritten, with no NaN. Pools between ``edges`` fill apart.
 
     With ``any_order`` there is one pool, and a row's new values do not depend on its place in it.
     """
     device, xp = layout.device, layout.device.xp
+    values, cells = layout.with_flat_cells(values, copy=False)
+    gaps = xp.flatnonzero(xp.isnan(cells))
+    if not len(gaps):
+        return values
+
     spans = itertools.pairwise(edges.tolist())
     shuffles = [start + rng.permutation(0, stop - start) for start, stop in spans]
     order = device.upload(np.concatenate(shuffles))
@@ -30,8 +35,6 @@ def filled(
     if any_order:
         order = _by_value(layout, values, classes).take(order)
 
-    values, cells = layout.with_flat_cells(values)
-    gaps = xp.flatnonzero(xp.isnan(cells))
     # A class that lacks a whole column takes it from the others of its pool.
     for strata in [pools] if classes is None else [pools << 32 | classes, pools]:
         donors, n_before = _donors(device, order, strata), -1
