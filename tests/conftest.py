@@ -110,7 +110,7 @@ def cupy(request, monkeypatch):
         emulator.machine.compute_capability = str(architecture)
     # Finalizers run last to first: the test's own patches, of `sys.modules` for one, go first.
     request.addfinalizer(monkeypatch.undo)
-    if request.config.getoption("--unpooled"):
+    if request.config.getoption("--unpooled") and _real_gpu():  # The emulator guards each array.
         request.addfinalizer(allocate_each_array(importlib.import_module("cupy"), monkeypatch))
     if "auto" not in request.fixturenames:  # Tests compare with host data under the defaults.
         monkeypatch.setattr("gpusmote.neighbors.index.device_for", lambda work, host: host)

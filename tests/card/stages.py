@@ -70,7 +70,7 @@ def _timing_stages(quick, no_faiss):
     cases = [
         large,
         "^(1k x 20|284,807 x 30),.*clustered, float32",
-        rf"^SMOTE from {container} to {container}, \d\S* x",
+        f"^SMOTE from {container} to {container}, (1k|284,807|1M|200k|100k) x",
         "^(SMOTEENN|an epoch of batches of 1,024), 1M x 32",
         "^all pairs",
         "^to the GPU and back",
