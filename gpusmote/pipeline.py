@@ -158,9 +158,8 @@ class Pipeline(KeepsGroups, pipeline.Pipeline):
     @available_if(_has("fit_transform"))
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
         """Fit as :meth:`fit` does, and return one transformed row for each row of X."""
-        steps = Steps(
-            self, params, "fit_transform" if hasattr(self[-1], "fit_transform") else "fit"
-        )
+        caller = "fit_transform" if hasattr(self[-1], "fit_transform") else "fit"
+        steps = Steps(self, params, caller)
         rows = present_rows(steps, X, y)
         # Steps that get all rows of X answer as they are fitted. A TargetEncoder depends on that.
         start = min(steps.samplers, default=len(steps)) if rows.is_taken is None else 0
@@ -178,10 +177,9 @@ class Pipeline(KeepsGroups, pipeline.Pipeline):
         if changes_rows := bool(steps.samplers) or rows.is_taken is not None:
             self._require("predict")
         rows = steps.fit(rows, stop=-1)
+        arguments = steps.arguments(-1, "fit_predict", rows)
         with last.timed():
-            labels = last.model.fit_predict(
-                rows.X, rows.y, **steps.arguments(-1, "fit_predict", rows)
-            )
+            labels = last.model.fit_predict(rows.X, rows.y, **arguments)
         if changes_rows:
             return last.model.predict(steps.transform(X, stop=-1), **last.calls["predict"])
         return labels
@@ -240,9 +238,8 @@ class Pipeline(KeepsGroups, pipeline.Pipeline):
         if not isinstance(self.transform_input or (), (list, tuple)):
             raise ValueError(f"transform_input must list names; got {self.transform_input!r}.")
         # Fitting steps that do nothing has scikit-learn check their names and the memory.
-        pipeline.Pipeline([(name, "passthrough") for name, _ in steps], memory=self.memory).fit(
-            [[0]]
-        )
+        idle = [(name, "passthrough") for name, _ in steps]
+        pipeline.Pipeline(idle, memory=self.memory).fit([[0]])
         for index, (name, step) in enumerate(steps):
             if not is_passthrough(step):
                 _check_step(name, step, is_last=index == len(steps) - 1)
@@ -252,29 +249,22 @@ class Pipeline(KeepsGroups, pipeline.Pipeline):
 def _check_step(name: str, step: Any, is_last: bool) -> None:
     if isinstance(step, type):
         raise TypeError(f"Step {name!r} is a class; pass an instance, such as {step.__name__}().")
+    inner_steps = step.steps if isinstance(step, pipeline.Pipeline) else []
     if is_sampler(step):
         if hasattr(step, "transform"):
             raise TypeError(
                 f"Step {name!r} implements both transform and fit_resample, so it is unclear "
                 "whether it should act on test rows. Split it into a transformer and a sampler."
             )
-    elif is_last:
-        if not hasattr(step, "fit"):
-            raise TypeError(
-                "Last step of Pipeline should implement fit or be the string 'passthrough'; "
-                f"{name!r} is {step!r}."
-            )
-    elif isinstance(step, pipeline.Pipeline) and any(is_sampler(inner) for _, inner in step.steps):
+    elif not is_last and any(is_sampler(inner) for _, inner in inner_steps):
         raise TypeError(
             f"Step {name!r} is a pipeline that resamples, and later steps would not get its rows. "
             "List its steps in this pipeline instead, as in Pipeline([*inner.steps, ...])."
         )
-    elif not (
-        hasattr(step, "transform") and (hasattr(step, "fit") or hasattr(step, "fit_transform"))
-    ):
+    elif not hasattr(step, "fit" if is_last else "transform"):
         raise TypeError(
-            "Each step but the last should implement fit and transform or fit_resample, or be the "
-            f"string 'passthrough'; {name!r} is {step!r}."
+            "Each step should implement fit and transform or fit_resample, or be the string "
+            f"'passthrough'. The last needs only fit. {name!r} is {step!r}."
         )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,10 +23,6 @@ from gpusmote.evaluation.pipeline.rows import Params, split_params
 from gpusmote.evaluation.pipeline.steps import Steps
 
 _PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
-
-
-def _estimator_has(method: str) -> Callable[[Any], bool]:
-    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
 def _named_steps(sampler: Any) -> list[tuple[str, Any]]:
@@ -107,9 +102,7 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, KeepsGroups):
         given = {"sample_weight": sample_weight, "groups": groups}
         steps = Steps(self, fit_params | {n: one for n, one in given.items() if one is not None})
         if y is None:
-            raise ValueError(
-                "ResampledClassifier requires y to be passed, but the target y is None."
-            )
+            raise ValueError("This classifier requires y to be passed, but the target y is None.")
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         fit_model(steps, self._checked(read_once(X)), y)
@@ -213,17 +206,17 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, KeepsGroups):
         """The estimator's class for each row of X."""
         return self._ask("predict", X, params)
 
-    @available_if(_estimator_has("predict_proba"))
+    @available_if(nested.estimator_has("predict_proba"))
     def predict_proba(self, X: Any, **params: Any) -> Any:
         """The estimator's probabilities, which reflect the resampled class sizes."""
         return self._ask("predict_proba", X, params)
 
-    @available_if(_estimator_has("predict_log_proba"))
+    @available_if(nested.estimator_has("predict_log_proba"))
     def predict_log_proba(self, X: Any, **params: Any) -> Any:
         """The logarithms of those probabilities."""
         return self._ask("predict_log_proba", X, params)
 
-    @available_if(_estimator_has("decision_function"))
+    @available_if(nested.estimator_has("decision_function"))
     def decision_function(self, X: Any, **params: Any) -> Any:
         """The estimator's scores."""
         return self._ask("decision_function", X, params)

@@ -6,6 +6,7 @@ import importlib
 import itertools
 import math
 import pickle
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ BASELINE = "no resampling"
 _ACROSS = 4
 
 
+@dataclass(eq=False, repr=False)
 class Comparison:
     """What :func:`gpusmote.compare` found. It prints as text, and shows as HTML in a notebook.
 
@@ -60,22 +62,15 @@ class Comparison:
         The average precision of guessing.
     """
 
-    def __init__(
-        self,
-        scores: dict[str, dict[str, np.ndarray]],
-        own_metrics: dict[str, str],
-        positive: Any,
-        prevalence: float,
-        models: dict[str, Any],
-        tuned_for: str,
-        thresholds: np.ndarray,
-        had_weights: bool,
-    ) -> None:
-        self.scores, self.positive, self.prevalence = scores, positive, prevalence
-        # For each column that is not a scorer's, its key in METRICS.
-        self._own = own_metrics
-        self.models, self.tuned_for, self.thresholds = models, tuned_for, thresholds
-        self._had_weights = had_weights
+    scores: dict[str, dict[str, np.ndarray]]
+    #: For each column that is not a scorer's, its key in METRICS.
+    _own: dict[str, str]
+    positive: Any
+    prevalence: float
+    models: dict[str, Any]
+    tuned_for: str
+    thresholds: np.ndarray
+    _had_weights: bool
 
     def __getstate__(self) -> dict[str, Any]:
         try:

@@ -164,17 +164,18 @@ def compare(
 
     final = methods.scoring_classes(final_step(estimator))
     unweighted = methods.without_weights(final)
-    had_weights, weighted = unweighted is not final, methods.weighted(unweighted)
+    had_weights = unweighted is not final
     model_of = functools.partial(methods.model_of, estimator, params, groups is not None)
     models = {BASELINE: model_of(final)}
-    if weighted is not None:
+    if (weighted := methods.weighted(unweighted)) is not None:
         models[_WEIGHTED] = model_of(weighted)
-    models[_TUNED] = Thresholded(model_of(unweighted), scoring, random_state)
+    untuned = model_of(unweighted) if had_weights else models[BASELINE]
+    models[_TUNED] = Thresholded(untuned, scoring, random_state)
     models |= {name: model_of(unweighted, *placement) for name, placement in placements.items()}
     if groups is not None:
         models[_TUNED].needs_groups, params["groups"] = True, groups
 
-    score_fold = functools.partial(_score_fold, models, had_weights, rows, params, scorer)
+    score_fold = functools.partial(_score_fold, models, rows, params, scorer)
     jobs = [delayed(recorded)(score_fold, *numbered) for numbered in enumerate(splits, 1)]
     finished = Parallel(n_jobs, return_as="generator")(jobs)
     bar = tqdm(finished, "compare", len(jobs), disable=not progress, delay=1, unit="fold")
@@ -190,28 +191,24 @@ def compare(
         scorer.own,
         positive=plain(labels.classes[positives[0]]) if len(positives) == 1 else None,
         prevalence=float(labels.counts[positives].mean() / labels.counts.sum()),
-        models=models,
+        models={name: clone(model) for name, model in models.items()},
         tuned_for=tuned_for[0],
         thresholds=np.array(thresholds),
-        had_weights=had_weights,
+        _had_weights=had_weights,
     )
 
 
 def _score_fold(
-    models: dict[str, Any],
-    had_weights: bool,
-    rows: Rows,
-    params: Params,
-    scorer: Scoring,
-    number: int,
-    split: Split,
+    models: dict[str, Any], rows: Rows, params: Params, scorer: Scoring, number: int, split: Split
 ) -> tuple[dict[str, dict[str, float]], str, Any]:
     """Each model's scores on one fold, and the metric and the value of the tuned threshold."""
     train, test = split
+    # The tuned model fits a clone of its estimator on all its rows, which need not be done twice.
+    is_shared = models[_TUNED].estimator is models[BASELINE]
     own, params = split_params(params_of(params, train, len(rows)), "sampler")
     scores, test_rows = {}, functools.partial(take, rows.X, test)
     for name, model in models.items():
-        if name == BASELINE and not had_weights:
+        if name == BASELINE and is_shared:
             continue
         named = {f"{place}__{key}": own[key] for place in sampler_places(model) for key in own}
         try:
@@ -223,6 +220,6 @@ def _score_fold(
             raise
         if name == _TUNED:
             tuned = fitted
-    if not had_weights:  # The tuned model holds a clone of this one, fitted on the same rows.
+    if is_shared:
         scores[BASELINE] = scorer(tuned.estimator_, test_rows, rows.y[test])
     return scores, tuned.metric_, tuned.threshold_

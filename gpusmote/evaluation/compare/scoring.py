@@ -43,16 +43,13 @@ class Scoring:
         self.columns = _columns(scoring)
         #: The columns that are among ``METRICS``. Unlike scikit-learn's scorers of the same names,
         #: these are about the smaller of two classes, whatever its label.
-        self.own = {
-            name: one
-            for name, one in self.columns.items()
-            if isinstance(one, str) and one in METRICS
-        }
-        self.scorers = {
-            name: metrics.check_scoring(scoring=one)
-            for name, one in self.columns.items()
-            if name not in self.own
-        }
+        self.own: dict[str, str] = {}
+        self.scorers: dict[str, Any] = {}
+        for name, given in self.columns.items():
+            if isinstance(given, str) and given in METRICS:
+                self.own[name] = given
+            else:
+                self.scorers[name] = metrics.check_scoring(scoring=given)
         is_binary = len(counts) == 2
         self.positives = [int(counts[0] >= counts[1])] if is_binary else list(range(len(counts)))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from gpusmote.evaluation.classifier import ResampledClassifier
 from gpusmote.evaluation.compare.repeats import recorded, warning_once
 from gpusmote.evaluation.compare.scoring import Scoring, class_scores
 from gpusmote.evaluation.compare.splits import classes_of, inner_splits
+from gpusmote.evaluation.pipeline.nested import estimator_has
 from gpusmote.evaluation.pipeline.plain import plain_copy
 from gpusmote.evaluation.pipeline.routing import KeepsGroups, missing_groups
 from gpusmote.evaluation.pipeline.rows import codes_of_groups, labels_of, params_of, take
@@ -26,10 +27,6 @@ from gpusmote.evaluation.pipeline.steps import groups_in
 
 #: A scorer is tried at this many thresholds, and then at as many around the best of them.
 _TRIALS = 17
-
-
-def _has(method: str) -> Callable[[Any], bool]:
-    return lambda self: hasattr(self.estimator, method)
 
 
 class Thresholded(ClassifierMixin, KeepsGroups):
@@ -141,12 +138,12 @@ class Thresholded(ClassifierMixin, KeepsGroups):
         check_is_fitted(self)
         return self.decide(class_scores(self.estimator_, X, len(self.classes_)), self.threshold_)
 
-    @available_if(_has("predict_proba"))
+    @available_if(estimator_has("predict_proba"))
     def predict_proba(self, X: Any) -> Any:
         """The estimator's probabilities, which no threshold changes."""
         return self.estimator_.predict_proba(X)
 
-    @available_if(_has("decision_function"))
+    @available_if(estimator_has("decision_function"))
     def decision_function(self, X: Any) -> Any:
         """The estimator's scores."""
         return self.estimator_.decision_function(X)

@@ -30,8 +30,6 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from gpusmote.core import strategy
-from gpusmote.core.traits import Traits
 from gpusmote.evaluation.pipeline import nested
 from gpusmote.evaluation.pipeline.guards import (
     refuse_search,
@@ -62,6 +60,8 @@ from gpusmote.evaluation.pipeline.rows import (
     take,
 )
 from gpusmote.evaluation.pipeline.steps import Steps
+from gpusmote.samplers.base import OverSampler
+from gpusmote.samplers.mlsmote import MLSMOTE
 from gpusmote.samplers.support.estimators import host_array
 
 #: These tune themselves on a ``cv`` whose test rows need not cover all rows.
@@ -203,28 +203,22 @@ def _takes_original_folds(steps: Steps) -> bool:
         return False
     if getattr(model, "store_cv_results", False) or getattr(model, "alpha_per_target", False):
         return False  # Those work only with leave-one-out.
-    return all(_only_adds_children(steps[position].model) for position in steps.samplers)
-
-
-def _only_adds_children(sampler: Any) -> bool:
-    """Whether it keeps every row, and makes each new one from its parents alone."""
-    traits = getattr(sampler, "traits", None)
-    is_over = isinstance(traits, Traits) and traits.sampling_type == strategy.OVER
-    # A new row's set of labels comes from all its seed's neighbours.
-    return is_over and not sampler.traits.steps and sampler.traits.target != "multilabel"
+    samplers = [steps[position].model for position in steps.samplers]
+    # A new row's set of labels comes from all its seed's neighbours, not just from its parents.
+    return all(isinstance(one, OverSampler) and not isinstance(one, MLSMOTE) for one in samplers)
 
 
 def _names_for_groups(model: Any) -> list[str]:
     """The arguments under which a model takes groups, where no metadata routing says so."""
-    splitter = get_routing_for_object(getattr(model, "cv", None))
-    takes_groups = has_fit_parameter(model, "groups") or splitter.consumes("split", ["groups"])
-    names = ["groups"] if takes_groups else []
+    names, splitter = [], get_routing_for_object(getattr(model, "cv", None))
+    if has_fit_parameter(model, "groups") or splitter.consumes("split", ["groups"]):
+        names.append("groups")
     inner = model
     while nested.grids_of(inner) or isinstance(inner, CalibratedClassifierCV):
         inner = inner.estimator
-    return (
-        [*names, INNER_GROUPS] if inner is not model and isinstance(inner, KeepsGroups) else names
-    )
+    if inner is not model and isinstance(inner, KeepsGroups):
+        names.append(INNER_GROUPS)
+    return names
 
 
 def _takes_any_argument(model: Any) -> bool:

@@ -63,6 +63,11 @@ def is_sklearns(model: Any) -> bool:
     return type(model).__module__.startswith("sklearn.")
 
 
+def estimator_has(method: str) -> Callable[[Any], bool]:
+    """For ``available_if``: whether a wrapper's estimator has this method."""
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
 def steps_to_final(model: Any) -> str:
     """What goes before the name of an argument for the final step, such as "model__"."""
     if not isinstance(model, Pipeline):

@@ -17,8 +17,8 @@ from gpusmote.evaluation.pipeline.rows import Params, split_params
 #: For each method of a step, its arguments.
 Calls = dict[str, Params]
 #: Another name for ``groups``. Without metadata routing a search keeps ``groups`` for its splitter,
-#: and passes any other argument on to its estimator.
-INNER_GROUPS = "gpusmote__groups"
+#: and passes any other argument on to its estimator. The space keeps it apart from a step's name.
+INNER_GROUPS = "inner splits__groups"
 _FITTING = ("fit", "fit_transform", "fit_predict")
 
 
