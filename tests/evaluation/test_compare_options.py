@@ -87,7 +87,11 @@ def test_weights_are_split_carried_and_multiplied(routing, blobs):
             for step in (scaler, last):
                 step.set_fit_request(sample_weight="w")
         options = {"cv": CV, "scoring": ["neg_log_loss"], "params": params}
-        found = compare(make_pipeline(scaler, last), *blobs, **options).scores
+        comparison = compare(make_pipeline(scaler, last), *blobs, **options)
+        found = comparison.scores
+        for method, model in comparison.models.items():
+            expected = cross_validate(model, *blobs, **options)["test_neg_log_loss"]
+            assert_allclose(found[method]["neg_log_loss"], expected)
         for method, sampler in (("no resampling", None), ("SMOTE", SMOTE(random_state=0))):
             model = pipeline.make_pipeline(scaler, sampler, last)
             expected = cross_validate(model, *blobs, **options)["test_neg_log_loss"]

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from gpusmote import SMOTE, ResampledClassifier, TomekLinks, make_pipeline
@@ -40,6 +40,18 @@ def test_a_last_transformer_answers_for_the_rows_that_it_left_out(blobs):
     found = model.fit_transform(X, y, **{"standardscaler-2__sample_weight": weights})
     assert_allclose(model[0].mean_, X[weights > 0].mean(axis=0))
     assert_allclose(found, model.transform(X))
+
+
+def test_a_transformer_still_gets_the_index_of_a_frame(mixed, seen):
+    (X, y), weights = mixed, np.arange(215) % 2
+    ids = FunctionTransformer(lambda frame: frame.index.to_numpy()[:, None])
+    make_pipeline(ids, Spy()).fit(X.set_axis(np.arange(215) + 1000), y, spy__sample_weight=weights)
+    assert_array_equal(seen[0][:, 0], np.arange(1001, 1215, 2))
+
+
+def test_one_number_weighs_every_row(blobs):
+    model = ResampledClassifier(SMOTE(random_state=0), LogisticRegression())
+    assert_allclose(model.fit(*blobs, 2.0).coef_, clone(model).fit(*blobs, np.full(215, 2)).coef_)
 
 
 def test_errors_count_the_rows_of_x(blobs):

@@ -206,7 +206,7 @@ def _score_fold(
     # The tuned model fits a clone of its estimator on all its rows, which need not be done twice.
     is_shared = models[_TUNED].estimator is models[BASELINE]
     own, params = split_params(params_of(params, train, len(rows)), "sampler")
-    scores, test_rows = {}, functools.partial(take, rows.X, test)
+    scores, X_test = {}, take(rows.X, test)
     for name, model in models.items():
         if name == BASELINE and is_shared:
             continue
@@ -214,12 +214,12 @@ def _score_fold(
         try:
             with rows_numbered(train):
                 fitted = clone(model).fit(take(rows.X, train), rows.y[train], **params, **named)
-            scores[name] = scorer(fitted, test_rows, rows.y[test])
+            scores[name] = scorer(fitted, X_test, rows.y[test])
         except Exception as error:
             error.add_note(f"compare() was running {name!r} on fold {number}.")
             raise
         if name == _TUNED:
             tuned = fitted
     if is_shared:
-        scores[BASELINE] = scorer(tuned.estimator_, test_rows, rows.y[test])
+        scores[BASELINE] = scorer(tuned.estimator_, X_test, rows.y[test])
     return scores, tuned.metric_, tuned.threshold_

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from sklearn import metrics
+from sklearn.pipeline import Pipeline
 
+from gpusmote.evaluation.pipeline.nested import is_passthrough, without_samplers
 from gpusmote.samplers.support.estimators import host_array
 
 #: The default metrics, with their titles. The first three do not depend on a threshold.
@@ -53,21 +56,28 @@ class Scoring:
         is_binary = len(counts) == 2
         self.positives = [int(counts[0] >= counts[1])] if is_binary else list(range(len(counts)))
 
-    def __call__(self, model: Any, rows: Callable[[], Any], y: np.ndarray) -> dict[str, float]:
-        """A fitted model's scores. Each call of ``rows`` gives a copy, which it may overwrite."""
-        own, found = self._own_metrics(model, rows, y) if self.own else {}, dict[str, float]()
+    def __call__(self, model: Any, X: Any, y: np.ndarray) -> dict[str, float]:
+        """A fitted model's scores. It gets a copy of X each time, since it may overwrite that."""
+        own, found = (
+            self._own_metrics(model, deepcopy(X), y) if self.own else {},
+            dict[str, float](),
+        )
         for name in self.columns:
             if name in self.own:
                 found[name] = own[self.own[name]]
             else:
-                score = self.scorers[name](model, rows(), y)
+                score = self.scorers[name](model, deepcopy(X), y)
                 found |= score if isinstance(score, Mapping) else {name: score}
         return {name: float(score) for name, score in found.items()}
 
-    def _own_metrics(self, model: Any, rows: Callable[[], Any], y: np.ndarray) -> dict[str, float]:
+    def _own_metrics(self, model: Any, X: Any, y: np.ndarray) -> dict[str, float]:
+        if isinstance(model, Pipeline):  # One pass through its transformers serves both answers.
+            *earlier, (_, model) = without_samplers(model).steps
+            for _, step in earlier:
+                X = X if is_passthrough(step) else step.transform(X)
         classes, truth = np.unique(y, return_inverse=True)
-        scores = class_scores(model, rows(), len(classes))
-        predicted = classes.searchsorted(host_array(model.predict(rows())).ravel())
+        scores = class_scores(model, deepcopy(X), len(classes))
+        predicted = classes.searchsorted(host_array(model.predict(X)).ravel())
 
         def mean(metric: Callable[..., float]) -> float:
             return float(np.mean([metric(truth == c, scores[:, c]) for c in self.positives]))

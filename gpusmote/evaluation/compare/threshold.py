@@ -11,6 +11,7 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -87,6 +88,12 @@ class Thresholded(ClassifierMixin, KeepsGroups):
         self.metric_, found = self._tuned(scoring, np.concatenate(scores), X_held, y[held])
         self.threshold_ = found[0] if len(found) == 1 else found
         return self
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Metadata for ``fit`` goes to the estimator's."""
+        methods = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(estimator=self.estimator, method_mapping=methods)
 
     def _tuned(
         self, scoring: Scoring, scores: np.ndarray, X: Any, y: np.ndarray

@@ -81,7 +81,7 @@ def present_rows(steps: Steps, X: Any, y: Any) -> Rows:
     # A pipeline that only transforms or clusters may have no way to answer for rows it never saw.
     if weights is None or not (steps.samplers or hasattr(steps[-1].model, "predict")):
         return rows
-    is_present = host_array(weights) != 0
+    is_present = _on_host(weights) != 0
     if is_present.all() or is_present.shape != (len(rows),):
         return rows
     if not is_present.any():
@@ -192,8 +192,12 @@ def _arguments(steps: Steps, resampled: Rows) -> Params:
     if any(getattr(owner, "weighs_classes", False) for owner in steps.owners):
         labels, own = labels_of(resampled.y), params.get("sample_weight")
         balanced = (labels.counts.mean() / labels.counts)[labels.codes]
-        params["sample_weight"] = balanced if own is None else balanced * host_array(own)
+        params["sample_weight"] = balanced if own is None else balanced * _on_host(own)
     return params
+
+
+def _on_host(weights: Any) -> Any:
+    return np.asarray(weights) if np.isscalar(weights) else host_array(weights)
 
 
 def _takes_original_folds(steps: Steps) -> bool:
@@ -238,7 +242,7 @@ def _takes_weights(model: Any) -> bool:
 
 def _repeats(model: Any, weights: Any, n_rows: int) -> np.ndarray:
     """Each row's number as often as its weight says, for a model that takes no weights."""
-    counts = np.broadcast_to(host_array(weights), n_rows)
+    counts = np.broadcast_to(_on_host(weights), n_rows)
     if (counts % 1).any() or not 0 <= counts.min() <= counts.mean() <= _MOST_REPEATS:
         raise TypeError(
             f"{type(model).__name__} takes no sample_weight. Leave it out, or give small whole "

@@ -64,6 +64,8 @@ def take(data: Any, rows: np.ndarray) -> Any:
     """A copy of some rows, in the same kind of container."""
     if isinstance(data, (list, tuple)):  # A pipeline's first step may take a list of anything.
         return [data[row] for row in rows.tolist()]
+    if hasattr(data, "iloc"):  # A transformer may read the index, which a table would drop.
+        return data.take(rows)
     table = as_table(data, Cpu(), "X")
     with table.scope():
         return table.take(rows)
