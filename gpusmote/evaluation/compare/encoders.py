@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from gpusmote.containers import Table, as_table
 from gpusmote.core import strategy
@@ -25,6 +25,8 @@ from gpusmote.evaluation.pipeline.rows import last_name
 from gpusmote.samplers.base import Sampler
 from gpusmote.schema.selection import select_columns
 from gpusmote.schema.text import refuse_numbers_as_text
+
+_ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
 
 
 class Reading(NamedTuple):
@@ -135,16 +137,14 @@ def _use(
 
 def _may_encode(part: Any) -> bool:
     """Whether it runs the user's code or another library's, such as ``pandas.get_dummies``."""
-    is_foreign = not type(part).__module__.startswith(("sklearn.", "gpusmote.", "builtins"))
-    return is_foreign or (isinstance(part, FunctionTransformer) and part.func is not None)
+    return nested.is_foreign(part) or (isinstance(part, FunctionTransformer) and bool(part.func))
 
 
 def _branches(step: Any, X: Any, table: Table, by_name: bool) -> list[tuple[Any, set[int] | None]]:
     """A step's transformers, each with the columns of X that it gets, if those are known."""
     if not isinstance(step, ColumnTransformer):
-        is_bare_encoder = type(step).__module__.startswith("sklearn.preprocessing") and not by_name
-        is_bare_encoder &= type(step).__name__.endswith("Encoder")
-        return [(step, set(range(table.n_features)) if is_bare_encoder else None)]
+        encodes_all = isinstance(step, _ENCODERS) and not by_name
+        return [(step, set(range(table.n_features)) if encodes_all else None)]
     branches = [
         (part, _columns(columns, X, table, by_name))
         for _, part, columns in step.transformers

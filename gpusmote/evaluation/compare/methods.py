@@ -91,9 +91,7 @@ def without_weights(model: Any) -> Any:
         if (unweighted := without_weights(part)) is not part:
             changes[name] = unweighted
     for name, grids in nested.grids_of(model).items():
-        kept = [
-            {key: grid[key] for key in grid if last_name(key) not in _WEIGHTS} for grid in grids
-        ]
+        kept = [{key: one[key] for key in one if last_name(key) not in _WEIGHTS} for one in grids]
         if sum(map(len, kept)) < sum(map(len, grids)):
             changes[name] = kept
     return clone(model).set_params(**changes) if changes else model

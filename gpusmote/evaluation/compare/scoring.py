@@ -58,10 +58,8 @@ class Scoring:
 
     def __call__(self, model: Any, X: Any, y: np.ndarray) -> dict[str, float]:
         """A fitted model's scores. It gets a copy of X each time, since it may overwrite that."""
-        own, found = (
-            self._own_metrics(model, deepcopy(X), y) if self.own else {},
-            dict[str, float](),
-        )
+        own = self._own_metrics(model, deepcopy(X), y) if self.own else {}
+        found: dict[str, float] = {}
         for name in self.columns:
             if name in self.own:
                 found[name] = own[self.own[name]]

@@ -11,7 +11,6 @@ from sklearn.preprocessing import FunctionTransformer
 from gpusmote.containers import as_table, is_instance
 from gpusmote.devices import Cpu
 from gpusmote.evaluation.pipeline import nested
-from gpusmote.evaluation.pipeline.rows import last_name
 from gpusmote.schema import assign_roles
 
 
@@ -45,19 +44,12 @@ def spread_for(estimator: Any, X: Any, y: Any, samplers: dict[str, Any]) -> Any:
 
 def _may_read_vectors(estimator: Any) -> bool:
     """Whether any part of it is the user's, another library's, or picks columns."""
-    parts = [estimator, *estimator.get_params().values()]
     return any(
-        isinstance(part, (ColumnTransformer, FunctionTransformer))
-        or not type(part).__module__.startswith(("sklearn.", "gpusmote."))
-        for part in parts
-        if hasattr(part, "fit")
+        isinstance(part, (ColumnTransformer, FunctionTransformer)) or nested.is_foreign(part)
+        for part in nested.parts(estimator)
     )
 
 
 def _chooses_columns(sampler: Any) -> bool:
-    steps = [step for step in nested.samplers_of(sampler) if hasattr(step, "get_params")]
-    return any(
-        last_name(name) in ("exclude", "categorical_features") and value is not None
-        for step in steps
-        for name, value in step.get_params().items()
-    )
+    parts, names = nested.parts(sampler), ("exclude", "categorical_features")
+    return any(getattr(part, name, None) is not None for part in parts for name in names)

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from gpusmote.containers import is_instance
-from gpusmote.core import strategy
-from gpusmote.core.traits import Traits
 from gpusmote.core.warn import warn
 from gpusmote.evaluation.pipeline import nested
 from gpusmote.evaluation.pipeline.libraries import validation_of
 from gpusmote.evaluation.pipeline.rows import Params
+from gpusmote.samplers.base import UnderSampler
 
 
 def refuse_search(model: Any, is_in_pipeline: bool) -> None:
@@ -60,9 +59,7 @@ def _adds_rows(sampler: Any) -> bool:
     """Whether the output of a fitted sampler may hold new rows or copies."""
     kept = getattr(sampler, "sample_indices_", None)
     is_selection = kept is not None and np.bincount(kept).max(initial=0) <= 1
-    traits = getattr(sampler, "traits", None)
-    only_removes = isinstance(traits, Traits) and traits.sampling_type != strategy.OVER
-    return not (only_removes or is_selection)
+    return not (is_selection or isinstance(sampler, UnderSampler))
 
 
 def _own_holdout(model: Any, params: Params) -> tuple[str, str] | None:
@@ -73,5 +70,6 @@ def _own_holdout(model: Any, params: Params) -> tuple[str, str] | None:
         return "cv", "Use a model with no folds of its own"
     if nested.is_trainable(model) and getattr(model, "oob_score", False):
         return "oob_score", "Pass oob_score=False"
-    found = validation_of(model, params)
-    return (found.parameter, f"Pass {found.off}") if found and found.splits_itself else None
+    if (found := validation_of(model, params)) and found.splits_itself:
+        return (found.off.partition("=")[0], f"Pass {found.off}")
+    return None

@@ -27,8 +27,7 @@ _SHARE = 0.1
 class Validation(NamedTuple):
     """How one model was told to validate itself, and how it can be given rows for that."""
 
-    #: The parameter that turns validation on, and the setting that turns it off.
-    parameter: str
+    #: The setting that turns validation off, as in "early_stopping=False".
     off: str
     #: The share or the count of rows to hold out.
     size: float
@@ -55,15 +54,10 @@ def validation_of(model: Any, params: Params) -> Validation | None:
     name = "early_stopping" if "early_stopping" in settings else "n_iter_no_change"
     if settings.get("validation_fraction") is None or settings.get(name) in (None, False, "auto"):
         return None
-    takes_rows = name == "early_stopping" and has_fit_parameter(model, "X_val")
-    return Validation(
-        name,
-        off="early_stopping=False" if name == "early_stopping" else "n_iter_no_change=None",
-        size=settings["validation_fraction"],
-        random_state=settings.get("random_state"),
-        splits_itself=True,
-        fit=_fit_sklearn if takes_rows else None,
-    )
+    off = "early_stopping=False" if name == "early_stopping" else "n_iter_no_change=None"
+    size, seed = settings["validation_fraction"], settings.get("random_state")
+    fit = _fit_sklearn if has_fit_parameter(model, "X_val") else None
+    return Validation(off, size, seed, splits_itself=True, fit=fit)
 
 
 def takes_held_rows(model: Any, params: Params) -> bool:
@@ -113,7 +107,7 @@ def _booster(settings: Params, switches: list[str], fit: Any) -> Validation | No
     # With no random seed, these libraries still give the same model each time.
     seed = settings.get("random_state") or settings.get("random_seed")
     seed = max(int(seed), 0) if isinstance(seed, numbers.Integral) else 0
-    return Validation(name, f"{name}=None", _SHARE, seed, splits_itself=False, fit=fit)
+    return Validation(f"{name}=None", _SHARE, seed, splits_itself=False, fit=fit)
 
 
 def _xgboost(settings: Params) -> Validation | None:
@@ -123,9 +117,8 @@ def _xgboost(settings: Params) -> Validation | None:
 
 
 def _fit_xgboost(model: Any, rows: Rows, params: Params, held: Rows, own: Params) -> None:
-    given = _eval_set(
-        held, own, sample_weight="sample_weight_eval_set", base_margin="base_margin_eval_set"
-    )
+    names = {"sample_weight": "sample_weight_eval_set", "base_margin": "base_margin_eval_set"}
+    given = _eval_set(held, own, **names)
     model.fit(rows.X, rows.y, **{"verbose": False} | params | given)
 
 
@@ -147,10 +140,8 @@ def _fit_lightgbm(model: Any, rows: Rows, params: Params, held: Rows, own: Param
 def _catboost(settings: Params) -> Validation | None:
     names = ["eval_fraction", "early_stopping_rounds", "od_wait", "od_pval", "use_best_model"]
     found = _booster(settings, names, _fit_catboost)
-    if found is not None and found.parameter == "eval_fraction":
-        return found._replace(
-            off="eval_fraction=0", size=settings["eval_fraction"], splits_itself=True
-        )
+    if found and (share := settings.get("eval_fraction")):
+        return found._replace(off="eval_fraction=0", size=share, splits_itself=True)
     return found
 
 
@@ -174,7 +165,7 @@ def _skorch(settings: Params) -> Validation | None:
     split = settings["train_split"]
     if not is_instance(split, "skorch.dataset", "ValidSplit"):
         return None
-    found = Validation("train_split", "train_split=None", _SHARE, 0, splits_itself=True, fit=None)
+    found = Validation("train_split=None", _SHARE, 0, splits_itself=True, fit=None)
     if not isinstance(split.cv, numbers.Real):  # A splitter of the user's chooses its own rows.
         return found
     size = float(split.cv) if float(split.cv) < 1 else 1 / float(split.cv)

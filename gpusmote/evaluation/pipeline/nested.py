@@ -63,6 +63,11 @@ def is_sklearns(model: Any) -> bool:
     return type(model).__module__.startswith("sklearn.")
 
 
+def is_foreign(model: Any) -> bool:
+    """Whether it is the user's own or a third library's. A mere word such as "drop" is not."""
+    return not type(model).__module__.startswith(("sklearn.", "gpusmote.", "builtins"))
+
+
 def estimator_has(method: str) -> Callable[[Any], bool]:
     """For ``available_if``: whether a wrapper's estimator has this method."""
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
@@ -85,11 +90,8 @@ def is_trainable(model: Any) -> bool:
 def _children(model: Any) -> dict[str, Any]:
     """The estimators directly inside this one, by their parameter names."""
     found = model.get_params(deep=True) if is_trainable(model) else {}
-    return {
-        name: part
-        for name, part in found.items()
-        if "__" not in name and (is_trainable(part) or is_sampler(part))
-    }
+    own = {name: part for name, part in found.items() if "__" not in name}
+    return {name: part for name, part in own.items() if is_trainable(part) or is_sampler(part)}
 
 
 def wrapped(model: Any) -> dict[str, Any]:
