@@ -1,33 +1,19 @@
-"""Time gpusmote beside its peers. `python -m benchmarks chart RESULT.json` draws a result."""
+"""Time gpusmote beside its peers. `python -m benchmarks publish` writes the published tables."""
 
 from __future__ import annotations
 
 import argparse
 import dataclasses
-import importlib
+import itertools
 import json
 import re
 import sys
 from pathlib import Path
 
-from benchmarks import machine, tables
-from benchmarks.harness import OURS, Options, Result, run_case
+from benchmarks import machine, publish, running, tables
+from benchmarks.harness import Options, Result
 
-CPU_SUITES = [
-    "real",
-    "cliffs",
-    "smote",
-    "family",
-    "mixed",
-    "targets",
-    "vectors",
-    "search",
-    "untuned",
-    "tenfold",
-    "training",
-    "comparison",
-    "files",
-]
+CPU_SUITES = [*publish.PUBLISHED, "comparison"]
 SUITES = [*CPU_SUITES, "gpu"]
 
 
@@ -46,8 +32,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str]) -> int:
-    if argv[:1] == ["chart"]:
-        return importlib.import_module("benchmarks.chart").main(argv[1:])
+    if argv[:1] == ["publish"]:
+        return publish.main(argv[1:])
     parser = _parser()
     args = parser.parse_args(argv)
     if unknown := [suite for suite in args.suites if suite not in SUITES]:
@@ -55,12 +41,7 @@ def main(argv: list[str]) -> int:
     if args.data and not args.data.is_dir():
         parser.error(f"--data: {args.data} is not a folder")
     options = Options(args.quick, args.data, args.budget, args.only)
-    selected = [
-        (suite, case)
-        for suite in args.suites or CPU_SUITES
-        for case in importlib.import_module(f"benchmarks.{suite}").cases(options)
-        if args.cases.search(case.name)
-    ]
+    selected = running.select(args.suites or CPU_SUITES, args.cases, options)
     if not selected:
         parser.error(f"no case matches {args.cases.pattern!r}; --list names them")
     if args.list:
@@ -68,25 +49,16 @@ def main(argv: list[str]) -> int:
         return 0
 
     done: dict[str, list[Result]] = {}
-    description = None
-    for number, (suite, case) in enumerate(selected, 1):
-        done.setdefault(suite, []).append(result := run_case(case, options))
-        for row in tables.rows(result):
-            print(f"[{number}/{len(selected)}]", " | ".join(row.cells), file=sys.stderr)
-        if description is None or number == len(selected):  # peers load BLAS libraries late
-            description = machine.describe()
+    for suite, result in running.run(selected, options):
+        done.setdefault(suite, []).append(result)
+        description = machine.describe()  # Peers load their BLAS libraries late.
         if args.json:
             suites = {name: list(map(dataclasses.asdict, some)) for name, some in done.items()}
             record = {"machine": description, "quick": args.quick, "suites": suites}
             args.json.write_text(json.dumps(record, indent=1, default=str) + "\n")
     print("\n".join(tables.markdown(suite, results) for suite, results in done.items()))
-    print("\n".join(f"- {key}: {value}" for key, value in description.items()))
-    return any(
-        name.startswith(OURS) and (timing.problem or "").startswith("failed")
-        for results in done.values()
-        for result in results
-        for name, timing in result.timings.items()
-    )
+    print(machine.as_markdown(description))
+    return running.has_failure(itertools.chain(*done.values()))
 
 
 if __name__ == "__main__":

@@ -77,14 +77,6 @@ def short(n: int) -> str:
     return f"{n:,}"
 
 
-def binned(X: np.ndarray, columns: int, levels: int = 8) -> np.ndarray:
-    """X with each of its first columns cut into equally common levels, as codes."""
-    X = X.copy(order="K")
-    for column in X.T[:columns]:
-        column[:] = np.quantile(column, np.arange(1, levels) / levels).searchsorted(column)
-    return X
-
-
 def adult(options: Options) -> tuple[Any, Any]:
     """UCI Adult as a pandas frame with text columns, and its labels."""
     import pandas as pd

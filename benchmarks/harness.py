@@ -33,6 +33,7 @@ from typing import Any
 from benchmarks import machine
 
 OURS = "gpusmote"
+NUMBA = f"{OURS} + Numba"
 BASELINE = "imbalanced-learn"
 
 Contenders = dict[str, Callable[[], Any]]

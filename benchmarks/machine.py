@@ -20,7 +20,7 @@ import gpusmote
 
 _PACKAGES = re.compile(
     r"numpy|scipy|scikit-learn.*|imbalanced-learn|faiss.*|cupy.*|torch|flashlib|pandas|polars"
-    r"|pyarrow|duckdb|dask"
+    r"|pyarrow|duckdb|dask|numba"
 )
 
 
@@ -46,6 +46,19 @@ def describe() -> dict[str, Any]:
             **{name: installed[name] for name in sorted(installed) if _PACKAGES.fullmatch(name)},
         },
     }
+
+
+def as_markdown(description: dict[str, Any]) -> str:
+    """A description as a list, less what is empty."""
+
+    def words(value: Any) -> str:
+        if isinstance(value, list):
+            return "; ".join(map(words, value))
+        if isinstance(value, dict):
+            return ", ".join(f"{key} {part}" for key, part in value.items())
+        return str(value)
+
+    return "\n".join(f"- {key}: {words(value)}" for key, value in description.items() if value)
 
 
 def _gpu_name() -> str | None:

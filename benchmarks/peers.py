@@ -1,32 +1,19 @@
-"""The contenders on a CPU: our samplers, and imbalanced-learn's with three neighbour searches."""
+"""The contenders on a CPU: our samplers, and imbalanced-learn's with and without intelex."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 import gpusmote
-from benchmarks.harness import BASELINE, OURS, Contenders, Unavailable
+from benchmarks import real_data
+from benchmarks.harness import BASELINE, NUMBA, OURS, Contenders, Options, Unavailable
 
-#: Each method, and its module in imbalanced-learn.
-METHODS = {
-    **dict.fromkeys(["SMOTE", "SMOTENC", "SMOTEN", "BorderlineSMOTE", "ADASYN"], "over_sampling"),
-    **dict.fromkeys(["SVMSMOTE", "KMeansSMOTE", "RandomOverSampler"], "over_sampling"),
-    **dict.fromkeys(["RandomUnderSampler", "TomekLinks"], "under_sampling"),
-    "EditedNearestNeighbours": "under_sampling",
-    **dict.fromkeys(["SMOTEENN", "SMOTETomek"], "combine"),
-}
-#: The other under-samplers, which only the suite of real data sets times.
-OTHER_UNDER = [
-    *("RepeatedEditedNearestNeighbours", "AllKNN", "NeighbourhoodCleaningRule"),
-    *("OneSidedSelection", "CondensedNearestNeighbour", "NearMiss"),
-    *("InstanceHardnessThreshold", "ClusterCentroids"),
-]
-_MODULES = METHODS | dict.fromkeys(OTHER_UNDER, "under_sampling")
 _TAKE_NEIGHBORS = {"SMOTE", "BorderlineSMOTE", "ADASYN", "SVMSMOTE", "KMeansSMOTE"}
 _TAKE_NEIGHBORS |= {"EditedNearestNeighbours", "SMOTEENN", "SMOTETomek"}
 _TAKE_NEIGHBORS |= {"RepeatedEditedNearestNeighbours", "NeighbourhoodCleaningRule"}
@@ -54,20 +41,6 @@ def _intelex() -> Any:
     return NearestNeighbors
 
 
-def _faiss() -> Any:
-    import faiss
-
-    def search(rows: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
-        index = faiss.IndexFlatL2(rows.shape[1])
-        index.add(rows)
-        return index.search(queries, k)[1]
-
-    return functools.partial(Neighbors, search)
-
-
-PLUGINS = {"+ intelex": _intelex, "+ FAISS": _faiss}
-
-
 def prepared(prepare: Callable[[], Callable[[], Any]]) -> Callable[[], Any]:
     """The contender that ``prepare`` returns, so that imports and conversions are not timed."""
     try:
@@ -82,14 +55,10 @@ def prepared(prepare: Callable[[], Callable[[], Any]]) -> Callable[[], Any]:
 
 
 def _build(home: Callable[[str], Any], method: str, params: dict[str, Any]) -> Any:
-    """A seeded sampler. ``k`` sets the neighbours of whichever search the method is built on."""
-    params = dict(params)
-    k = params.pop("k", None)
+    """A seeded sampler."""
     sampler = home(method)(**params)
     if method in ("SMOTEENN", "SMOTETomek"):
-        sampler.smote = _build(home, "SMOTE", {"k": k, **params})
-    for name in {"k_neighbors", "n_neighbors"} & set(vars(sampler)) if k else ():
-        setattr(sampler, name, k)
+        sampler.smote = _build(home, "SMOTE", params)
     if "random_state" in vars(sampler):
         sampler.random_state = 0
     return sampler
@@ -105,9 +74,10 @@ def our_sampler(method: str, **params: Any) -> Any:
 
 def their_sampler(method: str, neighbors: Any = None, **params: Any) -> Any:
     """imbalanced-learn's sampler, with each search that it lets a user replace by ``neighbors``."""
-    import imblearn
+    from imblearn import combine, over_sampling, under_sampling
 
-    sampler = _build(lambda name: getattr(getattr(imblearn, _MODULES[name]), name), method, params)
+    classes = vars(combine) | vars(over_sampling) | vars(under_sampling)
+    sampler = _build(classes.__getitem__, method, params)
     if neighbors and method == "SMOTEENN":
         sampler.enn = their_sampler("EditedNearestNeighbours", sampling_strategy="all")
     for part in (sampler, getattr(sampler, "smote", None), getattr(sampler, "enn", None)):
@@ -121,16 +91,11 @@ def ours(method: str, X: Any, y: Any, **params: Any) -> Callable[[], Any]:
     return functools.partial(our_sampler(method, **params).fit_resample, X, y)
 
 
-def with_numba(method: str, X: Any, y: Any, **params: Any) -> Contenders:
-    """Our sampler as the default install runs it, and with the Numba tree loaded."""
+def _with_numba(method: str, X: Any, y: Any, **params: Any) -> Callable[[], Any]:
+    import numba  # noqa: F401
 
-    def prepare() -> Callable[[], Any]:
-        import numba  # noqa: F401
-
-        ours("TomekLinks", np.eye(2), np.arange(2), engine="numba")()  # This loads or compiles.
-        return ours(method, X, y, engine="numba", **params)
-
-    return {OURS: ours(method, X, y, **params), f"{OURS} + Numba": prepared(prepare)}
+    ours("TomekLinks", np.eye(2), np.arange(2), engine="numba")()  # This loads or compiles.
+    return ours(method, X, y, engine="numba", **params)
 
 
 def theirs(method: str, X: Any, y: Any, plugin: Any = None, **params: Any) -> Callable[[], Any]:
@@ -141,31 +106,29 @@ def theirs(method: str, X: Any, y: Any, plugin: Any = None, **params: Any) -> Ca
     return prepared(prepare)
 
 
-def lineup(method: str, X: Any, y: Any, plugins: Any = tuple(PLUGINS), **params: Any) -> Contenders:
-    """Our sampler, imbalanced-learn's as shipped, and the latter with each plug-in it can take."""
+def lineup(method: str, X: Any, y: Any, **params: Any) -> Contenders:
+    """Our sampler, and imbalanced-learn's as shipped and, if it can take them, with intelex's."""
     field = {OURS: ours(method, X, y, **params), BASELINE: theirs(method, X, y, **params)}
-    for name in plugins if method in _TAKE_NEIGHBORS else ():
-        field[name] = theirs(method, X, y, PLUGINS[name], **params)
+    if method in _TAKE_NEIGHBORS and not sparse.issparse(X):
+        field["+ intelex"] = theirs(method, X, y, _intelex, **params)
     return field
+
+
+def on_real_data(options: Options, name: str, method: str, **params: Any) -> Contenders:
+    """The same on a public data set, and ours with Numba loaded where that could matter."""
+    X, y = real_data.load(name, options)
+    field = lineup(method, X, y, **params)
+    if name in real_data.NARROW and "engine" in getattr(gpusmote, method)().get_params():
+        field[NUMBA] = prepared(lambda: _with_numba(method, X, y, **params))
+    return field
+
+
+def drain(batches: Iterable[Any]) -> None:
+    for _ in batches:
+        pass
 
 
 def as_pandas(X: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:
     import pandas as pd
 
     return pd.DataFrame(X).add_prefix("x"), pd.Series(y, name="label")
-
-
-def as_polars(X: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:
-    import polars as pl
-
-    return pl.from_numpy(X, orient="row"), pl.Series("label", y)
-
-
-def frame_lineup(method: str, X: np.ndarray, y: np.ndarray, **params: Any) -> Contenders:
-    """Our sampler on pandas and on polars, and imbalanced-learn's on pandas."""
-    field = lineup(method, *as_pandas(X, y), plugins=(), **params)
-    return {
-        f"{OURS} pandas": field.pop(OURS),
-        f"{OURS} polars": prepared(lambda: ours(method, *as_polars(X, y), **params)),
-        **field,
-    }

@@ -1,4 +1,4 @@
-"""Public data sets as arrays. README.md says where each comes from."""
+"""Public data sets as arrays or sparse matrices. README.md says where each comes from."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from benchmarks.harness import Options, Unavailable
 
 _FASHION = Path("/usr/share/datasets/fashion-mnist")
 _FORTUNES = Path("/usr/share/games/fortunes")
+_TECHNICAL = {"computers", "linux", "linuxcookie", "perl", "science"}
 _ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _FLIGHT_NUMBERS = ["month", "day", "sched_dep_time", "sched_arr_time", "distance", "hour", "minute"]
 
@@ -99,13 +100,28 @@ def _encode(texts: list[str]) -> np.ndarray:
     return np.frombuffer(found, np.float32).reshape(len(texts), -1).copy()
 
 
-def _sentences(options: Options) -> Arrays:
-    """Quotations, labelled with their file, for each file that has a hundred or more."""
+def _quotations() -> dict[str, list[str]]:
+    """By file, for each file that has a hundred or more."""
     files = sorted(file.with_suffix("") for file in _FORTUNES.glob("*.dat"))
     if not files:
         raise Unavailable("install Debian's fortunes")
-    topics = [file.read_text(errors="replace").split("\n%\n")[:-1] for file in files]
-    topics = [texts for texts in topics if len(texts) >= 100]
+    topics = {file.name: file.read_text(errors="replace").split("\n%\n")[:-1] for file in files}
+    return {name: texts for name, texts in topics.items() if len(texts) >= 100}
+
+
+def _tf_idf(options: Options) -> tuple[Any, np.ndarray]:
+    """Quotations as sparse rows, and whether each is about computers or science."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    topics = _quotations()
+    X = TfidfVectorizer().fit_transform(text for texts in topics.values() for text in texts)
+    labels = [name in _TECHNICAL for name, texts in topics.items() for _ in texts]
+    return X, np.array(labels, np.int64)
+
+
+def _sentences(options: Options) -> Arrays:
+    """Embeddings of quotations, labelled with their file."""
+    topics = list(_quotations().values())
     cached = joblib.Memory(Path.home() / ".cache" / "gpusmote-benchmarks", verbose=0).cache(_encode)
     X = cached([text[:200] for texts in topics for text in texts])
     return X, np.repeat(np.arange(len(topics)), [len(texts) for texts in topics])
@@ -128,12 +144,13 @@ WIDE = {
     "Sentence embeddings": _sentences,
     "Fashion-MNIST, long-tailed": _fashion,
 }
+SETS = NARROW | WIDE | {"Quotations, TF-IDF": _tf_idf}
 
 
-@functools.lru_cache(1)
+@functools.lru_cache(4)
 def _load(name: str, folder: Path | None) -> Arrays:
-    X, y = (NARROW | WIDE)[name](Options(data=folder))
-    return np.ascontiguousarray(X), y
+    X, y = SETS[name](Options(data=folder))
+    return np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X, y
 
 
 def load(name: str, options: Options) -> Arrays:

@@ -1,4 +1,4 @@
-"""Training loops: ``batches``, ``BalancedSampler`` and ``SMOTELayer``, and the cost of tensors.
+"""Training loops: ``batches``, ``BalancedSampler`` and ``SMOTELayer``.
 
 The launches and waits of a GPU batch are counted in ``tests/training/test_batches_gpu.py``.
 """
@@ -6,26 +6,21 @@ The launches and waits of a GPU batch are counted in ``tests/training/test_batch
 from __future__ import annotations
 
 import functools
+import itertools
 import tracemalloc
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from benchmarks.harness import OURS, Case, Contenders, Options, Timing, Unavailable
+from benchmarks.peers import drain
 from gpusmote import SMOTE
 from gpusmote.devices.discovery import gpu_present
 
-LOADER = "DataLoader, WeightedRandomSampler"
+LOADER = "a weighted DataLoader"
 STORED = "indexing a stored resample"
 WEIGHTED = "WeightedRandomSampler"
-BARE = "the same on a bare array"
-_EPOCH_TARGETS = {
-    ("cpu", 256): "10x the DataLoader; up to 32 features, level with indexing",
-    ("cpu", 4096): "10x the DataLoader, and a third of indexing",
-    ("cuda", 256): "faster than indexing",
-    ("cuda", 4096): "faster than indexing",
-}
 
 
 def _data(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
@@ -49,11 +44,6 @@ def _wait(device: str) -> None:
         torch.cuda.synchronize()
 
 
-def _drain(batches: Iterable[Any]) -> None:
-    for _ in batches:
-        pass
-
-
 def _epochs(n: int, d: int, batch_size: int, device: str) -> Contenders:
     """One epoch each, of the same number of rows, with its shuffle."""
     import torch
@@ -67,18 +57,9 @@ def _epochs(n: int, d: int, batch_size: int, device: str) -> Contenders:
 
     def stored() -> None:
         order = torch.randperm(len(y_res), device=device)
-        _drain((X_res[rows], y_res[rows]) for rows in order.split(batch_size))
+        drain((X_res[rows], y_res[rows]) for rows in order.split(batch_size))
 
-    return {OURS: lambda: _drain(batches), LOADER: lambda: _drain(loader), STORED: stored}
-
-
-def _epoch_facts(n: int, timings: dict[str, Timing]) -> dict[str, Any]:
-    ours, loader, stored = (timings[name].seconds or 0 for name in (OURS, LOADER, STORED))
-    return {
-        "rows a second": round(2 * (n - n // 20) / ours),
-        "times the loader": round(loader / ours, 1),
-        "times indexing": round(stored / ours, 2),
-    }
+    return {OURS: lambda: drain(batches), LOADER: lambda: drain(loader), STORED: stored}
 
 
 def _labels(n: int) -> np.ndarray:
@@ -95,7 +76,7 @@ def _row_numbers(n: int) -> Contenders:
     y = torch.from_numpy(_labels(n))
     sampler = BalancedSampler(y, random_state=0)
     weighted = WeightedRandomSampler((1 / y.bincount())[y], len(sampler))
-    return {OURS: lambda: _drain(sampler), WEIGHTED: lambda: _drain(weighted)}
+    return {OURS: lambda: drain(sampler), WEIGHTED: lambda: drain(weighted)}
 
 
 def _row_number_facts(n: int, timings: dict[str, Timing]) -> dict[str, Any]:
@@ -111,29 +92,6 @@ def _row_number_facts(n: int, timings: dict[str, Timing]) -> dict[str, Any]:
     finally:
         tracemalloc.stop()
     return {"bytes a row": round(peak / len(sampler), 1), "bytes a label": round(peak / n, 1)}
-
-
-def _calls(n: int, d: int, framework: str, device: str) -> Contenders:
-    """``fit_resample`` on a framework's container, and on a bare array of the same memory."""
-    if framework == "torch":
-        X, y = _tensors(n, d, device)
-    else:
-        import jax
-
-        X, y = jax.device_put(_data(n, d), jax.devices("cpu")[0])
-    if device == "cuda":
-        import cupy as xp
-    else:
-        xp = np
-    bare, sampler = (xp.from_dlpack(X), xp.from_dlpack(y)), SMOTE(random_state=0, device=device)
-    return {
-        OURS: lambda: sampler.fit_resample(X, y),
-        BARE: lambda: sampler.fit_resample(*bare),
-    }
-
-
-def _call_facts(timings: dict[str, Timing]) -> dict[str, Any]:
-    return {"extra time": f"{(timings[OURS].seconds or 0) / (timings[BARE].seconds or 1) - 1:+.1%}"}
 
 
 def _layer(n_new: int, device: str) -> Contenders:
@@ -154,39 +112,15 @@ def _layer(n_new: int, device: str) -> Contenders:
 def cases(options: Options) -> Iterator[Case]:
     n_labels = options.rows(10_000_000, least=1000)
     yield Case(
-        f"{n_labels:,} labels, BalancedSampler",
+        "10M labels, BalancedSampler",
         functools.partial(_row_numbers, n_labels),
-        group="sampler",
-        target="2x WeightedRandomSampler, in 16 bytes a row of the epoch",
         derive=functools.partial(_row_number_facts, n_labels),
     )
     n = options.rows(100_000, least=1000)
     for device in ("cpu", "cuda") if gpu_present() else ("cpu",):
         sync = functools.partial(_wait, device)
-        for d in (8, 32, 256):
-            for batch_size in (256, 4096):
-                yield Case(
-                    f"{n:,} x {d}, batches of {batch_size:,}, {device}",
-                    functools.partial(_epochs, n, d, batch_size, device),
-                    group="batches",
-                    target=_EPOCH_TARGETS[device, batch_size],
-                    derive=functools.partial(_epoch_facts, n),
-                    sync=sync,
-                )
-        for framework in ("torch", "JAX") if device == "cpu" else ("torch",):
-            yield Case(
-                f"{n:,} x 32, fit_resample, {framework}, {device}",
-                functools.partial(_calls, n, 32, framework, device),
-                group="tensors",
-                target="within 10% of the bare array",
-                derive=_call_facts,
-                sync=sync,
-            )
-        for n_new in (64, 256):
-            yield Case(
-                f"256 x 512, SMOTELayer, {n_new} new rows, {device}",
-                functools.partial(_layer, n_new, device),
-                group="layer",
-                target="under 2 ms forward on two cores",
-                sync=sync,
-            )
+        for d, batch_size in itertools.product((32, 256), (256, 4096)):
+            setup = functools.partial(_epochs, n, d, batch_size, device)
+            yield Case(f"100k x {d}, batches of {batch_size:,}, {device}", setup, sync=sync)
+        setup = functools.partial(_layer, 256, device)
+        yield Case(f"256 x 512, SMOTELayer, 256 new rows, {device}", setup, sync=sync)

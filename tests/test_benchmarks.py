@@ -6,13 +6,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from benchmarks import data, gpu_peers, harness, machine, peers, tables
+from benchmarks import data, gpu_peers, harness, machine, tables
 from benchmarks.__main__ import main
 from benchmarks.harness import BASELINE, OURS, Case, Facts, Options, Result, Timing, run_case
 
@@ -101,24 +100,7 @@ def test_generated_data_is_repeatable_and_has_the_stated_structure(kind):
     assert low < contrast < high
 
 
-def test_the_faiss_plug_in_gives_imbalanced_learns_rows(faiss):
-    pytest.importorskip("imblearn")
-    X, y = data.generate("noise", [100, 30], 8)
-    for method in ("SMOTE", "SMOTEENN"):
-        field = peers.lineup(method, X, y, ["+ FAISS"])
-        np.testing.assert_array_equal(field["+ FAISS"]()[0], field[BASELINE]()[0])
-
-
-def test_the_cupy_peer_is_smote(cupy, faiss, monkeypatch):
-    if not hasattr(faiss, "StandardGpuResources"):
-        pytest.skip("FAISS is a CPU build")
-    if not hasattr(cupy, "random"):  # the emulator has none
-        state = np.random.RandomState(0)
-        random = SimpleNamespace(
-            randint=lambda *args: cupy.asarray(state.randint(*args)),
-            random=lambda size: cupy.asarray(state.random(size)),
-        )
-        monkeypatch.setattr(cupy, "random", random, raising=False)
+def test_the_cupy_peer_is_smote(cupy, faiss):
     X, y = data.generate("noise", [60, 20], 8)
     made = gpu_peers.cupy_smote(cupy.asarray(X), cupy.asarray(y), gpu_peers.faiss_search())
     assert_is_smote(X, y, *(array.get() for array in made))
@@ -141,25 +123,25 @@ def run_quickly(folder, *arguments):
     return json.loads(result.read_text())
 
 
+@pytest.mark.needs("imblearn", "pandas", "polars", "pyarrow")
 @pytest.mark.parametrize(
     ("suite", "cases"),
     [
-        ("smote", "^1k.*noise, float32|duplicates"),
-        ("family", "SMOTENC, 1k|10k levels"),
-        ("search", "trial.*128"),
-        ("tenfold", "^SMOTETomek"),
-        ("untuned", "string labels, ADASYN, (frames|sparse)"),
+        ("smote", "Phoneme"),
+        ("samplers", "SMOTENC|SMOTETomek, White|NearMiss, Landsat"),
+        ("hard", "10k TF-IDF|noise|Shuttle|Adult"),
+        ("ways", "Shuttle, (polars|batches)"),
     ],
 )
-def test_suites_run(suite, cases, tmp_path, capsys):
-    for name in ("imblearn", "pandas", "polars"):
-        pytest.importorskip(name)
-    record = run_quickly(tmp_path, suite, "-k", cases, "--only", OURS, "--only", BASELINE)
+def test_suites_run(suite, cases, tmp_path, capsys, shared_data):
+    only = "--only", OURS, "--only", BASELINE, "--data", str(shared_data)
+    record = run_quickly(tmp_path, suite, "-k", cases, *only)
     assert record["machine"]["versions"]["numpy"] == np.__version__
     printed = capsys.readouterr().out
     for result in record["suites"][suite]:
         assert result["timings"]
-        assert all(timing["seconds"] for timing in result["timings"].values())
+        timings = result["timings"]
+        assert all(timings[name]["seconds"] for name in timings if name != harness.NUMBA)
         assert result["case"] in printed
 
 
@@ -177,17 +159,36 @@ def test_the_gpu_suite_says_when_there_is_no_gpu():
     assert re.search(r"HIGGS.*\| unavailable: ", done.stdout), done.stderr
 
 
-def test_the_chart(tmp_path):
-    pytest.importorskip("matplotlib")
-    from benchmarks.chart import speedups
+@pytest.mark.needs("matplotlib")
+def test_saved_figures_fill_the_marked_tables_and_nothing_else(tmp_path):
+    def case(name, group="", **seconds):
+        names = {"ours": OURS, "numba": harness.NUMBA, "base": BASELINE, "other": "+ intelex"}
+        timings = {names[key]: {"seconds": value} for key, value in seconds.items()}
+        return {"case": name, "group": group, "target": "", "timings": timings}
 
-    timings = {OURS: {"seconds": 2}, BASELINE: {"seconds": 10}, "other": {"seconds": 1}}
-    results = [{"case": "a case", "timings": timings}]
-    assert speedups(results, re.compile("")) == {"a case": [5, 0.5]}
-    record = {"machine": {"cpu": "a CPU", "cores": 2}, "quick": False, "suites": {"s": results}}
-    (source := tmp_path / "result.json").write_text(json.dumps(record))
-    main(["chart", str(source), "-o", str(tmp_path / "images" / "speed.png")])
-    assert (tmp_path / "images" / "speed.png").read_bytes().startswith(b"\x89PNG")
+    suites = {
+        "smote": [case("Flights", ours=0.2, numba=0.05, base=0.6, other=0.1), case("Shuttle")],
+        "samplers": [case("a", "AllKNN", ours=1, base=20), case("b", "AllKNN", ours=1, base=2)],
+    }
+    results, page = tmp_path / "benchmarks" / "results", tmp_path / "docs" / "performance.md"
+    results.mkdir(parents=True)
+    page.parent.mkdir()
+    (results / "cpu.json").write_text(json.dumps({"machine": machine.describe(), "suites": suites}))
+    marked = "before\n<!-- table: {} -->\nstale\n<!-- end -->\nafter\n"
+    page.write_text("".join(map(marked.format, ["smote", "samplers", "losses"])))
+    (tmp_path / "README.md").write_text(marked.format("unknown"))
+
+    for _ in range(2):
+        assert not main(["publish", "--tables-only", "--root", str(tmp_path)])
+    text = page.read_text()
+    assert "| Flights | 200 ms | 3.0 | 0.50 | 2.0 |" in text
+    assert "| `AllKNN` | 2.0 to 20 |" in text
+    assert "| SMOTE, Flights | 200 ms | + intelex | 0.50 |" in text
+    assert "stale" not in text and "Shuttle" not in text
+    assert text.count("before\n<!--") == text.count("-->\nafter") == 3
+    assert (tmp_path / "README.md").read_text() == marked.format("unknown")
+    assert "| Flights (+ Numba) | 50 ms |" in (results / "cpu.md").read_text()
+    assert (page.parent / "images" / "speed.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_compare_and_the_fits_by_hand_agree(tmp_path, shared_data):
