@@ -220,11 +220,16 @@ def test_far_values_and_whole_ties_need_few_exact_distances(name, n, monkeypatch
 
 @pytest.mark.parametrize("name", CLIFFS)
 @pytest.mark.parametrize("is_pruned", [False, True])
-def test_the_same_on_a_gpu(cupy, emulated, large, name, is_pruned, request):
+def test_the_same_on_a_gpu(cupy, large, name, is_pruned, request):
     if is_pruned:
         request.getfixturevalue("pruned")
-    emulated.faiss_gpu, X = False, cliff(name, 1200)
-    assert_array_equal(search(cupy.asarray(X), 5), search(X, 5))
+    X = cliff(name, 1200)
+    assert_array_equal(search(cupy.asarray(X), 5, engine="tensor"), search(X, 5))
+
+
+@pytest.mark.parametrize("name", CLIFFS)
+def test_a_gpu_scans_few_of_those_rows(cupy, emulated, large, name):
+    search(cupy.asarray(cliff(name, 1200)), 5, engine="tensor")
     assert sum(launch.grid[0] for launch in emulated.launches if launch.name == "scan") < 10
 
 
@@ -262,6 +267,22 @@ def test_sparse_rows_that_all_but_tie(shared):
     X /= np.linalg.norm(X, axis=1, keepdims=True)
     rows = np.arange(0, 60, 3)
     assert_array_equal(search(sparse.csr_array(X), 5)[rows], reference.nearest(X, 5, rows))
+
+
+@pytest.mark.parametrize("weights", ["counts", "unit length", "far apart in size"])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_sparse_rows_with_common_and_rare_columns(weights, threads):
+    """Words follow Zipf's law, so some columns are multiplied as dense ones and most are not."""
+    rng, n, words = np.random.default_rng(0), 1000, 1500
+    shares = 1 / rng.permutation(np.arange(1, words + 1))
+    X = rng.multinomial(12, shares / shares.sum(), n).astype(float)
+    if weights == "unit length":
+        X *= rng.random(words)
+        X /= np.linalg.norm(X, axis=1, keepdims=True)
+    elif weights == "far apart in size":
+        X *= 10.0 ** rng.integers(-30, 4, words)
+    rows, found = np.arange(0, n, 20), search(sparse.csr_array(X), 5, threads=threads)
+    assert_array_equal(found[rows], reference.nearest(X, 5, rows))
 
 
 @pytest.mark.parametrize(("filled", "columns", "is_tree"), [(3, 12, 1), (12, 12, 0), (3, 40, 0)])

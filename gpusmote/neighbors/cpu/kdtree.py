@@ -8,7 +8,16 @@ A node is cut at the midpoint of its widest column, as a sample of its rows show
 its rows by column. The queries are put in a tree too, and a leaf of them walks the pool's tree
 together, with one vector operation for all. Each pool of a search is a root of the same arrays.
 
-The loops are in ``kdtree_loops.py``, and :class:`Loader` decides when they are worth loading.
+It runs on the package's own threads and not on Numba's, so Ctrl-C and fork work as they do
+elsewhere. Leaves are float64, since float32 would save under a quarter of the time and would need
+an error bound. No library's tree serves: napf has no wheels for current Python, and pykdtree is
+LGPL and uses OpenMP, which can hang after a fork.
+
+The loops are in ``kdtree_loops.py``. ``engine="numba"`` loads them at the first search, and
+``"auto"`` once they would have saved the process as long as that takes (:class:`Loader`). On two
+cores that is after about 500,000 searched rows, or 4 million if they must be compiled. Numba keeps
+the compiled code beside the package, in the user's cache folder, or in ``NUMBA_CACHE_DIR``. Where
+none can be written, each process compiles for itself.
 """
 
 from __future__ import annotations
@@ -197,6 +206,8 @@ class Loader:
 
 
 def _is_cached(loops: ModuleType) -> bool:
+    # Numba has no public way to ask this without compiling. If it renames its files, "auto" only
+    # waits longer before it loads the loops.
     folder = loops.search.stats.cache_path
     return bool(folder) and any(Path(folder).glob("kdtree_loops.search*"))
 

@@ -12,7 +12,6 @@ The classes here are the NumPy twins of ``gpu/pruning.py`` and ``kernels/groups.
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -43,14 +42,10 @@ class GroupCentres:
         sample = space.coordinates(picks, origin)
         self._move_to(sample[:count])
         for _ in range(ROUNDS):
-            group = self.assign(picks)
-            sizes = np.bincount(group)
-            sizes = sizes[sizes > 0]
-            sums = sample[group.argsort()].cumsum(axis=0)
-            sums = sums[sizes.cumsum() - 1]
-            sums[1:] = sums[1:] - sums[:-1]
-            enough = sizes >= min(FEWEST_MEMBERS, sizes.max())
-            self._move_to((sums / sizes[:, None])[enough])
+            order, edges = self.sort(self.assign(picks))
+            starts = np.unique(edges)
+            sums, sizes = np.add.reduceat(sample[order], starts[:-1]), np.diff(starts)
+            self._move_to((sums / sizes[:, None])[sizes >= min(FEWEST_MEMBERS, sizes.max())])
         order, edges = self.sort(self.assign(picks))
         #: The share of the rows in each group, as estimated from the sample.
         self._shares = np.diff(edges) / len(picks)
@@ -89,13 +84,11 @@ class GroupCentres:
 
     def assign(self, rows: np.ndarray) -> np.ndarray:
         """The nearest centre of each row."""
-        device = self.space.device
 
         def nearest(part: slice) -> np.ndarray:
-            coordinates = self.space.coordinates(rows[part], self.origin)
-            return self._scores(coordinates).argmin(axis=1)
+            return self._scores(self.space.coordinates(rows[part], self.origin)).argmin(axis=1)
 
-        return np.concatenate(device.map(nearest, self.slices(len(rows)), "groups"))
+        return np.concatenate(self.space.device.map(nearest, self.slices(len(rows)), "groups"))
 
     def sort(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The order of some rows by their ``groups``, and the edges of each group in it."""
@@ -104,16 +97,16 @@ class GroupCentres:
 
     def measure_margins(self, rows: np.ndarray, edges: np.ndarray) -> None:
         """Find the margins of the groups ``rows[edges[b]:edges[b + 1]]``."""
-        device = self.space.device
 
         def measure(b: int) -> Array:
-            members, least = rows[edges[b] : edges[b + 1]], []
+            members = rows[edges[b] : edges[b + 1]]
+            least = np.full(len(self), np.inf if len(members) else 0.0)
             for part in self.slices(len(members)):
                 scores = self._scores(self.space.coordinates(members[part], self.origin))
-                least.append((scores - scores[:, b : b + 1]).min(axis=0))
-            return functools.reduce(np.minimum, least) if least else np.zeros(len(self))
+                least = np.minimum(least, (scores - scores[:, b : b + 1]).min(axis=0))
+            return least
 
-        self._margins = np.stack(device.map(measure, range(len(self)), "groups"), axis=1)
+        self._margins = np.stack(self.space.device.map(measure, range(len(self)), "groups"), axis=1)
 
     def needed(self, rows: np.ndarray, own: np.ndarray, radius: Array) -> Array:
         """Which groups, but its ``own``, may hold a row within ``radius`` of each of these."""
@@ -122,10 +115,10 @@ class GroupCentres:
         scores = self._scores(coordinates)
         span = np.sqrt((coordinates * coordinates).sum(axis=1)) + radius + self._longest
         # Four scores decide, two for the query and two for a row, and each errs by γ·span².
-        limits = self._twice_apart[own_cells[1]]
+        limits = self._twice_apart[own]
         limits *= (radius * (1 + self._gamma))[:, None]
         limits += (scores[own_cells] + 4 * self._gamma * span * span)[:, None]
-        scores += self._margins[own_cells[1]]
+        scores += self._margins[own]
         needed = scores <= limits
         needed[own_cells] = False
         return needed

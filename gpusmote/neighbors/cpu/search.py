@@ -69,7 +69,10 @@ class HostSearch(Search):
         return groups_if_they_pay(GroupCentres, self.space, engine, self.query, sample, radius)
 
     def _scan_wins(self, engine: Engine, length: int) -> bool:
-        """It can with categories, each of which is one column to a scan and many to an engine."""
+        """It can with categories, each of which is one column to a scan and many to an engine.
+
+        Where such rows tie, lists grow long, and a scan can be several times as fast.
+        """
         values, codes, profiles, _ = self.space.features
         if codes is None or profiles is not None or self.space.sparse:
             return False
@@ -122,7 +125,7 @@ class HostSearch(Search):
         def rerank(part: slice) -> Array:
             approximate, own, local = listed[part], index[part], bound.of(part)
             useful = local.most(reach[part], margin=2)
-            if self.space.is_tight:  # far behind the k-th is most likely no neighbour
+            if self.space.is_tight:  # A row far behind the k-th is most likely no neighbour.
                 useful = np.minimum(useful, local.most(local.guess(approximate[:, k - 1])))
             skipped = approximate >= useful[:, None]
             horizon = np.where(skipped, approximate, approximate[:, -1:]).min(axis=1)

@@ -52,7 +52,11 @@ class SparseSpace(Space):
         return self._sums_are_exact(_norms(values).max())
 
     def scanner(self, start: int, stop: int) -> Callable[[np.ndarray], np.ndarray]:
-        """It sweeps the span's columns once for each query, adding to all its distances in turn."""
+        """It sweeps the span's columns once for each query, adding to all its distances in turn.
+
+        Scaled rows that share no column differ only by rounding, so each pair needs its exact sum.
+        Measuring them pair by pair takes several times as long.
+        """
         values, codes = self.features[:2]
         if codes is not None:
             return super().scanner(start, stop)
@@ -61,12 +65,13 @@ class SparseSpace(Space):
 
         def sweep(query: int, out: np.ndarray) -> None:
             own, done = slice(*values.indptr[query : query + 2]), 0
-            firsts, lasts = (columns.indptr[values.indices[own] + i].tolist() for i in (0, 1))
-            for value, first, last in zip(values.data[own].tolist(), firsts, lasts, strict=True):
+            for column, value in zip(values.indices[own], values.data[own], strict=True):
+                first, last = columns.indptr[column : column + 2]
                 np.add.at(out, rows[done:first], squares[done:first])
                 sharing = out[rows[first:last]] + (columns.data[first:last] - value) ** 2
                 out += value * value
-                out[rows[first:last]], done = sharing, last
+                out[rows[first:last]] = sharing
+                done = last
             np.add.at(out, rows[done:], squares[done:])
 
         def scan(queries: np.ndarray) -> np.ndarray:
@@ -111,9 +116,6 @@ class SparseSpace(Space):
             return super()._add_hashes(array, key, out)
         cells = rng.words(array.data.view(np.uint64), array.indices) * (array.data != 0)
         out += np.diff(np.append(np.uint64(0), cells.cumsum())[array.indptr])
-
-    def _equal_values(self, first: Any, second: Any) -> Array:
-        return np.diff((first != second).indptr) == 0
 
     def _tile_width(self) -> int:
         return self.features.values.nnz // (4 * len(self)) + 1  # SciPy's calls favour large tiles

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gpusmote.devices import Array, Device, Features, fixed_sum
+from gpusmote.neighbors.cpu.sparse import SparseSpace
 from gpusmote.neighbors.distance import magnitudes
 from gpusmote.neighbors.gpu.space import dense_space
 from gpusmote.neighbors.search.space import Space
@@ -66,10 +68,8 @@ class DenseLayout:
     def normalise(self, values: Array, columns: np.ndarray) -> Array:
         """Give each row unit length in some columns, in place. Returns its largest value there."""
         device, is_all = self.device, len(columns) == values.shape[1]
-        chosen, largest = (
-            slice(None) if is_all else device.upload(columns),
-            device.xp.empty(len(values)),
-        )
+        chosen = slice(None) if is_all else device.upload(columns)
+        largest = device.xp.empty(len(values))
 
         def normalise(part: slice) -> None:
             some = values[part][:, chosen]
@@ -91,8 +91,6 @@ class SparseLayout:
         self.device = device
 
     def space(self, features: Features, spread: float, levels: Any, exponent: int) -> Space:
-        from gpusmote.neighbors.cpu.sparse import SparseSpace
-
         return SparseSpace(self.device, features, spread, levels, exponent)
 
     def extent(self, values: Any, edges: np.ndarray) -> tuple[float, bool]:
@@ -112,13 +110,10 @@ class SparseLayout:
         return values[rows, columns]
 
     def weighted_sums(self, values: Any, weights: np.ndarray) -> np.ndarray:
-        return np.bincount(
-            _cell_rows(values), values.data * weights[values.indices], values.shape[0]
-        )
+        terms = values.data * weights[values.indices]
+        return np.bincount(_cell_rows(values), terms, values.shape[0])
 
     def joined(self, values: Any, more: Any) -> Any:
-        from scipy import sparse
-
         return sparse.hstack([values, more], format="csr")
 
     def divided(self, values: Any, divisors: list[Array]) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -141,16 +140,13 @@ class Engine(ABC):
 
     def error_terms(self, points: Points) -> tuple[float, float, float]:
         """The ρ, α and γ of :meth:`error`."""
-        (rho, underflow, unit), dims = self._roundings, points.dims
-        return (
-            rho,
-            2 * dims**0.5 * (underflow + points.blur),
-            math.expm1(min(700, (dims + 8) * unit)),
-        )
-
-    @functools.cached_property
-    def _roundings(self) -> tuple[float, float, float]:
-        return self._point_rounding() + 2.0**-52, self._underflow(), self._sum_rounding() + 2.0**-51
+        # A coordinate this small may be flushed to zero, or its square may.
+        least, least_sum = (float(np.finfo(kind).tiny) for kind in (self.dtype, self.sum_dtype))
+        underflow = max(least, 2 * least_sum**0.5)
+        rho = self._point_rounding() + 2.0**-52
+        alpha = 2 * points.dims**0.5 * (underflow + points.blur)
+        gamma = math.expm1(min(700, (points.dims + 8) * (self._sum_rounding() + 2.0**-51)))
+        return rho, alpha, gamma
 
     def _point_rounding(self) -> float:
         """The relative error of one coordinate."""
@@ -159,12 +155,6 @@ class Engine(ABC):
     def _sum_rounding(self) -> float:
         """The relative error of one addition."""
         return float(np.finfo(self.sum_dtype).eps) / 2
-
-    def _underflow(self) -> float:
-        """A coordinate so small that it, or its square, may be flushed to zero."""
-        return max(
-            float(np.finfo(self.dtype).tiny), 2 * float(np.finfo(self.sum_dtype).tiny) ** 0.5
-        )
 
     @abstractmethod
     def shortlist(self, points: Points, jobs: Jobs, m: int, ceiling: Array) -> tuple[Array, Array]:

@@ -6,6 +6,16 @@ at least some *horizon*; if that exceeds the most that the engine could report f
 radius, the query is certified. The others go round again with the next engine and a longer list,
 and in the end to an exact scan. So an engine decides how long the answer takes, never what it is.
 
+The exact distance is the float64 sum of squared differences, added from left to right. Ties go to
+the row that comes first in the pool.
+
+The certificate trusts the engine, so guards check it. No reported distance may exceed the exact one
+by more than the bound, and a GPU search compares a few rows with an exact scan. A failure is an
+:class:`EngineError`.
+
+A large search starts with a trial of a few queries. That skips any precision that is too coarse for
+the data, and decides whether to prune (``cpu/pruning.py``).
+
 Two kinds of data would defeat every engine. Values far apart are met by closing the gaps between
 them (``distance/magnitudes.py``), and ties among whole numbers by arithmetic that is exact
 (``Space.tie_breaking_points``).

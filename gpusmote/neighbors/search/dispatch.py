@@ -1,4 +1,9 @@
-"""Takes a search to its device, in tiles if it does not fit there."""
+"""Takes a search to its device, in tiles if it does not fit there, and picks its engine.
+
+On the CPU, the Numba tree takes dense numbers that fill few dimensions, if it is loaded. SciPy's
+tree takes those that fill fewer still, and tiled products take the rest. ``suits_a_tree`` estimates
+the dimensions from a sample.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +13,6 @@ import functools
 import numpy as np
 
 from gpusmote.devices import Array, Block, Cpu, Device, Features
-from gpusmote.devices.cuda import Cuda
 from gpusmote.errors import check_memory
 from gpusmote.neighbors.cpu import kdtree
 from gpusmote.neighbors.cpu.search import suits_a_tree
@@ -71,8 +75,8 @@ class Dispatcher:
         if device.name != data_device.name:
             query = query._replace(rows=data_device.download(query.rows))
         with device.scope(), device.work_space():
-            if data_device.is_gpu and self.scans(device, space.dims, query):
-                return self.scan(space, query)[1]
+            if device.name == data_device.name and self._scans(space, query):
+                return self._nearest(space, query)[1]
             if device.is_gpu:
                 each = bytes_per_row(space.dims, query.k) * 4 // 3
                 free = device.free_bytes(len(space) * each)
@@ -91,19 +95,16 @@ class Dispatcher:
             ids = device.download(ids)
         return data_device.upload(ids)
 
-    def scans(self, device: Device, dims: int, query: Query) -> bool:
-        """Whether ``device`` would answer with one scan, which needs no work space."""
-        is_allowed = self._choice in ("auto", "native")
-        return is_allowed and isinstance(device, Cuda) and is_small(device.card, dims, query)
-
-    def scan(self, space: Space, query: Query) -> tuple[Array, Array]:
-        """The squared distances and positions that such a scan finds."""
-        self.engine = self.engine or "native"
-        return search_for(space, query).scan_all()
+    def _scans(self, space: Space, query: Query) -> bool:
+        """Whether a GPU would answer with one scan, which needs no work space."""
+        if self._choice not in ("auto", "native") or not isinstance(space, GpuSpace):
+            return False
+        return is_small(space.device.card, space.dims, query)
 
     def _nearest(self, space: Space, query: Query) -> tuple[Array, Array]:
-        if self.scans(space.device, space.dims, query):
-            return self.scan(space, query)
+        if self._scans(space, query):
+            self.engine = self.engine or "native"
+            return search_for(space, query).scan_all()
         space.device.expect(len(space) * usual_bytes_per_row(space.dims, query.k))
         query = query.on(space.device)
         if self._choice == "ivf" or space.features.codes is None:

@@ -1,5 +1,9 @@
 """The rows of a search: their exact distance, and coordinates whose distance never exceeds it.
 
+A category column has at most 48 indicator coordinates, which further levels share. That can only
+understate a distance, which is all that the certificate needs, and it keeps time and memory
+independent of the number of levels.
+
 The steps here run in NumPy, and ``gpu/space.py`` has their twins.
 """
 
@@ -130,16 +134,19 @@ class Space:
         return type(self)(self.device, features, self.extent[0], levels, self.exponent)
 
     def _rows(self, array: Any, rows: Array | slice) -> Any:
-        return (
-            array[rows] if self.sparse or isinstance(rows, slice) else self.device.take(array, rows)
-        )
+        if self.sparse or isinstance(rows, slice):
+            return array[rows]
+        return self.device.take(array, rows)
 
     def distances(self, queries: Array, ids: Array) -> Array:
         """Exact squared distances from ``queries[i]`` to ``ids[i, :]``; infinite for id -1."""
         return self.device.distances(self.features, queries, ids)
 
     def scanner(self, start: int, stop: int) -> Callable[[np.ndarray], np.ndarray]:
-        """A function from queries to their exact distances to each of a span of the rows."""
+        """A function from queries to their exact distances to each of a span of the rows.
+
+        On the CPU, narrow rows are added up a column at a time, in the exact distance's own order.
+        """
         values, codes, profiles, penalty = self.features
         is_narrow = not self.sparse and profiles is None and values.shape[1] <= _SCANNED_COLUMNS
         if self.device.is_gpu or not is_narrow:
@@ -185,9 +192,8 @@ class Space:
         return np.sort(self.coordinates(some), axis=0)[len(some) // 2]
 
     def _centre_rows(self, rows: Array) -> Array:
-        return self.device.take(
-            self.device.upload(rows), statistics.evenly(len(rows), _CENTRE_ROWS)
-        )
+        places = statistics.evenly(len(rows), _CENTRE_ROWS)
+        return self.device.take(self.device.upload(rows), places)
 
     def points(self, engine: Engine, centre: Array, order: Array | None) -> Points:
         """All rows, or ``order``'s, as the engine takes them."""
@@ -200,7 +206,7 @@ class Space:
             wide *= self.scale
             coords[part, :dims] = wide
             wide[...] = coords[part, :dims]
-            norms[part] = _row_dots(wide, wide)
+            norms[part] = np.einsum("ij,ij->i", wide, wide)
 
         device.map(place, device.slices(len(self), dims))
         return Points(coords, norms, dims, self.scale, self.blur)
@@ -252,27 +258,19 @@ class Space:
 
         def add(part: slice) -> None:
             cells = np.ascontiguousarray(array[part] + 0)  # which turns -0.0 into 0.0
-            out[part] += _row_dots(cells.view(np.uint32), weights)
+            out[part] += np.einsum("ij,j->i", cells.view(np.uint32), weights)
 
         device.map(add, device.slices(len(self), halves))
 
     def equal(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Whether the rows of each pair are the same."""
-        device = self.device
+        device, arrays = self.device, [a for a in self.features[:2] if a is not None]
 
         def compare(part: slice) -> np.ndarray:
-            a, b = first[part], second[part]
-            values, codes = self.features[:2]
-            same = self._equal_values(self._rows(values, a), self._rows(values, b))
-            return same if codes is None else same & (codes[a] == codes[b]).all(1)
+            differ = (self._rows(a, first[part]) != self._rows(a, second[part]) for a in arrays)
+            return sum(cells.sum(axis=1) for cells in differ) == 0
 
         return np.concatenate(device.map(compare, device.slices(len(first), self._tile_width())))
-
-    def _equal_values(self, first: Any, second: Any) -> Array:
-        same = first == second
-        if same.all():  # as nearly always; a row at a time is slower
-            return np.ones(len(same), bool)
-        return same.all(axis=1)
 
     def _tile_width(self) -> int:
         """The numbers that a row counts for, when rows are cut into tiles."""
@@ -285,8 +283,3 @@ def _folded(profiles: Array | None, xp: Any) -> Array | None:
         return profiles
     sums = [profiles[:, i::_MOST_SHARES].sum(axis=1) for i in range(_MOST_SHARES)]
     return xp.stack(sums, axis=1)
-
-
-def _row_dots(rows: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The sum of each row's products with ``other``, in an order that is not fixed."""
-    return np.einsum("...j,...j->...", rows, other)
