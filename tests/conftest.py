@@ -184,7 +184,7 @@ def faiss(request):
 @pytest.fixture
 def faiss_wheel(cupy, faiss):
     """The real FAISS's GPU classes, on a real GPU or under `tests.hostcuda`."""
-    if not _real_gpu():
+    if not hasattr(faiss, "index_cpu_to_gpu"):  # The stand-in lacks it.
         pytest.skip("needs a GPU, or `python -m tests.hostcuda`")
     return faiss
 
