@@ -5,8 +5,8 @@
     prerelease   the same, with pre-releases
 
 The job `suite` runs every test that needs no more than those libraries and the `cli` extra. Each
-other job installs one extra, or none (`bare`), and runs its main job from test_extras.py.
-A deprecation is an error throughout. This script needs uv and packaging.
+other job installs one extra, one library of frames or neither (`bare`), and runs its main job from
+test_extras.py. A deprecation is an error throughout. This script needs uv and packaging.
 """
 
 import argparse
@@ -24,7 +24,8 @@ from packaging.requirements import Requirement
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-COMPANIONS = ["matplotlib", "pandas", "polars"]
+FRAMES = ["pandas", "polars"]
+COMPANIONS = ["matplotlib", *FRAMES]
 DEPRECATIONS = ["DeprecationWarning", "FutureWarning", "PendingDeprecationWarning"]
 
 
@@ -54,6 +55,8 @@ def install(stack, job, wheel, python, environment):
     """Make a job's environment, and show what it holds."""
     extra = "cli" if job == "suite" else job
     wanted = [f"{wheel}[{extra}]" if extra in EXTRAS else wheel, "--group=runner"]
+    if job in FRAMES:
+        wanted.append(job)
     if stack == "oldest":
         wanted += map(lowest, requirements(extra))
     elif job == "suite":
@@ -103,7 +106,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    jobs = ["bare", *EXTRAS, "suite"]
+    jobs = ["bare", *FRAMES, *EXTRAS, "suite"]
     parser.add_argument("stack", choices=["oldest", "newest", "prerelease"])
     parser.add_argument("--python", help="a path or a version (default: the newest)")
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs, help="default: all")

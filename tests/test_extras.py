@@ -4,6 +4,7 @@ import importlib
 import json
 import subprocess
 import sysconfig
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,37 @@ def test_bare():
     assert model.fit(X, y).score(X, y) > 0.8
     assert "SMOTE" in str(gpusmote.compare(LogisticRegression(), X, y, [sampler], cv=2))
     assert command("doctor")["ok"]
+
+
+def assert_a_mixed_table_works(library):
+    """Most users of either library of frames have neither the other nor pyarrow."""
+    columns = {
+        "number": X[:, 0],
+        "count": [None, *range(599)],
+        "town": ["Ayr", "Ely", None] * 200,
+        "flag": X[:, 1] > 0,
+        "time": [datetime(2020, 1, 1) + timedelta(hours=7 * i) for i in range(600)],
+        "vector": X[:, 2:].tolist(),
+    }
+    frame, labels = library.DataFrame(columns), library.Series(np.array(["no", "yes"])[y])
+    sampler = SMOTE(random_state=0, missing="keep")
+    rows, new_labels = sampler.fit_resample(frame, labels)
+    assert list(rows.dtypes) == list(frame.dtypes)
+    assert list(new_labels).count("yes") == 480
+    assert sum(len(batch) for batch, _ in sampler.batches(frame, labels, batch_size=64)) == 960
+    assert "town" in gpusmote.report(sampler, frame, labels)._repr_html_()
+    numbers = frame[["number", "flag"]]
+    assert "SMOTE" in str(gpusmote.compare(LogisticRegression(), numbers, labels, [sampler], cv=2))
+
+
+@pytest.mark.needs("pandas")
+def test_pandas():
+    assert_a_mixed_table_works(importlib.import_module("pandas"))
+
+
+@pytest.mark.needs("polars")
+def test_polars():
+    assert_a_mixed_table_works(importlib.import_module("polars"))
 
 
 @pytest.mark.needs("duckdb", "pyarrow")
