@@ -24,6 +24,7 @@ _PROBES, _PROBE_NEIGHBORS, _PROBED_ROWS = 32, 12, 8192
 # These are rough nanoseconds: for a scanned pair, and for each of its numbers and categories; for a
 # byte of a point in a product; and for an entry of a list.
 _PAIR_COST, _NUMBER_COST, _CATEGORY_COST, _BYTE_COST, _ENTRY_COST = 1.5, 0.7, 0.15, 0.004, 150
+_SPARSE_ROWS_PER_ENTRY = 32  # An entry of a list costs as much as scanning this many sparse rows.
 _SMALL_POOL = 24  # Measuring all pairs of this many rows costs what an engine spends on a pool.
 
 
@@ -71,9 +72,13 @@ class HostSearch(Search):
     def _scan_wins(self, engine: Engine, length: int) -> bool:
         """It can with categories, each of which is one column to a scan and many to an engine.
 
-        Where such rows tie, lists grow long, and a scan can be several times as fast.
+        Where such rows tie, lists grow long, and a scan can be several times as fast. The same goes
+        for short texts, which tie with all those that share no word with them.
         """
         values, codes, profiles, _ = self.space.features
+        if self.space.sparse and codes is None:
+            has_tied = engine is not self._engines[0] and not self.space.is_whole
+            return has_tied and length * _SPARSE_ROWS_PER_ENTRY > self._largest
         if codes is None or profiles is not None or self.space.sparse:
             return False
         scan = _PAIR_COST + _NUMBER_COST * values.shape[1] + _CATEGORY_COST * codes.shape[1]
