@@ -191,6 +191,7 @@ def test_saved_figures_fill_the_marked_tables_and_nothing_else(tmp_path):
     assert (page.parent / "images" / "speed.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.needs("pandas")
 def test_compare_and_the_fits_by_hand_agree(tmp_path, shared_data):
     record = run_quickly(tmp_path, "comparison", "-k", "Adult, log", "--data", str(shared_data))
     (result,) = record["suites"]["comparison"]

@@ -2,8 +2,8 @@
 
 Two extra columns fold the norms into the product, so that BLAS writes finished distances. A tile
 is then only compared with each query's current threshold, and the few values under it are sorted in
-later. Among queries that are candidates too, a tile serves its rows and its columns, which nearly
-halves the time on wide rows. Two threads may then offer tiles to the same lists.
+later. Among queries that are candidates too, a tile serves its rows and its columns, which saves
+a third of the time on wide rows. Two threads may then offer tiles to the same lists.
 """
 
 from __future__ import annotations
