@@ -173,11 +173,14 @@ class HostSearch(Search):
         radius = np.sqrt(reach + VANISHED) + self.space.blur_distance
         found, found_ids = search(groups.others(rows, radius), reach)
 
-        def merge(part: slice) -> None:
-            both = np.hstack([found[part], listed[part]]), np.hstack([found_ids[part], ids[part]])
-            listed[part], ids[part] = device.smallest(*both, m)
+        improved = np.flatnonzero(found[:, 0] < listed[:, -1])
 
-        device.map(merge, device.slices(len(rows), 2 * m))
+        def merge(part: slice) -> None:
+            own = improved[part]
+            both = np.hstack([found[own], listed[own]]), np.hstack([found_ids[own], ids[own]])
+            listed[own], ids[own] = device.smallest(*both, m)
+
+        device.map(merge, device.slices(len(improved), 2 * m))
         return bound, reach, listed, ids
 
     def _scan(self, which: Which) -> None:
