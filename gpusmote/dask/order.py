@@ -13,29 +13,29 @@ from gpusmote.dask.rows import Collection
 from gpusmote.dask.survey import changed_error, mark, row_checksums
 
 
-def check_index(X: Collection, other: Collection, given: Any, role: str) -> None:
-    """Raise if two collections have the same index labels in another order.
+def check_index(given: dict[str, Any], surveyed: dict[str, Collection], role: str) -> None:
+    """Raise if the indexes of X and another collection suggest that only one has been sorted.
 
-    ``from_pandas`` sorts by the index, so that happens if only one of them went through it. An
-    other that was ``given`` in memory, in order, may simply be numbered from 0, and is let through.
+    ``from_pandas`` sorts by the index. Two collections may then have the same labels in different
+    orders, or each be sorted by labels of its own. A series in memory whose index is in order may
+    simply be numbered from 0, so it is matched by position.
     """
-    (labels, order), (other_labels, other_order) = X.index_mark, other.index_mark
-    if labels != other_labels or order == other_order:
+    ours, theirs, other = surveyed["X"].index_mark, surveyed[role].index_mark, given[role]
+    are_sorted = all(getattr(data, "known_divisions", False) for data in (given["X"], other))
+    if ours == theirs or not (ours.labels == theirs.labels or are_sorted):
         return
     remedy = (
         f"Put {role} in a column of the frame before from_pandas, and take X and {role} from the "
         "result."
     )
-    if not is_lazy(given):
-        if given.index.is_monotonic_increasing:
+    if not is_lazy(other):
+        if other.index.is_monotonic_increasing:
             return
-        if given.index.is_unique:  # A sort may reorder equal labels.
-            remedy += (
-                f" If X is sorted by the index that {role} has, {role}.sort_index() works too."
-            )
+        if other.index.is_unique:  # A sort may reorder equal labels.
+            remedy += f" If X is sorted by the same index, {role}.sort_index() works too."
     raise ValueError(
-        f"X and {role} have their index labels in different orders, as when one is sorted by its "
-        f"index and the other is not, so their rows may not match. {remedy}"
+        f"The indexes of X and {role} differ, as when one is sorted by its index and the other is "
+        f"not, so their rows may not match. {remedy}"
     )
 
 

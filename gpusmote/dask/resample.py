@@ -49,7 +49,7 @@ def resample(sampler: SamplerProtocol, X: Any, y: Any, groups: Any) -> tuple[Any
     room = min(_KEPT_BYTES, host_memory() // 32) if cluster.is_local else 0
     surveyed = _surveyed(graph, cluster, lazy, room)
     for role in list(given)[1:]:
-        check_index(surveyed["X"], surveyed[role], given[role], role)
+        check_index(given, surveyed, role)
     features, targets = surveyed["X"], surveyed["y"]
     if groups is not None:
         groups = _on_client(surveyed["groups"])

@@ -30,6 +30,13 @@ class Mark(NamedTuple):
     checksum: int
 
 
+class IndexMark(NamedTuple):
+    """The sum of the hashes of an index's labels, and that of each hash times its position."""
+
+    labels: int = 0
+    order: int = 0
+
+
 class PartitionSummary(NamedTuple):
     """What one read of a partition showed."""
 
@@ -37,8 +44,7 @@ class PartitionSummary(NamedTuple):
     bytes: int
     #: The partition itself if it is small enough to send, and else its :func:`mark`.
     content: Any
-    #: Its :func:`_index_mark`, unless it is an array.
-    index_mark: tuple[int, int] | None = None
+    index_mark: IndexMark = IndexMark()
     #: Its :func:`example_rows` and their positions, unless the collection's dtypes say it all.
     examples: Any = None
     positions: np.ndarray | None = None
@@ -86,24 +92,23 @@ def _survey(part: Any, meta: Any, allowance: int) -> PartitionSummary:
     return summary._replace(examples=pick(part, positions), positions=positions)
 
 
-def _index_mark(part: Any) -> tuple[int, int] | None:
-    """The sum of the hashes of a frame's index labels, and that of each hash times its position."""
+def _index_mark(part: Any) -> IndexMark:
     if is_array(part):
-        return None
+        return IndexMark()
     from dask.dataframe.dispatch import hash_object_dispatch
 
     hashes = hash_object_dispatch(part.index, index=False).to_numpy()
-    return int(hashes.sum()), int(hashes @ np.arange(len(hashes), dtype=np.uint64))
+    return IndexMark(int(hashes.sum()), int(hashes @ np.arange(len(hashes), dtype=np.uint64)))
 
 
-def joined_index_mark(summaries: list[PartitionSummary]) -> tuple[int, int]:
-    """The same two sums for a whole collection, which do not depend on where it is cut."""
+def joined_index_mark(summaries: list[PartitionSummary]) -> IndexMark:
+    """The mark of a whole collection, which does not depend on where it is cut."""
     labels = order = start = 0
     for summary in summaries:
-        own_labels, own_order = summary.index_mark or (0, 0)
-        labels, order = labels + own_labels, order + own_order + start * own_labels
+        labels += summary.index_mark.labels
+        order += summary.index_mark.order + start * summary.index_mark.labels
         start += summary.rows
-    return labels % 2**64, order % 2**64
+    return IndexMark(labels % 2**64, order % 2**64)
 
 
 def _fraction_rows(part: Any) -> list[int]:

@@ -168,9 +168,13 @@ def test_lazy_indexes_in_different_orders_are_refused(labels, is_kept, monkeypat
         with pytest.raises(ValueError, match="a column of the frame before from_pandas"):
             SMOTE().fit_resample(dd.from_pandas(X, 3, sort), dd.from_pandas(y, 4, not sort))
         assert_labels_kept(dd.from_pandas(X, 3, sort), dd.from_pandas(y, 4, sort))
-    with pytest.raises(ValueError, match="X and groups have their index labels"):
+    with pytest.raises(ValueError, match="indexes of X and groups differ"):
         both = dd.from_pandas(table, 3)
         SMOTE().fit_resample(both[["a"]], both["y"], groups=dd.from_pandas(table["key"], 3, False))
+    with pytest.raises(ValueError, match="indexes of X and y differ"):
+        SMOTE().fit_resample(
+            dd.from_pandas(X[9:], 3), dd.from_pandas(y[9:].reset_index(drop=True), 3)
+        )
     assert_labels_kept(dd.from_pandas(X, 3, sort=False), y.reset_index(drop=True))
 
 
