@@ -18,7 +18,7 @@ from gpusmote.io.source import Source
 from gpusmote.schema import assign_roles
 from gpusmote.schema.selection import select_columns
 
-_SPARK_VECTOR = ["type", "size", "indices", "values"]
+_SPARK_VECTOR = {"type", "size", "indices", "values"}
 
 
 class FileFeatures:
@@ -65,7 +65,7 @@ class FileFeatures:
     def _refuse_records(self) -> None:
         for name in self._records:
             kind = self._types[name]
-            if pa.types.is_struct(kind) and [field.name for field in kind] == _SPARK_VECTOR:
+            if pa.types.is_struct(kind) and {field.name for field in kind} == _SPARK_VECTOR:
                 raise Refusal(
                     f"{name!r} holds Spark ML's vectors. In Spark, convert it with "
                     "pyspark.ml.functions.vector_to_array; or name it in --exclude."

@@ -112,6 +112,12 @@ def test_stored_ids_have_the_roles_of_a_clean_frame(resample, table, source, out
     assert np.array_equal(read(output)["gpusmote_neighbor"], sampler.provenance_.neighbor)
 
 
+def test_a_code_that_a_gap_made_a_float_stays_a_number(resample, table):
+    save(table, "in.csv", zip=[None, "90210.0", "10001.0"] * 100)
+    resample("in.csv", "out.parquet")
+    assert set(read("out.parquet")["zip"].to_pylist()) == {None, 90210, 10001}
+
+
 @pytest.mark.parametrize("scale", ["auto", "none"])
 @pytest.mark.parametrize("columns", [["a", "b"], ["a", "b", "city"]])
 def test_a_scale_is_the_librarys(resample, table, scale, columns):

@@ -157,8 +157,8 @@ class CsvSource(Source):
         for survey in [survey for survey in surveys if survey.name in declared]:
             name, meaning = survey.name, self._meanings[survey.name]
             # As a category 1.10 is not 1.1, and as an id +44 is not 44.
-            is_lossy = name in self.roles.categorical and meaning != Number(whole=True)
-            if verbatim or is_lossy or survey.has("plus"):
+            is_whole = meaning == Number(whole=True) or (name in self.codes and meaning == Number())
+            if verbatim or survey.has("plus") or (name in self.roles.categorical and not is_whole):
                 kept.add(name)
             elif name not in self.roles.numeric and meaning != TEXT:
                 typed[name] = meaning
