@@ -65,8 +65,6 @@ def read_once(data: Any) -> Any:
 
 def as_table(data: Any, host: Device, role: str) -> Table:
     """The table around ``data``, which errors call ``role``."""
-    if type(data) is np.ndarray:
-        return _array_table(data, host, role)
     if is_instance(data, "cupy", "ndarray"):
         return ArrayTable(data, open_gpu(data.device.id, host))
     if is_instance(data, "torch", "Tensor"):

@@ -157,11 +157,8 @@ class Table(RowSource):
     framework_allocates = False
     #: Whether output that is made now must carry a gradient.
     differentiable = False
-
-    @property
-    def by_column(self) -> bool:
-        """Whether :meth:`assemble` would copy host blocks unless their columns are contiguous."""
-        return False
+    #: Whether :meth:`assemble` would copy host blocks unless their columns are contiguous.
+    by_column = False
 
     @property
     @abstractmethod

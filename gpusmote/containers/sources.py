@@ -26,18 +26,10 @@ class ColumnsOnly(RowSource):
     def row_bytes(self) -> int:
         return self._table.row_bytes()
 
-    def gather(self, rows: np.ndarray) -> Array:
-        raise _not_at_hand()
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError("This method reads rows of X that are not in memory. Load all of X first.")
 
-    def codes(self, position: int) -> tuple[Array, int]:
-        raise _not_at_hand()
-
-    def cells(self, position: int, rows: np.ndarray) -> list[Any]:
-        raise _not_at_hand()
-
-
-def _not_at_hand() -> TypeError:
-    return TypeError("This method reads rows of X that are not in memory. Load all of X first.")
+    gather = codes = cells = _refuse
 
 
 class Excerpt(ColumnsOnly):

@@ -24,7 +24,7 @@ from gpusmote.reporting.render.markup import (
     as_text,
     shown,
 )
-from gpusmote.reporting.render.wording import capitalised, percent, row_named
+from gpusmote.reporting.render.wording import percent, row_named
 
 _MOST_CLASSES, _MOST_LEVELS = 20, 15
 _MISLEADING = {
@@ -171,7 +171,7 @@ class Report:
 
         yield Text("heading", "Worth a look")
         for finding in facts["findings"]:
-            title = f"{capitalised(finding['kind'])} ({classes_named(finding['classes'])})"
+            title = f"{finding['kind'].capitalize()} ({classes_named(finding['classes'])})"
             yield Alert(title, finding["evidence"], finding["advice"])
         if not facts["findings"]:
             yield Text("line", f"Nothing stands out. {self._for_no_findings}")

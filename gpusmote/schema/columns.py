@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from typing import Any
@@ -11,6 +11,14 @@ from typing import Any
 import numpy as np
 
 _LISTED_COLUMNS = 10
+
+
+def grouped(positions: Iterable[int], key: Callable[[int], Hashable]) -> dict[Any, list[int]]:
+    """The positions that have each key, in the order given."""
+    found: dict[Any, list[int]] = {}
+    for position in positions:
+        found.setdefault(key(position), []).append(position)
+    return found
 
 
 class Type(StrEnum):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusmote.schema.columns import Schema
+from gpusmote.schema.columns import Schema, grouped
 
 
 def select_columns(schema: Schema, selection: Any, parameter: str) -> list[int]:
@@ -41,9 +41,8 @@ def select_columns(schema: Schema, selection: Any, parameter: str) -> list[int]:
             raise ValueError(f"{parameter} has {len(chosen)} flags for {n} columns.")
         return np.flatnonzero(chosen).tolist()
 
-    by_name: dict[Any, list[int]] = {}
-    for position, name in enumerate(schema.names or ()):
-        by_name.setdefault(name, []).append(position)
+    names = schema.names or ()
+    by_name = grouped(range(len(names)), lambda position: names[position])
     found, unknown = set(), []
     for column in chosen:
         if isinstance(column, int) and -n <= column < n:

@@ -246,7 +246,7 @@ def test_more_numbers_than_a_chunk_can_count_come_back_in_several(form, monkeypa
 
 
 @pytest.mark.parametrize("form", ["sliced chunks", "polars Array", "pandas arrays"])
-def test_a_gpu_makes_the_same_rows_from_host_vectors(form, emulated, monkeypatch):
+def test_a_gpu_makes_the_same_rows_from_host_vectors(form, cupy, monkeypatch):
     monkeypatch.setattr("gpusmote.containers.vectors.chunks._FEWEST_BYTES", 0)
     X = beside(FRAMES[form](BARE.tolist()), first=np.arange(N) % 3)
     on_gpu, on_cpu = (

@@ -67,7 +67,7 @@ def _present_numbers(cells: np.ndarray, types: set[type]) -> ObjectNumbers | Non
         return all(issubclass(t, wanted) and t is not np.timedelta64 for t in types)
 
     def by(convert: Callable[[Any], Any]) -> Callable[[np.ndarray], np.ndarray]:
-        return functools.partial(_each, convert)
+        return lambda values: np.fromiter(map(convert, values.tolist()), object, len(values))
 
     if types and all_are(bool, np.bool_):
         return ObjectNumbers(cells.astype(bool), None, by(bool), Type.FLAG)
@@ -80,27 +80,13 @@ def _present_numbers(cells: np.ndarray, types: set[type]) -> ObjectNumbers | Non
     if all_are(Decimal, int):
         exponents = {Decimal(cell).as_tuple().exponent for cell in cells} - {"F"}  # infinity's
         places = -min(map(int, {0, *exponents}))
-        restore = by(functools.partial(_decimal, places))
-        return ObjectNumbers(
-            cells.astype(float), None, restore, Type.NUMBER if places else Type.INTEGER
-        )
+        restore = by(lambda value: Decimal(f"{value:.{places}f}"))
+        return ObjectNumbers(cells.astype(float), None, restore, Storage.of_decimals(places).type)
     unit = _TIMES.get(types.pop()) if len(types) == 1 else None
     if unit and not any(getattr(cell, "tzinfo", None) for cell in cells):
         ticks = cells.astype(unit).view(np.int64)
-        return ObjectNumbers(ticks, None, functools.partial(_times, unit), Type.TIME)
+        return ObjectNumbers(ticks, None, lambda made: made.view(unit).astype(object), Type.TIME)
     return None
-
-
-def _each(convert: Callable[[Any], Any], values: np.ndarray) -> np.ndarray:
-    return np.fromiter(map(convert, values.tolist()), object, len(values))
-
-
-def _decimal(places: int, value: float) -> Decimal:
-    return Decimal(f"{value:.{places}f}")
-
-
-def _times(unit: str, values: np.ndarray) -> np.ndarray:
-    return values.view(unit).astype(object)
 
 
 class ObjectFrame(Frame):
@@ -147,6 +133,7 @@ class ObjectFrame(Frame):
     def take(self, rows: np.ndarray) -> Any:
         return self._restore(self.array[rows])
 
+    @functools.cached_property
     def cell_bytes(self) -> int:
         return 32 * len(self.storages)  # Each cell is a pointer and a Python float.
 

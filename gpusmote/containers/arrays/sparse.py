@@ -25,6 +25,13 @@ def check_dense_cells(cells: int, stored: int, action: str, remedy: str) -> None
         raise ValueError(f"{action} would make {cells:,} dense cells. {remedy}")
 
 
+def check_categories(table: Table, stored: int) -> None:
+    """The same for reading a table's category columns."""
+    cells = table.n_rows * len(table.schema.not_interpolated)
+    remedy = "Give each category as one column of codes."
+    check_dense_cells(cells, stored, "Reading sparse columns as categories", remedy)
+
+
 class SparseTable(Table):
     """Any SciPy format, read as CSR and returned as it came."""
 
@@ -53,12 +60,7 @@ class SparseTable(Table):
 
     @functools.cached_property
     def _categories(self) -> Any:
-        check_dense_cells(
-            self.n_rows * len(self.schema.not_interpolated),
-            self._csr.nnz,
-            "Reading sparse columns as categories",
-            "Give each category as one column of codes.",
-        )
+        check_categories(self, self._csr.nnz)
         return self._csr[:, np.array(self.schema.not_interpolated)].toarray()
 
     def _category(self, position: int) -> np.ndarray:

@@ -170,6 +170,7 @@ class Frame(ABC):
         text = [p for p, storage in enumerate(self.storages) if storage == TEXT]
         return {position: found for position in text if (found := self.as_vectors(position))}
 
+    @functools.cached_property
     def cell_bytes(self) -> int:
         """About how much memory a row takes, apart from the numbers of its vectors."""
         counts = collections.Counter(storage.kind or "int64" for storage in self.storages)

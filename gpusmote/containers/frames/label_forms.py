@@ -81,7 +81,8 @@ class LabelForms:
     def _list_of_labels(self, column: Any) -> Form | None:
         """The form of a column that lists the numbers or names of each row's labels."""
         lists = column.combine_chunks()
-        if not (pa.types.is_integer(lists.type.value_type) or _is_text(lists.type.value_type)):
+        item = lists.type.value_type
+        if not (pa.types.is_integer(item) or item in (pa.string(), pa.large_string())):
             return None
         items = lists.flatten().unique()
         if not 0 < len(items) <= self._y.shape[1]:
@@ -112,10 +113,6 @@ class LabelForms:
 
 def _is_constant(column: Any) -> bool:
     return column.equals(column.take(np.zeros(len(column), np.int64)))
-
-
-def _is_text(dtype: Any) -> bool:
-    return pa.types.is_string(dtype) or pa.types.is_large_string(dtype)
 
 
 def _packed(flags: np.ndarray) -> bytes:

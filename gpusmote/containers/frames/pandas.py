@@ -18,6 +18,7 @@ from gpusmote.containers.vectors.objects import object_vectors
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.kernels import C_TYPES
 from gpusmote.schema import Type
+from gpusmote.schema.columns import grouped
 from gpusmote.schema.levels import by_value
 
 try:
@@ -171,29 +172,20 @@ class PandasFrame(Frame):
     def takes_block(self, positions: Sequence[int], n_rows: int) -> bool:
         return _is_plain(self.dtypes[positions[0]])
 
-    def join_blocks(self, columns: dict[int, Any], blocks: list[tuple[Array, Any]]) -> Any:
-        pieces = [(block.view(self.dtypes[places[0]]).T, places) for block, places in blocks]
-        return self._from_pieces(pieces + [self._piece(p, column) for p, column in columns.items()])
-
     def join(self, columns: list[Any]) -> Any:
-        return self._from_pieces([self._piece(p, column) for p, column in enumerate(columns)])
+        return self.join_blocks(dict(enumerate(columns)), [])
 
-    def _piece(self, position: int, column: Any) -> tuple[Any, list[int]]:
-        """A column and its place. Vectors of an Arrow type arrive as Arrow's own arrays."""
-        if position in self.vectors and not hasattr(column, "dtype"):
-            column = pd.arrays.ArrowExtensionArray(column)
-        return column, [position]
-
-    def _from_pieces(self, pieces: list[tuple[Any, Any]]) -> Any:
-        """The frame around some columns, or arrays with a row for each column, and their places."""
+    def join_blocks(self, columns: dict[int, Any], blocks: list[tuple[Array, Any]]) -> Any:
+        # A piece is a column, or an array with a row for each of several, and their places.
+        pieces = [(block.view(self.dtypes[places[0]]).T, places) for block, places in blocks]
+        pieces += [(_as_piece(column), [position]) for position, column in columns.items()]
         if self.data.ndim == 1:
             ((array, _),) = pieces
             return self._series(array[0] if array.ndim == 2 else array)
         index = pd.RangeIndex(pieces[0][0].shape[-1])
-        pieces = [(_as_block(array), places) for array, places in pieces]
         if create_dataframe_from_blocks:
-            blocks = [(array, np.array(places)) for array, places in pieces]
-            frame = create_dataframe_from_blocks(blocks, index, self.data.columns.view())
+            pieces = [(array, np.array(places)) for array, places in pieces]
+            frame = create_dataframe_from_blocks(pieces, index, self.data.columns.view())
         else:
             by_place = {
                 place: pd.Series(array[j] if array.ndim == 2 else array, index, array.dtype)
@@ -213,26 +205,20 @@ class PandasFrame(Frame):
         if self.data.ndim == 1:
             return self._series(self.rows_of(0, rows))
         if self._in_chunks:
-            return self._take_around_chunks(rows)
+            others = [p for p, dtype in enumerate(self.dtypes) if not _is_plain(dtype)]
+            blocks = [(block[rows], positions) for block, positions in self._plain_blocks]
+            return self.join_blocks({p: self.rows_of(p, rows) for p in others}, blocks)
         # For all rows in order, pandas' `take` would share the input's memory.
         is_all = len(rows) == len(self.data) and np.array_equal(rows, np.arange(len(rows)))
         frame = self.data.copy() if is_all else self.data.take(rows)
         frame.index, frame.columns = pd.RangeIndex(len(rows)), self.data.columns.view()
         return frame
 
-    def _take_around_chunks(self, rows: np.ndarray) -> Any:
-        """Like :meth:`take`. Columns of one NumPy dtype stay side by side, in one block."""
-        others = [p for p, dtype in enumerate(self.dtypes) if not _is_plain(dtype)]
-        pieces = [self._piece(p, self.rows_of(p, rows)) for p in others]
-        pieces += [(block[rows].T, positions) for block, positions in self._plain_blocks]
-        return self._from_pieces(pieces)
-
     @functools.cached_property
     def _plain_blocks(self) -> list[tuple[np.ndarray, list[int]]]:
-        found: dict[np.dtype, list[int]] = {}
-        for position, dtype in enumerate(self.dtypes):
-            if _is_plain(dtype):
-                found.setdefault(dtype, []).append(position)
+        """The columns of each NumPy dtype, side by side."""
+        plain = [position for position, dtype in enumerate(self.dtypes) if _is_plain(dtype)]
+        found = grouped(plain, self.dtypes.__getitem__)
         return [(self.data.iloc[:, some].to_numpy(), some) for some in found.values()]
 
     def carry_index(self, rows: np.ndarray, *outputs: Any) -> None:
@@ -242,8 +228,9 @@ class PandasFrame(Frame):
                 output.index = index
 
 
-def _as_block(array: Any) -> Any:
-    """NumPy columns, and time columns, in the two dimensions in which pandas keeps them."""
-    if isinstance(array, np.ndarray) or isinstance(array.dtype, _TWO_DIMENSIONAL):
-        return array if array.ndim == 2 else array.reshape(1, -1)
-    return array
+def _as_piece(column: Any) -> Any:
+    """A column as pandas keeps it: NumPy columns and time columns have two dimensions."""
+    if not hasattr(column, "dtype"):  # Vectors of an Arrow type arrive as Arrow's own arrays.
+        return pd.arrays.ArrowExtensionArray(column)
+    is_2d = isinstance(column, np.ndarray) or isinstance(column.dtype, _TWO_DIMENSIONAL)
+    return column.reshape(1, -1) if is_2d else column

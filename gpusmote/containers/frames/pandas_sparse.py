@@ -14,12 +14,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gpusmote.containers.arrays.sparse import check_dense_cells
+from gpusmote.containers.arrays.sparse import check_categories, check_dense_cells
 from gpusmote.containers.base import Columns, Lineage
 from gpusmote.containers.frames.pandas import PandasFrame
 from gpusmote.containers.frames.table import FrameTable
 from gpusmote.devices import Array, Block, numbers
 from gpusmote.devices.sparse import interpolate
+from gpusmote.schema.columns import grouped
 
 
 def is_mostly_sparse(frame: PandasFrame) -> bool:
@@ -121,12 +122,7 @@ class SparseFrameTable(FrameTable):
         return self.columns[0].block.data[rows].astype(np.float64, copy=False)
 
     def codes(self, position: int) -> tuple[Array, int]:
-        check_dense_cells(
-            self.n_rows * len(self.schema.not_interpolated),
-            self._stored,
-            "Reading sparse columns as categories",
-            "Give each category as one column of codes.",
-        )
+        check_categories(self, self._stored)
         return super().codes(position)
 
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
@@ -186,9 +182,7 @@ class SparseFrameTable(FrameTable):
     @functools.cached_property
     def _movable(self) -> list[tuple[Any, list[int]]]:
         """The zero-filled columns, as a CSR array for each kind: pandas would take each alone."""
-        found: dict[Any, list[int]] = {}
-        for position in np.flatnonzero(self._zero_filled).tolist():
-            found.setdefault(self.frame.dtypes[position].subtype, []).append(position)
+        found = grouped(np.flatnonzero(self._zero_filled).tolist(), self._family)
         return [(self._matrix(positions), positions) for positions in found.values()]
 
     def take(self, rows: np.ndarray) -> Any:

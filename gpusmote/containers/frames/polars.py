@@ -12,7 +12,7 @@ import polars as pl
 from gpusmote.containers.base import Columns
 from gpusmote.containers.frames.base import CATEGORY, TEXT, Frame, Storage, decimal_range
 from gpusmote.containers.vectors.base import VectorColumn
-from gpusmote.containers.vectors.polars import PolarsVectors, item_type, read_numbers
+from gpusmote.containers.vectors.polars import PolarsVectors, nested_types, read_numbers
 from gpusmote.devices import Array, Block, Device
 from gpusmote.devices.kernels import C_TYPES
 from gpusmote.schema import Type
@@ -55,7 +55,7 @@ class PolarsFrame(Frame):
         return _STORAGES.get(self._types[position], TEXT)
 
     def as_vectors(self, position: int) -> VectorColumn | None:
-        kind = _PLAIN.get(type(item_type(self.dtypes[position])).__name__)
+        kind = _PLAIN.get(type(nested_types(self.dtypes[position])[-1]).__name__)
         return PolarsVectors(self.column(position), kind, self.device) if kind else None
 
     def read(self, position: int) -> tuple[Array, Array | None]:
@@ -107,18 +107,17 @@ class PolarsFrame(Frame):
 
     def codes(self, position: int) -> tuple[Array, int]:
         column = self.column(position)
-        if column.dtype == pl.Object:
-            levels, codes = factorize(np.fromiter(column, object, len(column)), self.device)
-            return codes, len(levels)
         if column.dtype == pl.String:
             column = column.cast(pl.Enum(column.unique().drop_nulls()))
         elif column.dtype.is_float():
             column = column.fill_nan(None)
-        if self._types[position] in ("Enum", "Categorical"):
-            ranks = column.to_physical().cast(pl.Int64) + 1
+        if column.dtype == pl.Object:
+            keys = np.fromiter(column, object, len(column))
+        elif self._types[position] in ("Enum", "Categorical"):
+            keys = column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
         else:
-            ranks = column.rank("dense")
-        levels, codes = factorize(ranks.fill_null(0).to_numpy(), self.device)
+            keys = column.rank("dense").fill_null(0).to_numpy()
+        levels, codes = factorize(keys, self.device)
         return codes, len(levels)
 
     def rows_of(self, position: int, rows: Array) -> Any:
@@ -133,6 +132,7 @@ class PolarsFrame(Frame):
         self.data = self.data.rechunk()
         return self._restore(self.data[rows] if len(rows) else self.data.clear())
 
+    @functools.cached_property
     def cell_bytes(self) -> int:
         vectors = sum(
             self.column(p).estimated_size() for p, v in self.vectors.items() if not v.fault

@@ -21,6 +21,7 @@ from gpusmote.containers.vectors.base import ListColumn
 from gpusmote.devices import Array, Block
 from gpusmote.errors import Message
 from gpusmote.schema import Schema, Type
+from gpusmote.schema.columns import grouped
 from gpusmote.schema.levels import comparing, exact_array, factorize
 from gpusmote.schema.names import role_of_name
 
@@ -108,7 +109,7 @@ class FrameTable(Table):
             )
 
     @property
-    def by_column(self) -> bool:
+    def by_column(self) -> bool:  # type: ignore[override]
         if self.device.is_gpu or self.schema.vectors:
             return False
         return not all(self.frame.takes_block(c.positions, self.n_rows) for c in self.columns)
@@ -120,11 +121,8 @@ class FrameTable(Table):
 
     def _block_positions(self) -> list[list[int]]:
         """The positions of the number columns, block by block. A vector is a block of its own."""
-        found: dict[Hashable, list[int]] = {}
-        for position in dict.fromkeys(self.schema.numeric.tolist()):
-            key = position if position in self.schema.widths else self._family(position)
-            found.setdefault(key, []).append(position)
-        return list(found.values())
+        positions, vectors = dict.fromkeys(self.schema.numeric.tolist()), self.schema.widths
+        return list(grouped(positions, lambda p: p if p in vectors else self._family(p)).values())
 
     @functools.cached_property
     def columns(self) -> list[Columns]:
@@ -211,7 +209,7 @@ class FrameTable(Table):
         return out
 
     def row_bytes(self) -> int:
-        return self.frame.cell_bytes() + self._vector_bytes()
+        return self.frame.cell_bytes + self._vector_bytes()
 
     def _vector_bytes(self) -> int:
         return sum(each.row_bytes for each in self.frame.vectors.values() if not each.fault)

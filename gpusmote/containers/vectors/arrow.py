@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpusmote.containers.vectors.base import NO_VECTOR, ListColumn
+from gpusmote.containers.vectors.base import NO_VECTOR, ListColumn, runs
 from gpusmote.devices import Array, Device
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -68,10 +68,8 @@ class ArrowVectors(ListColumn):
     def write(self, values: Array, nulls: Array | None) -> Any:
         has_offsets = any(isinstance(_stored(dtype), pa.ListType) for dtype in self._lists)
         step = MOST_ITEMS // self.width if has_offsets else len(values) + 1
-        chunks = [
-            self._chunk(values[i : i + step], None if nulls is None else nulls[i : i + step])
-            for i in range(0, len(values), step)
-        ] or [pa.nulls(0, self._lists[0])]
+        chunks = [self._chunk(*run) for run in runs(values, nulls, step)]
+        chunks = chunks or [pa.nulls(0, self._lists[0])]
         return pa.chunked_array(chunks) if self._is_chunked or len(chunks) > 1 else chunks[0]
 
     def _chunk(self, values: np.ndarray, nulls: np.ndarray | None) -> Any:

@@ -14,6 +14,7 @@ from __future__ import annotations
 import functools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -32,21 +33,15 @@ class VectorColumn(ABC):
 
     #: The number type of the items.
     kind: str
+    #: The shape of each cell. Like ``width`` and ``values``, it needs a column with no fault.
+    shape: tuple[int, ...]
+    #: A :attr:`fault` that only reading every number shows, if the type allows for that.
+    content_fault: str | None = None
 
     @property
     @abstractmethod
     def fault(self) -> str | None:
         """Which row has no vector or one of another length, if any, in words that follow "has"."""
-
-    @property
-    def content_fault(self) -> str | None:
-        """The same for what only reading every number shows, if the type allows for that."""
-        return None
-
-    @property
-    @abstractmethod
-    def shape(self) -> tuple[int, ...]:
-        """The shape of each cell. This and what follows need a column with no fault."""
 
     @property
     def width(self) -> int:
@@ -84,6 +79,12 @@ def length_fault(lengths: np.ndarray, per_row: int = 1) -> str | None:
         row=Row(odd // per_row),
         usual=usual,
     )
+
+
+def runs(values: Array, nulls: Array | None, size: int) -> Iterator[tuple[Array, Array | None]]:
+    """Some rows and their nulls, ``size`` at a time."""
+    for i in range(0, len(values), size):
+        yield values[i : i + size], None if nulls is None else nulls[i : i + size]
 
 
 class ListColumn(VectorColumn):
@@ -145,7 +146,7 @@ class ListColumn(VectorColumn):
         return self._opened[0]
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
         return self._opened[1]
 
     @functools.cached_property

@@ -61,16 +61,12 @@ class ObjectVectors(VectorColumn):
     """New cells are of the sort of ``example``, and of a number type that holds all cells."""
 
     def __init__(self, cells: np.ndarray, example: Any, as_array: np.ndarray) -> None:
-        self._cells, self._example, self._shape = cells, example, as_array.shape
+        self._cells, self._example, self.shape = cells, example, as_array.shape
         self.kind = as_array.dtype.name
 
     @functools.cached_property
     def fault(self) -> str | None:
         return length_fault(np.fromiter(map(_length, self._cells), np.int64))
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
 
     @functools.cached_property
     def _stacked(self) -> np.ndarray | str:
@@ -95,7 +91,7 @@ class ObjectVectors(VectorColumn):
         return np.array(arrays, kind).reshape(-1, self.width)
 
     @property
-    def content_fault(self) -> str | None:
+    def content_fault(self) -> str | None:  # type: ignore[override]
         return self._stacked if isinstance(self._stacked, str) else None
 
     @property

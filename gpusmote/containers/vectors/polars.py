@@ -7,20 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gpusmote.containers.vectors.base import NO_VECTOR, ListColumn
+from gpusmote.containers.vectors.base import NO_VECTOR, ListColumn, runs
 from gpusmote.devices import Array, Device
 
 # polars counts the items of a series in 32 bits.
 MOST_ITEMS = 2**31 - 1
 
 
-def item_type(dtype: Any) -> Any:
-    """The type of the innermost items of a list type."""
-    return _levels(dtype)[-1]
-
-
-def _levels(dtype: Any) -> list[Any]:
-    return [dtype, *_levels(dtype.inner)] if isinstance(dtype, (pl.List, pl.Array)) else [dtype]
+def nested_types(dtype: Any) -> list[Any]:
+    """A type, that of its items, and so on down to one that is no list."""
+    return [dtype, *(nested_types(dtype.inner) if isinstance(dtype, (pl.List, pl.Array)) else ())]
 
 
 def read_numbers(numbers: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -35,7 +31,7 @@ class PolarsVectors(ListColumn):
 
     def __init__(self, column: Any, kind: str, device: Device) -> None:
         self._column = column
-        super().__init__(column.get_chunks(), len(_levels(column.dtype)) - 1, kind, device)
+        super().__init__(column.get_chunks(), len(nested_types(column.dtype)) - 1, kind, device)
 
     def lengths(self, lists: Any) -> np.ndarray:
         if isinstance(lists.dtype, pl.Array):
@@ -53,11 +49,7 @@ class PolarsVectors(ListColumn):
         return read_numbers(numbers)
 
     def write(self, values: Array, nulls: Array | None) -> Any:
-        step = MOST_ITEMS // self.width
-        chunks = [
-            self._chunk(values[i : i + step], None if nulls is None else nulls[i : i + step])
-            for i in range(0, len(values), step)
-        ]
+        chunks = [self._chunk(*run) for run in runs(values, nulls, MOST_ITEMS // self.width)]
         return pl.concat(chunks or [self._column.clear()], rechunk=False)
 
     def _chunk(self, values: np.ndarray, nulls: np.ndarray | None) -> Any:

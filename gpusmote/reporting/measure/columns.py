@@ -12,13 +12,13 @@ from gpusmote.containers import RowSource, Table, as_table
 from gpusmote.devices import Cpu
 from gpusmote.reporting.measure import levels
 from gpusmote.reporting.measure.constraints import Broken, Constraints
-from gpusmote.reporting.measure.rows import ResampledRows, host_floats, host_rows, rows_within
+from gpusmote.reporting.measure.rows import ResampledRows, host_rows
 from gpusmote.reporting.measure.trial import Trial, pick
 
 _LEADING_SHARE, _DOMINANT_SHARE, _DOMINANT_RATIO = 0.9, 0.75, 25
 #: A standardised column has a variance of 1 in all rows, so this much in a class is unusual.
 _WIDE_VARIANCE = 2
-_MOST_FOR_SHARES, _INSPECTED_ROWS = 50_000, 200
+_INSPECTED_ROWS = 200
 
 
 class ColumnStudy:
@@ -59,7 +59,7 @@ class ColumnStudy:
         """
         if len(rows) < 2 or self._table.schema.n_numbers < 2:
             return {}
-        values = host_floats(self._table, self._resampled.values(rows))
+        values = self._table.device.download(self._resampled.values(rows)).astype(float, copy=False)
         unit = max(abs(values).max(), 1e-300)  # In this unit no square overflows.
         variances = _variances(values * (1 / unit))
         # Under cosine a vector is one feature, however many numbers share its unit length.
@@ -96,21 +96,16 @@ class ColumnStudy:
         """The levels whose share differs between original rows and some of them, or children."""
         if not len(after) or self._trial.copies_rows:  # Even draws shift nothing but by chance.
             return []
-        found, n_rows = self._indicator_shifts(before, after), self._resampled.n_rows
+        resampled, download = self._resampled, self._table.device.download
+        found = levels.indicator_shifts(
+            resampled.table, self._constraints.indicators, before, after
+        )
         for position, codes in self._codes.items():
             donors = after
-            if after[0] >= n_rows:
-                donors = self._resampled.donors(position)[after - n_rows]
+            if after[0] >= resampled.n_rows:
+                donors = download(resampled.donors[position])[after - resampled.n_rows]
             found += levels.category_shifts(self._table, position, codes, before, donors)
         return sorted(found, key=lambda shift: -shift.weight)
-
-    def _indicator_shifts(self, before: np.ndarray, after: np.ndarray) -> list[levels.Shift]:
-        table = self._resampled.table
-        positions = np.intersect1d(self._constraints.indicators, table.schema.numeric)
-        if not len(positions):
-            return []
-        before, after = (rows_within(table, rows, _MOST_FOR_SHARES) for rows in (before, after))
-        return levels.indicator_shifts(table, positions, before, after)
 
 
 def _has_levels(table: RowSource, position: int) -> bool:

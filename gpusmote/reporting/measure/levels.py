@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betainc
 
 from gpusmote.containers import RowSource
-from gpusmote.reporting.measure.rows import host_rows
+from gpusmote.reporting.measure.rows import host_rows, rows_within
 
 #: A share has shifted if it grew or shrank by this factor.
 _FACTOR = 1.5
@@ -16,6 +16,7 @@ _FACTOR = 1.5
 _SIZEABLE_SHARE, _SIZEABLE_ROWS = 0.01, 5
 #: A shift is put down to chance unless rows drawn evenly would show it less often than this.
 _CHANCE = 1e-5
+_MOST_ROWS = 50_000
 
 
 class Shift(NamedTuple):
@@ -67,7 +68,11 @@ def _indicator_shares(table: RowSource, positions: np.ndarray, rows: np.ndarray)
 def indicator_shifts(
     table: RowSource, positions: np.ndarray, before: np.ndarray, after: np.ndarray
 ) -> list[Shift]:
-    """The shifts in some 0/1 columns, whose level is 1, between two sets of rows."""
+    """The shifts in those of some 0/1 columns that are measured, between two sets of rows."""
+    positions = np.intersect1d(positions, table.schema.numeric)
+    if not len(positions):
+        return []
+    before, after = (rows_within(table, rows, _MOST_ROWS) for rows in (before, after))
     was = _indicator_shares(table, positions, before)
     now = np.nan_to_num(_indicator_shares(table, positions, after)).clip(0, 1)
     chosen = np.flatnonzero(_is_shifted(was, now, len(before), len(after)))

@@ -18,19 +18,13 @@ from gpusmote.neighbors.distance.columns import Statistics
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.reporting.measure.trial import Trial, pick
 from gpusmote.samplers.support.estimators import host_array
-from gpusmote.schema import Schema
 
 _CHUNK_CELLS, _FEW_ROWS = 1 << 21, 200
 
 
-def host_floats(table: RowSource, values: Any) -> Any:
-    """Values of a table's device as float64 on the host. Sparse ones stay sparse."""
-    return table.device.download(values).astype(np.float64, copy=False)
-
-
 def host_rows(table: RowSource, rows: np.ndarray) -> Any:
-    """The number columns of some rows, in the same form."""
-    return host_floats(table, table.gather(rows))
+    """The number columns of some rows, as float64 on the host. Sparse ones stay sparse."""
+    return table.device.download(table.gather(rows)).astype(np.float64, copy=False)
 
 
 def dense(values: Any) -> np.ndarray:
@@ -67,14 +61,16 @@ class ResampledRows(Distance):
     """Rows from ``n_rows`` on are the trial's children, by class. Statistics are the originals'.
 
     ``seed``, ``neighbor`` and ``step`` have an entry for each child, and ``new_rows`` holds the
-    children in the user's kind of container.
+    children in the user's kind of container. For each column that is not interpolated, ``donors``
+    has the original row that gives each child its value, on the table's device.
     """
 
     def __init__(self, trial: Trial) -> None:
         table, device = trial.problem.container, trial.problem.table.device
-        self._trial, self.n_rows = trial, table.n_rows
+        self._trial, self.n_rows, schema = trial, table.n_rows, table.schema
         self._originals = Statistics(table, trial.metric, trial.problem.target.codes)
-        self._lineage = self._children = self.new_rows = None
+        self._children = self.new_rows = None
+        self.donors: dict[int, Array] = {}
         self.seed = self.neighbor = self.step = np.empty(0, np.int64)
         if trial.plan is not None and trial.children:
             rows = np.concatenate(list(trial.children.values()))
@@ -82,16 +78,15 @@ class ResampledRows(Distance):
             parents = executor.parents(rows)
             self.seed, self.neighbor, self.step = map(device.download, parents[:3])
             self.new_rows = executor.take(rows, parents)
-            self._children = as_table(self.new_rows, Cpu(device.threads), "X").with_schema(
-                table.schema
-            )
+            self._children = as_table(self.new_rows, Cpu(device.threads), "X").with_schema(schema)
             donors = None if trial.plan.donors is None else device.upload(trial.plan.donors)
-            self._lineage = Lineage(lambda: parents, donors, trial.plan.cosine, device.xp)
+            lineage = Lineage(lambda: parents, donors, trial.plan.cosine, device.xp)
+            self.donors = {p: lineage.donor_rows(j) for j, p in enumerate(schema.not_interpolated)}
         both = table if self._children is None else Stacked(table, self._children)
         categories = None
-        if table.schema.categories:
+        if schema.categories:
             known = self._originals.categories
-            categories = known._replace(codes=self._with_children(known.codes, table.schema))
+            categories = known._replace(codes=self._with_children(known.codes))
         target = trial.problem.target
         classes = None if target.overlaps else np.append(target.codes, target.codes[self.seed])
         super().__init__(both, Statistics(both, trial.metric, classes, table, categories))
@@ -99,21 +94,14 @@ class ResampledRows(Distance):
     @functools.cached_property
     def codes(self) -> Array:
         """The measured category columns, as codes that are equal where the values are."""
-        return self._with_children(self._originals.codes, self.table.schema)
+        return self._with_children(self._originals.codes)
 
-    def _with_children(self, codes: Array, schema: Schema) -> Array:
-        if self._lineage is None:
+    def _with_children(self, codes: Array) -> Array:
+        if self._children is None:
             return codes
-        xp, lineage = self._lineage.xp, self._lineage
-        places = np.searchsorted(schema.not_interpolated, schema.categories).tolist()
-        voted = [codes[lineage.donor_rows(place), j] for j, place in enumerate(places)]
+        xp, categories = self._children.device.xp, self._children.schema.categories
+        voted = [codes[self.donors[position], j] for j, position in enumerate(categories)]
         return xp.concatenate([codes, xp.stack(voted, axis=1)])
-
-    def donors(self, position: int) -> np.ndarray:
-        """For each child, the original row that has its value of a category column."""
-        assert self._lineage is not None
-        place = list(self.table.schema.not_interpolated).index(position)
-        return self.device.download(self._lineage.donor_rows(place))
 
     def trios(self, children: np.ndarray) -> np.ndarray:
         """For each of some children: its seed, itself and its neighbour."""

@@ -20,10 +20,6 @@ class Signals(NamedTuple):
     #: How many channels the rows have, of which ``values`` may hold only the first few.
     n_channels: int
 
-    @property
-    def are_images(self) -> bool:
-        return self.values.ndim == 4
-
 
 def signals(resampled: ResampledRows, rows: np.ndarray) -> Signals | None:
     """These rows, or their first column of vectors. None if they are neither images nor series."""

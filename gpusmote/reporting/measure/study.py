@@ -46,8 +46,8 @@ class Study:
         self.trial, self.table, self.target = trial, trial.problem.table, trial.problem.target
         self.resampled = resampled = ResampledRows(trial)
         self.columns, self.index = ColumnStudy(trial, resampled), _pandas_index(trial.X)
-        self.names = [plain(name) for name in self.table.names or range(self.table.n_features)]
-        self.number_names = _number_names(self.table, self.names)
+        self._are_copies = trial.plan is None or trial.plan.copies
+        self.number_names = _number_names(self.table, trial.names)
         self.placed, self.complete = resampled.measurable()
         # The search fills a gap at random, which can put a row among another class. So rows with
         # gaps are left out of the figures on nearness, unless a class has too few others.
@@ -87,16 +87,16 @@ class Study:
             self.around = self.target.codes[resampled.nearest(self.asked, self.pool, k)]
 
     def facts(self) -> dict[str, Any]:
-        trial = self.trial
+        trial, is_sample = self.trial, len(self.trial.rows) < self.trial.whole.n_rows
         return {
             "n_rows": trial.whole.n_rows,
             "n_features": trial.whole.n_features,
             "rows_used": len(trial.rows),
             "rows_unmeasurable": len(trial.rows) - len(self.pool),
             "rows_examined_per_class": trial.per_class,
-            "sampled": len(trial.rows) < trial.whole.n_rows
+            "sampled": is_sample
             or int(max(trial.before.max(), trial.added.max())) > trial.per_class,
-            "counts_estimated": trial.estimated,
+            "counts_estimated": is_sample and trial.cleans,
             "index_is_unique": self.index is None or bool(self.index.is_unique),
             "distance_is_dominated": self.is_dominated,
             "distance_is_filled": self.is_filled,
@@ -132,10 +132,6 @@ class Study:
     def _rank(self, code: int) -> tuple[bool, int]:
         return code not in self.children, self.trial.before[code]
 
-    @property
-    def _are_copies(self) -> bool:
-        return self.trial.plan is None or self.trial.plan.copies
-
     def _new(self, code: int) -> np.ndarray:
         """The children that are examined. A lone row is repeated without being measured."""
         children = self.children.get(code, self.pool[:0])
@@ -163,7 +159,7 @@ class Study:
         shifts = {"new": self.columns.shifts(own, children)}
         if len(kept) < len(own):
             shifts["kept"] = self.columns.shifts(own, kept)
-        dominant = self.dominant[code] if trial.measures else {}
+        dominant = self.dominant[code] if any(step.traits.measures for step in trial.steps) else {}
         broken = self.columns.broken(code, children[:0] if are_copies else children)
         blamed = [
             self.table.schema.numeric[list(dominant)].tolist(),
@@ -195,7 +191,7 @@ class Study:
             "shifted_levels": [
                 {
                     "rows": rows,
-                    "column": self.names[shift.position],
+                    "column": trial.names[shift.position],
                     "level": plain(shift.level),
                     "before": shift.before,
                     "after": shift.after,
@@ -216,7 +212,7 @@ class Study:
         return float((around[:, 0] != code).mean()) if len(rows) else None
 
     def _named(self, positions: list[int]) -> list[Any]:
-        return [self.names[position] for position in positions]
+        return [self.trial.names[position] for position in positions]
 
     def _row_labels(self, positions: np.ndarray) -> list[Any]:
         if self._row_numbers:

@@ -18,6 +18,7 @@ from gpusmote.core import strategy
 from gpusmote.core.plan import Plan
 from gpusmote.core.problem import Problem
 from gpusmote.neighbors.distance.columns import Metric
+from gpusmote.reporting.render.markup import plain
 from gpusmote.samplers.support.lost_levels import LostLevelsWarning
 from gpusmote.schema import Schema, assign_roles
 from gpusmote.schema.roles import RoleWarning
@@ -51,11 +52,12 @@ class Trial:
     X: Any
     whole: Table
     rows: np.ndarray
-    #: By class code, for all of X. ``removed`` is an estimate if ``estimated``.
+    #: By class code, for all of X. ``removed`` is an estimate if a sample was cleaned.
     before: np.ndarray
     added: np.ndarray
     removed: np.ndarray
-    estimated: bool
+    #: Whether the method decides for itself how many rows go.
+    cleans: bool
     plan: Plan | None
     #: By class code, the output rows of the plan that are to be examined.
     children: dict[int, np.ndarray]
@@ -66,10 +68,10 @@ class Trial:
     #: For how many rows of a class, new or original, the nearest rows are looked up at most.
     per_class: int
 
-    @property
-    def measures(self) -> bool:
-        """Whether the method measures distances, so that the scale of a column matters."""
-        return any(step.traits.measures for step in self.steps)
+    @functools.cached_property
+    def names(self) -> list[Any]:
+        """What the report calls each column."""
+        return [plain(name) for name in self.whole.names or range(self.whole.n_features)]
 
     @property
     def copies_rows(self) -> bool:
@@ -142,7 +144,7 @@ def run_trial(given: Any, X: Any, y: Any, max_rows: int | None) -> Iterator[Tria
             before=before,
             added=added,
             removed=removed,
-            estimated=sampled and cleans,
+            cleans=cleans,
             plan=plan,
             children={c: pick(some, most_made) for c, some in enumerate(by_class) if len(some)},
             is_kept=None if kept is None else np.isin(np.arange(len(rows)), kept),

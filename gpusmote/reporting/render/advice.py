@@ -6,14 +6,11 @@ written once, and worded for Python or for the command.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
-from gpusmote.core import strategy
 from gpusmote.errors import Either, Message, Setting, Wording
 from gpusmote.reporting.measure.trial import Trial
-from gpusmote.reporting.render.markup import plain
 from gpusmote.reporting.render.wording import columns_named, listed
 from gpusmote.samplers.tomek import TomekLinks
 
@@ -38,14 +35,9 @@ class Advice:
         )
         self._sampler, self._trial, self._table = sampler, trial, trial.problem.table
         self._steps, self._first = trial.steps, trial.steps[0]
-        self.is_cosine = trial.metric.cosine
+        self.is_cosine, self.cleans, self._names = trial.metric.cosine, trial.cleans, trial.names
         self._parameters = self._first.get_params(deep=False)
         self._votes = trial.plan is not None and trial.plan.donors is not None
-
-    @property
-    def cleans(self) -> bool:
-        """Whether the method decides for itself how many rows go."""
-        return self._steps[-1].traits.sampling_type == strategy.CLEAN
 
     def for_dominance(self, names: Sequence[Any]) -> str:
         if "scale" not in self._parameters:
@@ -160,10 +152,6 @@ class Advice:
     def _say(self, template: str, **facts: Any) -> str:
         return self._wording.text(Message(template, **facts))
 
-    @functools.cached_property
-    def _names(self) -> list[Any]:
-        return [plain(name) for name in self._table.names or range(self._table.n_features)]
-
     def _can_exclude(self, names: Sequence[Any]) -> bool:
         if not set(names).issubset(self._names):  # One number of a vector cannot be excluded.
             return False
@@ -185,17 +173,15 @@ class Advice:
         return self._setting("exclude", list(names), repr(chosen))
 
     def _setting(self, parameter: str, value: Any, code: str = "") -> Either:
-        """A text for a parameter, or another value with the ``code`` that gives it in Python."""
-        keyword = f"{parameter}={code}" if code else f'{parameter}="{value}"'
-        return Either(self._placed(keyword), Setting(parameter, value))
+        """A text for a parameter, or another value with the ``code`` that gives it in Python.
 
-    def _placed(self, code: str) -> str:
-        """A keyword argument, and where it goes if the user has supplied steps of their own."""
+        If the user has supplied steps of their own, it says where the keyword goes.
+        """
+        keyword = f"{parameter}={code}" if code else f'{parameter}="{value}"'
         names = self._sampler.traits.steps
-        supplied = [name for name in names if getattr(self._sampler, name) is not None]
-        if not supplied:
-            return code
-        places = [f"the {name} step" for name in supplied]
-        if names[0] not in supplied:
-            places.insert(0, "the sampler")
-        return f"{code} to {listed(places)}"
+        if supplied := [name for name in names if getattr(self._sampler, name) is not None]:
+            places = [f"the {name} step" for name in supplied]
+            if names[0] not in supplied:
+                places.insert(0, "the sampler")
+            keyword += f" to {listed(places)}"
+        return Either(keyword, Setting(parameter, value))

@@ -14,19 +14,14 @@ from gpusmote.reporting.render.markup import shown
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def _pyplot() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("plot() needs matplotlib: pip install matplotlib.") from error
-    return pyplot
-
-
 def report_figure(
     classes: Sequence[tuple[str, int, int, str]], view: View, labels: list[str]
 ) -> Any:
     """Bars of each (label, before, after, colour), beside the view."""
-    pyplot = _pyplot()
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("plot() needs matplotlib: pip install matplotlib.") from error
     ink = pyplot.rcParams["text.color"]
     figure, (bars, plane) = pyplot.subplots(
         1, 2, figsize=(10, 4.2), width_ratios=[2, 3], layout="constrained"

@@ -49,7 +49,7 @@ def _histogram(histogram: Histogram, colour: str) -> str:
 def draw_signals(signals: Signals, captions: Sequence[Sequence[str]], colour: str) -> str:
     """Rows in threes of seed row, new row and neighbour. All images have one scale."""
     trios = signals.values.reshape(-1, 3, *signals.values.shape[1:])
-    if signals.are_images:
+    if signals.values.ndim == 4:  # These are images.
         pixels = np.rint(255 * np.nan_to_num(shares_of_range(trios))).astype(np.uint8)
         return _tiles(list(map(_thumbnails, pixels, captions)), "wide")
     return _tiles([_lines(*pair, colour) for pair in zip(trios, captions, strict=True)], "wide")

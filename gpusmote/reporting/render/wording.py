@@ -48,10 +48,6 @@ def column_title(name: Any) -> str:
     return name if isinstance(name, str) else f"column {name}"
 
 
-def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def row_named(label: Any, position: int, index_is_unique: bool) -> str:
     """A row's index label, and its position too where other rows may have that label."""
     name = shown(str(label))
