@@ -108,7 +108,7 @@ class PolarsFrame(Frame):
     def codes(self, position: int) -> tuple[Array, int]:
         column = self.column(position)
         if column.dtype == pl.String:
-            column = column.cast(pl.Enum(column.unique().drop_nulls()))
+            column = column.cast(pl.Enum(column.unique(maintain_order=True).drop_nulls()))
         elif column.dtype.is_float():
             column = column.fill_nan(None)
         if column.dtype == pl.Object:
