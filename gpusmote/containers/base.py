@@ -243,6 +243,10 @@ class Table(RowSource):
         """Whether batches of ``size`` rows are quicker to cut from one output than to make each."""
         return False
 
+    def pack_rows(self) -> None:
+        """Get ready to make rows from parents that are scattered, as those of a batch are."""
+        return None
+
     def split(self, output: Any, size: int) -> Iterable[Any]:
         """Some output of this table, ``size`` rows at a time. An edit to one affects no other."""
         return slices(output, size)

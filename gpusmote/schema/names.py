@@ -26,6 +26,8 @@ _CODE = re.compile(
     rf"(.* )?({_THING}) ?(number|num|nbr|nr|no|#)"
     r"|(.* )?(code|key|sku|ssn|isbn|zip|zipcode|postcode)"
 )
+#: Each name of an id or a code has one of these in it. That rules out most names quickly.
+_HINT = re.compile(r"id|index|unnamed|num|nbr|nr|no|#|code|key|sku|ssn|isbn|zip")
 _TOKENS = re.compile(r"(.* )?(input ids|token ids|tokens|attention mask)")
 #: The names under which pandas and Dask store an index that has no name of its own.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -47,6 +49,8 @@ def names_tokens(name: Hashable) -> bool:
 @functools.lru_cache(1 << 16)
 def role_of_name(name: Hashable) -> Role | None:
     """``COPIED`` for the name of an id, ``CATEGORY`` for that of a code, and else None."""
+    if not (isinstance(name, str) and _HINT.search(name.lower())):
+        return None
     words = _words(name)
     is_id = _ID.fullmatch(words)
     if not (is_id or _CODE.fullmatch(words)) or _QUANTITY.fullmatch(words):

@@ -50,6 +50,8 @@ class Blocks:
         needs_host = plan.noise is not None or is_voted or not shares_all
         with _scope(table):
             self._rows = rows(Cpu() if needs_host else table.device)
+            if not plan.copies:
+                table.pack_rows()
             self._executor = Executor(table, plan)
         if not (y_plan.copies or is_voted):
             with _scope(target):

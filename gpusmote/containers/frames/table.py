@@ -191,6 +191,13 @@ class FrameTable(Table):
     def can_split(self, size: int) -> bool:
         return self.frame.has_cheap_slices
 
+    def pack_rows(self) -> None:
+        """Columnar libraries' blocks are copies anyway, so they may as well be laid out by row."""
+        for i, columns in enumerate(self.columns if self.frame.has_cheap_slices else ()):
+            if columns.positions[0] not in self.frame.vectors:
+                data, kind = columns.block
+                self.columns[i] = columns._replace(block=Block(np.ascontiguousarray(data), kind))
+
     def assemble(self, blocks: list[Array], lineage: Lineage) -> Any:
         made, whole = self._from_donors(lineage), []
         for columns, block in zip(self.columns, blocks, strict=True):
