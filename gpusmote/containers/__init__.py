@@ -8,6 +8,7 @@ own type instead, see :mod:`gpusmote.containers.frames.base`.
 from __future__ import annotations
 
 import importlib.util
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -78,8 +79,13 @@ def as_table(data: Any, host: Device, role: str) -> Table:
         return SparseTable(data, host)
     if isinstance(data, (list, tuple, range)):
         return _list_table(data, host, role)
-    if (frame := _frame_table(read_once(data), host, role)) is not None:
-        return frame
+    data = read_once(data)
+    if (table := _frame_table(data, host, role)) is not None:
+        # The stored index of y, of groups or of weights is no part of their values.
+        index = () if role == "X" else table.untyped_schema.index
+        if 0 < len(index) < table.n_features:
+            return as_table(_without(data, table, index), host, role)
+        return table
     if np.ma.isMaskedArray(data) and np.ma.is_masked(data):
         raise ValueError(f"{role} has masked values. Fill them in, or drop their rows.")
     if hasattr(data, "__array__"):
@@ -88,6 +94,14 @@ def as_table(data: Any, host: Device, role: str) -> Table:
         f"{role} must be an array, a tensor, a frame, a sparse matrix or a list; "
         f"got {type(data).__name__}."
     )
+
+
+def _without(data: Any, table: Table, positions: Sequence[int]) -> Any:
+    """A frame of any library, less some of its columns."""
+    kept = [name for p, name in enumerate(table.names or ()) if p not in positions]
+    if is_instance(data, "datasets.arrow_dataset", "Dataset"):
+        return data.select_columns(kept)
+    return data.select(kept) if is_instance(data, "pyarrow", *_ARROW) else data[kept]
 
 
 def _array_table(array: np.ndarray, host: Device, role: str) -> Table:

@@ -3,8 +3,8 @@
 The first of these that applies to a column decides:
 
 1. The caller excludes it, or names it as a category.
-2. It is a stored index: a column such as ``__index_level_0__``, or one that pandas' metadata names.
-   It is copied, whatever its type.
+2. It is a stored index: a column such as ``__index_level_0__``, one that pandas' metadata names,
+   or a first column with an empty name and no floats. It is copied.
 3. It holds text or whole numbers, and is named like an id. It is copied. So are a tokeniser's
    lists, and every list of whole numbers or flags beside them: masks, offsets and tags by token.
 4. It holds whole numbers, and is named like a code. It is a category.

@@ -280,6 +280,58 @@ def test_a_stored_index_is_not_served(kind):
         assert list(ResampledDataset(kind(), X, Y, (None, "y"))[0]) == [*"abc", "y"]
 
 
+@pytest.mark.needs("polars")
+def test_the_index_of_a_csv_file_is_copied_with_no_warning(tmp_path):
+    import polars as pl
+    from pyarrow import csv
+
+    frame = pd.DataFrame(WINDOWS[:, 0], INDEXES["numbers"].astype(int), list("abc"))
+    frame.to_csv(tmp_path / "train.csv")
+    sampler = g.SMOTE(random_state=0)
+    expected, _ = sampler.fit_resample(frame, Y)
+    for read in (csv.read_csv, pl.read_csv):
+        with warnings.catch_warnings(action="error"):
+            made, _ = sampler.fit_resample(read(tmp_path / "train.csv"), Y)
+        assert np.array_equal(made["a"], expected["a"])
+        assert np.array_equal(made[""], frame.index[sampler.provenance_.seed])
+    assert roles(pa.table({"": frame["a"], "b": frame["b"]})) == [Role.NUMBER] * 2
+    assert roles(pl.Series(np.arange(N))) == [Role.NUMBER]
+
+
+@pytest.mark.parametrize("container", ["arrow", "pandas", "polars", "datasets"])
+@pytest.mark.parametrize("kind", [g.SMOTE, g.TomekLinks, g.SMOTER, g.MLSMOTE])
+def test_the_stored_index_of_y_is_left_out(kind, container):
+    y = pd.DataFrame({"y": Y}, INDEXES["numbers"])
+    if kind is g.MLSMOTE:
+        y["other"] = 1 - y["y"]
+    sampler = kind() if kind is g.TomekLinks else kind(random_state=0)
+    expected_X, expected_y = sampler.fit_resample(WINDOWS[:, 0], y)
+    if container == "datasets":
+        stored = pytest.importorskip("datasets").Dataset.from_pandas(y)
+    else:
+        stored = CONTAINERS[container](pa.table(y).replace_schema_metadata())
+    made_X, made_y = sampler.fit_resample(WINDOWS[:, 0], stored)
+    assert np.array_equal(made_X, expected_X)
+    assert type(made_y) is type(stored) and made_y.shape == expected_y.shape
+    assert list(np.array(made_y["y"])) == list(expected_y["y"])
+
+
+def test_the_stored_index_of_groups_is_left_out():
+    groups = pd.DataFrame({"site": np.arange(N) % 2}, pd.Index(INDEXES["text"], name="visit"))
+    sampler = g.SMOTE(k_neighbors=2, random_state=0)
+    expected, _ = sampler.fit_resample(WINDOWS, Y, groups=groups["site"])
+    assert np.array_equal(sampler.fit_resample(WINDOWS, Y, groups=pa.table(groups))[0], expected)
+
+
+def test_each_kind_of_name_is_recognised():
+    ids = ["ID", "rowUUID", "guid_x", "Identifier", "userid", "index", "Unnamed: 0"]
+    codes = ["CardNumber", "case_nbr", "order nr", "item_no", "Ticket #", "code", "Key", "SKU"]
+    codes += ["ssn", "ISBN", "home_zip", "postcode"]
+    table = pa.table(dict.fromkeys([*ids, *codes, "width", "num_ids"], np.arange(N)))
+    expected = [Role.COPIED] * len(ids) + [Role.CATEGORY] * len(codes) + [Role.NUMBER] * 2
+    assert roles(table) == expected
+
+
 def test_one_fraction_anywhere_makes_a_number():
     values = np.append(np.arange(9999.0), 0.5)
     assert roles(pa.table({"x": values, "risk_id": values})) == [Role.NUMBER] * 2

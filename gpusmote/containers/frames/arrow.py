@@ -115,7 +115,8 @@ class ArrowFrame(Frame):
 
     def stored_index(self) -> list[int]:
         index = index_columns(self.data.schema) if self.names else []
-        return [position for position, name in enumerate(self.names or ()) if name in index]
+        named = [position for position, name in enumerate(self.names or ()) if name in index]
+        return sorted({*named, *super().stored_index()})
 
     def column(self, position: int) -> Any:
         return self._columns[position]

@@ -115,7 +115,12 @@ class Frame(ABC):
 
     def stored_index(self) -> list[int]:
         """The columns that were the index of a frame, before it was converted or saved."""
-        return [p for p, name in enumerate(self.names or ()) if is_unnamed_index(name)]
+        names = self.names or ()
+        found = [position for position, name in enumerate(names) if is_unnamed_index(name)]
+        # In a CSV file the index comes first with no name, which Arrow and polars leave empty.
+        if len(names) > 1 and names[0] == "" and self.storages[0].type is not Type.NUMBER:
+            found.insert(0, 0)
+        return found
 
     def items(self, column: Any) -> list[Any]:
         """A column's Python values."""
