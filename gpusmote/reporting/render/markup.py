@@ -15,8 +15,10 @@ import numpy as np
 from gpusmote.schema.levels import is_missing
 
 _WIDTH, _BAR, _CELL = 96, 24, 40
-#: A longer cell may wrap, so that a table fits the page. No single number is longer.
-_SHORT_CELL = 11
+#: So that a table fits the page, a longer word may be cut. No single number is longer.
+_SHORT_WORD = 12
+#: A row's name of up to this length stays on one line.
+_SHORT_NAME = 26
 # Colours are inherited or translucent, so that they suit the page's theme, whichever it is.
 _STYLE = """
 .gpusmote{font:14px/1.45 system-ui,sans-serif;max-width:80em;overflow-wrap:anywhere}
@@ -30,7 +32,8 @@ table-layout:auto;font-variant-numeric:tabular-nums}
 .gpusmote th,.gpusmote td{padding:.2em .5em;text-align:right;white-space:nowrap;
 border-bottom:1px solid #8884}
 .gpusmote th{vertical-align:bottom}
-.gpusmote .long{white-space:normal;min-width:5.5em}
+.gpusmote .long{white-space:normal;overflow-wrap:normal}
+.gpusmote .cut{overflow-wrap:anywhere;min-width:5.5em}
 .gpusmote .name{text-align:left}
 .gpusmote tr>:first-child{padding-left:0}
 .gpusmote .threes tbody tr:nth-child(3n+2){background:#8882}
@@ -209,7 +212,11 @@ def _html_row(values: Sequence[str | Bars], tag: str, n_names: int) -> str:
         if isinstance(value, Bars):
             cells.append(_html_bars(value))
         else:
-            styles = {"name": column < n_names, "long": len(value) > _SHORT_CELL}
+            styles = {
+                "name": column < n_names,
+                "long": len(value) > (_SHORT_NAME if column < n_names else _SHORT_WORD),
+                "cut": any(len(word) > _SHORT_WORD for word in value.split()),
+            }
             style = " ".join(name for name, applies in styles.items() if applies)
             opening = f'<{tag} class="{style}">' if style else f"<{tag}>"
             cells.append(f"{opening}{html_text(value)}</{tag}>")
