@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from gpusmote.containers import as_table
-from gpusmote.core.growing import profiled, tally
 from gpusmote.core.problem import Settings
 from gpusmote.core.targets.base import Target
 from gpusmote.devices import Cpu
@@ -15,7 +14,7 @@ from gpusmote.io.features import FileFeatures
 from gpusmote.io.notices import progress
 from gpusmote.io.source import concatenated
 from gpusmote.io.targets import MadeTarget
-from gpusmote.neighbors.distance.columns import Statistics
+from gpusmote.neighbors.distance.columns import Statistics, profiled, tally
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.index import NeighborIndex
 

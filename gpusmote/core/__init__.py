@@ -1,4 +1,4 @@
 """The one path that every way in takes.
 
-container -> Schema -> prepare(settings, rows, y) -> Problem -> Plan -> Executor -> container
+container -> Schema -> Problem -> Plan -> Executor -> container
 """

@@ -12,6 +12,7 @@ import numpy as np
 
 from gpusmote.devices import Cpu, DrawTables, rng
 from gpusmote.devices.base import as_words
+from gpusmote.neighbors.request import union
 
 
 class Provenance(NamedTuple):
@@ -122,9 +123,7 @@ class Plan:
 
     def parent_rows(self) -> np.ndarray:
         """The rows that new rows are made from, ascending."""
-        used = np.zeros(self.n_rows, bool)
-        used[self.tables.seeds] = used[self.tables.neighbors] = True
-        return np.flatnonzero(used)
+        return union([self.tables.seeds, self.tables.neighbors], self.n_rows)
 
     def excerpt(self, which: slice, rows: np.ndarray) -> Plan:
         """The plan of some class plans, for a table of only the ascending ``rows``.

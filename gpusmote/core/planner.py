@@ -13,7 +13,7 @@ from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Cpu, DrawTables, rng
 from gpusmote.devices.base import CLASS_PLAN
-from gpusmote.neighbors.request import Request, extent_of, is_neighbors_object, joined
+from gpusmote.neighbors.request import Request, extent_of, is_neighbors_object, joined, union
 
 # With this many draws for each seed, over 95% of seeds are used, so it does not pay to find which.
 _DRAWS_TO_COVER = 3
@@ -35,12 +35,10 @@ def make_plan(problem: Problem, plans: list[ClassPlan]) -> Plan:
     check_neighbor_lists(sum(len(plan.seeds) for plan in plans), max(ks, default=1))
     tables = _blank_tables(problem, plans, ks, _neighbor_counts(problem.groups, plans, requests))
     _get_ready(problem, plans, requests)
-    first_slots = tables.class_plans["first_slot"].tolist()
     asked = {}
-    for i, (plan, request) in enumerate(zip(plans, requests, strict=True)):
+    for i, request in enumerate(requests):
         if request:
-            used = None if problem.every_epoch else _used_seeds(problem, tables, i, plan)
-            asked[i] = _Asked(request, first_slots[i], used)
+            asked[i] = _Asked(request, _used_slots(problem, tables, i, plans[i].count))
     tables = _with_neighbors(problem, tables, list(asked.values()))
     tables = _with_step_ranges(tables, plans, asked)
 
@@ -99,20 +97,10 @@ def _get_ready(problem: Problem, plans: list[ClassPlan], requests: list[Request 
 
 
 class _Asked(NamedTuple):
-    """A class plan's request, its first slot, and which of its seeds are used, unless all are."""
+    """A class plan's request, and the slots of those of its seeds that are searched."""
 
     request: Request
-    first_slot: int
-    used: np.ndarray | None
-
-    @property
-    def rows(self) -> np.ndarray:
-        return self.request.rows if self.used is None else self.request.rows[self.used]
-
-    @property
-    def slots(self) -> np.ndarray:
-        own = np.arange(len(self.request.rows)) if self.used is None else self.used
-        return self.first_slot + own
+    slots: np.ndarray
 
 
 def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -> DrawTables:
@@ -122,17 +110,15 @@ def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -
     for some in asked:
         _, pool, neighbors, mismatch, _ = some.request
         alike.setdefault((id(pool), id(neighbors), mismatch), []).append(some)
-    sharers, requests = list(alike.values()), []
-    for group in sharers:
-        rows = group[0].rows if len(group) == 1 else np.unique(joined([a.rows for a in group]))
+    requests, places = [], []
+    for group in alike.values():
+        slots = joined([some.slots for some in group])
+        rows, place_of_slot = np.unique(tables.seeds[slots], return_inverse=True)
         requests.append(group[0].request._replace(rows=rows))
-
-    answers = problem.index.nearest(requests)
+        places.append((slots, place_of_slot))
     table = tables.seeds[:, None].repeat(tables.neighbors.shape[1], axis=1)
-    for group, request, found in zip(sharers, requests, answers, strict=True):
-        for some in group:
-            own = found if len(group) == 1 else found[request.rows.searchsorted(some.rows)]
-            table[some.slots, : own.shape[1]] = own
+    for (slots, place_of_slot), found in zip(places, problem.index.nearest(requests), strict=True):
+        table[slots, : found.shape[1]] = found[place_of_slot]
     return tables._replace(neighbors=table)
 
 
@@ -147,9 +133,7 @@ def _with_step_ranges(
         ends, slots, k = plans[i].step_range, asked[i].slots, tables.class_plans["k"][i]
         if callable(ends):
             ends = ends(tables.seeds[slots, None], tables.neighbors[slots, :k])
-        if ends is None:
-            continue
-        low, high = ends
+        low, high = (0, 1) if ends is None else ends
         width = np.subtract(high, low, dtype=np.float64)
         if not np.isfinite(width).all():
             raise ValueError("Both ends of a step_range must be finite.")
@@ -215,13 +199,11 @@ def _with_given_draws(
     return tables._replace(picks=np.concatenate(picks), steps=inside)
 
 
-def _used_seeds(problem: Problem, tables: DrawTables, i: int, plan: ClassPlan) -> np.ndarray | None:
-    """The positions of the seeds that this plan's rows will draw; None if most are."""
-    n = len(plan.seeds)
+def _used_slots(problem: Problem, tables: DrawTables, i: int, count: int) -> np.ndarray:
+    """The slots that the ``count`` rows of class plan ``i`` will draw, or all if most are."""
+    start, first, n = tables.class_plans[["start", "first_slot", "n_slots"]][i].tolist()
     # A GPU searches so quickly that finding them pays only with under a draw for each seed.
-    if plan.count >= (1 if problem.index.data_device.is_gpu else _DRAWS_TO_COVER) * n:
-        return None
-    start, first_slot = tables.class_plans["start"][i], tables.class_plans["first_slot"][i]
-    used = np.zeros(n, bool)
-    used[Cpu().draw(tables, range(start, start + plan.count)).slot - first_slot] = True
-    return np.flatnonzero(used)
+    if problem.every_epoch or count >= (1 if problem.device.is_gpu else _DRAWS_TO_COVER) * n:
+        return first + np.arange(n)
+    drawn = Cpu().draw(tables, range(start, start + count)).slot
+    return first + union([drawn - first], n)

@@ -1,4 +1,4 @@
-"""What a sampler's rule may look at, and :func:`prepare`, by which every way in gets it."""
+"""What a sampler's rule may look at. Every way in gets it from ``Sampler.prepare``."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -20,10 +20,9 @@ from gpusmote.core.traits import Traits
 from gpusmote.devices import Array, Device, current_call, rng
 from gpusmote.errors import Either, Message, Parameter, Setting
 from gpusmote.neighbors import points
-from gpusmote.neighbors.distance.columns import Metric, Statistics
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.distance.statistics import stratified
-from gpusmote.neighbors.index import NeighborIndex, Usage
+from gpusmote.neighbors.index import NeighborIndex
 from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import Request, neighbor_count
 
@@ -99,8 +98,7 @@ class Problem:
 
     def rows_of(self, codes: Any) -> np.ndarray:
         """The rows of all these classes, ascending."""
-        wanted = np.zeros(len(self.target.classes), bool)
-        wanted[list(codes)] = True
+        wanted = np.isin(np.arange(len(self.target.classes)), list(codes))
         return np.flatnonzero(wanted.take(self.target.codes))
 
     def count_of(self, codes: Any) -> int:
@@ -223,10 +221,6 @@ class Problem:
         """What the metric divides the number columns by, one after another."""
         return list(map(self.table.device.download, self.distance.statistics.divisors))
 
-    def expect_next_step(self, device: str) -> None:
-        """Say that this call will go on to search all output rows, on the device so named."""
-        self.index.has_next_step = device != "cpu"
-
     def solved_by(self, method: Callable[[Problem], T]) -> T:
         """``method(self)``. If a GPU that "auto" chose runs out of memory, the CPU starts again."""
         given = self.random_state
@@ -239,10 +233,6 @@ class Problem:
             return method(self)
 
         return self.index.with_fallback(attempt)
-
-    def usage(self) -> Usage:
-        """What has run the searches so far."""
-        return self.index.usage()
 
     def category_codes(self, rows: np.ndarray) -> np.ndarray:
         """The measured category columns of some rows, as codes on the host."""
@@ -284,47 +274,17 @@ class Problem:
         return float(found.sum() / (found.size - len(found)))
 
 
-@dataclass(frozen=True)
-class Settings:
-    """What a sampler has decided for one call."""
+class Settings(NamedTuple):
+    """What a sampler has decided for one call, as far as an index needs to know."""
 
-    metric: Metric
     #: What ``sampling_strategy`` asks of each class.
     requested: Counts
-    random_state: Any = None
-    #: Whether a class of too few rows gets fewer neighbours, and is no error.
-    shrink: bool = False
-    device: str = "auto"
-    engine: str = "auto"
-    #: For each row, a code of its group.
-    groups: np.ndarray | None = None
+    device: str
+    engine: str
 
 
 #: Makes the index, for a caller that searches in a way of its own.
 IndexMaker = Callable[[Distance, Target, Settings], NeighborIndex]
-
-
-def prepare(
-    settings: Settings,
-    table: RowSource,
-    target: Target,
-    sample: RowSource | None = None,
-    index: IndexMaker | None = None,
-) -> Problem:
-    """The problem for a table whose columns have their roles. It changes none of its arguments.
-
-    ``sample`` has the rows that give columns their statistics, if those are not the table's.
-    """
-    classes = None if target.overlaps else target.codes
-    distance = Distance(table, Statistics(table, settings.metric, classes, sample))
-    if index is None:
-        neighbors = NeighborIndex(distance, settings.device, settings.engine)
-    else:
-        neighbors = index(distance, target, settings)
-    requested, random_state, shrink = settings.requested, settings.random_state, settings.shrink
-    return Problem(
-        table, target, neighbors, requested, random_state, shrink, groups=settings.groups
-    )
 
 
 class SamplerProtocol(Protocol):

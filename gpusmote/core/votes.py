@@ -6,6 +6,7 @@ import numpy as np
 
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Array, Device, DrawTables
+from gpusmote.neighbors.request import union
 from gpusmote.schema import one_hot
 
 
@@ -16,17 +17,14 @@ def donors(problem: Problem, tables: DrawTables, seed_votes: bool) -> np.ndarray
     same. The vote is counted where the neighbours are.
     """
     table, device = problem.table, problem.index.data_device
-    is_read = np.zeros(table.n_rows, bool)
-    is_read[tables.seeds] = is_read[tables.neighbors] = True
-    rows = np.flatnonzero(is_read)
+    rows = union([tables.seeds, tables.neighbors], table.n_rows)
     ballots, ballot_of_column = _ballots(problem, rows)
     chosen = _count(device, device.upload(ballots), rows, tables, seed_votes)
 
     # An excluded column has its seed's value, which is put after the last ballot.
-    choice = np.full(len(table.schema.not_interpolated), ballots.shape[1])
-    choice[np.searchsorted(table.schema.not_interpolated, table.schema.categories)] = (
-        ballot_of_column
-    )
+    copied = table.schema.not_interpolated
+    choice = np.full(len(copied), ballots.shape[1])
+    choice[np.searchsorted(copied, table.schema.categories)] = ballot_of_column
     if not np.array_equal(choice, np.arange(ballots.shape[1])):
         choices = device.xp.concatenate([chosen, device.upload(tables.seeds)[:, None]], axis=1)
         chosen = choices.take(device.upload(choice), axis=1)
@@ -67,7 +65,6 @@ def _count(
     winners = xp.empty((len(lists), ballots.shape[1]), np.int64)
     for k in np.unique(ks).tolist():
         slots = device.upload(np.flatnonzero(ks == k))
-        winners[slots] = device.vote(
-            ballots, xp.ascontiguousarray(lists[slots, : first_neighbor + k])
-        )
+        voters = xp.ascontiguousarray(lists[slots, : first_neighbor + k])
+        winners[slots] = device.vote(ballots, voters)
     return known.take(winners)

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.containers import Table, as_table
-from gpusmote.core.growing import profiled, tally
 from gpusmote.dask.classes import GrowingClasses, Piece, are_among
 from gpusmote.dask.graph import later
 from gpusmote.dask.pieces import join
 from gpusmote.devices import Cpu
 from gpusmote.devices.threads import host_memory
 from gpusmote.errors import check_memory
-from gpusmote.neighbors.distance.columns import CategoryCodes
+from gpusmote.neighbors.distance.columns import CategoryCodes, profiled, tally
 from gpusmote.schema.levels import comparing, merge_levels
 
 _TALLIES_PER_SUM = 8

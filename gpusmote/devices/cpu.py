@@ -94,14 +94,9 @@ class Cpu(Device):
         return rng.permutation(key, n)
 
     def others(self, ids: Array, queries: Array, rows: Array) -> Array:
-        found = ids[:, 1:].copy()
-        late = np.flatnonzero(ids[:, 0] != queries)
-        if len(late):
-            passed = np.logical_or.accumulate(ids[late, :-1] == queries[late, None], axis=1)
-            found[late] = np.where(passed, ids[late, 1:], ids[late, :-1])
-        if found[:, -1].min() < 0:
-            found = np.where(found < 0, queries[:, None], found)
-        return rows.take(found)
+        is_past_query = np.logical_or.accumulate(ids[:, :-1] == queries[:, None], axis=1)
+        found = np.where(is_past_query, ids[:, 1:], ids[:, :-1])
+        return rows.take(np.where(found < 0, queries[:, None], found))
 
     def gather(self, block: Block, rows: Array) -> Array:
         def some(part: slice) -> np.ndarray:
@@ -124,19 +119,12 @@ class Cpu(Device):
         return out
 
     def smallest(self, distances: Array, ids: Array, k: int) -> tuple[Array, Array]:
+        # Complex numbers sort by their real part, and then by their imaginary part.
         n, m = ids.shape
-        if m < k:
-            distances = np.pad(distances, ((0, 0), (0, k - m)), constant_values=np.inf)
-            ids, m = np.pad(ids, ((0, 0), (0, k - m)), constant_values=-1), k
-        cells = distances.argsort(axis=1)[:, : k + 1] + np.arange(0, n * m, m)[:, None]
-        least, found = distances.take(cells), ids.take(cells)
-        ties = np.flatnonzero((least[:, 1:] == least[:, :-1]) & (found[:, 1:] >= 0))
-        if len(ties):
-            tied = np.unique(ties // (cells.shape[1] - 1))
-            pairs = distances[tied] + 1j * ids[tied]  # which sort by real, then imaginary part
-            pairs.sort(axis=1)
-            found[tied, :k] = pairs.imag[:, :k]
-        return least[:, :k], found[:, :k]
+        pairs = np.full((n, max(m, k)), complex(np.inf, -1))
+        pairs.real[:, :m], pairs.imag[:, :m] = distances, ids
+        pairs.sort(axis=1)
+        return pairs.real[:, :k].copy(), pairs.imag[:, :k].astype(np.int64)
 
     def draw(self, tables: DrawTables, rows: range | Array) -> Parents:
         return twins.parents(tables, rows)

@@ -52,8 +52,7 @@ class Neighborhoods:
 
     def rows_of(self, codes: Iterable[int]) -> Array:
         """The rows of these classes, whether or not they are members."""
-        is_wanted = np.zeros(self._n_classes, bool)
-        is_wanted[list(codes)] = True
+        is_wanted = np.isin(np.arange(self._n_classes), list(codes))
         return self.xp.flatnonzero(self.device.upload(is_wanted).take(self.codes))
 
     def marked(self, rows: Array) -> Array:
@@ -143,8 +142,10 @@ class Neighborhoods:
             own = self.codes.take(rows)
             if len(xp.flatnonzero(own != own[:1])):
                 return self.settled(rows, self.nearest(rows, k + 1), k)
-            order = self._tie_ranks(self.codes.take(self.members), own[:1]).argsort(kind="stable")
-            return self._in_pool(rows, self.members.take(order), k)
+            # The rows' own class takes a tie first, and after it the lower class.
+            classes = self.codes.take(self.members).astype(np.min_scalar_type(self._n_classes))
+            ranks = (classes + 1) * (classes != own[:1])
+            return self._in_pool(rows, self.members.take(ranks.argsort(kind="stable")), k)
         wider = clone(neighbors, safe=False)
         wider.n_neighbors += 1
         distances, found = self._ask(wider, rows, self.members)
@@ -153,32 +154,14 @@ class Neighborhoods:
             around[tied] = self._merged_by_class(rows[tied], around[tied], neighbors)
         return around
 
-    def _tie_ranks(self, classes: Array, own: Array) -> Array:
-        """Numbers by which classes take a tie: a row's ``own`` first, and then the lower."""
-        ranks = classes.astype(np.min_scalar_type(self._n_classes)) + 1
-        return ranks * (classes != own)
-
     def settled(self, rows: Array, lists: Array, k: int) -> Array:
         """The same from ``lists`` of over ``k`` nearest others, or all, which may end in -1s."""
-        xp, around = self.xp, lists[:, :k].copy()
+        around = lists[:, :k].copy()
         mixed = self.disagree(rows, around)
         last_two = self.squared_distances(rows[mixed], lists[mixed, k - 1 : k + 1])
         tied = mixed[first_two_tie(last_two)]
-        if not len(tied):
-            return around
-
-        # A list that goes on past the tie holds every row that is in it.
-        rows, lists = rows[tied], lists[tied]
-        distances = self.squared_distances(rows, lists)
-        ranks = self._tie_ranks(self.codes.take(lists), self.codes.take(rows)[:, None])
-        by_rank = ranks.argsort(axis=1, kind="stable")
-        by_distance = xp.take_along_axis(distances, by_rank, 1).argsort(axis=1, kind="stable")
-        order = xp.take_along_axis(by_rank, by_distance[:, :k], 1)
-        around[tied] = xp.take_along_axis(lists, order, 1)
-        goes_on = ((distances > distances[:, k, None]) & (lists >= 0)).any(axis=1)
-        if len(unsettled := xp.flatnonzero(~goes_on)):
-            merged = self._merged_by_class(rows[unsettled], lists[unsettled, :k], k)
-            around[tied[unsettled]] = merged
+        if len(tied):
+            around[tied] = self._merged_by_class(rows[tied], around[tied], k)
         return around
 
     def _merged_by_class(self, rows: Array, found: Array, neighbors: Any) -> Array:

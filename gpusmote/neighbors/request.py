@@ -81,23 +81,18 @@ def lay_out(requests: list[Request]) -> Layout:
     segments: list[np.ndarray] = []
     pools, request_edges, positions = [], [0], []
     for rows, pool, *_ in requests:
-        start, outside = request_edges[-1], rows[:0]
-        if rows is pool or np.array_equal(rows, pool):
-            places = np.arange(start, start + len(pool))
-        else:
-            places = _places(rows, pool)
-            is_outside = pool.take(places, mode="clip") != rows
-            outside = rows[is_outside]
-            places[is_outside] = len(pool) + np.arange(len(outside))
-            places += start
+        start, places = request_edges[-1], _places(rows, pool)
+        is_outside = pool[places] != rows
+        outside = rows[is_outside]
+        places[is_outside] = len(pool) + np.arange(len(outside))
         own = [pool, outside] if len(outside) else [pool]
         pools += [len(segments)] * len(own)
         segments += own
         request_edges.append(start + len(pool) + len(outside))
-        positions.append(places)
+        positions.append(start + places)
 
     asked, order = joined(positions), None
-    if not ascends(asked):
+    if (asked[1:] <= asked[:-1]).any():
         ascending = np.sort(asked)
         asked, order = ascending, ascending.searchsorted(asked)
     k, edges = max(request.k for request in requests), np.cumsum([0, *map(len, segments)])
@@ -120,14 +115,8 @@ def _lay_out_groups(requests: list[Request]) -> Layout:
     return layout._replace(query=query)
 
 
-def ascends(numbers: np.ndarray) -> bool:
-    return bool((numbers[1:] > numbers[:-1]).all())
-
-
 def _places(rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Where each row is in the pool. For a row that is not there, the answer is arbitrary."""
-    if ascends(pool):
-        return pool.searchsorted(rows)
     order = pool.argsort()
     return order.take(pool[order].searchsorted(rows), mode="clip")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections import OrderedDict
@@ -24,15 +23,16 @@ from gpusmote.core.groups import group_codes
 from gpusmote.core.limits import check_room, check_shapes
 from gpusmote.core.plan import ClassPlan, Plan, Provenance, Selection, from_arrays, to_arrays
 from gpusmote.core.planner import make_plan
-from gpusmote.core.problem import Counts, IndexMaker, Problem, Settings, prepare
+from gpusmote.core.problem import Counts, IndexMaker, Problem, Settings
 from gpusmote.core.targets.base import Labels, Target
 from gpusmote.core.traits import Traits
 from gpusmote.core.warn import warn
 from gpusmote.devices import Cpu, current_call
 from gpusmote.devices.threads import thread_count
 from gpusmote.errors import Message
-from gpusmote.neighbors.distance.columns import Metric
-from gpusmote.neighbors.index import Usage
+from gpusmote.neighbors.distance.columns import Metric, Statistics
+from gpusmote.neighbors.distance.metric import Distance
+from gpusmote.neighbors.index import NeighborIndex, Usage
 from gpusmote.samplers.params import Rule, SmoteParameters, check_params
 from gpusmote.samplers.support.batching import Batching
 from gpusmote.samplers.support.hooks import refuse_private_hooks
@@ -50,11 +50,6 @@ _NO_NUMBERS = (
     "with a vectoriser, such as scikit-learn's TfidfVectorizer. If copies are what you want, use "
     "{RandomOverSampler}."
 )
-
-
-@functools.cache
-def _parameters(kind: type) -> list[str]:
-    return list(inspect.signature(kind).parameters)
 
 
 class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
@@ -237,11 +232,16 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
                 sample = as_table(scale_rows, host, "X").with_schema(table.schema)
             if groups is not None:
                 groups = group_codes(as_table(groups, host, "groups"), table.n_rows)
+            classes = None if target.overlaps else target.codes
+            distance = Distance(table, Statistics(table, chosen, classes, sample))
+            if index is None:
+                neighbors = NeighborIndex(distance, self.device, self.engine)
+            else:
+                neighbors = index(distance, target, Settings(requested, self.device, self.engine))
             shrink = self.small_classes == "shrink"
-            settings = Settings(
-                chosen, requested, self.random_state, shrink, self.device, self.engine, groups
+            problem = Problem(
+                table, target, neighbors, requested, self.random_state, shrink, groups=groups
             )
-            problem = prepare(settings, table, target, sample, index)
             self.record_input(problem)
             yield problem
         self.record_usage(problem.index.usage())
@@ -332,9 +332,9 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         refuse_private_hooks(self)
         check_params(self)
         fitted = {name for name in list(vars(self)) if name.endswith("_") or name == "last_plan"}
-        if fitted:  # A subclass may have a parameter such as `lambda_`.
-            for name in fitted.difference(_parameters(type(self))):
-                self.__dict__.pop(name, None)
+        # A subclass may have a parameter such as `lambda_`.
+        for name in fitted.difference(inspect.signature(type(self)).parameters):
+            self.__dict__.pop(name, None)
 
     def record_input(self, problem: Problem) -> None:
         """Set the fitted attributes that describe X and what was asked."""

@@ -54,8 +54,7 @@ class Cleaner(UnderSampler):
         """
         target, device = problem.target, problem.device
         rejected, counts = device.upload(rejected), target.counts if counts is None else counts
-        may_shrink = np.zeros(len(counts), bool)
-        may_shrink[list(requested)] = True
+        may_shrink = np.isin(np.arange(len(counts)), list(requested))
         is_emptied = may_shrink & (class_sizes(problem, rejected) == counts)
         if emptied := np.flatnonzero(is_emptied).tolist():
             warn(

@@ -75,7 +75,7 @@ class _Combined(Sampler, SmoteParameters):
         schema = None if smote.copies_rows else choose_schema
         with current_call:
             with _advice_for("smote", smote), smote.prepare(X, y, groups=groups) as problem:
-                problem.expect_next_step(cleaner.device)
+                problem.index.has_next_step = cleaner.device != "cpu"
                 X, y = problem.solved_by(smote.resample)
             with (
                 _advice_for(name, cleaner),

@@ -135,7 +135,7 @@ class NeighbourhoodCleaningRule(Cleaner, SearchParameters):
     def _record_default_step(self, problem: Problem, rejected: Array) -> None:
         step = self.edited_nearest_neighbours_ = editor_like(self, kind_sel="mode")
         step.record_input(problem)
-        step.record_usage(problem.usage())
+        step.record_usage(problem.index.usage())
         kept = by_class(problem, all_but(problem, rejected))
         # Row numbers fit 32 bits, which halves this second copy from a GPU.
         step.sample_indices_ = problem.device.download(kept.astype(np.int32)).astype(np.int64)

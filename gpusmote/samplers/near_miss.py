@@ -9,10 +9,10 @@ from sklearn.base import clone
 from sklearn.utils import gen_batches
 
 from gpusmote.core.limits import check_neighbor_lists
-from gpusmote.core.problem import Problem, TooFewRows
+from gpusmote.core.problem import Problem
 from gpusmote.core.warn import warn
 from gpusmote.devices import Array
-from gpusmote.errors import Either, Message
+from gpusmote.errors import Either, Message, Setting
 from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import is_neighbors_object
 from gpusmote.samplers.base import UnderSampler
@@ -100,12 +100,15 @@ class NearMiss(UnderSampler, ClassSearchParameters):
         target, smallest = problem.target, smallest_class(problem.target)
         n_minority, k = int(target.counts[smallest]), _count(self.n_neighbors)
         if n_minority < k and problem.requested and not problem.shrink:
-            raise TooFewRows(
-                f"n_neighbors={k} needs at least {k} rows in the smallest class, but "
-                f"{target.listed([smallest], sizes=True)}.{target.continuous_note()}",
-                "Lower n_neighbors, or pass small_classes='shrink'.",
-                "n_neighbors",
-                n_minority,
+            raise ValueError(
+                Message(
+                    "{setting} needs at least {k} rows in the smallest class, but {sizes}.{note} "
+                    "Lower {n_neighbors}, or pass {small_classes:shrink}.",
+                    setting=Setting("n_neighbors", k),
+                    k=k,
+                    sizes=target.listed([smallest], sizes=True),
+                    note=target.continuous_note(),
+                )
             )
         self.nn_ = _described(self.n_neighbors)
         if self.version == 3:

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.containers import RowSource, Table
-from gpusmote.devices import Array, Device
+from gpusmote.devices import Array, Cpu, Device
 from gpusmote.neighbors.distance import statistics
 from gpusmote.neighbors.distance.layouts import layout_for
+
+_HOST = Cpu()
 
 
 class Metric(NamedTuple):
@@ -127,14 +129,10 @@ class Statistics:
             return self._categories or self._codes
         assert self.classes is not None
         (codes, levels, _), device = self._codes, self.table.device
-        xp, n_classes, classes = device.xp, int(self.classes.max()) + 1, device.upload(self.classes)
-        tallies = []
-        for column, count in zip(codes.T, levels, strict=True):
-            cell = column.astype(np.int64) * n_classes + classes
-            tallies.append(device.count(cell, count * n_classes).reshape(count, -1))
-        numbers, profiles = level_profiles(tallies)
-        columns = [device.upload(own)[column] for own, column in zip(numbers, codes.T, strict=True)]
-        return CategoryCodes(xp.stack(columns, axis=1), levels, device.upload(profiles))
+        n_classes, classes = int(self.classes.max()) + 1, device.upload(self.classes)
+        each = zip(codes.T, levels, strict=True)
+        tallies = [tally(column, classes, n, n_classes, device) for column, n in each]
+        return profiled(codes, tallies, device)
 
 
 def flags(table: Table, values: Any, device: Device) -> np.ndarray:
@@ -146,16 +144,22 @@ def flags(table: Table, values: Any, device: Device) -> np.ndarray:
     return is_flag
 
 
-def level_profiles(tallies: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
-    """For each column, the number of each level's profile; and those profiles.
+def tally(
+    levels: Array, classes: Array, n_levels: int, n_classes: int, device: Device = _HOST
+) -> np.ndarray:
+    """On the host, the number of rows of each level and class, given both as codes."""
+    cells = levels.astype(np.int64) * n_classes + classes
+    return device.count(cells, n_levels * n_classes).reshape(n_levels, n_classes)
 
-    A column's tally counts the rows of each level and class.
-    """
-    numbers, profiles, offset = [], [], 0
-    for tally in tallies:
-        shares = tally / np.maximum(tally.sum(axis=1, keepdims=True), 1)
+
+def profiled(codes: Array, tallies: list[np.ndarray], device: Device = _HOST) -> CategoryCodes:
+    """Some rows' category columns as the metric compares them, given each column's tally."""
+    columns, profiles, offset = [], [], 0
+    for column, counts in zip(codes.T, tallies, strict=True):
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         distinct, number = np.unique(shares, axis=0, return_inverse=True)
-        numbers.append((number.ravel() + offset).astype(np.int32))
+        columns.append(device.upload((number.ravel() + offset).astype(np.int32))[column])
         profiles.append(distinct)
         offset += len(distinct)
-    return numbers, np.concatenate(profiles)
+    levels, joined = tuple(map(len, tallies)), device.upload(np.concatenate(profiles))
+    return CategoryCodes(device.xp.stack(columns, axis=1), levels, joined)
