@@ -22,7 +22,6 @@ from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Block, Device, Parents, sparse
 from gpusmote.neighbors.distance.mirror import Mirror, blocks_on
 from gpusmote.neighbors.index import NeighborIndex
-from gpusmote.schema import Schema
 
 _TILES_PER_TASK = 16
 # An output of up to this many cells is quicker to make by rows and then transpose.
@@ -36,16 +35,8 @@ class Executor:
         self.table, self.plan = table, plan
         _check_gradient(table, plan)
         columns = [] if plan.copies else table.columns
-        self._width = table.n_features if plan.copies else table.schema.width
-        self._positions = [] if plan.copies else table.block_places
-        spans_all = len(columns) == 1 and len(columns[0].positions) == self._width
-        self._categorical = table.schema.not_interpolated if spans_all else ()
-        if plan.noise is not None and not spans_all:  # Only the number columns have noise.
-            self._positions = [table.schema.numeric_places.searchsorted(p) for p in self._positions]
-        # Copies need no roles, and a container may have to read its columns to give them.
-        schema = Schema(self._width) if plan.copies else table.schema
         with table.device.work_space():
-            self._generator = RowGenerator(table.device, plan, columns, self._categorical, schema)
+            self._generator = RowGenerator(table.device, plan, table, columns)
 
     def parents(self, rows: range | np.ndarray) -> Parents:
         """The parents of some output rows, on the table's device."""
@@ -61,7 +52,7 @@ class Executor:
             outs = [self._sparse_rows(known)]
         else:
             outs = table.empty_blocks(len(rows))
-            generator.fill(rows, known, outs, self._positions)
+            generator.fill(rows, known, outs)
         return table.assemble(outs, self._lineage(lambda: known))
 
     def whole(self, index: NeighborIndex | None = None) -> Any:
@@ -75,7 +66,7 @@ class Executor:
             new = self.parents(rows[plan.n_rows :])
             out = self._sparse_rows(new, after_originals=True)
             return table.assemble([out], self._lineage(self._all_parents))
-        by_column = table.by_column and len(rows) * self._width > _FEW_CELLS
+        by_column = table.by_column and len(rows) * table.schema.width > _FEW_CELLS
         outs = generator.empty(len(rows), "F") if by_column else table.empty_blocks(len(rows))
         on_gpu = index if index and index.device.is_gpu and not table.device.is_gpu else None
         if outs and len(rows) == plan.n_rows:
@@ -87,10 +78,9 @@ class Executor:
         return table.assemble(outs, self._lineage(self._all_parents))
 
     def _sparse_rows(self, parents: Parents, after_originals: bool = False) -> Any:
-        device, block = self.table.device, self._generator.blocks[0]
-        return sparse.interpolate(
-            device, block, parents, self._sparse_angles, after_originals, self._categorical
-        )
+        device, angles = self.table.device, self._sparse_angles
+        block, copied = self._generator.blocks[0], self._generator.categorical
+        return sparse.interpolate(device, block, parents, angles, after_originals, copied)
 
     @functools.cached_property
     def _sparse_angles(self) -> list[np.ndarray]:
@@ -102,7 +92,7 @@ class Executor:
     @property
     def _task_width(self) -> int:
         """The width that makes a device's tile hold the rows of one task."""
-        return self._width // _TILES_PER_TASK + 1
+        return self.table.schema.width // _TILES_PER_TASK + 1
 
     def _copy_originals(self, outs: list[Array]) -> None:
         def copy(part: slice) -> None:
@@ -131,16 +121,12 @@ class Executor:
         def make(first: int) -> None:
             rows = range(first, min(first + size, len(outs[0])))
             some = [out[first : rows.stop] for out in outs]
-            generator.fill(rows, generator.parents(rows), some, self._positions)
+            generator.fill(rows, generator.parents(rows), some)
 
         size = device.draw_rows
         if not device.is_gpu or self.plan.cosine or self.plan.noise is not None:
-            size = self._rows_at_once(device, self._task_width)  # Those steps have temporaries.
+            size = _rows_at_once(device, self._task_width)  # Those steps have temporaries.
         device.map(make, range(start, len(outs[0]), size), "new rows")
-
-    @staticmethod
-    def _rows_at_once(device: Device, width: int) -> int:
-        return max(1, min(device.draw_rows, device.tile // width))
 
     def _all_parents(self) -> Parents:
         return self.parents(range(len(self.plan)))
@@ -149,7 +135,7 @@ class Executor:
         """Fill host arrays whose columns are contiguous, by way of chunks whose rows are."""
         self._copy_originals(outs)
         mirror = Mirror(self.table, self.table.device, self.plan.parent_rows())
-        self._make_in_chunks(mirror, outs, self._width // 4 + 1, None)
+        self._make_in_chunks(mirror, outs, self.table.schema.width // 4 + 1, None)
 
     def _make_on_gpu(self, index: NeighborIndex, outs: list[Array]) -> bool:
         """Make the new rows of host data on the index's GPU, while the host copies the originals.
@@ -166,7 +152,7 @@ class Executor:
                 mirror = Mirror(table, device, used)
             kept = self._room_for_next_step(mirror, outs) if index.has_next_step else None
             with _beside(lambda: self._copy_originals(outs), table.device.threads):
-                self._make_in_chunks(mirror, outs, self._width + 4, kept)
+                self._make_in_chunks(mirror, outs, table.schema.width + 4, kept)
         return True
 
     def _room_for_next_step(self, mirror: Mirror, outs: list[Array]) -> list[Array] | None:
@@ -187,27 +173,29 @@ class Executor:
         device, plan = mirror.device, self.plan
         seeds, neighbors = map(mirror.places, (plan.tables.seeds, plan.tables.neighbors))
         # Categories in columns of their own are put in by the container, from the host's donors.
-        has_donors = plan.donors is not None and self._categorical
+        has_donors = plan.donors is not None and len(self._generator.categorical)
         donors = mirror.places(plan.donors) if has_donors else None
         tables = plan.tables._replace(seeds=seeds, neighbors=neighbors)
         mirrored = dataclasses.replace(plan, tables=tables, donors=donors)
-        generator = RowGenerator(
-            device, mirrored, mirror.columns, self._categorical, self.table.schema
-        )
+        generator = RowGenerator(device, mirrored, self.table, mirror.columns)
 
         def make(first: int) -> None:
             rows = range(first, min(first + size, len(plan)))
             part = slice(first, rows.stop)
             made = [there[part] for there in kept] if kept else generator.empty(len(rows))
-            generator.fill(rows, generator.parents(rows), made, self._positions)
+            generator.fill(rows, generator.parents(rows), made)
             for chunk, out in zip(made, outs, strict=True):
                 device.download(chunk, out[part])
 
-        size = self._rows_at_once(device, width)
+        size = _rows_at_once(device, width)
         device.map(make, range(plan.n_rows, len(plan), size), "new rows")
 
     def _lineage(self, draw: Any) -> Lineage:
         return Lineage(draw, self._generator.donors, self.plan.cosine, self.table.device.xp)
+
+
+def _rows_at_once(device: Device, width: int) -> int:
+    return max(1, min(device.draw_rows, device.tile // width))
 
 
 @contextlib.contextmanager

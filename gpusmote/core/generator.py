@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from gpusmote.containers.base import Columns
+from gpusmote.containers.base import Columns, Table
 from gpusmote.core.plan import Plan
 from gpusmote.devices import Array, Block, Device, DrawTables, Parents
 from gpusmote.schema import Schema
@@ -16,27 +15,25 @@ from gpusmote.schema import Schema
 class RowGenerator:
     """Makes rows of some blocks on one device.
 
-    ``columns`` has each block, its positions, and its missing cells if some are not NaN.
-    ``categorical`` are the columns of a lone block that are not interpolated.
+    ``columns`` are the table's, or a mirror's of it. A plan of copies needs none, and then the
+    table's schema is not read, since a container may have to load its columns to give it.
     """
 
-    def __init__(
-        self,
-        device: Device,
-        plan: Plan,
-        columns: Sequence[Columns],
-        categorical: Any,
-        schema: Schema,
-    ) -> None:
+    def __init__(self, device: Device, plan: Plan, table: Table, columns: list[Columns]) -> None:
         self.device, self.plan = device, plan
         self.blocks = [some.block for some in columns]
         self.nulls = [some.missing if plan.keeps_gaps else None for some in columns]
-        self._angles = _blocks_by_angle(columns, schema) if plan.cosine and columns else []
+        self._angles = _blocks_by_angle(columns, table.schema) if plan.cosine and columns else []
         self.tables = DrawTables(*map(device.upload, plan.tables))
         self.donors = device.upload(plan.donors)
-        self._categorical = None
-        if len(categorical):
-            self._categorical = device.upload(np.array(categorical, np.int64))
+        spans_all = len(columns) == 1 and len(columns[0].positions) == table.schema.width
+        #: The columns of a lone block that are not interpolated.
+        self.categorical = np.array(table.schema.not_interpolated if spans_all else (), np.int64)
+        self._categorical = device.upload(self.categorical) if len(self.categorical) else None
+        #: Each block's columns of the noise, which only the number columns have.
+        self._noisy = [] if plan.noise is None else table.block_places
+        if not spans_all:
+            self._noisy = [table.schema.numeric_places.searchsorted(p) for p in self._noisy]
 
     def parents(self, rows: range | Array) -> Parents:
         """The parents of some output rows, whose numbers may be on the host or on the device."""
@@ -45,32 +42,29 @@ class RowGenerator:
     def empty(self, n: int, order: str = "C") -> list[Array]:
         return [block.empty(n, self.device.xp, order) for block in self.blocks]
 
-    def fill(
-        self, rows: range | np.ndarray, parents: Parents, outs: list[Array], positions: Any
-    ) -> None:
+    def fill(self, rows: range | np.ndarray, parents: Parents, outs: list[Array]) -> None:
         """Write the output ``rows``, whose ``parents`` are given, a tile at a time."""
         device, plan = self.device, self.plan
         width = sum(out.nbytes for out in outs) // (4 * max(1, len(rows)))
         for part in device.kernel_slices(len(rows), 2 * width):
             some = parents.part(part)
-            factors: list[Array | None] = [None] * len(outs)
+            factors: dict[int, Array] = {}
             for numbers in self._angles:
-                factor = self._cosine_factor(numbers, some)
-                factors = [factor if i in numbers else known for i, known in enumerate(factors)]
+                factors |= dict.fromkeys(numbers, self._cosine_factor(numbers, some))
             shifts = None if plan.noise is None else plan.shifts(np.asarray(rows[part]))
-            each_block = zip(self.blocks, self.nulls, outs, positions, factors, strict=True)
-            for block, nulls, out, columns, factor in each_block:
-                if factor is None and shifts is None:
-                    device.interpolate(block, some, out[part])
+            for i, block in enumerate(self.blocks):
+                out = outs[i][part]
+                if shifts is not None:
+                    shift = device.upload(shifts.take(self._noisy[i], axis=1))
+                    device.adjust(block, some, factors.get(i), shift, out)
+                elif i in factors:
+                    device.adjust(block, some, factors[i], None, out)
                 else:
-                    shift = None if shifts is None else device.upload(shifts.take(columns, axis=1))
-                    device.adjust(block, some, factor, shift, out[part])
+                    device.interpolate(block, some, out)
                 if plan.keeps_gaps:
-                    device.keep_gaps(block, nulls, some, out[part])
+                    device.keep_gaps(block, self.nulls[i], some, out)
                 if self._categorical is not None:
-                    device.copy_categories(
-                        block.data, self._categorical, self.donors, some, out[part]
-                    )
+                    device.copy_categories(block.data, self._categorical, self.donors, some, out)
 
     def _cosine_factor(self, numbers: list[int], parents: Parents) -> Array:
         """What each blend of the blocks so numbered is multiplied by, under the cosine metric."""

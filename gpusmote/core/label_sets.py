@@ -85,14 +85,7 @@ class LabelSets(Target):
 
     def plan_for_y(self, plan: Plan) -> VotedPlan:
         sets = sparse.vstack([self._flags, _majorities(self._flags, plan.tables)], format="csr")
-        return VotedPlan(
-            plan.n_rows,
-            plan.codes,
-            plan.counts,
-            plan.tables,
-            copy_steps=plan.copy_steps,
-            label_sets=sets,
-        )
+        return VotedPlan(**vars(plan), label_sets=sets)
 
     def resampled(self, plan: Plan) -> Any:
         with self.table.scope():

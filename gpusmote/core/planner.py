@@ -149,7 +149,7 @@ def _blank_tables(
     # Even with no new rows there is one entry, whose start says where the original rows end.
     table = np.zeros(max(1, len(plans)), CLASS_PLAN)
     table["start"] = start = problem.table.n_rows
-    first_slot, order_start, orders = 0, 0, []
+    first_slot = order_start = 0
     for i, (plan, k) in enumerate(zip(plans, ks, strict=True)):
         n_slots = len(plan.seeds)
         order_length = 0 if plan.seed_order is None else len(plan.seed_order)
@@ -157,8 +157,7 @@ def _blank_tables(
         start += plan.count
         first_slot += n_slots
         order_start += order_length
-        if plan.seed_order is not None:
-            orders.append(plan.seed_order)
+    orders = [plan.seed_order for plan in plans if plan.seed_order is not None]
 
     seeds = joined([plan.seeds for plan in plans]).astype(np.int64, copy=False)
     neighbors = np.empty((len(seeds), max(ks, default=1)), np.int64)

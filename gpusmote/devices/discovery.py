@@ -31,6 +31,10 @@ _START_SECONDS, _IMPORT_SECONDS = 1.5, 0.5
 _LEAST_FREE_BYTES = 1 << 28
 _OLDEST_FOR_CUDA_13 = 75
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg", r"C:\Windows\System32\nvcuda.dll")
+_UNUSED_GPU = (
+    "This machine has a GPU, but gpusmote is using the CPU: {problem}. "
+    "Run `gpusmote doctor`, or pass {device:cpu}."
+)
 
 
 def check_name(device: Any) -> None:
@@ -191,7 +195,7 @@ def device_for(work: Workload, host: Device) -> Device:
     history.forgone_seconds = 0.0  # A start that fails takes time too, and must be earned again.
     try:
         if problem := _probe(None):
-            _warn_once(problem)
+            warn_once(Message(_UNUSED_GPU, problem=problem))
             return host
         gpu = _for_host_data(None, host)
         with gpu.scope():  # On a card that others have filled, tiles would be too small to gain.
@@ -201,9 +205,6 @@ def device_for(work: Workload, host: Device) -> Device:
 
 
 @functools.cache
-def _warn_once(problem: str) -> None:
-    template = (
-        "This machine has a GPU, but gpusmote is using the CPU: {problem}. "
-        "Run `gpusmote doctor`, or pass {device:cpu}."
-    )
-    warnings.warn(Message(template, problem=problem), RuntimeWarning, stacklevel=2)
+def warn_once(message: str) -> None:
+    """Warn of something about this machine, which a process need hear only once."""
+    warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -22,8 +22,6 @@ from gpusmote.devices.memory import Arena, current_call, memory_errors
 
 T = TypeVar("T")
 _WORK_ARRAYS = 16  # A tile's float64 arrays that are alive at once are well under this many.
-# The driver sends this much pageable memory along with the command, and does not wait.
-_MOST_INLINE_BYTES = 1 << 16
 _LEGACY_STREAM = 1  # This is the handle cudaStreamLegacy.
 
 
@@ -198,10 +196,6 @@ class Gpu(Device):
     def _send(self, array: np.ndarray) -> Array:
         if not array.dtype.isnative:
             return transfer.send(self, array, None)
-        if array.nbytes <= _MOST_INLINE_BYTES and array.flags.c_contiguous:
-            out = self.xp.empty(array.shape, array.dtype)
-            out.set(array)
-            return out
         if array.flags.f_contiguous and not array.flags.c_contiguous:
             # A frame keeps its columns apart, and a GPU is far quicker to transpose them.
             columns = self._send(array.T.reshape(-1))

@@ -102,15 +102,13 @@ def lay_out(requests: list[Request]) -> Layout:
 
 def _lay_out_groups(requests: list[Request]) -> Layout:
     """The same with a segment for each group of each pool."""
-    pools, starts, request_edges = [], [], [0]
+    pools, sizes = [], []
     for request in requests:
         assert request.groups is not None
         by_group = request.groups.argsort(kind="stable")
-        changes = np.flatnonzero(np.diff(request.groups[by_group])) + 1
-        starts.append(request_edges[-1] + np.append(0, changes))
         pools.append(request._replace(pool=request.pool[by_group], groups=None))
-        request_edges.append(request_edges[-1] + len(by_group))
-    layout, edges = lay_out(pools), np.append(joined(starts), request_edges[-1])
+        sizes.append(np.unique(request.groups, return_counts=True)[1])
+    layout, edges = lay_out(pools), np.append(0, joined(sizes).cumsum())
     query = layout.query._replace(edges=edges, pools=np.arange(len(edges) - 1))
     return layout._replace(query=query)
 

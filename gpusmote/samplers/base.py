@@ -133,11 +133,15 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, ABC):
         Torch tensors and JAX arrays give the same bits as NumPy arrays. On a GPU they need CuPy,
         and cross to it with no copy. The search's work space comes from CuPy, so leave it room: JAX
         takes most of a GPU's memory unless ``XLA_PYTHON_CLIENT_PREALLOCATE=false``. Inside
-        ``torch.compile`` this call is a graph break.
+        ``torch.compile`` this call is a graph break. JAX output is committed to the device of its
+        input. bfloat16 on a GPU needs NumPy 2.1.2 or later. Sparse, nested, float8 and sharded
+        tensors are errors.
 
         If X requires grad, a new row's gradient reaches its seed row with weight ``1 - step``, and
         its neighbour with weight ``step``. The choice of neighbours and the steps are constants. A
-        copied row or category passes its gradient to its source.
+        copied row or category passes its gradient to its source. :class:`SMOTEN` and ``shrinkage``
+        have no gradient, so pass them ``X.detach()``. Under ``jax.grad``, ``jit`` or ``vmap``,
+        resample outside, and rebuild the rows from ``provenance_``.
         """
         if is_lazy(X):
             from gpusmote.dask import fit_resample

@@ -25,8 +25,6 @@ class Cleaner(UnderSampler):
     """
 
     traits = UnderSampler.traits.replace(sampling_type=strategy.CLEAN)
-    #: Whether the output is in order of class, and not in the order of X.
-    _groups_by_class = False
 
     def rejected_rows(self, problem: Problem) -> Array:
         """The distinct rows that the rule would remove. Only those of requested classes go."""
@@ -38,8 +36,7 @@ class Cleaner(UnderSampler):
     def rows_to_keep(self, problem: Problem) -> Array:
         rejected = row_numbers(self.rejected_rows(problem), "rejected_rows")
         removed = self.removable(problem, rejected, problem.requested)
-        kept = all_but(problem, removed)
-        return by_class(problem, kept) if self._groups_by_class else kept
+        return all_but(problem, removed)
 
     def removable(
         self,

@@ -8,7 +8,7 @@ from gpusmote.core.problem import Problem
 from gpusmote.devices import Array
 from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import neighbor_count
-from gpusmote.samplers.cleaning import Cleaner
+from gpusmote.samplers.cleaning import Cleaner, by_class
 from gpusmote.samplers.params import (
     NEIGHBORS,
     SearchParameters,
@@ -68,8 +68,10 @@ class EditedNearestNeighbours(Cleaner, SearchParameters):
     n_neighbors: Any = parameter(default=3, rule=NEIGHBORS)
     kind_sel: str = parameter(default="all", rule=KIND_SEL)
 
-    _groups_by_class = True
     nn_ = neighbors_view("n_neighbors")
+
+    def rows_to_keep(self, problem: Problem) -> Array:
+        return by_class(problem, super().rows_to_keep(problem))
 
     def rejected_rows(self, problem: Problem) -> Array:
         n_rows, k = problem.count_of(problem.requested), neighbor_count(self.n_neighbors)

@@ -27,7 +27,8 @@ class FunctionSampler(OneToOneFeatureMixin, BaseEstimator):
     Parameters
     ----------
     func : callable or None, default=None
-        Takes X, y and ``kw_args``, and returns the new X and y. None changes nothing.
+        Takes X, y and ``kw_args``, and returns the new X and y. None changes nothing, and under
+        ``validate=False`` it returns X and y themselves.
     accept_sparse : bool, default=True
         Whether validation lets sparse X through.
     kw_args : dict or None, default=None
@@ -68,6 +69,8 @@ class FunctionSampler(OneToOneFeatureMixin, BaseEstimator):
         output: tuple[Any, ...] = rows, (labels.argmax(axis=1) if is_one_hot else labels)
         if self.func is not None:
             output = self.func(*output, **(self.kw_args or {}))
+        elif self.validate:  # Validation may have returned the user's own arrays.
+            output = tuple(array.copy() for array in output)
         if not self.validate:
             return output
         new_rows, new_labels, *rest = output

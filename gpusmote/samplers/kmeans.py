@@ -138,9 +138,8 @@ class KMeansSMOTE(OverSampler, SmoteParameters):
         )
         with rows_for(self.kmeans_estimator_, problem) as X:
             if is_own and n > _MOST_FITTED:
-                found = self.kmeans_estimator_.fit(
-                    X[statistics.stratified(n, _MOST_FITTED)]
-                ).predict(X)
+                sample = X[statistics.stratified(n, _MOST_FITTED)]
+                found = self.kmeans_estimator_.fit(sample).predict(X)
             else:
                 found = host_array(self.kmeans_estimator_.fit_predict(X))
         return np.unique(found, return_inverse=True)[1]

@@ -127,9 +127,6 @@ def _up_to_the_largest(target: LabelSets) -> Counts:
     gain = np.bincount(shared.col, wanted[shared.row] * chance)
     room = target.counts.max() - counts
     allowed = wanted.copy()
-    np.minimum.at(
-        allowed,
-        shared.row,
-        (wanted[shared.row] * room[shared.col] // gain[shared.col]).astype(np.int64),
-    )
+    fitting = wanted[shared.row] * room[shared.col] // gain[shared.col]
+    np.minimum.at(allowed, shared.row, fitting.astype(np.int64))
     return dict(zip(rare, allowed.tolist(), strict=True))

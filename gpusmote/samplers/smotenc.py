@@ -139,9 +139,8 @@ class SMOTENC(SMOTE):
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         self.median_std_ = {}
         for plan in super().class_plans(problem, wanted):
-            self.median_std_[problem.target.classes[plan.code]] = problem.median_deviation(
-                plan.code
-            )
+            label = problem.target.classes[plan.code]
+            self.median_std_[label] = problem.median_deviation(plan.code)
             plan.votes = True
             yield plan
 

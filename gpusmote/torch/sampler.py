@@ -142,9 +142,8 @@ class BalancedSampler(Epochs[Iterator[int]], DistributedSampler[int]):
     def _parts(self, epoch: int, rows: RowNumbers) -> Iterator[Iterator[int]]:
         order = rows(Cpu())
         for start in range(0, len(order), Cpu.draw_rows):
-            yield iter(
-                self._data.parents(epoch, order[start : start + Cpu.draw_rows]).seed.tolist()
-            )
+            parents = self._data.parents(epoch, order[start : start + Cpu.draw_rows])
+            yield iter(parents.seed.tolist())
 
     def _go_to(self, epoch: int, start: int) -> None:
         super()._go_to(epoch, start)

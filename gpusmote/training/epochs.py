@@ -111,11 +111,10 @@ class Epochs(ABC, Generic[Part]):
                     "ranks the same int as random_state."
                 )
         elif self.world_size > 1:
-            if not self._fixed:
-                first_rank_seed = ranks.from_all_ranks(self._seed)[0]
-                if first_rank_seed != self._seed:
-                    data = self._planned(first_rank_seed, self._amount)
-                    self._switch_to(first_rank_seed, data)
+            # Rank 0's key replaces any that this rank drew before the group had started.
+            seed = self._seed if self._fixed else ranks.from_all_ranks(self._seed)[0]
+            if seed != self._seed:
+                self._switch_to(seed, self._planned(seed, self._amount))
             self._check_ranks_agree()
         self._awaits_group = False
 
@@ -165,9 +164,8 @@ class Epochs(ABC, Generic[Part]):
         return self._share[1]
 
     def _n_steps(self) -> int:
-        full, rest = divmod(len(self._data), self._rows_per_step)
-        has_short_step = rest > 0 and not self.drop_last
-        return full + 1 if has_short_step else full
+        n, step = len(self._data), self._rows_per_step
+        return n // step if self.drop_last else ceil_div(n, step)
 
     def __len__(self) -> int:
         """The steps of a whole epoch, which are as many on every rank."""

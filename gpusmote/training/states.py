@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from gpusmote.core.strategy import is_auto
+from gpusmote.core.warn import warn
 from gpusmote.training import seeds
 from gpusmote.training.resampled import Resampled
 
@@ -66,10 +66,9 @@ def resume_position(state: Mapping[str, Any], data: Resampled) -> int:
         raise ValueError(
             "The state was saved for other rows: X, y or the sampler's parameters differ."
         )
-    warnings.warn(
+    warn(
         "The state was saved by an earlier gpusmote, and its new rows differ from today's. The "
         "samplers' rules have changed since then, so training resumes at the saved position. Make "
-        "sure that X, y and the sampler's parameters are the same as they were.",
-        stacklevel=3,
+        "sure that X, y and the sampler's parameters are the same as they were."
     )
     return min(state["position"], len(data))  # Today's rules may make a shorter epoch.

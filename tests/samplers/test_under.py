@@ -151,7 +151,7 @@ def test_near_miss_gives_a_tie_to_the_earlier_row(version, wrap, steps):
 
 def test_near_miss_says_what_to_do_with_too_few_rows():
     X, y = blobs((30, 2))
-    with pytest.raises(ValueError, match=r"class 1 has 2.*small_classes='shrink'"):
+    with pytest.raises(ValueError, match=r"^n_neighbors=3 .* class 1 has 2.*classes='shrink'\.$"):
         g.NearMiss().fit_resample(X, y)
     assert kept(g.NearMiss(small_classes="shrink"), X, y) == kept(g.NearMiss(n_neighbors=2), X, y)
     with pytest.warns(UserWarning, match="Raise n_neighbors_ver3"):
@@ -299,3 +299,10 @@ def test_a_function_runs_in_a_pipelines_fit_on_any_data():
     assert model.predict_proba(texts).tolist() == [[0.5, 0.5]] * 4
     with pytest.raises(ValueError, match="validate=False"):
         g.FunctionSampler().fit_resample(np.eye(2), np.ones((2, 2)))
+
+
+def test_a_function_sampler_with_no_function_returns_copies():
+    given = blobs((5, 3))
+    for output, array in zip(g.FunctionSampler().fit_resample(*given), given, strict=True):
+        assert np.array_equal(output, array)
+        assert not np.shares_memory(output, array)

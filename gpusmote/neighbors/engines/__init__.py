@@ -14,6 +14,7 @@ import numpy as np
 
 from gpusmote.devices.base import Device
 from gpusmote.devices.cuda import Cuda
+from gpusmote.devices.discovery import warn_once
 from gpusmote.errors import Message, Setting
 from gpusmote.neighbors.engines import faiss_gpu
 from gpusmote.neighbors.engines.base import (
@@ -131,4 +132,8 @@ def _require_faiss(name: str, device: Device, size: Size) -> None:
     if isinstance(device, Cuda):
         faiss_gpu.require_room(device, faiss_gpu.needed_bytes(size.rows, size.dims))
     if delay := faiss_gpu.faiss_delay(device):
-        faiss_gpu.warn_of_delay(delay)
+        template = (
+            "FAISS will be slow to start: {delay}. Keep CUDA_CACHE_PATH on a disk that lasts, so "
+            "that they are compiled once, or pass {engine:auto}, which does without FAISS here."
+        )
+        warn_once(Message(template, delay=delay))

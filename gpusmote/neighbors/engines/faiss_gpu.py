@@ -13,16 +13,14 @@ capability 9.0, the faiss-gpu wheel has no machine code, so ``engine="auto"`` do
 from __future__ import annotations
 
 import bisect
-import functools
 import math
 import time
-import warnings
 from collections.abc import Callable
 
 from gpusmote.devices import current_call, memory
 from gpusmote.devices.base import Device, ceil_div
 from gpusmote.devices.cuda import Cuda
-from gpusmote.errors import Message, check_memory
+from gpusmote.errors import check_memory
 
 # The faiss-gpu wheel has machine code for these architectures and for those between them.
 _OLDEST_ARCHITECTURE, _NEWEST_ARCHITECTURE = 70, 90
@@ -66,20 +64,6 @@ def faiss_delay(device: Device) -> str | None:
     return (
         f"the faiss-gpu wheel has no machine code for this GPU (sm_{device.card.architecture}), "
         "so the driver must first compile its kernels, which may take minutes"
-    )
-
-
-@functools.cache
-def warn_of_delay(delay: str) -> None:
-    """Warn once, since a process waits once."""
-    warnings.warn(
-        Message(
-            "FAISS will be slow to start: {delay}. Keep CUDA_CACHE_PATH on a disk that lasts, so "
-            "that they are compiled once, or pass {engine:auto}, which does without FAISS here.",
-            delay=delay,
-        ),
-        RuntimeWarning,
-        stacklevel=2,
     )
 
 

@@ -81,7 +81,8 @@ class Batching:
         - A change to the values of X or y during a pass shows from the next block on.
         - A batch is ready on the CUDA stream that was current when you asked for it. A change of
           stream starts a new block, so one stream is fastest.
-        - Frames, and tensors that require grad, are made one batch at a time.
+        - pandas frames, Hugging Face datasets, Arrow tables with long texts, and tensors that
+          require grad are made one batch at a time.
 
         Beyond X, a pass holds the neighbour lists, two blocks, and up to 16 bytes a row for its
         order. A block takes at most 4 MiB on the CPU and 128 MiB on a GPU, unless one batch is

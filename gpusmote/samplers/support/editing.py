@@ -1,7 +1,7 @@
 """Edited nearest neighbours in rounds, each of which sees only the rows that are left.
 
 Removing rows never reorders the others. So a row keeps its verdict until one of its judges goes,
-and its new judges are then the next in its list. Only a row whose list runs out is searched again.
+and only then is it searched again. One list of neighbours serves the growing k of ``AllKNN``.
 """
 
 from __future__ import annotations
@@ -20,10 +20,6 @@ from gpusmote.neighbors.request import is_neighbors_object, neighbor_count
 from gpusmote.samplers.cleaning import Cleaner, by_class, class_sizes, smallest_class
 from gpusmote.samplers.enn import EditedNearestNeighbours, editor_like, outvoted
 from gpusmote.samplers.support.common import neighbors_view, own_queries
-
-# A list that has run out gets this many rows beyond those that a round needs. Twice as many made
-# the searches dearer by more than they saved, on the Flights and Adult tables.
-_SPARE = 6
 
 
 class RepeatedCleaner(Cleaner):
@@ -51,7 +47,7 @@ class RepeatedCleaner(Cleaner):
         problem.require_others(problem.table.n_rows, "n_neighbors", k)
         counts, requested = target.counts, problem.requested
         n_queries = own_queries(problem.count_of(requested), self.n_neighbors)
-        around = problem.neighborhoods(n_queries, k + 1 + _SPARE)
+        around = problem.neighborhoods(n_queries, k + 1)
         lists, minority = _JudgeLists(around, k), smallest_class(target)
         self.n_iter_ = 0
         for neighbors in self.rounds():
@@ -82,10 +78,10 @@ class _JudgeLists:
 
     def __init__(self, around: Neighborhoods, most: int) -> None:
         xp, n = around.xp, len(around.codes)
-        self._around, self._most, self._xp = around, most, xp
+        self._around, self._xp = around, xp
         # An empty place in a list holds -1, which reads the last entry here.
         self._is_left = xp.arange(n + 1) < n
-        self._lists = xp.full((n, most + 1 + _SPARE), -1, np.int32)
+        self._lists = xp.full((n, most + 1), -1, np.int32)
         self._judges = xp.empty((n, 0), np.int32)
 
     @property
@@ -113,21 +109,9 @@ class _JudgeLists:
 
     def _current(self, rows: Array, length: int) -> Array:
         """The lists of these rows, whose first ``length`` entries are all left."""
-        xp, lists = self._xp, self._lists
-        if len(self.left) == len(lists):
-            # Most rows never lose a judge, so their first lists are short.
-            self._fill(rows[lists[rows, 0] < 0], self._most + 1)
-            return lists[rows, : self._most + 1]
-        some = lists.take(rows, axis=0)
-        is_gone = ~self._is_left.take(some)
-        holed = xp.flatnonzero((is_gone & (some >= 0)).any(axis=1))
-        if len(holed):
-            order = is_gone[holed].argsort(axis=1, kind="stable")
-            emptied = xp.where(is_gone[holed], -1, some[holed])
-            lists[rows[holed]] = xp.take_along_axis(emptied, order, axis=1)
-        self._fill(rows[lists[rows, length - 1] < 0], lists.shape[1])
+        lists = self._lists
+        stale = rows[~self._is_left.take(lists[rows, :length]).all(axis=1)]
+        found = self._around.nearest(stale, lists.shape[1])
+        lists[stale] = -1
+        lists[stale, : found.shape[1]] = found
         return lists.take(rows, axis=0)
-
-    def _fill(self, rows: Array, length: int) -> None:
-        found = self._around.nearest(rows, length)
-        self._lists[rows, : found.shape[1]] = found
