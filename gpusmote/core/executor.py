@@ -173,7 +173,7 @@ class Executor:
         device, plan = mirror.device, self.plan
         seeds, neighbors = map(mirror.places, (plan.tables.seeds, plan.tables.neighbors))
         # Categories in columns of their own are put in by the container, from the host's donors.
-        has_donors = plan.donors is not None and len(self._generator.categorical)
+        has_donors = plan.donors is not None and self._generator.categorical
         donors = mirror.places(plan.donors) if has_donors else None
         tables = plan.tables._replace(seeds=seeds, neighbors=neighbors)
         mirrored = dataclasses.replace(plan, tables=tables, donors=donors)

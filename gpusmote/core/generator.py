@@ -28,8 +28,8 @@ class RowGenerator:
         self.donors = device.upload(plan.donors)
         spans_all = len(columns) == 1 and len(columns[0].positions) == table.schema.width
         #: The columns of a lone block that are not interpolated.
-        self.categorical = np.array(table.schema.not_interpolated if spans_all else (), np.int64)
-        self._categorical = device.upload(self.categorical) if len(self.categorical) else None
+        self.categorical = copied = table.schema.not_interpolated if spans_all else ()
+        self._categorical = device.upload(np.array(copied, np.int64)) if copied else None
         #: Each block's columns of the noise, which only the number columns have.
         self._noisy = [] if plan.noise is None else table.block_places
         if not spans_all:

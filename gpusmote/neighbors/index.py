@@ -25,7 +25,7 @@ from gpusmote.errors import Message
 from gpusmote.neighbors import Dispatcher, Query, Space
 from gpusmote.neighbors.distance.metric import Distance
 from gpusmote.neighbors.distance.mirror import Mirror
-from gpusmote.neighbors.engines import faiss_problem
+from gpusmote.neighbors.engines.faiss import faiss_problem
 from gpusmote.neighbors.request import (
     Request,
     extent_of,

@@ -11,7 +11,7 @@ from gpusmote import SMOTE
 from gpusmote.devices import Cpu, Features
 from gpusmote.devices.discovery import open_gpu
 from gpusmote.neighbors import dense_space
-from gpusmote.neighbors.engines import Jobs
+from gpusmote.neighbors.engines.base import Jobs
 from gpusmote.neighbors.engines.fused import TensorCores
 from gpusmote.neighbors.search.dispatch import Dispatcher, bytes_per_row
 from tests.reference import awkward, imbalanced, nearest

@@ -17,7 +17,9 @@ from numpy.testing import assert_array_equal
 from gpusmote import SMOTE, SMOTEENN
 from gpusmote.devices import Cpu, Features, discovery
 from gpusmote.neighbors import dense_space
-from gpusmote.neighbors.engines import Faiss, Jobs, faiss_gpu
+from gpusmote.neighbors.engines import faiss_gpu
+from gpusmote.neighbors.engines.base import Jobs
+from gpusmote.neighbors.engines.faiss import Faiss
 from gpusmote.neighbors.engines.faiss_gpu import Resources, faiss_delay
 from tests.neighbors.searching import search
 from tests.reference import awkward, imbalanced, nearest, same_bits

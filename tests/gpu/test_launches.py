@@ -7,7 +7,8 @@ from gpusmote.devices import Cpu, Features
 from gpusmote.devices.discovery import open_gpu
 from gpusmote.devices.gpu import Card
 from gpusmote.neighbors import dense_space
-from gpusmote.neighbors.engines import Jobs, fused
+from gpusmote.neighbors.engines import fused
+from gpusmote.neighbors.engines.base import Jobs
 from tests.older_cards import CARDS
 
 

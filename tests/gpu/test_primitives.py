@@ -11,7 +11,7 @@ from gpusmote.devices.base import CLASS_PLAN
 from gpusmote.devices.discovery import open_gpu
 from gpusmote.devices.kernels import C_TYPES
 from gpusmote.neighbors import Query, dense_space
-from gpusmote.neighbors.engines import Jobs, Points
+from gpusmote.neighbors.engines.base import Jobs, Points
 from gpusmote.neighbors.engines.blas import Blas
 from gpusmote.neighbors.engines.fused import Fused, TensorCores
 from gpusmote.schema.levels import factorize

@@ -12,7 +12,7 @@ from gpusmote.devices import Cpu, Features
 from gpusmote.neighbors import Query, Space
 from gpusmote.neighbors.cpu import kdtree
 from gpusmote.neighbors.cpu import search as host
-from gpusmote.neighbors.engines import Jobs
+from gpusmote.neighbors.engines.base import Jobs
 from gpusmote.neighbors.engines.blas import Blas
 from gpusmote.neighbors.engines.tree import Tree
 from gpusmote.neighbors.request import Request

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.neighbors.engines import Engine, Points
+from gpusmote.neighbors.engines.base import Engine, Points
 
 # This is more than all the squares that an exact distance may lose to underflow.
 VANISHED = 2.0**-1000

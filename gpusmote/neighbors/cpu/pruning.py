@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.neighbors.engines import Engine, NeededGroups
+from gpusmote.neighbors.engines.base import Engine, NeededGroups
 from gpusmote.neighbors.search.query import Query
 from gpusmote.neighbors.search.space import Space
 

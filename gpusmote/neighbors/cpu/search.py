@@ -7,7 +7,7 @@ import numpy as np
 from gpusmote.devices import Array
 from gpusmote.neighbors.cpu.bound import VANISHED, Bound, bound_for
 from gpusmote.neighbors.cpu.pruning import GroupCentres, Groups, groups_if_they_pay
-from gpusmote.neighbors.engines import Engine, NeededGroups, Points, ranges
+from gpusmote.neighbors.engines.base import Engine, NeededGroups, Points, ranges
 from gpusmote.neighbors.search.certificate import (
     BEYOND_BOUND,
     EngineError,

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusmote.devices import Array, rng
-from gpusmote.neighbors.engines import Engine, Points
+from gpusmote.neighbors.engines.base import Engine, Points
 from gpusmote.neighbors.search.space import Space
 
 #: With no more cells than this for each stored one, BLAS on dense rows is the faster search.

@@ -17,39 +17,12 @@ from gpusmote.devices.cuda import Cuda
 from gpusmote.devices.discovery import warn_once
 from gpusmote.errors import Message, Setting
 from gpusmote.neighbors.engines import faiss_gpu
-from gpusmote.neighbors.engines.base import (
-    RANGE_BITS,
-    Engine,
-    Jobs,
-    NeededGroups,
-    Points,
-    cut,
-    ranges,
-)
+from gpusmote.neighbors.engines.base import Engine
 from gpusmote.neighbors.engines.blas import Blas, SparseBlas
 from gpusmote.neighbors.engines.faiss import MOST_NEIGHBORS, Faiss, faiss_problem
 from gpusmote.neighbors.engines.fused import Fused, TensorCores
 from gpusmote.neighbors.engines.ivf import Ivf
 from gpusmote.neighbors.engines.tree import Tree
-
-__all__ = [
-    "NAMES",
-    "RANGE_BITS",
-    "Engine",
-    "Faiss",
-    "Ivf",
-    "Jobs",
-    "NeededGroups",
-    "Points",
-    "Size",
-    "Tree",
-    "cut",
-    "faiss_problem",
-    "ladder",
-    "own_ladder",
-    "ranges",
-    "winners",
-]
 
 NAMES = ("auto", "faiss", "native", "numba", "tensor", "ivf")
 # FAISS gets at most this many pools: each index allocates and frees GPU memory, which is a wait.

@@ -11,7 +11,7 @@ from gpusmote.devices import Array, kernels
 from gpusmote.devices.base import ceil_div
 from gpusmote.neighbors.cpu import pruning
 from gpusmote.neighbors.cpu.bound import VANISHED
-from gpusmote.neighbors.engines import Engine, Jobs, cut
+from gpusmote.neighbors.engines.base import Engine, Jobs, cut
 from gpusmote.neighbors.engines.fused import MOST_GROUPS
 from gpusmote.neighbors.gpu.space import GpuSpace
 from gpusmote.neighbors.search.query import Query

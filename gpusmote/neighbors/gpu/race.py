@@ -13,7 +13,9 @@ import numpy as np
 
 from gpusmote.devices import Array
 from gpusmote.devices.base import ceil_div
-from gpusmote.neighbors.engines import Engine, Faiss, Points, own_ladder, winners
+from gpusmote.neighbors.engines import own_ladder, winners
+from gpusmote.neighbors.engines.base import Engine, Points
+from gpusmote.neighbors.engines.faiss import Faiss
 from gpusmote.neighbors.gpu.search import GpuSearch
 from gpusmote.neighbors.gpu.space import GpuSpace
 from gpusmote.neighbors.search.certificate import midpoints

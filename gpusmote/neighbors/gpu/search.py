@@ -18,7 +18,7 @@ from gpusmote.devices.gpu import Card
 from gpusmote.devices.workload import SCANNED_TERMS
 from gpusmote.neighbors.cpu.pruning import groups_if_they_pay
 from gpusmote.neighbors.cpu.search import HostSearch
-from gpusmote.neighbors.engines import Engine, Jobs, Points
+from gpusmote.neighbors.engines.base import Engine, Jobs, Points
 from gpusmote.neighbors.gpu.pruning import GpuGroups
 from gpusmote.neighbors.gpu.space import GpuSpace
 from gpusmote.neighbors.search.certificate import (

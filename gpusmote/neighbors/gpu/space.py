@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusmote.devices import Array, Device, Features
 from gpusmote.devices.cuda import WARP, Cuda, rows_struct
-from gpusmote.neighbors.engines import Engine, Points, ranges
+from gpusmote.neighbors.engines.base import Engine, Points, ranges
 from gpusmote.neighbors.search.query import Query
 from gpusmote.neighbors.search.space import Space
 

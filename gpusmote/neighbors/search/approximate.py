@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from gpusmote.devices import Array
-from gpusmote.neighbors.engines import Engine, Ivf
+from gpusmote.neighbors.engines.base import Engine
+from gpusmote.neighbors.engines.ivf import Ivf
 from gpusmote.neighbors.gpu.search import search_for
 from gpusmote.neighbors.search.certificate import Search
 from gpusmote.neighbors.search.query import Query

@@ -34,7 +34,7 @@ import numpy as np
 
 from gpusmote.devices import Array
 from gpusmote.errors import Message
-from gpusmote.neighbors.engines import RANGE_BITS, Engine, Jobs, Points
+from gpusmote.neighbors.engines.base import RANGE_BITS, Engine, Jobs, Points
 from gpusmote.neighbors.search.query import Query, count_below
 from gpusmote.neighbors.search.space import Space
 

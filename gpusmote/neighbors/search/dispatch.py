@@ -17,7 +17,9 @@ from gpusmote.errors import check_memory
 from gpusmote.neighbors.cpu import kdtree
 from gpusmote.neighbors.cpu.search import suits_a_tree
 from gpusmote.neighbors.cpu.sparse import SparseSpace
-from gpusmote.neighbors.engines import Ivf, Size, Tree, ladder
+from gpusmote.neighbors.engines import Size, ladder
+from gpusmote.neighbors.engines.ivf import Ivf
+from gpusmote.neighbors.engines.tree import Tree
 from gpusmote.neighbors.gpu import race
 from gpusmote.neighbors.gpu.search import is_small, search_for
 from gpusmote.neighbors.gpu.space import GpuSpace, dense_space

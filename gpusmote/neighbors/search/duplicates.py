@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpusmote.devices import Array, Device, rng
-from gpusmote.neighbors.engines import ranges
+from gpusmote.neighbors.engines.base import ranges
 from gpusmote.neighbors.gpu.space import GpuSpace
 from gpusmote.neighbors.search.query import Query, count_below
 from gpusmote.neighbors.search.space import Space

@@ -18,7 +18,7 @@ import numpy as np
 
 from gpusmote.devices import Array, Device, Features, rng
 from gpusmote.neighbors.distance import magnitudes, statistics
-from gpusmote.neighbors.engines import RANGE_BITS, Engine, Points
+from gpusmote.neighbors.engines.base import RANGE_BITS, Engine, Points
 
 #: A category column is one-hot in at most this many coordinates; further levels share them.
 _MOST_INDICATORS = 48
