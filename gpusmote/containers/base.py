@@ -241,7 +241,7 @@ class Table(RowSource):
 
     def can_split(self, size: int) -> bool:
         """Whether batches of ``size`` rows are quicker to cut from one output than to make each."""
-        return False
+        return True
 
     def pack_rows(self) -> None:
         """Get ready to make rows from parents that are scattered, as those of a batch are."""

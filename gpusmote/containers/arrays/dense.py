@@ -103,9 +103,6 @@ class ArrayTable(Table):
         device.map(lambda part: self.array.take(rows[part], 0, out[part], mode="clip"), parts)
         return self.restore(out)
 
-    def can_split(self, size: int) -> bool:
-        return True
-
     def extend(self, rows: np.ndarray, counts: np.ndarray) -> Any:
         out = self.empty(self.n_rows + int(counts.sum()))
         self.device.extend(self.array, rows, counts, out)

@@ -79,9 +79,6 @@ class SparseTable(Table):
     def take(self, rows: np.ndarray) -> Any:
         return self._as_given(self._csr[rows])
 
-    def can_split(self, size: int) -> bool:
-        return True
-
     def split(self, output: Any, size: int) -> Iterator[Any]:
         csr = sparse.csr_array(output)
         return (self._as_given(csr[start : start + size]) for start in range(0, csr.shape[0], size))

@@ -219,7 +219,8 @@ class FrameTable(Table):
         return self.frame.cell_bytes + self._vector_bytes()
 
     def _vector_bytes(self) -> int:
-        return sum(each.row_bytes for each in self.frame.vectors.values() if not each.fault)
+        vectors = self.frame.vectors.values()
+        return sum(each.width * np.dtype(each.kind).itemsize for each in vectors if not each.fault)
 
     def label_values(self) -> Array:
         if not self.n_features or any(storage.kind is None for storage in self.frame.storages):

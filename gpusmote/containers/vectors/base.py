@@ -48,11 +48,6 @@ class VectorColumn(ABC):
         return math.prod(self.shape)
 
     @property
-    def row_bytes(self) -> int:
-        """About how much memory the numbers of a cell take."""
-        return self.width * np.dtype(self.kind).itemsize
-
-    @property
     @abstractmethod
     def values(self) -> tuple[Array, Array | None]:
         """A row for each vector, with anything for a null number, and those nulls if any."""

@@ -172,19 +172,15 @@ def _under_sample(sampler: Any, problem: Problem) -> tuple[np.ndarray, MadeCentr
 
 
 def _schema_to_move(table: RowSource) -> Schema:
-    return assign_roles(
-        table.schema, [j for j in table.schema.text if _holds_collections(table, j)]
-    )
+    """The usual roles, except that ragged lists and records are no levels, so they are excluded."""
+    rows = pick(np.arange(table.n_rows), _INSPECTED_ROWS)
+    cells = {position: table.cells(position, rows) for position in table.schema.text}
+    nested = [p for p, some in cells.items() if not all(isinstance(c, Hashable) for c in some)]
+    return assign_roles(table.schema, nested)
 
 
 def _metric_to_move(sampler: Any, table: RowSource) -> Metric:
     return Metric(mismatch=1.0, missing="keep" if sampler.copies_rows else None)
-
-
-def _holds_collections(table: RowSource, position: int) -> bool:
-    """Whether a column has ragged lists or records, which are no levels."""
-    cells = table.cells(position, pick(np.arange(table.n_rows), _INSPECTED_ROWS))
-    return not all(isinstance(cell, Hashable) for cell in cells)
 
 
 def _metric_for_report(sampler: Any, problem: Problem, plan: Plan | None) -> Metric:
