@@ -268,7 +268,7 @@ class Space:
 
         def compare(part: slice) -> np.ndarray:
             differ = (self._rows(a, first[part]) != self._rows(a, second[part]) for a in arrays)
-            return sum(cells.sum(axis=1) for cells in differ) == 0
+            return np.all([cells.sum(axis=1) == 0 for cells in differ], axis=0)
 
         return np.concatenate(device.map(compare, device.slices(len(first), self._tile_width())))
 
