@@ -222,5 +222,6 @@ class SparseBlas(Blas):
     def product(self, points: Points, candidates: np.ndarray, folded: Any) -> np.ndarray:
         common, rare = folded
         tile = super().product(points, candidates, common)
-        tile += (points.rare[candidates] @ rare).toarray()
+        terms = (points.rare[candidates] @ rare).tocoo(copy=False)
+        np.add.at(tile.ravel(), terms.row * tile.shape[1] + terms.col, terms.data)
         return tile
