@@ -35,6 +35,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.svm import LinearSVC
 
 from gpusmote import (
     SMOTE,
@@ -347,6 +348,7 @@ def knn_search(model, name="n_neighbors", kind=GridSearchCV, **params):
         make_pipeline(StandardScaler(), knn_search(KNeighborsClassifier())),
         VotingClassifier([("a", GaussianNB()), ("b", knn_search(KNeighborsClassifier()))]),
         CalibratedClassifierCV(GaussianNB()),
+        CalibratedClassifierCV(),
         TunedThresholdClassifierCV(GaussianNB()),
         StackingClassifier([("a", GaussianNB())], GaussianNB()),
     ],
@@ -407,6 +409,10 @@ BY_HAND = {
     "calibration": (
         CalibratedClassifierCV(KNN, cv=2),
         CalibratedClassifierCV(resampled(KNN), cv=2),
+    ),
+    "default calibration": (
+        CalibratedClassifierCV(cv=2),
+        CalibratedClassifierCV(resampled(LinearSVC(random_state=0)), cv=2),
     ),
     "stacking": (
         StackingClassifier([("a", GaussianNB())], GaussianNB(), cv=2),

@@ -10,13 +10,22 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import RidgeClassifierCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
-from gpusmote import SMOTE, Pipeline, RandomOverSampler, ResampledClassifier, compare
+from gpusmote import (
+    SMOTE,
+    Pipeline,
+    RandomOverSampler,
+    RandomUnderSampler,
+    ResampledClassifier,
+    TomekLinks,
+    compare,
+)
 from tests.evaluation.helpers import needs_x_val
 
-SEEDS = range(4)
+SAMPLERS = [SMOTE, RandomOverSampler, RandomUnderSampler, TomekLinks]
 with_and_without = pytest.mark.parametrize(
     ("grouped", "weighted"), list(itertools.product([False, True], repeat=2))
 )
@@ -55,7 +64,7 @@ def fitted_last(model):
 @pytest.mark.parametrize("kind", [pytest.param("boosting", marks=needs_x_val), "ridge"])
 def test_a_models_own_score(kind, order, grouped, weighted):
     scores = []
-    for seed in SEEDS:
+    for seed, kind_of_sampler in enumerate(SAMPLERS):
         X, y, groups, weights = noise(seed, grouped, weighted)
         last = RidgeClassifierCV([1.0], cv=3, scoring="roc_auc")
         if kind == "boosting":
@@ -63,11 +72,14 @@ def test_a_models_own_score(kind, order, grouped, weighted):
             last = HistGradientBoostingClassifier(
                 max_iter=10, scoring="roc_auc", random_state=seed, **settings
             )
-        model = arranged(order, (SMOTE, RandomOverSampler)[seed % 2](random_state=seed), last)
+        sampler = TomekLinks() if kind_of_sampler is TomekLinks else kind_of_sampler(random_state=0)
+        model = arranged(order, sampler, last)
         name = "last__sample_weight" if isinstance(model, Pipeline) else "sample_weight"
         last = fitted_last(model.fit(X, y, groups=groups, **{name: weights}))
         scores.append(last.best_score_ if kind == "ridge" else last.validation_score_[-1])
-    assert np.mean(scores) < 0.6
+    # With few groups to validate on, one score has a standard deviation of 0.1.
+    assert np.mean(scores) < (0.66 if grouped else 0.6)
+    assert grouped or max(scores) < 0.7
 
 
 @with_and_without
@@ -80,6 +92,14 @@ def test_the_scores_of_a_comparison(grouped, weighted):
     for scores in found.scores.values():
         assert scores["roc_auc"].mean() < 0.6
         assert scores["balanced_accuracy"].mean() < 0.6
+
+
+@pytest.mark.parametrize("scoring", ["recall", ["precision", "f1"]], ids=str)
+def test_a_tuned_threshold_does_not_flag_every_row(scoring):
+    for seed in range(6):
+        X, y = np.random.default_rng(seed).normal(size=(300, 4)), np.arange(300) % 10 == 0
+        model = compare(GaussianNB(), X, y, [], 2, scoring=scoring).models["tuned threshold"]
+        assert model.fit(X, y).predict(X).mean() < 0.7
 
 
 def test_the_noise_shows_a_leak():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from gpusmote.containers import read_once
 from gpusmote.errors import rows_numbered
@@ -106,7 +106,8 @@ def compare(
     same as ``sample_weight``, and is left out if the classifier takes neither. "tuned threshold"
     cuts the scores where three folds of the training rows do best on the first metric that suits.
     Recall and precision do not, since flagging every row or hardly any wins them, and nor does a
-    metric that no threshold moves. If none suits, it is balanced accuracy.
+    metric that no threshold moves. If none suits, it is balanced accuracy. Scores that are no
+    better than chance are not cut below their median, for F1 or for balanced accuracy.
 
     **Metrics.** Of more than two classes, the default metrics are means over the classes, each
     against the rest, and "brier" is a sum. "brier" needs ``predict_proba``, and lower is better.

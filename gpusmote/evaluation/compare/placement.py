@@ -7,6 +7,8 @@ from typing import Any
 
 from sklearn import pipeline
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.svm import LinearSVC
 
 from gpusmote.evaluation.classifier import ResampledClassifier
 from gpusmote.evaluation.pipeline import nested
@@ -72,6 +74,8 @@ def _placed(model: Any, sampler: Any, first: bool, before: list[Pair]) -> Any:
         model = Pipeline([*before, (_free_name("model", before), model)]) if before else model
         return ResampledClassifier(sampler, model)
 
+    if isinstance(model, CalibratedClassifierCV) and model.estimator is None:
+        model.set_params(estimator=LinearSVC(random_state=0))  # That is what None stands for.
     old, inner = model.get_params(), nested.wrapped(model)
     model.set_params(**{name: _placed(one, sampler, first, before) for name, one in inner.items()})
     new = model.get_params()

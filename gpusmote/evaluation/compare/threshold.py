@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from scipy.stats import ks_2samp
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
@@ -28,6 +29,8 @@ from gpusmote.evaluation.pipeline.steps import groups_in
 
 #: A scorer is tried at this many thresholds, and then at as many around the best of them.
 _TRIALS = 17
+#: Scores count as no better than chance above this p-value.
+_CHANCE = 0.01
 
 
 class Thresholded(ClassifierMixin, KeepsGroups):
@@ -128,7 +131,11 @@ class Thresholded(ClassifierMixin, KeepsGroups):
                 curve = hits - alarms
             # The first cut lies above every score.
             best = 1 + int(curve[1:].argmax())
-            found.append(cuts[best : best + 2].mean())
+            cut, own = cuts[best : best + 2].mean(), scores[:, code]
+            # On scores that are no better than chance, the best cut is luck and may flag every row.
+            if ks_2samp(own[is_own], own[~is_own], "less", "asymp").pvalue > _CHANCE:
+                cut = max(cut, np.median(own))
+            found.append(cut)
         return np.array(found, np.float64)
 
     def decide(self, scores: np.ndarray, threshold: Any) -> np.ndarray:

@@ -36,7 +36,7 @@ from gpusmote.evaluation.pipeline.guards import (
     refuse_wrapped_booster,
     warn_of_holdouts,
 )
-from gpusmote.evaluation.pipeline.holdout import folds_of, holdouts, with_children
+from gpusmote.evaluation.pipeline.holdout import folds_of, holdouts, resampled_fold
 from gpusmote.evaluation.pipeline.libraries import (
     Validation,
     auto_decided,
@@ -60,7 +60,8 @@ from gpusmote.evaluation.pipeline.rows import (
     take,
 )
 from gpusmote.evaluation.pipeline.steps import Steps
-from gpusmote.samplers.base import OverSampler
+from gpusmote.samplers.base import OverSampler, UnderSampler
+from gpusmote.samplers.cluster_centroids import ClusterCentroids
 from gpusmote.samplers.mlsmote import MLSMOTE
 from gpusmote.samplers.support.estimators import host_array
 
@@ -129,7 +130,7 @@ def _fit_with_folds(steps: Steps, rows: Rows, groups: Any) -> None:
             resampled = dataclasses.replace(resampled, X=step.transform(resampled.X))
     else:
         resampled = steps.fit(rows, stop=-1)
-    folds = [(with_children(train, rows, resampled), test) for train, test in folds]
+    folds = [resampled_fold(fold, rows, resampled) for fold in folds]
     with steps[-1].timed(), changed(model, cv=folds):
         model.fit(resampled.X, resampled.y, **_arguments(steps, resampled))
 
@@ -208,8 +209,11 @@ def _takes_original_folds(steps: Steps) -> bool:
     if getattr(model, "store_cv_results", False) or getattr(model, "alpha_per_target", False):
         return False  # Those work only with leave-one-out.
     samplers = [steps[position].model for position in steps.samplers]
-    # A new row's set of labels comes from all its seed's neighbours, not just from its parents.
-    return all(isinstance(one, OverSampler) and not isinstance(one, MLSMOTE) for one in samplers)
+    # Where rows are only removed, the model's own folds do, unless a transformer has seen their y.
+    kinds = (OverSampler, UnderSampler) if _learns_from_labels(steps) else (OverSampler,)
+    # A centroid, or a new row's set of labels, comes from more rows than two parents.
+    untraced = (ClusterCentroids, MLSMOTE)
+    return all(isinstance(one, kinds) and not isinstance(one, untraced) for one in samplers)
 
 
 def _names_for_groups(model: Any) -> list[str]:

@@ -79,9 +79,13 @@ def folds_of(model: Any, rows: Rows, groups: Any) -> list[Split]:
     return list(check_cv(cv, y, classifier=is_classifier(model)).split(y, y, groups))
 
 
-def with_children(train: np.ndarray, rows: Rows, resampled: Rows) -> np.ndarray:
-    """The resampled rows that were made from these of the original rows, and from no others."""
-    is_trained = np.isin(np.arange(len(rows)), train)
+def resampled_fold(fold: Split, rows: Rows, resampled: Rows) -> Split:
+    """A fold of the original rows, as places among the resampled ones.
+
+    It trains on the rows that come from its training rows alone, and tests on no new row.
+    """
+    is_trained, is_tested = (np.isin(np.arange(len(rows)), side) for side in fold)
     for made in (sampler.provenance_ for sampler in resampled.samplers):
         is_trained = is_trained[made.seed] & is_trained[made.neighbor]
-    return np.flatnonzero(is_trained)
+        is_tested = is_tested[made.seed] & ~made.synthetic
+    return np.flatnonzero(is_trained), np.flatnonzero(is_tested)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.multioutput import ClassifierChain, RegressorChain
 from sklearn.pipeline import Pipeline
@@ -126,7 +127,8 @@ def cross_validates(model: Any) -> bool:
 def find_search(model: Any) -> Any:
     """The outermost part that cross-validates another classifier, as a search does, or None."""
     inner = wrapped(model).values()
-    if inner and cross_validates(model):
+    # A calibration that is given no estimator has a default one.
+    if cross_validates(model) and (inner or isinstance(model, CalibratedClassifierCV)):
         return model
     return next((search for search in map(find_search, inner) if search is not None), None)
 
