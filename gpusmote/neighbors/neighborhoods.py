@@ -52,7 +52,8 @@ class Neighborhoods:
 
     def rows_of(self, codes: Iterable[int]) -> Array:
         """The rows of these classes, whether or not they are members."""
-        is_wanted = np.isin(np.arange(self._n_classes), list(codes))
+        is_wanted = np.zeros(self._n_classes, bool)
+        is_wanted[list(codes)] = True
         return self.xp.flatnonzero(self.device.upload(is_wanted).take(self.codes))
 
     def marked(self, rows: Array) -> Array:
