@@ -102,14 +102,14 @@ def _ways(suites: Suites) -> Iterator[list[str]]:
 
 
 def _losses(suites: Suites) -> Iterator[list[str]]:
-    """The worst ratios under 1 of the default install. Our own calls are not peers here."""
-    lost = [
-        (ratio, f"SMOTE, {result.case}" if suite in ("smote", "ways") else result.case, result)
-        for suite, results in suites.items()
-        for result in results
-        if (ratio := tables.ratio(result))
-        and ratio < 1
-        and not tables.fastest_peer(result).startswith("our ")
-    ]
-    for ratio, case, result in sorted(lost, key=lambda loss: loss[0])[:_MOST_LOSSES]:
-        yield [case, _time(result), tables.fastest_peer(result), _rounded(ratio)]
+    """The cases in which the default install loses the most time to another library."""
+    lost = []
+    for suite, results in suites.items():
+        for result in results:
+            peer, ratio = tables.fastest_peer(result), tables.ratio(result)
+            if ratio and ratio < 1 and not peer.startswith("our "):
+                case = f"SMOTE, {result.case}" if suite in ("smote", "ways") else result.case
+                row = [case, _time(result), peer.removeprefix("+ "), _rounded(ratio)]
+                lost.append((result.timings[OURS].seconds * (1 - ratio), row))
+    for _, row in sorted(lost, reverse=True)[:_MOST_LOSSES]:
+        yield row

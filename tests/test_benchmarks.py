@@ -183,7 +183,7 @@ def test_saved_figures_fill_the_marked_tables_and_nothing_else(tmp_path):
     text = page.read_text()
     assert "| Flights | 200 ms | 3.0 | 0.50 | 2.0 |" in text
     assert "| `AllKNN` | 2.0 to 20 |" in text
-    assert "| SMOTE, Flights | 200 ms | + intelex | 0.50 |" in text
+    assert "| SMOTE, Flights | 200 ms | intelex | 0.50 |" in text
     assert "stale" not in text and "Shuttle" not in text
     assert text.count("before\n<!--") == text.count("-->\nafter") == 3
     assert (tmp_path / "README.md").read_text() == marked.format("unknown")

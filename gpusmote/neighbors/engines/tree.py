@@ -12,7 +12,7 @@ from gpusmote.neighbors.engines.base import Engine, Jobs, Points
 
 _LEAF_ROWS = 24
 _QUERIES_PER_TASK = 4096
-_CHEAP_GROUPING = 150_000
+_CHEAP_GROUPING = 150_000  # On Flights, products won at a third of this, and the tree at twice it.
 _SLOW_BUILD_ROWS = 250_000
 
 
