@@ -14,7 +14,7 @@ from gpusmote.core.growing import class_rows, sample_rows
 from gpusmote.core.problem import Counts
 from gpusmote.core.targets.base import Target
 from gpusmote.dask.cluster import Cluster
-from gpusmote.dask.graph import Graph, later
+from gpusmote.dask.graph import later
 from gpusmote.dask.partitions import store
 from gpusmote.dask.rows import Collection
 from gpusmote.devices import Cpu
@@ -63,16 +63,10 @@ class GrowingClasses:
     """The groups of one call, and the work that is done on each."""
 
     def __init__(
-        self,
-        distance: Distance,
-        target: Target,
-        requested: Counts,
-        X: Collection,
-        graph: Graph,
-        cluster: Cluster,
+        self, distance: Distance, target: Target, requested: Counts, X: Collection, cluster: Cluster
     ) -> None:
         self.table, self.metric, self.target = distance.table, distance.metric, target
-        self.X, self.graph, self.cluster = X, graph, cluster
+        self.X, self.graph, self.cluster = X, X.graph, cluster
         self.row_bytes = max(1, X.bytes // X.shape[0])
         self._requested = requested
         self._stored: list[Any] | None = None
@@ -125,7 +119,7 @@ class GrowingClasses:
         each_group = zip(pieces, self._stored, *lists, strict=True)
         if self.X.is_kept:
             return [function(*arguments) for arguments in each_group]
-        return graph.compute([graph.add(later(function, *arguments)) for arguments in each_group])
+        return graph.compute([later(function, *arguments) for arguments in each_group])
 
 
 def are_among(rows: np.ndarray, ascending: np.ndarray) -> bool:

@@ -40,10 +40,7 @@ class Cluster:
             for address, worker in self._workers.items()
             if thread < worker["nthreads"]
         ]
-
-    @property
-    def threads(self) -> int:
-        return sum(threads for threads, _ in self._sizes)
+        self.threads = sum(threads for threads, _ in self._sizes)
 
     def require(self, what: str, shared: int, each: int, tasks: int) -> None:
         """Raise unless any worker can hold ``shared`` bytes, and ``each`` for its running tasks."""

@@ -46,8 +46,9 @@ class Graph(UserDict[Hashable, Any]):
     def needed_for(self, refs: Sequence[TaskRef]) -> Graph:
         return Graph(cull(self.data, [ref.key for ref in refs])[0])
 
-    def compute(self, refs: Sequence[TaskRef], workers: Sequence[str] = ()) -> Sequence[Any]:
-        """The results, from the current scheduler. The tasks prefer the ``workers`` in turn."""
+    def compute(self, calls: Sequence[Any], workers: Sequence[str] = ()) -> Sequence[Any]:
+        """The results, from the current scheduler. The calls prefer the ``workers`` in turn."""
+        refs = [self.add(call) for call in calls]
         keys, get = [ref.key for ref in refs], get_scheduler() or dask.threaded.get
         tasks = self.needed_for(refs).data
         if not workers:

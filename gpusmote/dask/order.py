@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 from gpusmote.containers import is_lazy
@@ -47,10 +46,8 @@ def check_second_read(graph: Graph, collections: dict[str, Collection]) -> None:
     """
     kept = {role: data for role, data in collections.items() if data.is_kept}
     read = iter(graph.compute([ref for data in kept.values() for ref in data.refs]))
-    first: dict[str, Sequence[Any]] = {role: data.sent or [] for role, data in kept.items()}
-    second: dict[str, Sequence[Any]] = {
-        role: [next(read) for _ in data.refs] for role, data in kept.items()
-    }
+    first = {role: data.sent or [] for role, data in kept.items()}
+    second = {role: [next(read) for _ in data.refs] for role, data in kept.items()}
     for role in kept:
         if list(map(mark, first[role])) != list(map(mark, second[role])):
             # A step that X and y do share may reorder them, as long as it moves both alike.
@@ -59,7 +56,7 @@ def check_second_read(graph: Graph, collections: dict[str, Collection]) -> None:
             raise changed_error(role)
 
 
-def _rows(partitions: dict[str, Sequence[Any]]) -> Counter[tuple[int, ...]]:
+def _rows(partitions: dict[str, list[Any]]) -> Counter[tuple[int, ...]]:
     """How often each row of X occurs with each label and group, given the partitions of all."""
     checksums = (itertools.chain(*map(row_checksums, parts)) for parts in partitions.values())
     return Counter(zip(*checksums, strict=False))

@@ -18,7 +18,7 @@ from dask.task_spec import TaskRef
 
 from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.graph import Graph, later
-from gpusmote.dask.pieces import empty
+from gpusmote.dask.pieces import empty, join
 from gpusmote.dask.spill import Spilled, join_spilled
 
 #: Dask's disk and peer-to-peer shuffles, whose order depends on timing, have tasks of these names.
@@ -103,15 +103,11 @@ def _shuffles(tasks: Graph) -> set[Hashable]:
 def store(graph: Graph, cluster: Cluster, parts: Partitions) -> Partitions:
     """Compute partitions in one pass, into a cluster's memory or else into temporary files."""
     if cluster.client is None:
-        spilled = graph.compute([graph.add(later(Spilled, part)) for part in parts])
+        spilled = graph.compute([later(Spilled, part) for part in parts])
         return [graph.add(later(join_spilled, part)) for part in spilled]
     # Under their own keys, the cluster could pair them with parts of a later run of the shuffle.
-    stored = [graph.add(later(_same, part)) for part in parts]
+    stored = [graph.add(later(join, part)) for part in parts]  # A lone piece joins to itself.
     keys = [part.key for part in stored]
     futures = cluster.client.get(graph.needed_for(stored).data, keys, sync=False)
     graph.data.update(zip(keys, futures, strict=True))
     return stored
-
-
-def _same(part: Any) -> Any:
-    return part

@@ -38,9 +38,11 @@ def dtypes_of(part: Any) -> list[Any]:
     return list(part.dtypes) if hasattr(part, "columns") else [part.dtype]
 
 
-def common_dtypes(pieces: list[Any]) -> list[Any]:
-    """The dtypes that some frames or series would have together. Categories are united."""
-    return [_common_dtype(dtypes) for dtypes in zip(*map(dtypes_of, pieces), strict=True)]
+def common_meta(meta: Any, pieces: list[Any]) -> Any:
+    """``meta``, with the dtypes that some pieces would have together. Categories are united."""
+    dtypes = [_common_dtype(each) for each in zip(*map(dtypes_of, pieces), strict=True)]
+    new = dtypes[0] if meta.ndim == 1 else dict(zip(meta.columns, dtypes, strict=True))
+    return meta.astype(object).astype(new)  # Not every dtype can be cast to every other.
 
 
 def _common_dtype(dtypes: tuple[Any, ...]) -> Any:
@@ -61,10 +63,3 @@ def cast(part: Any, meta: Any) -> Any:
     if dtypes_of(part) == dtypes_of(meta):
         return part
     return part.astype(meta.dtype if part.ndim == 1 else meta.dtypes.to_dict())
-
-
-def with_dtypes(meta: Any, dtypes: list[Any]) -> Any:
-    """A frame or series of no rows, with other dtypes."""
-    # By way of objects, since not every dtype can be cast to every other.
-    new = dtypes[0] if meta.ndim == 1 else dict(zip(meta.columns, dtypes, strict=True))
-    return meta.astype(object).astype(new)

@@ -19,7 +19,6 @@ from gpusmote.core.targets.base import Target
 from gpusmote.dask.categories import Categories
 from gpusmote.dask.classes import GrowingClasses, Piece
 from gpusmote.dask.cluster import Cluster
-from gpusmote.dask.graph import Graph
 from gpusmote.dask.rows import Collection
 from gpusmote.dask.search import ClusterIndex
 from gpusmote.dask.survey import shape_of
@@ -29,12 +28,12 @@ from gpusmote.neighbors.distance.metric import Distance
 
 @contextlib.contextmanager
 def prepare_on_client(
-    sampler: SamplerProtocol, X: Collection, y: Any, groups: Any, graph: Graph, cluster: Cluster
+    sampler: SamplerProtocol, X: Collection, y: Any, groups: Any, cluster: Cluster
 ) -> Iterator[ClusterProblem]:
     """``prepare`` for an X in partitions and a y in memory."""
 
     def index(distance: Distance, target: Target, settings: Settings) -> ClusterIndex:
-        classes = GrowingClasses(distance, target, settings.requested, X, graph, cluster)
+        classes = GrowingClasses(distance, target, settings.requested, X, cluster)
         return ClusterIndex(distance, classes, settings, sampler.n_jobs)
 
     with sampler.prepare(_RemoteRows(X), y, groups=groups, index=index) as prepared:

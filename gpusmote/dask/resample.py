@@ -54,9 +54,7 @@ def resample(sampler: SamplerProtocol, X: Any, y: Any, groups: Any) -> tuple[Any
     if groups is not None:
         groups = _on_client(surveyed["groups"])
 
-    with prepare_on_client(
-        sampler, features, _on_client(targets), groups, graph, cluster
-    ) as problem:
+    with prepare_on_client(sampler, features, _on_client(targets), groups, cluster) as problem:
         classes = problem.index.classes
         part_rows = max(_PART_BYTES // classes.row_bytes, *map(len, features.spans()))
         adds_rows = sampler.traits.sampling_type == strategy.OVER

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import dask
@@ -36,7 +37,7 @@ class Parts:
     """Consecutive rows in partitions, each of which is at hand (``is_kept``) or made by a task."""
 
     def __init__(self, graph: Graph, parts: list[Any], sizes: list[int], is_kept: bool) -> None:
-        self._graph, self.parts, self.is_kept = graph, parts, is_kept
+        self.graph, self.parts, self.is_kept = graph, parts, is_kept
         self.edges = np.cumsum([0, *sizes])
         #: Whether the pieces that :meth:`take` joins wait on disk.
         self.spills = False
@@ -58,11 +59,10 @@ class Parts:
         found = []
         for i in np.flatnonzero(cuts[1:] != cuts[:-1]).tolist() or [0]:
             some, first = rows[cuts[i] : cuts[i + 1]], int(self.edges[i])
-            local = (
-                slice(some.start - first, some.stop - first)
-                if isinstance(some, range)
-                else some - first
-            )
+            if isinstance(some, range):
+                local: Any = slice(some.start - first, some.stop - first)
+            else:
+                local = some - first
             found.append(self._call(pick, self._shared[i], local))
         if len(found) == 1:
             return found[0]
@@ -73,7 +73,7 @@ class Parts:
     def fetch(self, rows: np.ndarray) -> Any:
         """The same, in this process."""
         found = self.take(rows)
-        return found if self.is_kept else self._graph.compute([self._graph.add(found)])[0]
+        return found if self.is_kept else self.graph.compute([found])[0]
 
     def take_each(self, selections: list[np.ndarray]) -> list[Any]:
         """A container, or the call for it, for each of some lists of rows in any order."""
@@ -89,20 +89,17 @@ class Parts:
             some = selections[start : start + step]
             rows = np.unique(np.concatenate(some))
             shares = np.array_split(rows, len(some))
-            together = self._of([self.take(share) for share in shares], shares)
+            parts, sizes = [self.take(share) for share in shares], list(map(len, shares))
+            together = Parts(self.graph, parts, sizes, is_kept=False)
+            together.spills = self.spills
             taken += together.take_each([rows.searchsorted(selection) for selection in some])
         return taken
-
-    def _of(self, parts: list[Any], rows: list[Any]) -> Parts:
-        other = Parts(self._graph, parts, list(map(len, rows)), self.is_kept)
-        other.spills = self.spills
-        return other
 
     def _call(self, function: Any, *args: Any) -> Any:
         return function(*args) if self.is_kept else later(function, *args)
 
     def _keyed(self, work: Any) -> Any:
-        return work if self.is_kept else self._graph.add(work)
+        return work if self.is_kept else self.graph.add(work)
 
 
 class Collection(Parts):
@@ -144,7 +141,7 @@ class Collection(Parts):
         if is_array(self.meta):
             return
         heads = [self.meta if s.examples is None else s.examples for s in surveys]
-        self.meta = pieces.with_dtypes(self.meta, pieces.common_dtypes(heads))
+        self.meta = pieces.common_meta(self.meta, heads)
         meta = self._keyed(self.meta)
         self.parts = [self._call(pieces.cast, part, meta) for part in self.parts]
 
@@ -155,7 +152,7 @@ class Collection(Parts):
         chosen = example_rows(examples)
         self.examples, self.example_rows = pick(examples, chosen), numbers[chosen]
 
-    def _joined(self, parts: list[Any]) -> Any:
+    def _joined(self, parts: Sequence[Any]) -> Any:
         if not is_array(self.meta):
             parts = [pieces.cast(part, self.meta) for part in parts]
         return join(*parts, ignore_index=True)
@@ -164,11 +161,11 @@ class Collection(Parts):
         """All rows, in this process."""
         if self.sent is not None:
             return self._joined(self.sent) if self.sent else self.meta
-        return self._joined([*self._graph.compute([self._graph.add(part) for part in self.parts])])
+        return self._joined(self.graph.compute(self.parts))
 
     def like(self, parts: list[Any], spans: list[range]) -> Any:
         """A collection of this kind, whose partitions are these consecutive spans of rows."""
-        graph, trailing, name = self._graph, self.shape[1:], self._graph.new_name("smote")
+        graph, trailing, name = self.graph, self.shape[1:], self.graph.new_name("smote")
         calls = list(map(_as_call, parts))
         if is_array(self.meta):
             refs = [graph.add(c, (name, i, *[0] * len(trailing))) for i, c in enumerate(calls)]
@@ -181,7 +178,7 @@ class Collection(Parts):
     def with_own_index(self, parts: list[Any]) -> Any:
         """A frame or series of this kind, whose partitions keep their index labels."""
         unknown = (None,) * (len(parts) + 1)
-        return _frame(self._graph, list(map(_as_call, parts)), self.meta, unknown)
+        return _frame(self.graph, list(map(_as_call, parts)), self.meta, unknown)
 
     def beside(self, parts: list[Any], y: Collection, y_parts: list[Any]) -> tuple[Any, Any]:
         """The same, and a y that has those labels too.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ from gpusmote.neighbors.request import Request
 from gpusmote.neighbors.search.dispatch import bytes_per_row
 
 _BLOCK_WORK = 3e10  # A block of queries has at least these multiply-adds, a second's work or so.
+#: Some of a search's requests, by their numbers.
+_Requests = dict[int, Request]
 
 
 class ClusterIndex(NeighborIndex):
@@ -45,28 +48,23 @@ class ClusterIndex(NeighborIndex):
         return Usage(", ".join(sorted(devices)), engine, min(recalls))
 
     def search(self, requests: Sequence[Request], distances: bool = False) -> list[Found]:
-        graph, by_group = self.classes.graph, self._by_group(requests, distances)
-        tasks = [
-            self._tasks(number, [requests[i] for i in members])
-            for number, members in by_group.items()
-        ]
-        calls = [call for blocks in tasks for call in blocks]
+        by_group = self._by_group(requests, distances)
+        calls = [call for number, own in by_group.items() for call in self._tasks(number, own)]
         if self.classes.X.is_kept and len(calls) == 1:
-            answers = [calls[0]()]
+            answers: Sequence[Any] = [calls[0]()]
         else:  # The blocks prefer the workers in turn, not the one that has their input.
-            answers = list(graph.compute([*map(graph.add, calls)], self.classes.cluster.slots))
-        self._usages += [answer.usage for answer in answers]
-        in_order, joined = iter(answers), []
-        for members, blocks in zip(by_group.values(), tasks, strict=True):
-            found = [next(in_order).found for _ in blocks]
-            for i, pieces in zip(members, zip(*found, strict=True), strict=True):
-                joined.append(Found([i], np.concatenate(pieces)))
-        return joined
+            answers = self.classes.graph.compute(calls, self.classes.cluster.slots)
+        blocks = defaultdict(list)
+        for found, usage in answers:
+            self._usages.append(usage)
+            for i, neighbors in found.items():
+                blocks[i].append(neighbors)
+        return [Found([i], np.concatenate(own)) for i, own in blocks.items()]
 
-    def _by_group(self, requests: Sequence[Request], distances: bool) -> dict[int, list[int]]:
-        """The numbers of the requests that each group of classes serves."""
+    def _by_group(self, requests: Sequence[Request], distances: bool) -> dict[int, _Requests]:
+        """The requests that each group of classes serves."""
         groups, last = self.classes.groups, 0
-        by_group: dict[int, list[int]] = {}
+        by_group: dict[int, _Requests] = defaultdict(dict)
         for i, (rows, pool, *_) in enumerate(requests):
             # Requests come in the order of their classes, so few groups are tried.
             in_turn = ((last + step) % len(groups) for step in range(len(groups)))
@@ -76,18 +74,18 @@ class ClusterIndex(NeighborIndex):
                     "On Dask, a method can only find the neighbours of rows within a class that "
                     "grows, and this one needs more. Call .compute() on X and y first."
                 )
-            by_group.setdefault(last, []).append(i)
+            by_group[last][i] = requests[i]
         return by_group
 
-    def _tasks(self, number: int, requests: list[Request]) -> list[Any]:
+    def _tasks(self, number: int, requests: _Requests) -> list[Any]:
         classes, settings, width = self.classes, self._settings, self.distance.table.schema.width
         # Threads of one process share a class better than tasks do.
         is_one_task = classes.cluster.is_default and len(classes.groups) == 1
-        work = sum(len(r.rows) * len(r.pool) for r in requests) * width
+        work = sum(len(r.rows) * len(r.pool) for r in requests.values()) * width
         most = 1 if is_one_task else 2 * classes.cluster.threads
         blocks = max(1, min(int(work / _BLOCK_WORK), most))
         piece = classes.piece(number)
-        each = max(len(r.pool) * bytes_per_row(width, r.k) for r in requests)
+        each = max(len(r.pool) * bytes_per_row(width, r.k) for r in requests.values())
         classes.require_room(classes.groups[number], piece.numbers, each, blocks)
 
         n_jobs = self._n_jobs or (-1 if is_one_task else 1)
@@ -101,7 +99,7 @@ class ClusterIndex(NeighborIndex):
 
 
 class _GroupSearch(NamedTuple):
-    requests: list[Request]
+    requests: _Requests
     piece: Piece
     device: str
     engine: str
@@ -110,26 +108,15 @@ class _GroupSearch(NamedTuple):
     categories: CategoryCodes | None
 
 
-class _Answer(NamedTuple):
-    found: list[np.ndarray]
-    usage: Usage
-
-
-def _search_block(job: _GroupSearch, held: Any, block: int, blocks: int) -> _Answer:
+def _search_block(job: _GroupSearch, held: Any, block: int, blocks: int) -> tuple[Any, Usage]:
+    """By request, the neighbours of this block's share of its rows."""
     distance, numbers = job.piece.distance(held, job.n_jobs, job.categories), job.piece.numbers
-    shares = [
-        request._replace(
-            rows=numbers.searchsorted(np.array_split(request.rows, blocks)[block]),
-            pool=numbers.searchsorted(request.pool),
-        )
-        for request in job.requests
-    ]
-    asked = [share for share in shares if len(share.rows)]
+    shares = {}
+    for i, request in job.requests.items():
+        rows = numbers.searchsorted(np.array_split(request.rows, blocks)[block])
+        if len(rows) or block == 0:  # A short request leaves the later blocks nothing.
+            shares[i] = request._replace(rows=rows, pool=numbers.searchsorted(request.pool))
     with current_call, distance.table.scope():
         index = NeighborIndex(distance, job.device, job.engine)
-        answers = iter(index.with_fallback(lambda: index.nearest(asked)))
-    found = [
-        next(answers) if len(share.rows) else np.empty((0, request.k), np.int64)
-        for share, request in zip(shares, job.requests, strict=True)
-    ]
-    return _Answer([numbers[places] for places in found], index.usage())
+        answers = index.with_fallback(lambda: index.nearest(list(shares.values())))
+    return {i: numbers[places] for i, places in zip(shares, answers, strict=True)}, index.usage()
