@@ -6,27 +6,29 @@ import contextlib
 import importlib
 import os
 import signal
-import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from gpusmote.cli.arguments import parse
 from gpusmote.cli.wording import explain
-from gpusmote.io.notices import say
+from gpusmote.io.notices import say, stop_handlers
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure is one line on standard error.
 
     The status is 0 if the outputs are complete, 1 after a failure, 2 if the arguments were not
-    understood, and 130 or 143 after SIGINT or SIGTERM. ``GPUSMOTE_TRACEBACK=1`` shows a traceback.
+    understood, and 129, 130 or 143 after SIGHUP, SIGINT or SIGTERM. ``GPUSMOTE_TRACEBACK=1`` shows
+    a traceback.
     """
     options = parse(argv)
     if argv is None:  # The process is ours, and OpenBLAS's own threads would only spin in it.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        with _stoppable(), warnings.catch_warnings():
+        with contextlib.ExitStack() as restoring, warnings.catch_warnings():
+            for stop_signal in stop_handlers():
+                restoring.callback(signal.signal, stop_signal, signal.signal(stop_signal, _stop))
             warnings.showwarning = _show_warning
             return importlib.import_module(f"gpusmote.cli.{options.command}").run(options)
     except KeyboardInterrupt as stop:
@@ -44,14 +46,6 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     say(f"warning: {explain(message)}")
 
 
-@contextlib.contextmanager
-def _stoppable() -> Iterator[None]:
-    """Unwind on SIGTERM as on Ctrl-C. As process 1 of a container, we would otherwise ignore it."""
-
-    def stop(number: int, _: Any) -> None:
-        raise KeyboardInterrupt(number)
-
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, stop))
-        yield
+def _stop(number: int, _: Any) -> None:
+    """Unwind as on Ctrl-C, which removes hidden files and stops process 1 of a container too."""
+    raise KeyboardInterrupt(number)

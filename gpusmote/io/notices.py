@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import NoReturn
+from typing import Any, NoReturn
 
 #: The places in a URL that can hold a secret: ``user:password@``, and a query.
 _PASSWORD = re.compile(r"://[^/@\s]*:\S*@")
 _QUERY = re.compile(r"(://[^?\s]*\?)[\w-]+=\S*")
 _LOG_SECONDS = 10
+_STOPS = "SIGINT", "SIGTERM", "SIGHUP"
 
 
 class Refusal(Exception):
@@ -47,6 +50,17 @@ def progress(
             say(f"{label}: {done:,}{f' of {total:,}' if total else ''} {unit}")
 
     yield count
+
+
+def stop_handlers() -> dict[int, Any]:
+    """The handlers of those requests to stop that this thread may take over and give back.
+
+    A signal that is ignored, as under nohup, is left so, and so is one that C code handles.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    found = {s.value: signal.getsignal(s) for s in signal.Signals if s.name in _STOPS}
+    return {number: given for number, given in found.items() if given not in (signal.SIG_IGN, None)}
 
 
 def abandon(cause: str, status: int) -> NoReturn:

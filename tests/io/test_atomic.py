@@ -1,6 +1,7 @@
 """Output appears whole or not at all, and the input is never touched."""
 
 import errno
+import functools
 import io
 import itertools
 import os
@@ -37,11 +38,12 @@ def either_file_system(request, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs files with no name")
-@pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGTERM", 143)])
+@pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGTERM", 143), ("SIGHUP", 129)])
 def test_a_kill_leaves_the_older_file_and_nothing_else(tmp_path, name, status):
     (tmp_path / "out.parquet").write_text("older")
     command = [sys.executable, "-c", KILLED_WHILE_WRITING, str(int(signal.Signals[name]))]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    heeded = functools.partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # even under nohup
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, preexec_fn=heeded)
     assert done.returncode == status
     assert "Traceback" not in done.stderr
     assert sorted(os.listdir(tmp_path)) == ["in.parquet", "out.parquet"]

@@ -13,19 +13,17 @@ import errno
 import os
 import signal
 import tempfile
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from gpusmote.io.notices import Refusal, abandon, listed
+from gpusmote.io.notices import Refusal, abandon, listed, stop_handlers
 from gpusmote.io.storage.buckets import BucketPath, Place, upload
 from gpusmote.io.storage.outputs import StagedOutput, clear, nearest_existing
 from gpusmote.io.storage.swap import FAILURES, Change, NotPutBack, swap, version_of
 from gpusmote.io.storage.versions import SUCCESS
 
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
-_STOPS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Staging:
@@ -36,9 +34,8 @@ class Staging:
         self._outputs: dict[Place, StagedOutput] = {}
         self._cleanup = contextlib.ExitStack()
         self._watched: dict[Path, object] = {}
-        is_main = threading.current_thread() is threading.main_thread()  # No other gets signals.
         #: The caller's handlers of the requests to stop.
-        self._handlers = {number: signal.getsignal(number) for number in _STOPS if is_main}
+        self._handlers = stop_handlers()
 
     def __enter__(self) -> Self:
         return self
@@ -132,9 +129,8 @@ class Staging:
             ) from error
 
     def _on_stop(self, handler: Any) -> None:
-        for number, given in self._handlers.items():
-            if given != signal.SIG_IGN:  # A signal that is ignored, as under nohup, stays so.
-                signal.signal(number, handler)
+        for number in self._handlers:
+            signal.signal(number, handler)
 
     def _hold_signals(self) -> None:
         """From here to the end of the run, a request to stop is too late."""
