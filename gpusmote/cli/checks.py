@@ -6,6 +6,7 @@ one line of JSON.
 
 from __future__ import annotations
 
+import functools
 import json
 import sys
 import tempfile
@@ -70,12 +71,8 @@ def check(engine: str, device: str) -> dict[str, Any]:
     rng, n, k = np.random.default_rng(0), large.get(engine, 600), 5
     X = rng.normal(size=(3 * n, 16)) + 4 * rng.normal(size=(8, 16))[rng.integers(8, size=3 * n)]
     X, y = X.astype(np.float32), (np.arange(3 * n) >= n).astype(np.int64)
-    shared: dict[str, Any] = {
-        "sampling_strategy": {0: n + 500},
-        "random_state": 0,
-        "k_neighbors": k,
-    }
-    sampler = SMOTE(**shared, device=device, engine=engine)
+    smote = functools.partial(SMOTE, sampling_strategy={0: n + 500}, random_state=0, k_neighbors=k)
+    sampler = smote(device=device, engine=engine)
     given = X if device == "cpu" else discovery.open_gpu(None, Cpu()).upload(X)
     rows = sampler.fit_resample(given, y)[0]
     rows = rows if device == "cpu" else rows.get()
@@ -86,7 +83,7 @@ def check(engine: str, device: str) -> dict[str, Any]:
     recall = float((nearest == neighbor[:, None]).any(axis=1).mean())
     if engine == "ivf":
         return {"ok": recall >= LEAST_RECALL, "detail": f"recall {recall:.3f}"}
-    expected = SMOTE(**shared, device="cpu").fit_resample(X, y)[0]
+    expected = smote(device="cpu").fit_resample(X, y)[0]
     if recall < 1 or rows.tobytes() != expected.tobytes():
         return {"ok": False, "detail": "its rows differ from the CPU's, or from a plain scan's"}
     same = "" if device == "cpu" else ", and the same bits as the CPU"

@@ -7,10 +7,10 @@ same new rows. A method that only picks rows needs nothing but the labels.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +22,11 @@ from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
 from gpusmote.core.growing import sample_rows
 from gpusmote.core.plan import Provenance
-from gpusmote.core.problem import Problem
+from gpusmote.core.problem import Counts, Problem
 from gpusmote.errors import Message, Row, rows_numbered
 from gpusmote.io.classes import Classes
 from gpusmote.io.features import FileFeatures
-from gpusmote.io.notices import progress
-from gpusmote.io.source import Numbers, Source, among, concatenated, rows_like
+from gpusmote.io.source import Numbers, among, concatenated, rows_like
 from gpusmote.io.targets import MadeTarget, NumberTarget
 
 
@@ -79,21 +78,10 @@ def job_for(task: Task) -> Job:
     return Streaming(task) if traits.within_class or traits.target != "classes" else InMemory(task)
 
 
-def read_all(source: Source) -> pa.Table:
-    batches = []
-    with progress("reading", source.n_rows) as count:
-        for batch in source.batches():
-            batches.append(batch)
-            count(len(batch))
-    return concatenated(batches)
-
-
-@contextlib.contextmanager
-def from_labels(sampler: Any, y: Any, requested: dict[int, int]) -> Iterator[Problem]:
+def from_labels(sampler: Any, y: Any, requested: Counts) -> AbstractContextManager[Problem]:
     """The sampler's problem for an X that holds nothing."""
     X = np.zeros((len(y), 1), np.int8)
-    with sampler.prepare(X, y, requested=requested, schema=lambda X: X.schema) as problem:
-        yield problem
+    return sampler.prepare(X, y, requested=requested, schema=lambda X: X.schema)
 
 
 class Picking(Job):
@@ -124,7 +112,8 @@ class Streaming(Job):
         features, target, sampler = task.features, task.target, task.sampler
         requested = sampler.requested_counts(target.labels)
         self._rows = target.rows_of([code for code, count in requested.items() if count])
-        held, sampled = self._read()
+        with closing(self._source.scan("reading")) as batches:  # An error must clear the bar.
+            held, sampled = self._read(batches)
         self._batch_rows = rows_like(held)
         X = held if sampler.copies_rows else features.as_input(held)
         if sampler.missing == "keep":
@@ -155,9 +144,9 @@ class Streaming(Job):
         self.counts = added if task.only_new else added + target.labels.counts
         self.n_written = len(self.kept) + self.n_new
 
-    def _read(self) -> list[pa.Table]:
+    def _read(self, batches: Iterator[tuple[int, pa.Table]]) -> list[pa.Table]:
         """In one pass, the rows to hold, and the sample of all rows that the metric needs."""
-        source, sampler, batches = self._source, self._task.sampler, self._source.numbered_batches()
+        source, sampler = self._source, self._task.sampler
         _, head = next(batches)
         widths, sample = None, np.arange(0)
         if not sampler.copies_rows:
@@ -165,15 +154,13 @@ class Streaming(Job):
             sample = sample_rows(sampler.choose_metric(header), header, source.n_rows)
             widths = self._features.vector_widths(head)
         kept: list[list[pa.Table]] = [[], []]
-        with progress("reading", source.n_rows) as count:
-            for start, batch in itertools.chain([(0, head)], batches):
-                if widths:
-                    with rows_numbered(range(start, start + len(batch))):
-                        self._check_vectors(batch, widths)
-                for rows, tables in zip((self._rows, sample), kept, strict=True):
-                    if len(some := among(rows, batch, start)[1]) or not tables:
-                        tables.append(some)
-                count(len(batch))
+        for start, batch in itertools.chain([(0, head)], batches):
+            if widths:
+                with rows_numbered(range(start, start + len(batch))):
+                    self._check_vectors(batch, widths)
+            for rows, tables in zip((self._rows, sample), kept, strict=True):
+                if len(some := among(rows, batch, start)[1]) or not tables:
+                    tables.append(some)
         return list(map(concatenated, kept))
 
     def _check_vectors(self, batch: pa.Table, usual: list[int]) -> None:
@@ -215,7 +202,7 @@ class InMemory(Job):
         task = self._task
         features, target, sampler = task.features, task.target, task.sampler
         assert isinstance(target, Classes)
-        self._stored = read_all(self._source)
+        self._stored = self._source.read_all()
         X = features.as_input(self._stored)
         if sampler.make_steps()[0].missing == "keep":
             features.note_missing(X)

@@ -6,7 +6,7 @@ import contextlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,10 +31,7 @@ class OutputBatch(NamedTuple):
 
 
 class Output:
-    """One output. From CSV to CSV it takes stored text, and else values.
-
-    Leaving it ends its thread, after the batch that is being written.
-    """
+    """One output. From CSV to CSV it takes stored text, and else values."""
 
     def __init__(self, sink: Sink, source: Source, provenance: bool, record: Any) -> None:
         self._sink, self._source, self._provenance = sink, source, provenance
@@ -50,10 +47,8 @@ class Output:
         self._sorter: Sorter | None = None
         self._n_rows = 0
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
+        """End the thread, after the batch that is being written."""
         self._thread.shutdown()
 
     def sort_by(
@@ -113,14 +108,14 @@ class Originals(NamedTuple):
     #: Their places there, unless they stay in order.
     places: np.ndarray | None = None
 
-
-def copy(batch: pa.Table, start: int, route: Originals) -> None:
-    """Write what a route takes of a batch of the input, which begins at row ``start``."""
-    span, stored = among(route.rows, batch, start)
-    if len(stored):
-        numbers, none = np.asarray(route.rows[span], np.int64), np.zeros(len(stored))
-        rows = OutputBatch(stored, None, Provenance(numbers, numbers, none, none > 0))
-        route.output.add(rows, None if route.places is None else route.places[span])
+    def copy(self, batch: pa.Table, start: int) -> None:
+        """Write those that lie in a batch of the input, which begins at row ``start``."""
+        span, stored = among(self.rows, batch, start)
+        if len(stored):
+            numbers, steps = np.asarray(self.rows[span], np.int64), np.zeros(len(stored))
+            parents = Provenance(numbers, numbers, steps, np.zeros(len(stored), bool))
+            places = None if self.places is None else self.places[span]
+            self.output.add(OutputBatch(stored, None, parents), places)
 
 
 @contextlib.contextmanager
@@ -129,13 +124,11 @@ def copying(source: Source, routes: Sequence[Originals]) -> Iterator[None]:
     is_stopped = False
 
     def work() -> None:
-        with progress("copying", source.n_rows) as count:
-            for start, batch in source.numbered_batches() if routes else ():
-                if is_stopped:
-                    return
-                for route in routes:
-                    copy(batch, start, route)
-                count(len(batch))
+        for start, batch in source.scan("copying") if routes else ():
+            if is_stopped:
+                return
+            for route in routes:
+                route.copy(batch, start)
 
     with ThreadPoolExecutor(1) as thread:
         try:

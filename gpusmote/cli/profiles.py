@@ -11,7 +11,6 @@ from gpusmote.core.targets.base import Target
 from gpusmote.devices import Cpu
 from gpusmote.io.classes import Classes
 from gpusmote.io.features import FileFeatures
-from gpusmote.io.notices import progress
 from gpusmote.io.source import concatenated
 from gpusmote.io.targets import MadeTarget
 from gpusmote.neighbors.distance.columns import Statistics, profiled, tally
@@ -31,35 +30,29 @@ def index_with_profiles(
     if distance.metric.value_difference:
         assert isinstance(classes, Classes)
         table, codes = distance.table, distance.statistics.codes
-        tallies = _tallies(features, classes, held, codes, list(table.schema.categories))
-        known = profiled(codes, tallies)
+        known = profiled(codes, _tallies(features, classes, held, distance))
         distance = Distance(table, Statistics(table, distance.metric, categories=known))
     return NeighborIndex(distance, settings.device, settings.engine)
 
 
 def _tallies(
-    features: FileFeatures,
-    classes: Classes,
-    held: pa.Table,
-    codes: np.ndarray,
-    positions: list[int],
+    features: FileFeatures, classes: Classes, held: pa.Table, distance: Distance
 ) -> list[np.ndarray]:
     """For each column, the file's rows of each level and class. Only held levels are counted.
 
     A batch is coded together with an example of each level, which shows what code that level gets.
     """
+    codes, positions = distance.statistics.codes, distance.table.schema.categories
     firsts = [np.unique(column, return_index=True)[1] for column in codes.T]
     rows, n_classes = np.unique(np.concatenate(firsts)), len(classes.first_rows)
     examples = held.take(rows)
     tallies = [np.zeros((column.max() + 1, n_classes), np.int64) for column in codes.T]
-    with progress("counting levels", features.source.n_rows) as count:
-        for start, batch in features.source.numbered_batches():
-            table = as_table(features.as_input(concatenated([examples, batch])), Cpu(), "X")
-            labels = classes.codes[start : start + len(batch)]
-            for position, held_codes, total in zip(positions, codes.T, tallies, strict=True):
-                own, n_levels = table.codes(position)
-                found = tally(own[len(rows) :], labels, n_levels, n_classes)
-                # A level may have several examples, but an indexed += counts each index once.
-                total[held_codes[rows]] += found[own[: len(rows)]]
-            count(len(batch))
+    for start, batch in features.source.scan("counting levels"):
+        table = as_table(features.as_input(concatenated([examples, batch])), Cpu(), "X")
+        labels = classes.codes[start : start + len(batch)]
+        for position, held_codes, total in zip(positions, codes.T, tallies, strict=True):
+            own, n_levels = table.codes(position)
+            found = tally(own[len(rows) :], labels, n_levels, n_classes)
+            # A level may have several examples, but an indexed += counts each index once.
+            total[held_codes[rows]] += found[own[: len(rows)]]
     return tallies

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 
-from gpusmote.cli.jobs import read_all
 from gpusmote.cli.methods import announce, choose_seed, make_sampler
 from gpusmote.cli.wording import COMMAND
 from gpusmote.errors import rows_numbered
@@ -35,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
         features, target = FileFeatures(source), read_classes(source)
         announce(options, features)
         sampler = make_sampler(options, features, target.labels, source.roles.excluded)
-        X, y = features.as_input(read_all(source)).drop_columns(source.roles.targets), target.y
+        X, y = features.as_input(source.read_all()).drop_columns(source.roles.targets), target.y
         if sampler.make_steps()[0].missing == "keep":
             features.note_missing(X)
         with rows_numbered(source.numbers):

@@ -14,7 +14,7 @@ import pyarrow as pa
 from gpusmote.cli import split, summary
 from gpusmote.cli.jobs import Job, Task, job_for
 from gpusmote.cli.methods import announce, choose_seed, make_sampler, read_target
-from gpusmote.cli.output import Originals, Output, copy, copying
+from gpusmote.cli.output import Originals, Output, copying
 from gpusmote.cli.record import record_of
 from gpusmote.core import strategy
 from gpusmote.devices import rng
@@ -26,7 +26,6 @@ from gpusmote.io.features import FileFeatures
 from gpusmote.io.groups import read_groups
 from gpusmote.io.notices import Refusal, progress
 from gpusmote.io.options import FileOptions
-from gpusmote.io.sink import Sink
 from gpusmote.io.source import Source
 from gpusmote.io.storage.inputs import Inputs
 from gpusmote.io.storage.staging import Staging
@@ -51,27 +50,30 @@ def run(options: argparse.Namespace) -> int:
     inputs = Inputs(files)
     choose_seed(options)
     with Staging(inputs.named, options.overwrite) as staging, contextlib.ExitStack() as opened:
-        sinks = _open_sinks(files, options.test_output, inputs, staging, opened)
+        sinks = [formats.open_sink(each, inputs, staging) for each in _outputs(files, options)]
+        for sink in sinks:
+            opened.callback(sink.close)
+        if sinks[0].format != sinks[-1].format:
+            raise Refusal(f"--test-output must have the format of the output, {sinks[0].format}")
         whole = formats.open_source(files, inputs, staging, sinks[0].format)
         task, test = _make_task(options, whole)
         record = record_of(options, task, inputs.sizes)
-        output, *others = (
-            opened.enter_context(Output(sink, whole, options.provenance, record)) for sink in sinks
-        )
+        outputs = [Output(sink, whole, options.provenance, record) for sink in sinks]
+        for output in outputs:
+            opened.callback(output.close)
         clock.lap("scan")
         if options.dry_run:
             # One batch is written, to learn the size of a row, and is never given a name.
             first = next(whole.batches())
-            copy(first, 0, Originals(output, range(len(first))))
-            output.finish()
+            Originals(outputs[0], range(len(first))).copy(first, 0)
+            outputs[0].finish()
             opened.close()
             results = summary.of_dry_run(task, staging.n_bytes() / len(first))
         else:
-            routes = [Originals(others[0], test.numbers)] if test else []
             with rows_numbered(task.features.source.numbers):
-                job = _resample(options, task, whole, output, routes, staging, clock)
-            for each in (*others, output):
-                each.finish()
+                job = job_for(task)
+                _choose_order(outputs[0], job, options, staging)
+                _write(job, outputs, whole, test, clock)
             opened.close()
             staging.publish()
             clock.lap("write")
@@ -81,23 +83,11 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _open_sinks(
-    files: FileOptions,
-    test_output: str | None,
-    inputs: Inputs,
-    staging: Staging,
-    opened: contextlib.ExitStack,
-) -> list[Sink]:
-    """The output's sink, and then that of the test rows if there are any."""
-    each = [files]
-    if test_output is not None:
-        each.append(dataclasses.replace(files, output=test_output, labels_output=None))
-    sinks = [formats.open_sink(own, inputs, staging) for own in each]
-    for sink in sinks:
-        opened.callback(sink.close)
-    if sinks[0].format != sinks[-1].format:
-        raise Refusal(f"--test-output must have the format of the output, {sinks[0].format}")
-    return sinks
+def _outputs(files: FileOptions, options: argparse.Namespace) -> list[FileOptions]:
+    """The options for the output, and then those for the test rows if there are any."""
+    if options.test_output is None:
+        return [files]
+    return [files, dataclasses.replace(files, output=options.test_output, labels_output=None)]
 
 
 def _make_task(options: argparse.Namespace, whole: Source) -> tuple[Task, Source | None]:
@@ -129,30 +119,29 @@ def _make_task(options: argparse.Namespace, whole: Source) -> tuple[Task, Source
     return Task(features, target, sampler, groups, options.only_new, shares), test
 
 
-def _resample(
-    options: argparse.Namespace,
-    task: Task,
-    whole: Source,
-    output: Output,
-    routes: list[Originals],
-    staging: Staging,
-    clock: _Clock,
-) -> Job:
-    """Do the job, and give the output its rows. Other ``routes`` share its pass of copying."""
-    job = job_for(task)
+def _choose_order(output: Output, job: Job, options: argparse.Namespace, staging: Staging) -> None:
+    """Have the output sort its rows, if they are to be shuffled or do not come in order."""
     if options.shuffle:
         key = rng.subkey(options.seed, split.SHUFFLE_STREAM)
         output.sort_by(functools.partial(rng.words, key), staging.temporary_file)
     elif job.places is not None:
         spacing = np.uint64((2**64 - 1) // max(1, len(job.places)))
         output.sort_by(lambda places: places.astype(np.uint64) * spacing, staging.temporary_file)
+
+
+def _write(
+    job: Job, outputs: list[Output], whole: Source, test: Source | None, clock: _Clock
+) -> None:
+    """Do the job, and fill the outputs. The test rows and the kept rows are copied in one pass."""
+    routes = [Originals(outputs[1], test.numbers)] if test else []
     if len(job.kept):
-        routes = [*routes, Originals(output, job.kept, job.places)]
+        routes.append(Originals(outputs[0], job.kept, job.places))
     with copying(whole, routes):
         job.search()
         clock.lap("plan")
     with progress("writing", job.n_written - len(job.kept)) as count:
         for rows in job.batches():
-            output.add(rows)
+            outputs[0].add(rows)
             count(len(rows.stored))
-    return job
+    for output in reversed(outputs):
+        output.finish()

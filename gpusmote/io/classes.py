@@ -19,7 +19,7 @@ from gpusmote.core.targets.base import Labels
 from gpusmote.devices import Cpu
 from gpusmote.io.columnar.parquet_types import storage
 from gpusmote.io.csv.cell_formats import present
-from gpusmote.io.notices import Refusal, listed, progress, say
+from gpusmote.io.notices import Refusal, listed, say
 from gpusmote.io.source import Source
 
 MOST_CLASSES = 65_536
@@ -74,25 +74,22 @@ def read_classes(source: Source) -> Classes:
     """Each batch is coded by itself, and :class:`Labels` merges the batches' distinct labels."""
     name = source.roles.targets[0]
     distinct, batch_codes, counts, first_rows = [], [], [], []
-    with progress("reading labels", source.n_rows) as count:
-        for start, batch in source.numbered_batches([name]):
-            values = _labels(source, batch, start)
-            found = values.unique()
-            _refuse_too_many(name, len(found))
-            codes = pc.index_in(values, found).to_numpy()
-            distinct.append(found)
-            batch_codes.append(codes.astype(np.min_scalar_type(len(found) - 1)))
-            counts.append(np.bincount(codes))
-            first_rows.append(start + pc.index_in(found, values).to_numpy().astype(np.int64))
-            count(len(batch))
+    for start, batch in source.scan("reading labels", [name]):
+        values = _labels(source, batch, start)
+        found = values.unique()
+        _refuse_too_many(name, len(found))
+        codes = pc.index_in(values, found).to_numpy()
+        distinct.append(found)
+        batch_codes.append(codes.astype(np.min_scalar_type(len(found) - 1)))
+        counts.append(np.bincount(codes))
+        first_rows.append(start + pc.index_in(found, values).to_numpy().astype(np.int64))
     every = pa.concat_arrays(distinct)
     labels = Labels(as_table(every, Cpu(), "y"), np.concatenate(counts))
     _refuse_too_many(name, len(labels.classes))
     _refuse_marks(source, name, every)
     refuse_misspelled(source, name, every.unique(), "classes")
-    recodings = np.split(
-        labels.codes, np.cumsum([len(found) for found in distinct[:-1]], dtype=int)
-    )
+    ends = np.cumsum([len(found) for found in distinct])
+    recodings = np.split(labels.codes, ends[:-1])
     codes = np.concatenate(list(map(np.take, recodings, batch_codes)))
     _, earliest = np.unique(labels.codes, return_index=True)
     return Classes(labels, codes, np.concatenate(first_rows)[earliest])

@@ -16,7 +16,7 @@ def read_groups(source: Source) -> np.ndarray | None:
     name, encoded = source.roles.group, []
     if name is None:
         return None
-    for start, batch in source.numbered_batches([name]):
+    for start, batch in source.scan("reading groups", [name]):
         values = key_values(source, batch)
         if pa.types.is_nested(values.type):
             raise Refusal(f"--groups names {name!r}, which is {values.type}, not one value a row")

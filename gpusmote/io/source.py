@@ -7,14 +7,14 @@ import copy
 import dataclasses
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from gpusmote.io.notices import Refusal, listed
+from gpusmote.io.notices import Refusal, listed, progress
 from gpusmote.io.options import FileOptions
 from gpusmote.schema import Schema, assign_roles
 
@@ -26,6 +26,7 @@ _FULL_ENOUGH = 0.9
 
 #: Ascending row numbers.
 Numbers = range | np.ndarray
+NumberedBatches = Generator[tuple[int, pa.Table], None, None]
 
 
 class Part(NamedTuple):
@@ -86,11 +87,15 @@ class Source(ABC):
             return every
         return filter(len, (among(only, batch, start)[1] for start, batch in _numbered(every)))
 
-    def numbered_batches(
-        self, columns: Sequence[str] | None = None
-    ) -> Iterator[tuple[int, pa.Table]]:
-        """Each batch, after the count of the rows before it."""
-        return _numbered(self.batches(columns))
+    def scan(self, label: str, columns: Sequence[str] = ()) -> NumberedBatches:
+        """Each batch, after the count of the rows before it. Progress is shown under ``label``."""
+        with progress(label, self.n_rows) as count:
+            for start, batch in _numbered(self.batches(columns)):
+                yield start, batch
+                count(len(batch))
+
+    def read_all(self) -> pa.Table:
+        return concatenated([batch for _, batch in self.scan("reading")])
 
     def only(self, is_wanted: np.ndarray) -> Self:
         """The same source with some of its rows."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -58,7 +58,6 @@ class IpcSink(Sink):
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._writer: Any = None
 
     def start(self, source: Source, schema: pa.Schema) -> None:
         self._writer = pa.ipc.new_file(self._file, schema)

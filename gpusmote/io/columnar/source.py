@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -59,16 +60,13 @@ class ColumnarSource(Source):
         if self.n_rows <= batch_rows(self.schema):
             self._keep_if_whole(next(self.batches(), None))
         self._dates = self._find_dates(options)
-        extensions = {
-            n for n, f in self._fields.items() if isinstance(f.type, pa.BaseExtensionType)
-        }
+        extensions = {f.name for f in self.schema if isinstance(f.type, pa.BaseExtensionType)}
         #: The columns that a sampler sees in another type.
         self._converted = extensions.union(self._dates)
 
     def _find_levels(self) -> dict[str, Levels]:
-        found: dict[str, list[pa.Array]] = {
-            name: [] for name, field in self._fields.items() if pa.types.is_dictionary(field.type)
-        }
+        names = [name for name, field in self._fields.items() if pa.types.is_dictionary(field.type)]
+        found: dict[str, list[pa.Array]] = {name: [] for name in names}
         for file in self._files:
             stored = [f for f in file.schema if f.name in found and pa.types.is_dictionary(f.type)]
             for batch in file.batches(pa.schema(stored)) if stored else ():
@@ -85,7 +83,7 @@ class ColumnarSource(Source):
 
     def _assign_implied_roles(self, marked: set[str]) -> None:
         """Make categories of the ``marked`` columns, and exclude the ids among the others."""
-        ids, codes, documents = [], [], []
+        ids, codes = [], []
         for field in map(self._fields.__getitem__, self.undeclared):
             extension = parquet_types.extension_name(field)
             if field.name in marked:
@@ -95,13 +93,12 @@ class ColumnarSource(Source):
             elif extension == parquet_types.UUID:
                 ids.append(field.name)
             elif extension == parquet_types.JSON:
-                documents.append(field.name)
+                self.roles.excluded.append(field.name)
             elif extension not in (None, parquet_types.PERIOD) and not is_nested(field.type):
                 # Only for a period or a tensor is it known what lies between two stored values.
                 self.roles.categorical.append(field.name)
         if codes:
             say(f"saved as categories or partitions: {listed(codes)}; --numeric overrules that")
-        self.roles.excluded.extend(documents)
         if ids == self.features:  # Nothing else is left to measure.
             self.roles.categorical.extend(ids)
         else:
@@ -141,10 +138,8 @@ class ColumnarSource(Source):
 
     def _read_batches(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         schema = pa.schema([self._fields[name] for name in columns]) if columns else self.schema
-        tables = (
-            table for number in range(len(self._files)) for table in self._read(number, schema)
-        )
-        return joined(tables, schema)
+        files = (self._read(number, schema) for number in range(len(self._files)))
+        return joined(itertools.chain.from_iterable(files), schema)
 
     def _read(self, number: int, schema: pa.Schema) -> Iterator[pa.Table]:
         """Some columns of one file, in the data set's types."""

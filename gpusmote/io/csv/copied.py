@@ -30,11 +30,9 @@ def needing_text(source: Source, cell_formats: dict[str, CellFormat]) -> set[str
             differs = pc.not_equal(_standard(cells, cell_format), cells).fill_null(True)
             irregular[name].append(cells.filter(differs))
             if isinstance(cell_format, Number) and not cell_format.whole:
-                patterns[name] |= {
-                    pattern
-                    for pattern in (_ONE_DECIMAL, _LAST_ZERO)
-                    if pc.match_substring_regex(cells, pattern).true_count
-                }
+                for pattern in (_ONE_DECIMAL, _LAST_ZERO):
+                    if pc.match_substring_regex(cells, pattern).true_count:
+                        patterns[name].add(pattern)
 
     found, twins = set(), {}
     for name, parts in irregular.items():

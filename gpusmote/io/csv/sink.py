@@ -79,9 +79,9 @@ class CsvSink(Sink):
         cells = []
         for field, column in zip(table.schema, table.columns, strict=True):
             name, text = field.name, _as_text(field, storage(column).combine_chunks())
-            cells.append(
-                self._quoted(self._inert(text, f"column {name!r}") if name in self._text else text)
-            )
+            if name in self._text:
+                text = self._inert(text, f"column {name!r}")
+            cells.append(self._quoted(text))
         cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
         self._stream.write(_characters(pc.binary_join_element_wise(*cells, self._separator)))
 

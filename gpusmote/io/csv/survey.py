@@ -32,6 +32,8 @@ _NUMBER_LIKE = (
 _DOTTED_DATE = r"(\d{4}\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d{4})$"
 #: A fraction that is not zero, and that cannot be a group of thousands.
 _PLAIN_DECIMAL = re.compile(r"-?[0-9]+\.(?!0+$|[0-9]{3}$)[0-9]+")
+#: The starts of the formats in which day and month could change places.
+_IS_DAY_FIRST = {"%d/%m": True, "%d-%m": True, "%m/%d": False, "%m-%d": False}
 #: The first cell that matches each of these is remembered.
 _TRAITS = {
     ".": r"\.",
@@ -100,10 +102,9 @@ class ColumnSurvey:
         if self.fitting:
             self._number_surplus += len(cells)
             self._note_traits(cells)
-            for cell_format in self.fitting:
-                late = isinstance(cell_format, Moment) and cell_format.century_in_doubt(cells)
-                if late:
-                    self._doubtful.setdefault(cell_format, late)
+            for fit in self.fitting:
+                if isinstance(fit, Moment) and (late := fit.century_in_doubt(cells)):
+                    self._doubtful.setdefault(fit, late)
             return
         n_numbers = pc.match_substring_regex(cells, _NUMBER_LIKE).true_count
         self._number_surplus += n_numbers - (len(cells) - n_numbers)
@@ -133,10 +134,9 @@ class ColumnSurvey:
                 self._traits[trait] = found[0].as_py()
         self._lengths.update(pc.binary_length(cells).unique().to_pylist())
         if "long" in self._traits:
+            long = cells.filter(pc.match_substring_regex(cells, _TRAITS["long"]))
             try:
-                Number(whole=True).read(
-                    cells.filter(pc.match_substring_regex(cells, _TRAITS["long"]))
-                )
+                Number(whole=True).read(long)
             except pa.ArrowInvalid:
                 self._overflows = True
 
@@ -149,11 +149,8 @@ class ColumnSurvey:
     @property
     def is_code(self) -> bool:
         """Whether these are digits with leading zeros, as postcodes are."""
-        return (
-            bool(self.fitting)
-            and self._traits.keys() - {"long", "plus", "date-sized", "unpadded"} == {"zero"}
-            and not self._dated
-        )
+        telling = self._traits.keys() - {"long", "plus", "date-sized", "unpadded"}
+        return bool(self.fitting) and telling == {"zero"} and not self._dated
 
     @property
     def is_number(self) -> bool:
@@ -179,11 +176,9 @@ class ColumnSurvey:
                 if not self._dated and re.match(_DOTTED_DATE, self._example):
                     fact = f"has {self._example!r}, which is neither a number nor a known date"
                     raise self._doubt(fact, "Pass --date-format, such as '%Y.%m.%d'")
-                raise self._doubt(
-                    f"looks like {'dates' if self._dated else 'numbers'}, but has {cell!r} in "
-                    f"data row {row + 1:,}",
-                    "Correct that cell",
-                )
+                kind = "dates" if self._dated else "numbers"
+                fact = f"looks like {kind}, but has {cell!r} in data row {row + 1:,}"
+                raise self._doubt(fact, "Correct that cell")
             return TEXT
         numbers = [s for s in self.fitting if isinstance(s, Number)]
         if numbers:
@@ -216,7 +211,8 @@ class ColumnSurvey:
     @property
     def day_first(self) -> set[bool]:
         """Whether days come before months, in each format that fits and has that choice."""
-        return {first for first in map(_day_first, self.fitting or ()) if first is not None}
+        starts = [fit.form[:5] for fit in self.fitting or () if isinstance(fit, Moment)]
+        return {_IS_DAY_FIRST[start] for start in starts if start in _IS_DAY_FIRST}
 
     def _number(self, numbers: list[Number], file_marks: set[str], numeric: bool) -> CellFormat:
         marked = self._traits.get(".") or self._traits.get(",")
@@ -247,8 +243,3 @@ class ColumnSurvey:
             f"column {self.name!r} {fact}. {remedy}, or name the column in --categorical or "
             "--exclude."
         )
-
-
-def _day_first(cell_format: CellFormat) -> bool | None:
-    form = cell_format.form if isinstance(cell_format, Moment) else ""
-    return {"%d/%m": True, "%d-%m": True, "%m/%d": False, "%m-%d": False}.get(form[:5])

@@ -71,10 +71,14 @@ def refuse_inside_table(folders: Sequence[Place]) -> None:
     """Refuse folders that are part of a table. What may not be listed cannot be checked."""
     real = [folder.resolve() for folder in dict.fromkeys(folders)]
     for folder in dict.fromkeys(above for place in real for above in (place, *place.parents)):
-        children: list[Place] = []
-        with contextlib.suppress(OSError, Refusal):
-            children = list(folder.iterdir())
-        _refuse_table_format(folder, children)
+        _refuse_table_format(folder, entries_of(folder))
+
+
+def entries_of(folder: Place, prefix: str = "") -> list[Place]:
+    """Those with that prefix, or none in a folder that the user may use but not list."""
+    with contextlib.suppress(OSError, Refusal):
+        return [entry for entry in folder.iterdir() if entry.name.startswith(prefix)]
+    return []
 
 
 def _children(folder: Place) -> list[Place]:

@@ -114,15 +114,11 @@ class Inputs:
         # The folders that all the names share give no columns.
         levels = zip(*map(_levels, self._roots), strict=False)
         shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
-        return [
-            Part(
-                str(file),
-                copies[file] if isinstance(file, BucketPath) else file,
-                kind,
-                _keys(_levels(file)[shared:-1]),
-            )
-            for file, kind in zip(self.files, self.formats, strict=True)
-        ]
+        parts = []
+        for file, kind in zip(self.files, self.formats, strict=True):
+            local = copies[file] if isinstance(file, BucketPath) else file
+            parts.append(Part(str(file), local, kind, _keys(_levels(file)[shared:-1])))
+        return parts
 
 
 def _is_empty(place: Place) -> bool:

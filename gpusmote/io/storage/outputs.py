@@ -24,6 +24,7 @@ from typing import Any, BinaryIO
 
 from gpusmote.io.notices import Refusal, listed, say
 from gpusmote.io.storage.buckets import BucketPath, Place, upload
+from gpusmote.io.storage.folders import entries_of
 from gpusmote.io.storage.swap import FAILURES, Change, remove
 from gpusmote.io.storage.versions import SUCCESS, with_version
 
@@ -34,7 +35,7 @@ _OURS = re.compile(rf"part-.*\.(parquet|arrow|[ct]sv(\.(gz|bz2|zst|lz4))?)|{SUCC
 
 
 class StagedOutput:
-    """A file or a folder of parts. What it makes on the way is removed by ``cleanup``."""
+    """A file or a folder of parts. ``cleanup`` removes what it makes, and must ignore failures."""
 
     def __init__(self, place: Place, is_folder: bool, cleanup: contextlib.ExitStack) -> None:
         self.place, self.is_folder, self._cleanup = place, is_folder, cleanup
@@ -50,8 +51,8 @@ class StagedOutput:
         prefix = f"{_HIDDEN}parts-" if self._by_parts and isinstance(place, Path) else own
         self.work: Any = self._home / f"{prefix}{secrets.token_hex(6)}"
         #: The work folders of earlier runs.
-        self.leftovers = [found for above in place.parents[:1] for found in _listed(above, own)]
-        self.leftovers += _listed(place, _HIDDEN) if is_folder else []
+        self.leftovers = [found for above in place.parents[:1] for found in entries_of(above, own)]
+        self.leftovers += entries_of(place, _HIDDEN) if is_folder else []
         if self.leftovers:
             say(
                 f"warning: an unfinished run left {listed(map(str, self.leftovers))}, so {place} "
@@ -115,7 +116,7 @@ class StagedOutput:
         elif not self.work.exists():
             for above in reversed([p for p in self.work.parents if not p.exists()]):
                 above.mkdir(exist_ok=True)
-                self._cleanup.callback(_remove_if_empty, above)
+                self._cleanup.callback(above.rmdir)  # This fails, unseen, if it holds an output.
             self._cleanup.callback(self._remove_work)
             self.work.mkdir(0o700)
             (self.work / "new").mkdir()
@@ -188,15 +189,3 @@ def clear(work: Place) -> None:
         remove(work)
     except FAILURES:
         say(f"warning: {work} could not be removed")
-
-
-def _listed(folder: Place, prefix: str) -> list[Place]:
-    """The entries with that prefix. Some users may write to a folder that they may not list."""
-    with contextlib.suppress(*FAILURES):
-        return [entry for entry in folder.iterdir() if entry.name.startswith(prefix)]
-    return []
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        folder.rmdir()
