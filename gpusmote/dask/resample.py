@@ -42,7 +42,7 @@ def resample(sampler: SamplerProtocol, X: Any, y: Any, groups: Any) -> tuple[Any
     """Make the plan now, and return the resampled X and y as lazy collections."""
     sampler.reset()
     given = {"X": X, "y": y} if groups is None else {"X": X, "y": y, "groups": groups}
-    lazy = {role: collection(data, role) for role, data in given.items()}
+    lazy = {role: _as_read(collection(data, role), role) for role, data in given.items()}
     if as_table(empty(lazy["X"]), Cpu(), "X").sparse:
         raise TypeError("X is a Dask frame of sparse columns. Make them dense, or compute it.")
     graph, cluster = Graph(), Cluster()
@@ -74,6 +74,12 @@ def resample(sampler: SamplerProtocol, X: Any, y: Any, groups: Any) -> tuple[Any
         output = _extended(plan, classes, targets, part_rows)
     sampler.last_plan = plan
     return output
+
+
+def _as_read(data: Any, role: str) -> Any:
+    """A collection with only the columns that are read. Those of y leave out a stored index."""
+    names = None if role == "X" else as_table(empty(data), Cpu(), role).names
+    return data[names] if names and len(names) < len(data.columns) else data
 
 
 def _surveyed(

@@ -28,7 +28,9 @@ class MadeTarget(ABC):
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self.y = source.typed(pa.concat_tables(source.batches(source.roles.targets)))
+        y = source.typed(pa.concat_tables(source.batches(source.roles.targets)))
+        # By pandas' metadata, a target that was the index would be left out of y.
+        self.y = y.replace_schema_metadata()
 
     def y_of(self, rows: np.ndarray) -> Any:
         return self.labels.take(rows)
