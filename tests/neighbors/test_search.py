@@ -167,10 +167,9 @@ def test_copies_are_searched_once(pairs):
 
 
 def test_rows_whose_hashes_collide_are_not_taken_for_copies(monkeypatch):
-    monkeypatch.setattr(Space, "fingerprints", lambda space, _: np.zeros(len(space), np.uint64))
+    monkeypatch.setattr(Space, "fingerprints", lambda space: np.zeros(len(space), np.uint64))
     monkeypatch.setattr(Space, "take", lambda *_: pytest.fail("the distinct rows were copied"))
     X = reference.awkward("noise", 300, 10)
-    X[:, -1] = 0
     assert_array_equal(search(X, 5), reference.nearest(X, 5))
 
 
@@ -283,6 +282,16 @@ def test_sparse_rows_with_common_and_rare_columns(weights, threads):
         X *= 10.0 ** rng.integers(-30, 4, words)
     rows, found = np.arange(0, n, 20), search(sparse.csr_array(X), 5, threads=threads)
     assert_array_equal(found[rows], reference.nearest(X, 5, rows))
+
+
+@pytest.mark.parametrize("stored", ["nothing", "one common column", "only rare columns"])
+def test_sparse_rows_that_lack_common_or_rare_columns(stored):
+    X, values = np.zeros((100, 120)), np.random.default_rng(0).random(100)
+    if stored == "one common column":
+        X[:, 7] = values
+    elif stored == "only rare columns":
+        X[np.arange(100), np.arange(100)] = values
+    assert_array_equal(search(sparse.csr_array(X), 5), reference.nearest(X, 5))
 
 
 @pytest.mark.parametrize(("filled", "columns", "is_tree"), [(3, 12, 1), (12, 12, 0), (3, 40, 0)])

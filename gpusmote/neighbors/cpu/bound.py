@@ -27,28 +27,27 @@ class Bound(NamedTuple):
         """The bound for some of the queries."""
         return self._replace(lengths=self.lengths[some])
 
-    @property
-    def scale(self) -> float:
-        return self.points.scale
+    def _scaled(self, squared: Array) -> Array:
+        return squared * self.points.scale * self.points.scale  # Its square could overflow.
 
     def _error(self, squared: Array) -> Array:
         return self.engine.error(np.sqrt(squared), self.lengths, self.points)
 
     def most(self, exact: Array, margin: int = 1) -> Array:
         """The most that the engine reports for a row at an exact squared distance."""
-        squared = (exact + VANISHED) * self.scale * self.scale
+        squared = self._scaled(exact + VANISHED)
         return squared + margin * self._error(squared)
 
     def is_broken(self, reported: Array, exact: Array) -> Array:
         """Whether some distance was reported as more than :meth:`most`."""
         # The error at no distance is the least, and is quick to check.
-        suspect = (reported > exact * self.scale * self.scale + self.most(0.0)).any()
+        suspect = (reported > self._scaled(exact) + self.most(0.0)).any()
         return suspect and (reported > self.most(exact)).any()
 
     def guess(self, reported: Array) -> Array:
         """What the exact squared distance is unlikely to exceed. No result depends on this."""
         squared = np.maximum(reported, 0)
-        return (squared + 2 * self._error(squared)) / self.scale / self.scale
+        return (squared + 2 * self._error(squared)) / self.points.scale / self.points.scale
 
 
 def bound_for(engine: Engine, points: Points, rows: np.ndarray) -> Bound:

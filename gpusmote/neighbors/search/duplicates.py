@@ -13,7 +13,6 @@ from gpusmote.neighbors.search.query import Query, count_below
 from gpusmote.neighbors.search.space import Space
 
 _FEW_ROWS = 128  # Among so few rows, copies cost less than looking for them.
-_FEW_COLUMNS = 16  # This many columns usually show that wide rows are all distinct.
 
 
 def without_copies(
@@ -51,13 +50,11 @@ def _first_copies(space: Space, query: Query) -> np.ndarray | None:
     n = len(space)
     low_bits = np.uint64((1 << n.bit_length()) - 1)
     salts = rng.words(0, np.arange(len(query.pools))).repeat(np.diff(query.edges))
-    wide = space.dims > 4 * _FEW_COLUMNS and not space.sparse
-    for every in (space.dims // _FEW_COLUMNS, 1) if wide else (1,):
-        tagged = (space.fingerprints(every) + salts) & ~low_bits
-        tagged = np.sort(tagged | np.arange(n, dtype=np.uint64))
-        repeats = (tagged[1:] ^ tagged[:-1]) <= low_bits
-        if not repeats.any():
-            return None
+    # With its row's number in the low bits, one sort groups equal hashes and keeps them in order.
+    tagged = np.sort(((space.fingerprints() + salts) & ~low_bits) | np.arange(n, dtype=np.uint64))
+    repeats = (tagged[1:] ^ tagged[:-1]) <= low_bits
+    if not repeats.any():
+        return None
     order = (tagged & low_bits).view(np.int64)
     later = np.flatnonzero(repeats) + 1
     head = np.arange(n)

@@ -243,11 +243,10 @@ class Space:
         """Whether float64 holds any sum over rows of that squared length, with two fractions."""
         return longest < 2.0 ** (48 - len(self).bit_length())
 
-    def fingerprints(self, every: int = 1) -> Array:
-        """A 64-bit hash of each row, from one in ``every`` of its values."""
-        values, codes = self.features[:2]
+    def fingerprints(self) -> Array:
+        """A 64-bit hash of each row."""
         out = np.zeros(len(self), np.uint64)
-        for key, array in enumerate((values if every == 1 else values[:, ::every], codes)):
+        for key, array in enumerate(self.features[:2]):
             if array is not None and array.shape[1]:
                 self._add_hashes(array, key, out)
         return out
