@@ -140,9 +140,7 @@ def stored(frame, way, folder):
         return pytest.importorskip("datasets").Dataset.from_pandas(frame)
     if way == "csv":
         frame.to_csv(folder / "train.csv")
-        return pytest.importorskip("pandas").read_csv(
-            folder / "train.csv", float_precision="round_trip"
-        )
+        return pytest.importorskip("pandas").read_csv(folder / "train.csv")
     frame.to_parquet(folder / "train.parquet")
     library = pytest.importorskip("polars").read_parquet if way == "polars" else pq.read_table
     return library(folder / "train.parquet")
