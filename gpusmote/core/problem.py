@@ -162,9 +162,8 @@ class Problem:
         """The nearest others, of any class, of each of some ascending rows."""
         k, n = neighbor_count(neighbors), self.table.n_rows
         self.require_others(len(rows), parameter, k)
-        if not len(rows):
-            return np.empty((0, min(k, n - 1)), np.int64)
-        return self.index.nearest([Request(rows, np.arange(n), neighbors)])[0]
+        # The answer has at most n - 1 columns, even if it has no rows.
+        return self.kneighbors(rows, np.arange(n), neighbors)[:, : n - 1]
 
     def count_other_class(
         self, rows: np.ndarray, parameter: str, neighbors: Any

@@ -267,21 +267,20 @@ class NeighborIndex:
         """Small pools share a search, and with it its launches and round trips."""
         is_gpu, table = self.device.is_gpu, self.distance.table
         room = _BATCH_CELLS[is_gpu] * 8 // max(8, table.row_bytes())
-        batches: list[list[int]] = []
-        batch: list[int] = []
-        rows = 0
+        alone: list[list[int]] = []
+        shared: list[list[int]] = []
+        rows, mismatch = 0, None
         for i in which:
             size = len(requests[i].pool)
             if size > _SHARED_POOL_ROWS[is_gpu] or self._engine == "ivf":
-                batches.append([i])
-                continue
-            is_full = rows + size > room
-            if batch and (is_full or requests[i].mismatch != requests[batch[0]].mismatch):
-                batches.append(batch)
-                batch, rows = [], 0
-            batch.append(i)
-            rows += size
-        return [*batches, batch] if batch else batches
+                alone.append([i])
+            elif shared and rows + size <= room and requests[i].mismatch == mismatch:
+                shared[-1].append(i)
+                rows += size
+            else:
+                shared.append([i])
+                rows, mismatch = size, requests[i].mismatch
+        return alone + shared
 
     def _search(
         self, requests: Sequence[Request], which: list[int], distances: bool

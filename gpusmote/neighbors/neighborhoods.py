@@ -19,7 +19,6 @@ import numpy as np
 from sklearn.base import clone
 
 from gpusmote.devices import Array
-from gpusmote.neighbors import points
 from gpusmote.neighbors.index import NeighborIndex, listed_distances
 from gpusmote.neighbors.request import Request, is_neighbors_object, neighbor_count
 
@@ -88,10 +87,6 @@ class Neighborhoods:
         """The same in a pool that holds none of the rows."""
         space = self.space.take(self.xp.concatenate([pool, rows]))
         return pool.take(self._index.from_outside(space, len(pool), min(k, len(pool))))
-
-    def farthest_in(self, rows: Array, pool: Array, k: int) -> Array:
-        """The squared distances from each row to its ``k`` farthest in a pool, descending."""
-        return points.farthest(self._index, self.space, rows, pool, k)
 
     def _in_pool(self, rows: Array, pool: Array, k: int, edges: np.ndarray | None = None) -> Array:
         """The same in a pool of any order that holds the rows, or in their own parts of it.

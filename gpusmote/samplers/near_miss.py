@@ -13,6 +13,7 @@ from gpusmote.core.problem import Problem
 from gpusmote.core.warn import warn
 from gpusmote.devices import Array
 from gpusmote.errors import Either, Message, Setting
+from gpusmote.neighbors import points
 from gpusmote.neighbors.neighborhoods import Neighborhoods
 from gpusmote.neighbors.request import is_neighbors_object
 from gpusmote.samplers.base import UnderSampler
@@ -132,13 +133,9 @@ class NearMiss(UnderSampler, ClassSearchParameters):
             total = sum(self._distances(problem, around, rows, minority).T, xp.zeros(len(rows)))
             score[rows] = -total if self.version == 3 else total
 
-        short = []
         for code, count in problem.requested.items():
-            rows = kept[code]
-            kept[code] = rows[score[rows].argsort(kind="stable")[:count]]
-            if len(rows) < count:
-                short.append(code)
-        if short:
+            kept[code] = kept[code][score[kept[code]].argsort(kind="stable")[:count]]
+        if short := [code for code, count in problem.requested.items() if len(kept[code]) < count]:
             warn(
                 Message(
                     "NearMiss-3 shortlisted fewer rows than were asked for in {classes}, and keeps "
@@ -172,7 +169,7 @@ class NearMiss(UnderSampler, ClassSearchParameters):
             asked = len(minority) if self.version == 2 else k
             return _ask(problem, self.n_neighbors, rows, minority, asked, k)[0]
         if self.version == 2:
-            return xp.sqrt(around.farthest_in(rows, minority, k)[:, ::-1])
+            return xp.sqrt(points.farthest(problem.index, around.space, rows, minority, k)[:, ::-1])
         if rows is not minority:
             return xp.sqrt(around.distances_to(rows, minority, k))
         # Each row is its own nearest, at no distance.

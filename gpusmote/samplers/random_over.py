@@ -98,9 +98,8 @@ class RandomOverSampler(OverSampler, RandomParameters):
         n, d = problem.table.n_rows, problem.table.schema.n_numbers if factors else 1
         silverman = (4 / ((d + 2) * n)) ** (1 / (d + 4))
         for code, count in wanted.items():
-            plan = ClassPlan(
-                code, count, problem.target.rows(code), seed_order=self.seed_order(problem, code)
-            )
+            plan = ClassPlan(code, count, problem.target.rows(code))
+            plan.seed_order = self.seed_order(problem, code)
             if factors:
                 plan.noise = factors[code] * silverman * problem.deviations(code)
             yield plan

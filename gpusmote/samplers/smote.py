@@ -128,7 +128,5 @@ class SMOTE(OverSampler, SmoteParameters):
 
     def class_plans(self, problem: Problem, wanted: Counts) -> Iterator[ClassPlan]:
         for code, count in wanted.items():
-            rows = problem.target.rows(code)
-            yield ClassPlan(
-                code, count, rows, rows, self.k_neighbors, self.seed_order(problem, code)
-            )
+            rows, seed_order = problem.target.rows(code), self.seed_order(problem, code)
+            yield ClassPlan(code, count, rows, rows, self.k_neighbors, seed_order)

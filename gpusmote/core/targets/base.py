@@ -144,18 +144,16 @@ class Labels(Target):
                     "{y} has no label in {row}. Drop such rows, or give them a label.", row=Row(row)
                 )
             )
-        if self.classes.dtype.kind in "fO":
-            for label in classes:
-                if isinstance(label, numbers.Real) and label % 1 != 0:
-                    raise ValueError(
-                        Message(
-                            "Unknown label type: {y} is continuous (it holds {label}). {accepted}"
-                            "{advice}",
-                            label=label,
-                            accepted=_ACCEPTED,
-                            advice=self._regression_advice(),
-                        )
-                    )
+        fractions = (c for c in classes if isinstance(c, numbers.Real) and c % 1 != 0)
+        if self.classes.dtype.kind in "fO" and (fraction := next(fractions, None)):
+            raise ValueError(
+                Message(
+                    "Unknown label type: {y} is continuous (it holds {label}). {accepted}{advice}",
+                    label=fraction,
+                    accepted=_ACCEPTED,
+                    advice=self._regression_advice(),
+                )
+            )
         if len(classes) < 2:
             raise ValueError(
                 Message(
