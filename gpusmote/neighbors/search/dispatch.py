@@ -133,6 +133,8 @@ class Dispatcher:
         is_narrow = is_dense_on_cpu and suits_a_tree(space, query, most_dims)
         size = Size(len(space), space.dims, len(query.pools), query.k, is_narrow)
         engines = ladder(self._choice, space.device, size, space.sparse)
+        if space.sparse and space.is_whole:  # Counts tie, and only float64 orders them at once.
+            engines = engines[-1:]
         if self._choice == "auto" and engines[0].name == "faiss" and isinstance(space, GpuSpace):
             self.engine, distances, ids = race.search(space, query, engines)
             return distances, ids
