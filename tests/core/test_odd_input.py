@@ -109,9 +109,7 @@ def scattered(n, d, top):
 @pytest.mark.parametrize("counts", [(901, 900), (300, 40, 3, 150)])
 def test_sparse_counts_have_exact_neighbours_without_a_scan(counts, top, monkeypatch):
     if top <= 3:
-        monkeypatch.setattr("gpusmote.neighbors.cpu.search._SMALL_POOL", 0)
-        monkeypatch.delattr(SparseSpace, "distances")
-        monkeypatch.delattr("gpusmote.neighbors.search.space.Space.distances")
+        monkeypatch.setattr(SparseSpace, "scanner", lambda *_: pytest.fail("A pool was scanned."))
     labels = imbalanced(counts)[1]
     matrix = scattered(len(labels), 100, top)[np.arange(len(labels)) % 800]
     sampler = SMOTE(sampling_strategy="3000%", small_classes="shrink", random_state=0)
