@@ -12,7 +12,7 @@ from pathlib import Path
 from .stages import RESULTS
 
 ROOT = Path(__file__).parents[2]
-_KEPT_CHARACTERS = 6000
+_KEPT_CHARACTERS = 20_000  # This holds the Python stack and the C stack of an abort.
 
 
 def write(path, content):
