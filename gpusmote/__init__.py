@@ -6,7 +6,7 @@ Names load on first use, so that importing the package is instant and starts no 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _HOMES = {
     "ADASYN": "samplers.adasyn",
