@@ -21,9 +21,12 @@ from gpusmote.dask.classes import GrowingClasses, Piece
 from gpusmote.dask.cluster import Cluster
 from gpusmote.dask.rows import Collection
 from gpusmote.dask.search import ClusterIndex
-from gpusmote.dask.survey import shape_of
 from gpusmote.devices import Cpu
+from gpusmote.errors import rows_numbered
 from gpusmote.neighbors.distance.metric import Distance
+from gpusmote.neighbors.distance.statistics import evenly
+
+_USUAL_ROWS = 100
 
 
 @contextlib.contextmanager
@@ -54,20 +57,12 @@ class _RemoteRows(ColumnsOnly):
         self.categories: Categories | None = None
 
     def check_vectors(self, position: int) -> None:
-        try:
+        with contextlib.suppress(ValueError):
             return self._table.check_vectors(position)
-        except ValueError:  # Its message would number the example rows, and not those of X.
-            rows = self._X.example_rows
-            cells = self._table.cells(position, np.arange(len(rows)))
-        first_rows: dict[str, int] = {}
-        for row, cell in zip(rows.tolist(), cells, strict=True):
-            what = f"shape {shape_of(cell)}" if shape_of(cell) else "no vector"
-            first_rows.setdefault(what, row)
-        found = ", and ".join(f"{what} in row {row}" for what, row in [*first_rows.items()][:3])
-        raise ValueError(
-            f"Column {self.schema.spell(position)} of X has {found}. Each row needs a vector of "
-            "numbers of the same length. Mend or drop such rows, or name the column in exclude."
-        )
+        # The example rows show that there is a fault, but it takes more to show what is usual.
+        rows = np.union1d(self._X.example_rows, evenly(self.n_rows, _USUAL_ROWS))
+        with rows_numbered(rows):
+            as_table(self._X.fetch(rows), Cpu(), "X").check_vectors(position)
 
     def cells(self, position: int, rows: np.ndarray) -> list[Any]:
         if self.categories and self.categories.holds(position, rows):

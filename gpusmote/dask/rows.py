@@ -12,7 +12,7 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.array.core import Array
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Task
 
 from gpusmote.containers import is_instance, is_lazy
 from gpusmote.dask import pieces
@@ -22,6 +22,7 @@ from gpusmote.dask.spill import Spilled, join_spilled
 from gpusmote.dask.survey import (
     Mark,
     PartitionSummary,
+    Surveyed,
     example_rows,
     joined_index_mark,
     mark,
@@ -109,14 +110,7 @@ class Collection(Parts):
     get the dtypes that they would have together, which ``meta`` then has.
     """
 
-    def __init__(
-        self,
-        graph: Graph,
-        meta: Any,
-        role: str,
-        parts: list[tuple[TaskRef, PartitionSummary]],
-        room: int,
-    ) -> None:
+    def __init__(self, graph: Graph, meta: Any, role: str, parts: Surveyed, room: int) -> None:
         self.refs = refs = [ref for ref, survey in parts if survey.rows]
         surveys = [survey for _, survey in parts if survey.rows]
         self.index_mark = joined_index_mark(surveys)

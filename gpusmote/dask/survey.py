@@ -50,20 +50,22 @@ class PartitionSummary(NamedTuple):
     positions: np.ndarray | None = None
 
 
-def survey(
-    graph: Graph, wanted: list[tuple[Any, list[TaskRef], int]]
-) -> list[list[tuple[TaskRef, PartitionSummary]]]:
-    """Each partition of some collections, and what one pass over them all showed of it.
+#: Each partition of a collection, and what a read of it showed.
+Surveyed = list[tuple[TaskRef, PartitionSummary]]
+
+
+def survey(graph: Graph, wanted: list[tuple[Any, list[TaskRef], int]]) -> list[Surveyed]:
+    """Read all the partitions of some collections, in one pass.
 
     Each collection comes with its partitions, and the most bytes of it that may be sent back.
     """
-    asked = []
+    asked: list[Any] = []
     for data, refs, allowance in wanted:
         if isinstance(data, da.Array) and data.dtype.kind not in "OT" and data.nbytes <= allowance:
             asked += refs  # This saves a task for each.
         else:
             meta = graph.add(empty(data))
-            asked += [graph.add(later(_survey, r, meta, allowance // len(refs))) for r in refs]
+            asked += [later(_survey, ref, meta, allowance // len(refs)) for ref in refs]
     found = (
         result
         if isinstance(result, PartitionSummary)
@@ -83,9 +85,8 @@ def _survey(part: Any, meta: Any, allowance: int) -> PartitionSummary:
         content = part
     summary = PartitionSummary(len(part), size, content, _index_mark(part))
     dtypes = dtypes_of(part)
-    is_plain = (is_array(part) or dtypes == dtypes_of(meta)) and not any(
-        map(_holds_objects, dtypes)
-    )
+    is_as_declared = is_array(part) or dtypes == dtypes_of(meta)
+    is_plain = is_as_declared and not any(map(_holds_objects, dtypes))
     if not len(part) or (is_plain and not _fraction_rows(part)):
         return summary
     positions = example_rows(part)
@@ -132,12 +133,12 @@ def example_rows(part: Any) -> np.ndarray:
         for row, cell in enumerate(cells):
             by_shape = first_rows.setdefault(_form(cell), {})
             if len(by_shape) < 2:  # Two shapes are enough to show that a column is ragged.
-                by_shape.setdefault(shape_of(cell), row)
+                by_shape.setdefault(_shape_of(cell), row)
         rows.update(row for by_shape in first_rows.values() for row in by_shape.values())
     return np.array(sorted(rows))
 
 
-def shape_of(cell: Any) -> tuple[int, ...]:
+def _shape_of(cell: Any) -> tuple[int, ...]:
     """The shape of a vector, or () for any other cell."""
     return (len(cell),) if isinstance(cell, (list, tuple)) else tuple(getattr(cell, "shape", ()))
 

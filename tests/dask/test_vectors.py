@@ -73,12 +73,13 @@ def test_vectors_from_parquet_on_a_cluster(options, client, tmp_path):
     assert_as_on_one_machine(X.compute(), y.compute(), X, y, MAKERS["SMOTE"])
 
 
-@pytest.mark.parametrize(("cell", "words"), [(None, "no vector"), (np.ones(3), r"shape \(3,\)")])
-def test_a_faulty_vector_is_named_by_its_row_in_the_whole(cell, words):
+@pytest.mark.parametrize("row", [0, 333])
+@pytest.mark.parametrize(("cell", "words"), [(None, "missing vector"), (np.ones(3), "length 3")])
+def test_a_faulty_vector_is_named_by_its_row_in_the_whole(cell, words, row):
     X, y = embedded("arrays")
-    X.at[333, "vector"] = cell
+    X.at[row, "vector"] = cell
     spread = in_parts(X, [0, 150, 405])
-    with pytest.raises(ValueError, match=f"'vector'.*{words} in row 333.*exclude"):
+    with pytest.raises(ValueError, match=f"'vector'.*{words} in row {row}[.,].*exclude"):
         g.SMOTE(exclude="tokens").fit_resample(spread, y)
     assert_as_on_one_machine(
         X, y, spread, y, lambda: g.SMOTE(random_state=0, exclude=["tokens", "vector"])
