@@ -17,17 +17,19 @@ import numpy as np
 import pyarrow as pa
 
 from gpusmote.cli.output import OutputBatch
-from gpusmote.cli.profiles import index_with_profiles
+from gpusmote.cli.profiles import with_profiles
 from gpusmote.core import strategy
 from gpusmote.core.executor import Executor
 from gpusmote.core.growing import sample_rows
 from gpusmote.core.plan import Provenance
-from gpusmote.core.problem import Counts, Problem
+from gpusmote.core.problem import Counts, Problem, Settings
 from gpusmote.errors import Message, Row, rows_numbered
 from gpusmote.io.classes import Classes
 from gpusmote.io.features import FileFeatures
 from gpusmote.io.source import Numbers, among, concatenated, rows_like
 from gpusmote.io.targets import MadeTarget, NumberTarget
+from gpusmote.neighbors.distance.metric import Distance
+from gpusmote.neighbors.index import NeighborIndex
 
 
 class Task(NamedTuple):
@@ -128,7 +130,7 @@ class Streaming(Job):
                 groups=None if task.groups is None else task.groups[self._rows],
                 requested=requested,
                 scale_rows=features.as_input(sampled) if len(sampled) else None,
-                index=functools.partial(index_with_profiles, features, target, held),
+                index=functools.partial(self._index, held),
             ) as problem,
         ):
             self._plan = plan = problem.solved_by(sampler.plan)
@@ -143,6 +145,12 @@ class Streaming(Job):
             added = np.array([requested.get(code, 0) for code in range(len(target.first_rows))])
         self.counts = added if task.only_new else added + target.labels.counts
         self.n_written = len(self.kept) + self.n_new
+
+    def _index(self, held: pa.Table, distance: Distance, _: Any, settings: Settings) -> Any:
+        if distance.metric.value_difference:
+            assert isinstance(self._task.target, Classes)
+            distance = with_profiles(self._features, self._task.target, held, distance)
+        return NeighborIndex(distance, settings.device, settings.engine)
 
     def _read(self, batches: Iterator[tuple[int, pa.Table]]) -> list[pa.Table]:
         """In one pass, the rows to hold, and the sample of all rows that the metric needs."""

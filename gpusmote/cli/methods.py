@@ -25,9 +25,8 @@ from gpusmote.samplers.params import check_params
 
 def read_target(options: argparse.Namespace, source: Source) -> Classes | MadeTarget:
     if options.method == "smoter":
-        return NumberTarget(
-            source, options.bins or "auto", options.k + 1 if options.k else ENOUGH_ROWS
-        )
+        enough = options.k + 1 if options.k else ENOUGH_ROWS
+        return NumberTarget(source, options.bins or "auto", enough)
     return LabelSetTarget(source) if options.method == "mlsmote" else read_classes(source)
 
 

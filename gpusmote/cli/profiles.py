@@ -6,41 +6,21 @@ import numpy as np
 import pyarrow as pa
 
 from gpusmote.containers import as_table
-from gpusmote.core.problem import Settings
-from gpusmote.core.targets.base import Target
 from gpusmote.devices import Cpu
 from gpusmote.io.classes import Classes
 from gpusmote.io.features import FileFeatures
 from gpusmote.io.source import concatenated
-from gpusmote.io.targets import MadeTarget
 from gpusmote.neighbors.distance.columns import Statistics, profiled, tally
 from gpusmote.neighbors.distance.metric import Distance
-from gpusmote.neighbors.index import NeighborIndex
 
 
-def index_with_profiles(
-    features: FileFeatures,
-    classes: Classes | MadeTarget,
-    held: pa.Table,
-    distance: Distance,
-    _: Target,
-    settings: Settings,
-) -> NeighborIndex:
-    """The index for the ``held`` rows. Under that metric, the whole file says how levels differ."""
-    if distance.metric.value_difference:
-        assert isinstance(classes, Classes)
-        table, codes = distance.table, distance.statistics.codes
-        known = profiled(codes, _tallies(features, classes, held, distance))
-        distance = Distance(table, Statistics(table, distance.metric, categories=known))
-    return NeighborIndex(distance, settings.device, settings.engine)
-
-
-def _tallies(
+def with_profiles(
     features: FileFeatures, classes: Classes, held: pa.Table, distance: Distance
-) -> list[np.ndarray]:
-    """For each column, the file's rows of each level and class. Only held levels are counted.
+) -> Distance:
+    """The distance among the ``held`` rows, once the whole file has said how their levels differ.
 
-    A batch is coded together with an example of each level, which shows what code that level gets.
+    Each column's rows are counted by level and class. A batch is coded together with an example of
+    each held level, which shows what code that level gets.
     """
     codes, positions = distance.statistics.codes, distance.table.schema.categories
     firsts = [np.unique(column, return_index=True)[1] for column in codes.T]
@@ -55,4 +35,5 @@ def _tallies(
             found = tally(own[len(rows) :], labels, n_levels, n_classes)
             # A level may have several examples, but an indexed += counts each index once.
             total[held_codes[rows]] += found[own[: len(rows)]]
-    return tallies
+    known = Statistics(distance.table, distance.metric, categories=profiled(codes, tallies))
+    return Distance(distance.table, known)

@@ -135,14 +135,12 @@ def find_digit_dates(
     source: Source, names: list[str], as_text: Callable[[Any], Any], options: FileOptions
 ) -> dict[str, DigitDate]:
     """The format of each of those columns that holds dates. ``as_text`` gives their cells."""
-    if not names:
+    if not (names and source.n_rows):
         return {}
     given = [form for form in options.date_format if DIGITS_ONLY.fullmatch(form)]
     forms = [DigitDate(f, first_year=options.first_year) for f in dict.fromkeys(given + _FORMS)]
     batches = source.batches(names)
-    first = next(batches, None)
-    if first is None:
-        return {}
+    first = next(batches)
     hopeful = _first_candidates(first, as_text, forms)
     for batch in itertools.chain([first], batches):
         for part in (batch[:_TRIAL_ROWS], batch[_TRIAL_ROWS:]):
@@ -200,9 +198,8 @@ def _decide(name: str, candidates: list[_Candidate], given: list[str]) -> DigitD
     fitting = [candidate for candidate in named or plausible if not candidate.others]
     if not fitting:
         closest = min(named or plausible, key=lambda candidate: len(candidate.others))
-        fact = (
-            f"looks like dates, written {closest.cell_format.form}, but has {min(closest.others)!r}"
-        )
+        form, fault = closest.cell_format.form, min(closest.others)
+        fact = f"looks like dates, written {form}, but has {fault!r}"
         raise _doubt(name, fact, "Correct that cell")
     best = fitting[0]
     forms = " or ".join(repr(candidate.cell_format.form) for candidate in fitting)

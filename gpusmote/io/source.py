@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
@@ -38,6 +39,14 @@ class Part(NamedTuple):
     format: str
     #: The values that ``key=value`` folders give its rows.
     keys: dict[str, str | None]
+
+    @contextlib.contextmanager
+    def read_as(self, kind: str) -> Iterator[str]:
+        """Yields the path. A failure to read it becomes a refusal that names the file."""
+        try:
+            yield str(self.path.absolute())
+        except (pa.ArrowException, OSError) as error:
+            raise Refusal(f"{self.name} cannot be read as {kind}: {str(error).strip()}") from None
 
 
 class Roles(NamedTuple):

@@ -27,7 +27,6 @@ class MadeTarget(ABC):
     y: Any
 
     def __init__(self, source: Source) -> None:
-        self._source = source
         y = source.typed(pa.concat_tables(source.batches(source.roles.targets)))
         # By pandas' metadata, a target that was the index would be left out of y.
         self.y = y.replace_schema_metadata()

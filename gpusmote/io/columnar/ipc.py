@@ -8,7 +8,6 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from gpusmote.io.notices import Refusal
 from gpusmote.io.sink import Sink
 from gpusmote.io.source import Part, Source, batch_rows
 
@@ -37,18 +36,15 @@ class IpcFile:
     def _open(self, positions: list[int]) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         """The schema and the batches of these columns, or of all if none is given."""
         options = pa.ipc.IpcReadOptions(included_fields=positions)
-        with pa.OSFile(str(self.part.path.absolute())) as file:
-            try:
-                is_stream = file.read(len(_FILE_MAGIC)) != _FILE_MAGIC
-                file.seek(0)
-                if is_stream:
-                    reader = pa.ipc.open_stream(file, options=options)
-                    yield reader.schema, iter(reader)
-                else:
-                    reader = pa.ipc.open_file(file, options=options)
-                    yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
-            except (pa.ArrowException, OSError) as error:
-                raise Refusal(f"{self.part.name} cannot be read as Arrow: {error}") from None
+        with self.part.read_as("Arrow") as path, pa.OSFile(path) as file:
+            is_stream = file.read(len(_FILE_MAGIC)) != _FILE_MAGIC
+            file.seek(0)
+            if is_stream:
+                reader = pa.ipc.open_stream(file, options=options)
+                yield reader.schema, iter(reader)
+            else:
+                reader = pa.ipc.open_file(file, options=options)
+                yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
 
 
 class IpcSink(Sink):

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpusmote.io.columnar import parquet_types
-from gpusmote.io.notices import Refusal
 from gpusmote.io.sink import Sink
 from gpusmote.io.source import Part, Source, batch_bytes, batch_rows
 from gpusmote.io.storage.buckets import Place
@@ -41,18 +40,14 @@ class ParquetFile:
     @contextlib.contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
         """A reader that holds a few pages at a time, however large a row group is."""
-        with pa.OSFile(str(self.part.path.absolute())) as file:
-            try:
-                yield pq.ParquetFile(
-                    file,
-                    buffer_size=1 << 16,
-                    pre_buffer=False,
-                    coerce_int96_timestamp_unit="us",  # Spark's; nanoseconds wrap round after 2262
-                    page_checksum_verification=True,
-                )
-            except (pa.ArrowException, OSError) as error:
-                cause = str(error).strip()
-                raise Refusal(f"{self.part.name} cannot be read as Parquet: {cause}") from None
+        with self.part.read_as("Parquet") as path, pa.OSFile(path) as file:
+            yield pq.ParquetFile(
+                file,
+                buffer_size=1 << 16,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",  # Spark's; nanoseconds wrap round after 2262
+                page_checksum_verification=True,
+            )
 
 
 class ParquetSink(Sink):

@@ -88,16 +88,15 @@ class CsvFile:
     def _open(self) -> Iterator[TextIO]:
         name, encoding = self.part.name, self._options.encoding
         try:
-            stream = pa.input_stream(self.part.path.absolute(), self._compression)
-            with io.TextIOWrapper(stream, encoding, newline="") as text:
-                yield text
+            with self.part.read_as("CSV") as path:
+                stream = pa.input_stream(path, self._compression)
+                with io.TextIOWrapper(stream, encoding, newline="") as text:
+                    yield text
         except UnicodeError:
             raise Refusal(
                 f"{name}: the text is not {encoding}. Pass --encoding, such as cp1252 or utf-16 "
                 "for a file from Windows, or save the file as CSV UTF-8."
             ) from None
-        except (pa.ArrowException, OSError) as error:
-            raise Refusal(f"{name} cannot be read as CSV: {error}") from None
 
     def _tables(self, names: Sequence[str], block_size: int) -> Generator[pa.Table, None, None]:
         """The header and all below it, but for empty rows."""
