@@ -118,15 +118,23 @@ def broken():
     raise OSError(errno.EIO, os.strerror(errno.EIO))
 
 
-@pytest.mark.parametrize("fault", [broken, lambda: signal.raise_signal(signal.SIGTERM)])
-def test_a_fault_at_any_step_leaves_both_new_or_both_old(pair, fault):
+def exhausted():
+    raise MemoryError
+
+
+def stopped():
+    signal.raise_signal(signal.SIGTERM)
+
+
+@pytest.mark.parametrize(("fault", "status"), [(broken, 1), (exhausted, 1), (stopped, 143)])
+def test_a_fault_at_any_step_leaves_both_new_or_both_old(pair, fault, status):
     statuses = set()
     for step in range(pair.steps):
         said = pair.run(lambda number, step=step: number == step and fault())
         assert visible("to") == (pair.old if said.status else pair.new)
         assert not list(Path().rglob(".gpusmote-*")) or "could not be removed" in said.err
         statuses.add(said.status)
-    assert statuses - {0} == {1 if fault is broken else 143}
+    assert statuses - {0} == {status}
 
 
 def test_after_a_kill_at_any_step_the_next_run_says_what_it_found(pair):

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from gpusmote.io.notices import Refusal, cause_of
 from gpusmote.io.storage.buckets import BucketPath, Place
 
-#: How a disk fails, and how a store does.
-FAILURES = OSError, Refusal
+#: How a disk fails, how a store does, and how a copy that passes through memory does.
+FAILURES = OSError, Refusal, MemoryError
 
 
 class Change(NamedTuple):
