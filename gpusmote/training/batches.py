@@ -15,8 +15,14 @@ from gpusmote.training.resampled import Given
 class Batches(Epochs[Batch]):
     """A sized iterable of ``(X_batch, y_batch)``, as returned by a sampler's ``batches``.
 
-    Each pass is an epoch, whose rows are drawn afresh. A first look at one batch does not use up
-    its epoch. Any other pass does, and so does a look that follows a look.
+    Each pass is an epoch, whose rows are drawn afresh. One look at the first batch, as with
+    ``next(iter(batches))``, does not use up its epoch. Any other pass does, and so does a second
+    look straight after the first.
+
+    Attributes
+    ----------
+    epoch : int
+        The epoch of the current or the next pass.
     """
 
     #: Trainers expect a loader that has a ``sampler`` to have this too, as a ``DataLoader`` does.
