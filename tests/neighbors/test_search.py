@@ -302,6 +302,20 @@ def test_a_tree_is_for_narrow_rows_that_fill_few_dimensions(filled, columns, is_
     assert host.suits_a_tree(Space(Cpu(), Features(X), 5.0), query, 6) == is_tree
 
 
+@pytest.mark.parametrize(("widths", "engine"), [([1, 1, 1, 0.1, 0, 0], Tree), ([1] * 6, Blas)])
+def test_six_columns_go_to_the_tree_if_they_fill_at_most_four(widths, engine, monkeypatch):
+    X = np.random.default_rng(0).random((3000, 6)) * widths
+    run, used = host.HostSearch.run, []
+
+    def watched(self, engines):
+        used.append(type(engines[0]))
+        return run(self, engines)
+
+    monkeypatch.setattr(host.HostSearch, "run", watched)
+    assert_array_equal(search(X, 5), reference.nearest(X, 5))
+    assert used == [engine]
+
+
 def test_many_classes_take_little_memory_under_the_value_difference_metric():
     rng = np.random.default_rng(0)
     X, y = rng.integers(0, 10, (6000, 6)), np.append(np.arange(5990) % 500, [0] * 10)

@@ -24,14 +24,12 @@ class Tree(Engine):
     is_exact_on_whole_numbers = True
 
     @staticmethod
-    def most_dims(columns: int, pool_rows: int, n_queries: int) -> int:
+    def most_dims(pool_rows: int, n_queries: int) -> int:
         """It beats products on rows that fill at most this many dimensions.
 
         Products prune by groups, and grouping costs each query about ``pool_rows² / n_queries``.
         """
-        if pool_rows**2 > _CHEAP_GROUPING * n_queries:
-            return 6
-        return 4 if columns <= 4 else 3
+        return 6 if pool_rows**2 > _CHEAP_GROUPING * n_queries else 4
 
     def __init__(self, device: Device) -> None:
         super().__init__(device, np.float64)

@@ -129,7 +129,7 @@ class Dispatcher:
 
     def _search(self, space: Space, query: Query) -> tuple[Array, Array]:
         is_dense_on_cpu = not (space.device.is_gpu or space.sparse)
-        most_dims = Tree.most_dims(space.dims, int(query.sizes.max()), len(query.rows))
+        most_dims = Tree.most_dims(int(query.sizes.max()), len(query.rows))
         is_narrow = is_dense_on_cpu and suits_a_tree(space, query, most_dims)
         size = Size(len(space), space.dims, len(query.pools), query.k, is_narrow)
         engines = ladder(self._choice, space.device, size, space.sparse)
