@@ -8,6 +8,8 @@ UV := .venv-tools/bin/uv
 # pytest's own tracebacks parse source, which can crash CPython 3.11 beside xdist's threads.
 PYTEST := -m pytest -q -n auto --tb=native
 , := ,
+# uv leaves packages uncompiled, so with this set each new process would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs lint test test-frameworks test-hostcuda test-oldest test-newest test-prerelease
 .PHONY: test-gpu card bench bench-gpu
@@ -47,7 +49,7 @@ endef
 	touch $@
 
 .venv-bench/ready: pyproject.toml .venv-tools/ready
-	$(call environment,".[cli$(,)dask]" --group bench)
+	$(call environment,".[cli$(,)dask]" --group bench --compile-bytecode)
 	touch $@
 
 demo: .venv-demo/ready

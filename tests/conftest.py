@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from gpusmote.neighbors.cpu import kdtree
 
@@ -36,6 +37,9 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # A run that a shell starts in the background ignores Ctrl-C, which some tests send.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # scikit-learn's idle OpenMP threads would spin on the cores of xdist's other workers.
+    importlib.import_module("sklearn")
+    threadpool_limits(1, user_api="openmp")
     config.addinivalue_line("markers", "gpu: uses the `cupy` fixture (added automatically)")
     config.addinivalue_line("markers", "faiss: uses the `faiss` fixture (added automatically)")
     if config.getoption("--require-gpu") and not _real_gpu():

@@ -296,7 +296,7 @@ def test_types_of_named_columns(resample, cell, option, value):
     ids=" ".join,
 )
 def test_distinct_cells_of_a_named_column_stay_distinct(resample, small_batches, option, cells):
-    cells = [cells[0]] * 5000 + cells  # so that they are in different batches
+    cells = [cells[0]] * 1000 + cells  # so that they are in different batches
     resample(column(cells), "out.parquet", option, "v", "--strategy=1%")
     assert pq.read_table("out.parquet")["v"][: len(cells)].to_pylist() == cells
 
