@@ -11,8 +11,8 @@ PYTEST := -m pytest -q -n auto --tb=native
 # uv leaves packages uncompiled, so with this set each new process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs lint test test-frameworks test-hostcuda test-oldest test-newest test-prerelease
-.PHONY: test-gpu card bench bench-gpu
+.PHONY: demo docs lint test test-slow test-frameworks test-hostcuda test-oldest test-newest
+.PHONY: test-prerelease test-gpu card bench bench-gpu
 
 # uv does not read pip's settings, so it is given any folders of wheels that pip would use.
 define environment
@@ -66,7 +66,10 @@ lint: .venv/ready
 	.venv/bin/lint-imports
 
 test: .venv/ready
-	.venv/bin/python $(PYTEST) -m "not framework" $(ARGS)
+	.venv/bin/python $(PYTEST) -m "not framework and not slow" $(ARGS)
+
+test-slow: .venv/ready
+	.venv/bin/python $(PYTEST) -m "not framework and slow" $(ARGS)
 
 test-frameworks: .venv-frameworks/ready
 	.venv-frameworks/bin/python -m pytest -q -m framework $(ARGS)

@@ -42,6 +42,7 @@ def pytest_configure(config):
     threadpool_limits(1, user_api="openmp")
     config.addinivalue_line("markers", "gpu: uses the `cupy` fixture (added automatically)")
     config.addinivalue_line("markers", "faiss: uses the `faiss` fixture (added automatically)")
+    config.addinivalue_line("markers", "slow: left to `make test-slow`")
     if config.getoption("--require-gpu") and not _real_gpu():
         pytest.exit("--require-gpu: CuPy is missing or finds no GPU", returncode=1)
 

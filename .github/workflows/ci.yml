@@ -24,7 +24,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stages: [lint demo docs, test, test-frameworks, test-hostcuda, test-oldest, test-newest]
+        stages: [lint demo docs, test test-slow, test-frameworks, test-hostcuda, test-oldest, test-newest]
     steps:
       - uses: actions/checkout@v4
         with:

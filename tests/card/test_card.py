@@ -83,6 +83,7 @@ def test_an_abort_or_a_hang_loses_one_stage(tmp_path):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
+@pytest.mark.slow
 def test_under_emulation_the_file_says_that_no_card_ran(emulated, tmp_path):
     path, chosen = tmp_path / "card.json", ["--stage", "a nearly full card"]
     done = card("-o", path, *chosen, environment=emulator.environment())

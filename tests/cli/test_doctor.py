@@ -10,6 +10,7 @@ GPU = {"device": "cuda:0", "architecture": 70}
 
 
 @pytest.mark.needs("duckdb", "pyarrow")
+@pytest.mark.slow
 def test_with_no_gpu(command):
     outcome = command("doctor", "--require-gpu")
     assert outcome.status == 1
@@ -20,6 +21,7 @@ def test_with_no_gpu(command):
     assert "runs on the CPU" in outcome.out
 
 
+@pytest.mark.slow
 def test_every_engine_on_a_gpu(command, gpu_subprocesses, faiss):
     outcome = command("doctor", "--json", "--require-gpu")
     found = {check["engine"]: (check["device"], check["ok"]) for check in outcome.summary["checks"]}
@@ -29,6 +31,7 @@ def test_every_engine_on_a_gpu(command, gpu_subprocesses, faiss):
 
 
 @pytest.mark.needs("duckdb", "numba", "pyarrow")
+@pytest.mark.slow
 def test_libraries_that_are_installed_but_broken(command, tmp_path, monkeypatch):
     for name in ("duckdb", "faiss", "numba"):
         (tmp_path / f"{name}.py").write_text(f"raise ImportError('{name} is broken')")

@@ -20,6 +20,7 @@ from gpusmote.neighbors.engines import tree
 from gpusmote.neighbors.engines.blas import Blas
 from tests.reference import imbalanced, same_bits
 
+pytestmark = pytest.mark.slow
 X, y = imbalanced((6000, 2000), d=12)  # enough for the search to use threads
 
 

@@ -156,6 +156,7 @@ print(*sorted({"cupy", "faiss", "torch", "jax", "dask"} & set(sys.modules)))
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 
+@pytest.mark.slow
 def test_kernels_under_the_address_sanitizer(emulated):
     chosen = "not 32_bits and (not test_rows or float32 or int8-3 or bfloat16-8)"
     assert " passed" in run_under_asan("tests/gpu/test_primitives.py", "-k", chosen)

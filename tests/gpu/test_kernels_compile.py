@@ -12,6 +12,7 @@ from gpusmote.devices.kernels import INSTANCES, OPTIONS, source
 
 KERNELS = Path(__file__).parents[2] / "kernels"
 ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
+pytestmark = pytest.mark.slow
 
 
 @functools.cache

@@ -28,6 +28,7 @@ pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
 csv = pytest.importorskip("pyarrow.csv")
 pytest.importorskip("moto")
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module", autouse=True, params=["moto", "SeaweedFS"])
