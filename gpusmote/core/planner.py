@@ -118,7 +118,7 @@ def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -
         places.append((slots, place_of_slot))
     table = tables.seeds[:, None].repeat(tables.neighbors.shape[1], axis=1)
     for (slots, place_of_slot), found in zip(places, problem.index.nearest(requests), strict=True):
-        table[slots, : found.shape[1]] = found[place_of_slot]
+        table[slots, : found.shape[1]] = found.take(place_of_slot, axis=0)
     return tables._replace(neighbors=table)
 
 

@@ -94,9 +94,11 @@ class Cpu(Device):
         return rng.permutation(key, n)
 
     def others(self, ids: Array, queries: Array, rows: Array) -> Array:
-        is_past_query = np.logical_or.accumulate(ids[:, :-1] == queries[:, None], axis=1)
-        found = np.where(is_past_query, ids[:, 1:], ids[:, :-1])
-        return rows.take(np.where(found < 0, queries[:, None], found))
+        found = ids[:, :-1].copy()
+        is_past_query = np.logical_or.accumulate(found == queries[:, None], axis=1)
+        np.copyto(found, ids[:, 1:], where=is_past_query)
+        np.copyto(found, queries[:, None], where=found < 0)
+        return rows.take(found)
 
     def gather(self, block: Block, rows: Array) -> Array:
         def some(part: slice) -> np.ndarray:
