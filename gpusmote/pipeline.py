@@ -98,9 +98,10 @@ class Pipeline(KeepsGroups, pipeline.Pipeline):
     test on original rows, and train on no row that was made from those. If one of scikit-learn's
     transformers before such a model learns from y, as ``SelectKBest`` does, only the first fold is
     used, and the transformers are fitted on its training rows. So it is after samplers that
-    remove rows. A ``TargetEncoder`` needs all rows, so with one the folds stay as they are. A model
-    that holds out new rows in any other way, as with ``n_iter_no_change``, ``oob_score`` or a
-    transformer's ``cv``, gets a warning that its own scores are too good.
+    remove rows. A ``TargetEncoder`` and the steps before it are fitted on all rows, so put it
+    before the selector and the sampler. A model that holds out new rows in any other way, as with
+    ``n_iter_no_change``, ``oob_score`` or a transformer's ``cv``, gets a warning that its own
+    scores are too good.
 
     The pipeline does not call callbacks that were given to its own ``set_callbacks``.
 

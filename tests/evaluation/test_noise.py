@@ -7,12 +7,13 @@ import itertools
 
 import numpy as np
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import RidgeClassifierCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 
 from gpusmote import (
     SMOTE,
@@ -80,6 +81,21 @@ def test_a_models_own_score(kind, order, grouped, weighted):
     # With few groups to validate on, one score has a standard deviation of 0.1.
     assert np.mean(scores) < (0.66 if grouped else 0.6)
     assert grouped or max(scores) < 0.7
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("order", ["select, sample", "sample, select"])
+def test_a_selector_after_a_target_encoder(order, weighted):
+    scores = []
+    for seed in range(4):
+        X, y, _, weights = noise(seed, False, weighted)
+        X[:, 0] = np.arange(len(X))  # Encoded without its own folds, this would be the label.
+        encode = make_column_transformer((TargetEncoder(), [0]), remainder="passthrough")
+        ridge = RidgeClassifierCV([1.0], cv=3, scoring="roc_auc")
+        rest = arranged(order, SMOTE(random_state=0), ridge).steps
+        Pipeline([("encode", encode), *rest]).fit(X, y, last__sample_weight=weights)
+        scores.append(ridge.best_score_)
+    assert np.mean(scores) < 0.62
 
 
 @with_and_without

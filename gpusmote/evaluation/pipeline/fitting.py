@@ -118,13 +118,14 @@ def fit_model(steps: Steps, X: Any, y: Any) -> None:
 
 def _fit_with_folds(steps: Steps, rows: Rows, groups: Any) -> None:
     """Fit a model whose folds test on original rows, and train on no row made from those."""
-    model, resampled = steps[-1].model, rows
+    model = steps[-1].model
     folds = folds_of(model, rows, groups)
     if _learns_from_labels(steps):
         # The model's folds share one fit of the transformers, so only one can be kept from them.
-        folds = folds[:1]
-        steps.fit(rows.where(np.isin(np.arange(len(rows)), folds[0][0])), stop=-1)
-        for position, step in enumerate(steps[:-1]):
+        folds, start = folds[:1], _after_target_encoders(steps)
+        resampled = steps.fit(rows, stop=start)
+        steps.fit(resampled.where(np.isin(np.arange(len(rows)), folds[0][0])), start, -1)
+        for position, step in enumerate(steps[start:-1], start):
             if position in steps.samplers:
                 resampled = steps.fit(resampled, position, position + 1)
             resampled = dataclasses.replace(resampled, X=step.transform(resampled.X))
@@ -135,11 +136,23 @@ def _fit_with_folds(steps: Steps, rows: Rows, groups: Any) -> None:
         model.fit(resampled.X, resampled.y, **_arguments(steps, resampled))
 
 
+def _after_target_encoders(steps: Steps) -> int:
+    """The position after the last TargetEncoder, or 0.
+
+    It guards itself, but only in ``fit_transform``, so the steps up to it are fitted on all rows.
+    """
+    for position in reversed(range(len(steps) - 1)):
+        if any(isinstance(part, TargetEncoder) for part in nested.parts(steps[position].model)):
+            return position + 1
+    return 0
+
+
 def _learns_from_labels(steps: Steps) -> bool:
-    """Whether a transformer does. A TargetEncoder guards itself, but only in ``fit_transform``."""
-    parts = [part for step in steps[:-1] for part in nested.parts(step.model)]
-    if any(isinstance(part, TargetEncoder) for part in parts):
+    """Whether a transformer does, among those from which a fold can be kept."""
+    start = _after_target_encoders(steps)
+    if start > min(steps.samplers, default=start):
         return False
+    parts = [part for step in steps[start:-1] for part in nested.parts(step.model)]
     # The tags of most selectors do not say that they need y.
     return any(
         isinstance(part, (SelectorMixin, PLSRegression)) or get_tags(part).target_tags.required
