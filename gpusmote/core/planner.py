@@ -13,6 +13,7 @@ from gpusmote.core.plan import ClassPlan, Plan
 from gpusmote.core.problem import Problem
 from gpusmote.devices import Cpu, DrawTables, rng
 from gpusmote.devices.base import CLASS_PLAN
+from gpusmote.devices.cpu import take_rows
 from gpusmote.neighbors.request import Request, extent_of, is_neighbors_object, joined, union
 
 # With this many draws for each seed, over 95% of seeds are used, so it does not pay to find which.
@@ -118,7 +119,7 @@ def _with_neighbors(problem: Problem, tables: DrawTables, asked: list[_Asked]) -
         places.append((slots, place_of_slot))
     table = tables.seeds[:, None].repeat(tables.neighbors.shape[1], axis=1)
     for (slots, place_of_slot), found in zip(places, problem.index.nearest(requests), strict=True):
-        table[slots, : found.shape[1]] = found.take(place_of_slot, axis=0)
+        table[slots, : found.shape[1]] = take_rows(found, place_of_slot)
     return tables._replace(neighbors=table)
 
 
