@@ -95,7 +95,7 @@ def test_a_selector_after_a_target_encoder(order, weighted):
         rest = arranged(order, SMOTE(random_state=0), ridge).steps
         Pipeline([("encode", encode), *rest]).fit(X, y, last__sample_weight=weights)
         scores.append(ridge.best_score_)
-    assert np.mean(scores) < 0.62
+    assert np.mean(scores) < 0.6
 
 
 @with_and_without

@@ -151,7 +151,7 @@ def _learns_from_labels(steps: Steps) -> bool:
     """Whether a transformer does, among those from which a fold can be kept."""
     start = _after_target_encoders(steps)
     if start > min(steps.samplers, default=start):
-        return False
+        return False  # A sampler comes first, so the encoder's rows are not those of the folds.
     parts = [part for step in steps[start:-1] for part in nested.parts(step.model)]
     # The tags of most selectors do not say that they need y.
     return any(
